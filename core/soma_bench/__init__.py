@@ -33,7 +33,15 @@ from soma_bench._model.protocols import (
     Workers,
 )
 from soma_bench._model.registry import Registry
-from soma_bench._model.results import Capture, Compression, Evaluation, Failure, Result, Usage
+from soma_bench._model.results import (
+    CallFigures,
+    Capture,
+    Compression,
+    Evaluation,
+    Failure,
+    Result,
+    Usage,
+)
 from soma_bench._model.sandbox import Completed, Execution, Mount, Sandbox, SandboxSpec, activated
 from soma_bench._model.settings import Option, Settings
 from soma_bench._model.stop import Stop
@@ -57,6 +65,7 @@ __all__ = [
     "Arm",
     "Attempt",
     "Backend",
+    "CallFigures",
     "Capture",
     "Command",
     "Completed",

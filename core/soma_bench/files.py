@@ -66,28 +66,34 @@ class Record:
     data: dict[str, Any] = field(repr=False)
 
 
+class _NonFinite(float):
+    """NaN or infinity from someone else's JSON, which must be written back as it came."""
+
+
 def loads(text: bytes | str) -> Any:
-    """Parse JSON quickly. Raises `ValueError`."""
-    import orjson
+    """Parse JSON quickly, with integers of any size. Raises `ValueError`."""
+    import msgspec
 
     try:
-        return orjson.loads(text)
-    except orjson.JSONDecodeError:
-        try:  # agents written in JavaScript cut strings inside a surrogate pair
-            return json.loads(text)
-        except RecursionError:
-            raise ValueError("nested too deeply") from None
+        try:
+            return msgspec.json.decode(text)
+        except ValueError:
+            # Agents write NaN, and those in JavaScript cut strings inside a surrogate pair.
+            return json.loads(text, parse_constant=_NonFinite)
+    except RecursionError:
+        raise ValueError("nested too deeply") from None
 
 
 def dumps(value: object, *, indent: bool = False) -> bytes:
     """Write anything that `loads` can return, on one line unless `indent`."""
-    import orjson
+    import msgspec
 
     try:
-        return orjson.dumps(value, option=orjson.OPT_INDENT_2 if indent else 0)
-    except orjson.JSONEncodeError:
+        line = msgspec.json.encode(value)
+    except (TypeError, UnicodeError):
         separators = None if indent else (",", ":")
         return json.dumps(value, indent=2 if indent else None, separators=separators).encode()
+    return msgspec.json.format(line) if indent else line
 
 
 def read_text(path: Path) -> str:

@@ -17,8 +17,11 @@ __all__ = [
     "CALL_TIMEOUT",
     "COMPRESSOR",
     "CONCURRENCY",
+    "CONTEXT_WINDOW",
     "DRY_RUN",
+    "EFFORT",
     "EXECUTOR",
+    "EXTRA_BODY",
     "FOR_ARMS",
     "FOR_BUDGETS",
     "FOR_GRADING",
@@ -44,7 +47,10 @@ __all__ = [
     "ON_MINER_ERROR",
     "OUTPUT_DIR",
     "PRICES",
+    "PROVIDER",
+    "PROVIDER_RETRIES",
     "PROXY_LISTEN",
+    "REDO",
     "REMOVE_IMAGES",
     "REPETITIONS",
     "RETRIES",
@@ -136,6 +142,39 @@ HEADER = Option[tuple[str, ...]](
     "A header to add to model calls. Repeatable.",
     multiple=True,
     metavar="'NAME: VALUE'",
+    affects_results=False,
+)
+PROVIDER = Option[str | None](
+    "provider",
+    str,
+    None,
+    "The host that a router must use, or `any`. Default: the first that serves the run.",
+    metavar="NAME",
+    affects_results=False,  # the folder holds each arm to its host in another way
+)
+EFFORT = Option[str | None](
+    "effort",
+    str,
+    None,
+    "The model's reasoning effort, such as low or high, whatever the agent asks for.",
+    metavar="LEVEL",
+)
+EXTRA_BODY = Option[str | None](
+    "extra_body", str, None, "An object to merge into every model request.", metavar="JSON"
+)
+CONTEXT_WINDOW = Option[int | None](
+    "context_window",
+    int,
+    None,
+    "Tokens that the model takes. Default: what the endpoint or the price list says.",
+    minimum=1,
+)
+PROVIDER_RETRIES = Option[int](
+    "provider_retries",
+    int,
+    10,
+    "More tries of one model call after a passing fault.",
+    minimum=0,
     affects_results=False,
 )
 PRICES = Option[str | None](
@@ -239,8 +278,17 @@ RETRY_DELAY = Option[float](
     "retry_delay",
     float,
     5.0,
-    "Seconds before the first of them; it doubles each time.",
+    "Seconds before the first retry of a call or an attempt; it doubles each time.",
     minimum=0,
+    affects_results=False,
+)
+REDO = Option[tuple[str, ...]](
+    "redo",
+    str,
+    (),
+    "Run this task's attempts again, or with `unknown-usage` all that lack usage. Repeatable.",
+    multiple=True,
+    metavar="ID",
     affects_results=False,
 )
 REMOVE_IMAGES = Option[bool](
@@ -266,7 +314,12 @@ FOR_MODEL: Group = (
     KEYLESS,
     API_VERSION,
     HEADER,
+    PROVIDER,
+    EFFORT,
+    EXTRA_BODY,
+    CONTEXT_WINDOW,
     PRICES,
+    PROVIDER_RETRIES,
     CALL_TIMEOUT,
     PROXY_LISTEN,
 )
@@ -289,4 +342,5 @@ ALL: Group = (
     GRADE,
     *FOR_GRADING,
     *FOR_RUNNING,
+    REDO,
 )

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Mapping
-from typing import Any
+from datetime import datetime
+from typing import TYPE_CHECKING, Any
 
 from attrs import frozen
 
@@ -13,9 +15,14 @@ from soma_bench._model.errors import UsageError
 from soma_bench._model.results import Usage
 from soma_bench._model.settings import Settings
 
+if TYPE_CHECKING:
+    from genai_prices.types import PriceCalculation
+
 __all__ = ["Pricing"]
 
 _KINDS = ("input", "output", "cache_read", "cache_write")
+# Ollama's tags and a file's name. The price list would take them for the hosted model.
+_RUNS_LOCALLY = re.compile(r":(latest$|[\dx.]+[bm]\b)|gguf", re.IGNORECASE)
 
 
 @frozen
@@ -26,6 +33,8 @@ class Pricing:
     base_url: str | None = None
     rates: Mapping[str, float] | None = None
     """Dollars per million tokens, by kind."""
+    at: datetime | None = None
+    """When the list prices held, since some change by the hour. Default: now."""
 
     @classmethod
     def of(cls, settings: Settings, model: str | None = None) -> Pricing:
@@ -36,6 +45,12 @@ class Pricing:
     @property
     def known(self) -> bool:
         return self.cost(Usage(input_tokens=1)) is not None
+
+    @property
+    def context_window(self) -> int | None:
+        """The model's window, if the price list has it."""
+        listed = self._listed(Usage(input_tokens=1), 0)
+        return listed.model.context_window if listed else None
 
     def cost(self, usage: Usage, *, hour_cache_tokens: int = 0) -> float | None:
         """Dollars for one call, or None. Price calls one by one: long prompts can cost more.
@@ -52,12 +67,14 @@ class Pricing:
                 usage.cache_creation_tokens,
             )
             return sum(self.rates[k] * (n or 0) for k, n in zip(_KINDS, counts, strict=True)) / 1e6
-        return self._listed(usage, hour_cache_tokens) if self.model else None
+        listed = self._listed(usage, hour_cache_tokens)
+        return float(listed.total_price) if listed else None
 
-    def _listed(self, usage: Usage, hour_cache_tokens: int) -> float | None:
+    def _listed(self, usage: Usage, hour_cache_tokens: int) -> PriceCalculation | None:
+        if not self.model or _RUNS_LOCALLY.search(self.model):
+            return None
         import genai_prices
 
-        assert self.model
         hour = {"cache_write_1h_tokens": hour_cache_tokens} if hour_cache_tokens else {}
         tokens = genai_prices.Usage(
             input_tokens=usage.prompt_tokens,
@@ -75,7 +92,10 @@ class Pricing:
             guesses.insert(0, (self.model, {"provider_api_url": self.base_url}))
         for model, provider in guesses:
             try:
-                return float(genai_prices.calc_price(tokens, model, **provider).total_price)
+                listed: PriceCalculation = genai_prices.calc_price(
+                    tokens, model, genai_request_timestamp=self.at, **provider
+                )
+                return listed
             except (LookupError, ValueError):
                 continue
         return None

@@ -75,7 +75,7 @@ def _model(settings: Settings) -> str:
             "environment or in ./.env. The demo needs none."
         )
     key = f"key from {settings.origin(options.API_KEY)}" if upstream.key else "no key"
-    priced = upstream.reports_cost or pricing_of(settings, upstream).known
+    priced = upstream.provider.reports_cost or pricing_of(settings, upstream).known
     price = "price known" if priced else "price unknown (see --prices)"
     return f"{upstream.model} at {upstream.base_url}, {key}, {price}; no call was made"
 

@@ -37,7 +37,7 @@ class NoopBackend:
         return ()
 
     def solve(self, job: Job) -> Ending:
-        return Ending(exit_code=0)
+        return Ending(summaries=0, exit_code=0)
 
 
 class GoldBackend(NoopBackend):
@@ -58,9 +58,9 @@ class GoldBackend(NoopBackend):
                 job.sandbox, job.task.gold_patch.encode(errors="surrogateescape")
             )
             if applied.ok:
-                return Ending(exit_code=0)
+                return Ending(summaries=0, exit_code=0)
             message = f"The gold patch does not apply: {applied.detail}"
-            return Ending(exit_code=1, failure=Failure("agent", "run", message))
+            return Ending(summaries=0, exit_code=1, failure=Failure("agent", "run", message))
         script = f"{job.sandbox.scratch}/solution.sh"
         job.sandbox.write(script, (job.task.gold_script or "").encode(errors="surrogateescape"))
         return Ending.of(job.run(["bash", script]))

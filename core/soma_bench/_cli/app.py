@@ -58,7 +58,7 @@ def _build(registry: Registry, argv: Sequence[str]) -> typer.Typer:
             parent = groups[word]
         declared = options_of(registry, command) if name == asked else {}
         function = as_function(declared, functools.partial(_invoke, registry, command))
-        brief = command.summary.split(". ")[0].splitlines()[0].rstrip(".") + "."
+        brief = command.summary.strip().splitlines()[0].split(". ")[0].rstrip(".") + "."
         parent.command(leaf, help=command.summary, short_help=brief, hidden=command.hidden)(
             function
         )

@@ -21,7 +21,7 @@ _CORE_PANELS = {
     "Model": options.FOR_MODEL,
     "Budgets": options.FOR_BUDGETS,
     "Grading": (options.GRADE, *options.FOR_GRADING),
-    "Running": options.FOR_RUNNING,
+    "Running": (*options.FOR_RUNNING, options.REDO),
 }
 
 

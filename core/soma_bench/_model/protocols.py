@@ -52,6 +52,13 @@ class Source(Component, Protocol):
 
 
 class Backend(Component, Protocol):
+    """An agent. Two more members are optional.
+
+    With `uses_context_window = True`, the model's window is looked up before the run, and is in
+    `settings[options.CONTEXT_WINDOW]` from `open` on if it was found. `wire(settings)` names the
+    API that the agent will speak, so that an arm whose miner would see no call is refused.
+    """
+
     @property
     def needs_model(self) -> bool:
         """If not, it is given one only if one is set. A backend that could not use one at all
@@ -147,13 +154,16 @@ class Sandboxes(Protocol):
 
 
 class Ledger(Protocol):
-    """The run's account of spending, by attempt key. Calls must be quick."""
+    """The run's account of spending, and the host that serves it, by attempt key."""
 
     def admit(self, key: tuple[str, str, int]) -> bool:
         """Note that a model call begins; False, noting nothing, if the run's budget is spent."""
 
     def charge(self, key: tuple[str, str, int], usage: Usage) -> None:
         """Note how an admitted call ended. One that is never charged counts as unknown."""
+
+    def pin(self, key: tuple[str, str, int], host: str | None) -> str | None:
+        """The host that must serve this attempt, if any. The first that is offered holds."""
 
 
 class Executor(Component, Protocol):

@@ -22,7 +22,7 @@ from soma_bench._model.protocols import (
     SandboxProvider,
     Source,
 )
-from soma_bench._model.settings import Option
+from soma_bench._model.settings import KINDS, Option
 from soma_bench._model.tasks import Miner
 
 T = TypeVar("T")
@@ -129,11 +129,26 @@ class Registry:
 
 
 def _check(catalog: Catalog[Any], offered: Any) -> None:
-    if not isinstance(offered.name, str) or not isinstance(offered.summary, str):
-        raise TypeError(f"a {catalog.kind}'s `name` and `summary` must be text")
+    """Refuse what would otherwise break the command line for every other plugin."""
+    for text in (offered.name, offered.summary):
+        if not isinstance(text, str) or not text.strip():
+            raise TypeError(f"a {catalog.kind}'s `name` and `summary` must be text, and not blank")
     if offered.name in catalog:
         owner = catalog.plugin_of[offered.name]
         raise ValueError(f"the plugin {owner!r} already offers a {catalog.kind} {offered.name!r}")
-    options = () if isinstance(offered, NamedMiner) else offered.options
-    if not all(isinstance(each, Option) and each.name.isidentifier() for each in options):
-        raise TypeError(f"the options of {offered.name!r} must be `Option`s named in snake_case")
+    for option in () if isinstance(offered, NamedMiner) else offered.options:
+        _check_option(offered.name, option)
+
+
+def _check_option(owner: str, option: object) -> None:
+    if not isinstance(option, Option) or not str(option.name).isidentifier():
+        raise TypeError(f"the options of {owner!r} must be `Option`s named in snake_case")
+    where = f"the option {option.name!r} of {owner!r}"
+    if option.kind not in KINDS:
+        kinds = ", ".join(kind.__name__ for kind in KINDS)
+        raise TypeError(f"the kind of {where} must be one of {kinds}; `multiple` makes a list")
+    if not all(isinstance(text, str) for text in (option.help, *option.choices, *option.env)):
+        raise TypeError(f"the help, choices and variables of {where} must be text")
+    is_number = option.kind is float and not option.multiple
+    if is_number and not isinstance(option.default, int | float | None):
+        raise TypeError(f"the default of {where} must be a number or None")

@@ -25,6 +25,7 @@ class Usage:
     input_tokens: int | None = 0
     """Prompt tokens that were neither read from the cache nor written to it."""
     cache_read_tokens: int | None = 0
+    """Also None if the server never reports them. They are then part of `input_tokens`."""
     cache_creation_tokens: int | None = 0
     output_tokens: int | None = 0
     cost: float | None = 0.0
@@ -39,6 +40,10 @@ class Usage:
     """All tokens of the calls that did report: a lower bound when the counts are None."""
     known_cost: float = 0.0
     """Likewise for `cost`."""
+    estimated_tokens: int = 0
+    """The most that the unknown calls are taken to add to `known_tokens`. Budgets charge it."""
+    estimated_cost: float = 0.0
+    """Likewise for `known_cost`."""
 
     @classmethod
     def unknown(cls, calls: int = 1) -> Usage:
@@ -54,7 +59,8 @@ class Usage:
 
     @property
     def prompt_tokens(self) -> int | None:
-        return _plus(_plus(self.input_tokens, self.cache_read_tokens), self.cache_creation_tokens)
+        uncached = _plus(self.input_tokens, self.cache_creation_tokens)
+        return _plus(uncached, self.cache_read_tokens or 0)
 
     @property
     def total_tokens(self) -> int | None:
@@ -63,7 +69,7 @@ class Usage:
     def __add__(self, other: Usage) -> Usage:
         return Usage(
             input_tokens=_plus(self.input_tokens, other.input_tokens),
-            cache_read_tokens=_plus(self.cache_read_tokens, other.cache_read_tokens),
+            cache_read_tokens=_cache_reads(self, other),
             cache_creation_tokens=_plus(self.cache_creation_tokens, other.cache_creation_tokens),
             output_tokens=_plus(self.output_tokens, other.output_tokens),
             cost=_plus(self.cost, other.cost),
@@ -72,7 +78,43 @@ class Usage:
             unknown_calls=self.unknown_calls + other.unknown_calls,
             known_tokens=self.known_tokens + other.known_tokens,
             known_cost=self.known_cost + other.known_cost,
+            estimated_tokens=self.estimated_tokens + other.estimated_tokens,
+            estimated_cost=self.estimated_cost + other.estimated_cost,
         )
+
+
+def _cache_reads(a: Usage, b: Usage) -> int | None:
+    """Many servers leave the count out when it is 0, so one call that has it settles the rest."""
+    if a.input_tokens is None or b.input_tokens is None:
+        return None
+    reads = [each.cache_read_tokens for each in (a, b) if each.prompt_tokens]
+    if reads and all(count is None for count in reads):
+        return None
+    return sum(count or 0 for count in reads)
+
+
+@frozen(kw_only=True)
+class CallFigures:
+    """What a comparison needs of one accepted model call. Sizes are bytes of JSON."""
+
+    prompt_tokens: int | None
+    cache_read_tokens: int | None
+    cache_creation_tokens: int
+    output_tokens: int | None
+    cost: float | None
+    host: str | None
+    """The host that served it, if the reply named one."""
+    kind: Literal["whole", "broken", "control"]
+    """A broken reply was of no use to the agent. A control call tested a miner's change."""
+    has_cache_marks: bool
+    size: int
+    reply_size: int
+    follows: int | None
+    """The index of the attempt's earlier call that shares the longest prefix with this one."""
+    shared_size: int
+    """Of that prefix, in whole messages."""
+    shared_text_size: int
+    """The same, up to about the first byte that differs."""
 
 
 @frozen
@@ -87,6 +129,11 @@ class Failure:
     """Seconds that the provider asked us to wait."""
     fatal: bool = field(default=False, kw_only=True)
     """No other attempt can do better, so the run stops."""
+    by_provider: bool = field(default=False, kw_only=True)
+    """The provider refused or failed the last call, and not for its length.
+
+    Several tasks in a row that end so mean that the fault is none of theirs.
+    """
 
     @classmethod
     def of(cls, error: BaseException, phase: Phase) -> Failure:
@@ -166,6 +213,10 @@ class Result:
     """Of the try that this row describes."""
     earlier_usage: Usage = Usage()
     """Of earlier tries, which were interrupted or hit an infrastructure fault."""
+    calls: tuple[CallFigures, ...] = field(default=(), repr=False)
+    """The calls that `usage` adds up. Rows of the first release have none: see `metering`."""
+    summaries: int | None = None
+    """How often the agent summarised its own history; None if its backend cannot tell."""
     compression: Compression = Compression()
     capture: Capture = Capture()
     evaluation: Evaluation = Evaluation(status="not-evaluated")
@@ -185,17 +236,43 @@ class Result:
         return self.benchmark_id, self.arm, self.repetition
 
     @property
+    def set_aside_for(self) -> Literal["infrastructure", "run_budget"] | None:
+        """Why the attempt does not count for its arm, or None if it does. A resume repeats it.
+
+        Every rate, total, blocker and exit code goes by this and the three properties below.
+        """
+        if self.failure is None:
+            return None
+        if self.failure.kind == "infrastructure":
+            return "infrastructure"
+        # The run's budget stops whichever attempt is running, for what others have spent.
+        return "run_budget" if self.failure.limit == "max_cost" else None
+
+    @property
+    def ran_its_course(self) -> bool:
+        """False if the agent was cut short from outside, which would look like a saving."""
+        if self.failure is None or self.set_aside_for is None:
+            return True
+        return self.failure.phase in ("capture", "grade")
+
+    @property
+    def has_answer(self) -> bool:
+        """Whether the patch is one that the agent's arm stands behind."""
+        if self.failure and self.failure.kind == "miner":
+            return False
+        return self.ran_its_course and self.capture.status == "captured"
+
+    @property
     def solved(self) -> bool | None:
         """The outcome for a resolve rate; None if the attempt says nothing about it.
 
         An empty or oversize patch and a miner's fault have no verdict, but count against the arm.
         """
-        kind = self.failure and self.failure.kind
-        if kind == "infrastructure":
+        if self.set_aside_for:
             return None
-        if self.failure and self.failure.phase == "capture":
+        if self.failure and (self.failure.kind == "miner" or self.failure.phase == "capture"):
             return False
-        if kind == "miner" or self.evaluation.status == "skipped-empty-patch":
+        if self.evaluation.status == "skipped-empty-patch":
             return False
         return self.evaluation.resolved
 

@@ -2,13 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import PurePath
 from typing import Any, TypeVar
 
-from attrs import asdict, fields
+from attrs import asdict, fields, fields_dict
 
-from soma_bench._model.results import Capture, Compression, Evaluation, Failure, Result, Usage
+from soma_bench._model.results import (
+    CallFigures,
+    Capture,
+    Compression,
+    Evaluation,
+    Failure,
+    Result,
+    Usage,
+)
 
 T = TypeVar("T")
 Json = dict[str, Any]
@@ -38,6 +46,8 @@ def to_row(result: Result) -> Json:
             **{name: getattr(result, name) for name in _AS_THEY_ARE},
             "token_usage": usage_to_json(result.usage),
             "earlier_token_usage": usage_to_json(result.earlier_usage),
+            "call_figures": _calls_to_json(result.calls),
+            "agent_summaries": result.summaries,
             "compression": asdict(result.compression),
             "patch_capture": {**result.capture.details, **capture},
             "patch_evaluation": {**evaluation.details, "status": evaluation.status, **verdict},
@@ -68,6 +78,8 @@ def from_row(row: Mapping[str, Any], run_dir: str | None) -> Result:
         failure=_failure(row),
         usage=usage_from_json(rest.pop("token_usage", None) or {}),
         earlier_usage=usage_from_json(rest.pop("earlier_token_usage", usage_to_json(Usage()))),
+        calls=_calls_from_json(rest.pop("call_figures", None)),
+        summaries=rest.pop("agent_summaries", None),
         compression=_record(Compression, rest.pop("compression", None) or {"miner": old_miner}),
         capture=Capture(**known, details=capture),
         evaluation=_evaluation(evaluation),
@@ -90,6 +102,8 @@ def usage_to_json(usage: Usage) -> Json:
         "unknown_calls_count": usage.unknown_calls,
         "known_tokens": usage.known_tokens,
         "known_cost_usd": usage.known_cost,
+        "estimated_tokens": usage.estimated_tokens,
+        "estimated_cost_usd": usage.estimated_cost,
         "source": "proxy",
     }
 
@@ -113,7 +127,24 @@ def usage_from_json(stored: Mapping[str, Any]) -> Usage:
         unknown_calls=stored.get("unknown_calls_count", 0),
         known_tokens=stored.get("known_tokens", sum(filter(None, tokens.values()))),
         known_cost=stored.get("known_cost_usd", cost or 0.0),
+        estimated_tokens=stored.get("estimated_tokens", 0),
+        estimated_cost=stored.get("estimated_cost_usd", 0.0),
     )
+
+
+def _calls_to_json(calls: Sequence[CallFigures]) -> Json | None:
+    """A list for each field, since the names would be most of a list of objects."""
+    if not calls:
+        return None
+    return {name: [getattr(call, name) for call in calls] for name in fields_dict(CallFigures)}
+
+
+def _calls_from_json(columns: Mapping[str, Sequence[Any]] | None) -> tuple[CallFigures, ...]:
+    if not columns:
+        return ()
+    names = list(fields_dict(CallFigures))
+    rows = zip(*(columns[name] for name in names), strict=True)
+    return tuple(CallFigures(**dict(zip(names, row, strict=True))) for row in rows)
 
 
 def _miner_of_old_row(metadata: Json) -> str | None:

@@ -15,6 +15,7 @@ from soma_bench._model.errors import UsageError
 
 T = TypeVar("T")
 
+KINDS = (str, int, float, bool, Path)
 _BOOLEANS = dict.fromkeys(("1", "true", "yes", "on"), True) | dict.fromkeys(
     ("0", "false", "no", "off"), False
 )
@@ -37,6 +38,8 @@ class Option(Generic[T]):
     """Variables that give a value when the flag does not. The first non-empty one wins."""
     choices: tuple[str, ...] = field(default=(), kw_only=True)
     minimum: float | None = field(default=None, kw_only=True)
+    below: float | None = field(default=None, kw_only=True)
+    """A value must be less than this."""
     multiple: bool = field(default=False, kw_only=True)
     """May be repeated; the value is a tuple."""
     positional: bool = field(default=False, kw_only=True)
@@ -79,6 +82,8 @@ class Option(Generic[T]):
             raise UsageError(f"{origin} is {text!r}; use {wanted}.")
         if self.minimum is not None and number < self.minimum:
             raise UsageError(f"{origin} is {text}; use {self.minimum:g} or more.")
+        if self.below is not None and number >= self.below:
+            raise UsageError(f"{origin} is {text}; use less than {self.below:g}.")
         return number
 
 

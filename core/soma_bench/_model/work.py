@@ -50,6 +50,8 @@ class ModelAccess:
     """The proxy's port on this host, to expose in a sandbox of the backend's own."""
     usage: Callable[[], Usage]
     """What the attempt has used so far."""
+    waited: Callable[[], float] = lambda: 0.0
+    """Seconds that the proxy has spent on retries so far, which no time limit may count."""
 
     @property
     def env(self) -> dict[str, str]:
@@ -126,6 +128,13 @@ class Ending:
     failure: Failure | None = None
     compression: Compression | None = None
     """Only from a backend that ran a compressor inside the agent, out of the proxy's sight."""
+    summaries: int | None = None
+    """How often the agent summarised its own history, if the backend can tell."""
+    output_cap_flag: str | None = None
+    """The flag behind the limit on a reply's length, if the backend set one for the agent.
+
+    An attempt that ends on that limit is then no verdict on the agent.
+    """
     warnings: tuple[str, ...] = ()
     metadata: Mapping[str, Any] = field(factory=dict)
     """Plain JSON that is added to the row's `metadata`."""

@@ -1,1 +1,1 @@
-"""The metering proxy between agents and the model."""
+"""The metering proxy. `pipeline` has the path of one model call, and names every other part."""

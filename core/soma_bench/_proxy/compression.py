@@ -1,39 +1,37 @@
-"""Showing an attempt's requests to its miner, and keeping the proof of what it did."""
+"""The stage that shows an attempt's requests to its miner, and keeps the proof of what it did."""
 
 from __future__ import annotations
 
 import time
-from collections import deque
 
 from attrs import evolve
 
 from soma_bench._model.errors import MinerError
 from soma_bench._model.protocols import CompressorSession
 from soma_bench._model.results import Compression
-from soma_bench._model.work import Message, ModelRequest
+from soma_bench._model.work import ModelRequest
+from soma_bench._wires import APIS
 from soma_bench.files import dumps
-from soma_bench.recording import Call, shared_prefix
-
-# An agent and its sub-agents interleave their conversations.
-_CONVERSATIONS_FOLLOWED = 8
+from soma_bench.recording import Call, PrefixTracker
 
 
 class MinerStage:
     """Used from one thread at a time."""
 
-    def __init__(self, miner: str, session: CompressorSession) -> None:
+    def __init__(self, miner: str, session: CompressorSession, *, passes_through: bool) -> None:
+        self.passes_through = passes_through
+        """After the miner's fault the original messages are sent, and the attempt goes on."""
         self.stats = Compression(miner=miner)
         self.first_error: str | None = None
         self._session = session
-        self._recent: deque[tuple[list[Message], list[Message]]] = deque(
-            maxlen=_CONVERSATIONS_FOLLOWED
-        )
+        self._prefixes = PrefixTracker()
 
     def apply(self, call: Call) -> Call:
         """The call with what the miner made of its messages; if it failed, with the originals."""
         assert call.sent is not None
-        before = call.sent.get("messages")
-        if call.wire == "responses" or not _is_conversation(before):
+        api = APIS[call.wire]
+        before = call.sent.get(api.history_field)
+        if not api.shown_to_miners or not _is_conversation(before):
             self.stats = evolve(self.stats, skipped=self.stats.skipped + 1)
             return evolve(call, miner="skipped")
         assert isinstance(before, list)
@@ -49,7 +47,7 @@ class MinerStage:
         changed = after != before
         after = after if changed else before
         size = len(dumps(before))
-        broke = self._breaks_prefix(before, after)
+        broke = self._prefixes.follow(before, after) is not None
         self.stats = evolve(
             self.stats,
             calls=self.stats.calls + 1,
@@ -60,28 +58,14 @@ class MinerStage:
             seconds=self.stats.seconds + seconds,
             prefix_breaks=self.stats.prefix_breaks + broke,
         )
+        if error is not None:
+            return evolve(call, miner="failed", error=error, prefix_break=broke)
         return evolve(
             call,
-            sent={**call.sent, "messages": after},
-            miner="failed" if error is not None else "changed" if changed else "unchanged",
-            error=error,
+            sent={**call.sent, api.history_field: after},
+            miner="changed" if changed else "unchanged",
             prefix_break=broke,
         )
-
-    def _breaks_prefix(self, before: list[Message], after: list[Message]) -> bool:
-        """Whether more of the last call's messages are lost to the cache than the agent lost."""
-        broke = False
-        if self._recent:
-            kept, index = max(
-                (shared_prefix(old, before), index) for index, (old, _) in enumerate(self._recent)
-            )
-            old_before, old_after = self._recent[index]
-            agent_lost = len(old_before) - kept
-            broke = len(old_after) - shared_prefix(old_after, after) > agent_lost
-            if agent_lost < kept:  # the same conversation, which this call now stands for
-                del self._recent[index]
-        self._recent.append((before, after))
-        return broke
 
 
 def _is_conversation(messages: object) -> bool:

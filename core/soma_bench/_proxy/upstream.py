@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
+from typing import Any
 from urllib.parse import urlsplit
 
 from attrs import field, frozen
@@ -11,27 +12,27 @@ from attrs import field, frozen
 from soma_bench import options
 from soma_bench._model.errors import UsageError
 from soma_bench._model.settings import Settings
-from soma_bench._model.work import Wire
+from soma_bench._providers import hosts
+from soma_bench._providers.requests import chooses_host
+from soma_bench._wires.api import Api, Json
+from soma_bench.files import loads
 
-PATHS: dict[Wire, str] = {
-    "chat": "/chat/completions",
-    "responses": "/responses",
-    "anthropic": "/messages",
-}
-_OPENROUTERS_OWN = ("openrouter/auto", "openrouter/free", "openrouter/bodybuilder")
-_DEFAULT_URLS = {
-    "OPENROUTER_API_KEY": "https://openrouter.ai/api/v1",
-    "OPENAI_API_KEY": "https://api.openai.com/v1",
-}
+ANY_HOST = "any"
+_THE_AGENTS_OWN = ("model", "messages", "input", "stream")
 
 
 @frozen(kw_only=True)
 class Upstream:
     model: str
     base_url: str
+    provider: hosts.Provider
     key: str | None = field(repr=False)
     headers: Mapping[str, str] = field(repr=False)
     api_version: str | None
+    chosen_host: str | None
+    """A name or `ANY_HOST` if the user chose; else the run pins the first that it sees."""
+    effort: str | None
+    extra_body: Mapping[str, Any] = field(repr=False)
 
     @classmethod
     def of(cls, settings: Settings) -> Upstream | None:
@@ -40,44 +41,47 @@ class Upstream:
         if not model:
             return None
         key_source = settings.origin(options.API_KEY)
-        base_url = settings[options.BASE_URL] or _DEFAULT_URLS.get(key_source or "")
+        base_url = settings[options.BASE_URL] or hosts.default_url(key_source)
         key = _key(settings)
         if base_url is None:
             raise UsageError("No endpoint is set. Give --base-url, or set LLM_BASE_URL.")
         _check_url(base_url, settings.origin(options.BASE_URL))
-        if "openrouter.ai" in base_url and key and key_source == "OPENAI_API_KEY":
+        provider = hosts.provider_at(base_url, key_source)
+        if provider is hosts.OPENROUTER and key and key_source == "OPENAI_API_KEY":
             # A key exported for other tools must not be sent to another company.
             theirs = settings.environment.get("OPENROUTER_API_KEY", "").strip()
             key = theirs if theirs and not key.startswith("sk-or-") else key
-        openrouter = "openrouter.ai" in base_url or key_source == "OPENROUTER_API_KEY"
+        extra_body = _extra_body(settings[options.EXTRA_BODY])
         return cls(
-            model=openrouter_id(model) if openrouter else model,
+            model=hosts.model_id(provider, model),
             base_url=base_url.rstrip("/"),
+            provider=provider,
             key=key,
             headers=dict(map(_header, settings[options.HEADER])),
             api_version=settings[options.API_VERSION],
+            chosen_host=_chosen_host(settings[options.PROVIDER], extra_body),
+            effort=settings[options.EFFORT] or None,
+            extra_body=extra_body,
         )
 
     @property
-    def host(self) -> str:
+    def address(self) -> str:
         return urlsplit(self.base_url).hostname or ""
 
     @property
-    def reports_cost(self) -> bool:
-        return self.host == "openrouter.ai"
+    def query(self) -> dict[str, str]:
+        return {"api-version": self.api_version} if self.api_version else {}
 
-    def url(self, wire: Wire) -> str:
-        # Anthropic's base URL is given without /v1, and OpenAI's with it.
-        version = "/v1" if wire == "anthropic" and not self.base_url.endswith("/v1") else ""
-        return self.base_url + version + PATHS[wire]
-
-    def credentials(self, wire: Wire) -> dict[str, str]:
+    def headers_for(self, api: Api) -> dict[str, str]:
+        """The user's own headers, and the key."""
+        headers = dict(self.headers)
         if self.key is None:
-            return {}
-        bearer = {"authorization": f"Bearer {self.key}"}
-        if wire == "anthropic":
-            return {"x-api-key": self.key} | ({} if self.host == "api.anthropic.com" else bearer)
-        return bearer | ({"api-key": self.key} if self.api_version else {})
+            return headers
+        if self.provider.takes_bearer:
+            headers["authorization"] = f"Bearer {self.key}"
+        if self.api_version:  # Azure's name for it
+            headers["api-key"] = self.key
+        return headers | api.key_headers(self.key)
 
     def redact(self, data: bytes, shortest: int) -> bytes:
         """Providers quote a refused key. A shorter key is a placeholder, and may be common text."""
@@ -85,12 +89,39 @@ class Upstream:
         return data.replace(secret.encode(), b"[key]") if secret else data
 
 
-def openrouter_id(model: str) -> str:
-    if model in _OPENROUTERS_OWN:
-        return model
-    model = model.removeprefix("openrouter/")
-    needs_vendor = "/" not in model and model.startswith(("gpt-", "o1", "o3", "o4"))
-    return f"openai/{model}" if needs_vendor else model
+def listen_address(text: str) -> tuple[str, int]:
+    """The host and port of `--proxy-listen`."""
+    host, _, port = text.rpartition(":")
+    if not host or not port.isdecimal() or int(port) > 65535:
+        raise UsageError(f"--proxy-listen is {text!r}; use HOST:PORT.")
+    return host.strip("[]"), int(port)
+
+
+def _extra_body(text: str | None) -> Json:
+    if not text:
+        return {}
+    example = """such as '{"temperature": 0}'"""
+    try:
+        body = loads(text)
+    except ValueError as error:
+        raise UsageError(f"--extra-body is not JSON: {error}. Give an object, {example}.") from None
+    if not isinstance(body, dict):
+        raise UsageError(f"--extra-body must be a JSON object, {example}.")
+    for name in (*_THE_AGENTS_OWN, *hosts.OTHER_MODEL_FIELDS):
+        if name in body:
+            raise UsageError(f"--extra-body cannot set {name!r}, which the run decides. Remove it.")
+    return body
+
+
+def _chosen_host(name: str | None, extra_body: Json) -> str | None:
+    name = (name or "").strip() or None
+    if name and name.lower() == ANY_HOST:
+        return ANY_HOST
+    if not chooses_host(extra_body):
+        return name
+    if name:
+        raise UsageError("Both --provider and --extra-body choose the host. Keep one of them.")
+    return ANY_HOST  # the user's own routing goes through as it is
 
 
 def _key(settings: Settings) -> str | None:

@@ -1,32 +1,31 @@
-"""Running the agent under its limits, and judging from all sides how it ended."""
+"""Running the agent under its limits, and putting what all sides saw into its result."""
 
 from __future__ import annotations
 
 import contextlib
-import threading
-import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from attrs import evolve
 
 from soma_bench import options
-from soma_bench._model.results import Compression, Failure, Result
+from soma_bench._model.results import Compression, Result
 from soma_bench._model.sandbox import Sandbox
 from soma_bench._model.stop import Stop
 from soma_bench._model.tasks import Attempt
 from soma_bench._model.work import Ending, Job, ModelAccess
+from soma_bench._providers.requests import Repair
+from soma_bench._proxy.account import Account
 from soma_bench._proxy.compression import MinerStage
+from soma_bench._proxy.outcome import Outcome
 from soma_bench._proxy.upstream import Upstream
+from soma_bench._run.blame import Timeout, blame
+from soma_bench._run.clock import Clock
 from soma_bench._run.identity import pricing_of, upstream_of
 from soma_bench._run.machine import Machine
 
-if TYPE_CHECKING:
-    from soma_bench._proxy.session import Session
-
 _DEFAULT_TIMEOUT = 3600.0
-_TIME_TO_FIRST_CALL = 60.0  # a working agent needs far less
 
 
 class AgentPhase:
@@ -37,20 +36,20 @@ class AgentPhase:
         self._folder = folder
         self._context = machine.context_of(attempt.arm)
         self._settings = self._context.settings
+        self._upstream = upstream_of(self._context.registry, self._settings, attempt.arm)
         self._timeout = self._settings[options.TIMEOUT] or attempt.task.timeout or _DEFAULT_TIMEOUT
-        self._needs_model = self._context.registry.backends[attempt.arm.backend].needs_model
         self._stop = Stop()
-        self._session: Session | None = None
+        self._clock = Clock(self._timeout, self._stop)
+        self._miner: MinerStage | None = None
+        self._miners_metadata: dict[str, Any] = {}
+        self._final_outcome: Callable[[], Outcome] = Outcome
         self._ending = Ending()
-        self._timed_out_after: float | None = None
-        self._metadata: dict[str, Any] = {}
         self.was_cut_short = False
 
     def run(self) -> None:
-        task, arm = self._attempt.task, self._attempt.arm
-        agent = self._machine.agent(arm)
+        task, upstream = self._attempt.task, self._upstream
+        agent = self._machine.agent(self._attempt.arm)
         (self._folder / "prompt.txt").write_bytes(task.prompt.encode(errors="backslashreplace"))
-        upstream = upstream_of(self._context.registry, self._settings, arm)
         with self._model_access(upstream) if upstream else contextlib.nullcontext() as model:
             job = Job(
                 attempt=self._attempt,
@@ -61,130 +60,120 @@ class AgentPhase:
                 timeout=self._timeout,
                 stop=self._stop,
             )
-            with self._clock():
+            with (
+                self._clock.running(model.waited if model else lambda: 0.0),
+                self._context.stop.calling(self._interrupt),
+            ):
                 self._ending = agent.solve(job)
             self._sandbox.stop_processes()
         # A call that the interrupt cut off has made the usage unknown.
-        self.was_cut_short |= bool(self._session and self._session.longest_abandoned)
+        self.was_cut_short |= bool(self._final_outcome().longest_abandoned)
 
     def applied_to(self, result: Result) -> Result:
-        session, ending = self._session, self._ending
-        miner = self._attempt.arm.miner
+        outcome, ending, miner = self._final_outcome(), self._ending, self._attempt.arm.miner
         compression = ending.compression or Compression(miner=miner.name if miner else None)
-        miners_warnings = self._metadata.pop("warnings", ())
-        metadata = {
+        miners_warnings = self._miners_metadata.pop("warnings", ())
+        warnings = (*ending.warnings, *miners_warnings, *self._warnings(outcome))
+        metadata: dict[str, Any] = {
             "exit_code": ending.exit_code,
             "agent_timeout_seconds": self._timeout,
-            "agent_timed_out": self._timed_out_after is not None,
+            "agent_timed_out": self._clock.ran_out_after is not None,
             "prompt_path": str(self._folder / "prompt.txt"),
         }
+        if self._upstream:
+            metadata |= {
+                "finish_reason": outcome.finish_reason,
+                "provider_retries": outcome.retries,
+                "provider_wait_seconds": round(outcome.lost_seconds, 3),
+                "request_repairs": sorted(repair.value for repair in outcome.repairs),
+            }
         return evolve(
             result,
-            failure=self._failure(),
-            model=session.upstream.model if session else None,
-            usage=session.usage if session else result.usage,
-            compression=session.miner.stats if session and session.miner else compression,
-            warnings=(*result.warnings, *ending.warnings, *miners_warnings, *self._warnings()),
-            metadata={**result.metadata, **metadata, **self._metadata, **ending.metadata},
+            failure=blame(outcome, ending, self._timed_out()),
+            model=self._upstream.model if self._upstream else None,
+            usage=outcome.usage,
+            calls=outcome.calls,
+            summaries=ending.summaries,
+            compression=self._miner.stats if self._miner else compression,
+            warnings=(*result.warnings, *warnings),
+            metadata={**result.metadata, **metadata, **self._miners_metadata, **ending.metadata},
         )
 
     @contextlib.contextmanager
     def _model_access(self, upstream: Upstream) -> Iterator[ModelAccess]:
-        from soma_bench._proxy.session import Session
-
-        proxy, arm = self._machine.proxy(), self._attempt.arm
-        pricing = pricing_of(self._settings, upstream)
-        with contextlib.ExitStack() as stack:
-            stage = None
-            if arm.miner and (sidecar := self._machine.sidecar(arm)):
-                compressor = stack.enter_context(sidecar.session(self._folder))
-                stack.callback(lambda: self._metadata.update(compressor.metadata))
-                stage = MinerStage(arm.miner.name, compressor)
-            session = self._session = Session(
-                key=self._attempt.key,
-                settings=self._settings,
-                upstream=upstream,
-                pricing=pricing if pricing.known else None,
-                ledger=self._machine.ledger,
-                miner=stage,
-                folder=self._folder,
-                stop=self._stop,
-            )
-            stack.enter_context(proxy.serving(session, hurry=self._context.stop))
+        proxy, pricing = self._machine.proxy(), pricing_of(self._settings, upstream)
+        account = Account(
+            key=self._attempt.key,
+            settings=self._settings,
+            pricing=pricing if pricing.known else None,
+            ledger=self._machine.ledger,
+            folder=self._folder,
+            stop=self._stop,
+        )
+        with (
+            self._miner_session(),
+            proxy.serving(self._context, upstream, account, self._miner) as pipeline,
+        ):
+            self._final_outcome = pipeline.outcome
             yield ModelAccess(
                 model=upstream.model,
-                token=session.token,
+                token=pipeline.token,
                 url=self._sandbox.expose(proxy.port),
                 port=proxy.port,
-                usage=lambda: session.usage,
+                usage=pipeline.usage,
+                waited=pipeline.traffic.lost_time.so_far,
             )
 
     @contextlib.contextmanager
-    def _clock(self) -> Iterator[None]:
-        started = time.monotonic()
-
-        def time_is_up() -> None:
-            if not self._stop.is_set():
-                self._timed_out_after = time.monotonic() - started
-                self._stop.set()
-
-        def interrupt() -> None:
-            self.was_cut_short = True
-            self._stop.set()
-
-        timer = threading.Timer(min(self._timeout, threading.TIMEOUT_MAX), time_is_up)
-        timer.daemon = True
-        timer.start()
-        try:
-            with self._context.stop.calling(interrupt):
+    def _miner_session(self) -> Iterator[None]:
+        arm = self._attempt.arm
+        sidecar = self._machine.sidecar(arm)
+        if not (arm.miner and sidecar):
+            yield
+            return
+        passes_through = self._settings[options.ON_MINER_ERROR] == "passthrough"
+        with sidecar.session(self._folder) as session:
+            self._miner = MinerStage(arm.miner.name, session, passes_through=passes_through)
+            try:
                 yield
-        finally:
-            timer.cancel()
+            finally:
+                self._miners_metadata.update(session.metadata)
 
-    def _failure(self) -> Failure | None:
-        """An agent cannot tell why its model went silent, so the proxy's view comes first."""
-        session, own = self._session, self._ending.failure
-        fault = session.last_fault if session else None
-        if session and session.halted_by:
-            return session.halted_by
-        if own and own.kind in ("miner", "infrastructure"):
-            return own
-        if fault and fault.kind != "agent":
-            return fault
-        if self._timed_out_after is not None:
-            if session and session.longest_abandoned > self._timeout / 2:
-                message = "One reply that never ended took most of the attempt's time."
-                return Failure("infrastructure", "run", message, retryable=True)
-            silent = session and self._needs_model and not session.calls_seen
-            if silent and self._timeout >= _TIME_TO_FIRST_CALL:
-                message = "The agent made no model call in its time. Is the machine overloaded?"
-                return Failure("infrastructure", "run", message, retryable=True)
-            whose = "--timeout" if self._settings[options.TIMEOUT] else "the task's time limit"
-            message = (
-                f"Stopped after {self._timed_out_after:.1f} s; {whose} is {self._timeout:g} s."
-            )
-            return Failure("budget", "run", message, options.TIMEOUT.name)
-        if own and own.kind == "agent" and session and session.last_call_abandoned:
-            message = f"The provider never finished its last reply. {own.message}"
-            return Failure("infrastructure", "run", message, retryable=True)
-        return fault if own and own.kind == "agent" and fault else own
+    def _interrupt(self) -> None:
+        self.was_cut_short = True
+        self._stop.set()
 
-    def _warnings(self) -> Iterator[str]:
-        if (session := self._session) is None:
-            return
-        if unknown := session.usage.unknown_calls:
+    def _timed_out(self) -> Timeout | None:
+        if self._clock.ran_out_after is None:
+            return None
+        return Timeout(
+            after=self._clock.ran_out_after,
+            limit=self._timeout,
+            set_by="--timeout" if self._settings[options.TIMEOUT] else "the task's time limit",
+            expected_calls=self._context.registry.backends[self._attempt.arm.backend].needs_model,
+        )
+
+    def _warnings(self, outcome: Outcome) -> Iterator[str]:
+        if unknown := outcome.usage.unknown_calls:
             yield f"{unknown} model call(s) reported no usage, so the totals are unknown."
-        if (stage := session.miner) is None:
-            return
-        if stage.stats.skipped:
-            yield (
-                f"The miner could not be shown {stage.stats.skipped} request(s): it reads only "
-                "Chat Completions and Anthropic Messages. They were sent uncompressed."
-            )
-        elif not stage.stats.calls:
-            yield "The miner never ran: the agent made no model call through the proxy."
-        if stage.stats.failed and self._settings[options.ON_MINER_ERROR] == "passthrough":
-            yield (
-                f"The miner failed {stage.stats.failed} time(s), and the original messages were "
-                f"sent. First: {stage.first_error}"
-            )
+        if outcome.cut_reply:
+            yield "The last reply ended on `length`: the model was cut off before it had finished."
+        if Repair.NO_REASONING in outcome.repairs:
+            yield "This model takes tools on Chat Completions only with its reasoning turned off."
+        if self._miner:
+            yield from _miners_warnings(self._miner)
+
+
+def _miners_warnings(miner: MinerStage) -> Iterator[str]:
+    if miner.stats.skipped:
+        yield (
+            f"The miner could not be shown {miner.stats.skipped} request(s): it reads only "
+            "Chat Completions and Anthropic Messages. They were sent uncompressed."
+        )
+    elif not miner.stats.calls:
+        yield "The miner never ran: the agent made no model call through the proxy."
+    if miner.stats.failed and miner.passes_through:
+        yield (
+            f"The miner failed {miner.stats.failed} time(s), and the original messages were "
+            f"sent. First: {miner.first_error}"
+        )

@@ -66,7 +66,7 @@ class _Thread:
                 self._reply(message, {"is_copied_context": True})
         self._seen = messages
         self.usage += call.usage
-        if call.reply and not (call.error and call.miner != "failed"):
+        if call.reply and call.relayed and not (call.error and call.miner != "failed"):
             usage = call.usage
             metrics = {
                 "prompt_tokens": usage.prompt_tokens,

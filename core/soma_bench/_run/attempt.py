@@ -231,7 +231,7 @@ class AttemptRunner:
     def _grade_in(self, sandbox: Sandbox) -> None:
         self._graded_in.append(sandbox)
         # Graders know nothing of interrupts; losing their sandbox ends them.
-        remove = functools.partial(self._machine.remove, sandbox)
+        remove = functools.partial(self._machine.remove_at_once, sandbox)
         self._sandboxes.enter_context(self._context.stop.calling(remove))
 
     def _network(self) -> str | None:

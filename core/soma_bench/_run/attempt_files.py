@@ -29,6 +29,9 @@ class AttemptFiles:
     def save_checkpoint(self, result: Result) -> None:
         write_atomically(self._checkpoint, dumps(result.to_row()))
 
+    def forget_checkpoint(self) -> None:
+        self._checkpoint.unlink(missing_ok=True)
+
     def resume(self) -> Result:
         """The result before grading, with any earlier grader's evidence gone."""
         result = Result.from_row(loads(self._checkpoint.read_bytes()), str(self.run_folder))

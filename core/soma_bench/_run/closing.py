@@ -41,7 +41,7 @@ def _conclude(registry: Registry, run: Run, settings: Settings) -> int:
         print(json.dumps(document, indent=2))
     if run.halted:
         print(f"The run stopped early: {wording.printable(run.halted)}", file=sys.stderr)
-    if run.halted or "infrastructure" in summary["failure_counts"]:
+    if run.halted or summary["set_aside_counts"]:
         print("The same command runs what is missing and keeps what is done.", file=sys.stderr)
     return exit_code(summary)
 

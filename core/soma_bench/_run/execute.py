@@ -17,7 +17,7 @@ from soma_bench._model.settings import Settings
 from soma_bench._model.work import Context
 from soma_bench._run.plan import Plan
 from soma_bench._run.progress import Progress
-from soma_bench._run.scheduler import Scheduler
+from soma_bench._run.scheduler import Scheduler, budget_stop
 from soma_bench._run.store import Store, locked
 from soma_bench._run.stored import Run
 
@@ -54,7 +54,7 @@ def execute(
     """
     description = plan.describe(registry)
     with _signals_as_interrupts(), locked(plan.folder):
-        store = Store(plan, description)
+        store = Store(registry, plan, description)
         progress = Progress(store, len(plan.attempts), notify)
         context = Context(
             registry=registry,
@@ -65,11 +65,11 @@ def execute(
         )
         if done := len(plan.attempts) - len(store.pending):
             progress.notify(f"{done} of {len(plan.attempts)} attempts are done in {plan.folder}")
-        if store.earlier_model not in (None, description["model"]):
-            progress.notify(f"Warning: this folder's other arms ran on {store.earlier_model}.")
+        for warning in store.warnings():
+            progress.notify(f"Warning: {warning}")
         if not store.pending:
             store.begin(context.run_id)
-            return store.finish(None)
+            return store.finish(budget_stop(plan.settings, store.cut_by_budget, not_started=0))
         with progress.showing():
             return _run_pending(context, store, progress, amend)
 
@@ -78,7 +78,7 @@ def _run_pending(context: Context, store: Store, progress: Progress, amend: Amen
     executor = context.registry.executors[context.settings[options.EXECUTOR]]
     with contextlib.ExitStack() as stack:
         try:
-            workers = stack.enter_context(executor.open(context, store.spending))
+            workers = stack.enter_context(executor.open(context, store))
             workers.check(store.pending)
         except KeyboardInterrupt:
             context.stop.set()

@@ -12,14 +12,24 @@ from attrs import asdict
 
 from soma_bench import options
 from soma_bench._model.errors import UsageError
+from soma_bench._model.protocols import Backend
 from soma_bench._model.registry import Registry
 from soma_bench._model.settings import Option, Settings
 from soma_bench._model.tasks import Arm, Attempt, Task
 from soma_bench._proxy.upstream import Upstream
+from soma_bench._wires import APIS
 from soma_bench.files import folder_sha256
 from soma_bench.prices import Pricing
 
 Json = dict[str, Any]
+
+_FOR_REQUESTS: options.Group = (
+    options.PRICES,
+    options.API_VERSION,
+    options.EFFORT,
+    options.EXTRA_BODY,
+    options.CONTEXT_WINDOW,
+)
 
 
 def task_sha256(task: Task) -> str:
@@ -57,15 +67,21 @@ def describe_arm(
     grading = [*options.FOR_GRADING, *(o for g in graders for o in registry.graders[g].options)]
     sandbox = registry.sandboxes[settings[options.SANDBOX]]
     relevant: list[Option[Any]] = [options.SANDBOX, options.BENCHMARK_TYPE, *sandbox.options]
-    record: Json = {"backend": arm.backend, "agent": {}, "miner": None, "model": None}
+    record: Json = {"backend": arm.backend, "agent": {}, "miner": None, "model": None, "host": None}
     if any(attempt.patch is None for attempt in attempts):
         backend = registry.backends[arm.backend]
         relevant += [*options.FOR_BUDGETS, *backend.options]
         if upstream := upstream_of(registry, settings, arm):
             _check_cost_limits(settings, upstream)
-            record |= {"model": upstream.model, "endpoint": upstream.host}
-            relevant += [options.PRICES, options.API_VERSION]
+            record |= {
+                "model": upstream.model,
+                "endpoint": upstream.address,
+                "host": upstream.chosen_host,
+            }
+            relevant += _FOR_REQUESTS
         record["agent"] = _plain(backend.describe(settings))
+        if arm.miner:
+            _check_miner_can_work(backend, record["agent"], settings)
     if arm.miner:
         sha256 = hashlib.sha256(arm.miner.source).hexdigest()
         record["miner"] = {"name": arm.miner.name, "sha256": sha256, "path": arm.miner.origin}
@@ -94,10 +110,26 @@ def arm_changes(old: Mapping[str, Any], new: Mapping[str, Any], graded: bool) ->
                 yield f"{label} was {was!r} and is now {now!r}"
 
 
+def _check_miner_can_work(backend: Backend, described: Json, settings: Settings) -> None:
+    if plugin := described.get("plugin"):
+        switches = " and ".join("--" + name.replace("_", "-") for name in plugin["off"])
+        raise UsageError(
+            f"Both a miner and the agent's plugin {plugin['name']} would compress the same "
+            f"messages, and neither could be measured. Drop --miner, or add {switches}."
+        )
+    if hasattr(backend, "wire") and not (api := APIS[backend.wire(settings)]).shown_to_miners:
+        raise UsageError(
+            f"The {backend.name} backend is set to call {api.path}, which miners are not shown. "
+            "Choose another API for it, or drop --miner."
+        )
+
+
 def _check_cost_limits(settings: Settings, upstream: Upstream) -> None:
     pricing = pricing_of(settings, upstream)
+    if upstream.provider.reports_cost:
+        return
     for option in (options.MAX_COST, options.MAX_ATTEMPT_COST):
-        if settings[option] is not None and not upstream.reports_cost and not pricing.known:
+        if settings[option] is not None and not pricing.known:
             raise UsageError(
                 f"{option.flag} cannot be kept, because the price of {upstream.model!r} is not "
                 "known. Give it in dollars per million tokens: --prices input=1,output=4."

@@ -81,7 +81,15 @@ class Machine:
             self.sandboxes.fetch(task.grading.environment)
 
     def remove(self, sandbox: Sandbox) -> None:
-        """In the background, since removing a container takes as long as starting the next."""
+        """In the background, since removing a container takes as long as starting the next.
+
+        It waits while many are still going, so that they cannot pile up.
+        """
+        self._removal_slots.acquire()
+        self.remove_at_once(sandbox).add_done_callback(lambda _: self._removal_slots.release())
+
+    def remove_at_once(self, sandbox: Sandbox) -> Future[None]:
+        """Never waits, so a `Stop` may call it."""
 
         def close() -> None:
             try:
@@ -90,13 +98,11 @@ class Machine:
                 self.context.notify(
                     f"Could not remove {sandbox.id}; run `soma-bench clean`: {error}"
                 )
-            finally:
-                self._removal_slots.release()
 
-        self._removal_slots.acquire()
         removal = self._remover.submit(close)
         self._removals.add(removal)
         removal.add_done_callback(self._removals.discard)
+        return removal
 
     def finish_removals(self) -> None:
         for removal in self._removals.copy():

@@ -15,9 +15,13 @@ from soma_bench._model.errors import UsageError
 from soma_bench._model.registry import Registry
 from soma_bench._model.settings import Settings
 from soma_bench._model.tasks import BASELINE, Arm, Attempt, Task
+from soma_bench._proxy.upstream import listen_address
 from soma_bench._run.identity import describe_arm, task_sha256
 from soma_bench._run.selection import load_tasks
 from soma_bench.files import Problems
+
+UNKNOWN_USAGE = "unknown-usage"
+"""To `--redo`: every attempt with a call that reported no usage."""
 
 
 def _absolute(path: str | Path) -> Path:
@@ -61,10 +65,14 @@ class Plan:
 
     def describe(self, registry: Registry) -> dict[str, Any]:
         """Check everything that can be checked without starting anything, and say what will run."""
-        for option in options.ALL:
-            self.settings[option]
         sandbox = registry.sandboxes[self.settings[options.SANDBOX]]
         executor = registry.executors[self.settings[options.EXECUTOR]]
+        # Some are first read when the run is over, which is too late to find a bad value.
+        for group in (options.ALL, executor.options, *(r.options for r in registry.reporters)):
+            for option in group:
+                self.settings[option]
+        listen_address(self.settings[options.PROXY_LISTEN])
+        self._check_redo()
         self._check_names()
         tasks = self.tasks
         graders = sorted({task.grading.grader for task in tasks if self.settings[options.GRADE]})
@@ -88,6 +96,14 @@ class Plan:
             "arms": arms,
             "tasks": {task.benchmark_id: task_sha256(task) for task in tasks},
         }
+
+    def _check_redo(self) -> None:
+        known = {name for task in self.tasks for name in (task.benchmark_id, task.instance_id)}
+        for name in self.settings[options.REDO]:
+            if name != UNKNOWN_USAGE and name not in known:
+                raise UsageError(
+                    f"--redo is {name!r}; give a task's id from this run, or {UNKNOWN_USAGE}."
+                )
 
     def _check_names(self) -> None:
         # Some file systems ignore case.

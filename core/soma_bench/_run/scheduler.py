@@ -14,14 +14,14 @@ from soma_bench import options
 from soma_bench._model.errors import InfrastructureError
 from soma_bench._model.protocols import Workers
 from soma_bench._model.results import Failure, Result
+from soma_bench._model.settings import Settings
 from soma_bench._model.tasks import Attempt, Environment, Task
 from soma_bench._model.work import Context
 from soma_bench._run.attempt import blank_result
+from soma_bench._run.outages import OutageWatch
 from soma_bench._run.progress import Progress
 from soma_bench._run.store import Store
 
-# So many attempts in a row that fail every try mean an outage, not bad luck.
-_OUTAGE = 10
 _LONGEST_DELAY = 300.0
 
 
@@ -46,7 +46,7 @@ class Scheduler:
         self._left = Counter(place for each in store.pending for place in _images(each.task))
         self._prefetcher = ThreadPoolExecutor(1, "soma-prefetch")
         self._lock = threading.Lock()
-        self._outage = 0
+        self._outages = OutageWatch(len(tasks))
         self._over_budget = 0
 
     def run(self) -> None:
@@ -68,12 +68,8 @@ class Scheduler:
             raise
         finally:
             self._prefetcher.shutdown(wait=False, cancel_futures=True)
-        if self._over_budget and not self.halted:
-            limit = self._context.settings[options.MAX_COST]
-            self.halted = (
-                f"--max-cost {limit:g} is spent, and {self._over_budget} attempt(s) were not "
-                "started. Raise it to go on."
-            )
+        cut = self._store.cut_by_budget
+        self.halted = self.halted or budget_stop(self._context.settings, cut, self._over_budget)
 
     def _work(self, ended: threading.Event) -> None:
         try:
@@ -134,9 +130,11 @@ class Scheduler:
         with self._lock:
             self._store.add(result)
             self._progress.finished(_name(attempt), result)
-            self._outage = self._outage + 1 if failure and _may_be_outage(failure) else 0
-            if failure and self._outage >= _OUTAGE and self._queue:
-                self.halted = f"{_OUTAGE} attempts in a row failed. The last: {failure.message}"
+            outage = self._outages.observe(result)
+            if corrected := self._outages.take_wrongly_judged():
+                self._store.take_back(corrected)
+            if outage and (self._queue or corrected):
+                self.halted = self.halted or outage
             images = _images(attempt.task)
             self._left.subtract(images.keys())
             unused = [environment for name, environment in images.items() if not self._left[name]]
@@ -144,9 +142,14 @@ class Scheduler:
             self._workers.discard(environment)
 
 
-def _may_be_outage(failure: Failure) -> bool:
-    """A lasting fault in any other phase, such as a missing image, belongs to its task."""
-    return failure.kind == "infrastructure" and (failure.retryable or failure.phase == "run")
+def budget_stop(settings: Settings, cut: int, not_started: int) -> str | None:
+    """Why the run is unfinished, if `--max-cost` has left it so."""
+    counts = {"were cut short": cut, "were not started": not_started}
+    facts = [f"{count} attempt(s) {words}" for words, count in counts.items() if count]
+    if not facts:
+        return None
+    limit = settings[options.MAX_COST]
+    return f"--max-cost {limit:g} is spent: {' and '.join(facts)}. Raise it to go on."
 
 
 def _images(task: Task) -> dict[object, Environment]:

@@ -15,7 +15,7 @@ Key = tuple[str, str, int]
 
 
 class Spending:
-    """The run's `Ledger`. A call has a line when it begins, and one with `usage` when it ends."""
+    """A call has a line when it begins, and one with `usage` when it ends."""
 
     def __init__(self, folder: Path, limit: float | None) -> None:
         self.settled = Usage()
@@ -25,13 +25,24 @@ class Spending:
         self._tries: defaultdict[Key, dict[int, Usage]] = defaultdict(dict)
         self._current: dict[Key, int] = {}
         self._open: Counter[tuple[Key, int]] = Counter()
+        unbounded = 0
         for _, line in self._journal.recover():
             key = (line["attempt"][0], line["attempt"][1], line["attempt"][2])
-            self._enter(key, line["try"], Usage(**line["usage"]) if "usage" in line else None)
+            usage = Usage(**line["usage"]) if "usage" in line else None
+            self._enter(key, line["try"], usage)
+            unbounded += bool(usage and usage.unknown_calls and not usage.estimated_cost)
+        # Calls that a kill cut off, or that were made with no limit and no price, have no bound.
+        self._unbounded_calls = unbounded + self._open.total()
 
     @property
     def exhausted(self) -> bool:
-        return self._limit is not None and self.settled.known_cost >= self._limit
+        """A call without usage is charged its upper bound, or lacking one, the mean call's cost."""
+        if self._limit is None:
+            return False
+        spent = self.settled
+        mean_cost = spent.known_cost / max(1, spent.calls - spent.unknown_calls)
+        unknown = spent.estimated_cost + self._unbounded_calls * mean_cost
+        return spent.known_cost + unknown >= self._limit
 
     def total(self) -> Usage:
         """With the calls that never ended as unknown."""

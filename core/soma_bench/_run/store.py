@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import contextlib
-import hashlib
 import platform
-from collections.abc import Iterator, Mapping
+import threading
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -15,9 +15,11 @@ from attrs import evolve
 import soma_bench
 from soma_bench import options
 from soma_bench._model.errors import FolderConflict, UsageError
-from soma_bench._model.results import Result
+from soma_bench._model.registry import Registry
+from soma_bench._model.results import Result, Usage
 from soma_bench._model.row_format import FORMAT_VERSION, usage_to_json
 from soma_bench._model.tasks import Attempt
+from soma_bench._run import service
 from soma_bench._run.attempt_files import AttemptFiles
 from soma_bench._run.identity import arm_changes
 from soma_bench._run.journal import Journal
@@ -25,6 +27,7 @@ from soma_bench._run.plan import Plan
 from soma_bench._run.spending import Key, Spending
 from soma_bench._run.stored import OUTPUT, RECORD, Run, read_record
 from soma_bench._run.summary import write_predictions
+from soma_bench._run.survey import Survey, images_of, is_paid_for, stored_results
 from soma_bench.files import Problems, dumps, safe_name, write_atomically
 
 
@@ -47,31 +50,65 @@ def locked(folder: Path) -> Iterator[None]:
 
 
 class Store:
-    def __init__(self, plan: Plan, description: Mapping[str, Any]) -> None:
+    """It is also the run's `Ledger`."""
+
+    def __init__(self, registry: Registry, plan: Plan, description: Mapping[str, Any]) -> None:
         self._plan = plan
         self._description = description
         self._output = Journal(plan.folder / OUTPUT)
         self._record = read_record(plan.folder)
-        self._images: dict[str, Any] = dict(self._record.get("images", {}))
-        self._done: set[Key] = set()
-        self._graded_arms: set[str] = set()
-        self._superseded_lines: set[int] = set()
-        self.already_resolved = 0
-        self._cut_by_budget: list[Attempt] = []
+        self._record_lock = threading.Lock()
         self.spending = Spending(plan.folder, plan.settings[options.MAX_COST])
-        self._survey()
-        self.earlier_model: str | None = self._record.get("model") if self._done else None
-        self.pending = [attempt for attempt in plan.attempts if attempt.key not in self._done]
-        self._refuse_changes()
+        self._survey = Survey(
+            plan, self._output, self._record, budget_is_spent=self.spending.exhausted
+        )
+        self._images = self._record.get("images", {}) | self._survey.images
+        self.already_resolved = self._survey.resolved
+        self.cut_by_budget = self._survey.cut_by_budget
+        self.pending = self._survey.pending
+        waiting = [a.key for a in self.pending if a.patch is None and self.is_paid_for(a)]
+        keys_in_use = self._survey.done | set(waiting)
+        self._in_use = self._arms_in_use(keys_in_use)
+        self._refuse_changes(keys_in_use)
+        self._arms = self._with_shared_service(registry)
+
+    def warnings(self) -> Iterator[str]:
+        """How this plan's arms differ from the folder's others."""
+        earlier_model = self._record.get("model") if self._survey.done else None
+        if earlier_model not in (None, self._description["model"]):
+            yield f"This folder's other arms ran on {earlier_model}."
+        for name, earlier in self._in_use.items():
+            if any(
+                service.hosts_differ(earlier["host"], arm["host"]) for arm in self._arms.values()
+            ):
+                yield f"The arm {name} was served by {earlier['host']}."
+
+    def admit(self, key: Key) -> bool:
+        return self.spending.admit(key)
+
+    def charge(self, key: Key, usage: Usage) -> None:
+        self.spending.charge(key, usage)
+
+    def pin(self, key: Key, host: str | None) -> str | None:
+        with self._record_lock:
+            arms = self._record["arms"]
+            own = arms[key[1]]
+            if host and not own["host"]:
+                for arm in arms.values():
+                    if arm.get("model") == own["model"] and not arm.get("host"):
+                        arm["host"] = host
+                self._save_record()
+            pinned: str | None = own["host"]
+            return pinned
 
     def begin(self, run_id: str) -> None:
         """Commit the folder to this plan. Until now, a refusal leaves it as it was."""
-        arms = dict(self._record.get("arms", {}))
-        for name, arm in self._description["arms"].items():
+        arms = dict(self._record.get("arms", {})) | self._in_use
+        for name, entry in self._arms.items():
             old = arms.get(name, {})
-            arms[name] = arm | {
-                "repetitions": max(arm["repetitions"], old.get("repetitions", 0)),
-                "grading": old.get("grading", {}) | arm["grading"],
+            arms[name] = entry | {
+                "repetitions": max(entry["repetitions"], old.get("repetitions", 0)),
+                "grading": old.get("grading", {}) | entry["grading"],
             }
         start = {
             "run_id": run_id,
@@ -80,6 +117,7 @@ class Store:
             "python": platform.python_version(),
             "system": platform.platform(terse=True),
             "attempts": len(self.pending),
+            "redo": list(self._plan.settings[options.REDO]),
         } | {name: self._description[name] for name in ("executor", "concurrency")}
         self._record |= {
             "format_version": FORMAT_VERSION,
@@ -95,7 +133,9 @@ class Store:
             if arm.miner:
                 copy = self._plan.folder / "miners" / f"{safe_name(arm.name)}.py"
                 write_atomically(copy, arm.miner.source)
-        self._set_aside_superseded()
+        for attempt in self._survey.starting_over:
+            AttemptFiles(self._plan.folder, attempt).start_afresh()
+        self._set_aside(self._survey.superseded_lines)
 
     def complete(self, result: Result) -> Result:
         """Add what only the whole run knows."""
@@ -104,7 +144,18 @@ class Store:
 
     def add(self, result: Result) -> None:
         self._output.append(result.to_row(), durable=True)
-        self._note_images(result)
+        self._images |= images_of(result)
+        self.cut_by_budget += result.set_aside_for == "run_budget"
+
+    def take_back(self, corrected: Sequence[Result]) -> None:
+        """Store these in place of their attempts' rows. A resume runs their agents again."""
+        attempts = {attempt.key: attempt for attempt in self.pending}
+        for result in corrected:
+            AttemptFiles(self._plan.folder, attempts[result.key]).forget_checkpoint()
+        keys = {result.key for result in corrected}
+        self._set_aside({line for line, row in stored_results(self._output) if row.key in keys})
+        for result in corrected:
+            self.add(result)
 
     def finish(self, halted: str | None) -> Run:
         spent = usage_to_json(self.spending.total())
@@ -118,55 +169,43 @@ class Store:
             self._record["halted"] = halted or f"The summary could not be written: {error}"
         return run
 
-    def _survey(self) -> None:
-        planned = {attempt.key: attempt for attempt in self._plan.attempts}
-        for line, row in self._output.recover():
-            try:
-                result = Result.from_row(row)
-            except (ValueError, LookupError, TypeError, AttributeError) as error:
-                raise UsageError(
-                    f"{self._output.path}:{line}: not a result row: {error}"
-                ) from error
-            attempt = planned.get(result.key)
-            if "format_version" not in row:
-                raise FolderConflict(
-                    f"{self._output.path}:{line} does not say how it was run, so this run cannot "
-                    "add to it. `soma-bench report` reads it; choose another --output-dir to run."
-                )
-            if attempt and self._must_redo(attempt, result):
-                self._superseded_lines.add(line)
-            elif attempt or not _is_infrastructure(result):
-                self._done.add(result.key)
-                self._note_images(result)
-                self.already_resolved += bool(attempt and result.solved)
-                if result.evaluation.status == "completed":
-                    self._graded_arms.add(result.arm)
-
-    def _must_redo(self, attempt: Attempt, result: Result) -> bool:
-        if attempt.patch is not None:
-            if hashlib.sha256(attempt.patch).hexdigest() != result.capture.sha256:
-                return True
-        elif _cut_by_run_budget(result) and not self.spending.exhausted:
-            self._cut_by_budget.append(attempt)
-            return True
-        elif result.evaluation.status == "disabled":
-            return self._plan.settings[options.GRADE] and self.is_paid_for(attempt)
-        return _is_infrastructure(result)
-
     def is_paid_for(self, attempt: Attempt) -> bool:
-        """Whether only grading is left."""
-        return attempt.patch is not None or AttemptFiles(self._plan.folder, attempt).has_checkpoint
+        return is_paid_for(self._plan, attempt)
 
-    def _refuse_changes(self) -> None:
-        waiting = [a for a in self.pending if a.patch is None and self.is_paid_for(a)]
-        in_use = self._done | {attempt.key for attempt in waiting}
-        if in_use and not self._record:
+    def _arms_in_use(self, keys: set[Key]) -> dict[str, dict[str, Any]]:
+        """The entries of `run.json` for the arms that have results."""
+        if keys and not self._record:
             raise UsageError(f"{self._plan.folder} has results but no {RECORD}. Restore that file.")
+        names = {arm for _, arm, _ in keys}
+        arms = {name: arm for name, arm in self._record.get("arms", {}).items() if name in names}
+        for name, arm in arms.items():
+            if "host" not in arm:
+                sample = self._survey.samples.get(name, ())
+                arms[name] = arm | {"host": service.host_that_served(self._plan.folder, sample)}
+        return arms
+
+    def _with_shared_service(self, registry: Registry) -> dict[str, dict[str, Any]]:
+        """The plan's arms with their host and window. The pending attempts are told the window."""
+        windows = service.Windows(registry, self._plan.settings, self._in_use)
+        described, told = {}, {}
+        for name, arm in {each.arm.name: each.arm for each in self._plan.attempts}.items():
+            entry = self._description["arms"][name]
+            window = windows.of(arm, entry["model"])
+            host = service.host_for(name, entry, self._in_use)
+            described[name] = entry | {"host": host, "context_window": window}
+            told[name] = service.with_window(arm, window)
+        self.pending = [evolve(each, arm=told[each.arm.name]) for each in self.pending]
+        return described
+
+    def _refuse_changes(self, in_use: set[Key]) -> None:
         problems = Problems()
-        for name in sorted({arm for _, arm, _ in in_use} & self._description["arms"].keys()):
-            old, new = self._record["arms"].get(name), self._description["arms"][name]
-            for change in arm_changes(old or new, new, name in self._graded_arms):
+        for name in sorted(self._in_use.keys() & self._description["arms"].keys()):
+            old, new = self._in_use[name], self._description["arms"][name]
+            for change in arm_changes(old, new, name in self._survey.graded_arms):
                 problems.add(f"arm {name}", change)
+            if service.hosts_differ(old["host"], new["host"]):
+                change = f"its host was {old['host']!r} and is now {new['host']!r}"
+                problems.add(f"arm {name}", f"{change} (`--provider any` lets it go on anywhere)")
         for name in sorted({task for task, _, _ in in_use} & self._description["tasks"].keys()):
             if self._record["tasks"].get(name) != self._description["tasks"][name]:
                 problems.add(f"task {name}", "its text, files, image or tests have changed")
@@ -178,40 +217,21 @@ class Store:
                 "Go back to those settings to resume, or choose another --output-dir."
             ) from None
 
-    def _set_aside_superseded(self) -> None:
-        if not self._superseded_lines:
+    def _set_aside(self, numbers: set[int]) -> None:
+        """Move the rows on these lines to `superseded.jsonl`."""
+        if not numbers:
             return
-        for attempt in self._cut_by_budget:  # their half-done work must not be graded again
-            AttemptFiles(self._plan.folder, attempt).start_afresh()
 
         def lines(superseded: bool) -> Iterator[bytes]:
             with self._output.path.open("rb") as file:
-                numbered = enumerate(file, 1)
-                yield from (
-                    text for n, text in numbered if (n in self._superseded_lines) == superseded
-                )
+                yield from (text for n, text in enumerate(file, 1) if (n in numbers) == superseded)
 
         with (self._plan.folder / "superseded.jsonl").open("ab") as aside:
             aside.writelines(lines(superseded=True))
         write_atomically(self._output.path, lines(superseded=False))
 
-    def _note_images(self, result: Result) -> None:
-        for part in ("sandbox", "grading_sandbox"):
-            facts = result.metadata.get(part) or {}
-            if facts.get("image"):
-                self._images[facts["image"]] = facts.get("image_id")
-
     def _save_record(self) -> None:
         write_atomically(self._plan.folder / RECORD, _pretty(self._record))
-
-
-def _is_infrastructure(result: Result) -> bool:
-    return result.failure is not None and result.failure.kind == "infrastructure"
-
-
-def _cut_by_run_budget(result: Result) -> bool:
-    """Such an attempt was stopped for what others had spent, which says nothing of its arm."""
-    return result.failure is not None and result.failure.limit == options.MAX_COST.name
 
 
 def _pretty(value: object) -> bytes:

@@ -16,6 +16,8 @@ from soma_bench.files import Problems, read_json, read_records
 
 OUTPUT = "output.jsonl"
 RECORD = "run.json"
+# An arm that was stored before these settings existed ran without them.
+_NOT_IN_THE_FIRST_RELEASE = ("effort", "extra_body", "context_window")
 
 
 @frozen
@@ -67,7 +69,7 @@ class Run:
 
 
 def exit_code(summary: Mapping[str, Any]) -> ExitCode:
-    unusable = summary["failure_counts"].keys() & {"infrastructure", "miner"}
+    unusable = summary["set_aside_counts"] or "miner" in summary["failure_counts"]
     errors = "error" in summary["patch_evaluation"]["status_counts"]
     return ExitCode.INCOMPLETE if summary["halted"] or unusable or errors else ExitCode.OK
 
@@ -87,4 +89,7 @@ def read_record(folder: Path) -> dict[str, Any]:
     record = read_json(folder / RECORD)
     if not isinstance(record, dict) or not {"format_version", "arms", "tasks"} <= record.keys():
         raise UsageError(f"{folder / RECORD} is not a SOMA Bench run record. Use another folder.")
+    for arm in record["arms"].values():
+        if arm.get("model"):
+            arm["settings"] = dict.fromkeys(_NOT_IN_THE_FIRST_RELEASE) | arm.get("settings", {})
     return record

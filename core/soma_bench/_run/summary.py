@@ -18,6 +18,7 @@ from soma_bench.files import dumps, safe_name, write_atomically
 class _Tally:
     statuses: Counter[str] = field(factory=Counter)
     failures: Counter[str] = field(factory=Counter)
+    set_aside: Counter[str] = field(factory=Counter)
     evaluations: Counter[str] = field(factory=Counter)
     counts: Counter[str] = field(factory=Counter)
     usage: Usage = Usage()
@@ -27,8 +28,10 @@ class _Tally:
         self.evaluations[result.evaluation.status] += 1
         if result.failure:
             self.failures[result.failure.kind] += 1
+        if result.set_aside_for:
+            self.set_aside[result.set_aside_for] += 1
         self.usage += result.usage
-        self.counts["resolved_count"] += result.evaluation.resolved is True
+        self.counts["resolved_count"] += result.solved is True
         self.counts["unresolved_count"] += result.solved is False
         self.counts["rows_with_changes"] += result.capture.has_changes is True
         self.counts["rows_without_changes"] += result.capture.has_changes is False
@@ -45,6 +48,7 @@ class _Tally:
             "row_count": self.statuses.total(),
             "status_counts": dict(self.statuses),
             "failure_counts": dict(self.failures),
+            "set_aside_counts": dict(self.set_aside),
             "patch_capture": counted("rows_with_changes", "rows_without_changes"),
             "patch_evaluation": {"status_counts": dict(self.evaluations)}
             | counted("resolved_count", "unresolved_count")
@@ -73,17 +77,17 @@ def write_predictions(folder: Path, results: Iterable[Result], first_arm: str) -
     """One file per arm and repetition, since SWE-bench takes one patch for a task."""
     groups: defaultdict[tuple[str, int], list[tuple[str, str, str]]] = defaultdict(list)
     for result in results:
-        failure = result.failure
-        if failure and failure.kind in ("infrastructure", "miner") and failure.phase != "grade":
-            continue  # the agent was cut off, so this is not its answer
-        if result.capture.patch_path and result.capture.status == "captured":
+        # Even with no entry, since an earlier start's file may hold a patch that was redone.
+        entries = groups[result.arm, result.repetition]
+        if result.has_answer and result.capture.patch_path:
             label = "__".join(filter(None, [result.runtime_backend, result.arm, result.model]))
-            entry = (result.instance_id, label, result.capture.patch_path)
-            groups[result.arm, result.repetition].append(entry)
+            entries.append((result.instance_id, label, result.capture.patch_path))
     for (arm, repetition), entries in groups.items():
         suffix = "" if (arm, repetition) == (first_arm, 1) else f".{safe_name(arm)}@{repetition}"
         lines = (_prediction(*entry) for entry in entries if Path(entry[2]).is_file())
-        write_atomically(folder / f"predictions{suffix}.jsonl", lines)
+        path = folder / f"predictions{suffix}.jsonl"
+        if entries or path.exists():
+            write_atomically(path, lines)
 
 
 def _prediction(instance_id: str, label: str, path: str) -> bytes:

@@ -26,7 +26,9 @@ def duration(seconds: float) -> str:
 
 def outcome(result: Result) -> str:
     failure, evaluation = result.failure, result.evaluation
-    if failure and failure.kind in ("infrastructure", "miner"):
+    if result.set_aside_for == "run_budget":
+        return "cut short by the run's budget"
+    if failure and (result.set_aside_for or failure.kind == "miner"):
         return f"{failure.kind} failure"
     if evaluation.resolved is not None:
         text = "resolved" if evaluation.resolved else "unresolved"

@@ -17,6 +17,7 @@ from attrs import asdict, field, fields, frozen
 from soma_bench._model.errors import UsageError
 from soma_bench._model.results import Usage
 from soma_bench._model.work import Message, Wire
+from soma_bench._wires.cache_marks import has_marks
 from soma_bench.files import dumps, loads
 from soma_bench.recording._messages import history_field
 
@@ -26,7 +27,10 @@ _SIDES = ("request", "sent")
 
 @frozen(kw_only=True)
 class Call:
-    """One model call. Calls share their message objects: copy one before changing it."""
+    """One request to the provider. Each retry is a call of its own.
+
+    Calls share their message objects: copy one before changing it.
+    """
 
     number: int
     """From 1, in order of arrival."""
@@ -43,6 +47,10 @@ class Call:
     """The body as the provider got it; None if the call went no further than the proxy."""
     reply: Message | None = field(default=None, repr=False)
     """The assistant's message, in the form of `as_chat`."""
+    response: Any = field(default=None, repr=False)
+    """The provider's whole reply or error. A stream is joined into the body that it stands for."""
+    finish_reason: str | None = None
+    """Why the model stopped. An output limit is `length` in every API."""
     usage: Usage = Usage()
     provider: Mapping[str, Any] = field(factory=dict)
     """What the provider said of the call: its raw `usage`, `id`, `model` and upstream."""
@@ -51,6 +59,15 @@ class Call:
     prefix_break: bool = False
     repeated: bool = False
     """The agent sent the same request as the one before."""
+    relayed: bool = True
+    """False if the agent never saw the answer: the proxy tried again, or it was a control."""
+    control: bool = False
+    """The request without the miner's change, sent to learn if that change caused a refusal."""
+
+    @property
+    def marked_by_proxy(self) -> bool:
+        """The model needs cache marks, and the agent sent none."""
+        return self.sent is not None and has_marks(self.sent) and not has_marks(self.request)
 
 
 class CallWriter:

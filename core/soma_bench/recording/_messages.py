@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from soma_bench._model.work import Message, Wire
+from soma_bench._wires import APIS
 
 
 def history_field(wire: Wire) -> str:
-    return "input" if wire == "responses" else "messages"
+    return APIS[wire].history_field
 
 
 def messages_of(wire: Wire, body: Mapping[str, Any]) -> list[Message]:
@@ -36,14 +37,6 @@ def as_chat(wire: Wire, body: Mapping[str, Any]) -> list[Message]:
             else:
                 chat.append(message)
     return chat
-
-
-def shared_prefix(a: Sequence[Any], b: Sequence[Any]) -> int:
-    """How many leading messages are equal, apart from where `cache_control` markers sit."""
-    for index, (left, right) in enumerate(zip(a, b, strict=False)):
-        if left != right and _unmarked(left) != _unmarked(right):
-            return index
-    return min(len(a), len(b))
 
 
 def text_of(content: object) -> str:
@@ -126,15 +119,3 @@ def _result(call_id: object, content: object) -> Message:
 def _joined(first: Message, second: Message) -> Message:
     joined = first | second
     return joined | {k: first[k] + second[k] for k in first.keys() & second.keys() - {"role"}}
-
-
-def _unmarked(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _unmarked(each) for key, each in value.items() if key != "cache_control"}
-    if not isinstance(value, list):
-        return value
-    # Agents turn plain text into a one-block list only to have somewhere to put the marker.
-    match parts := [_unmarked(each) for each in value]:
-        case [{"type": "text", "text": str(text)} as block] if len(block) == 2:
-            return text
-    return parts

@@ -95,7 +95,8 @@ class Extras:
 
     def _message_lines(self, attempt: Path, side: str) -> Iterator[bytes]:
         for call in read_calls(attempt):
-            if body := call.request if side == "in" else call.sent:
+            body = call.request if side == "in" else call.sent
+            if body and call.relayed:
                 line = {
                     "request_id": f"{call.number:08x}",
                     "path": call.path.removeprefix("/v1"),

@@ -61,11 +61,7 @@ def set_aside(folder: Path) -> None:
 
 def next_repetitions(earlier: Run, tasks: Sequence[Task], arm: str) -> list[int]:
     """Each task's next repetition; after an unfinished run, the one that was under way."""
-    done = {
-        result.key
-        for result in earlier.iter_results()
-        if not (result.failure and result.failure.kind == "infrastructure")
-    }
+    done = {result.key for result in earlier.iter_results() if not result.set_aside_for}
     noted = earlier.folder / _UNDER_WAY
     under_way: dict[str, int] = {}
     if earlier.halted:  # a folder's first run notes nothing, since its repetitions are all 1

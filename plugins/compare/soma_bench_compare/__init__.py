@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from soma_bench_compare._records import (
         ArmSummary,
         Blocker,
+        ComparedTotals,
         Comparison,
         Estimate,
         Scorecard,
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 __all__ = [
     "ArmSummary",
     "Blocker",
+    "ComparedTotals",
     "Comparison",
     "Estimate",
     "Scorecard",

@@ -7,11 +7,22 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from soma_bench import Result
-from soma_bench_compare._figures import count
+from soma_bench_compare._figures import count, host_shares
 from soma_bench_compare._records import Blocker, Row
-from soma_bench_compare._sides import Side, cut_by_run_budget, ran_its_course, scores_of
+from soma_bench_compare._sides import Side, scores_of
+from soma_bench_compare._spend import Compared
 
-ABOUT_WHOLE_ARMS = ("single_arm", "different_models", "different_agents", "different_settings")
+ABOUT_WHOLE_ARMS = (
+    "single_arm",
+    "different_models",
+    "different_agents",
+    "different_settings",
+    "different_providers",
+)
+MOST_ESTIMATED = 0.05
+"""The share of an arm's weighted tokens that may be an estimate."""
+_MOST_CALLS_ELSEWHERE = 0.1
+"""The share of an arm's calls that may have gone to other hosts than the baseline's did."""
 _UNDER_TEST = ("miner", "plugin", "compress", "protect")
 """Settings with these words in their names are what a comparison varies on purpose."""
 
@@ -22,26 +33,17 @@ def blockers(sides: Sequence[Side], baseline: Side, *, product_trial: bool) -> I
         yield _about_arms("single_arm", message, sides)
     if not product_trial:
         yield from _unlike_setups(sides, baseline)
+        yield from _unlike_hosts(sides, baseline)
     yield from _unlike_tasks(sides)
     for code, message, applies in _ROW_CHECKS:
         rows = [_row(side, r) for side in sides for r in side.results if applies(side, r)]
         yield from _about_rows(code, message, rows)
-
-
-def notes(sides: Sequence[Side]) -> Iterator[str]:
-    for side in sides:
-        compression = [result.compression for result in side.results]
-        if any(c.calls for c in compression) and not any(c.changed for c in compression):
-            yield f"The miner of {side.name} ran, but changed no request."
-    usages = [result.usage for side in sides for result in side.results]
-    if any(usage.cost is None and usage.total_tokens is not None for usage in usages):
-        yield "No price is known for some attempts, so their cost is unknown. Run with --prices."
-    if any(usage.cache_creation_tokens for usage in usages):
-        yield "Cache writes count in cost and weighted tokens, but not in the SOMA score or gates."
-    if unnamed := [s.name for s in sides if not s.record and not s.models]:
-        yield f"The model and settings of {', '.join(unnamed)} were not recorded: check them."
-    if any(_target(result).get("self_reported") for side in sides for result in side.results):
-        yield "Costs that a target prints are its own estimate, not a bill."
+    yield from _about_rows(
+        "unknown_usage",
+        f"with unknown usage, which is not free and is over {MOST_ESTIMATED:.0%} of the arm's "
+        "weighted tokens or cannot be estimated. Run those again with --redo unknown-usage.",
+        [_row(side, result) for side in sides for result in _too_uncertain(side)],
+    )
 
 
 def _unlike_setups(sides: Sequence[Side], baseline: Side) -> Iterator[Blocker]:
@@ -76,6 +78,21 @@ def _unlike_setups(sides: Sequence[Side], baseline: Side) -> Iterator[Blocker]:
             yield _about_arms("different_settings", message, pair)
 
 
+def _unlike_hosts(sides: Sequence[Side], baseline: Side) -> Iterator[Blocker]:
+    for side in sides:
+        if not (side.hosts and baseline.hosts) or side.models != baseline.models:
+            continue
+        alike = sum(min(share, baseline.hosts.get(host, 0)) for host, share in side.hosts.items())
+        if 1 - alike > _MOST_CALLS_ELSEWHERE:
+            pair = [baseline, side]
+            served = "; ".join(f"{each.name}: {host_shares(each.hosts)}" for each in pair)
+            message = (
+                f"Different hosts served the arms ({served}), and hosts differ in price and "
+                "quality. Run them with one --provider, or use --product-trial."
+            )
+            yield _about_arms("different_providers", message, pair)
+
+
 def _unlike_tasks(sides: Sequence[Side]) -> Iterator[Blocker]:
     wanted: dict[str, int] = defaultdict(int)
     hashes = defaultdict(set)
@@ -108,33 +125,42 @@ def _unlike_tasks(sides: Sequence[Side]) -> Iterator[Blocker]:
     )
 
 
+def _too_uncertain(side: Side) -> Iterator[Result]:
+    attempts = [attempt for task in side.spending.values() for attempt in task]
+    total = sum((compared for _, compared in attempts if compared), Compared())
+    for result, compared in attempts:
+        if _target(result).get("self_reported"):  # such a target gives a cost, and no tokens
+            if result.usage.cost is None:
+                yield result
+        elif compared is None or (compared.estimated and total.estimated_share > MOST_ESTIMATED):
+            yield result
+
+
 def _infrastructure(side: Side, result: Result) -> bool:
-    broke = result.failure is not None and result.failure.kind == "infrastructure"
-    return broke or (result.evaluation.status == "error" and result.solved is None)
+    if result.set_aside_for == "infrastructure":
+        return True
+    return result.evaluation.status == "error" and result.solved is None  # in the oldest rows
 
 
 def _ungraded(side: Side, result: Result) -> bool:
-    explained = _infrastructure(side, result) or cut_by_run_budget(result)
+    explained = _infrastructure(side, result) or result.set_aside_for
     return result.solved is None and not explained and not scores_of(result)
-
-
-def _unknown_usage(side: Side, result: Result) -> bool:
-    usage = result.usage
-    known = usage.cost if _target(result).get("self_reported") else usage.total_tokens
-    return known is None and ran_its_course(result)
 
 
 def _miner_never_ran(side: Side, result: Result) -> bool:
     unmeasured = not side.record  # older results say that a miner was on, but not what it did
     failed_first = result.failure is not None and not result.usage.calls
-    if side.miner is None or unmeasured or failed_first or not ran_its_course(result):
+    if side.miner is None or unmeasured or failed_first or not result.ran_its_course:
         return False
     return result.compression.calls == 0
 
 
 def _miner_bypassed(side: Side, result: Result) -> bool:
     charged = result.failure is not None and result.failure.kind == "miner"
-    return bool(result.compression.skipped or (result.compression.failed and not charged))
+    # The first release counted an agent's own summaries as skipped by the agent's plugin.
+    has_plugin = bool((side.record.get("agent") or {}).get("plugin"))
+    skipped = result.compression.skipped and not has_plugin
+    return bool(skipped or (result.compression.failed and not charged))
 
 
 _ROW_CHECKS: list[tuple[str, str, Callable[[Side, Result], bool]]] = [
@@ -146,10 +172,9 @@ _ROW_CHECKS: list[tuple[str, str, Callable[[Side, Result], bool]]] = [
     (
         "run_budget",
         "stopped by the whole run's --max-cost. Raise it and resume.",
-        lambda side, result: cut_by_run_budget(result),
+        lambda side, result: result.set_aside_for == "run_budget",
     ),
     ("ungraded", "without a verdict. Grade them.", _ungraded),
-    ("unknown_usage", "with unknown usage, which is not free.", _unknown_usage),
     ("miner_never_ran", "in which the arm's miner was never called.", _miner_never_ran),
     ("miner_bypassed", "in which requests went out without the miner.", _miner_bypassed),
     (
@@ -173,7 +198,12 @@ def _providers(sides: Sequence[Side]) -> list[str]:
 
 def _settings(side: Side) -> dict[str, Any]:
     endpoint = {"endpoint": side.record["endpoint"]} if side.record.get("endpoint") else {}
-    return {**side.record.get("settings", {}), **side.record.get("grading", {}), **endpoint}
+    settings = {**side.record.get("settings", {}), **side.record.get("grading", {}), **endpoint}
+    # What counts is the window that the agent was told, whether it was given or looked up.
+    settings.pop("context_window", None)
+    if window := side.record.get("context_window"):
+        settings["context_window"] = window
+    return settings
 
 
 def _version(side: Side) -> str:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 from soma_bench_compare._records import Estimate
 
@@ -33,6 +33,10 @@ def duration(seconds: float | None) -> str:
     if seconds < 120:
         return f"{seconds:.1f} s"
     return f"{seconds / 60:.1f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"
+
+
+def host_shares(hosts: Mapping[str, float]) -> str:
+    return ", ".join(f"{host} {share:.0%}" for host, share in hosts.items())
 
 
 def signed(number: float, digits: int) -> str:

@@ -10,7 +10,6 @@ from typing import Literal
 
 from attrs import frozen
 
-from soma_bench import Usage
 from soma_bench_compare._records import Gate, SomaScore, TaskScore
 
 
@@ -59,20 +58,6 @@ FORMULAS = {
 
 Paired = Mapping[str, tuple[Sequence[Trial], Sequence[Trial]]]
 """The baseline's trials and the miner's, by task."""
-
-
-def weighted_tokens(usage: Usage) -> float | None:
-    """With cache writes as input. Were they free, a miner that breaks the cache would look good."""
-    rest = network_tokens(usage)
-    return None if rest is None else rest + (usage.cache_creation_tokens or 0)
-
-
-def network_tokens(usage: Usage) -> float | None:
-    """Cache writes have no term in the network's formula."""
-    fresh, cached, output = usage.input_tokens, usage.cache_read_tokens or 0, usage.output_tokens
-    if fresh is None or output is None or min(fresh, cached, output) < 0:
-        return None
-    return fresh + cached / 10 + 3 * output
 
 
 def soma_score(paired: Paired, version: str) -> SomaScore:

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from soma_bench import Option, Settings, UsageError
+from soma_bench import Option
 
 RUNS = Option[tuple[Path, ...]](
     "runs",
@@ -29,6 +29,7 @@ MARGIN = Option[float](
     5.0,
     "The loss in resolve rate that still counts as no worse.",
     minimum=0,
+    below=100,
     metavar="POINTS",
     affects_results=False,
 )
@@ -88,9 +89,3 @@ RUN_DIR = Option[Path | None](
     "The run's folder; naming it again resumes. Default: a new one.",
     affects_results=False,
 )
-
-
-def margin(settings: Settings) -> float:
-    if settings[MARGIN] >= 100:
-        raise UsageError(f"--margin is {settings[MARGIN]:g}; use fewer than 100 points.")
-    return settings[MARGIN] / 100

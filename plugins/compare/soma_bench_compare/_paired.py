@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from fractions import Fraction
-from statistics import fmean
 
-from soma_bench import Usage
-from soma_bench_compare import _stats, _verdict
-from soma_bench_compare._network import Trial, network_tokens, soma_score, weighted_tokens
+from soma_bench_compare import _ratios, _stats, _verdict
+from soma_bench_compare._network import Trial, soma_score
 from soma_bench_compare._records import Comparison, Estimate, Pairs, SomaScore
-from soma_bench_compare._sides import Side, outcome, ran_its_course
+from soma_bench_compare._sides import Side
 from soma_bench_compare._summary import task_scores
 
 
@@ -42,8 +40,8 @@ def _compare(
     shortfall = None
     if verdict == "inconclusive" and gaps:
         shortfall = _verdict.shortfall(counts, margin, confidence)
-    cost = _ratio(baseline, side, lambda usage: usage.cost, confidence)
-    weighted = _ratio(baseline, side, weighted_tokens, confidence)
+    cost = _ratios.compared(baseline, side, _ratios.COST, confidence)
+    weighted = _ratios.compared(baseline, side, _ratios.WEIGHTED, confidence)
     scores = _score_differences(baseline, side, confidence)
     who = Counter((before > 0, after > 0) for (before, _), (after, _) in counts)
     sentences = [
@@ -69,9 +67,11 @@ def _compare(
         resolve_difference=difference,
         p_value=p if gaps else None,
         p_value_adjusted=adjusted if gaps else None,
-        token_ratio=_ratio(baseline, side, lambda usage: usage.total_tokens, confidence),
+        token_ratio=_ratios.compared(baseline, side, _ratios.TOKENS, confidence),
         weighted_token_ratio=weighted,
         cost_ratio=cost,
+        billed_weighted_token_ratio=_ratios.billed(baseline, side, _ratios.WEIGHTED, confidence),
+        billed_cost_ratio=_ratios.billed(baseline, side, _ratios.COST, confidence),
         score_differences=scores,
         shortfall=shortfall,
         soma_score=_network_score(baseline, side, version),
@@ -86,28 +86,6 @@ def _gaps(baseline: Side, side: Side) -> list[Fraction]:
     return [Fraction(*after) - Fraction(*before) for before, after in _counts(baseline, side)]
 
 
-def _ratio(
-    baseline: Side, side: Side, measure: Callable[[Usage], float | None], confidence: float
-) -> Estimate | None:
-    """None if any attempt's figure is unknown: leaving it out could favour either arm."""
-    top, bottom = [], []
-    for task in baseline.by_task:
-        before, after = (
-            [
-                measure(result.usage)
-                for result in each.by_task.get(task, ())
-                if ran_its_course(result)
-            ]
-            for each in (baseline, side)
-        )
-        if before and after:
-            if None in before or None in after:
-                return None
-            bottom.append(fmean(value or 0 for value in before))
-            top.append(fmean(value or 0 for value in after))
-    return _stats.ratio(top, bottom, confidence) if top else None
-
-
 def _score_differences(baseline: Side, side: Side, confidence: float) -> dict[str, Estimate]:
     before, differences = task_scores(baseline), {}
     for name, after in task_scores(side).items():
@@ -117,11 +95,14 @@ def _score_differences(baseline: Side, side: Side, confidence: float) -> dict[st
 
 
 def _network_score(baseline: Side, side: Side, version: str) -> SomaScore | None:
-    """None if usage is unknown: the formula would read that as no saving, and give a number."""
+    """None if usage cannot be estimated: the formula would read that as no saving."""
 
     def trials(each: Side, task: str) -> list[Trial]:
-        judged = [result for result in each.by_task[task] if outcome(result) is not None]
-        return [Trial(bool(result.solved), network_tokens(result.usage)) for result in judged]
+        return [
+            Trial(result.solved, compared.value.network_weighted if compared else None)
+            for result, compared in each.spending[task]
+            if result.solved is not None
+        ]
 
     shared = [task for task in baseline.counts if task in side.counts]
     paired = {task: (trials(baseline, task), trials(side, task)) for task in shared}

@@ -32,8 +32,22 @@ class Tokens:
 
 
 @frozen(kw_only=True)
+class ComparedTotals:
+    """What an arm itself caused, over the attempts that count in ratios."""
+
+    tokens: Tokens
+    cost: float | None
+    borrowed_tokens: int
+    """Cache reads that other attempts made possible, and that count as fresh input here."""
+    estimated_share: float
+    """Of the weighted tokens: the estimate for calls that reported no usage."""
+    cache_reads_estimated: bool
+    """The server reports none, so they are taken from the prompts' unchanged prefixes."""
+
+
+@frozen(kw_only=True)
 class ArmSummary:
-    """One arm's totals over all its attempts, failed ones included."""
+    """One arm's billed totals over all its attempts, failed ones included."""
 
     name: str
     backend: str
@@ -59,10 +73,18 @@ class ArmSummary:
     """A lower bound when `cost` is unknown."""
     cost_per_solved: float | None
     total_spend: float | None
-    """`cost`, plus earlier tries that were interrupted or hit an infrastructure fault."""
+    """`cost`, plus earlier tries: those that were interrupted, hit a fault or were redone."""
+    known_spend: float
+    """A lower bound when `total_spend` is unknown."""
+    compared: ComparedTotals | None
+    hosts: Mapping[str, float]
+    """The share of calls that each host served, where replies name one."""
+    provider_retries: int
+    summaries: int | None
+    """How often the agent summarised its own history."""
     calls: int | None
     seconds: float | None
-    """The agent's time, without preparing and grading."""
+    """The agent's time, without preparing, grading and waiting for the provider."""
     median_seconds: float | None
     failures: Mapping[str, int]
     miner_calls: int
@@ -149,6 +171,9 @@ class Comparison:
     token_ratio: Estimate | None
     weighted_token_ratio: Estimate | None
     cost_ratio: Estimate | None
+    """These three are of compared figures. Their intervals hold both ends of unknown usage."""
+    billed_weighted_token_ratio: Estimate | None
+    billed_cost_ratio: Estimate | None
     score_differences: Mapping[str, Estimate]
     shortfall: Shortfall | None
     soma_score: SomaScore | None

@@ -7,7 +7,9 @@ from collections.abc import Sequence
 
 from soma_bench import Run, Settings
 from soma_bench_compare import _options
-from soma_bench_compare._blockers import blockers, notes
+from soma_bench_compare._blockers import blockers
+from soma_bench_compare._compared import add_compared
+from soma_bench_compare._notes import notes
 from soma_bench_compare._paired import compare_all
 from soma_bench_compare._records import Scorecard
 from soma_bench_compare._sides import Side, gather, pick_baseline
@@ -39,7 +41,8 @@ def scorecard(
 def build(sides: Sequence[Side], settings: Settings) -> Scorecard:
     baseline = pick_baseline(sides, settings[_options.AGAINST])
     others = [side for side in sides if side is not baseline]
-    ordered, margin = [baseline, *others], _options.margin(settings)
+    ordered, margin = [baseline, *others], settings[_options.MARGIN] / 100
+    add_compared(ordered)
     product_trial = settings[_options.PRODUCT_TRIAL]
     found = tuple(blockers(ordered, baseline, product_trial=product_trial))
     unlike = product_trial or any(blocker.code == "different_models" for blocker in found)

@@ -11,7 +11,8 @@ from typing import Any
 
 from attrs import define, evolve, field
 
-from soma_bench import Result, Run, UsageError, load_run
+from soma_bench import CallFigures, Result, Run, UsageError, load_run
+from soma_bench_compare._spend import Compared
 
 _OUTPUT = "output.jsonl"
 
@@ -30,6 +31,10 @@ class Side:
     planned: dict[str, int] = field(factory=dict)
     """Repetitions by task."""
     rows: list[tuple[Run, Result]] = field(factory=list)
+    calls: list[Sequence[CallFigures]] = field(factory=list)
+    """Of each row. `_compared` fills in this and the next, once all arms are gathered."""
+    compared: list[Compared | None] = field(factory=list)
+    """Of each row; None if its tokens are unknown and cannot be estimated."""
 
     @cached_property
     def results(self) -> list[Result]:
@@ -43,10 +48,25 @@ class Side:
         return dict(tasks)
 
     @cached_property
+    def spending(self) -> dict[str, list[tuple[Result, Compared | None]]]:
+        """By task, the attempts that count in ratios."""
+        tasks = defaultdict(list)
+        for result, compared in zip(self.results, self.compared, strict=True):
+            if result.ran_its_course:
+                tasks[result.benchmark_id].append((result, compared))
+        return dict(tasks)
+
+    @cached_property
+    def hosts(self) -> dict[str, float]:
+        """The share of calls that each host served, of those that named one."""
+        named = Counter(call.host for calls in self.calls for call in calls if call.host)
+        return {host: count / named.total() for host, count in named.most_common()}
+
+    @cached_property
     def counts(self) -> dict[str, tuple[int, int]]:
         """(solved, attempts with an outcome) for each task that has one."""
         outcomes = {
-            task: [solved for result in results if (solved := outcome(result)) is not None]
+            task: [result.solved for result in results if result.solved is not None]
             for task, results in self.by_task.items()
         }
         return {task: (sum(each), len(each)) for task, each in outcomes.items() if each}
@@ -72,25 +92,9 @@ class Side:
         return any(model.startswith("scripted") for model in self.models)
 
 
-def cut_by_run_budget(result: Result) -> bool:
-    return result.failure is not None and result.failure.limit == "max_cost"
-
-
-def outcome(result: Result) -> bool | None:
-    """The run's budget stops whichever attempt is running, so that says nothing of its arm."""
-    return None if cut_by_run_budget(result) else result.solved
-
-
-def ran_its_course(result: Result) -> bool:
-    """False if something outside the arm cut the agent short, which would look like a saving."""
-    failure = result.failure
-    broke = failure and failure.kind == "infrastructure" and failure.phase in ("prepare", "run")
-    return not broke and not cut_by_run_budget(result)
-
-
 def scores_of(result: Result) -> dict[str, float]:
     scores = result.evaluation.details.get("scores")
-    if not isinstance(scores, dict) or not ran_its_course(result):
+    if not isinstance(scores, dict) or not result.ran_its_course:
         return {}
     return {name: value for name, value in scores.items() if isinstance(value, int | float)}
 
@@ -162,7 +166,9 @@ def _continues(earlier: Side, side: Side) -> bool:
 
     def identity(each: Side) -> object:
         miner = (each.record.get("miner") or {}).get("sha256")
-        return each.name, each.backend, {**each.record, "miner": miner, "repetitions": None}
+        # The host is left to `different_providers`, which goes by the calls themselves.
+        loose = {"miner": miner, "repetitions": None, "host": None}
+        return each.name, each.backend, {"context_window": None, **each.record, **loose}
 
     together = earlier.origin == side.origin or earlier.planned.keys().isdisjoint(side.planned)
     return together and identity(earlier) == identity(side)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 
@@ -9,7 +10,14 @@ from attrs import frozen
 
 from soma_bench_compare import _figures as spell
 from soma_bench_compare._blockers import ABOUT_WHOLE_ARMS
-from soma_bench_compare._records import ArmSummary, Blocker, Comparison, Scorecard
+from soma_bench_compare._records import (
+    ArmSummary,
+    Blocker,
+    ComparedTotals,
+    Comparison,
+    Estimate,
+    Scorecard,
+)
 
 T = TypeVar("T")
 
@@ -24,6 +32,7 @@ SPEND_VERDICTS = {"cheaper": "Cheaper", "dearer": "Dearer"}
 KINDS = {"matched_model": "Matched-model comparison", "product_trial": "Product trial"}
 _NONE = "-"
 _ROWS_NAMED = 5
+_TOO_SMALL_TO_SHOW = 5e-4
 
 
 @frozen
@@ -86,15 +95,22 @@ def _arm_rows(arms: Sequence[ArmSummary]) -> Iterator[list[str]]:
         yield from _token_rows(arms)
     else:
         yield _row("Tokens", arms, lambda a: spell.UNKNOWN)
-    yield _row("Cost", arms, _cost)
+    yield _row("Cost", arms, lambda a: _cost(a.cost, a.known_cost))
     yield _row(
         "Cost per solved task",
         arms,
         lambda a: spell.dollars(a.cost_per_solved) if a.solved else _NONE,
     )
-    if any(arm.total_spend != arm.cost for arm in arms):
-        yield _row("Spend with earlier tries", arms, lambda a: spell.dollars(a.total_spend))
+    if any((arm.total_spend, arm.known_spend) != (arm.cost, arm.known_cost) for arm in arms):
+        yield _row("Spend with earlier tries", arms, lambda a: _cost(a.total_spend, a.known_spend))
+    yield from _compared_rows(arms)
     yield _row("Model calls", arms, lambda a: spell.whole(a.calls))
+    if any(arm.provider_retries for arm in arms):
+        yield _row("Retries at the proxy", arms, lambda a: spell.whole(a.provider_retries))
+    if any(arm.hosts for arm in arms):
+        yield _row("Served by", arms, lambda a: spell.host_shares(a.hosts) or _NONE)
+    if any(arm.summaries for arm in arms):
+        yield _row("Agent's own summaries", arms, lambda a: spell.whole(a.summaries))
     if any(arm.miner_calls for arm in arms):
         yield _row(
             "Changed by the miner",
@@ -124,10 +140,44 @@ def _token_rows(arms: Sequence[ArmSummary]) -> Iterator[list[str]]:
     )
 
 
-def _cost(arm: ArmSummary) -> str:
-    if arm.cost is None and arm.known_cost:
-        return f"unknown, at least {spell.dollars(arm.known_cost)}"
-    return spell.dollars(arm.cost)
+def _compared_rows(arms: Sequence[ArmSummary]) -> Iterator[list[str]]:
+    """Only where they differ from what was billed."""
+
+    def row(label: str, cell: Callable[[ComparedTotals], str]) -> list[str]:
+        return _row(label, arms, lambda a: cell(a.compared) if a.compared else spell.UNKNOWN)
+
+    known = [(arm, arm.compared) for arm in arms if arm.compared]
+    if any(compared.borrowed_tokens for _, compared in known):
+        yield row("Borrowed cache reads", lambda c: spell.whole(c.borrowed_tokens))
+    if any(compared.estimated_share for _, compared in known):
+        yield row("Estimated, for lack of usage", lambda c: spell.percent(c.estimated_share))
+    if any(_differ(arm.tokens.weighted, compared.tokens.weighted) for arm, compared in known):
+        yield row("Weighted tokens as compared", lambda c: spell.whole(c.tokens.weighted))
+    if any(_differ(arm.cost, compared.cost) for arm, compared in known):
+        yield row("Cost as compared", lambda c: spell.dollars(c.cost))
+
+
+def _differ(billed: float | None, compared: float | None) -> bool:
+    if billed is None or compared is None:
+        return billed != compared
+    return not math.isclose(billed, compared, rel_tol=_TOO_SMALL_TO_SHOW)
+
+
+def _ratio_rows(
+    label: str, pairs: Sequence[tuple[Estimate | None, Estimate | None]]
+) -> Iterator[list[str]]:
+    """From each comparison's compared and billed ratio."""
+    yield _row(label, pairs, lambda pair: spell.times(pair[0]))
+    if any(
+        billed and compared and _differ(billed.value, compared.value) for compared, billed in pairs
+    ):
+        yield _row(f"{label} as billed", pairs, lambda pair: spell.times(pair[1]))
+
+
+def _cost(cost: float | None, at_least: float) -> str:
+    if cost is None and at_least:
+        return f"unknown, at least {spell.dollars(at_least)}"
+    return spell.dollars(cost)
 
 
 def _comparison_rows(found: Sequence[Comparison]) -> Iterator[list[str]]:
@@ -145,8 +195,9 @@ def _comparison_rows(found: Sequence[Comparison]) -> Iterator[list[str]]:
         differences = (each.score_differences.get(name) for each in found)
         yield [name, *(spell.interval(d, lambda v: spell.signed(v, 3)) for d in differences)]
     yield _row("Token ratio", found, lambda c: spell.times(c.token_ratio))
-    yield _row("Weighted token ratio", found, lambda c: spell.times(c.weighted_token_ratio))
-    yield _row("Cost ratio", found, lambda c: spell.times(c.cost_ratio))
+    weighted = [(each.weighted_token_ratio, each.billed_weighted_token_ratio) for each in found]
+    yield from _ratio_rows("Weighted token ratio", weighted)
+    yield from _ratio_rows("Cost ratio", [(c.cost_ratio, c.billed_cost_ratio) for c in found])
     scores = [each.soma_score for each in found]
     if known := next(filter(None, scores), None):
         label = f"SOMA score (estimate, formula {known.version})"

@@ -116,6 +116,7 @@ def soma_bench_commands() -> Iterable[Command]:
         _options.SANDBOX,
         options.CONCURRENCY,
         options.RETRIES,
+        options.RETRY_DELAY,
         options.MAX_COST,
         *options.FOR_MODEL,
         *_options.FOR_SCORECARD,

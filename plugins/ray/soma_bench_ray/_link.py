@@ -163,6 +163,7 @@ class Link:
         handlers: dict[str, Any] = {
             "admit": self._ledger.admit,
             "charge": self._ledger.charge,
+            "pin": self._ledger.pin,
             "notify": lambda line: self._context.notify(f"{self.name}: {line}"),
         }
         answers: dict[int | None, object] = {}

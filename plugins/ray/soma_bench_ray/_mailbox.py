@@ -36,6 +36,10 @@ class Mailbox:
     def charge(self, key: Key, usage: Usage) -> None:
         self._ask("charge", key, usage)
 
+    def pin(self, key: Key, host: str | None) -> str | None:
+        pinned = self._ask("pin", key, host)
+        return pinned if isinstance(pinned, str) else None
+
     def notify(self, line: str) -> None:
         with self._changed:
             self._questions.append(Question(None, "notify", (line,)))

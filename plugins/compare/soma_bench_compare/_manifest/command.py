@@ -170,7 +170,6 @@ def _check_flags(manifest: Manifest, settings: Settings) -> None:
     names = [target.name for target in manifest.targets]
     if settings[_options.AGAINST] not in (None, *names):
         raise UsageError(f"--against names no target. The targets are: {', '.join(names)}.")
-    _options.margin(settings)
 
 
 def _new_folder(manifest: Manifest, settings: Settings) -> Path:

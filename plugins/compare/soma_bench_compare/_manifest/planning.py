@@ -14,6 +14,10 @@ from soma_bench_compare._manifest.seeds import LEFT_OUT
 
 _PER_TARGET: options.Group = (
     options.BASE_URL,
+    options.PROVIDER,
+    options.EFFORT,
+    options.EXTRA_BODY,
+    options.CONTEXT_WINDOW,
     options.PRICES,
     options.ON_MINER_ERROR,
     options.MAX_CALLS,

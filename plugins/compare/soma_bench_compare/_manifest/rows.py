@@ -17,7 +17,6 @@ from soma_bench.files import dumps, write_atomically
 from soma_bench_compare._manifest.grading import printed
 from soma_bench_compare._manifest.printed import read_printed
 from soma_bench_compare._manifest.reading import Manifest, ManifestTask, Target
-from soma_bench_compare._sides import outcome
 
 Json = dict[str, Any]
 
@@ -80,7 +79,7 @@ class Rows:
 
     def row(self, result: Result) -> Json:
         target, task, details = self._target(result), self._task(result), result.evaluation.details
-        solved, failure = outcome(result), result.failure
+        solved, failure = result.solved, result.failure
         status = {True: "passed", False: "failed", None: "skipped"}[solved]
         contract = ("prompt", "checks", "expected_text", "protected_paths", "timeout_seconds")
         row = {

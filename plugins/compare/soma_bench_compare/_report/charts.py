@@ -4,16 +4,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from statistics import fmean, median, quantiles
+from statistics import median, quantiles
 
 from attrs import frozen
 
-from soma_bench import Usage
 from soma_bench_compare import _figures as spell
-from soma_bench_compare import _stats
-from soma_bench_compare._network import weighted_tokens
+from soma_bench_compare import _ratios, _stats
 from soma_bench_compare._records import Comparison, Estimate, Scorecard
-from soma_bench_compare._sides import Side, ran_its_course
+from soma_bench_compare._sides import Side
 
 _LEFT, _RIGHT, _TOP, _BOTTOM = 52, 466, 12, 236
 
@@ -72,9 +70,9 @@ class Strip:
 
 
 def spend_against_solving(sides: Sequence[Side], card: Scorecard) -> Chart | None:
-    measures: list[tuple[str, Callable[[Usage], float | None], Callable[[float], str]]] = [
-        ("Cost per attempt", lambda usage: usage.cost, lambda v: f"${v:g}"),
-        ("Weighted tokens per attempt", weighted_tokens, _short),
+    measures: list[tuple[str, _ratios.Measure, Callable[[float], str]]] = [
+        ("Cost per attempt", _ratios.COST, lambda v: f"${v:g}"),
+        ("Weighted tokens per attempt", _ratios.WEIGHTED, _short),
     ]
     for label, measure, tick in measures:
         dots = []
@@ -145,11 +143,10 @@ def _strip(label: str, gap: Estimate, unit: str, tone: str, margin: float | None
     )
 
 
-def _per_attempt(side: Side, measure: Callable[[Usage], float | None]) -> Estimate | None:
-    tasks = [[measure(r.usage) for r in rs if ran_its_course(r)] for rs in side.by_task.values()]
-    if not any(tasks) or any(None in task for task in tasks):
-        return None
-    return _stats.mean([fmean(value or 0 for value in task) for task in tasks if task])
+def _per_attempt(side: Side, measure: _ratios.Measure) -> Estimate | None:
+    by_task = _ratios.compared_by_task(side, measure)
+    means = [bounds.value for bounds in by_task.values() if bounds]
+    return _stats.mean(means) if means and len(means) == len(by_task) else None
 
 
 def _quartiles_by_call(attempts: Sequence[Sequence[int]]) -> list[tuple[float, float, float]]:

@@ -7,10 +7,9 @@ from collections.abc import Sequence
 from attrs import frozen
 
 from soma_bench import Usage
+from soma_bench.metering import weighted_tokens
 from soma_bench.prices import Pricing
 from soma_bench_miner.lab.cache import Charge
-
-CACHED_WEIGHT, OUTPUT_WEIGHT = 0.1, 3
 
 
 @frozen
@@ -76,10 +75,8 @@ class Bill:
 
     @property
     def weighted_tokens(self) -> float:
-        """A cache write counts as input: were it free, breaking the cache would pay."""
         uncached = self.input_tokens + self.cache_creation_tokens
-        cached, output = self.cache_read_tokens, self.output_tokens
-        return round(uncached + CACHED_WEIGHT * cached + OUTPUT_WEIGHT * output, 1)
+        return round(weighted_tokens(uncached, self.cache_read_tokens, self.output_tokens), 1)
 
     def __add__(self, other: Bill) -> Bill:
         return Bill(

@@ -26,29 +26,32 @@ class PrefixCache:
     """Entries end between messages, and never expire."""
 
     def __init__(self) -> None:
-        self.keys: list[int] = []
+        self._keys: list[int] = []
         """One for each prefix of the latest prompt."""
         self._sizes: list[int] = []
         self._prompt: Sequence[Counted] = ()
         self._entries: set[int] = set()
 
     def automatic(self, prompt: Sequence[Counted]) -> Charge:
-        """Any prefix of an earlier request is a hit, as at OpenAI and DeepSeek."""
+        """Any prefix of an earlier request is a hit, as at DeepSeek and before GPT-5.6."""
         self._advance(prompt)
         total = self._sizes[-1]
-        for key, size in zip(reversed(self.keys), reversed(self._sizes), strict=True):
+        for key, size in zip(reversed(self._keys), reversed(self._sizes), strict=True):
             if key in self._entries:
                 return Charge(total, size, total - size)
             if size >= MINIMUM_TOKENS:
                 self._entries.add(key)
         return Charge(total, 0, total if total >= MINIMUM_TOKENS else 0)
 
-    def at_markers(self, prompt: Sequence[Counted], *, mark_last: bool) -> Charge:
-        """Entries are written only at `cache_control` markers, and found only just before one."""
+    def at_markers(self, prompt: Sequence[Counted], *, at_end: int) -> Charge:
+        """Entries are written only at `cache_control` markers, and found only just before one.
+
+        The last `at_end` messages count as marked.
+        """
         self._advance(prompt)
-        keys, sizes = self.keys, self._sizes
+        keys, sizes = self._keys, self._sizes
         marks = [index for index, each in enumerate(prompt) if each.marked]
-        marks += [len(prompt) - 1] * mark_last
+        marks += range(len(prompt))[max(0, len(prompt) - at_end) :]
         marks = [index for index in marks if sizes[index] >= MINIMUM_TOKENS]
         read = 0
         for index in marks:
@@ -63,10 +66,10 @@ class PrefixCache:
 
     def _advance(self, prompt: Sequence[Counted]) -> None:
         shared = common_prefix(self._prompt, prompt)
-        del self.keys[shared:], self._sizes[shared:]
-        key, size = (self.keys[-1], self._sizes[-1]) if shared else (0, 0)
+        del self._keys[shared:], self._sizes[shared:]
+        key, size = (self._keys[-1], self._sizes[-1]) if shared else (0, 0)
         for each in prompt[shared:]:
             key, size = hash((key, each.digest)), size + each.tokens
-            self.keys.append(key)
+            self._keys.append(key)
             self._sizes.append(size)
         self._prompt = prompt

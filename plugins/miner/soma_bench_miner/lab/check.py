@@ -8,7 +8,6 @@ from collections.abc import Iterator
 from functools import partial
 
 from soma_bench import files
-from soma_bench.recording import shared_prefix
 from soma_bench_miner.lab.competition import Referee, origins
 from soma_bench_miner.lab.conversations import Conversation, Request
 from soma_bench_miner.lab.findings import Finding, Findings
@@ -33,7 +32,6 @@ class Checker:
     def conversation(self, conversation: Conversation, session: Session, twin: Session) -> None:
         """`twin` is the same miner in another process. The first fault ends the conversation."""
         referee = Referee()
-        last: tuple[list[Message], list[Message]] = [], []
         for call, request in enumerate(conversation.requests, 1):
             if request.wire == "responses":
                 continue
@@ -60,7 +58,7 @@ class Checker:
             for found in (
                 *_determinism(finding, exchange.sent, again),
                 *_growth(finding, request.messages, exchange.sent),
-                *_prefix(finding, *last, request.messages, exchange.sent),
+                *_prefix(finding, exchange),
             ):
                 self._findings.add(found)
             for found in (
@@ -68,7 +66,6 @@ class Checker:
                 *_competition(finding, referee, exchange),
             ):
                 self._findings.add(found, found.cause)
-            last = request.messages, exchange.sent
 
 
 def _determinism(
@@ -95,20 +92,17 @@ def _growth(
         )
 
 
-def _prefix(
-    finding: partial[Finding],
-    last_asked: list[Message],
-    last_sent: list[Message],
-    asked: list[Message],
-    sent: list[Message],
-) -> Iterator[Finding]:
-    index = shared_prefix(last_sent, sent)
-    if index == len(last_sent) or shared_prefix(last_asked, asked) < len(last_asked):
+def _prefix(finding: partial[Finding], exchange: Exchange) -> Iterator[Finding]:
+    broken, sent = exchange.prefix_break, exchange.sent
+    if broken is None:
         return
+    index = broken.message
     warning = partial(finding, severity="warning", message=index)
     cause = "changed a message that it had already sent, which breaks the prompt cache from there"
-    yield warning(rule="prefix", cause=cause, excerpt=_difference(last_sent, sent, index))
-    if unbinds_thinking(last_asked, last_sent, asked, sent):
+    yield warning(
+        rule="prefix", cause=cause, excerpt=_difference(list(broken.earlier), sent, index)
+    )
+    if unbinds_thinking(sent, broken):
         signed = next(thinking(each) for each in sent[index:] if thinking(each))
         yield warning(rule="thinking", cause=SIGNED_THINKING, excerpt=text_of(signed))
 

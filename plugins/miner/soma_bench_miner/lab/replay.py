@@ -10,11 +10,12 @@ from attrs import define, evolve, field, frozen
 from soma_bench import CompressorSession, MinerError, Settings
 from soma_bench import options as core
 from soma_bench.prices import Pricing
+from soma_bench.recording import PrefixTracker, shared_prefix
 from soma_bench_miner.lab.billing import Bill, Scale
 from soma_bench_miner.lab.cache import Charge, PrefixCache
 from soma_bench_miner.lab.conversations import Conversation, Request
 from soma_bench_miner.lab.counting import Counted, Lane, TokenCounter
-from soma_bench_miner.messages import Message, common_prefix
+from soma_bench_miner.messages import Message
 
 Observer = Callable[[str, int, Request, list[Message]], None]
 """Is told the miner's name, the call's number, the request and the messages sent in its place."""
@@ -62,23 +63,21 @@ class _Account:
         self.lane = Lane(counter)
         self.cache = PrefixCache()
         self.charges: list[Charge] = []
-        self._prompts: list[list[Counted]] = []
+        self._counter = counter
+        self._prefixes = PrefixTracker()
 
     def add(self, request: Request, prompt: list[Counted], markers: bool) -> None:
-        self._prompts.append(prompt)
         if markers:
-            last = bool(request.body.get("cache_control"))
-            self.charges.append(self.cache.at_markers(prompt, mark_last=last))
+            self.charges.append(self.cache.at_markers(prompt, at_end=request.marks_at_end))
         else:
             self.charges.append(self.cache.automatic(prompt))
 
-    def break_from(self, earlier: int, call: int) -> Break | None:
-        """Where the latest prompt fails to extend an earlier one."""
-        old, new = ([each.digest for each in self._prompts[index]] for index in (earlier, -1))
-        if new[: len(old)] == old:
+    def prefix_break(self, request: Request, sent: list[Message], call: int) -> Break | None:
+        found = self._prefixes.follow(request.messages, sent)
+        if found is None:
             return None
-        shared = common_prefix(old, new)
-        return Break(call, shared - 1, sum(each.tokens for each in self._prompts[earlier][shared:]))
+        lost = map(self._counter.message, found.earlier[found.message :])
+        return Break(call, found.message, sum(each.tokens for each in lost))
 
 
 class Replay:
@@ -106,9 +105,7 @@ class Replay:
                 if call:
                     account = accounts[name]
                     account.add(request, account.lane.count(request.fixed, sent), call.markers)
-                    if call.extends is not None and (
-                        cut := account.break_from(call.extends, number)
-                    ):
+                    if cut := account.prefix_break(request, sent, number):
                         outcome.breaks.append(cut)
         scale = Scale.fit(baseline.pairs)
         before = self._bill(baseline.account, baseline, scale)
@@ -171,8 +168,6 @@ class _Call:
     model: str | None
     markers: bool
     """It has `cache_control` markers."""
-    extends: int | None
-    """The index of the earlier call that it continues. Sub-agents' calls may lie between."""
     reply: int
     """Estimated tokens."""
     output: int | None
@@ -190,22 +185,17 @@ class _Baseline:
         self.pays_for_writes = False
         self._counter = counter
         self._recorded_lane = Lane(counter)
-        self._ends: dict[int, int] = {}
 
     def add(self, request: Request) -> _Call:
         prompt = self.account.lane.count(request.fixed, request.messages)
-        marked = bool(request.body.get("cache_control")) or any(each.marked for each in prompt)
+        marked = request.marks_at_end > 0 or any(each.marked for each in prompt)
         markers = request.as_sent and marked
         self.account.add(request, prompt, markers)
-        keys = self.account.cache.keys
-        extends = next((self._ends[key] for key in reversed(keys) if key in self._ends), None)
-        self._ends[keys[-1]] = len(self.calls)
         model, recorded = request.body.get("model"), request.recorded
         self.calls.append(
             _Call(
                 model if isinstance(model, str) else None,
                 markers,
-                extends,
                 self._counter.message(request.reply).tokens if request.reply else 0,
                 recorded.output if recorded else None,
             )
@@ -221,7 +211,7 @@ class _Baseline:
             self.pays_for_writes |= bool(recorded.cache_write)
         if (
             not (self.recorded and recorded)
-            or recorded.messages != request.messages
+            or not _are_same(recorded.messages, request.messages)
             or recorded.cache_read is None
             or recorded.output is None
         ):
@@ -234,3 +224,8 @@ class _Baseline:
                 cache_creation_tokens=written,
                 output_tokens=recorded.output,
             )
+
+
+def _are_same(one: list[Message], other: list[Message]) -> bool:
+    """But for cache marks, which the proxy may have added."""
+    return len(one) == len(other) == shared_prefix(one, other)

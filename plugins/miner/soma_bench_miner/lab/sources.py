@@ -148,6 +148,8 @@ def _is_recording(path: Path) -> bool:
 def _calls(folder: Path) -> Iterator[Request]:
     for call in sorted(recording.read_calls(folder), key=lambda call: call.number):
         messages = recording.messages_of(call.wire, call.request)
+        if not call.relayed:  # the proxy's own retry, of which agent and miner knew nothing
+            continue
         if (call.sent is None and call.miner is None) or not _are_objects(messages):
             continue
         usage, recorded = call.usage, None
@@ -166,6 +168,7 @@ def _calls(folder: Path) -> Iterator[Request]:
             reply=call.reply,
             recorded=recorded,
             billed=usage.calls > 0,
+            marked_by_proxy=call.marked_by_proxy,
         )
 
 

@@ -13,6 +13,7 @@ from typing import Any
 from attrs import field, frozen
 
 from soma_bench import Context, InfrastructureError, Miner, ModelRequest, UsageError, log_to
+from soma_bench.recording import PrefixBreak, PrefixTracker
 from soma_bench_miner import contract, options
 from soma_bench_miner.messages import Message, thinking
 from soma_bench_miner.sidecar.faults import MinerFault
@@ -106,6 +107,7 @@ class Exchange:
     """The index in the request of each shown message."""
     returned: list[Message]
     sent: list[Message]
+    prefix_break: PrefixBreak | None
 
 
 class Session:
@@ -118,7 +120,7 @@ class Session:
         self._worker: Worker | None = None
         self._ended = False
         self._calls = 0
-        self._last: tuple[list[Message], list[Message]] = [], []
+        self._prefixes = PrefixTracker()
 
     def compress(self, request: ModelRequest) -> list[Message]:
         return self.exchange(request).sent
@@ -142,10 +144,10 @@ class Session:
         finally:
             facts["duration_ms"] = round(1000 * (time.perf_counter() - started), 3)
             self._log.line(f"[compression-service][compressor.exec] {json.dumps(facts)}")
-        if changed and unbinds_thinking(*self._last, request.messages, sent):
+        broken = self._prefixes.follow(request.messages, sent)
+        if broken and unbinds_thinking(sent, broken):
             self._warn(f"The miner {self._sidecar.miner.name} {SIGNED_THINKING}.")
-        self._last = request.messages, sent
-        return Exchange(protection.shown, protection.places, returned, sent)
+        return Exchange(protection.shown, protection.places, returned, sent, broken)
 
     def start(self) -> Worker:
         """Load the miner in a fresh child, in place of any earlier one."""
@@ -182,17 +184,9 @@ class Session:
             self._sidecar.context.notify(warning)
 
 
-def unbinds_thinking(
-    last_asked: list[Message], last_sent: list[Message], asked: list[Message], sent: list[Message]
-) -> bool:
+def unbinds_thinking(sent: list[Message], broken: PrefixBreak) -> bool:
     """Whether signed reasoning now follows other messages than those that it was written for."""
-    signed = [index for index, message in enumerate(sent) if thinking(message)]
-    if not signed:
-        return False
-    from soma_bench.recording import shared_prefix
-
-    continued = shared_prefix(last_asked, asked) == len(last_asked)
-    return continued and shared_prefix(last_sent, sent) < min(len(last_sent), signed[-1])
+    return any(map(thinking, sent[broken.message + 1 :]))
 
 
 class _Log:

@@ -1,0 +1,180 @@
+"""One attempt's limits, spending and record."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from attrs import evolve
+
+from soma_bench import options
+from soma_bench._model.protocols import Ledger
+from soma_bench._model.results import CallFigures, Failure
+from soma_bench._model.settings import Option, Settings
+from soma_bench._model.stop import Stop
+from soma_bench._proxy.bounds import upper_bound
+from soma_bench._proxy.outcome import CutReply, Outcome, ProviderFault
+from soma_bench._proxy.truncation import TruncationWatch
+from soma_bench._wires import APIS
+from soma_bench._wires.api import Body
+from soma_bench.metering._figures import CallMeasurer
+from soma_bench.prices import Pricing
+from soma_bench.recording import Call
+from soma_bench.recording._calls import CallWriter
+
+# Providers count a reply's last tokens in different ways.
+_NEARLY_THE_CAP = 0.9
+# Dollars for a weighted token, where a budget must be kept and no price has been seen yet.
+_DEAREST_TOKEN = 15e-6
+
+
+class Account:
+    """Its methods may block, on a disk or on another machine. One thread calls them all."""
+
+    def __init__(
+        self,
+        *,
+        key: tuple[str, str, int],
+        settings: Settings,
+        pricing: Pricing | None,
+        ledger: Ledger,
+        folder: Path,
+        stop: Stop,
+    ) -> None:
+        self.pricing = pricing
+        self._key = key
+        self._settings = settings
+        self._ledger = ledger
+        self._stop = stop
+        self._writer = CallWriter(folder)
+        self._measurer = CallMeasurer()
+        self._truncation = TruncationWatch()
+        self._outcome = Outcome()
+        self._agents_calls = 0
+        """Open or accepted. A reply that had to be asked for again counts once."""
+
+    @property
+    def outcome(self) -> Outcome:
+        return evolve(self._outcome, calls=tuple(self._measurer.figures))
+
+    def pin(self, host: str | None) -> str | None:
+        return self._ledger.pin(self._key, host)
+
+    def halt(self, reason: Failure | ProviderFault) -> None:
+        self._note(halted_by=self._outcome.halted_by or reason)
+        self._stop.set()
+
+    def refusal(self) -> Failure | None:
+        """Why the attempt may make no more calls, if it may not."""
+        if isinstance(halted := self._outcome.halted_by, ProviderFault):
+            return Failure("infrastructure", "run", halted.error.message)
+        if halted:
+            return halted
+        usage = self._outcome.usage
+        used: tuple[tuple[Option[Any], float, str], ...] = (
+            (options.MAX_CALLS, self._agents_calls, "{} calls"),
+            (options.MAX_TOKENS, usage.known_tokens + usage.estimated_tokens, "{:,} tokens"),
+            (options.MAX_ATTEMPT_COST, usage.known_cost + usage.estimated_cost, "${:.4f}"),
+        )
+        for option, amount, text in used:
+            if (limit := self._settings[option]) is not None and amount >= limit:
+                return self._over(option, f"The attempt has used {text.format(amount)}")
+        return None
+
+    def admit(self) -> Failure | None:
+        """Open a call's account, or say why the attempt may make no more."""
+        if refusal := self.refusal():
+            return refusal
+        if not self._ledger.admit(self._key):
+            return self._over(options.MAX_COST, "The run's budget is spent")
+        self._agents_calls += 1
+        return None
+
+    def record_unsent(self, call: Call) -> None:
+        """A call that went no further than the proxy."""
+        self._writer.write(evolve(call, sent=None))
+
+    def settle(self, call: Call, other_attempts: Sequence[Sequence[CallFigures]]) -> None:
+        """Charge and record an admitted call."""
+        if call.usage.calls:
+            self._measurer.add(call)
+            call = self._with_bound(call, other_attempts)
+        if not (call.usage.calls and call.relayed):
+            self._agents_calls -= 1
+        self._note(usage=self._outcome.usage + call.usage)
+        try:
+            self._ledger.charge(self._key, call.usage)
+        finally:
+            self._writer.write(call)
+        if call.usage.calls and self._measurer.figures[-1].kind == "whole":
+            self._note_reply(call)
+
+    def note_retry(self) -> None:
+        self._note(retries=self._outcome.retries + 1)
+
+    def note_fault(self, fault: ProviderFault) -> None:
+        self._note(last_fault=fault)
+        if fault.ends_attempt:
+            self.halt(fault)
+
+    def note_abandoned(self, waited: float, *, was_last: bool) -> None:
+        self._note(
+            longest_abandoned=max(self._outcome.longest_abandoned, waited),
+            last_call_abandoned=self._outcome.last_call_abandoned or was_last,
+        )
+
+    def _note_reply(self, call: Call) -> None:
+        self._note(
+            replies=self._outcome.replies + 1,
+            last_fault=None,
+            finish_reason=call.finish_reason,
+            cut_reply=_cut_reply(call),
+        )
+        if evidence := self._truncation.check(call, self._measurer.figures):
+            message = (
+                f"The server truncates long prompts: {evidence} tokens. The model does not see "
+                "the whole conversation.\nGive the server a larger window, as Ollama's "
+                "OLLAMA_CONTEXT_LENGTH does, and name it with --context-window."
+            )
+            self.halt(Failure("infrastructure", "run", message, fatal=True))
+
+    def _with_bound(self, call: Call, other_attempts: Sequence[Sequence[CallFigures]]) -> Call:
+        usage, limits = call.usage, (options.MAX_COST, options.MAX_ATTEMPT_COST)
+        if not usage.unknown_calls and usage.cost is not None:
+            return call
+        needs_cost = any(self._settings[limit] is not None for limit in limits)
+        if not usage.unknown_calls and not needs_cost:
+            return call
+        bound = upper_bound(self._measurer.figures, other_attempts, self.pricing)
+        cost = bound.cost
+        if cost is None and needs_cost:
+            cost = bound.weighted_tokens * _DEAREST_TOKEN
+        tokens = max(0, math.ceil(bound.tokens) - usage.known_tokens)
+        if usage.cost is not None:
+            cost = None
+        return evolve(
+            call, usage=evolve(usage, estimated_tokens=tokens, estimated_cost=cost or 0.0)
+        )
+
+    def _over(self, option: Option[Any], what: str) -> Failure:
+        message = f"{what}; {option.flag} is {self._settings[option]}."
+        return Failure("budget", "run", message, option.name)
+
+    def _note(self, **changes: Any) -> None:
+        self._outcome = evolve(self._outcome, **changes)
+
+
+def _cut_reply(call: Call) -> CutReply | None:
+    if call.finish_reason != "length":
+        return None
+    cap, output = _output_cap(call, call.sent or {}), call.usage.output_tokens
+    if cap is None or (output is not None and output < _NEARLY_THE_CAP * cap):
+        return CutReply(cap=None, cap_was_replaced=False)
+    return CutReply(cap=cap, cap_was_replaced=cap != _output_cap(call, call.request))
+
+
+def _output_cap(call: Call, body: Body) -> int | None:
+    caps = (body.get(name) for name in APIS[call.wire].output_cap_fields)
+    return next((cap for cap in caps if isinstance(cap, int)), None)

@@ -1,0 +1,61 @@
+"""What the attempts on one machine learn of their endpoint, and so share."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+from collections import deque
+
+from soma_bench._model.results import CallFigures
+from soma_bench._model.work import Wire
+from soma_bench._providers.requests import Repair, known_repairs
+from soma_bench._proxy.shaping import Draft
+from soma_bench._proxy.upstream import Upstream
+
+# Seconds that other calls wait for the run's first reply, which may name the host to pin.
+_WAIT_AT_A_ROUTER, _WAIT_ELSEWHERE = 30.0, 1.0
+_ATTEMPTS_REMEMBERED = 5
+
+
+class Endpoint:
+    def __init__(self, upstream: Upstream) -> None:
+        self.repairs = known_repairs(upstream.provider, upstream.model)
+        self.host: str | None = None
+        """The one that the run has pinned."""
+        self.recent_attempts: deque[tuple[CallFigures, ...]] = deque(maxlen=_ATTEMPTS_REMEMBERED)
+        """Neighbours for a call without usage, in an attempt that has none of its own."""
+        self._accepted: dict[Wire, Draft] = {}
+        self._first_reply: asyncio.Event | None = None
+        self._patience = _WAIT_AT_A_ROUTER if upstream.provider.routes else _WAIT_ELSEWHERE
+
+    @property
+    def has_answered(self) -> bool:
+        return bool(self._accepted)
+
+    async def wait_for_first_reply(self) -> bool:
+        """The first caller goes ahead, so that a run does not begin on several hosts at once.
+
+        Returns whether this one had to wait.
+        """
+        if self._first_reply is None:
+            self._first_reply = asyncio.Event()
+            return False
+        if self._first_reply.is_set():
+            return False
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(self._first_reply.wait(), self._patience)
+        self._first_reply.set()
+        return True
+
+    def note_accepted(self, draft: Draft, repairs: frozenset[Repair]) -> None:
+        self._accepted[draft.api.wire] = draft
+        self.repairs |= repairs
+        if self._first_reply:
+            self._first_reply.set()
+
+    def may_need(self, repair: Repair, draft: Draft, repairs: frozenset[Repair]) -> bool:
+        """Not if the endpoint has already accepted what this repair would change."""
+        accepted = self._accepted.get(draft.api.wire)
+        if accepted and accepted.is_changed_by(repair, self.repairs):
+            return False
+        return draft.is_changed_by(repair, repairs)

@@ -1,0 +1,48 @@
+"""The stage that makes a request fit for the endpoint. It treats every arm alike."""
+
+from __future__ import annotations
+
+from attrs import field, frozen
+
+from soma_bench._providers import hosts, requests
+from soma_bench._providers.requests import Repair
+from soma_bench._proxy.upstream import Upstream
+from soma_bench._wires.api import Api, Body, Json, merged
+from soma_bench._wires.cache_marks import has_marks
+
+
+@frozen(kw_only=True)
+class Draft:
+    """A request after the miner, with all else that decides what is sent."""
+
+    api: Api
+    upstream: Upstream
+    body: Body = field(repr=False)
+    agents_body: Body = field(repr=False)
+    host: str | None
+
+    def shaped(self, repairs: frozenset[Repair]) -> Json:
+        api, upstream = self.api, self.upstream
+        body = _without(self.body, hosts.OTHER_MODEL_FIELDS) | {"model": upstream.model}
+        body = api.with_usage_asked(body)
+        # By the agent's request: if a miner drops the agent's marks, its arm must pay for that.
+        if Repair.NO_CACHE_MARKS not in repairs:
+            marked = requests.with_cache_marks(api, body, upstream.provider, upstream.model)
+            if marked != body and not has_marks(self.agents_body):
+                body = marked
+        body = requests.repaired(api, body, repairs)
+        # What the user asked for comes last, so that no repair takes it back.
+        if self.host and (upstream.chosen_host or Repair.NO_HOST not in repairs):
+            body = requests.with_host(body, self.host)
+        if upstream.effort:
+            body = requests.with_effort(api, body, upstream.provider, upstream.effort)
+        if any(name in upstream.extra_body for name in api.output_cap_fields):
+            body = _without(body, api.output_cap_fields)
+        return merged(body, upstream.extra_body)
+
+    def is_changed_by(self, repair: Repair, repairs: frozenset[Repair]) -> bool:
+        return self.shaped(repairs | {repair}) != self.shaped(repairs)
+
+
+def _without(body: Body, names: tuple[str, ...]) -> Json:
+    return {name: value for name, value in body.items() if name not in names}

@@ -1,0 +1,82 @@
+"""The calls of one attempt as the event loop sees them: their order, time and end."""
+
+from __future__ import annotations
+
+import asyncio
+import time
+from datetime import UTC, datetime
+from typing import Any
+
+from attrs import evolve
+
+from soma_bench._model.stop import Stop
+from soma_bench._proxy.bodies import Bodies
+from soma_bench._wires.api import Api, Json
+from soma_bench.recording import Call
+
+# A reply that outlives its agent is billed all the same, so its usage is worth a short wait.
+_GRACE_SECONDS = 10.0
+
+
+class LostTime:
+    """The seconds in which some call was failing or waiting to be tried again."""
+
+    def __init__(self) -> None:
+        self._counted = (0.0, 0.0)  # one value, since the attempt's clock reads it from its thread
+
+    def add(self, start: float, end: float) -> None:
+        """By the monotonic clock. The end may lie ahead, and spans that overlap count once."""
+        seconds, until = self._counted
+        self._counted = (seconds + max(0.0, end - max(start, until)), max(until, end))
+
+    def so_far(self) -> float:
+        seconds, until = self._counted
+        return seconds - max(0.0, until - time.monotonic())
+
+
+class Traffic:
+    def __init__(self) -> None:
+        self.requests = 0
+        """From the agent. The proxy's retries are not among them."""
+        self.open_calls: set[asyncio.Task[Any]] = set()
+        self.bodies = Bodies()
+        self.lost_time = LostTime()
+        self.closing = asyncio.Event()
+        self.closed_at: float | None = None
+        self._calls = 0
+        self._last_request: bytes | None = None
+
+    def arrival(self, api: Api, body: Json, raw: bytes) -> Call:
+        self.requests += 1
+        repeated, self._last_request = raw == self._last_request, raw
+        self._calls += 1
+        return Call(
+            number=self._calls,
+            wire=api.wire,
+            path=api.path,
+            started=_now(),
+            request=body,
+            sent=body,
+            repeated=repeated,
+        )
+
+    def renumbered(self, call: Call) -> Call:
+        """As the next call, which begins now."""
+        self._calls += 1
+        return evolve(call, number=self._calls, started=_now())
+
+    async def close(self, hurry: Stop) -> None:
+        """End the calls that are still open."""
+        self.closed_at = time.monotonic()
+        self.closing.set()
+        deadline = self.closed_at + _GRACE_SECONDS
+        while self.open_calls and time.monotonic() < deadline and not hurry.is_set():
+            await asyncio.wait(self.open_calls, timeout=0.2)
+        if late := set(self.open_calls):
+            for call in late:
+                call.cancel()
+            await asyncio.wait(late)
+
+
+def _now() -> str:
+    return datetime.now(UTC).isoformat(timespec="milliseconds")

@@ -1,0 +1,118 @@
+"""Whose fault an attempt's ending is. Pure functions of what the proxy and the backend saw."""
+
+from __future__ import annotations
+
+from attrs import frozen
+
+from soma_bench import options
+from soma_bench._model.results import Failure
+from soma_bench._model.work import Ending
+from soma_bench._providers.errors import Meaning
+from soma_bench._proxy.outcome import OUTAGES, CutReply, Outcome, ProviderFault
+
+_TIME_TO_FIRST_CALL = 60.0  # a working agent needs far less
+_REMEDIES = {
+    Meaning.BAD_KEY: "Check the API key.",
+    Meaning.NO_CREDIT: "Add credit to the account.",
+    Meaning.NO_MODEL: "Check --model and --base-url.",
+}
+
+
+@frozen(kw_only=True)
+class Timeout:
+    """The agent was stopped at its time limit."""
+
+    after: float
+    limit: float
+    set_by: str
+    expected_calls: bool
+    """The agent cannot work without a model."""
+
+
+def blame(outcome: Outcome, ending: Ending, timeout: Timeout | None) -> Failure | None:
+    """An agent cannot tell why its model went silent, so the proxy's view comes first."""
+    own = ending.failure
+    if isinstance(outcome.halted_by, ProviderFault):
+        return _of_provider(outcome.halted_by, outcome)
+    if outcome.halted_by:
+        return outcome.halted_by
+    fault = outcome.last_fault and _of_provider(outcome.last_fault, outcome)
+    if own and own.kind in ("miner", "infrastructure"):
+        return own
+    if fault and fault.kind != "agent":
+        return fault
+    if timeout:
+        return _of_timeout(timeout, outcome)
+    if own and own.kind != "agent":
+        return own
+    if own and outcome.last_call_abandoned:
+        message = f"The provider never finished its last reply. {own.message}"
+        return Failure("infrastructure", "run", message, retryable=True)
+    if fault:
+        return fault
+    return _of_our_cap(outcome.cut_reply, ending) or own
+
+
+def _of_provider(fault: ProviderFault, outcome: Outcome) -> Failure:
+    """Nothing here asks about the arm, so one error has one outcome in all of them."""
+    error = fault.error
+    if fault.caused_by_miner:
+        message = f"{error.message}\nIt accepted the same request without the miner's change."
+        return Failure("miner", "run", f"The miner changed the request. {message}")
+    if remedy := _REMEDIES.get(error.meaning):
+        if error.meaning is Meaning.NO_MODEL and fault.pinned_host:
+            remedy = "Check --model, --provider and --base-url."
+        return Failure("infrastructure", "run", f"{error.message}\n{remedy}", fatal=True)
+    if error.meaning in OUTAGES:
+        return _of_outage(fault, outcome)
+    is_about_length = error.meaning is Meaning.OVERFLOW
+    if outcome.replies and error.meaning is not Meaning.UNUSABLE:
+        return Failure("agent", "run", error.message, by_provider=not is_about_length)
+    # The agent has done nothing yet that could be refused.
+    remedy = error.remedy or ("" if outcome.replies else "Check --model and --base-url.")
+    message = f"{error.message}\n{remedy}".strip()
+    return Failure("infrastructure", "run", message, by_provider=not is_about_length)
+
+
+def _of_outage(fault: ProviderFault, outcome: Outcome) -> Failure:
+    lines = [fault.error.message]
+    if fault.lasted_retries:
+        lines.append(f"It lasted through {fault.lasted_retries} more tries (--provider-retries).")
+    if fault.lasted_retries and fault.pinned_host:
+        lines.append(f"The run is pinned to {fault.pinned_host}; `--provider any` frees it.")
+    # After some replies it may be this one request that the provider cannot take. The first call
+    # of the next try then tells.
+    is_down = fault.lasted_retries > 0 and not outcome.replies
+    return Failure(
+        "infrastructure",
+        "run",
+        "\n".join([*lines, fault.error.remedy]).strip(),
+        retryable=not is_down,
+        retry_after=fault.error.retry_after,
+        fatal=is_down,
+        by_provider=True,
+    )
+
+
+def _of_timeout(timeout: Timeout, outcome: Outcome) -> Failure:
+    if outcome.longest_abandoned > timeout.limit / 2:
+        message = "One reply that never ended took most of the attempt's time."
+        return Failure("infrastructure", "run", message, retryable=True)
+    if timeout.expected_calls and not outcome.requests and timeout.limit >= _TIME_TO_FIRST_CALL:
+        message = "The agent made no model call in its time. Is the machine overloaded?"
+        return Failure("infrastructure", "run", message, retryable=True)
+    message = f"Stopped after {timeout.after:.1f} s; {timeout.set_by} is {timeout.limit:g} s."
+    return Failure("budget", "run", message, options.TIMEOUT.name)
+
+
+def _of_our_cap(cut: CutReply | None, ending: Ending) -> Failure | None:
+    if cut is None or cut.cap is None:
+        return None
+    flag = options.EXTRA_BODY.flag if cut.cap_was_replaced else ending.output_cap_flag
+    if flag is None:
+        return None
+    message = (
+        f"The last reply ended on `length`, at the cap of {cut.cap:,} output tokens that SOMA "
+        f"Bench set. If that happens again, raise it with {flag}."
+    )
+    return Failure("infrastructure", "run", message)

@@ -1,0 +1,41 @@
+"""An agent's time limit, which stands still while the proxy waits for the provider."""
+
+from __future__ import annotations
+
+import contextlib
+import threading
+import time
+from collections.abc import Callable, Iterator
+
+from soma_bench._model.stop import Stop
+
+_SHORTEST_SLEEP = 0.05
+
+
+class Clock:
+    def __init__(self, limit: float, stop: Stop) -> None:
+        self.ran_out_after: float | None = None
+        self._limit = limit
+        self._stop = stop
+
+    @contextlib.contextmanager
+    def running(self, waited: Callable[[], float]) -> Iterator[None]:
+        """Sets `stop` once the block has taken the limit, less the seconds that `waited` gives."""
+        started, over = time.monotonic(), threading.Event()
+
+        def used() -> float:
+            return time.monotonic() - started - waited()
+
+        def watch() -> None:
+            while (left := self._limit - used()) > 0:
+                if over.wait(min(max(left, _SHORTEST_SLEEP), threading.TIMEOUT_MAX)):
+                    return
+            if not self._stop.is_set():
+                self.ran_out_after = used()
+                self._stop.set()
+
+        threading.Thread(target=watch, name="soma-clock", daemon=True).start()
+        try:
+            yield
+        finally:
+            over.set()

@@ -1,0 +1,122 @@
+"""What a folder already holds of a plan, and which of its rows must be run again."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from soma_bench import options
+from soma_bench._model.errors import FolderConflict, UsageError
+from soma_bench._model.results import Result
+from soma_bench._model.tasks import Attempt
+from soma_bench._run.attempt_files import AttemptFiles
+from soma_bench._run.journal import Journal
+from soma_bench._run.plan import UNKNOWN_USAGE, Plan
+from soma_bench._run.spending import Key
+
+# Enough to learn which host served an arm that was stored without one.
+_SAMPLE_ROWS = 10
+
+
+class Survey:
+    def __init__(
+        self, plan: Plan, output: Journal, record: Mapping[str, Any], *, budget_is_spent: bool
+    ) -> None:
+        self.done: set[Key] = set()
+        self.graded_arms: set[str] = set()
+        self.images: dict[str, Any] = {}
+        self.resolved = 0
+        self.cut_by_budget = 0
+        """Rows that stay so, because the budget is still spent."""
+        self.superseded_lines: set[int] = set()
+        self.starting_over: list[Attempt] = []
+        """Superseded attempts whose captured work must not be graded again."""
+        self.samples: dict[str, list[Result]] = {}
+        """A few of each arm's rows."""
+        self._plan = plan
+        self._budget_is_spent = budget_is_spent
+        self._redo = _still_to_redo(plan, record)
+        self._failed_at_provider: set[Key] = set()
+        planned = {attempt.key: attempt for attempt in plan.attempts}
+        for line, result in stored_results(output):
+            self._note(line, result, planned.get(result.key))
+
+    @property
+    def pending(self) -> list[Attempt]:
+        """What the provider failed last time comes last, or it could stop every resume."""
+        left = [attempt for attempt in self._plan.attempts if attempt.key not in self.done]
+        return sorted(left, key=lambda attempt: attempt.key in self._failed_at_provider)
+
+    def _note(self, line: int, result: Result, attempt: Attempt | None) -> None:
+        if attempt and self._starts_over(attempt, result):
+            self.starting_over.append(attempt)
+            self.superseded_lines.add(line)
+        elif attempt and self._needs_more_work(attempt, result):
+            self.superseded_lines.add(line)
+            if result.failure and result.failure.by_provider:
+                self._failed_at_provider.add(result.key)
+        elif attempt or result.set_aside_for != "infrastructure":
+            self.done.add(result.key)
+            self.images |= images_of(result)
+            self.resolved += bool(attempt and result.solved)
+            self.cut_by_budget += bool(attempt and result.set_aside_for == "run_budget")
+            if result.evaluation.status == "completed":
+                self.graded_arms.add(result.arm)
+            sample = self.samples.setdefault(result.arm, [])
+            if result.usage.calls and len(sample) < _SAMPLE_ROWS:
+                sample.append(result)
+
+    def _starts_over(self, attempt: Attempt, result: Result) -> bool:
+        if attempt.patch is not None:
+            return False
+        lacks_usage = UNKNOWN_USAGE in self._redo and result.usage.unknown_calls > 0
+        if lacks_usage or self._redo & {result.benchmark_id, result.instance_id}:
+            if self._budget_is_spent:
+                raise UsageError("--max-cost is spent, so nothing can be redone. Raise it.")
+            return True
+        return result.set_aside_for == "run_budget" and not self._budget_is_spent
+
+    def _needs_more_work(self, attempt: Attempt, result: Result) -> bool:
+        if result.set_aside_for == "infrastructure":
+            return True
+        if attempt.patch is not None:
+            return hashlib.sha256(attempt.patch).hexdigest() != result.capture.sha256
+        wants_grading = (
+            result.evaluation.status == "disabled" and self._plan.settings[options.GRADE]
+        )
+        return wants_grading and is_paid_for(self._plan, attempt)
+
+
+def is_paid_for(plan: Plan, attempt: Attempt) -> bool:
+    """Whether only grading is left."""
+    return attempt.patch is not None or AttemptFiles(plan.folder, attempt).has_checkpoint
+
+
+def images_of(result: Result) -> dict[str, Any]:
+    """The id of each image that the attempt used, by its name."""
+    sandboxes = (result.metadata.get(part) or {} for part in ("sandbox", "grading_sandbox"))
+    return {facts["image"]: facts.get("image_id") for facts in sandboxes if facts.get("image")}
+
+
+def stored_results(output: Journal) -> Iterator[tuple[int, Result]]:
+    """Each row with its line's number."""
+    for line, row in output.recover():
+        try:
+            result = Result.from_row(row)
+        except (ValueError, LookupError, TypeError, AttributeError) as error:
+            raise UsageError(f"{output.path}:{line}: not a result row: {error}") from error
+        if "format_version" not in row:
+            raise FolderConflict(
+                f"{output.path}:{line} does not say how it was run, so this run cannot "
+                "add to it. `soma-bench report` reads it; choose another --output-dir to run."
+            )
+        yield line, result
+
+
+def _still_to_redo(plan: Plan, record: Mapping[str, Any]) -> set[str]:
+    """After a redo that was cut short, the same command must not pay again for what it finished."""
+    asked = set(plan.settings[options.REDO])
+    if record.get("halted") and record.get("starts"):
+        return asked - set(record["starts"][-1].get("redo", ()))
+    return asked

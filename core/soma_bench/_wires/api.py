@@ -1,0 +1,119 @@
+"""What the proxy needs to know of a model API, so that nothing else asks which one a call is on."""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Mapping, Sequence
+from typing import Any, Protocol
+
+from attrs import frozen
+
+from soma_bench._model.work import Message, Wire
+
+Json = dict[str, Any]
+Body = Mapping[str, Any]
+FieldPath = tuple[str, ...]
+
+ODD_SHAPE = (ValueError, LookupError, TypeError, AttributeError)
+"""What reading JSON of an unexpected shape raises. Such an event still reaches the agent."""
+
+
+class Progress(enum.IntEnum):
+    """How far a streamed reply has come."""
+
+    OPENED = 0
+    """Nothing that the model wrote has come yet."""
+    WRITING = 1
+    FINISHED = 2
+    """The model has ended, but the usage may follow."""
+    CLOSED = 3
+    """No further event can follow."""
+
+
+@frozen(kw_only=True)
+class UsageFields:
+    """Where the API's own specification puts each count. `_providers.usage` has the dialects."""
+
+    prompt: str
+    output: str
+    cache_read: FieldPath
+    cache_write: FieldPath
+    prompt_includes_cache: bool
+
+
+class Api(Protocol):
+    """Requests are never changed in place: each `with_` method returns a new one."""
+
+    wire: Wire
+    path: str
+    """The route without its version."""
+    history_field: str
+    preamble_fields: tuple[str, ...]
+    """What the model reads ahead of the history."""
+    output_cap_fields: tuple[str, ...]
+    server_history_fields: tuple[str, ...]
+    """A request with one of these continues a history that the provider holds."""
+    usage_fields: UsageFields
+    shown_to_miners: bool
+
+    def url(self, base_url: str) -> str: ...
+
+    def key_headers(self, key: str) -> dict[str, str]: ...
+
+    def with_effort(self, request: Body, effort: str) -> Json: ...
+
+    def with_usage_asked(self, request: Body) -> Json: ...
+
+    def with_cache_marks(self, request: Body, mark: Body) -> Json:
+        """With the fields of `mark` wherever a prompt cache entry should end."""
+
+    def overflow_error(self, reason: str) -> Json:
+        """The body by which this API's own provider says that a prompt is too long."""
+
+    def progress(self, event: Body) -> Progress: ...
+
+    def reply_part(self, event: Body) -> Body:
+        """The part of an event that has the fields of a whole reply."""
+
+    def assemble(self, events: Sequence[Json]) -> Json:
+        """The reply as it would have come without streaming, with nothing left out."""
+
+    def is_whole(self, reply: Body) -> bool: ...
+
+    def error(self, reply: Body) -> object:
+        """The error that a reply with a good status holds, or None."""
+
+    def finish_reason(self, reply: Body) -> str | None:
+        """Why the model stopped. An output limit is `length` in every API."""
+
+    def usage(self, reply: Body) -> Body: ...
+
+    def history_items(self, reply: Body) -> list[Message]:
+        """What the reply adds to the history."""
+
+
+def dig(holder: object, *path: str) -> Any:
+    """The value at a path of keys, or None if any is missing."""
+    for name in path:
+        holder = holder.get(name) if isinstance(holder, dict) else None
+    return holder
+
+
+def merged(base: Body, addition: Body) -> Json:
+    """`addition` over `base`, object by object."""
+    result = dict(base)
+    for name, value in addition.items():
+        if isinstance(value, dict) and isinstance(result.get(name), dict):
+            result[name] = merged(result[name], value)
+        else:
+            result[name] = value
+    return result
+
+
+def update_present(whole: Json, part: Body) -> None:
+    """Take a stream's later values. Counts are cumulative, so they overwrite and never add."""
+    for name, value in part.items():
+        if isinstance(value, dict) and isinstance(whole.get(name), dict):
+            update_present(whole[name], value)
+        elif value is not None or name not in whole:
+            whole[name] = value

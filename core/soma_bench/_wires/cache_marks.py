@@ -1,0 +1,65 @@
+"""Marks that end a prompt cache entry, in the block form that Chat and Messages share."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from soma_bench._wires.api import Body
+
+MARK_FIELDS = ("cache_control", "prompt_cache_breakpoint")
+# Some agents end each request with a note that the next one lacks, so one mark is not enough.
+_LAST_MESSAGES_MARKED = 2
+
+
+def has_marks(request: Body) -> bool:
+    """Whether the request itself, a tool, a message or a block of one has a mark."""
+    holders: list[Any] = [request]
+    for name in ("tools", "system", "messages", "input"):
+        for item in _objects(request.get(name)):
+            holders += [item, *_objects(item.get("content"))]
+    return any(name in holder for holder in holders for name in MARK_FIELDS)
+
+
+def marked_history(messages: object, mark: Body) -> Any:
+    """With a mark on the system message, and on the last messages that the model did not write."""
+    if not isinstance(messages, list):
+        return messages
+    places = [
+        index
+        for index, message in enumerate(messages)
+        if isinstance(message, dict) and message.get("role") != "assistant"
+        if message.get("content")
+    ]
+    chosen = places[-_LAST_MESSAGES_MARKED:]
+    if places and messages[places[0]].get("role") in ("system", "developer"):
+        chosen.append(places[0])
+    result = list(messages)
+    for index in chosen:
+        content = marked_content(messages[index]["content"], mark)
+        result[index] = messages[index] | {"content": content}
+    return result
+
+
+def marked_content(content: object, mark: Body) -> Any:
+    if isinstance(content, str) and content.strip():
+        return [{"type": "text", "text": content, **mark}]
+    if isinstance(content, list) and content and isinstance(content[-1], dict):
+        return [*content[:-1], {**content[-1], **mark}]
+    return content
+
+
+def unmarked(value: Any) -> Any:
+    """What a provider's cache compares."""
+    if isinstance(value, dict):
+        return {key: unmarked(each) for key, each in value.items() if key not in MARK_FIELDS}
+    if not isinstance(value, list):
+        return value
+    # Agents turn plain text into a one-block list only to have somewhere to put the mark.
+    match parts := [unmarked(each) for each in value]:
+        case [{"type": "text", "text": str(text)} as block] if len(block) == 2:
+            return text
+    return parts
+
+
+def _objects(value: object) -> list[dict[str, Any]]:
+    return [each for each in value if isinstance(each, dict)] if isinstance(value, list) else []

@@ -1,0 +1,159 @@
+"""OpenAI's Chat Completions API."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Sequence
+from typing import Any
+
+from soma_bench._model.work import Message, Wire
+from soma_bench._wires.api import (
+    ODD_SHAPE,
+    Body,
+    Json,
+    Progress,
+    UsageFields,
+    dig,
+    merged,
+    update_present,
+)
+from soma_bench._wires.cache_marks import marked_history
+
+# Servers repeat these in every delta. Any other text comes in pieces.
+_LABELS = ("role", "id", "type", "name", "format")
+
+
+class ChatCompletions:
+    wire: Wire = "chat"
+    path = "/chat/completions"
+    history_field = "messages"
+    preamble_fields: tuple[str, ...] = ("tools",)
+    output_cap_fields: tuple[str, ...] = ("max_completion_tokens", "max_tokens")
+    server_history_fields: tuple[str, ...] = ()
+    usage_fields = UsageFields(
+        prompt="prompt_tokens",
+        output="completion_tokens",
+        cache_read=("prompt_tokens_details", "cached_tokens"),
+        cache_write=("prompt_tokens_details", "cache_write_tokens"),
+        prompt_includes_cache=True,
+    )
+    shown_to_miners = True
+
+    def url(self, base_url: str) -> str:
+        return base_url + self.path
+
+    def key_headers(self, key: str) -> dict[str, str]:
+        return {"authorization": f"Bearer {key}"}
+
+    def with_effort(self, request: Body, effort: str) -> Json:
+        return {**request, "reasoning_effort": effort}
+
+    def with_usage_asked(self, request: Body) -> Json:
+        if request.get("stream") is not True:  # some providers refuse the field then
+            return dict(request)
+        return merged(request, {"stream_options": {"include_usage": True}})
+
+    def with_cache_marks(self, request: Body, mark: Body) -> Json:
+        return {**request, "messages": marked_history(request.get("messages"), mark)}
+
+    def overflow_error(self, reason: str) -> Json:
+        error = {
+            "message": f"This model's maximum context length is exceeded. {reason}",
+            "type": "invalid_request_error",
+            "code": "context_length_exceeded",
+        }
+        return {"error": error}
+
+    def progress(self, event: Body) -> Progress:
+        choice = _first_choice(event)
+        if choice.get("finish_reason"):
+            return Progress.FINISHED
+        delta = choice.get("delta") or {}
+        if any(value for name, value in delta.items() if name != "role"):
+            return Progress.WRITING
+        return Progress.OPENED
+
+    def reply_part(self, event: Body) -> Body:
+        return event
+
+    def assemble(self, events: Sequence[Json]) -> Json:
+        reply: Json = {}
+        choices: dict[int, Json] = {}
+        for event in events:
+            update_present(reply, {name: event[name] for name in event if name != "choices"})
+            with contextlib.suppress(*ODD_SHAPE):
+                for part in event.get("choices") or ():
+                    choice = choices.setdefault(part.get("index", 0), {"message": {}})
+                    _add_delta(choice["message"], part.pop("delta", None) or {})
+                    _add_delta(choice, {"logprobs": part.pop("logprobs", None)})
+                    update_present(choice, part)
+        return reply | {"object": "chat.completion", "choices": list(choices.values())}
+
+    def is_whole(self, reply: Body) -> bool:
+        return "choices" in reply
+
+    def error(self, reply: Body) -> object:
+        if reply.get("object") == "error":  # vLLM's and Mistral's flat form
+            return reply
+        return reply.get("error") or _first_choice(reply).get("error") or None
+
+    def finish_reason(self, reply: Body) -> str | None:
+        reason = _first_choice(reply).get("finish_reason")
+        return str(reason) if reason else None
+
+    def usage(self, reply: Body) -> Body:
+        # Moonshot puts it in the choice, and Groq under a field of its own.
+        places = (reply, _first_choice(reply), reply.get("x_groq"))
+        for usage in (dig(place, "usage") for place in places):
+            if usage and isinstance(usage, dict):
+                return usage
+        return {}
+
+    def history_items(self, reply: Body) -> list[Message]:
+        message = _first_choice(reply).get("message")
+        if not isinstance(message, dict):
+            return []
+        if not any(value for name, value in message.items() if name != "role"):
+            return []
+        return [message | {"role": "assistant"}]
+
+
+def _first_choice(reply: Body) -> Json:
+    match reply.get("choices"):
+        case [dict(choice), *_]:
+            return choice
+    return {}
+
+
+def _add_delta(whole: Json, delta: Body) -> None:
+    for name, piece in delta.items():
+        so_far = whole.get(name)
+        if isinstance(piece, list):
+            whole[name] = so_far = so_far if isinstance(so_far, list) else []
+            for item in piece:
+                _add_item(so_far, item)
+        elif isinstance(piece, dict) and isinstance(so_far, dict):
+            _add_delta(so_far, piece)
+        elif isinstance(piece, str) and isinstance(so_far, str) and name not in _LABELS:
+            whole[name] = so_far + piece
+        elif piece or so_far is None:
+            whole[name] = piece
+
+
+def _add_item(items: list[Any], item: object) -> None:
+    """Continue the tool call or the block of reasoning that this piece belongs to, or begin one."""
+    for earlier in reversed(items):
+        if isinstance(item, dict) and isinstance(earlier, dict) and _continues(earlier, item):
+            _add_delta(earlier, item)
+            return
+    items.append(item)
+
+
+def _continues(earlier: Json, piece: Json) -> bool:
+    # Gemini gives every tool call the index 0, and OpenRouter every kind of reasoning.
+    for name in ("id", "type"):
+        if piece.get(name) and earlier.get(name) and piece[name] != earlier[name]:
+            return False
+    if "index" in piece:
+        return bool(piece["index"] == earlier.get("index"))
+    return "function" in piece

@@ -1,0 +1,106 @@
+"""OpenAI's Responses API."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Sequence
+
+from soma_bench._model.work import Message, Wire
+from soma_bench._wires.api import ODD_SHAPE, Body, Json, Progress, UsageFields, dig, merged
+
+_PROGRESS = {
+    "response.created": Progress.OPENED,
+    "response.queued": Progress.OPENED,
+    "response.in_progress": Progress.OPENED,
+    "keepalive": Progress.OPENED,
+    "response.completed": Progress.CLOSED,
+    "response.incomplete": Progress.CLOSED,
+    "response.failed": Progress.CLOSED,
+}
+_ERROR_EVENTS = ("error", "response.error")
+
+
+class Responses:
+    wire: Wire = "responses"
+    path = "/responses"
+    history_field = "input"
+    preamble_fields: tuple[str, ...] = ("tools", "instructions")
+    output_cap_fields: tuple[str, ...] = ("max_output_tokens",)
+    server_history_fields: tuple[str, ...] = ("previous_response_id", "conversation")
+    usage_fields = UsageFields(
+        prompt="input_tokens",
+        output="output_tokens",
+        cache_read=("input_tokens_details", "cached_tokens"),
+        cache_write=("input_tokens_details", "cache_write_tokens"),
+        prompt_includes_cache=True,
+    )
+    shown_to_miners = False
+
+    def url(self, base_url: str) -> str:
+        return base_url + self.path
+
+    def key_headers(self, key: str) -> dict[str, str]:
+        return {"authorization": f"Bearer {key}"}
+
+    def with_effort(self, request: Body, effort: str) -> Json:
+        return merged(request, {"reasoning": {"effort": effort}})
+
+    def with_usage_asked(self, request: Body) -> Json:
+        return dict(request)
+
+    def with_cache_marks(self, request: Body, mark: Body) -> Json:
+        # Gateways take Anthropic's mark for the request as a whole. OpenAI needs none here.
+        return {**request, **mark} if "cache_control" in mark else dict(request)
+
+    def overflow_error(self, reason: str) -> Json:
+        error = {
+            "message": f"Your input exceeds the context window of this model. {reason}",
+            "type": "invalid_request_error",
+            "code": "context_length_exceeded",
+        }
+        return {"error": error}
+
+    def progress(self, event: Body) -> Progress:
+        return _PROGRESS.get(event.get("type", ""), Progress.WRITING)
+
+    def reply_part(self, event: Body) -> Body:
+        response = event.get("response")
+        return response if isinstance(response, dict) else event
+
+    def assemble(self, events: Sequence[Json]) -> Json:
+        reply: Json = {}
+        items: dict[int, Json] = {}
+        for event in events:
+            with contextlib.suppress(*ODD_SHAPE):
+                if "item" in event:
+                    items[event.get("output_index", len(items))] = event["item"]
+                elif "response" in event:
+                    reply.update(event["response"])
+                elif error := self.error(event):
+                    reply["error"] = error
+        return reply | {"output": reply.get("output") or list(items.values())}
+
+    def is_whole(self, reply: Body) -> bool:
+        return "output" in reply
+
+    def error(self, reply: Body) -> object:
+        if reply.get("error"):
+            return reply["error"]
+        if reply.get("type") in _ERROR_EVENTS:
+            return reply
+        return "The response failed." if reply.get("status") == "failed" else None
+
+    def finish_reason(self, reply: Body) -> str | None:
+        status = reply.get("status")
+        if status != "incomplete":
+            return "stop" if status == "completed" else None
+        reason = dig(reply, "incomplete_details", "reason")
+        return "length" if reason in (None, "max_output_tokens") else str(reason)
+
+    def usage(self, reply: Body) -> Body:
+        usage = reply.get("usage")
+        return usage if isinstance(usage, dict) else {}
+
+    def history_items(self, reply: Body) -> list[Message]:
+        output = reply.get("output")
+        return output if isinstance(output, list) else []

@@ -1,0 +1,134 @@
+"""Reducing an attempt's calls to the figures that its row keeps."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any, Literal
+
+from attrs import evolve, frozen
+
+from soma_bench._model.results import CallFigures
+from soma_bench._providers.usage import count_tokens
+from soma_bench._wires import APIS
+from soma_bench._wires.cache_marks import has_marks, unmarked
+from soma_bench.files import dumps
+from soma_bench.recording import Call, messages_of, read_calls, shared_prefix
+
+# Bytes. Most caches match token by token, and so also into a message that has changed.
+_PIECE = 256
+
+
+@frozen
+class _Prefix:
+    """A prompt up to the end of one of its messages."""
+
+    key: int
+    size: int
+    pieces: tuple[int, ...]
+    """A key for each longer part of that last message."""
+
+
+class CallMeasurer:
+    """Takes one attempt's accepted calls, in the order that they ended."""
+
+    def __init__(self) -> None:
+        self.figures: list[CallFigures] = []
+        self._parts: list[Any] = []
+        self._prefixes: list[_Prefix] = []
+        self._sent_by: dict[int, int] = {}
+        """The index of a call, by the key of each prefix that it sent."""
+
+    def add(self, call: Call) -> CallFigures:
+        assert call.sent is not None
+        api, usage = APIS[call.wire], call.usage
+        preamble = [call.sent.get(name) for name in api.preamble_fields]
+        prefixes = self._prefixes_of([preamble, *messages_of(call.wire, call.sent)])
+        size = prefixes[-1].size
+        follows, shared, shared_text = self._longest_shared(prefixes)
+        if self.figures and any(map(call.sent.get, api.server_history_fields)):
+            follows = len(self.figures) - 1
+            shared = shared_text = self.figures[-1].size
+            size += shared
+        host = call.provider.get("provider")
+        figures = CallFigures(
+            prompt_tokens=usage.prompt_tokens,
+            cache_read_tokens=usage.cache_read_tokens,
+            cache_creation_tokens=usage.cache_creation_tokens or 0,
+            output_tokens=usage.output_tokens,
+            cost=usage.cost,
+            host=host if isinstance(host, str) else None,
+            kind=_kind(call),
+            has_cache_marks=has_marks(call.sent),
+            size=size,
+            reply_size=_reply_size(call),
+            follows=follows,
+            shared_size=shared,
+            shared_text_size=shared_text,
+        )
+        # A comparison leaves the other kinds out, and so also what they put in the cache.
+        if figures.kind == "whole":
+            self._remember(prefixes, len(self.figures))
+        self.figures.append(figures)
+        return figures
+
+    def _prefixes_of(self, parts: list[Any]) -> list[_Prefix]:
+        """Only what the last prompt lacked is hashed."""
+        prefixes = self._prefixes[: shared_prefix(self._parts, parts)]
+        key, size = (prefixes[-1].key, prefixes[-1].size) if prefixes else (0, 0)
+        for part in parts[len(prefixes) :]:
+            text, pieces = dumps(unmarked(part)), []
+            for start in range(0, len(text), _PIECE):
+                key = hash((key, text[start : start + _PIECE]))
+                pieces.append(key)
+            size += len(text)
+            prefixes.append(_Prefix(key, size, tuple(pieces)))
+        self._parts, self._prefixes = parts, prefixes
+        return prefixes
+
+    def _longest_shared(self, prefixes: list[_Prefix]) -> tuple[int | None, int, int]:
+        follows, shared = None, 0
+        for prefix in prefixes:
+            if prefix.key not in self._sent_by:
+                pieces = [key for key in prefix.pieces if key in self._sent_by]
+                return follows, shared, shared + _PIECE * len(pieces)
+            follows, shared = self._sent_by[prefix.key], prefix.size
+        return follows, shared, shared
+
+    def _remember(self, prefixes: list[_Prefix], index: int) -> None:
+        for prefix in prefixes:
+            if prefix.key not in self._sent_by:
+                self._sent_by |= dict.fromkeys(prefix.pieces, index)
+        # The call that ends at a prefix is the one whose count of it is exact.
+        self._sent_by[prefixes[-1].key] = index
+
+
+def figures_of_recording(attempt_folder: Path) -> tuple[CallFigures, ...]:
+    """`Result.calls` for a row that was stored without them."""
+    measurer = CallMeasurer()
+    for call in read_calls(attempt_folder):
+        if call.usage.calls and call.sent is not None:
+            measurer.add(_recounted(call))
+    return tuple(measurer.figures)
+
+
+def _recounted(call: Call) -> Call:
+    """The first release wrote 0 for cache reads that were not reported, and knew fewer dialects."""
+    counted = count_tokens(APIS[call.wire], call.provider.get("usage") or {})
+    if counted.prompt_tokens is None:
+        return call
+    return evolve(call, usage=evolve(counted, cost=call.usage.cost))
+
+
+def _kind(call: Call) -> Literal["whole", "broken", "control"]:
+    if call.control:
+        return "control"
+    # With `--on-miner-error passthrough`, a good call carries the miner's error.
+    failed = call.error is not None and not (call.miner == "failed" and call.usage.output_tokens)
+    return "broken" if failed else "whole"
+
+
+def _reply_size(call: Call) -> int:
+    reply = call.reply or {}
+    texts = [reply.get("content"), reply.get("reasoning_content")]
+    texts += [each["function"]["arguments"] for each in reply.get("tool_calls", ())]
+    return sum(len(text) for text in texts if text)

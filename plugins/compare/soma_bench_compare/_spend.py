@@ -1,0 +1,84 @@
+"""Tokens and cost as a comparison counts them."""
+
+from __future__ import annotations
+
+from attrs import frozen
+
+from soma_bench import Usage
+from soma_bench.metering import weighted_tokens
+
+
+@frozen
+class Spend:
+    input: float = 0.0
+    cache_read: float = 0.0
+    cache_creation: float = 0.0
+    output: float = 0.0
+    cost: float | None = 0.0
+
+    @classmethod
+    def billed(cls, usage: Usage) -> Spend | None:
+        """None if the tokens are unknown."""
+        if usage.input_tokens is None or usage.output_tokens is None:
+            return None
+        cached = usage.cache_read_tokens or 0, usage.cache_creation_tokens or 0
+        if min(usage.input_tokens, usage.output_tokens, *cached) < 0:
+            return None
+        return cls(usage.input_tokens, *cached, usage.output_tokens, usage.cost)
+
+    @property
+    def total(self) -> float:
+        return self.input + self.cache_read + self.cache_creation + self.output
+
+    @property
+    def weighted(self) -> float:
+        return weighted_tokens(self.input + self.cache_creation, self.cache_read, self.output)
+
+    @property
+    def network_weighted(self) -> float:
+        """Cache writes have no term in the SOMA network's formula."""
+        return weighted_tokens(self.input, self.cache_read, self.output)
+
+    def __add__(self, other: Spend) -> Spend:
+        return Spend(
+            self.input + other.input,
+            self.cache_read + other.cache_read,
+            self.cache_creation + other.cache_creation,
+            self.output + other.output,
+            None if self.cost is None or other.cost is None else self.cost + other.cost,
+        )
+
+
+@frozen(kw_only=True)
+class Compared:
+    """What one or more attempts themselves caused to be spent."""
+
+    low: Spend = Spend()
+    """With nothing for the calls that reported no usage."""
+    value: Spend = Spend()
+    """With an estimate for each whole reply among them."""
+    high: Spend = Spend()
+    """With an upper bound for each, and with the replies that broke off."""
+    estimated: float = 0.0
+    """Weighted tokens: the estimate for all the calls without usage."""
+    borrowed: float = 0.0
+    """Cache reads that are counted as fresh input."""
+    reads_are_estimated: bool = False
+
+    @classmethod
+    def exactly(cls, spend: Spend) -> Compared:
+        return cls(low=spend, value=spend, high=spend)
+
+    @property
+    def estimated_share(self) -> float:
+        return self.estimated / (self.low.weighted + self.estimated) if self.estimated else 0.0
+
+    def __add__(self, other: Compared) -> Compared:
+        return Compared(
+            low=self.low + other.low,
+            value=self.value + other.value,
+            high=self.high + other.high,
+            estimated=self.estimated + other.estimated,
+            borrowed=self.borrowed + other.borrowed,
+            reads_are_estimated=self.reads_are_estimated or other.reads_are_estimated,
+        )
