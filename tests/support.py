@@ -1,6 +1,7 @@
 """Small helpers that tests of every package share."""
 
 import functools
+import importlib.util
 import json
 import os
 import subprocess
@@ -45,3 +46,18 @@ def has_image(name):
         return subprocess.run(inspect, capture_output=True, timeout=60).returncode == 0
     except (OSError, subprocess.TimeoutExpired):
         return False
+
+
+@functools.cache
+def _rough_module():
+    need((SHARED / "tools").is_dir(), "needs the tools in ../shared")
+    path = SHARED / "tools/rough_provider.py"
+    spec = importlib.util.spec_from_file_location("rough_provider", path)
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+def rough_provider(commands, **behaviour):
+    """A provider with faults and its own bill, which shares no code with the product."""
+    return _rough_module().Provider(commands, **behaviour)

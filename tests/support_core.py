@@ -63,3 +63,10 @@ def counts(usage):
     if isinstance(usage, dict):
         return [usage[name] for name in (*TOKENS, "model_calls_count")]
     return [getattr(usage, name) for name in (*TOKENS, "calls")]
+
+
+def assert_tokens_equal_bill(found, bill):
+    """Rows against the rough provider's own bill."""
+    metered = [sum(row["metadata"]["token_usage"][name] for row in found) for name in TOKENS]
+    kinds = ("input", "cache_read", "cache_write", "output")
+    assert metered == [sum(line[kind] for line in bill) for kind in kinds]

@@ -14,6 +14,7 @@ __all__ = [
     "BASE_URL",
     "BENCHMARK",
     "BENCHMARK_TYPE",
+    "CACHE_MARKS",
     "CALL_TIMEOUT",
     "COMPRESSOR",
     "CONCURRENCY",
@@ -169,6 +170,13 @@ CONTEXT_WINDOW = Option[int | None](
     "Tokens that the model takes. Default: what the endpoint or the price list says.",
     minimum=1,
 )
+CACHE_MARKS = Option[bool](
+    "cache_marks",
+    bool,
+    True,
+    "Add prompt cache marks for a model that needs them, if the agent sends none.",
+    affects_results=False,  # a folder keeps the choice of its first results
+)
 PROVIDER_RETRIES = Option[int](
     "provider_retries",
     int,
@@ -318,6 +326,7 @@ FOR_MODEL: Group = (
     EFFORT,
     EXTRA_BODY,
     CONTEXT_WINDOW,
+    CACHE_MARKS,
     PRICES,
     PROVIDER_RETRIES,
     CALL_TIMEOUT,

@@ -50,6 +50,14 @@ class ModelAccess:
     """The proxy's port on this host, to expose in a sandbox of the backend's own."""
     usage: Callable[[], Usage]
     """What the attempt has used so far."""
+    replies: Callable[[], int] = lambda: 0
+    """How many whole replies the agent has been given. `usage` also counts the proxy's retries."""
+    limit_prompts: Callable[[int], None] = lambda tokens: None
+    """Have the proxy answer a prompt of more tokens with the API's error for an overflow.
+
+    It judges what is left after the miner, so an agent that summarises on that error does so
+    when it really must.
+    """
     waited: Callable[[], float] = lambda: 0.0
     """Seconds that the proxy has spent on retries so far, which no time limit may count."""
 

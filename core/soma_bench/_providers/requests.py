@@ -59,20 +59,23 @@ def repairs_named_in(error_text: str) -> Iterator[Repair]:
             yield repair
 
 
-def with_cache_marks(api: Api, request: Body, provider: Provider, model: str) -> Json:
+def needs_cache_marks(model: str) -> bool:
     """Claude and Alibaba's models cache nothing without marks.
 
     GPT-5.6 caches only at a request's last message, which some agents do not send again.
     """
+    families = (_CLAUDE, _ALIBABAS_OWN, _GPT_5_6_OR_LATER)
+    return any(family.search(model.lower()) for family in families)
+
+
+def with_cache_marks(api: Api, request: Body, provider: Provider, model: str) -> Json:
     model = model.lower()
     if _CLAUDE.search(model) and provider.places_claudes_marks:
         return {**request, **_ANTHROPICS_MARK}
     if _GPT_5_6_OR_LATER.match(model):
         return api.with_cache_marks(request, _OPENAIS_MARK)
-    # Behind a vendor's prefix there is a gateway, which translates Anthropic's mark.
-    if any(family.search(model) for family in (_CLAUDE, _ALIBABAS_OWN, _GPT_5_6_OR_LATER)):
-        return api.with_cache_marks(request, _ANTHROPICS_MARK)
-    return dict(request)
+    # Gateways translate Anthropic's mark for the other models.
+    return api.with_cache_marks(request, _ANTHROPICS_MARK)
 
 
 def with_effort(api: Api, request: Body, provider: Provider, effort: str) -> Json:

@@ -1,7 +1,7 @@
 """The path of a model call. Each stage hands on a new, frozen `Call`.
 
-    admit (account) -> compress (compression) -> shape (shaping) -> send (sending)
-                    -> meter (meter) -> charge and record (account)
+    compress (compression) -> check the length (prompt_limit) -> shape (shaping)
+        -> admit (account) -> send (sending) -> meter (meter) -> charge and record (account)
 
 `delivery` repeats the stages from `shape` on, for as long as `recovery` has something to try.
 A translation between APIs would be a stage before `compress`. A compressor's own calls would
@@ -20,12 +20,14 @@ from concurrent.futures import ThreadPoolExecutor
 from aiohttp import web
 from attrs import evolve
 
-from soma_bench._model.results import Failure, Usage
+from soma_bench._model.results import Failure
+from soma_bench._providers.errors import ProviderError
 from soma_bench._proxy.bookkeeper import ABANDONED, NotAdmitted
 from soma_bench._proxy.compression import MinerStage
 from soma_bench._proxy.delivery import Delivery, Services
 from soma_bench._proxy.downstream import Downstream, refuse
-from soma_bench._proxy.outcome import Outcome
+from soma_bench._proxy.outcome import Outcome, ProviderFault
+from soma_bench._proxy.prompt_limit import PromptLimit
 from soma_bench._proxy.reply import Reply
 from soma_bench._wires.api import Api, Json
 from soma_bench.files import dumps
@@ -43,6 +45,7 @@ class Pipeline:
         self._books, self._account = services.books, services.books.account
         self._miner = miner
         self._miner_thread = ThreadPoolExecutor(1, "soma-miner")
+        self._prompt_limit: PromptLimit | None = None
         self._outcome: Outcome | None = None
 
     async def handle(
@@ -52,6 +55,8 @@ class Pipeline:
             call = self.traffic.arrival(api, body, raw)
             if self._miner:
                 call = await self._compress(call, self._miner)
+            if too_long := await self._check_length(call):
+                return web.json_response(api.overflow_error(too_long.message), status=400)
             return await Delivery(self._services, call, agent).run()
         except NotAdmitted as refused:
             return refuse(402 if refused.failure.kind == "budget" else 400, str(refused))
@@ -66,11 +71,12 @@ class Pipeline:
         await self._services.sender.send(data, reply, agent, None, subpath="/count_tokens")
         return agent.drop() if reply.transport_error else await agent.finish()
 
-    def usage(self) -> Usage:
-        """So far. Not for the event loop."""
-        if self._outcome:
-            return self._outcome.usage
-        return self._books.ask_and_wait(lambda: self._account.outcome.usage)
+    def limit_prompts(self, tokens: int) -> None:
+        self._prompt_limit = PromptLimit(tokens)
+
+    def so_far(self) -> Outcome:
+        """With every call that has ended. Not for the event loop."""
+        return self._outcome or self._books.ask_and_wait(lambda: self._account.outcome)
 
     def outcome(self) -> Outcome:
         """Once the traffic is closed. Not for the event loop."""
@@ -99,3 +105,15 @@ class Pipeline:
         if mined.miner == "failed" and not miner.passes_through:
             raise self._books.turn_away(mined, Failure("miner", "run", mined.error or ""))
         return mined
+
+    async def _check_length(self, call: Call) -> ProviderError | None:
+        if (limit := self._prompt_limit) is None:
+            return None
+
+        def check() -> ProviderError | None:
+            if error := limit.check(call, self._account.outcome.calls):
+                self._account.record_unsent(evolve(call, error=error.message))
+                self._account.note_fault(ProviderFault(error=error))
+            return error
+
+        return await self._books.ask(check)

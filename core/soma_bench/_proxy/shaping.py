@@ -26,10 +26,9 @@ class Draft:
         body = _without(self.body, hosts.OTHER_MODEL_FIELDS) | {"model": upstream.model}
         body = api.with_usage_asked(body)
         # By the agent's request: if a miner drops the agent's marks, its arm must pay for that.
-        if Repair.NO_CACHE_MARKS not in repairs:
-            marked = requests.with_cache_marks(api, body, upstream.provider, upstream.model)
-            if marked != body and not has_marks(self.agents_body):
-                body = marked
+        wants_marks = upstream.adds_cache_marks and Repair.NO_CACHE_MARKS not in repairs
+        if wants_marks and not has_marks(self.agents_body):
+            body = requests.with_cache_marks(api, body, upstream.provider, upstream.model)
         body = requests.repaired(api, body, repairs)
         # What the user asked for comes last, so that no repair takes it back.
         if self.host and (upstream.chosen_host or Repair.NO_HOST not in repairs):

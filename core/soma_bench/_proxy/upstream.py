@@ -13,7 +13,7 @@ from soma_bench import options
 from soma_bench._model.errors import UsageError
 from soma_bench._model.settings import Settings
 from soma_bench._providers import hosts
-from soma_bench._providers.requests import chooses_host
+from soma_bench._providers.requests import chooses_host, needs_cache_marks
 from soma_bench._wires.api import Api, Json
 from soma_bench.files import loads
 
@@ -31,6 +31,7 @@ class Upstream:
     api_version: str | None
     chosen_host: str | None
     """A name or `ANY_HOST` if the user chose; else the run pins the first that it sees."""
+    adds_cache_marks: bool
     effort: str | None
     extra_body: Mapping[str, Any] = field(repr=False)
 
@@ -60,6 +61,7 @@ class Upstream:
             headers=dict(map(_header, settings[options.HEADER])),
             api_version=settings[options.API_VERSION],
             chosen_host=_chosen_host(settings[options.PROVIDER], extra_body),
+            adds_cache_marks=settings[options.CACHE_MARKS] and needs_cache_marks(model),
             effort=settings[options.EFFORT] or None,
             extra_body=extra_body,
         )

@@ -120,7 +120,9 @@ class AgentPhase:
                 token=pipeline.token,
                 url=self._sandbox.expose(proxy.port),
                 port=proxy.port,
-                usage=pipeline.usage,
+                usage=lambda: pipeline.so_far().usage,
+                replies=lambda: pipeline.so_far().replies,
+                limit_prompts=pipeline.limit_prompts,
                 waited=pipeline.traffic.lost_time.so_far,
             )
 

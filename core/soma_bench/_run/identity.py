@@ -77,6 +77,7 @@ def describe_arm(
                 "model": upstream.model,
                 "endpoint": upstream.address,
                 "host": upstream.chosen_host,
+                "cache_marks": upstream.adds_cache_marks,
             }
             relevant += _FOR_REQUESTS
         record["agent"] = _plain(backend.describe(settings))

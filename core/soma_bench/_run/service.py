@@ -1,6 +1,6 @@
-"""What all arms of a folder must get alike from a model: its host, and the window told to agents.
+"""What all arms of a folder must get alike: the model's host, its window, and cache marks.
 
-Both are found once and kept with each arm in `run.json`, so that an arm added later has them too.
+Each is settled once and kept with the arms in `run.json`, so that an arm added later has it too.
 """
 
 from __future__ import annotations
@@ -14,6 +14,7 @@ from typing import Any
 from attrs import evolve
 
 from soma_bench import options
+from soma_bench._model.errors import FolderConflict
 from soma_bench._model.registry import Registry
 from soma_bench._model.results import Result
 from soma_bench._model.settings import Settings
@@ -34,13 +35,6 @@ def host_that_served(folder: Path, results: Sequence[Result]) -> str | None:
     return counts.most_common(1)[0][0] if counts else None
 
 
-def host_for(name: str, arm: Mapping[str, Any], in_use: Arms) -> str | None:
-    """The user's choice, else the arm's earlier host, else that of its model's other arms."""
-    candidates = [arm, in_use.get(name, {}), *in_use.values()]
-    hosts = (each.get("host") for each in candidates if each.get("model") == arm["model"])
-    return next(filter(None, hosts), None)
-
-
 def hosts_differ(one: str | None, other: str | None) -> bool:
     """A router takes `deepinfra/turbo` for a host that its replies call `DeepInfra`."""
 
@@ -52,40 +46,61 @@ def hosts_differ(one: str | None, other: str | None) -> bool:
     return plain(one) != plain(other)
 
 
-class Windows:
+class SharedService:
     def __init__(self, registry: Registry, settings: Settings, in_use: Arms) -> None:
         self._registry = registry
         self._settings = settings
         self._in_use = in_use
-        self._found: dict[tuple[str, str], int | None] = {}
+        self._windows: dict[tuple[str, str], int | None] = {}
 
-    def of(self, arm: Arm, model: str | None) -> int | None:
+    def completed(self, arm: Arm, entry: Mapping[str, Any]) -> dict[str, Any]:
+        """The arm's entry for `run.json`, with what the folder has settled for its model."""
+        if not entry["model"]:
+            return dict(entry)
+        own_first = (self._in_use.get(arm.name, {}), *self._in_use.values())
+        earlier = [each for each in own_first if each.get("model") == entry["model"]]
+        hosts = (each["host"] for each in (entry, *earlier))
+        settled = {
+            "host": next(filter(None, hosts), None),
+            "context_window": self._window(arm, earlier),
+        }
+        if earlier:
+            # The first release added no marks, and so recorded nothing.
+            settled["cache_marks"] = earlier[0].get("cache_marks", False)
+            asked = self._settings.replace(**arm.options).origin(options.CACHE_MARKS)
+            if asked and settled["cache_marks"] != entry["cache_marks"]:
+                raise FolderConflict(
+                    f"This folder's results were made with another choice of {asked}. Leave the "
+                    "flag out to keep that, or choose another --output-dir."
+                )
+        return {**entry, **settled}
+
+    def _window(self, arm: Arm, earlier: Sequence[Mapping[str, Any]]) -> int | None:
         """None if the agent has no use for one, or none is known."""
-        settings = self._settings.replace(**arm.options)
-        if not model or not getattr(
-            self._registry.backends[arm.backend], "uses_context_window", False
-        ):
+        if not getattr(self._registry.backends[arm.backend], "uses_context_window", False):
             return None
+        settings = self._settings.replace(**arm.options)
         if given := settings[options.CONTEXT_WINDOW]:
             return given
-        for earlier in (self._in_use.get(arm.name, {}), *self._in_use.values()):
-            if (earlier.get("backend"), earlier.get("model")) == (arm.backend, model):
-                window: int | None = earlier.get("context_window")
+        for each in earlier:
+            if each["backend"] == arm.backend:
+                window: int | None = each.get("context_window")
                 return window
         return self._look_up(settings)
 
     def _look_up(self, settings: Settings) -> int | None:
-        from soma_bench._proxy.window import look_up_window
+        from soma_bench._proxy.window_lookup import look_up_window
 
         upstream = Upstream.of(settings)
         assert upstream
         place = (upstream.base_url, upstream.model)
-        if place not in self._found:
-            self._found[place] = look_up_window(upstream, pricing_of(settings, upstream))
-        return self._found[place]
+        if place not in self._windows:
+            self._windows[place] = look_up_window(upstream, pricing_of(settings, upstream))
+        return self._windows[place]
 
 
-def with_window(arm: Arm, window: int | None) -> Arm:
-    if window is None:
-        return arm
-    return evolve(arm, options={**arm.options, options.CONTEXT_WINDOW.name: window})
+def told(arm: Arm, entry: Mapping[str, Any]) -> Arm:
+    """With its window and marks as options, which reach whichever machine runs the arm."""
+    settled = (options.CONTEXT_WINDOW.name, options.CACHE_MARKS.name)
+    values = {name: entry[name] for name in settled if entry.get(name) is not None}
+    return evolve(arm, options={**arm.options, **values})

@@ -185,15 +185,12 @@ class Store:
         return arms
 
     def _with_shared_service(self, registry: Registry) -> dict[str, dict[str, Any]]:
-        """The plan's arms with their host and window. The pending attempts are told the window."""
-        windows = service.Windows(registry, self._plan.settings, self._in_use)
+        """The plan's arms with what they share. The pending attempts are told of it too."""
+        shared = service.SharedService(registry, self._plan.settings, self._in_use)
         described, told = {}, {}
         for name, arm in {each.arm.name: each.arm for each in self._plan.attempts}.items():
-            entry = self._description["arms"][name]
-            window = windows.of(arm, entry["model"])
-            host = service.host_for(name, entry, self._in_use)
-            described[name] = entry | {"host": host, "context_window": window}
-            told[name] = service.with_window(arm, window)
+            described[name] = shared.completed(arm, self._description["arms"][name])
+            told[name] = service.told(arm, described[name])
         self.pending = [evolve(each, arm=told[each.arm.name]) for each in self.pending]
         return described
 

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from soma_bench.testing._provider import Provider
 from soma_bench.testing._script import (
     Conversation,
     Cut,
@@ -11,6 +12,7 @@ from soma_bench.testing._script import (
     Say,
     Script,
     Shell,
+    Stale,
     Stall,
     Step,
     ToolCall,
@@ -18,6 +20,7 @@ from soma_bench.testing._script import (
     Write,
     by_prompt,
     steps,
+    summarising,
 )
 from soma_bench.testing._server import Exchange, ScriptedModel
 
@@ -31,11 +34,13 @@ __all__ = [
     "Edit",
     "Exchange",
     "Fault",
+    "Provider",
     "Read",
     "Say",
     "Script",
     "ScriptedModel",
     "Shell",
+    "Stale",
     "Stall",
     "Step",
     "ToolCall",
@@ -43,4 +48,5 @@ __all__ = [
     "Write",
     "by_prompt",
     "steps",
+    "summarising",
 ]

@@ -20,6 +20,13 @@ class Reply:
     call_id: str
     model: str
     usage: Usage | None
+    host: str | None = None
+    capped: bool = False
+    """The request's limit on output ended it."""
+
+    @property
+    def served_by(self) -> Json:
+        return {"provider": self.host} if self.host else {}
 
     @property
     def text(self) -> str:
@@ -58,7 +65,7 @@ def _cost(usage: Usage) -> Json:
 def _chat(reply: Reply) -> tuple[Json, list[Json]]:
     message: Json
     if isinstance(reply.action, Say):
-        finish, message = "stop", {"content": reply.text}
+        finish, message = "length" if reply.capped else "stop", {"content": reply.text}
         deltas: list[Json] = [{"content": half} for half in reply.halves]
     else:
         finish, call = "tool_calls", {"id": reply.call_id, "type": "function"}
@@ -67,7 +74,7 @@ def _chat(reply: Reply) -> tuple[Json, list[Json]]:
         first = call | {"index": 0, "function": function | {"arguments": reply.halves[0]}}
         second = {"index": 0, "function": {"arguments": reply.halves[1]}}
         deltas = [{"tool_calls": [first]}, {"tool_calls": [second]}]
-    head: Json = {"id": "chatcmpl-scripted", "created": 0, "model": reply.model}
+    head: Json = {"id": "chatcmpl-scripted", "created": 0, "model": reply.model} | reply.served_by
     usage = {"usage": _openai_usage(reply.usage, "prompt", "completion")} if reply.usage else {}
     choice = {"index": 0, "message": {"role": "assistant"} | message, "finish_reason": finish}
     chunk = head | {"object": "chat.completion.chunk"}
@@ -100,16 +107,17 @@ def _responses(reply: Reply) -> tuple[Json, list[Json]]:
         empty, item = item | {"arguments": ""}, item | {"arguments": reply.text}
         middle, delta = [], place | {"type": "response.function_call_arguments.delta"}
     head: Json = {"id": "resp_scripted", "object": "response", "created_at": 0}
-    head |= {"model": reply.model, "status": "in_progress", "output": []}
+    head |= {"model": reply.model, "status": "in_progress", "output": []} | reply.served_by
     usage = _openai_usage(reply.usage, "input", "output") if reply.usage else None
-    whole = head | {"status": "completed", "output": [item], "usage": usage}
+    status = "incomplete" if reply.capped else "completed"
+    whole = head | {"status": status, "output": [item], "usage": usage}
     events: list[Json] = [
         {"type": "response.created", "response": head},
         {"type": "response.output_item.added", "output_index": 0, "item": empty},
         *middle,
         *(delta | {"delta": half} for half in reply.halves),
         {"type": "response.output_item.done", "output_index": 0, "item": item},
-        {"type": "response.completed", "response": whole},
+        {"type": f"response.{status}", "response": whole},
     ]
     return whole, [event | {"sequence_number": number} for number, event in enumerate(events)]
 
@@ -118,7 +126,8 @@ def _anthropic(reply: Reply) -> tuple[Json, list[Json]]:
     empty: Json
     block: Json
     if isinstance(reply.action, Say):
-        stop, block = "end_turn", {"type": "text", "text": reply.text}
+        stop = "max_tokens" if reply.capped else "end_turn"
+        block = {"type": "text", "text": reply.text}
         empty = block | {"text": ""}
         deltas = [{"type": "text_delta", "text": half} for half in reply.halves]
     else:
@@ -137,7 +146,12 @@ def _anthropic(reply: Reply) -> tuple[Json, list[Json]]:
         }
         last = {"output_tokens": usage.output_tokens} | _cost(usage)
     head: Json = {"id": "msg_scripted", "type": "message", "role": "assistant"}
-    head |= {"model": reply.model, "content": [], "stop_reason": None, "usage": first}
+    head |= {
+        "model": reply.model,
+        "content": [],
+        "stop_reason": None,
+        "usage": first,
+    } | reply.served_by
     events: list[Json] = [
         {"type": "message_start", "message": head},
         {"type": "content_block_start", "index": 0, "content_block": empty},

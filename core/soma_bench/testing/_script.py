@@ -11,6 +11,8 @@ from attrs import field, frozen
 
 from soma_bench._model.work import Message, Wire
 
+_TURNS_SO_FAR = re.compile(r"Scripted turns so far: (\d+)")
+
 
 @frozen
 class Say:
@@ -59,6 +61,13 @@ class Fault:
     message: str = "A scripted fault."
     headers: Mapping[str, str] = field(factory=dict)
     code: str | int | None = None
+    body: Any = None
+    """The whole error as some provider words it, in place of `message` and `code`."""
+
+
+@frozen
+class Stale:
+    """Close the connection without an answer, as a server does with one that it had kept open."""
 
 
 @frozen
@@ -80,7 +89,7 @@ class Unbilled:
     action: Action
 
 
-Step = Action | Fault | Cut | Stall | Unbilled
+Step = Action | Fault | Stale | Cut | Stall | Unbilled
 
 
 @frozen
@@ -106,7 +115,10 @@ class Conversation:
         """How many replies came before. Call ids count, since a miner may drop old messages."""
         replies = [message for message in self.messages if message["role"] == "assistant"]
         ids = " ".join(str(c["id"]) for reply in replies for c in reply.get("tool_calls") or ())
-        return max([len(replies), *(int(n) + 1 for n in re.findall(r"\bturn(\d+)\b", ids))])
+        turns = [int(number) + 1 for number in re.findall(r"\bturn(\d+)\b", ids)]
+        said = (message["content"] for message in self.messages if message["role"] != "tool")
+        summarised = [int(number) for text in said for number in _TURNS_SO_FAR.findall(text)]
+        return max([len(replies), *turns, *summarised])
 
     @property
     def tools(self) -> dict[str, set[str]]:
@@ -127,6 +139,19 @@ Script = Callable[[Conversation], Step]
 def steps(*sequence: Step) -> Script:
     """One step a turn, then `Say()`."""
     return lambda talk: sequence[talk.turn] if talk.turn < len(sequence) else Say()
+
+
+def summarising(script: Script) -> Script:
+    """For long tasks: also answer an agent that asks for a summary, and go on from it."""
+
+    def answer(talk: Conversation) -> Step:
+        if talk.tools and talk.body.get("tool_choice") != "none":
+            return script(talk)
+        return Say(
+            f"A summary of the work on: {talk.prompt[:500]}\nScripted turns so far: {talk.turn}"
+        )
+
+    return answer
 
 
 def by_prompt(scripts: Mapping[str, Script]) -> Script:

@@ -11,11 +11,13 @@ from collections.abc import Mapping
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any, Self
 
-from attrs import field, frozen
+from attrs import evolve, field, frozen
 
 from soma_bench._model.results import Usage
 from soma_bench._model.work import Wire
-from soma_bench.recording import as_chat, messages_of
+from soma_bench._wires import APIS
+from soma_bench.recording import as_chat
+from soma_bench.testing._provider import FAULTS, NO_USAGE, Billing, Provider
 from soma_bench.testing._replies import Json, Reply, render
 from soma_bench.testing._script import (
     Conversation,
@@ -23,6 +25,7 @@ from soma_bench.testing._script import (
     Fault,
     Say,
     Script,
+    Stale,
     Stall,
     Step,
     Unbilled,
@@ -46,6 +49,9 @@ class Exchange:
     """With lower-case names."""
     usage: Usage
     path: str
+    fault: str | None = None
+    """The one that `Provider` gave it, or `overflow`."""
+    host: str | None = None
 
     @property
     def text(self) -> str:
@@ -58,7 +64,8 @@ class ScriptedModel:
 
     It bills a token for every four bytes, with a prefix cache of whole messages. Its figures
     say nothing about any real model. Given `cost_per_call` it reports a cost, as OpenRouter
-    does; with `gzipped` it compresses whole replies, asked to or not.
+    does; with `gzipped` it compresses whole replies, asked to or not. `provider` adds faults,
+    hosts, prices and a window.
     """
 
     model = "scripted"
@@ -70,13 +77,13 @@ class ScriptedModel:
         api_key: str | None = None,
         cost_per_call: float | None = None,
         gzipped: bool = False,
+        provider: Provider | None = None,
     ) -> None:
         self.script = script
         self.api_key = api_key or f"sk-scripted-{secrets.token_hex(12)}"
         self.exchanges: list[Exchange] = []
-        self._cost = cost_per_call
+        self._billing = Billing(provider or Provider(), cost_per_call)
         self._gzipped = gzipped
-        self._cached: set[int] = set()
         self._closing = threading.Event()
 
     def __enter__(self) -> Self:
@@ -104,31 +111,6 @@ class ScriptedModel:
         chosen = (each for each in self.exchanges if not containing or containing in each.text)
         return sum((each.usage for each in chosen), Usage())
 
-    def _bill(self, talk: Conversation, output: str) -> Usage:
-        body = talk.body
-        opening = [body.get(part) for part in ("tools", "system", "instructions")]
-        prefix, read, fresh = 0, 0, list[int]()
-        for part in [opening, *messages_of(talk.wire, body)]:
-            text = json.dumps(part)
-            prefix = hash((prefix, text))
-            if not fresh and prefix in self._cached:
-                read += len(text) // 4
-            else:
-                fresh.append(len(text) // 4)
-            self._cached.add(prefix)
-        # All but the newest message is billed as a cache write, so that every kind shows up.
-        output_tokens = len(output) // 4 + 2
-        return Usage(
-            input_tokens=sum(fresh[-1:]),
-            cache_read_tokens=read,
-            cache_creation_tokens=sum(fresh[:-1]),
-            output_tokens=output_tokens,
-            cost=self._cost,
-            calls=1,
-            known_tokens=read + sum(fresh) + output_tokens,
-            known_cost=self._cost or 0.0,
-        )
-
 
 class _Server(ThreadingHTTPServer):
     request_queue_size = 256
@@ -139,6 +121,8 @@ class _Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
     server: _Server
+    _fault: str | None
+    _host: str | None
 
     def log_message(self, format: str, *args: object) -> None:
         pass
@@ -155,8 +139,14 @@ class _Handler(BaseHTTPRequestHandler):
             return
         body = json.loads(raw)
         talk = Conversation(wire, body, as_chat(wire, body))
+        billing = self.server.model._billing
+        self._host = billing.host_for(body)
+        self._fault = "overflow" if billing.overflows(talk) else billing.next_fault()
         step = self._next_step(talk)
-        if isinstance(step, Fault):
+        if isinstance(step, Stale):
+            self._note(talk, Usage(failed_calls=1))
+            self.close_connection = True
+        elif isinstance(step, Fault):
             self._note(talk, Usage(failed_calls=1))
             self._fail(talk, step)
         else:
@@ -167,27 +157,45 @@ class _Handler(BaseHTTPRequestHandler):
         key = self.headers.get("x-api-key") or self.headers.get("authorization", "")
         if (key := key.removeprefix("Bearer ")) != model.api_key:
             return Fault(401, f"Incorrect API key provided: {key}")
+        if self._fault == "overflow":
+            return Fault(400, "The prompt does not fit in the context window.")
+        if self._fault in FAULTS:
+            return FAULTS[self._fault]
         try:
             step = model.script(talk)
-            return (
-                step
-                if isinstance(step, Fault | Cut | Stall | Unbilled)
-                else in_agents_terms(step, talk)
-            )
+            if isinstance(step, Fault | Stale | Cut | Stall | Unbilled):
+                return step
+            action = in_agents_terms(step, talk)
+            return Unbilled(action) if self._fault == NO_USAGE else action
         except Exception as error:  # noqa: BLE001 (the agent's log is where a test will look)
             return Fault(400, f"The script failed: {error!r}")
 
     def _reply(self, talk: Conversation, step: Step) -> None:
         action = step.action if isinstance(step, Unbilled) else step
-        if isinstance(action, Fault | Cut | Stall):
+        if isinstance(action, Fault | Stale | Cut | Stall):
             action = Say("This reply never ends.")
         action = in_agents_terms(action, talk)
-        usage = self.server.model._bill(talk, repr(action))
+        billing, output_tokens = self.server.model._billing, len(repr(action)) // 4 + 2
+        caps = [
+            talk.body[name] for name in APIS[talk.wire].output_cap_fields if talk.body.get(name)
+        ]
+        capped = bool(billing.provider.window and caps and caps[0] < output_tokens)
+        if capped:
+            action, output_tokens = Say("This reply was"), caps[0]
+        usage = billing.bill(talk, self._host, output_tokens)
         self._note(talk, usage)
+        if not billing.provider.reports_cache:
+            usage = evolve(
+                usage,
+                input_tokens=usage.prompt_tokens,
+                cache_read_tokens=None,
+                cache_creation_tokens=0,
+            )
         streamed = talk.body.get("stream")
         asked = (talk.body.get("stream_options") or {}).get("include_usage")
         silent = isinstance(step, Unbilled) or (talk.wire == "chat" and streamed and not asked)
-        reply = Reply(action, f"turn{talk.turn}", talk.body["model"], None if silent else usage)
+        told = None if silent else usage
+        reply = Reply(action, f"turn{talk.turn}", talk.body["model"], told, self._host, capped)
         whole, events = render(talk.wire, reply)
         if isinstance(step, Cut | Stall):
             start = _event(events[0]) if streamed else json.dumps(whole).encode()[:40]
@@ -202,6 +210,7 @@ class _Handler(BaseHTTPRequestHandler):
         error: Json = {"error": {"message": fault.message, "type": "error", "code": fault.code}}
         if talk.wire != "chat":
             error["type"] = "error"
+        error = fault.body or error
         if fault.status == 200 and talk.body.get("stream"):
             self._chunks([_event(error), b""], streamed=True)
         else:
@@ -218,7 +227,7 @@ class _Handler(BaseHTTPRequestHandler):
     def _note(self, talk: Conversation, usage: Usage) -> None:
         headers = {name.lower(): value for name, value in self.headers.items()}
         self.server.model.exchanges.append(
-            Exchange(talk.wire, talk.body, headers, usage, self.path)
+            Exchange(talk.wire, talk.body, headers, usage, self.path, self._fault, self._host)
         )
 
     def _whole(self, status: int, body: Json, extra: Mapping[str, str] | None = None) -> None:

@@ -35,7 +35,7 @@ class Mini:
         except openai.OpenAIError as error:  # the proxy saw it too, and knows whose fault it was
             status = str(error)
         failure = Failure("agent", "run", f"mini-swe-agent ended with {status}")
-        return Ending(failure=None if status == "Submitted" else failure)
+        return Ending(failure=None if status == "Submitted" else failure, summaries=0)
 
 
 class ProxiedModel(LitellmModel):

@@ -67,6 +67,9 @@ def _unlike_setups(sides: Sequence[Side], baseline: Side) -> Iterator[Blocker]:
         elif all(map(_version, pair)) and agents[0] != agents[1]:
             message = f"The agent's version differs: {' and '.join(agents)}. {remedy}"
             yield _about_arms("different_agents", message, pair)
+        if _only_one_got_cache_marks(baseline, side):
+            message = f"Only one of {baseline.name} and {side.name} was given cache marks. {remedy}"
+            yield _about_arms("different_settings", message, pair)
         before, after = map(_settings, pair)
         if differing := [
             f"{name} ({before[name]!r} and {after[name]!r})"
@@ -76,6 +79,16 @@ def _unlike_setups(sides: Sequence[Side], baseline: Side) -> Iterator[Blocker]:
         ]:
             message = f"{baseline.name} and {side.name} differ in {', '.join(differing)}. {remedy}"
             yield _about_arms("different_settings", message, pair)
+
+
+def _only_one_got_cache_marks(one: Side, other: Side) -> bool:
+    """The proxy adds none where an agent sends its own, so the calls decide."""
+    if bool(one.record.get("cache_marks")) == bool(other.record.get("cache_marks")):
+        return False
+    marked = [
+        any(call.has_cache_marks for calls in side.calls for call in calls) for side in (one, other)
+    ]
+    return one.models == other.models and marked[0] != marked[1]
 
 
 def _unlike_hosts(sides: Sequence[Side], baseline: Side) -> Iterator[Blocker]:

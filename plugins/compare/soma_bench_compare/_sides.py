@@ -168,7 +168,11 @@ def _continues(earlier: Side, side: Side) -> bool:
         miner = (each.record.get("miner") or {}).get("sha256")
         # The host is left to `different_providers`, which goes by the calls themselves.
         loose = {"miner": miner, "repetitions": None, "host": None}
-        return each.name, each.backend, {"context_window": None, **each.record, **loose}
+        return (
+            each.name,
+            each.backend,
+            {"context_window": None, "cache_marks": False, **each.record, **loose},
+        )
 
     together = earlier.origin == side.origin or earlier.planned.keys().isdisjoint(side.planned)
     return together and identity(earlier) == identity(side)

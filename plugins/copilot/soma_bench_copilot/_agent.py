@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from attrs import frozen
+from attrs import evolve, frozen
 
 from soma_bench import Completed, Ending, Failure, InfrastructureError, Job, Mount, Task
 from soma_bench_copilot._events import Events
@@ -14,6 +14,13 @@ from soma_bench_copilot._install import Installation
 from soma_bench_copilot._invocation import Invocation, prompt_for, session_id
 
 _NEEDS = "Copilot needs bash, glibc 2.28 or later and libstdc++ in the task's image"
+
+# It fails if there is no log, and prints only the start of each line, since a summary is long.
+_SUMMARY_EVENTS = """
+set -- "$1"/session-state/*/events.jsonl
+[ -f "$1" ] || exit 1
+grep -ho '^{"type":"session.compaction_complete".\\{0,100\\}' "$@" || [ $? = 1 ]
+"""
 
 
 @frozen
@@ -35,7 +42,8 @@ class CopilotAgent:
         if self.invocation.output_format == "text":
             done = job.run(argv, env=env, stdin=prompt)
             _require_a_call(job, done, None)
-            return Ending.of(done, **metadata, agent_steps=None, trajectory_path=None)
+            ending = Ending.of(done, **metadata, agent_steps=None, trajectory_path=None)
+            return evolve(ending, summaries=_count_summaries(job, env))
 
         trajectory = job.folder / "copilot-trajectory.jsonl"
         with trajectory.open("wb") as file:
@@ -47,6 +55,7 @@ class CopilotAgent:
         return Ending(
             exit_code=done.exit_code,
             failure=_failure(done, events),
+            summaries=_count_summaries(job, env),
             warnings=(too_large,) if events.left_out else (),
             metadata={**metadata, "agent_steps": events.steps, "trajectory_path": str(trajectory)},
         )
@@ -66,6 +75,14 @@ class CopilotAgent:
             "stdout_log": str(job.folder / "stdout.log"),
             "stderr_log": str(job.folder / "stderr.log"),
         }
+
+
+def _count_summaries(job: Job, env: Mapping[str, str]) -> int | None:
+    """Copilot prints nothing of them, but its session's log has an event for each."""
+    done = job.sandbox.run(["bash", "-c", _SUMMARY_EVENTS, "bash", env["COPILOT_HOME"]], timeout=60)
+    if done.exit_code != 0:
+        return None
+    return sum(b'"success":false' not in line for line in done.stdout.splitlines())
 
 
 def _require_a_call(job: Job, done: Completed, events: Events | None) -> None:

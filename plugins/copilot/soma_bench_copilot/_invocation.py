@@ -10,7 +10,7 @@ from typing import Any
 
 from attrs import frozen
 
-from soma_bench import Job, ModelAccess, Sandbox, Settings, UsageError
+from soma_bench import Job, ModelAccess, Sandbox, Settings, UsageError, options
 from soma_bench_copilot import _options
 from soma_bench_copilot._install import PROGRAM, TOOLS
 
@@ -41,7 +41,7 @@ class Invocation:
             version=version,
             args=(*_with_default(args, "--stream", "off"), "--no-auto-update"),
             output_format=output_format,
-            context_limit=settings[_options.CONTEXT_LIMIT],
+            context_limit=_context_limit(settings),
             api=settings[_options.API],
             swe_exec_timeout=settings[_options.SWE_EXEC_TIMEOUT],
         )
@@ -106,6 +106,13 @@ def prompt_for(job: Job) -> str:
     if job.sandbox.facts.get("network_isolated"):
         notes.append("There is no internet access.")
     return f"{job.prompt.rstrip()}\n\n{' '.join(notes)}\n"
+
+
+def _context_limit(settings: Settings) -> int:
+    real = settings[options.CONTEXT_WINDOW]
+    if real is None or settings.origin(_options.CONTEXT_LIMIT):
+        return settings[_options.CONTEXT_LIMIT]
+    return real
 
 
 def _user_args(settings: Settings) -> tuple[str, ...]:

@@ -17,7 +17,7 @@ CONTEXT_LIMIT = Option[int](
     "copilot_context_limit",
     int,
     128_000,
-    "Prompt tokens that the model takes. Copilot summarises its history at 80 % of them.",
+    "Prompt tokens that the model takes. The default holds only if its real window is not known.",
     minimum=1,
 )
 API = Option[str](

@@ -15,6 +15,10 @@ class CopilotBackend:
     summary = "GitHub's Copilot CLI, offline, on your own model."
     options = _options.ALL
     needs_model = True
+    uses_context_window = True
+
+    def wire(self, settings: Settings) -> str:
+        return settings[_options.API]
 
     def describe(self, settings: Settings) -> Mapping[str, Any]:
         from soma_bench_copilot._invocation import Invocation

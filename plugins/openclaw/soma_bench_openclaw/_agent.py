@@ -50,7 +50,7 @@ class OpenClaw:
             turn = Turn(job, self._setup, gateway, agent, halt)
             session = None
             if engine := self._engine:
-                session = EngineSession(engine, turn.session, self._setup.model, job.folder, halt)
+                session = EngineSession(engine, turn.session, self._setup, job.folder, halt)
                 stack.enter_context(closing(session))
             ending = turn.run(session)
         metadata = {**ending.metadata, "gateway_starts": self._gateways.started}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import shutil
+import time
 from collections.abc import Mapping
 from concurrent.futures import Future
 from contextlib import closing
@@ -11,6 +12,7 @@ from typing import Any
 
 from soma_bench import Ending, Failure, InfrastructureError, Job, Stop, log_to
 from soma_bench.files import dumps
+from soma_bench_openclaw import _options
 from soma_bench_openclaw._engine_session import EngineSession
 from soma_bench_openclaw._gateway import Gateway
 from soma_bench_openclaw._peer import Gone, Refused, settled
@@ -43,9 +45,11 @@ class Turn:
         self._agent = agent
         self._halt = halt
         self._warnings: list[str] = []
+        self._timed_out = False
 
     def run(self, engine: EngineSession | None) -> Ending:
         request = self._request()
+        self._model.limit_prompts(self._setup.longest_prompt)
         with closing(Tools(self._job, self._gateway.peer, self._halt)) as tools:
             self._gateway.attempts[self._agent] = {
                 "shell": tools.shell,
@@ -59,8 +63,8 @@ class Turn:
         transcript = self._keep_transcript()
         if tools.fault:
             raise tools.fault
-        usage = self._model.usage()
-        failure = engine.failure(usage.calls) if engine else None
+        usage, replies = self._model.usage(), self._model.replies()
+        failure = engine.failure(replies) if engine else None
         failure = failure or self._failure(answer, usage.calls + usage.failed_calls)
         (self._job.folder / "stderr.log").write_bytes(
             f"{failure.message}\n".encode(errors="replace") if failure else b""
@@ -69,11 +73,13 @@ class Turn:
             exit_code=None if self._job.stop.is_set() else int(failure is not None),
             failure=failure,
             compression=engine.compression if engine else None,
+            summaries=self._count_summaries() if transcript else None,
+            output_cap_flag=_options.MAX_OUTPUT.flag,
             warnings=(*self._warnings, *(engine.warnings if engine else ())),
             metadata={
                 **self._metadata(),
                 **transcript,
-                "agent_steps": usage.calls,
+                "agent_steps": replies,
                 "plugin": engine.metadata if engine else {"enabled": False},
             },
         )
@@ -108,8 +114,9 @@ class Turn:
             "token": self._model.token,
             "engine": engine,
         }
-        answer = peer.call("run", attempt=attempt, request=request)
-        if not settled(answer, self._halt) and not self._abort(answer):
+        # OpenClaw's own clock would count the proxy's waiting, so the limit is kept here.
+        answer = peer.call("run", attempt=attempt, request={**request, "timeout": 0})
+        if not self._wait_for(answer) and not self._abort(answer):
             return {"status": "aborted"}
         try:
             return dict(answer.result())
@@ -117,6 +124,17 @@ class Turn:
             cause = str(error).rpartition("\n")[2]
             message = f"OpenClaw's gateway died ({cause}). See {self._gateway.log}."
             raise InfrastructureError(message) from None
+
+    def _wait_for(self, answer: Future[Any]) -> bool:
+        """Whether it came before the attempt was stopped or its `--timeout` ran out."""
+        if not self._setup.timeout:
+            return settled(answer, self._halt)
+        deadline = time.monotonic() + self._setup.timeout
+        while (left := deadline + self._model.waited() - time.monotonic()) > 0:
+            if settled(answer, self._halt, max(left, 0.1)) or self._halt.is_set():
+                return answer.done()
+        self._timed_out = True
+        return False
 
     def _abort(self, answer: Future[Any]) -> bool:
         for _ in range(_ABORT_SECONDS):  # again and again: a run that is still starting is missed
@@ -145,6 +163,11 @@ class Turn:
             shutil.copyfile(path, sessions / f"{self._agent}.jsonl")
         return {"trajectory_path": str(path)}
 
+    def _count_summaries(self) -> int:
+        """One summary may take several model calls, so the transcript's entries are counted."""
+        with (self._job.folder / "transcript.jsonl").open("rb") as transcript:
+            return sum(line.startswith(b'{"type":"compaction"') for line in transcript)
+
     def _failure(self, answer: Mapping[str, Any], calls: int) -> Failure | None:
         meta = answer.get("result", {}).get("meta", {})
         error = (answer.get("error") or meta.get("error") or {}).get("message")
@@ -153,7 +176,7 @@ class Turn:
             return None
         if self._job.stop.is_set():
             return Failure("agent", "run", "OpenClaw was stopped.")
-        if status == "timeout" and self._setup.timeout:
+        if self._timed_out:
             message = f"OpenClaw reached its --timeout of {self._setup.timeout} s."
             return Failure("budget", "run", message, limit="timeout")
         cause = str(error or answer.get("summary") or status)[:600]

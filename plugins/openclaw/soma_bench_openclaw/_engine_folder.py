@@ -11,7 +11,7 @@ from typing import Any
 
 from attrs import frozen
 
-from soma_bench import Settings, UsageError, options
+from soma_bench import Settings, UsageError
 from soma_bench.files import read_json
 from soma_bench_openclaw._options import DISABLE_PLUGIN, PLUGIN_ENABLED, PLUGIN_PATH
 
@@ -42,11 +42,6 @@ class EngineFolder:
             raise UsageError(
                 f"{origin} is {path}, which {what}. Name a context-engine plugin's folder, or "
                 "add --openclaw-disable-plugin."
-            )
-        if settings[options.MINER]:
-            raise UsageError(
-                f"Both --miner and the plugin in {origin} would compress the same messages, and "
-                "neither could be measured. Drop --miner, or add --openclaw-disable-plugin."
             )
         name = _object(manifest).get("id")
         if not isinstance(name, str) or not name:

@@ -16,18 +16,19 @@ from typing import Any
 
 from soma_bench import Compression, Failure, InfrastructureError, MinerError, Stop, options
 from soma_bench.files import dumps
+from soma_bench.recording import PrefixTracker
 from soma_bench_openclaw import _options
 from soma_bench_openclaw._engine import Engine
 from soma_bench_openclaw._engine_messages import Message, checked
 from soma_bench_openclaw._peer import Refused, in_thread
-from soma_bench_openclaw._setup import TOOLS
+from soma_bench_openclaw._setup import TOOLS, Setup
 
 _LOGS_LIMIT = 64 << 20
 
 
 class EngineSession:
     def __init__(
-        self, engine: Engine, session: Mapping[str, str], model: str, folder: Path, halt: Stop
+        self, engine: Engine, session: Mapping[str, str], setup: Setup, folder: Path, halt: Stop
     ) -> None:
         settings, name = engine.context.settings, session["sessionId"]
         self._engine = engine
@@ -37,9 +38,9 @@ class EngineSession:
         self._params = {
             "sessionId": name,
             "sessionKey": session["sessionKey"],
-            "tokenBudget": settings[_options.CONTEXT_WINDOW],
+            "tokenBudget": setup.context_window,
             "availableTools": TOOLS,
-            "model": model,
+            "model": setup.model,
         }
         self._log = folder / "plugin.log"
         self._journal = engine.artifacts / "logs" / f"{name}.jsonl"
@@ -47,7 +48,8 @@ class EngineSession:
         self._own_logs = engine.artifacts / name
         self._counts: Counter[str] = Counter()
         self._seconds = 0.0
-        self._last: tuple[list[Message], list[Message]] = ([], [])
+        self._prefixes = PrefixTracker()
+        self._summary_calls = 0
         self._ignored: list[str] = []
         self._fault: MinerError | InfrastructureError | None = None
         self._lock = threading.Lock()
@@ -64,7 +66,7 @@ class EngineSession:
         name = self._engine.folder.name
         if self._fault and not self._lenient:
             return Failure("miner", "run", f"The plugin {name} failed. {self._fault}")
-        if (seen := self._counts["calls"] + self._counts["skipped"]) < model_calls:
+        if (seen := self._counts["calls"] + self._summary_calls) < model_calls:
             message = f"The plugin {name} was called for {seen} of {model_calls} model calls."
             return Failure("miner", "run", message)
         return None
@@ -76,8 +78,6 @@ class EngineSession:
     @property
     def warnings(self) -> list[str]:
         found = [f"The plugin uses {feature}, which has no effect." for feature in self._ignored]
-        if skipped := self._counts["skipped"]:
-            found.append(f"OpenClaw made {skipped} calls to summarise, which no plugin is shown.")
         if self._fault and self._lenient:
             failed = self._counts["failed"]
             found.append(f"The plugin failed {failed} calls, sent unchanged. {self._fault}")
@@ -103,8 +103,8 @@ class EngineSession:
         with self._lock:
             if self._halt.is_set():
                 raise Refused("The attempt is over.")
-            if summary:
-                self._counts["skipped"] += 1
+            if summary:  # no part of the conversation, so nothing that the plugin has missed
+                self._summary_calls += 1
                 return None
             started, sent, fault = time.monotonic(), shown, None
             try:
@@ -123,18 +123,17 @@ class EngineSession:
     def _record(
         self, shown: list[Message], sent: list[Message], seconds: float, fault: Exception | None
     ) -> None:
-        last_shown, last_sent = self._last
-        continued = shown[: len(last_shown)] == last_shown
         counts = {
             "changed": int(sent != shown),
             "failed": int(isinstance(fault, MinerError)),
-            "bytes_before": _size(shown),
-            "bytes_after": _size(sent),
-            "prefix_breaks": int(continued and sent[: len(last_sent)] != last_sent),
+            "bytes_before": len(dumps(_as_sent(shown))),
+            "bytes_after": len(dumps(_as_sent(sent))),
+            "prefix_breaks": int(
+                self._prefixes.follow(_as_sent(shown), _as_sent(sent)) is not None
+            ),
         }
         self._counts.update(counts, calls=1)
         self._seconds += seconds
-        self._last = shown, sent
         line = {
             "call": self._counts["calls"],
             "messages_before": len(shown),
@@ -162,7 +161,7 @@ class EngineSession:
                             shutil.copyfileobj(content, file)
 
 
-def _size(messages: list[Message]) -> int:
+def _as_sent(messages: list[Message]) -> list[Message]:
     """Without OpenClaw's bookkeeping, such as usage and timestamps, which no model is sent."""
     sent = ("role", "content", "toolCallId")
-    return len(dumps([{key: each[key] for key in sent if key in each} for each in messages]))
+    return [{key: each[key] for key in sent if key in each} for each in messages]

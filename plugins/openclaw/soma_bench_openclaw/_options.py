@@ -17,7 +17,7 @@ CONTEXT_WINDOW = Option[int](
     "openclaw_context_window",
     int,
     128_000,
-    "Tokens that the model takes. OpenClaw summarises its history as it nears them.",
+    "Tokens that the model takes. The default holds only if its real window is not known.",
     minimum=16_000,
 )
 MAX_OUTPUT = Option[int](

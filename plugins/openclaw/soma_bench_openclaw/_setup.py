@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import math
 import re
 import shlex
 from collections.abc import Iterable
@@ -19,6 +18,9 @@ STATE = "openclaw-gateway-state"
 """The folder, in the run's, for what belongs to no one attempt."""
 
 _THINKING = ("off", "minimal", "low", "medium", "high", "xhigh", "adaptive", "max", "ultra")
+# The proxy ends a call, after its retries. OpenClaw must not give up before it.
+_A_DAY = 86_400
+_SMALLEST_WINDOW = 4000  # OpenClaw refuses to start below it
 TOOLS = ["read", "write", "edit", "apply_patch", "exec", "process"]
 
 
@@ -30,9 +32,8 @@ class Setup:
     context_window: int
     max_output: int
     concurrency: int
-    call_timeout: float
     timeout: int
-    """OpenClaw's own limit in seconds. 0 leaves it to the runner."""
+    """The limit in `--openclaw-command`, in seconds, or 0."""
     thinking: str | None
     engine: EngineFolder | None
 
@@ -45,19 +46,24 @@ class Setup:
         arguments = _agent_arguments(settings)
         # To OpenClaw an @ starts a profile's name. The proxy sends the model's true id.
         model = (settings[options.MODEL] or "model").removeprefix("openrouter/").replace("@", "-")
+        window = _context_window(settings)
         return cls(
             version=version,
             model=model,
             openrouter="openrouter.ai" in (settings[options.BASE_URL] or "")
             or settings.origin(options.API_KEY) == "OPENROUTER_API_KEY",
-            context_window=settings[_options.CONTEXT_WINDOW],
-            max_output=settings[_options.MAX_OUTPUT],
+            context_window=window,
+            max_output=_max_output(settings, window),
             concurrency=settings[options.CONCURRENCY],
-            call_timeout=settings[options.CALL_TIMEOUT],
             timeout=arguments.timeout,
             thinking=arguments.thinking,
             engine=EngineFolder.of(settings),
         )
+
+    @property
+    def longest_prompt(self) -> int:
+        """Providers count the room for the reply as part of the window."""
+        return max(self.context_window - self.max_output, self.context_window // 2)
 
     def describe(self) -> dict[str, Any]:
         off = {_options.DISABLE_PLUGIN.name: True}
@@ -82,7 +88,7 @@ class Setup:
             "api": "openai-completions",
             "baseUrl": "http://127.0.0.1:0/v1",
             "apiKey": "unused",
-            "timeoutSeconds": math.ceil(self.call_timeout) + 30,  # the proxy gives up first
+            "timeoutSeconds": _A_DAY,
             "models": [model],
         }
         defaults = {
@@ -92,7 +98,13 @@ class Setup:
             "skills": [],
             "heartbeat": {"every": "0m"},
             "maxConcurrent": 2 * self.concurrency + 8,  # with room for runs that are being aborted
-            "compaction": {"enabled": compaction, "memoryFlush": {"enabled": False}},
+            "compaction": {
+                "enabled": compaction,
+                "memoryFlush": {"enabled": False},
+                # A summary that failed this check of its headings would end the attempt.
+                "qualityGuard": {"enabled": False},
+                "timeoutSeconds": _A_DAY,
+            },
             "sandbox": {
                 "mode": "all",
                 "backend": "task",
@@ -101,6 +113,7 @@ class Setup:
                 "prune": {"idleHours": 0, "maxAgeDays": 0},
             },
         }
+        host_config = {"keepCallIds": self.openrouter or "gemini" in self.model.lower()}
         return {
             "models": {
                 "mode": "replace",
@@ -124,7 +137,7 @@ class Setup:
                 "allow": ["soma-host"],
                 "load": {"paths": [f"{home}/js/host"]},
                 "slots": {"memory": "none"},
-                "entries": {"soma-host": {"enabled": True}},
+                "entries": {"soma-host": {"enabled": True, "config": host_config}},
             },
             "gateway": {
                 "mode": "local",
@@ -133,6 +146,8 @@ class Setup:
                 "controlUi": {"enabled": False},
             },
             "logging": {"file": f"{home}/tmp/openclaw.log"},
+            # Its workers leak memory, and can close an agent's database under it.
+            "session": {"maintenance": {"mode": "warn"}},
             "cron": {"enabled": False},
             "update": {"checkOnStart": False},
         }
@@ -145,6 +160,24 @@ class Setup:
             if self.model.startswith("anthropic/"):  # without marks, nothing is cached
                 compat["cacheControlFormat"] = "anthropic"
         return compat
+
+
+def _context_window(settings: Settings) -> int:
+    real = settings[options.CONTEXT_WINDOW]
+    if real is None or settings.origin(_options.CONTEXT_WINDOW):
+        return settings[_options.CONTEXT_WINDOW]
+    if real < _SMALLEST_WINDOW:
+        raise UsageError(
+            f"The model's window is {real:,} tokens, and OpenClaw needs {_SMALLEST_WINDOW:,}. "
+            "Give the server a larger one, or correct it with --context-window."
+        )
+    return real
+
+
+def _max_output(settings: Settings, window: int) -> int:
+    """The default must leave most of a small window to the prompt."""
+    tokens = settings[_options.MAX_OUTPUT]
+    return tokens if settings.origin(_options.MAX_OUTPUT) else min(tokens, window // 4)
 
 
 def _agent_arguments(settings: Settings) -> argparse.Namespace:

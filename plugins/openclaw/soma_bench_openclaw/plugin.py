@@ -15,6 +15,7 @@ class OpenClawBackend:
     summary = "OpenClaw: one gateway a run, one agent an attempt, tools in the task's sandbox."
     options = ALL
     needs_model = True
+    uses_context_window = True
 
     def describe(self, settings: Settings) -> Mapping[str, Any]:
         from soma_bench_openclaw._setup import Setup

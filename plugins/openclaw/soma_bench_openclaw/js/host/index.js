@@ -3,14 +3,15 @@
 import fs from "node:fs";
 import { registerSandboxBackend } from "openclaw/plugin-sdk/sandbox";
 import { readSessionTranscriptEvents } from "openclaw/plugin-sdk/session-transcript-runtime";
-import { provider } from "./model.js";
-import { backend } from "./sandbox.js";
+import { keepingCallIds, provider } from "./model.js";
+import { backend, withoutPreflight } from "./sandbox.js";
 
 export default {
   id: "soma-host",
   register(api) {
     registerSandboxBackend("task", backend);
-    api.registerProvider(provider);
+    api.registerProvider({ ...provider, ...(api.pluginConfig?.keepCallIds && keepingCallIds) });
+    api.on("before_tool_call", withoutPreflight);
     api.registerGatewayMethod("soma.transcript", async ({ params: { file, session }, respond }) => {
       // To a file, since the gateway hangs up on a client rather than send it a large answer.
       const events = await readSessionTranscriptEvents(session);

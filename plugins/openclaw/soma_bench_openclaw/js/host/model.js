@@ -2,6 +2,18 @@
 
 import { attemptOf, call } from "./runner.js";
 
+// OpenClaw would take its uncompressed history out of the output cap, down to one token. The proxy
+// knows what is really sent, and says when that is too long.
+const NO_LIMIT = Number.MAX_SAFE_INTEGER;
+
+// Without a policy OpenClaw rewrites tool calls' ids, and a Gemini signature then names no call.
+export const keepingCallIds = {
+  buildReplayPolicy: ({ modelId }) =>
+    /gemini/i.test(modelId)
+      ? { sanitizeThoughtSignatures: { allowBase64Only: true, includeCamelCase: true } }
+      : {},
+};
+
 export const provider = {
   id: "soma",
   label: "SOMA Bench",
@@ -15,7 +27,7 @@ export const provider = {
       const headers = { ...model.headers, Authorization: `Bearer ${token}` };
       const systemPrompt = context.systemPrompt?.replace(NAMES, "Runtime: ");
       const request = { ...context, systemPrompt, messages };
-      return streamFn({ ...model, baseUrl, headers }, request, options);
+      return streamFn({ ...model, baseUrl, headers, contextTokens: NO_LIMIT }, request, options);
     },
 };
 

@@ -28,6 +28,19 @@ export const backend = {
   factory: async ({ sessionKey }) => handleFor(agentOf(sessionKey)),
 };
 
+// OpenClaw refuses commands such as `cd x && python y.py`, since it cannot check their script on
+// its own disk. It skips that check in a folder which it does not have there, so the repository's
+// root goes by the name of one.
+const ROOT_ALIAS = ".soma-repository-root";
+
+export function withoutPreflight({ toolName, params }, { agentId }) {
+  if (toolName !== "exec") return undefined;
+  const { workdir } = attemptOf(agentId);
+  const asked = typeof params.workdir === "string" ? params.workdir : ".";
+  if (path.posix.resolve(workdir, asked) !== path.posix.resolve(workdir)) return undefined;
+  return { params: { ...params, workdir: path.posix.join(workdir, ROOT_ALIAS) } };
+}
+
 function handleFor(agent) {
   const { workdir } = attemptOf(agent);
 
@@ -54,7 +67,7 @@ function handleFor(agent) {
     createFsBridge: ({ sandbox }) => fileBridge(sandbox, handle),
 
     async validateWorkdir(wanted) {
-      if (wanted === workdir) return wanted;
+      if (wanted === workdir || path.posix.basename(wanted) === ROOT_ALIAS) return workdir;
       const check = { script: 'test -d "$1"', args: [wanted], allowFailure: true };
       return (await runShellCommand(check)).code === 0 ? wanted : null;
     },
