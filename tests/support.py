@@ -49,7 +49,7 @@ def has_image(name):
 
 
 @functools.cache
-def _rough_module():
+def rough_module():
     need((SHARED / "tools").is_dir(), "needs the tools in ../shared")
     path = SHARED / "tools/rough_provider.py"
     spec = importlib.util.spec_from_file_location("rough_provider", path)
@@ -60,4 +60,4 @@ def _rough_module():
 
 def rough_provider(commands, **behaviour):
     """A provider with faults and its own bill, which shares no code with the product."""
-    return _rough_module().Provider(commands, **behaviour)
+    return rough_module().Provider(commands, **behaviour)

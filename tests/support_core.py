@@ -1,18 +1,41 @@
 """Small task folders and command lines for testing the runner."""
 
+import contextlib
 import json
 import shlex
 import subprocess
 import sys
+import threading
 import time
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from types import SimpleNamespace
 
 from soma_bench.testing import TINY_AGENT, Say, Shell, steps
-from support import SOMA_BENCH, clean_env
+from support import SOMA_BENCH, clean_env, rows
 
 FIX = Shell("echo fixed > answer.txt")
 SOLVE = steps(Shell("cat answer.txt"), FIX, Say())
 TOKENS = ("input_tokens", "cache_read_tokens", "cache_creation_tokens", "output_tokens")
 CHECK = ["grep", "-q", "fixed", "answer.txt"]
+
+POST = """
+import json, os, urllib.error, urllib.request
+def call(path, body, token=os.environ["OPENAI_API_KEY"], **headers):
+    data = body if isinstance(body, bytes | None) else json.dumps(body).encode()
+    headers["Authorization"] = f"Bearer {token}"
+    request = urllib.request.Request(os.environ["ANTHROPIC_BASE_URL"] + path, data, headers)
+    try:
+        return urllib.request.urlopen(request)
+    except urllib.error.HTTPError as error:
+        return error
+HELLO = {"model": "x", "messages": [{"role": "user", "content": "hello"}]}
+"""
+"""The start of an agent's source that makes raw calls."""
+
+SHORTENING_MINER = """
+def compress_messages(messages):
+    return [m | {"content": "cut"} if m["role"] == "tool" else m for m in messages]
+"""
 
 
 def make_tasks(parent, count=1, check=CHECK):
@@ -70,3 +93,41 @@ def assert_tokens_equal_bill(found, bill):
     metered = [sum(row["metadata"]["token_usage"][name] for row in found) for name in TOKENS]
     kinds = ("input", "cache_read", "cache_write", "output")
     assert metered == [sum(line[kind] for line in bill) for kind in kinds]
+
+
+def metadata(folder):
+    """Of the only row in a test's run."""
+    (row,) = rows(folder / "out")
+    return row["metadata"]
+
+
+@contextlib.contextmanager
+def serving(answer):
+    """A provider on loopback. `answer(path, body)` gives a status, and JSON or events."""
+    seen = []
+
+    class Handler(BaseHTTPRequestHandler):
+        def log_message(self, *args):
+            pass
+
+        def do_POST(self):
+            raw = self.rfile.read(int(self.headers.get("content-length", 0)))
+            seen.append(raw)
+            status, content = answer(self.path, json.loads(raw or "null"))
+            text = json.dumps(content)
+            if isinstance(content, tuple):
+                text = "".join(f"data: {json.dumps(event)}\n\n" for event in content)
+            self.send_response(status)
+            self.end_headers()
+            self.wfile.write(text.encode())
+
+        do_GET = do_POST
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
+        url = f"http://127.0.0.1:{server.server_port}/v1"
+        try:
+            env = {"LLM_MODEL": "scripted", "LLM_BASE_URL": url, "LLM_API_KEY": "sk-test"}
+            yield SimpleNamespace(env=env, seen=seen)
+        finally:
+            server.shutdown()

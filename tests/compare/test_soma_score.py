@@ -2,7 +2,8 @@ import pytest
 
 from soma_bench import Usage
 from soma_bench_compare import _options
-from soma_bench_compare._network import FORMULAS, Trial, network_tokens, soma_score, weighted_tokens
+from soma_bench_compare._network import FORMULAS, Trial, soma_score
+from soma_bench_compare._spend import Spend
 
 
 def trials(solved, tokens, runs=5):
@@ -40,9 +41,10 @@ def test_every_formula_can_be_chosen():
 def test_weighted_tokens():
     usage = Usage(input_tokens=30_000, cache_read_tokens=400_000, output_tokens=10_000)
     usage += Usage(cache_creation_tokens=999)
-    assert (network_tokens(usage), weighted_tokens(usage)) == (100_000, 100_999)
-    assert weighted_tokens(Usage(input_tokens=5, cache_read_tokens=None)) == 5
-    assert weighted_tokens(Usage.unknown()) is weighted_tokens(Usage(input_tokens=-1)) is None
+    spend = Spend.billed(usage)
+    assert (spend.network_weighted, spend.weighted) == (100_000, 100_999)
+    assert Spend.billed(Usage(input_tokens=5, cache_read_tokens=None)).weighted == 5
+    assert Spend.billed(Usage.unknown()) is Spend.billed(Usage(input_tokens=-1)) is None
 
 
 def test_only_formula_a_averages_the_baselines_failed_runs():

@@ -11,7 +11,18 @@ from pathlib import Path
 
 import pytest
 
-from soma_bench.testing import Edit, Fault, Read, Say, ScriptedModel, Shell, Stall, by_prompt, steps
+from soma_bench.testing import (
+    Edit,
+    Fault,
+    Read,
+    Say,
+    ScriptedModel,
+    Shell,
+    Stall,
+    by_prompt,
+    steps,
+    summarising,
+)
 from support import BASE_IMAGE, rows
 from support_backends import (
     INSTRUCTION,
@@ -162,18 +173,25 @@ def test_a_prompt_over_the_context_limit_says_so(run, tmp_path):
     assert "--copilot-context-limit" in row["failure"]["message"]
 
 
-@pytest.mark.full
 def test_calls_that_summarise_the_history_are_metered(run, tmp_path):
-    work = steps(*[Shell("seq 3500")] * 4)
+    _, model = run(summarising(steps(*[Shell("seq 3500")] * 4)), "--context-window", 32_000)
+    (row,) = rows(tmp_path / "out")
+    summaries = sum(each.body.get("tool_choice") == "none" for each in model.exchanges)
+    assert row["metadata"]["agent_summaries"] == summaries > 0
+    assert_billed(row, model.billed())
 
-    def script(talk):
-        if talk.body.get("tool_choice") == "none":
-            return Say("SUMMARY of the work")
-        return Say() if "SUMMARY of the work" in str(talk.messages) else work(talk)
 
-    _, model = run(script, "--copilot-context-limit", 32_000)
-    assert any(each.body.get("tool_choice") == "none" for each in model.exchanges)
-    assert_billed(rows(tmp_path / "out")[0], model.billed())
+def test_it_gets_the_models_window_and_claude_on_openrouter_its_cache_mark(cli, tmp_path):
+    where = ["--tasks", lamp_task(tmp_path), "--output-dir", "out", "--sandbox", "local"]
+    flags = ["--backend", "copilot", "--model", "anthropic/claude-haiku-4.5", *where]
+    with ScriptedModel(FIX) as model:
+        env = model.env | {"LLM_API_KEY": "", "OPENROUTER_API_KEY": model.api_key}
+        assert cli("run", *flags, env=env).returncode == 0
+        assert cli("run", *flags, "--miner", "identity", env=env).returncode == 0
+    for row in rows(tmp_path / "out"):
+        metadata = row["metadata"]
+        assert (metadata["copilot_context_limit"], metadata["agent_summaries"]) == (200_000, 0)
+    assert all("cache_control" in exchange.body for exchange in model.exchanges)
 
 
 def test_a_budget_stop_keeps_the_work(run, tmp_path):

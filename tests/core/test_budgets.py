@@ -5,8 +5,8 @@ import time
 import psutil
 import pytest
 
-from soma_bench.testing import ScriptedModel, Unbilled
-from support import rows
+from soma_bench.testing import Provider, ScriptedModel, Shell, Unbilled, steps
+from support import rough_provider, rows
 from support_core import FIX, SOLVE, counts, make_tasks, run_args, start
 
 
@@ -19,7 +19,7 @@ def assert_stopped_and_graded(row, limit):
 
 @pytest.mark.parametrize(
     ("limit", "value", "calls"),
-    [("max_calls", 3, 3), ("max_tokens", 1, 1), ("max_attempt_cost", 0.6, 3), ("max_cost", 0.5, 2)],
+    [("max_calls", 3, 3), ("max_tokens", 1, 1), ("max_attempt_cost", 0.6, 3)],
 )
 def test_a_limit_stops_a_looping_agent_and_is_named(cli, tmp_path, limit, value, calls):
     make_tasks(tmp_path)
@@ -76,12 +76,55 @@ def test_a_cost_limit_is_refused_for_a_model_without_a_price(cli, tmp_path):
     assert "--prices" in ran.stderr
 
 
-def test_a_cost_limit_cannot_be_dodged_by_replies_without_usage(cli, tmp_path):
-    make_tasks(tmp_path, 3)
-    with ScriptedModel(lambda talk: Unbilled(FIX)) as model:
-        cli(*run_args("--max-cost", 5), env=model.env)
+def test_a_run_whose_last_attempt_the_budget_cut_is_unfinished_and_has_no_verdict(cli, tmp_path):
+    make_tasks(tmp_path)
+    with ScriptedModel(steps(FIX, FIX, FIX), cost_per_call=1) as model:
+        for _ in range(2):
+            ran = cli(*run_args("--max-cost", 1.5, "--json"), env=model.env)
+            verdicts = ran.json()["patch_evaluation"]
+            assert (ran.returncode, len(model.exchanges)) == (1, 2)
+            assert "1 attempt(s) were cut short" in ran.json()["halted"]
+            assert (verdicts["resolved_count"], verdicts["unresolved_count"]) == (0, 0)
     assert_stopped_and_graded(rows(tmp_path / "out")[0], "max_cost")
-    assert len(model.exchanges) == 1
+    assert not (tmp_path / "out/predictions.jsonl").exists()
+
+
+def test_a_reply_without_usage_stops_nothing_and_is_not_paid_for_again(cli, tmp_path):
+    make_tasks(tmp_path)
+    with ScriptedModel(steps(Shell("ls"), Unbilled(FIX))) as model:
+        for _ in range(2):
+            assert cli(*run_args("--max-cost", 1000), env=model.env).returncode == 0
+    assert (len(model.exchanges), rows(tmp_path / "out")[0]["failure"]) == (3, None)
+
+
+def test_an_attempts_first_reply_without_usage_is_charged_at_least_its_bill(cli, tmp_path):
+    make_tasks(tmp_path, 6)
+    with rough_provider(["ls", FIX.command], at={13: "no_usage"}) as provider:
+        ran = cli(*run_args("--max-cost", 20), env=provider.env)
+    found = rows(tmp_path / "out")
+    assert (ran.returncode, [row["failure"] for row in found]) == (0, [None] * 6)
+    usage, billed = found[4]["metadata"]["token_usage"], provider.bill[12]["cost"]
+    assert usage["cost_usd"] is None
+    assert billed <= usage["estimated_cost_usd"] <= 4 * billed
+
+
+@pytest.mark.parametrize("fault", [{"cut": 1 / 3}, {"no_usage": 1}])
+def test_replies_without_usage_cannot_take_a_run_past_its_budget(cli, tmp_path, fault):
+    make_tasks(tmp_path, 10)
+    limit, prices = 0.01, ["--prices", "input=1,output=4,cache_read=0.1"]
+    with rough_provider(["seq 300"] * 5 + [FIX.command], faults=fault) as provider:
+        ran = cli(*run_args()[:-2], *prices, "--max-cost", limit, env=provider.env)
+    costs = [line["cost"] for line in provider.bill]
+    assert ran.returncode == 1
+    assert sum(costs) <= limit + max(costs)
+    assert sum(costs) > limit / (2 if "cut" in fault else 40), "it stopped far too early"
+
+
+def test_a_call_that_the_proxy_had_to_repeat_counts_once_toward_the_limit(cli, tmp_path):
+    make_tasks(tmp_path)
+    with ScriptedModel(SOLVE, provider=Provider(at={1: "cut", 3: "cut", 4: "503"})) as model:
+        cli(*run_args("--max-calls", 3), env=model.env)
+    assert rows(tmp_path / "out")[0]["failure"] is None
 
 
 def test_an_agent_that_prints_gigabytes_fills_neither_memory_nor_disk(tmp_path):

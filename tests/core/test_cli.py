@@ -144,6 +144,27 @@ def test_a_broken_plugin_is_named_and_stops_only_what_needs_it(cli, tmp_path):
     refused(cli("run", "--backend", "shaky", *common, env=env), "'shaky' is broken")
 
 
+@pytest.mark.parametrize(
+    "command",
+    [
+        'Command("x", "", print)',
+        'Command("", "It has no name.", print)',
+        'Command("x", "Fine.", print, [Option("x_all", list, (), "Help.")])',
+        'Command("x", "Fine.", print, [Option("x_rate", float, "fast", "Help.")])',
+        'Command("x", "Fine.", print, [Option("x_size", int, 1, None)])',
+    ],
+)
+def test_a_plugin_with_a_faulty_declaration_breaks_no_other_command(cli, tmp_path, command):
+    (tmp_path / "shaky-1.dist-info").mkdir()
+    (tmp_path / "shaky-1.dist-info/METADATA").write_text("Name: shaky\nVersion: 1\n")
+    (tmp_path / "shaky-1.dist-info/entry_points.txt").write_text("[soma_bench]\nshaky = shaky\n")
+    (tmp_path / "shaky.py").write_text(
+        "from soma_bench import Command, Option, hookimpl\n"
+        f"@hookimpl\ndef soma_bench_commands():\n    return [{command}]\n"
+    )
+    assert "shaky" in cli("plugins", "--json", env={"PYTHONPATH": tmp_path}).json()["broken"]
+
+
 def test_the_python_api_refuses_a_keyword_that_it_would_ignore(tmp_path):
     with pytest.raises(soma_bench.UsageError, match="dry_run"):
         soma_bench.run(backend="noop", tasks=make_tasks(tmp_path), dry_run=True)

@@ -1,5 +1,6 @@
 """Counting and pricing one reply."""
 
+import itertools
 import json
 
 import pytest
@@ -7,10 +8,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from soma_bench import Settings, Usage, UsageError
-from soma_bench._proxy.meter import Meter, count_tokens
+from soma_bench._providers import usage as dialects
+from soma_bench._providers.hosts import Provider
+from soma_bench._proxy.meter import metered as meter_call
+from soma_bench._proxy.reply import Reply as Arriving
 from soma_bench._proxy.upstream import Upstream
+from soma_bench._wires import APIS
+from soma_bench._wires.api import Progress
 from soma_bench.prices import Pricing
-from soma_bench.testing import Say
+from soma_bench.recording import Call
+from soma_bench.testing import Say, ToolCall
 from soma_bench.testing._replies import Reply, render
 from support_core import counts
 
@@ -19,12 +26,26 @@ BILLED = Usage(
 )
 
 
-def metered(wire, *chunks):
-    meter = Meter(wire)
+def arrived(wire, *chunks):
+    reply = Arriving(APIS[wire])
+    reply.status = 200
     for chunk in chunks:
-        meter.feed(chunk)
-    meter.finish()
-    return meter
+        reply.feed(chunk)
+    reply.end()
+    return reply
+
+
+def metered(reply, pricing=None):
+    call = Call(number=1, wire=reply.api.wire, path="/", started="", request={})
+    return meter_call(call, reply, Provider(), pricing)
+
+
+def stream(*events):
+    return b"".join(f"data: {json.dumps(event)}\n\n".encode() for event in events)
+
+
+def count_tokens(wire, raw):
+    return dialects.count_tokens(APIS[wire], raw)
 
 
 @given(
@@ -41,18 +62,128 @@ def test_a_reply_split_at_any_bytes_reads_the_same(wire, text, newline, streamed
         lines += [f"data: {json.dumps(event, ensure_ascii=False)}", ""]
     body = newline.join(lines) if streamed else "\n\n" + json.dumps(whole, ensure_ascii=False)
     data, edges = body.encode(), [0, *sorted(cuts), None]
-    meter = metered(wire, *(data[a:b] for a, b in zip(edges, edges[1:], strict=False)))  # noqa: RUF007
-    assert meter.reader.complete
-    assert counts(meter.usage(None)) == counts(BILLED)
-    assert meter.reader.message()["content"] == text
+    reply = arrived(wire, *(data[a:b] for a, b in itertools.pairwise(edges)))
+    assert reply.progress >= Progress.FINISHED
+    call = metered(reply)
+    assert (counts(call.usage), call.reply["content"]) == (counts(BILLED), text)
+
+
+@pytest.mark.parametrize("action", [Say("héllo"), ToolCall("look", {"path": "a b"})])
+@pytest.mark.parametrize("wire", ["chat", "responses", "anthropic"])
+def test_a_stream_is_recorded_as_the_whole_reply_that_it_stands_for(wire, action):
+    whole, events = render(wire, Reply(action, "id", "m", BILLED, "Host"))
+    recorded = metered(arrived(wire, stream(*events))).response
+    for call in recorded.get("choices", [{}])[0].get("message", {}).get("tool_calls", ()):
+        del call["index"]
+        recorded["choices"][0]["message"]["content"] = None
+    for choice in recorded.get("choices", ()):
+        del choice["logprobs"]
+    assert recorded == whole
+
+
+def test_signatures_and_encrypted_reasoning_are_recorded():
+    def delta(**fields):
+        return {"choices": [{"index": 0, "delta": fields}]}
+
+    text = {"type": "reasoning.text", "index": 0, "format": "f"}
+    sealed = {"type": "reasoning.encrypted", "index": 0, "id": "a", "data": "sealed"}
+    calls = [
+        {"index": 0, "id": name, "function": {"name": "ls", "arguments": "{}"}, "extra_content": 1}
+        for name in "ab"  # as Gemini numbers them
+    ]
+    chat = stream(
+        delta(reasoning_details=[text | {"text": "be"}]),
+        delta(reasoning_details=[text | {"text": "cause", "signature": "signed"}, sealed]),
+        *(delta(tool_calls=[call]) for call in calls),
+    )
+    message = metered(arrived("chat", chat)).response["choices"][0]["message"]
+    details = [text | {"text": "because", "signature": "signed"}, sealed]
+    assert message == {"reasoning_details": details, "tool_calls": calls}
+
+    block = {"type": "thinking", "thinking": "", "signature": ""}
+    pieces = [{"thinking": "why"}, {"signature": "signed"}]
+    messages = stream(
+        {"type": "content_block_start", "index": 0, "content_block": block},
+        *({"type": "content_block_delta", "index": 0, "delta": piece} for piece in pieces),
+        {"type": "message_delta", "delta": {"stop_reason": "max_tokens"}},
+    )
+    call = metered(arrived("anthropic", messages))
+    assert call.response["content"] == [block | pieces[0] | pieces[1]]
+    assert call.finish_reason == "length"
+
+
+PLAIN = {"prompt_tokens": 100, "completion_tokens": 7}
+
+
+@pytest.mark.parametrize(
+    ("event", "expected", "cost"),
+    [
+        pytest.param(
+            {"choices": [{"usage": PLAIN | {"cached_tokens": 60}}]},
+            [40, 60, 0],
+            None,
+            id="Moonshot",
+        ),
+        pytest.param({"x_groq": {"usage": PLAIN}}, [100, None, 0], None, id="Groq"),
+        pytest.param(
+            {"usage": PLAIN, "timings": {"cache_n": 60}}, [40, 60, 0], None, id="llama.cpp"
+        ),
+        pytest.param(
+            {"usage": PLAIN | {"estimated_cost": 0.5}}, [100, None, 0], 0.5, id="DeepInfra"
+        ),
+        pytest.param(
+            {"usage": PLAIN | {"cost": {"total_cost": 0.5}}}, [100, None, 0], 0.5, id="Perplexity"
+        ),
+        pytest.param({"usage": PLAIN | {"cost_in_usd_ticks": 5e9}}, [100, None, 0], 0.5, id="xAI"),
+        pytest.param(
+            {
+                "usage": PLAIN
+                | {
+                    "prompt_tokens_details": {
+                        "cached_tokens": 60,
+                        "cache_creation_input_tokens": 30,
+                    }
+                }
+            },
+            [10, 60, 30],
+            None,
+            id="Alibaba",
+        ),
+        pytest.param(
+            {"usage": PLAIN | {"cache_read_input_tokens": 60, "cache_creation_input_tokens": 30}},
+            [10, 60, 30],
+            None,
+            id="LiteLLM",
+        ),
+        pytest.param(
+            {"usage": PLAIN | {"cache_read_input_tokens": 600}},
+            [100, 600, 0],
+            None,
+            id="a gateway that leaves the cache out of the prompt",
+        ),
+    ],
+)
+def test_usage_is_read_in_each_providers_dialect(event, expected, cost):
+    usage = metered(
+        arrived("chat", stream({"choices": [{"delta": {"content": "a"}}]}, event))
+    ).usage
+    assert (counts(usage), usage.cost) == ([*expected, 7, 1], cost)
+
+
+def test_cache_reads_are_unknown_only_if_no_call_reports_them():
+    silent = count_tokens("chat", PLAIN)
+    hit = count_tokens("chat", PLAIN | {"prompt_tokens_details": {"cached_tokens": 60}})
+    never = sum([silent, Usage(failed_calls=1), silent], Usage())
+    assert (never.cache_read_tokens, never.total_tokens) == (None, 214)
+    assert counts(silent + hit) == counts(hit + silent) == [140, 60, 0, 14, 2]
 
 
 @pytest.mark.parametrize(
     ("wire", "raw", "expected"),
     [
-        ("anthropic", {"input_tokens": 3, "cache_creation_input_tokens": 1000}, [3, 0, 1000]),
+        ("anthropic", {"input_tokens": 3, "cache_creation_input_tokens": 1000}, [3, None, 1000]),
         ("responses", {"input_tokens": 9, "input_tokens_details": {"cached_tokens": 4}}, [5, 4, 0]),
-        ("chat", {"prompt_tokens": 9, "prompt_tokens_details": None}, [9, 0, 0]),
+        ("chat", {"prompt_tokens": 9, "prompt_tokens_details": None}, [9, None, 0]),
         ("chat", {"prompt_tokens": 9, "prompt_cache_hit_tokens": 4}, [5, 4, 0]),
         (
             "chat",
@@ -67,6 +198,7 @@ def test_a_reply_split_at_any_bytes_reads_the_same(wire, text, newline, streamed
             "anthropic",
             {
                 "input_tokens": 3,
+                "cache_read_input_tokens": 0,
                 "iterations": [
                     {"type": "compaction", "input_tokens": 100},
                     {"type": "message", "input_tokens": 3},
@@ -90,16 +222,16 @@ def test_missing_usage_is_unknown_and_never_zero(raw):
 
 def test_a_cut_anthropic_stream_has_a_known_prompt_but_no_known_output():
     _, events = render("anthropic", Reply(Say("hello"), "id", "m", BILLED))
-    meter = metered("anthropic", *(f"data: {json.dumps(e)}\n\n".encode() for e in events[:4]))
-    usage = meter.usage(Pricing("claude-sonnet-4-5"))
+    reply = arrived("anthropic", stream(*events[:4]))
+    usage = metered(reply, Pricing("claude-sonnet-4-5")).usage
     assert (usage.output_tokens, usage.cost, usage.known_tokens) == (None, None, 753)
-    assert not meter.reader.complete
+    assert reply.progress is Progress.WRITING
 
 
 def test_bytes_that_are_no_event_do_not_stop_the_meter():
     usage = b'data: {"choices":[],"usage":{"prompt_tokens":5,"completion_tokens":1}}\n\n'
-    meter = metered("chat", b'data: \xff\n\ndata: [1]\n\ndata: {"choices":7}\n\n', usage)
-    assert counts(meter.usage(None)) == [5, 0, 0, 1, 1]
+    reply = arrived("chat", b'data: \xff\n\ndata: [1]\n\ndata: {"choices":7}\n\n', usage)
+    assert counts(metered(reply).usage) == [5, None, 0, 1, 1]
 
 
 @pytest.mark.parametrize(
@@ -114,13 +246,14 @@ def test_bytes_that_are_no_event_do_not_stop_the_meter():
         ({}, Pricing("gpt-4o"), (600 * 2.5 + 400 * 1.25 + 100 * 10) / 1e6),
         ({}, Pricing.of(Settings({"prices": "input=1, output=5"}), "gpt-4o"), 1500 / 1e6),
         ({}, Pricing("a-model-of-my-own"), None),
+        ({}, Pricing("deepseek-r1:14b"), None),  # on Ollama, not the hosted model
     ],
 )
 def test_the_providers_figure_comes_first_then_a_price_list_then_unknown(reported, pricing, cost):
     usage = {"prompt_tokens": 1000, "completion_tokens": 100} | reported
     usage["prompt_tokens_details"] = {"cached_tokens": 400}
-    meter = metered("chat", json.dumps({"choices": [], "usage": usage}).encode())
-    assert meter.usage(pricing).cost == pytest.approx(cost)
+    reply = arrived("chat", json.dumps({"choices": [], "usage": usage}).encode())
+    assert metered(reply, pricing).usage.cost == pytest.approx(cost)
 
 
 def test_cache_writes_are_priced_once_and_by_their_lifetime():

@@ -1,14 +1,35 @@
 """The proxy as agents see it, through real runs of the command backend."""
 
 import json
+import os
+import shlex
+import ssl
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
-from soma_bench.recording import read_calls
-from soma_bench.testing import Fault, Say, ScriptedModel, ToolCall
-from support import rows
-from support_core import SOLVE, counts, make_tasks, python_agent, run_args, wait_until
+from hypothesis import given
+from hypothesis import strategies as st
 
+import soma_bench
+from soma_bench._proxy.bodies import Bodies
+from soma_bench._proxy.sending import tls_for
+from soma_bench.recording import read_calls
+from soma_bench.testing import TINY_AGENT, Fault, Say, ScriptedModel, ToolCall
+from support import rough_provider, rows
+from support_core import (
+    POST,
+    SHORTENING_MINER,
+    SOLVE,
+    counts,
+    make_tasks,
+    metadata,
+    python_agent,
+    run_args,
+    serving,
+    wait_until,
+)
+
+ITEMS = [{"content": "a"}, {"content": "a]"}, {"content": "\ud83d"}, [], [[]], 1, 11, "1"]
 SDKS = """
 import json, anthropic, openai
 def talk(label):
@@ -29,19 +50,6 @@ seen["anth whole"] = reply.content[0].text
 with claude.messages.stream(model="x", max_tokens=9, messages=talk("anth stream")) as stream:
     seen["anth stream"] = stream.get_final_text()
 print(json.dumps(seen))
-"""
-
-POST = """
-import json, os, urllib.error, urllib.request
-def call(path, body, token=os.environ["OPENAI_API_KEY"], **headers):
-    data = body if isinstance(body, bytes | None) else json.dumps(body).encode()
-    headers["Authorization"] = f"Bearer {token}"
-    request = urllib.request.Request(os.environ["ANTHROPIC_BASE_URL"] + path, data, headers)
-    try:
-        return urllib.request.urlopen(request)
-    except urllib.error.HTTPError as error:
-        return error
-HELLO = {"model": "x", "messages": [{"role": "user", "content": "hello"}]}
 """
 
 
@@ -171,7 +179,7 @@ print(json.dumps((start + reply.read()).decode()))
         cli(*run_args("--model", "m", "--base-url", url, "--keyless", agent=python_agent(agent)))
     assert printed(tmp_path).encode() == first + rest
     usage = rows(tmp_path / "out")[0]["metadata"]["token_usage"]
-    assert (counts(usage), usage["cost_usd"]) == ([7, 0, 0, 2, 1], 0.25)
+    assert (counts(usage), usage["cost_usd"]) == ([7, None, 0, 2, 1], 0.25)
 
 
 def test_repeated_requests_are_each_billed_and_marked(cli, tmp_path):
@@ -209,3 +217,108 @@ def test_a_reply_is_not_altered_where_it_happens_to_hold_a_dummy_key(cli, tmp_pa
     with ScriptedModel(lambda talk: Say("a placeholder"), api_key="placeholder") as model:
         cli(*run_args(), env=model.env)
     assert (attempt(tmp_path) / "stdout.log").read_text() == "a placeholder\n"
+
+
+def test_large_integers_and_nan_reach_the_provider_as_the_agent_wrote_them(cli, tmp_path):
+    make_tasks(tmp_path)
+    (tmp_path / "shorten.py").write_text(SHORTENING_MINER)
+    big = 123456789012345678901234567890
+    agent = f"""{POST}
+for odd in ({big}, float("nan")):
+    said = [{{"role": "user", "content": "go"}}, {{"role": "assistant", "content": "a", "n": odd}}]
+    history = [*said, {{"role": "tool", "content": "long"}}]
+    call("/v1/chat/completions", {{"messages": history, "tools": [{{"maximum": odd}}]}}).read()
+"""
+    with serving(lambda path, body: (200, {"choices": []})) as provider:
+        arms = ["--baseline", "--miner", "shorten.py"]
+        cli(*run_args(*arms, agent=python_agent(agent)), env=provider.env)
+    assert [raw.count(str(big).encode()) for raw in provider.seen] == [2, 0, 2, 0]
+    assert provider.seen[1].count(b"NaN") == 2
+    assert b'"cut"' in provider.seen[2]
+
+
+def test_a_compressed_request_is_forwarded(cli, tmp_path):
+    make_tasks(tmp_path)
+    agent = f"""{POST}
+import brotli, gzip
+try:
+    from compression import zstd
+except ImportError:
+    from backports import zstd
+for name, codec in (("zstd", zstd), ("gzip", gzip), ("br", brotli)):
+    data = codec.compress(json.dumps(HELLO).encode())
+    assert call("/v1/chat/completions", data, **{{"Content-Encoding": name}}).status == 200
+"""
+    with ScriptedModel(lambda talk: Say()) as model:
+        cli(*run_args(agent=python_agent(agent)), env=model.env)
+    assert [exchange.text for exchange in model.exchanges] == ["hello"] * 3
+
+
+def test_counting_tokens_is_served_and_is_no_model_call(cli, tmp_path):
+    make_tasks(tmp_path)
+    agent = f"{POST}\nprint(call('/v1/messages/count_tokens', HELLO).read().decode())"
+    with rough_provider([]) as provider:
+        cli(*run_args(agent=python_agent(agent)), env=provider.env)
+    assert printed(tmp_path) == {"input_tokens": 9}
+    assert counts(metadata(tmp_path)["token_usage"]) == [0, 0, 0, 0, 0]
+
+
+@given(
+    st.lists(st.lists(st.sampled_from(ITEMS), max_size=4), max_size=6), st.sampled_from([None, 1])
+)
+def test_requests_read_and_write_the_same_whatever_they_share_with_the_last(histories, indent):
+    bodies = Bodies()
+    for history in histories:
+        body = {"messages": history, "stop": ["\ud83d"] if len(history) == 3 else []}
+        read = bodies.read(json.dumps(body, indent=indent).encode(), "messages")
+        assert read == body
+        assert json.loads(bodies.write(read | {"model": "m"}, "messages")) == body | {"model": "m"}
+
+
+def test_certificates_are_checked_even_on_a_python_that_came_with_no_authorities(monkeypatch):
+    monkeypatch.setenv("SSL_CERT_FILE", os.devnull)
+    monkeypatch.setenv("SSL_CERT_DIR", os.devnull)
+    context = tls_for("https://provider.invalid/v1")
+    assert context.cert_store_stats()["x509_ca"] > 50
+    assert context.verify_mode == ssl.CERT_REQUIRED
+
+
+def test_a_slow_ledger_holds_up_no_other_attempt(tmp_path):
+    """As under Ray, where each entry is a round trip. It is released by the other's progress."""
+    make_tasks(tmp_path, 2)
+    other_is_done, waited = threading.Event(), []
+
+    class SlowLedger:
+        def __init__(self, real):
+            self.admit, self.pin, self.real = real.admit, real.pin, real
+
+        def charge(self, key, usage):
+            if key[0] == "t00":
+                waited.append(other_is_done.wait(60))
+            self.real.charge(key, usage)
+
+    class Executor:
+        name, summary, options = "slow", "Its ledger is slow.", ()
+
+        def open(self, context, ledger):
+            return soma_bench.Worker(context, SlowLedger(ledger))
+
+        @soma_bench.hookimpl
+        def soma_bench_executors(self):
+            return [self]
+
+    def script(talk):
+        if "t01" in talk.prompt and talk.turn == 2:
+            other_is_done.set()
+        elif "t01" in talk.prompt:
+            wait_until(lambda: "t00" in str([each.body for each in model.exchanges]))
+        return SOLVE(talk)
+
+    registry = soma_bench.Registry.discover()
+    registry.register(Executor(), "slow")
+    flags = {"backend": "command", "command": shlex.join(TINY_AGENT), "executor": "slow"}
+    flags |= {"tasks": tmp_path / "tasks", "output_dir": tmp_path / "out", "concurrency": 2}
+    with ScriptedModel(script) as model:
+        settings = soma_bench.Settings(flags | {"sandbox": "local"}, model.env)
+        soma_bench.execute(registry, soma_bench.Plan.of(registry, settings))
+    assert waited == [True] * 3

@@ -7,13 +7,18 @@ import shutil
 import signal
 import subprocess
 import sys
+import threading
 import time
+from types import SimpleNamespace
 
 import psutil
 import pytest
 
-from soma_bench import load_run
+from soma_bench import Arm, Attempt, Environment, Grading, Registry, Task, load_run
+from soma_bench._run.attempt import AttemptRunner
+from soma_bench._run.machine import Machine
 from soma_bench.testing import Fault, Say, ScriptedModel, Shell, Stall, by_prompt, steps
+from soma_bench.testing._running import context_for
 from support import rows
 from support_core import FIX, SOLVE, counts, make_tasks, run_args, start, wait_until
 
@@ -93,11 +98,34 @@ def test_an_attempt_whose_agent_finished_is_graded_without_paying_again(cli, tmp
     assert row["metadata"]["earlier_token_usage"]["model_calls_count"] == 0
 
 
+def test_an_interrupt_waits_for_no_sandbox_to_be_removed(tmp_path):
+    """Twelve graders are running, and no removal ends until the interrupt has reached all."""
+    reached_all = threading.Event()
+    released = []
+    context = context_for(Registry.discover(), {}, tmp_path)
+    machine, runners = Machine(context, None), []
+    for number in range(12):
+        task = Task(
+            instance_id=f"t{number}",
+            prompt="",
+            environment=Environment(),
+            grading=Grading(grader="script"),
+        )
+        runners.append(AttemptRunner(machine, Attempt(task, Arm("baseline", "noop"))))
+        runners[-1]._grade_in(SimpleNamespace(close=lambda: released.append(reached_all.wait(20))))
+    with context.stop.calling(reached_all.set):
+        context.stop.set()
+    machine.finish_removals()
+    assert released == [True] * 12
+
+
 def test_only_infrastructure_failures_run_again(cli, tmp_path):
     make_tasks(tmp_path, 4)
     scripts = {"t00": SOLVE, "t01": steps(Fault(503)), "t02": steps(Say())}
     with ScriptedModel(by_prompt(scripts | {"t03": steps(Shell("kill $PPID"))})) as model:
-        assert cli(*run_args("--retries", 0), env=model.env).returncode == 1
+        assert (
+            cli(*run_args("--retries", 0, "--provider-retries", 0), env=model.env).returncode == 1
+        )
         model.script, before = SOLVE, len(model.exchanges)
         assert cli(*run_args(), env=model.env).returncode == 0
     assert ["t01" in exchange.text for exchange in model.exchanges[before:]] == [True] * 3
@@ -116,6 +144,32 @@ def test_a_baseline_is_paid_for_once_when_miners_and_repetitions_are_added(cli, 
     assert order[2:5] == [("t00", "mine", 1), ("t00", "mine", 2), ("t00", "baseline", 2)]
     assert (len(set(order)), len(model.exchanges)) == (8, 8 * 3)
     assert len(list((tmp_path / "out").glob("predictions*.jsonl"))) == 4
+
+
+def test_a_task_is_redone_on_request_and_what_was_paid_stays_on_the_books(cli, tmp_path):
+    make_tasks(tmp_path, 2)
+    arms = ["--baseline", "--miner", "identity", "--json"]
+    with ScriptedModel(SOLVE, cost_per_call=1) as model:
+        cli(*run_args(*arms), env=model.env)
+        assert cli(*run_args(*arms, "--redo", "t9"), env=model.env).returncode == 2
+        spent = cli(*run_args(*arms, "--redo", "t01", "--max-cost", 12), env=model.env)
+        assert (spent.returncode, len(rows(tmp_path / "out"))) == (2, 4)
+        card = cli(*run_args(*arms, "--redo", "t01"), env=model.env).json()["scorecard"]
+    assert (model.billed("t00").calls, model.billed("t01").calls) == (6, 12)
+    assert list(verdicts(tmp_path / "out").values()) == [True] * 4
+    assert [(arm["cost"], arm["total_spend"]) for arm in card["arms"].values()] == [(6, 9)] * 2
+
+
+def test_a_redo_that_was_cut_short_does_not_repeat_what_it_finished(cli, tmp_path):
+    make_tasks(tmp_path, 2)
+    redo = run_args("--redo", "t00", "--redo", "t01")
+    with ScriptedModel(SOLVE) as model:
+        cli(*run_args(), env=model.env)
+        model.script = by_prompt({"t00": SOLVE, "t01": steps(Fault(402))})
+        assert cli(*redo, env=model.env).returncode == 1
+        model.script = SOLVE
+        assert cli(*redo, env=model.env).returncode == 0
+    assert (model.billed("t00").calls, model.billed("t01").calls) == (6, 6)
 
 
 def test_an_ungraded_run_is_graded_later_for_nothing(cli, tmp_path):

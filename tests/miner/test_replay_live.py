@@ -11,7 +11,8 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 from soma_bench.testing import TINY_AGENT
-from support import SOMA_BENCH, clean_env, rows
+from support import SOMA_BENCH, clean_env, rough_provider, rows
+from support_core import POST, make_tasks, metadata, python_agent, run_args
 from support_miner import REFERENCE, call, miner_source
 
 WINDOW = miner_source("messages = messages[-16:]")
@@ -171,3 +172,23 @@ def test_a_whole_run_and_its_trajectories_can_be_replayed(lab, live, predicted):
     assert atif["miners"][0]["after"]["weighted_tokens"] == pytest.approx(
         predicted["mask"]["after"]["weighted_tokens"], rel=0.05
     )
+
+
+def test_a_run_its_replay_and_its_check_agree_on_prefix_breaks_despite_retries(cli, tmp_path):
+    """The agent ends each request with a note that the next one lacks, as OpenClaw does."""
+    make_tasks(tmp_path)
+    (tmp_path / "window.py").write_text(miner_source("messages = messages[-5:]"))
+    agent = python_agent(f"""{POST}
+history = [{{"role": "user", "content": "task"}}]
+for turn in range(6):
+    note = {{"role": "user", "content": "note"}}
+    call("/v1/chat/completions", HELLO | {{"messages": [*history, note]}}).read()
+    history += [{{"role": role, "content": f"{{turn}}"}} for role in ("assistant", "user")]
+""")
+    with rough_provider([], at={2: "503", 5: "cut"}) as provider:
+        cli(*run_args("--miner", "window.py", agent=agent), env=provider.env)
+    assert metadata(tmp_path)["compression"]["prefix_breaks"] == 3
+    replayed = cli("miner", "replay", "window.py", "--from", "out", "--tokenizer", "none", "--json")
+    (conversation,) = replayed.json()["miners"][0]["conversations"]
+    assert (conversation["calls"], len(conversation["breaks"])) == (6, 3)
+    assert "breaks the prompt cache" in cli("miner", "check", "window.py", "--from", "out").stdout

@@ -46,7 +46,8 @@ def test_openclaws_own_timeout_thinking_and_summaries(tmp_path):
     summaries = [each for each in ran.model.exchanges if not each.body.get("tools")]
     row = ran.row("long")
     assert row["failure"] is None
-    assert row["metadata"]["compression"]["skipped"] == len(summaries) > 0
+    assert (row["metadata"]["compression"]["skipped"], row["metadata"]["agent_summaries"]) == (0, 1)
+    assert summaries
     assert ran.model.exchanges[0].body["reasoning_effort"] == "low"
     assert ran.row("refused")["failure"]["kind"] == "agent"
     assert ran.row("stall")["status"] == "timeout"

@@ -1,11 +1,13 @@
 """What the backend accepts and refuses before anything starts."""
 
+import json
+
 import pytest
 
 from soma_bench import Settings, UsageError
 from soma_bench_openclaw._setup import Setup
 from soma_bench_openclaw.plugin import OpenClawBackend
-from support_openclaw import EXAMPLE, write_plugin
+from support_openclaw import EXAMPLE, write_plugin, write_task
 
 
 def describe(env=None, **flags):
@@ -22,12 +24,38 @@ def describe(env=None, **flags):
         ({"openclaw_command": "--thinking 'high"}, "no closing quotation"),
         ({"openclaw_plugin_path": EXAMPLE / "absent"}, "is not a folder"),
         ({"openclaw_plugin_path": EXAMPLE.parent}, "has no openclaw.plugin.json"),
-        ({"openclaw_plugin_path": EXAMPLE, "miner": ["identity"]}, "--openclaw-disable-plugin"),
+        ({"context_window": 2048}, "OpenClaw needs 4,000"),
     ],
 )
 def test_bad_settings_are_refused_with_the_remedy(flags, said):
     with pytest.raises(UsageError, match=said):
         describe(**flags)
+
+
+def test_a_plugin_and_a_miner_are_refused_together_in_a_run_and_in_a_manifest(cli, tmp_path):
+    write_task(tmp_path, "lamp")
+    model = {"LLM_MODEL": "m", "LLM_BASE_URL": "http://127.0.0.1:1/v1", "LLM_API_KEY": "k"}
+    flags = ["--backend", "openclaw", "--openclaw-plugin-path", EXAMPLE, "--miner", "mask"]
+    ran = cli("run", "--tasks", "tasks", "--dry-run", *flags, env=model)
+    assert (ran.returncode, "--openclaw-disable-plugin" in ran.stderr) == (2, True)
+
+    both = {"miner": "mask", "options": {"openclaw_plugin_path": str(EXAMPLE)}}
+    targets = [
+        {"name": "plain", "backend": "openclaw"},
+        {"name": "both", "backend": "openclaw"} | both,
+    ]
+    task = {"id": "lamp", "prompt": "Fix.", "cwd": "tasks/lamp/repo", "checks": [["true"]]}
+    (tmp_path / "manifest.json").write_text(json.dumps({"targets": targets, "tasks": [task]}))
+    preflight = cli("compare", "manifest.json", "--dry-run", env=model).json()
+    assert not preflight["ready"]
+    assert "neither could be measured" in preflight["blockers"][0]
+
+
+def test_the_real_window_holds_unless_a_flag_names_another():
+    real = Setup.of(Settings({"context_window": 16_384}))
+    assert (real.context_window, real.max_output, real.longest_prompt) == (16_384, 4096, 12_288)
+    named = Settings({"context_window": 1_000_000, "openclaw_context_window": 64_000})
+    assert Setup.of(named).context_window == 64_000
 
 
 def test_agent_arguments_come_from_the_flag_before_the_variable():

@@ -8,9 +8,11 @@ from unidiff import PatchSet
 
 from soma_bench import Usage
 from soma_bench.testing import Edit, Read, Say, Shell, by_prompt, steps
-from support_backends import assert_billed
+from support import rough_provider
+from support_backends import apply_gold, assert_billed
+from support_core import assert_tokens_equal_bill
 from support_docker import containers
-from support_openclaw import run, tool_results
+from support_openclaw import Finished, run, start, tool_results
 
 pytestmark = [pytest.mark.standins, pytest.mark.timeout(2400)]
 
@@ -115,6 +117,30 @@ def test_the_transcript_and_the_named_files_are_kept(ran):
         assert metadata["plugin"] == {"enabled": False}
         agent = metadata["agent_id"]
         assert Path(metadata["state_dir"], f"agents/{agent}/sessions/{agent}.jsonl").is_file()
+
+
+@pytest.mark.full
+def test_the_main_job_on_a_provider_that_refuses_and_drops_calls(tmp_path, shared):
+    source = shared / "data/swebench-verified-standins.jsonl"
+    tasks = [json.loads(line) for line in source.read_bytes().splitlines()]
+    # The provider has one list of commands, so it tries each task's fix, and one applies.
+    fixes = "\n".join(apply_gold(task).replace("git apply", "git apply 2>&-") for task in tasks)
+    commands = ["git log --oneline | head -3", "ls -R | head -3000", f"{fixes}\ntrue", "git diff"]
+    faults = dict.fromkeys(["429", "503", "throttle", "passing_400", "stale"], 0.04)
+    flags = ["--tasks", source, "--baseline", "--miner", "stable", "--concurrency", 2]
+    with (
+        rough_provider(commands, faults=faults) as provider,
+        start(tmp_path, provider, *flags) as process,
+    ):
+        ran = Finished(tmp_path, provider, process.wait())
+    assert {line["fault"] for line in provider.bill} == {None, *faults}
+    found = [row["metadata"] for row in ran.rows]
+    assert [(each["patch_evaluation"]["resolved"], each["tries"]) for each in found] == [
+        (True, 1)
+    ] * 14
+    assert sum(each["compression"]["changed"] for each in found) > 0
+    assert_tokens_equal_bill(ran.rows, provider.bill)
+    assert (ran.code, "with no blockers" in ran.said) == (0, True)
 
 
 def test_the_key_is_in_no_file_and_no_container_is_left(ran):

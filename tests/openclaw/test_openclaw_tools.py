@@ -33,6 +33,8 @@ TOOLS = {
     "outside": Read("/etc/passwd"),
     "patch": ToolCall("apply_patch", {"input": PATCH}),
     "workdir": execute('pwd; echo "$A $HOME"; echo e >&2; exit 3', workdir="sub", env={"A": "b c"}),
+    "compound": Shell("cd . && python3 repro.py; echo ran in $PWD"),
+    "compound here": execute("true; python3 repro.py; echo ran in $PWD", workdir="."),
     "stdin": Shell("cat; echo ended"),
     "flood": Shell("yes start | head -c 60000000; yes the end | head -c 240000"),
     "long": Shell(f"echo {'x' * 200_000} | wc -c"),
@@ -105,6 +107,12 @@ def test_file_tools_need_no_python(ran):
     assert "b/sub/added.txt" in patch and "b/moved.txt" in patch
     assert "old.txt" not in patch and "moving.txt" not in patch
     assert metadata["patch_evaluation"]["resolved"] is True
+
+
+def test_a_script_in_a_compound_command_is_not_refused(ran):
+    for name in ("compound", "compound here"):
+        assert ran.said_by[name].endswith("ran in /workspace")
+    assert "soma-repository-root" not in json.dumps(ran.requests("a-tools"))
 
 
 def test_a_command_gets_its_folder_and_variables_and_reports_its_exit_code(ran):

@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 
 import soma_bench
-from soma_bench.testing import TINY_AGENT, Say, ScriptedModel, Shell, Write, steps
+from soma_bench.testing import TINY_AGENT, Provider, Say, ScriptedModel, Shell, Write, steps
 from soma_bench_ray._archives import CHUNK
 from support import ROOT, SOMA_BENCH, clean_env, need, rows
 from support_docker import containers, docker, eventually
@@ -107,7 +107,7 @@ def run_id(folder):
 def test_two_nodes_give_the_rows_and_files_of_threads(cluster, project, cli, tmp_path):
     flags = [*project(), "--miner=short.py", "--baseline", "--command-env=GREETING"]
     flags += ["--concurrency=2", "--json"]
-    with ScriptedModel(SOLVING) as model:
+    with ScriptedModel(SOLVING, provider=Provider(hosts={"Only": 1})) as model:
         env = cluster.env | model.env | {"GREETING": "hello from the driver"}
         env["OPENAI_MODEL"] = env.pop("LLM_MODEL")  # a node's own LLM_MODEL must not win
         on_ray = cli(*flags, "--executor=ray", "--output-dir=ray", env=env)
@@ -123,6 +123,7 @@ def test_two_nodes_give_the_rows_and_files_of_threads(cluster, project, cli, tmp
     assert outcomes(tmp_path / "ray") == outcomes(tmp_path / "threads")
     assert files(tmp_path / "ray") == files(tmp_path / "threads")
     assert run.record["total_spent"]["known_tokens"] == billed.known_tokens
+    assert [arm["host"] for arm in run.record["arms"].values()] == ["Only"] * 2
     assert len({result.metadata["ray_node"]["id"] for result in run.results}) == 2
 
     stored = list(texts(rows(tmp_path / "ray")))

@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from soma_bench._model.results import CallFigures
 from soma_bench.recording import Call, as_chat, messages_of
 
-_SURE_GROWTH = 2000  # bytes
+# Bytes that a prompt must gain. A count may also fall because a gateway has changed its host.
+_GROWTH_FOR_SAME_COUNT, _GROWTH_FOR_LOWER_COUNT = 2000, 8000
 _SMALLEST_WINDOW = 2000  # tokens
 _DROPPED_WEIGHT = 8  # text that the agent dropped may have been far denser than what it added
 _EDITED_BY_PROVIDER = ("context_management", "truncation")  # at the agent's own wish
@@ -40,17 +41,19 @@ class TruncationWatch:
             return None
         # Providers forget earlier reasoning once the user speaks again.
         may_have_forgotten = reasoned_before and _ends_with_user(call)
-        may_have_shrunk = added < _DROPPED_WEIGHT * dropped
-        if tokens < peak and (may_have_forgotten or may_have_shrunk):
+        has_innocent_cause = may_have_forgotten or added < _DROPPED_WEIGHT * dropped
+        if tokens < peak and has_innocent_cause:
             return None
+        # With such a cause, one equal count is chance. Two in a row are not.
+        may_be_chance = has_innocent_cause and not gained
         gained += added - dropped
         self._peaks[len(calls) - 1] = (peak, gained)
+        needed = _GROWTH_FOR_SAME_COUNT if tokens == peak else _GROWTH_FOR_LOWER_COUNT
         # A small count that has never moved is a stub's, not a window's.
-        if gained < _SURE_GROWTH or not (self._has_grown or peak >= _SMALLEST_WINDOW):
+        is_stub = not self._has_grown and peak < _SMALLEST_WINDOW
+        if gained < needed or may_be_chance or is_stub:
             return None
-        return (
-            f"the prompt grew by {gained:,} bytes, and its count went from {peak:,} to {tokens:,}"
-        )
+        return f"one grew by {gained:,} bytes, and its count went from {peak:,} to {tokens:,}"
 
 
 def _has_reasoned(call: Call) -> bool:

@@ -43,15 +43,12 @@ class PrefixCache:
                 self._entries.add(key)
         return Charge(total, 0, total if total >= MINIMUM_TOKENS else 0)
 
-    def at_markers(self, prompt: Sequence[Counted], *, at_end: int) -> Charge:
-        """Entries are written only at `cache_control` markers, and found only just before one.
-
-        The last `at_end` messages count as marked.
-        """
+    def at_markers(self, prompt: Sequence[Counted], *, mark_last: bool) -> Charge:
+        """Entries are written only at `cache_control` markers, and found only just before one."""
         self._advance(prompt)
         keys, sizes = self._keys, self._sizes
         marks = [index for index, each in enumerate(prompt) if each.marked]
-        marks += range(len(prompt))[max(0, len(prompt) - at_end) :]
+        marks += [len(prompt) - 1] * mark_last
         marks = [index for index in marks if sizes[index] >= MINIMUM_TOKENS]
         read = 0
         for index in marks:

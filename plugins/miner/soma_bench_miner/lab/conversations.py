@@ -40,13 +40,7 @@ class Request:
     as_sent: bool = True
     """False if it was cut from a transcript, whose cache markers say nothing about this call."""
     marked_by_proxy: bool = False
-
-    @property
-    def marks_at_end(self) -> int:
-        """How many last messages end a cache entry, beside those with a marker of their own."""
-        if self.marked_by_proxy:
-            return 2
-        return 1 if self.body.get("cache_control") else 0
+    """The proxy put cache marks on its last two messages."""
 
     @property
     def fixed(self) -> list[Any]:

@@ -67,8 +67,11 @@ class _Account:
         self._prefixes = PrefixTracker()
 
     def add(self, request: Request, prompt: list[Counted], markers: bool) -> None:
+        if request.marked_by_proxy:
+            prompt = [*prompt[:-2], *(evolve(each, marked=True) for each in prompt[-2:])]
         if markers:
-            self.charges.append(self.cache.at_markers(prompt, at_end=request.marks_at_end))
+            last = bool(request.body.get("cache_control"))
+            self.charges.append(self.cache.at_markers(prompt, mark_last=last))
         else:
             self.charges.append(self.cache.automatic(prompt))
 
@@ -188,8 +191,8 @@ class _Baseline:
 
     def add(self, request: Request) -> _Call:
         prompt = self.account.lane.count(request.fixed, request.messages)
-        marked = request.marks_at_end > 0 or any(each.marked for each in prompt)
-        markers = request.as_sent and marked
+        marked = bool(request.body.get("cache_control")) or any(each.marked for each in prompt)
+        markers = request.as_sent and (marked or request.marked_by_proxy)
         self.account.add(request, prompt, markers)
         model, recorded = request.body.get("model"), request.recorded
         self.calls.append(

@@ -22,7 +22,7 @@ export const provider = {
     ({ agentId: agent, streamFn }) =>
     async (model, context, options) => {
       const { baseUrl, token, engine } = attemptOf(agent);
-      let messages = withoutMinute(context.messages);
+      let messages = context.messages.map(withoutMinute);
       if (engine) messages = await assemble(agent, messages, context.tools);
       const headers = { ...model.headers, Authorization: `Bearer ${token}` };
       const systemPrompt = context.systemPrompt?.replace(NAMES, "Runtime: ");
@@ -35,11 +35,12 @@ export const provider = {
 const MINUTE = /^\[\w{3} \d{4}-\d\d-\d\d \d\d:\d\d UTC\] /;
 const NAMES = /^Runtime: agent=attempt-.*? \| host=\S+ \| /m;
 
-function withoutMinute([first, ...rest]) {
+function withoutMinute(message) {
+  if (message.role !== "user") return message;
   const plain = (text) => text.replace(MINUTE, "");
   const part = (each) => (each.type === "text" ? { ...each, text: plain(each.text) } : each);
-  const content = Array.isArray(first.content) ? first.content.map(part) : plain(first.content);
-  return [{ ...first, content }, ...rest];
+  const { content } = message;
+  return { ...message, content: Array.isArray(content) ? content.map(part) : plain(content) };
 }
 
 async function assemble(agent, messages, tools) {
