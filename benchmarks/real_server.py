@@ -23,9 +23,10 @@ from harness import SOMA_BENCH, machine, plain_env, plain_tasks, timed
 AGENT = """
 import json, os, sys, urllib.request
 task = int(sys.argv[-1].strip("Task.\\n "))
+issue = " ".join(f"Case {task}.{n} fails." for n in range(40))
 def said(role, text):
     return {"role": role, "content": text}
-messages = [said("system", "You fix bugs. Be brief."), said("user", sys.argv[-1])]
+messages = [said("system", "You fix bugs. Be brief."), said("user", issue)]
 headers = {"Authorization": "Bearer " + os.environ["OPENAI_API_KEY"]}
 for turn in range(3 + task % 3):
     body = {"messages": messages, "max_tokens": 8, "temperature": 0, "stream": turn % 2 == 0}
