@@ -116,7 +116,8 @@ def serving(answer):
             status, content = answer(self.path, json.loads(raw or "null"))
             text = json.dumps(content)
             if isinstance(content, tuple):
-                text = "".join(f"data: {json.dumps(event)}\n\n" for event in content)
+                lines = (each if each == "[DONE]" else json.dumps(each) for each in content)
+                text = "".join(f"data: {line}\n\n" for line in lines)
             self.send_response(status)
             self.end_headers()
             self.wfile.write(text.encode())

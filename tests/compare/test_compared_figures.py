@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from soma_bench.testing import Provider, Say, ScriptedModel, Shell, Stall, by_prompt, steps
+from soma_bench.testing import Fault, Provider, Say, ScriptedModel, Shell, Stall, by_prompt, steps
 from soma_bench_compare import scorecard
 from support import ROOT, rough_provider, rows
 from support_core import FIX, POST, SHORTENING_MINER, make_tasks, python_agent, run_args, serving
@@ -126,6 +126,20 @@ def test_an_arm_added_to_a_baseline_without_cache_marks_gets_none(cli, tmp_path)
         cli(*unpriced(*claude, "--miner", "mask", "--output-dir", "apart"), env=provider.env)
     blockers = scorecard(tmp_path / "out", tmp_path / "apart").comparison_blockers
     assert ["was given cache marks" in each.message for each in blockers] == [True]
+
+
+def test_an_arm_whose_cache_marks_were_refused_is_blocked(cli, tmp_path):
+    make_tasks(tmp_path)
+
+    def script(talk):
+        is_marked = "cache_control" in json.dumps(talk.body)
+        return Fault(400, "Unknown field: cache_control") if is_marked else SCRIPT(talk)
+
+    with ScriptedModel(SCRIPT) as model:
+        cli(*run_args("--model", "claude-next"), env=model.env)
+        model.script = script
+        ran = cli(*run_args("--model", "claude-next", *IDENTITY), env=model.env)
+    assert "was given cache marks" in ran.stdout
 
 
 def test_a_price_that_changed_between_the_arms_is_no_saving(cli, tmp_path):

@@ -114,3 +114,18 @@ def test_prices_are_found_from_the_bills_whatever_the_hour_and_the_length(levels
         assert [prices.cost(bill.counts) for bill in bills] == pytest.approx(
             [b.cost for b in bills], rel=1e-4
         )
+
+
+def test_a_price_cut_between_the_arms_is_no_saving_when_only_one_has_long_prompts():
+    def price(counts):
+        return sum(count * rate for count, rate in zip(counts, (3, 0.3, 0, 15), strict=True)) / 1e6
+
+    chance, bills = random.Random(1), []
+    for number, (level, longest) in enumerate([(1, 60_000)] * 5 + [(0.5, 25_000)] * 5):
+        for cached in range(0, longest, 2000):
+            counts = (chance.randint(100, 3000), cached, 0, chance.randint(10, 900))
+            bills.append(Bill(number, counts, counts, price(counts) * level))
+    prices = PriceList.of(bills, Pricing(None))
+    short, long = (900, 9000, 0, 300), (900, 50_000, 0, 300)
+    ratio = prices.cost(short) / prices.cost(long)
+    assert ratio == pytest.approx(price(short) / price(long), rel=0.005)

@@ -115,3 +115,14 @@ def test_retry_after_in_each_of_its_forms():
     assert (wait(retry_after="7"), wait(retry_after_ms="250", retry_after="7")) == (7, 0.25)
     assert (wait(retry_after=formatdate(0)), wait(retry_after=formatdate(2**32))) == (0, 600)
     assert wait(retry_after="soon") is wait() is None
+
+
+def test_a_quotation_is_known_although_its_lines_were_joined():
+    request = rb'{"content": "Error:\n  insufficient\n    funds"}'
+    body = said("Cannot process: insufficient\n    funds")
+    assert judge(400, body, request=request).meaning is Meaning.REFUSAL
+
+
+def test_the_empty_account_of_a_routers_host_is_not_the_users():
+    body = said("Provider returned error", metadata={"raw": "Insufficient balance"})
+    assert judge(400, body).meaning is Meaning.ROUTERS_REFUSAL

@@ -245,12 +245,15 @@ def test_an_error_inside_a_stream_that_lasts_is_blamed_on_the_provider(cli, tmp_
     [
         ("/chat/completions", {"choices": [{"finish_reason": "insufficient_system_resource"}]}),
         ("/chat/completions", {"choices": None, "base_resp": {"status_code": 1002}}),
+        ("/chat/completions", {"choices": []}),
+        ("/chat/completions", {"choices": None}),
+        ("/chat/completions", ({"choices": [{"delta": {"role": "assistant"}}]}, "[DONE]")),
         ("/responses", ({"type": "response.error", "error": {"message": "Gone."}},)),
     ],
 )
 def test_a_fault_in_the_guise_of_a_reply_is_tried_again(cli, tmp_path, path, failed):
     make_tasks(tmp_path)
-    replies = iter([failed, {"choices": [], "output": [], "id": "good"}])
+    replies = iter([failed, {"choices": [{"finish_reason": "stop"}], "output": [], "id": "good"}])
     agent = python_agent(f"{POST}\nprint(json.load(call({path!r}, HELLO))['id'])")
     with serving(lambda path, body: (200, next(replies))) as provider:
         cli(*run_args(agent=agent), env=provider.env)
@@ -280,6 +283,18 @@ def test_retries_end_with_the_agent_that_they_were_for(cli, tmp_path):
         cli(*run_args("--retries", 0, agent=impatient), env=model.env, timeout=200)
     assert_infrastructure(only_row(tmp_path), "Busy.")
     assert len(model.exchanges) == 1
+
+
+def test_a_request_that_the_agent_gave_up_and_made_again_is_no_fault(cli, tmp_path):
+    make_tasks(tmp_path)
+    agent = python_agent("""
+import openai
+openai.OpenAI(timeout=2, max_retries=1).chat.completions.create(model="x", messages=[])
+""")
+    faults = iter([Fault(503, "Busy.", {"Retry-After": "500"})])
+    with ScriptedModel(lambda talk: next(faults, Say())) as model:
+        cli(*run_args("--retries", 0, agent=agent), env=model.env)
+    assert (only_row(tmp_path)["failure"], len(model.exchanges)) == (None, 2)
 
 
 def test_an_endpoint_that_is_down_costs_nothing_and_stops_the_run(cli, tmp_path):
@@ -354,6 +369,13 @@ def test_a_provider_that_recovers_just_in_time_for_the_control_blames_no_miner(c
     assert only_row(tmp_path)["failure"] is None
 
 
+def test_with_no_retries_a_miners_arm_sees_a_500_as_the_baseline_does(cli, tmp_path):
+    make_tasks(tmp_path)
+    with ScriptedModel(once(Fault(500, "Oops."))) as model:
+        cli(*run_args("--miner", "shorten.py", "--provider-retries", 0), env=model.env)
+    assert "control" not in metadata(tmp_path)["call_figures"]["kind"]
+
+
 def test_an_agent_is_told_of_an_overflow_in_the_words_that_it_knows(cli, tmp_path):
     make_tasks(tmp_path)
     agent = python_agent(f"{POST}\nprint(call('/v1/chat/completions', HELLO).read().decode())")
@@ -383,6 +405,15 @@ def test_refusals_on_several_tasks_in_a_row_stop_the_run_and_are_no_verdicts(cli
         model.script = SOLVE
         again = cli(*run_args("--limit", 3, *BOTH_ARMS, "--json"), env=model.env)
     assert (again.returncode, again.json()["patch_evaluation"]["resolved_count"]) == (0, 6)
+
+
+def test_a_resume_finishes_a_run_whose_last_tasks_are_always_refused(cli, tmp_path):
+    make_tasks(tmp_path, 4)
+    refused = steps(Shell("ls"), Fault(400, "Filtered.", code="content_filter"))
+    with ScriptedModel(by_prompt({"t00": SOLVE, "": refused})) as model:
+        assert [cli(*run_args(), env=model.env).returncode for _ in range(2)] == [1, 0]
+    kinds = [row["failure"] and row["failure"]["kind"] for row in rows(tmp_path / "out")]
+    assert kinds == [None, "agent", "agent", "agent"]
 
 
 def test_one_task_that_is_refused_in_every_arm_and_repetition_stops_nothing(cli, tmp_path):

@@ -229,7 +229,7 @@ for odd in ({big}, float("nan")):
     history = [*said, {{"role": "tool", "content": "long"}}]
     call("/v1/chat/completions", {{"messages": history, "tools": [{{"maximum": odd}}]}}).read()
 """
-    with serving(lambda path, body: (200, {"choices": []})) as provider:
+    with serving(lambda path, body: (200, {"choices": [{"finish_reason": "stop"}]})) as provider:
         arms = ["--baseline", "--miner", "shorten.py"]
         cli(*run_args(*arms, agent=python_agent(agent)), env=provider.env)
     assert [raw.count(str(big).encode()) for raw in provider.seen] == [2, 0, 2, 0]

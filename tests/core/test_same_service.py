@@ -144,7 +144,7 @@ def test_a_field_that_the_endpoint_refuses_is_left_out_from_then_on(
 ):
     make_tasks(tmp_path)
     body = "HELLO | {'stream': True, 'max_completion_tokens': 99}"
-    agent = f"{POST}\nfor _ in range(4): assert call('/v1/chat/completions', {body}).status == 200"
+    agent = f"{POST}\nfor _ in range(5): assert call('/v1/chat/completions', {body}).status == 200"
 
     def script(talk):
         return Fault(422, error) if refused in json.dumps(talk.body) else Say()
@@ -164,6 +164,22 @@ def test_a_passing_refusal_takes_nothing_out_of_later_requests(cli, tmp_path):
     with ScriptedModel(lambda talk: next(faults, Say())) as model:
         cli(*run_args(agent=python_agent(agent)), env=model.env)
     assert all("stream_options" in exchange.body for exchange in model.exchanges)
+
+
+def test_a_guess_that_helped_only_once_is_not_kept(cli, tmp_path):
+    make_tasks(tmp_path)
+    faults = iter([Fault(400, "Not now.")] * 3)
+    with ScriptedModel(lambda talk: next(faults, None) or SOLVE(talk)) as model:
+        cli(*run_args("--model", "claude-opus-5"), env=model.env)
+    marked = ["cache_control" in json.dumps(each.body) for each in model.exchanges]
+    assert marked == [True, True, True, False, True, True]
+
+
+def test_a_repair_that_changed_no_request_is_not_in_the_row(cli, tmp_path):
+    make_tasks(tmp_path)
+    with ScriptedModel(SOLVE) as model:
+        cli(*run_args("--model", "devstral-small"), env=model.env)
+    assert metadata(tmp_path)["request_repairs"] == []
 
 
 def test_a_model_that_takes_tools_only_without_reasoning_gets_that_and_the_row_says_so(

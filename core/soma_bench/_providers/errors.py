@@ -182,7 +182,7 @@ def _judge(
     codes, reason = set(_codes(body)), _reason(body)
     meaning = _by_code(codes, circumstances) or _by_status(status, retry_after, circumstances)
     if meaning is None:
-        meaning = _by_wording(status, reason, circumstances) or _otherwise(status, body)
+        meaning = _by_wording(status, body, circumstances) or _otherwise(status, body)
     return ProviderError(
         meaning,
         f"The provider answered {label}: {reason[:_LONGEST_REASON]}",
@@ -218,13 +218,15 @@ def _by_status(
     return Meaning.PASSING if status in _PASSING else None
 
 
-def _by_wording(status: int | None, reason: str, circumstances: Circumstances) -> Meaning | None:
+def _by_wording(status: int | None, body: object, circumstances: Circumstances) -> Meaning | None:
     possible = [Meaning.OVERFLOW, Meaning.NO_CREDIT]
     if not circumstances.has_answered:
         possible += [Meaning.BAD_KEY, Meaning.NO_MODEL]
     if status in _REFUSING:
         possible.append(Meaning.ROUTERS_REFUSAL)
     for meaning in possible:
+        # A router's host speaks of its own key and credit, which are not the user's.
+        reason = _reason(body) if meaning is Meaning.OVERFLOW else _message(body)
         for pattern in _WORDING[meaning]:
             if meaning is Meaning.OVERFLOW:
                 # Agents' own prompts speak of a context window, so the words beside it count too.
@@ -236,8 +238,13 @@ def _by_wording(status: int | None, reason: str, circumstances: Circumstances) -
 
 def _says(pattern: str, reason: str, request: bytes) -> bool:
     """Whether the provider says so in words of its own."""
-    said = (found[0] for found in re.finditer(pattern, reason, re.IGNORECASE))
-    return any(words.encode(errors="replace") not in request for words in said)
+    said = [found[0] for found in re.finditer(pattern, reason, re.IGNORECASE)]
+    if not said:
+        return False
+    text = request.decode(errors="replace")
+    # A quotation loses its line breaks on the way here.
+    on_one_line = re.sub(r"(\\[nrt]|\s)+", " ", text)
+    return any(words not in text and words not in on_one_line for words in said)
 
 
 def _otherwise(status: int | None, body: object) -> Meaning:
@@ -275,16 +282,22 @@ def _codes(body: object) -> Iterator[str]:
         yield from _CODES[Meaning.OVERFLOW] & set(_codes(loads(dig(error, "metadata", "raw"))))
 
 
+def _message(body: object) -> str:
+    error = _innermost(body)
+    found = dig(error, "message") or dig(error, "error") or dig(error, "detail") or error
+    return " ".join(str(found).split())
+
+
 def _reason(body: object) -> str:
     """The provider's message, and that of the host behind it."""
     error = _innermost(body)
-    parts = [dig(error, "message") or dig(error, "error") or dig(error, "detail") or error]
+    parts = [_message(body)]
     if host := dig(error, "metadata", "provider_name"):
         parts.append(f"({host})")
     for name in ("raw", "error_type", "provider_code"):
         if detail := dig(error, "metadata", name):
             parts.append(f"[{detail}]")
-    return " ".join(" ".join(map(str, parts)).split())
+    return " ".join(" ".join(parts).split())
 
 
 def _retry_after(headers: Mapping[str, str]) -> float | None:

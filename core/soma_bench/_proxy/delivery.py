@@ -71,6 +71,7 @@ class Delivery:
             tried = await self._send(this)
             if not this.control:
                 if tried.error is None:
+                    self._traffic.note_answered(self._request_number)
                     self._settle(tried.call, tried.reply)
                     return await self._agent.finish()
                 error = tried.error
@@ -96,7 +97,8 @@ class Delivery:
 
         def note_accepted() -> None:
             self._services.routing.note_served_by(reply.host)
-            self._services.endpoint.note_accepted(draft, this.repairs)
+            self._services.endpoint.note_accepted(draft, this.repairs, this.guess)
+            self._traffic.repairs |= draft.repairs_in_effect(this.repairs)
 
         await self._books.admit(call)
         try:
@@ -111,7 +113,7 @@ class Delivery:
             has_answered=self._services.endpoint.has_answered,
         )
         error = reply.fault(circumstances)
-        if error is None:
+        if error is None and not self._agent.has_seen_reply:
             note_accepted()
         message = error.message if error else call.error
         return _Tried(evolve(call, seconds=_since(began), error=message), reply, error)
@@ -148,7 +150,10 @@ class Delivery:
         if self._agent_is_waiting():
             blamed = self._recovery.blames_miner(error)
             fault = evolve(fault, lasted_retries=self._recovery.retries, caused_by_miner=blamed)
-        self._books.tell(lambda: self._account.note_fault(fault))
+        # An agent that tired of our retries may have asked again, and got its answer.
+        has_moved_on = self._traffic.latest_answered > self._request_number
+        if self._agent_is_waiting() or self._agent.has_seen_reply or not has_moved_on:
+            self._books.tell(lambda: self._account.note_fault(fault))
         if error.meaning is Meaning.OVERFLOW and not self._agent.has_seen_reply:
             # Agents summarise on an overflow only if they know its wording.
             return web.json_response(self._api.overflow_error(error.message), status=400)

@@ -24,7 +24,8 @@ class Endpoint:
         """The one that the run has pinned."""
         self.recent_attempts: deque[tuple[CallFigures, ...]] = deque(maxlen=_ATTEMPTS_REMEMBERED)
         """Neighbours for a call without usage, in an attempt that has none of its own."""
-        self._accepted: dict[Wire, Draft] = {}
+        self._accepted: dict[Wire, tuple[Draft, frozenset[Repair]]] = {}
+        self._helped_once: frozenset[Repair] = frozenset()
         self._first_reply: asyncio.Event | None = None
         self._patience = _WAIT_AT_A_ROUTER if upstream.provider.routes else _WAIT_ELSEWHERE
 
@@ -47,15 +48,20 @@ class Endpoint:
         self._first_reply.set()
         return True
 
-    def note_accepted(self, draft: Draft, repairs: frozenset[Repair]) -> None:
-        self._accepted[draft.api.wire] = draft
-        self.repairs |= repairs
+    def note_accepted(
+        self, draft: Draft, repairs: frozenset[Repair], guess: frozenset[Repair]
+    ) -> None:
+        """A guess must help twice to be kept, since the fault may just have passed."""
+        self._accepted[draft.api.wire] = (draft, repairs)
+        self.repairs |= repairs - (guess - self._helped_once)
+        self._helped_once |= guess
         if self._first_reply:
             self._first_reply.set()
 
     def may_need(self, repair: Repair, draft: Draft, repairs: frozenset[Repair]) -> bool:
         """Not if the endpoint has already accepted what this repair would change."""
-        accepted = self._accepted.get(draft.api.wire)
-        if accepted and accepted.is_changed_by(repair, self.repairs):
-            return False
+        if draft.api.wire in self._accepted:
+            accepted, its_repairs = self._accepted[draft.api.wire]
+            if accepted.is_changed_by(repair, its_repairs):
+                return False
         return draft.is_changed_by(repair, repairs)

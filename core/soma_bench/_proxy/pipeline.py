@@ -87,7 +87,7 @@ class Pipeline:
                 self._account.outcome,
                 requests=self.traffic.requests,
                 lost_seconds=self.traffic.lost_time.so_far(),
-                repairs=self._services.endpoint.repairs,
+                repairs=frozenset(self.traffic.repairs),
             )
             self._services.endpoint.recent_attempts.append(self._outcome.calls)
         return self._outcome

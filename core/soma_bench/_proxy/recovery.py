@@ -19,6 +19,8 @@ _JITTER = 0.1  # so that attempts which were refused together do not return toge
 @frozen(kw_only=True)
 class Try:
     repairs: frozenset[Repair]
+    guess: frozenset[Repair] = frozenset()
+    """Those among them that no error has asked for."""
     wait: float = 0.0
     control: bool = False
     """Send the agent's own messages, to learn whether the miner's change is what is refused."""
@@ -51,7 +53,6 @@ class Recovery:
         self._doubtful_retries = 0
         self._waits = 0
         self._repairs_tried: set[Repair] = set()
-        self._guess: frozenset[Repair] = frozenset()
         self._control_passed = False
 
     def after(self, last: Try, error: ProviderError | None, *, was_stale: bool) -> Try | None:
@@ -62,7 +63,7 @@ class Recovery:
             return Try(repairs=last.repairs)
         refused = error.meaning in REFUSALS and not last.control
         if refused and (named := self._named_repairs(last, error)):
-            return Try(repairs=last.repairs | named)
+            return Try(repairs=last.repairs | named, guess=last.guess)
         if self._may_retry(error):
             self.retries += 1
             # A stale connection says nothing of the provider's load, and a new one is at hand.
@@ -70,16 +71,16 @@ class Recovery:
             return evolve(last, wait=0.0 if at_once else self._next_wait(error))
         if last.control:
             return None
-        repairs = last.repairs - self._guess
+        repairs = last.repairs - last.guess
         if refused and (guess := self._guessed_repair(repairs)):
-            return Try(repairs=repairs | guess)
-        if self._needs_control and _may_be_about_the_request(error):
+            return Try(repairs=repairs | guess, guess=guess)
+        if self._needs_control and self._may_be_about_the_request(error):
             self._needs_control = False
             return Try(repairs=repairs, control=True)
         return None
 
     def blames_miner(self, error: ProviderError) -> bool:
-        return self._control_passed and _may_be_about_the_request(error)
+        return self._control_passed and self._may_be_about_the_request(error)
 
     def _may_retry(self, error: ProviderError) -> bool:
         if self.retries >= self._allowed:
@@ -110,15 +111,13 @@ class Recovery:
 
     def _guessed_repair(self, repairs: frozenset[Repair]) -> frozenset[Repair]:
         """One at a time, so that a success shows which was needed."""
-        self._guess = frozenset()
         for repair in OF_OUR_ADDITIONS:
             if repair not in self._repairs_tried and self._may_need(repair, repairs):
                 self._repairs_tried.add(repair)
-                self._guess = frozenset({repair})
-                break
-        return self._guess
+                return frozenset({repair})
+        return frozenset()
 
-
-def _may_be_about_the_request(error: ProviderError) -> bool:
-    # llama.cpp answers 500 to messages that the model's template does not take.
-    return error.meaning in REFUSALS or (error.status == 500 and error.meaning is Meaning.PASSING)
+    def _may_be_about_the_request(self, error: ProviderError) -> bool:
+        # llama.cpp answers 500 to messages that the model's template does not take.
+        is_lasting = error.meaning is Meaning.PASSING and self.retries > 0
+        return error.meaning in REFUSALS or (error.status == 500 and is_lasting)

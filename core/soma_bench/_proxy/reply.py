@@ -105,11 +105,16 @@ class Reply:
 
     def _read_event(self, data: bytes) -> None:
         if data.strip() == b"[DONE]":
+            if self.progress is Progress.OPENED and not self.error and not self._has_usage():
+                self.error, self._hides_error = "The stream was empty.", True
             self.progress = Progress.CLOSED
         elif event := _event(data):
             with contextlib.suppress(*ODD_SHAPE):  # an event that we cannot read still goes on
                 self._inspect(self.api.reply_part(event))
                 self.progress = max(self.progress, self.api.progress(event))
+
+    def _has_usage(self) -> bool:
+        return any(self.api.usage(_event(data) or {}) for data in self._events)
 
     def _inspect(self, part: Body) -> None:
         if self.host is None and isinstance(part.get("provider"), str):

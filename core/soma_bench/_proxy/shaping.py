@@ -42,6 +42,9 @@ class Draft:
     def is_changed_by(self, repair: Repair, repairs: frozenset[Repair]) -> bool:
         return self.shaped(repairs | {repair}) != self.shaped(repairs)
 
+    def repairs_in_effect(self, repairs: frozenset[Repair]) -> set[Repair]:
+        return {repair for repair in repairs if self.is_changed_by(repair, repairs - {repair})}
+
 
 def _without(body: Body, names: tuple[str, ...]) -> Json:
     return {name: value for name, value in body.items() if name not in names}

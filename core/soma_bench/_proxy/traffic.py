@@ -10,6 +10,7 @@ from typing import Any
 from attrs import evolve
 
 from soma_bench._model.stop import Stop
+from soma_bench._providers.requests import Repair
 from soma_bench._proxy.bodies import Bodies
 from soma_bench._wires.api import Api, Json
 from soma_bench.recording import Call
@@ -38,6 +39,10 @@ class Traffic:
     def __init__(self) -> None:
         self.requests = 0
         """From the agent. The proxy's retries are not among them."""
+        self.latest_answered = 0
+        """The number of the latest of those that got a whole reply."""
+        self.repairs: set[Repair] = set()
+        """Those that changed a request which the provider took."""
         self.open_calls: set[asyncio.Task[Any]] = set()
         self.bodies = Bodies()
         self.lost_time = LostTime()
@@ -59,6 +64,9 @@ class Traffic:
             sent=body,
             repeated=repeated,
         )
+
+    def note_answered(self, request_number: int) -> None:
+        self.latest_answered = max(self.latest_answered, request_number)
 
     def renumbered(self, call: Call) -> Call:
         """As the next call, which begins now."""

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Set
+
 from attrs import evolve
 
 from soma_bench._model.results import Evaluation, Failure, Result
+from soma_bench._run.spending import Key
 
 _ATTEMPTS_IN_A_ROW = 10
 # Tasks and not attempts, since a provider may rightly refuse one task in every arm and repetition.
@@ -14,8 +17,10 @@ _TASKS_IN_A_ROW = 3
 class OutageWatch:
     """Is shown each result in turn."""
 
-    def __init__(self, task_count: int) -> None:
+    def __init__(self, task_count: int, refused_before: Set[Key]) -> None:
+        """`refused_before` are attempts that the provider failed once, while it served others."""
         self._tasks_needed = min(_TASKS_IN_A_ROW, task_count)
+        self._refused_before = refused_before
         self._failed = 0
         self._by_provider: list[Result] = []
 
@@ -23,7 +28,11 @@ class OutageWatch:
         """Why the run must stop, if it must."""
         failure = result.failure
         self._failed = self._failed + 1 if failure and _may_be_outage(failure) else 0
-        self._by_provider = [*self._by_provider, result] if failure and failure.by_provider else []
+        if not (failure and failure.by_provider):
+            self._by_provider = []
+        elif result.set_aside_for or result.key not in self._refused_before:
+            # A second refusal belongs to its task. Otherwise no resume could finish the run.
+            self._by_provider.append(result)
         if failure and self._provider_is_at_fault():
             count = len(self._by_provider)
             return f"{count} attempts in a row ended on the provider's error. {failure.message}"

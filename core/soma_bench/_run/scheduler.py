@@ -46,7 +46,7 @@ class Scheduler:
         self._left = Counter(place for each in store.pending for place in _images(each.task))
         self._prefetcher = ThreadPoolExecutor(1, "soma-prefetch")
         self._lock = threading.Lock()
-        self._outages = OutageWatch(len(tasks))
+        self._outages = OutageWatch(store.task_count, store.refused_among_served)
         self._over_budget = 0
 
     def run(self) -> None:

@@ -66,6 +66,8 @@ class Store:
         self.already_resolved = self._survey.resolved
         self.cut_by_budget = self._survey.cut_by_budget
         self.pending = self._survey.pending
+        self.task_count = len({attempt.task.benchmark_id for attempt in plan.attempts})
+        self.refused_among_served = self._survey.refused_among_served
         waiting = [a.key for a in self.pending if a.patch is None and self.is_paid_for(a)]
         keys_in_use = self._survey.done | set(waiting)
         self._in_use = self._arms_in_use(keys_in_use)

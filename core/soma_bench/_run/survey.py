@@ -38,6 +38,7 @@ class Survey:
         self._budget_is_spent = budget_is_spent
         self._redo = _still_to_redo(plan, record)
         self._failed_at_provider: set[Key] = set()
+        self._provider_has_served = False
         planned = {attempt.key: attempt for attempt in plan.attempts}
         for line, result in stored_results(output):
             self._note(line, result, planned.get(result.key))
@@ -47,6 +48,11 @@ class Survey:
         """What the provider failed last time comes last, or it could stop every resume."""
         left = [attempt for attempt in self._plan.attempts if attempt.key not in self.done]
         return sorted(left, key=lambda attempt: attempt.key in self._failed_at_provider)
+
+    @property
+    def refused_among_served(self) -> set[Key]:
+        """What the provider failed last time, if it has carried some other attempt to its end."""
+        return self._failed_at_provider if self._provider_has_served else set()
 
     def _note(self, line: int, result: Result, attempt: Attempt | None) -> None:
         if attempt and self._starts_over(attempt, result):
@@ -59,6 +65,7 @@ class Survey:
         elif attempt or result.set_aside_for != "infrastructure":
             self.done.add(result.key)
             self.images |= images_of(result)
+            self._provider_has_served |= bool(result.usage.calls) and result.failure is None
             self.resolved += bool(attempt and result.solved)
             self.cut_by_budget += bool(attempt and result.set_aside_for == "run_budget")
             if result.evaluation.status == "completed":

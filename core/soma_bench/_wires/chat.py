@@ -90,7 +90,8 @@ class ChatCompletions:
         return reply | {"object": "chat.completion", "choices": list(choices.values())}
 
     def is_whole(self, reply: Body) -> bool:
-        return "choices" in reply
+        # Gateways answer with no choices when their host fails. With usage, the model did run.
+        return bool(reply.get("choices") or self.usage(reply))
 
     def error(self, reply: Body) -> object:
         if reply.get("object") == "error":  # vLLM's and Mistral's flat form

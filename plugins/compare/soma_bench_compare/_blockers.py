@@ -67,6 +67,12 @@ def _unlike_setups(sides: Sequence[Side], baseline: Side) -> Iterator[Blocker]:
         elif all(map(_version, pair)) and agents[0] != agents[1]:
             message = f"The agent's version differs: {' and '.join(agents)}. {remedy}"
             yield _about_arms("different_agents", message, pair)
+        elif _setups(side) and _setups(baseline) and _setups(side) != _setups(baseline):
+            message = (
+                f"{baseline.name} and {side.name} are from releases of SOMA Bench that set "
+                f"{side.backend} up differently. Run both in a new folder. {remedy}"
+            )
+            yield _about_arms("different_agents", message, pair)
         if _only_one_got_cache_marks(baseline, side):
             message = f"Only one of {baseline.name} and {side.name} was given cache marks. {remedy}"
             yield _about_arms("different_settings", message, pair)
@@ -83,12 +89,21 @@ def _unlike_setups(sides: Sequence[Side], baseline: Side) -> Iterator[Blocker]:
 
 def _only_one_got_cache_marks(one: Side, other: Side) -> bool:
     """The proxy adds none where an agent sends its own, so the calls decide."""
-    if bool(one.record.get("cache_marks")) == bool(other.record.get("cache_marks")):
+    same_setting = bool(one.record.get("cache_marks")) == bool(other.record.get("cache_marks"))
+    if same_setting and _repairs(one) == _repairs(other):
         return False
     marked = [
         any(call.has_cache_marks for calls in side.calls for call in calls) for side in (one, other)
     ]
     return one.models == other.models and marked[0] != marked[1]
+
+
+def _repairs(side: Side) -> set[str]:
+    return {each for result in side.results for each in result.metadata.get("request_repairs", ())}
+
+
+def _setups(side: Side) -> set[object]:
+    return {result.metadata.get("agent_setup") for result in side.results if result.usage.calls}
 
 
 def _unlike_hosts(sides: Sequence[Side], baseline: Side) -> Iterator[Blocker]:

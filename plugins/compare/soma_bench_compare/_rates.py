@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import bisect
 import math
-from collections import defaultdict
 from collections.abc import Sequence
 from operator import mul
 
@@ -49,18 +48,10 @@ class PriceList:
         listed = _listed_rates(pricing)
         if listed and all(math.isclose(_cost(listed, b.reported), b.cost) for b in bills):
             return cls([listed] * (len(_TIERS) + 1))
-        tiers = defaultdict(list)
-        for bill in bills:
-            if bill.cost:
-                tiers[_tier(bill.counts)].append(bill)
-        given = listed if listed and listed[0] else _USUAL_PROPORTIONS
-        rates = _fit(tiers[min(tiers)], given) if tiers else (0.0,) * len(given)
-        by_tier = []
-        for tier in range(len(_TIERS) + 1):
-            if tier in tiers and tier > min(tiers):
-                rates = _fit(tiers[tier], rates if rates[0] else given)
-            by_tier.append(rates)
-        return cls(by_tier)
+        paid = [bill for bill in bills if bill.cost]
+        if not paid:
+            return cls([(0.0,) * len(_USUAL_PROPORTIONS)] * (len(_TIERS) + 1))
+        return cls(_fit(paid, listed if listed and listed[0] else _USUAL_PROPORTIONS))
 
     def cost(self, counts: Counts) -> float:
         return _cost(self.by_tier[_tier(counts)], counts)
@@ -79,25 +70,33 @@ def _listed_rates(pricing: Pricing) -> Rates | None:
     return None if None in costs else (*(cost or 0.0 for cost in costs), 0.0)
 
 
-def _fit(bills: Sequence[Bill], given: Rates) -> Rates:
-    """By least squares. Each attempt may have its own level, since prices change by the hour."""
+def _fit(bills: Sequence[Bill], given: Rates) -> list[Rates]:
+    """By least squares. Each attempt may have its own level, since prices change by the hour.
+
+    All tiers are fitted at once. Alone, one that only the baseline reached would keep its level.
+    """
     import numpy
     from scipy.optimize import nnls
 
     # A row times the rates is the share of that call's bill which they explain: ideally 1.
-    rows = numpy.array([[count / bill.cost for count in (*bill.counts, 1)] for bill in bills])
-    unit = 1 / (rows @ given).mean()
-    rows *= unit
+    shares = numpy.array([[count / bill.cost for count in (*bill.counts, 1)] for bill in bills])
+    unit = 1 / (shares @ given).mean()
+    by_tier = numpy.zeros((len(bills), len(_TIERS) + 1, len(given)))
+    by_tier[range(len(bills)), [_tier(bill.counts) for bill in bills]] = unit * shares
+    rows = by_tier.reshape(len(bills), -1)
     _, attempt = numpy.unique([bill.attempt for bill in bills], return_inverse=True)
     sums = numpy.stack([numpy.bincount(attempt, column) for column in rows.T], axis=1)
     within_attempt = rows - (sums / numpy.bincount(attempt)[:, None])[attempt]
-    each = 1 / math.sqrt(len(bills))
+    each, unknowns = 1 / math.sqrt(len(bills)), rows.shape[1]
+    # The first tier stays near the given rates, and each later one near the tier before it.
+    steps = numpy.eye(unknowns) - numpy.eye(unknowns, k=-len(given))
     equations = [
         (each * within_attempt, numpy.zeros(len(bills))),
         (rows.mean(axis=0, keepdims=True), numpy.ones(1)),
         (each * _SAME_LEVEL * rows, numpy.full(len(bills), each * _SAME_LEVEL)),
-        (_NEAR_GIVEN * numpy.eye(len(given)), _NEAR_GIVEN * numpy.array(given)),
+        (_NEAR_GIVEN * steps, _NEAR_GIVEN * numpy.pad(given, (0, unknowns - len(given)))),
     ]
     left, right = (numpy.concatenate(side) for side in zip(*equations, strict=True))
-    rates = nnls(left, right, maxiter=1000)[0]
-    return tuple(float(rate) for rate in unit * rates / (rows @ rates).mean())
+    rates = nnls(left, right, maxiter=10_000)[0]
+    rates *= unit / (rows @ rates).mean()
+    return [tuple(tier) for tier in rates.reshape(-1, len(given)).tolist()]

@@ -24,6 +24,8 @@ _PREFACE = (
     "Your working directory is the repository for the task below. Give the file tools paths "
     "relative to it. Nobody will answer questions, so work until the task is done.\n\n"
 )
+# Goes up when a change to our configuration alters what OpenClaw does, so that arms differ.
+_SETUP_REVISION = 2
 _LONGEST_MESSAGE = 4 << 20  # as `openclaw agent` has it
 _LONGEST_TRANSCRIPT = 256 << 20
 _OWN_STORAGE = re.compile(r"\b(database|sqlite|lease|worker task|ENOSPC|EMFILE)\b", re.IGNORECASE)
@@ -189,6 +191,7 @@ class Turn:
     def _metadata(self) -> dict[str, Any]:
         folder, state = self._job.folder, self._gateway.log.parent
         return {
+            "agent_setup": _SETUP_REVISION,
             "openclaw_version": self._setup.version,
             "context_window": self._setup.context_window,
             "gateway_name": self._gateway.name,
