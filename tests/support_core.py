@@ -119,6 +119,8 @@ def serving(answer):
                 lines = (each if each == "[DONE]" else json.dumps(each) for each in content)
                 text = "".join(f"data: {line}\n\n" for line in lines)
             self.send_response(status)
+            if isinstance(content, tuple):
+                self.send_header("content-type", "text/event-stream")
             self.end_headers()
             self.wfile.write(text.encode())
 

@@ -110,6 +110,17 @@ class RayCluster:
                     signal(process)
         node.wait()
 
+    def wait_for_the_dead(self):
+        """Ray lists a killed node as alive until it has missed several heartbeats."""
+        alive = "import ray; ray.init(); print(sum(node['Alive'] for node in ray.nodes()))"
+
+        def is_known():
+            env = clean_env(self.env | {"HOME": self.folder})
+            printed = subprocess.check_output([sys.executable, "-c", alive], env=env)
+            return int(printed.split()[-1]) == len(self.nodes)
+
+        eventually(is_known, 180)
+
     def workers(self):
         """The processes of our actors."""
         found = []

@@ -81,7 +81,9 @@ def hiding(error, call, instead):
         return instead
 
 
-careless = Like(REAL.executors["threads"], summary="", options=[Option("timeout", str, "", "Its.")])
+careless = Like(
+    REAL.executors["threads"], summary="Two\nlines", options=[Option("timeout", str, "", "Its.")]
+)
 wrong(contracts.ComponentContract, "executors", careless, "summary", "options", kind="executor")
 
 

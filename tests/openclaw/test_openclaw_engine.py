@@ -12,6 +12,7 @@ from soma_bench_openclaw._engine_session import EngineSession
 from soma_bench_openclaw._install import install
 from soma_bench_openclaw._options import VERSION
 from soma_bench_openclaw._peer import Refused
+from soma_bench_openclaw._setup import Setup
 from support import clean_env
 from support_openclaw import write_plugin
 
@@ -41,7 +42,8 @@ def opened(tmp_path):
         folder, place = EngineFolder.of(settings), Environment()
         engine = stack.enter_context(closing(Engine(context, sandboxes, installed, folder, place)))
         names = {"sessionId": "s", "sessionKey": "agent:a:s"}
-        return stack.enter_context(closing(EngineSession(engine, names, "m", tmp_path, Stop())))
+        started = EngineSession(engine, names, Setup.of(settings), tmp_path, Stop())
+        return stack.enter_context(closing(started))
 
     with ExitStack() as stack:
         yield session

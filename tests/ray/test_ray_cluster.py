@@ -278,6 +278,7 @@ def test_a_killed_node_changes_no_row_and_its_tokens_still_show(cluster, project
 
 @pytest.mark.full
 def test_a_node_that_joins_midway_is_used(cluster, project, tmp_path):
+    cluster.wait_for_the_dead()
     nodes, joined = len(cluster.nodes), threading.Event()
     flags = [*project(tasks=1, sandbox="local"), "--repetitions=200", f"--concurrency={nodes + 1}"]
 
