@@ -25,7 +25,7 @@ from soma_bench import (
     options,
 )
 from soma_bench_ray._briefing import Briefing
-from soma_bench_ray._link import Link, NodeLost
+from soma_bench_ray._link import THREAD_PATIENCE, Link, NodeLost
 
 _SURVEY_SECONDS = 2.0
 _PATIENCE_SECONDS = 60.0
@@ -90,6 +90,8 @@ class Cluster:
             thread.start()
         for thread in closing:
             thread.join()
+        with self._changed:
+            self._changed.wait_for(lambda: not self._opening, THREAD_PATIENCE)
 
     def _alive(self) -> list[Link]:
         return [link for link in self._ready if not link.gone]

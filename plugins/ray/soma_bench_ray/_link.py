@@ -32,6 +32,8 @@ from soma_bench_ray import _archives
 from soma_bench_ray._briefing import Briefing, Parcel, task_on
 from soma_bench_ray._node import Node
 
+# Seconds to wait for a thread. Ray ends the process if one is still inside it at shutdown.
+THREAD_PATIENCE = 30.0
 _CHECKPOINT_POLL = 1.0
 _THREADS_BESIDE_ATTEMPTS = 8
 
@@ -57,6 +59,7 @@ class Link:
         self._sent: dict[Parcel, Path] = {}
         self._sending: dict[Parcel, threading.Lock] = {}
         self._answering = threading.Lock()
+        self._answerer = threading.Thread(target=self._answer, daemon=True)
         self._collecting = threading.Lock()
         actor: Any = ray.remote(Node)
         self._actor = actor.options(
@@ -75,7 +78,7 @@ class Link:
         self._root, version = self._call("claim", [self._lifeline])
         if version != soma_bench.__version__:
             raise UsageError(f"it has SOMA Bench {version}. Install {soma_bench.__version__}.")
-        threading.Thread(target=self._answer, daemon=True).start()
+        self._answerer.start()
         settings = self._briefing.settings_on(self._send)
         self._call("open", self._context.run_id, settings, self._briefing.variables)
         for arm in {a.arm.name: a.arm for a in attempts if a.patch is None}.values():
@@ -128,6 +131,10 @@ class Link:
             self._context.notify(f"The node {self.name} did not close cleanly: {error}")
         finally:
             self.abandon()
+            if self._root is None:
+                ray.kill(self._actor)  # so that `open` stops waiting for it
+            if self._answerer.is_alive():
+                self._answerer.join(THREAD_PATIENCE)
 
     def abandon(self) -> None:
         with self._answering:  # a late charge must not land on the attempt's next try
