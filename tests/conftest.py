@@ -1,4 +1,5 @@
 import json
+import signal
 import subprocess
 
 import pytest
@@ -20,6 +21,11 @@ STANDIN_IMAGE = "swebench/sweb.eval.x86_64.pallets_1776_flask-5014:latest"
 
 def pytest_addoption(parser):
     parser.addoption("--full", action="store_true", help="also run the longer forms of tests")
+
+
+def pytest_configure():
+    # A shell's background job ignores Ctrl-C, and so would the programs that tests interrupt.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_collection_modifyitems(config, items):
