@@ -123,14 +123,13 @@ class EngineSession:
     def _record(
         self, shown: list[Message], sent: list[Message], seconds: float, fault: Exception | None
     ) -> None:
+        before, after = _as_sent(shown), _as_sent(sent)
         counts = {
             "changed": int(sent != shown),
             "failed": int(isinstance(fault, MinerError)),
-            "bytes_before": len(dumps(_as_sent(shown))),
-            "bytes_after": len(dumps(_as_sent(sent))),
-            "prefix_breaks": int(
-                self._prefixes.follow(_as_sent(shown), _as_sent(sent)) is not None
-            ),
+            "bytes_before": len(dumps(before)),
+            "bytes_after": len(dumps(after)),
+            "prefix_breaks": int(self._prefixes.follow(before, after) is not None),
         }
         self._counts.update(counts, calls=1)
         self._seconds += seconds
