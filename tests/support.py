@@ -28,6 +28,13 @@ def rows(folder):
         return [json.loads(line) for line in lines]
 
 
+def with_flags(usual, extra):
+    """The extra arguments, after each usual flag that they do not give themselves."""
+    extra = list(map(str, extra))
+    kept = [word for flag, value in usual.items() if flag not in extra for word in (flag, value)]
+    return [*map(str, kept), *extra]
+
+
 def clean_env(extra=None):
     """The environment without the settings of whoever runs the tests."""
     kept = {

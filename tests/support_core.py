@@ -11,11 +11,12 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
 
 from soma_bench.testing import TINY_AGENT, Say, Shell, steps
-from support import SOMA_BENCH, clean_env, rows
+from support import SOMA_BENCH, clean_env, rows, with_flags
 
 FIX = Shell("echo fixed > answer.txt")
 SOLVE = steps(Shell("cat answer.txt"), FIX, Say())
 TOKENS = ("input_tokens", "cache_read_tokens", "cache_creation_tokens", "output_tokens")
+PRICES = "input=1,output=1,cache_read=1,cache_write=1"
 CHECK = ["grep", "-q", "fixed", "answer.txt"]
 
 POST = """
@@ -51,10 +52,17 @@ def make_tasks(parent, count=1, check=CHECK):
 
 def run_args(*extra, agent=TINY_AGENT, sandbox="local"):
     """`run` on ./tasks into ./out. Prices are given, which spares loading the price list."""
-    own = ["--tasks", "tasks", "--output-dir", "out", "--sandbox", sandbox, "--retry-delay", "0"]
     command = agent if isinstance(agent, str) else shlex.join(agent)
-    prices = ["--prices", "input=1,output=1"]
-    return ["run", "--backend", "command", "--command", command, *own, *prices, *map(str, extra)]
+    usual = {
+        "--backend": "command",
+        "--command": command,
+        "--tasks": "tasks",
+        "--output-dir": "out",
+        "--sandbox": sandbox,
+        "--retry-delay": "0",
+        "--prices": PRICES,
+    }
+    return ["run", *with_flags(usual, extra)]
 
 
 def python_agent(source):

@@ -6,8 +6,9 @@ import os
 import textwrap
 import time
 from contextlib import contextmanager
+from types import SimpleNamespace
 
-from soma_bench import Context, Miner, ModelRequest, Registry, Settings
+from soma_bench import Context, Miner, ModelRequest, Registry, Settings, protection
 from support import BASE_IMAGE, clean_env
 
 CONTAINER = {"miner_runtime": "container", "miner_image": BASE_IMAGE}
@@ -72,7 +73,13 @@ def sidecar_of(source, context):
 def session_of(source, folder, **options):
     context = context_for(folder, **options)
     with sidecar_of(source, context) as sidecar, sidecar.session(folder) as session:
-        yield session
+        yield protected(session, options.get("protect", "first-user"))
+
+
+def protected(session, rule="first-user"):
+    """The session as a run uses it."""
+    compress = functools.partial(protection.compress, session, rule=rule)
+    return SimpleNamespace(compress=compress, metadata=session.metadata)
 
 
 def write_conversations(path, *conversations):

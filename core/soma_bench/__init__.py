@@ -40,9 +40,18 @@ from soma_bench._model.results import (
     Evaluation,
     Failure,
     Result,
+    Score,
     Usage,
 )
-from soma_bench._model.sandbox import Completed, Execution, Mount, Sandbox, SandboxSpec, activated
+from soma_bench._model.sandbox import (
+    Completed,
+    Execution,
+    Mount,
+    Sandbox,
+    SandboxSpec,
+    Saved,
+    activated,
+)
 from soma_bench._model.settings import Option, Settings
 from soma_bench._model.stop import Stop
 from soma_bench._model.tasks import Arm, Attempt, Environment, Grading, Miner, Task
@@ -102,6 +111,8 @@ __all__ = [
     "SandboxProvider",
     "SandboxSpec",
     "Sandboxes",
+    "Saved",
+    "Score",
     "Settings",
     "Sidecar",
     "SomaBenchError",

@@ -128,11 +128,17 @@ def read_records(path: Path, problems: Problems, *, growing: bool = False) -> It
             yield Record(f"{path}:{line}", value)
 
 
-def write_atomically(path: Path, content: bytes | Iterable[bytes]) -> None:
-    """Replace a file so that a crash leaves either the old content or the new."""
+def write_atomically(
+    path: Path, content: bytes | Iterable[bytes], *, private: bool = False
+) -> None:
+    """Replace a file so that a crash leaves either the old content or the new.
+
+    A `private` file can be read by its owner alone.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name[:100]}.{os.urandom(4).hex()}.partial")
     try:
+        partial.touch(0o600 if private else 0o666)
         with partial.open("wb") as file:
             file.writelines([content] if isinstance(content, bytes) else content)
             file.flush()
@@ -150,11 +156,14 @@ def safe_name(text: str) -> str:
     return f"{readable}~{hashlib.sha256(text.encode(errors='surrogatepass')).hexdigest()[:10]}"
 
 
-def folder_sha256(folder: Path, exclude: Iterable[str] = ()) -> str:
+def folder_sha256(
+    folder: Path, exclude: Iterable[str] = (), *, exclude_at_top: Iterable[str] = ()
+) -> str:
     """A hash of the names, links, execute bits and bytes under a folder."""
-    digest, patterns = hashlib.sha256(), ("__pycache__", *exclude)
+    digest, anywhere = hashlib.sha256(), ("__pycache__", *exclude)
 
     def visit(parent: Path) -> None:
+        patterns = (*anywhere, *exclude_at_top) if parent == folder else anywhere
         for path in sorted(parent.iterdir()):
             if any(Path(path.name).match(pattern) for pattern in patterns):
                 continue

@@ -34,6 +34,7 @@ __all__ = [
     "GRADE_NETWORK",
     "GRADE_TIMEOUT",
     "HEADER",
+    "HINTS",
     "INSTANCE_ID",
     "JSON",
     "KEYLESS",
@@ -48,15 +49,19 @@ __all__ = [
     "ON_MINER_ERROR",
     "OUTPUT_DIR",
     "PRICES",
+    "PROTECT",
     "PROVIDER",
     "PROVIDER_RETRIES",
     "PROXY_LISTEN",
+    "RECORDED_IMAGES",
     "REDO",
     "REMOVE_IMAGES",
     "REPETITIONS",
     "RETRIES",
     "RETRY_DELAY",
+    "SAMPLE",
     "SANDBOX",
+    "SEED",
     "SELECT",
     "TASKS",
     "TIMEOUT",
@@ -76,6 +81,22 @@ SELECT = Option[Path | None](
 )
 LIMIT = Option[int | None](
     "limit", int, None, "Only the first N tasks.", minimum=1, affects_results=False
+)
+SAMPLE = Option[int | None](
+    "sample",
+    int,
+    None,
+    "N tasks, drawn across repositories. A larger N keeps the tasks of a smaller one.",
+    minimum=1,
+    affects_results=False,
+)
+SEED = Option[int]("seed", int, 0, "Which sample is drawn.", affects_results=False)
+HINTS = Option[bool](
+    "hints",
+    bool,
+    False,
+    "Add a row's hints_text to the prompt. Hints often hold the answer.",
+    affects_results=False,  # they are part of each task's hash
 )
 BENCHMARK_TYPE = Option[str](
     "benchmark_type",
@@ -102,6 +123,14 @@ REPETITIONS = Option[int](
     "repetitions", int, 1, "Attempts per task and arm.", minimum=1, affects_results=False
 )
 COMPRESSOR = Option[str]("compressor", str, "miner", "The sidecar that runs miners.")
+PROTECT = Option[str](
+    "protect",
+    str,
+    "first-user",
+    "What is hidden from miners: system and developer messages with the first user message, "
+    "the same with all user messages, or nothing.",
+    choices=("first-user", "all-user", "none"),
+)
 ON_MINER_ERROR = Option[str](
     "on_miner_error",
     str,
@@ -143,6 +172,7 @@ HEADER = Option[tuple[str, ...]](
     "A header to add to model calls. Repeatable.",
     multiple=True,
     metavar="'NAME: VALUE'",
+    passes_secrets=True,
     affects_results=False,
 )
 PROVIDER = Option[str | None](
@@ -245,7 +275,8 @@ GRADE_NETWORK = Option[str](
     "grade_network",
     str,
     "none",
-    "The network that tests may use, such as bridge.",
+    "The network of every task's tests, such as bridge. Unless given, SWE-bench tasks that need "
+    "one get bridge.",
     env=("SOMA_TASK_EVAL_NETWORK",),
 )
 
@@ -306,6 +337,14 @@ REMOVE_IMAGES = Option[bool](
     "Remove a task's images after its last attempt.",
     affects_results=False,
 )
+RECORDED_IMAGES = Option[tuple[str, ...]](
+    "recorded_images",
+    str,
+    (),
+    "NAME=ID for each image that the folder's results were made in. The runner sets it.",
+    multiple=True,
+    affects_results=False,
+)
 DRY_RUN = Option[bool](
     "dry_run", bool, False, "Print the plan and start nothing.", affects_results=False
 )
@@ -313,8 +352,18 @@ JSON = Option[bool]("json", bool, False, "Print the result as JSON.", affects_re
 
 Group = tuple[Option[Any], ...]
 
-FOR_TASKS: Group = (TASKS, BENCHMARK, INSTANCE_ID, SELECT, LIMIT, BENCHMARK_TYPE)
-FOR_ARMS: Group = (BACKEND, MINER, BASELINE, REPETITIONS, COMPRESSOR, ON_MINER_ERROR)
+FOR_TASKS: Group = (
+    TASKS,
+    BENCHMARK,
+    INSTANCE_ID,
+    SELECT,
+    SAMPLE,
+    SEED,
+    LIMIT,
+    HINTS,
+    BENCHMARK_TYPE,
+)
+FOR_ARMS: Group = (BACKEND, MINER, BASELINE, REPETITIONS, COMPRESSOR, PROTECT, ON_MINER_ERROR)
 FOR_MODEL: Group = (
     MODEL,
     BASE_URL,

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
-from attrs import frozen
+from attrs import evolve, frozen
 
 from soma_bench import options
 from soma_bench._model.errors import UsageError
@@ -18,16 +18,22 @@ from soma_bench._model.settings import Settings
 if TYPE_CHECKING:
     from genai_prices.types import PriceCalculation
 
-__all__ = ["Pricing"]
+__all__ = ["EXAMPLE_PRICES", "Pricing"]
+
+EXAMPLE_PRICES = "--prices input=1,output=4,cache_read=0.1,cache_write=1.25"
 
 _KINDS = ("input", "output", "cache_read", "cache_write")
+_DEAREST_WRITE = 2  # times the input price
 # Ollama's tags and a file's name. The price list would take them for the hosted model.
 _RUNS_LOCALLY = re.compile(r":(latest$|[\dx.]+[bm]\b)|gguf", re.IGNORECASE)
 
 
 @frozen
 class Pricing:
-    """The user's own rates if given, else the list prices that `genai-prices` bundles."""
+    """The user's own rates if given, else the list prices that `genai-prices` bundles.
+
+    With a `base_url`, only that provider's list counts: another host may charge anything.
+    """
 
     model: str | None
     base_url: str | None = None
@@ -40,7 +46,7 @@ class Pricing:
     def of(cls, settings: Settings, model: str | None = None) -> Pricing:
         text = settings[options.PRICES]
         rates = _parse_rates(text) if text else None
-        return cls(model or settings[options.MODEL], settings[options.BASE_URL], rates)
+        return cls(model or settings[options.MODEL], None, rates)
 
     @property
     def known(self) -> bool:
@@ -49,26 +55,45 @@ class Pricing:
     @property
     def context_window(self) -> int | None:
         """The model's window, if the price list has it."""
-        listed = self._listed(Usage(input_tokens=1), 0)
+        # Unlike its price, a model's window is much the same at any host.
+        usage = Usage(input_tokens=1)
+        listed = self._listed(usage, 0) or evolve(self, base_url=None)._listed(usage, 0)
         return listed.model.context_window if listed else None
 
     def cost(self, usage: Usage, *, hour_cache_tokens: int = 0) -> float | None:
-        """Dollars for one call, or None. Price calls one by one: long prompts can cost more.
+        """Dollars for one call; None unless each kind of token in it has a price.
 
-        `hour_cache_tokens` is the part of the cache writes that is kept for an hour.
+        Price calls one by one: long prompts can cost more. `hour_cache_tokens` is the part of the
+        cache writes that is kept for an hour.
         """
         if usage.total_tokens is None:
             return None
+        counts = (
+            usage.input_tokens,
+            usage.output_tokens,
+            usage.cache_read_tokens,
+            usage.cache_creation_tokens,
+        )
+        used = {kind: count for kind, count in zip(_KINDS, counts, strict=True) if count}
         if self.rates is not None:
-            counts = (
-                usage.input_tokens,
-                usage.output_tokens,
-                usage.cache_read_tokens,
-                usage.cache_creation_tokens,
-            )
-            return sum(self.rates[k] * (n or 0) for k, n in zip(_KINDS, counts, strict=True)) / 1e6
+            if not used.keys() <= self.rates.keys():
+                return None
+            return sum(self.rates[kind] * count for kind, count in used.items()) / 1e6
         listed = self._listed(usage, hour_cache_tokens)
-        return float(listed.total_price) if listed else None
+        # The library would charge the input price for a kind that its list lacks.
+        if listed is None or any(_lacks_price(listed, kind) for kind in used):
+            return None
+        return float(listed.total_price)
+
+    def most(self, usage: Usage) -> float | None:
+        """What a budget charges: the cost, or a bound on it where the cache has no price."""
+        if (cost := self.cost(usage)) is not None or usage.total_tokens is None:
+            return cost
+        cached = (usage.cache_read_tokens or 0) + _DEAREST_WRITE * (
+            usage.cache_creation_tokens or 0
+        )
+        fresh = (usage.input_tokens or 0) + cached
+        return self.cost(Usage(input_tokens=fresh, output_tokens=usage.output_tokens))
 
     def _listed(self, usage: Usage, hour_cache_tokens: int) -> PriceCalculation | None:
         if not self.model or _RUNS_LOCALLY.search(self.model):
@@ -83,13 +108,12 @@ class Pricing:
             output_tokens=usage.output_tokens,
             **hour,
         )
-        # An endpoint that the library does not know is taken to charge the model's list price.
         vendor, slash, bare = self.model.partition("/")
         guesses: list[tuple[str, dict[str, Any]]] = [(self.model, {})]
         if slash:
             guesses = [(self.model, {"provider_id": "openrouter"}), (bare, {"provider_id": vendor})]
         if self.base_url:
-            guesses.insert(0, (self.model, {"provider_api_url": self.base_url}))
+            guesses = [(self.model, {"provider_api_url": self.base_url})]
         for model, provider in guesses:
             try:
                 listed: PriceCalculation = genai_prices.calc_price(
@@ -99,6 +123,11 @@ class Pricing:
             except (LookupError, ValueError):
                 continue
         return None
+
+
+def _lacks_price(listed: PriceCalculation, kind: str) -> bool:
+    is_free = not listed.total_price
+    return not is_free and getattr(listed.model_price, f"{kind}_mtok", None) is None
 
 
 def _parse_rates(text: str) -> dict[str, float]:
@@ -112,7 +141,6 @@ def _parse_rates(text: str) -> dict[str, float]:
     usable = all(kind in _KINDS and 0 <= rate < math.inf for kind, rate in rates.items())
     if not usable or not {"input", "output"} <= rates.keys():
         raise UsageError(
-            f"--prices is {text!r}; give dollars per million tokens as input=1,output=4, and "
-            "cache_read and cache_write if they differ from input."
+            f"--prices is {text!r}; give dollars per million tokens, as in {EXAMPLE_PRICES}."
         )
-    return dict.fromkeys(_KINDS, rates["input"]) | rates
+    return rates

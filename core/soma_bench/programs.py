@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import platform as _platform
+import re
 import shutil
 import sys
 import time
@@ -14,8 +15,18 @@ from soma_bench._model.errors import InfrastructureError, UsageError
 from soma_bench._model.settings import Settings
 from soma_bench._model.work import Context
 from soma_bench.files import safe_name
+from soma_bench.redaction import is_secret
 
-__all__ = ["NODE_VERSION", "cache_dir", "host_platform", "install", "node", "npm", "pip"]
+__all__ = [
+    "NODE_VERSION",
+    "cache_dir",
+    "data_dir",
+    "host_platform",
+    "install",
+    "node",
+    "npm",
+    "pip",
+]
 
 NODE_VERSION = "24.19.0"
 # The wheels are a community repackaging of Node, so each is pinned by its hash.
@@ -53,6 +64,14 @@ def cache_dir(settings: Settings) -> Path:
 
     chosen = settings.environment.get("SOMA_BENCH_CACHE_DIR", "").strip()
     return Path(chosen).expanduser().absolute() if chosen else user_cache_path("soma-bench")
+
+
+def data_dir(settings: Settings) -> Path:
+    """`SOMA_BENCH_DATA_DIR`, else `soma-bench` in the user's data folder. It is never a cache."""
+    from platformdirs import user_data_path
+
+    chosen = settings.environment.get("SOMA_BENCH_DATA_DIR", "").strip()
+    return Path(chosen).expanduser().absolute() if chosen else user_data_path("soma-bench")
 
 
 def install(context: Context, name: str, build: Callable[[Path], None]) -> Path:
@@ -122,7 +141,16 @@ def node(context: Context, platform: str) -> Path:
 
 def pip(context: Context, *args: str, cwd: Path) -> None:
     """Run pip on this machine, with the user's pip settings."""
-    program = [sys.executable, "-m", "pip", "--quiet", "--no-input", "--disable-pip-version-check"]
+    # Without -P, a file named pip.py in `cwd` would be run.
+    program = [
+        sys.executable,
+        "-P",
+        "-m",
+        "pip",
+        "--quiet",
+        "--no-input",
+        "--disable-pip-version-check",
+    ]
     _run(context, [*program, *args], cwd, f"pip {' '.join(args[:1])}")
 
 
@@ -140,10 +168,9 @@ def _run(
     import subprocess
 
     path = os.pathsep.join(str(each) for each in (tools, os.environ.get("PATH")) if each)
-    # A package's build script must not see the model's key.
     # Only npm may keep tokens, since its settings name them to reach a private registry.
-    hidden = ("_KEY",) if tools else ("_KEY", "_TOKEN")
-    env = {name: value for name, value in os.environ.items() if not name.endswith(hidden)}
+    own = re.compile(r"(PIP|NPM)_.*|.*_PROXY" + ("|.*_TOKEN" if tools else ""), re.IGNORECASE)
+    env = {n: text for n, text in os.environ.items() if own.fullmatch(n) or not is_secret(n, text)}
     started = time.monotonic()
     with (
         subprocess.Popen(

@@ -74,7 +74,7 @@ def _model(settings: Settings) -> str:
             "None is set. For a real run set LLM_MODEL, LLM_BASE_URL and LLM_API_KEY, in the "
             "environment or in ./.env. The demo needs none."
         )
-    key = f"key from {settings.origin(options.API_KEY)}" if upstream.key else "no key"
+    key = f"key from {upstream.key_origin}" if upstream.key else "no key"
     priced = upstream.provider.reports_cost or pricing_of(settings, upstream).known
     price = "price known" if priced else "price unknown (see --prices)"
     return f"{upstream.model} at {upstream.base_url}, {key}, {price}; no call was made"

@@ -1,6 +1,5 @@
 """Pairing given patches with their tasks."""
 
-import re
 import sys
 from collections.abc import Collection, Sequence
 from pathlib import Path
@@ -8,30 +7,27 @@ from pathlib import Path
 from soma_bench import Arm, Attempt, Registry, Settings, Task, UsageError, options
 from soma_bench._builtin.grade_predictions import Prediction, read_predictions
 from soma_bench._run import wording
+from soma_bench._run.folder_choice import choose_folder
 from soma_bench._run.plan import Plan
-from soma_bench._run.selection import load_tasks
 
 GOLD = Arm("gold", "gold")
 
 
 def plan(registry: Registry, settings: Settings, given: str) -> Plan:
     path = Path(given).expanduser().absolute()
-    folder = settings[options.OUTPUT_DIR] or default_folder(settings, f"grade-{path.stem}")
     if given == GOLD.name:
-        return Plan(_gold(load_tasks(registry, settings)), settings, folder)
+        chosen = choose_folder(registry, settings, "grade-gold")
+        return Plan(_gold(chosen.tasks), chosen.settings, chosen.folder, chosen.source)
     predictions = read_predictions(path)
+    # The limit counts only the tasks that have a prediction.
+    chosen = choose_folder(registry, settings.replace(limit=None), f"grade-{path.stem}", path)
     # The runner rewrites these files, so they cannot also be its input.
     inside = path.parent if path.name in ("output.jsonl", "predictions.jsonl") else path
-    if inside.resolve() == folder.resolve():
+    if inside.resolve() == chosen.folder.resolve():
         raise UsageError(f"Grading would overwrite {path}. Choose another --output-dir.")
-    tasks = load_tasks(registry, settings.replace(limit=None))
-    return Plan(_pair(tasks, predictions, settings, path), settings, folder)
-
-
-def default_folder(settings: Settings, purpose: str) -> Path:
-    path = settings[options.TASKS]
-    tasks = path.stem if path else (settings[options.BENCHMARK] or "").rpartition("/")[2]
-    return Path("outputs", re.sub(r"[^\w.-]+", "-", f"{tasks}-{purpose}"))
+    settings = chosen.settings.replace(limit=settings[options.LIMIT])
+    attempts = _pair(chosen.tasks, predictions, settings, path)
+    return Plan(attempts, settings, chosen.folder, chosen.source)
 
 
 def has_gold(task: Task) -> bool:

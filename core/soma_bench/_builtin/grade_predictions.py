@@ -85,16 +85,15 @@ def _of_run(path: Path) -> list[Prediction]:
 
     problems, found = Problems(), []
     for result in load_run(path).iter_results():
-        capture, patch = result.capture, None
-        if capture.status == "captured" and capture.has_changes is False:
-            patch = b""
-        elif capture.status == "captured" and capture.patch_path:
-            try:
-                patch = Path(capture.patch_path).read_bytes()
-            except OSError as error:
-                problems.add(capture.patch_path, f"cannot be read: {error.strerror}")
-                continue
-            if capture.sha256 not in (None, hashlib.sha256(patch).hexdigest()):
+        capture = result.capture
+        try:
+            patch = result.patch()
+        except OSError as error:
+            problems.add(error.filename, f"cannot be read: {error.strerror}")
+            continue
+        if patch and capture.has_changes and capture.patch_path:
+            stored = Path(capture.patch_path).read_bytes()
+            if capture.sha256 not in (None, hashlib.sha256(stored).hexdigest()):
                 problems.add(capture.patch_path, "is no longer the patch that the run captured")
         arm = Arm(result.arm, result.runtime_backend)
         found.append(Prediction(result.benchmark_id, arm, result.repetition, patch))

@@ -15,7 +15,7 @@ from typing import IO
 
 from soma_bench._builtin.local_cleanup import MARKER, kill_marked, remove_tree
 from soma_bench._model.errors import InfrastructureError
-from soma_bench._model.sandbox import Completed, Execution, Sandbox, SandboxSpec, Sink
+from soma_bench._model.sandbox import Completed, Execution, Sandbox, SandboxSpec, Saved, Sink
 
 _KEPT_VARIABLES = ("PATH", "LANG", "LC_ALL", "LC_CTYPE", "TZ", "USER", "LOGNAME", "LD_LIBRARY_PATH")
 _PIPE_BYTES = 1 << 20  # the most that a pipe can hold
@@ -72,6 +72,14 @@ class LocalSandbox(Sandbox):
         for group in groups:
             _kill_group(group)
         kill_marked(self._root)
+
+    def save(self) -> Saved | None:
+        known = (Path(self.workdir), Path(self.scratch))
+        for parent, folders, files in os.walk(self._root):
+            folders[:] = [name for name in folders if Path(parent, name) not in known]
+            if files:
+                return None
+        return Saved(image=None)
 
     def close(self) -> None:
         with self._lock:

@@ -8,28 +8,29 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
+from attrs import evolve
+
 from soma_bench import Arm, Attempt, ExitCode, Registry, Result, Settings, Task, options
-from soma_bench._builtin.grade_plan import GOLD, default_folder, has_gold
+from soma_bench._builtin.grade_plan import GOLD, has_gold
 from soma_bench._run import wording
 from soma_bench._run.closing import columns, run_plan
 from soma_bench._run.execute import execute
+from soma_bench._run.folder_choice import choose_folder
 from soma_bench._run.plan import Plan
-from soma_bench._run.selection import load_tasks
-from soma_bench.files import write_atomically
+from soma_bench.own_files import OwnFiles
 
 NOOP = Arm("noop", "noop")
 
 
 def validate(registry: Registry, settings: Settings) -> int:
-    settings = settings.replace(grade_empty=True)
-    tasks = load_tasks(registry, settings)
+    # A new folder each time, since a resumed check would miss an image that has been rebuilt.
+    purpose = f"validate-{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(2).hex()}"
+    chosen = choose_folder(registry, settings.replace(grade_empty=True), purpose)
+    tasks = chosen.tasks
     attempts = [
         Attempt(t, arm) for t in tasks for arm in (GOLD, NOOP) if arm is NOOP or has_gold(t)
     ]
-    # A new folder each time, since a resumed check would miss an image that has been rebuilt.
-    purpose = f"validate-{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(2).hex()}"
-    folder = settings[options.OUTPUT_DIR] or default_folder(settings, purpose)
-    plan = Plan(attempts, settings, folder)
+    plan = Plan(attempts, chosen.settings, chosen.folder, chosen.source)
     if settings[options.DRY_RUN]:
         return run_plan(registry, plan)
 
@@ -40,8 +41,8 @@ def validate(registry: Registry, settings: Settings) -> int:
         for task in tasks
     ]
     valid = [each["instance_id"] for each in findings if each["valid"]]
-    listing = run.folder / "valid-tasks.txt"
-    write_atomically(listing, "".join(f"{name}\n" for name in valid).encode(errors="replace"))
+    names = "".join(f"{name}\n" for name in valid).encode(errors="replace")
+    listing = OwnFiles(run.folder).write("valid-tasks.txt", names)
     if settings[options.JSON]:
         counts = {"task_count": len(tasks), "valid_count": len(valid)}
         print(json.dumps({"output_dir": str(run.folder), **counts, "tasks": findings}, indent=2))
@@ -77,23 +78,32 @@ def _problems(task: Task, gold: Result | None, noop: Result | None) -> Iterator[
         yield f"The gold solution got no verdict. {_why(gold)}"
     elif not _passed(gold):
         yield f"The gold solution does not resolve it. {_why(gold)}"
-    if _passed(noop):
+    idle = noop and noop.solved is None and noop.evaluation.score
+    if idle and idle.gain > 0:
+        yield f"With no change it scores {idle.value:g}, though no work counts as {idle.no_work:g}."
+    elif _passed(noop):
         yield "It is resolved with no change."
     elif _passed(noop) is None and (_why(noop) != _why(gold) or not has_gold(task)):
         yield f"With no change it got no verdict. {_why(noop)}"
 
 
 def _passed(result: Result | None) -> bool | None:
-    """A task that is scored, not solved, passes with full marks."""
+    """A task that is only scored passes with full marks or, if it has none, by beating no work."""
     if result is None:
         return None
-    score = result.evaluation.details.get("scores", {}).get("f1_score")
-    return result.solved if score is None else bool(score == 1)
+    score = result.evaluation.score
+    if score is None or result.solved is not None:
+        return result.solved
+    if score.best is None:
+        return score.gain > 0
+    return score.gain >= evolve(score, value=score.best).gain
 
 
 def _word(result: Result | None) -> str:
     if result is None:
         return "not run"
+    if result.solved is None and (score := result.evaluation.score):
+        return f"{score.name} {score.value:.3g}"
     return {True: "resolved", False: "unresolved", None: "error"}[_passed(result)]
 
 

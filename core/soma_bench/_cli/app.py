@@ -14,7 +14,7 @@ from typing import Any
 import typer
 
 import soma_bench
-from soma_bench._cli.parameters import as_function, options_of
+from soma_bench._cli.parameters import as_function, options_of, single_values
 from soma_bench._model.errors import ExitCode, SomaBenchError, UsageError
 from soma_bench._model.protocols import Command
 from soma_bench._model.registry import Registry
@@ -78,16 +78,17 @@ def _group(about: str, rich: bool = False) -> typer.Typer:
 
 def _invoke(registry: Registry, command: Command, values: dict[str, Any]) -> None:
     code: int
+    declared, settings = options_of(registry, command), Settings()
     try:
-        settings = Settings.load(**values)
-        for name, (option, _) in options_of(registry, command).items():
+        settings = Settings.load(**single_values(declared, values))
+        for name, (option, _) in declared.items():
             if (name in values or option.required) and settings[option] is None:
                 raise UsageError(f"Give {option.flag}.")
         code = command.run(registry, settings)
         sys.stdout.flush()
     except SomaBenchError as error:
         code = ExitCode.USAGE if isinstance(error, UsageError) else ExitCode.INCOMPLETE
-        _complain(f"Error: {error}")
+        _complain(_redacted(f"Error: {error}", registry, settings))
     except KeyboardInterrupt:
         _complain(
             "Interrupted. What was finished is kept, and the same command goes on from there."
@@ -98,8 +99,14 @@ def _invoke(registry: Registry, command: Command, values: dict[str, Any]) -> Non
         os._exit(ExitCode.INCOMPLETE)
     except OSError as error:
         code = ExitCode.INCOMPLETE
-        _complain(f"Error: {error}")
+        _complain(_redacted(f"Error: {error}", registry, settings))
     raise typer.Exit(int(code))
+
+
+def _redacted(text: str, registry: Registry, settings: Settings) -> str:
+    from soma_bench.redaction import Redactor
+
+    return Redactor.of(registry, settings).text(text)
 
 
 def _complain(text: str) -> None:

@@ -10,6 +10,7 @@ from typing import Any
 import typer
 
 from soma_bench import options
+from soma_bench._model.errors import UsageError
 from soma_bench._model.protocols import Command
 from soma_bench._model.registry import Registry
 from soma_bench._model.settings import Option
@@ -51,11 +52,31 @@ def as_function(
     return function
 
 
+def single_values(
+    declared: dict[str, tuple[Option[Any], str | None]], values: dict[str, Any]
+) -> dict[str, Any]:
+    """The values of flags that take one. To drop an earlier one would run something unasked."""
+    single = {}
+    for name, value in values.items():
+        option = declared[name][0]
+        if option.multiple or not isinstance(value, list | tuple):
+            continue
+        if len(set(value)) > 1:
+            raise UsageError(
+                f"{option.flag} is given {len(value)} times, but takes one value. Keep one. To "
+                "compare several, make a run for each and name them all to `soma-bench report`."
+            )
+        single[name] = value[0]
+    return values | single
+
+
 def _parameter(option: Option[Any], panel: str | None) -> inspect.Parameter:
     # Values stay text and default to None: `Settings` parses them, and knows the variables.
     absent = ... if option.required and not option.env else None
     shared: dict[str, Any] = {"help": _help(option), "show_default": False}
-    annotation: Any = list[str] | None if option.multiple else str | None
+    # Every flag gives a list, so that `single_values` can tell when one was repeated.
+    is_one_argument = option.positional and not option.multiple
+    annotation: Any = str | None if is_one_argument else list[str] | None
     if option.positional:
         default = typer.Argument(absent, metavar=option.metavar or option.name.upper(), **shared)
     elif option.kind is bool:

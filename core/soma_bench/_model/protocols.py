@@ -89,6 +89,12 @@ class Agent(Protocol):
 
 
 class Compressor(Component, Protocol):
+    """Runs miners. It may also have `describe(miner, settings)`.
+
+    That gives `files` and `variables`: a hash, by name, of whatever else decides what the miner
+    does. A run in which one has changed is not resumed.
+    """
+
     def open(self, miner: Miner, context: Context) -> AbstractContextManager[Sidecar]:
         """Check that the miner loads, before any model call. Called once per arm and run."""
 
@@ -114,6 +120,12 @@ class CompressorSession(Protocol):
 
 
 class Grader(Component, Protocol):
+    """Judges an attempt's work. Tests have no network unless the user gives one.
+
+    A grader whose benchmark gives them one also has `needs_network(task)`. Its tests then get a
+    network if that is true, or after they have missed one (`Evaluation.doubt`).
+    """
+
     @property
     def place(self) -> Literal["fresh", "agent", "host"]:
         """What `Submission.sandbox()` gives.

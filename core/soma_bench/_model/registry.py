@@ -107,6 +107,13 @@ class Registry:
         """Each catalog by its attribute's name."""
         return {name: each for name, each in vars(self).items() if isinstance(each, Catalog)}
 
+    @property
+    def plugin_options(self) -> list[Option[Any]]:
+        """The options of every component. A command's own are not among them."""
+        catalogs = (each for each in self.catalogs.values() if each is not self.commands)
+        components = (component for catalog in catalogs for component in catalog)
+        return [option for each in components for option in getattr(each, "options", ())]
+
     def miner(self, file_or_name: str | Path) -> Miner:
         """Read what `--miner` names: a file if there is one, else a registered miner."""
         path = Path(file_or_name).expanduser()

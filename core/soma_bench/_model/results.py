@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import errno
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any, Literal, TypeVar
 
 from attrs import field, frozen
@@ -179,6 +180,24 @@ class Capture:
     details: Mapping[str, Any] = field(factory=dict)
 
 
+@frozen
+class Score:
+    """How well a task was done, where that is more than yes or no."""
+
+    value: float = field(converter=float)
+    name: str = field(default="score", kw_only=True)
+    higher_is_better: bool = field(default=True, kw_only=True)
+    no_work: float = field(default=0.0, kw_only=True)
+    """What an empty patch, a miner's fault or any other loss without a score counts as."""
+    best: float | None = field(default=None, kw_only=True)
+    """Full marks, if there are any. `validate` then expects them of the task's solution."""
+
+    @property
+    def gain(self) -> float:
+        """How much better than no work it is."""
+        return self.value - self.no_work if self.higher_is_better else self.no_work - self.value
+
+
 @frozen(kw_only=True)
 class Evaluation:
     """A grader's finding. A fault in grading is `error`, never `resolved=False`."""
@@ -188,6 +207,9 @@ class Evaluation:
     ]
     resolved: bool | None = None
     """None unless there is a verdict. A task that is scored, not solved, has none."""
+    score: Score | None = None
+    doubt: Literal["time", "memory", "network", "crash"] | None = None
+    """Why failed tests may be no fault of the patch. A control run then decides."""
     reason: str | None = None
     """Why there is no verdict, or what a reader should know about it."""
     details: Mapping[str, Any] = field(factory=dict)
@@ -236,6 +258,13 @@ class Result:
         return self.benchmark_id, self.arm, self.repetition
 
     @property
+    def images(self) -> dict[str, str | None]:
+        """The id of each image that the attempt used, by its name."""
+        parts = ("sandbox", "grading_sandbox", "miner_sandbox")
+        sandboxes = (self.metadata.get(part) or {} for part in parts)
+        return {facts["image"]: facts.get("image_id") for facts in sandboxes if facts.get("image")}
+
+    @property
     def set_aside_for(self) -> Literal["infrastructure", "run_budget"] | None:
         """Why the attempt does not count for its arm, or None if it does. A resume repeats it.
 
@@ -266,7 +295,8 @@ class Result:
     def solved(self) -> bool | None:
         """The outcome for a resolve rate; None if the attempt says nothing about it.
 
-        An empty or oversize patch and a miner's fault have no verdict, but count against the arm.
+        An empty patch, one that the agent made impossible to capture, and a miner's fault count
+        against the arm without being tested.
         """
         if self.set_aside_for:
             return None
@@ -275,6 +305,18 @@ class Result:
         if self.evaluation.status == "skipped-empty-patch":
             return False
         return self.evaluation.resolved
+
+    def patch(self) -> bytes | None:
+        """The work to grade again or to submit; None if there is none that says anything.
+
+        A loss with no usable patch gives an empty one, so that it stays a loss.
+        """
+        if not self.has_answer:
+            return b"" if self.solved is False else None
+        paths = [self.capture.patch_path] if self.capture.has_changes is not False else []
+        if self.solved and self.evaluation.details.get("with_left_out"):
+            paths.append(self.capture.details["left_out_path"])
+        return b"".join(Path(path).read_bytes() for path in paths if path)
 
     def to_row(self) -> dict[str, Any]:
         from soma_bench._model.row_format import to_row

@@ -15,6 +15,7 @@ from soma_bench._model.results import (
     Evaluation,
     Failure,
     Result,
+    Score,
     Usage,
 )
 
@@ -29,7 +30,12 @@ _AS_THEY_ARE = ("model", "task_sha256", "run_dir", "attempt_dir")
 def to_row(result: Result) -> Json:
     evaluation, failure = result.evaluation, result.failure
     reason = {"error" if evaluation.status == "error" else "reason": evaluation.reason}
-    verdict = _present({"resolved": evaluation.resolved} | reason)
+    # A loss that was never tested says so too, or a table of the rows would leave it out.
+    resolved = False if result.solved is False else evaluation.resolved
+    verdict = _present({"resolved": resolved, "doubt": evaluation.doubt} | reason)
+    if evaluation.score:
+        scale = asdict(evaluation.score)
+        verdict |= {"score": scale.pop("value"), "score_scale": scale}
     capture = _present(asdict(result.capture, filter=lambda field, _: field.name != "details"))
     return {
         "format_version": FORMAT_VERSION,
@@ -173,8 +179,26 @@ def _evaluation(stored: Json) -> Evaluation:
     resolved = stored.pop("resolved", (stored.get("summary") or {}).get("resolved"))
     if not isinstance(resolved, bool | None):
         raise ValueError(f"`resolved` is {resolved!r}, not true or false")
-    verdict = resolved if status == "completed" else None
-    return Evaluation(status=status, resolved=verdict, reason=reason, details=stored)
+    if status == "skipped-empty-patch":
+        resolved = False
+    elif status != "completed":
+        resolved = None
+    return Evaluation(
+        status=status,
+        resolved=resolved,
+        score=_score(stored),
+        doubt=stored.pop("doubt", None),
+        reason=reason,
+        details=stored,
+    )
+
+
+def _score(stored: Json) -> Score | None:
+    if "score_scale" in stored:
+        return _record(Score, {"value": stored.pop("score"), **stored.pop("score_scale")})
+    if stored.get("evaluator") == "explore" and "scores" in stored:  # of the first release
+        return Score(stored["scores"]["f1_score"], name="f1_score", best=1)
+    return None
 
 
 def _record(kind: type[T], stored: Mapping[str, Any]) -> T:

@@ -74,6 +74,14 @@ class Completed:
         return f"exit code {self.exit_code}: {text}" if text else f"exit code {self.exit_code}"
 
 
+@frozen
+class Saved:
+    """How a sandbox can be made again, with all that its agent did."""
+
+    image: str | None
+    """One that holds it all. None if nothing was written outside the repository."""
+
+
 class Sandbox(ABC):
     """A running sandbox. Every method may be called from several threads at once.
 
@@ -121,6 +129,10 @@ class Sandbox(ABC):
 
     def connect(self, network: str) -> None:  # noqa: B027 (nothing to do without isolation)
         """Join a network, for tests that run in the agent's sandbox after it has stopped."""
+
+    def save(self) -> Saved | None:
+        """Keep its files for a later start; None if it cannot. `Sandboxes.discard` frees them."""
+        return None
 
     def run(
         self,

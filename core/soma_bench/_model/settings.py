@@ -47,6 +47,11 @@ class Option(Generic[T]):
     metavar: str | None = field(default=None, kw_only=True)
     secret: bool = field(default=False, kw_only=True)
     """Has no flag, since command lines are public, and is never printed or stored."""
+    passes_secrets: bool = field(default=False, kw_only=True)
+    """Each value is `NAME=VALUE`, `NAME: VALUE` or a variable's `NAME`, and may be a secret.
+
+    The run stores a hash of each, and redacts it wherever it turns up.
+    """
     affects_results: bool = field(default=True, kw_only=True)
     """If so it is stored with the run, and resuming with another value is refused."""
 
@@ -94,12 +99,15 @@ class Settings:
     values: Mapping[str, Any] = field(factory=dict, repr=False)
     """What flags or keywords gave, by option name."""
     environment: Mapping[str, str] = field(factory=dict, repr=False)
+    dotenv: Mapping[str, str] = field(factory=dict, repr=False)
+    """What `.env` holds, also where the environment has replaced it."""
 
     @classmethod
     def load(cls, **values: Any) -> Settings:
         """Take `values` as flags, over the process's environment, over `./.env`."""
         exported = {name: value for name, value in os.environ.items() if value.strip()}
-        return cls(values, _read_dotenv(Path(".env")) | exported)
+        dotenv = read_dotenv(Path(".env"))
+        return cls(values, dotenv | exported, dotenv)
 
     def __getitem__(self, option: Option[T]) -> T:
         if self.values.get(option.name) is not None:
@@ -114,13 +122,13 @@ class Settings:
 
     def replace(self, **values: Any) -> Settings:
         """The same settings with these flags on top."""
-        return Settings({**self.values, **values}, self.environment)
+        return Settings({**self.values, **values}, self.environment, self.dotenv)
 
     def _variable(self, option: Option[Any]) -> str | None:
         return next((name for name in option.env if self.environment.get(name, "").strip()), None)
 
 
-def _read_dotenv(path: Path) -> dict[str, str]:
+def read_dotenv(path: Path) -> dict[str, str]:
     if not path.is_file():
         return {}
     from dotenv.parser import parse_stream

@@ -64,6 +64,8 @@ class Task:
     """Files in the repository that are the agent's answer: collected, and not in the patch."""
     info: Mapping[str, Any] = field(factory=dict, repr=False)
     """Plain JSON that is copied to each row's `metadata.task`, such as `repo`."""
+    refusal: str | None = None
+    """Why no agent can be given this task. Patches for it can still be graded."""
 
     def map_paths(self, move: Callable[[Path], Path]) -> Task:
         """The same task with every host folder passed through `move`."""

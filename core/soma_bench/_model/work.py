@@ -175,6 +175,10 @@ class Submission:
     timeout: float
     """Seconds that the tests may take."""
     context: Context
+    network: str | None = None
+    """The network that the tests' sandbox has joined."""
+    solution: Callable[[], bytes] = bytes
+    """The task's own solution as a patch, or nothing. A script is run once to make it."""
 
     @property
     def task(self) -> Task:
@@ -189,4 +193,6 @@ class ModelRequest:
     path: str
     """The route without its version: `/chat/completions` or `/messages`."""
     messages: list[Message] = field(repr=False)
-    """All of them, protected ones included. Do not change them in place."""
+    """Without those that `--protect` hides. Do not change them in place."""
+    restore: Callable[[list[Message]], list[Message]] = field(default=list, repr=False, eq=False)
+    """What the provider would be sent for an answer, for a compressor that checks its own."""

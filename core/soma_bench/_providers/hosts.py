@@ -13,7 +13,8 @@ class Provider:
 
     name: str = ""
     domains: tuple[str, ...] = ()
-    key_variable: str | None = None
+    variables: str | None = None
+    """How the names of its variables begin, as in `OPENAI_API_KEY`."""
     default_url: str | None = None
     """Used if the key came from `key_variable` and no endpoint is set."""
     takes_bearer: bool = True
@@ -30,11 +31,26 @@ class Provider:
     """Elsewhere `insufficient_quota` may mean this minute's tokens."""
     is_openai: bool = False
 
+    @property
+    def key_variable(self) -> str:
+        return f"{self.variables}_API_KEY"
+
+    @property
+    def url_variable(self) -> str:
+        return f"{self.variables}_BASE_URL"
+
+    def is_at(self, url: str) -> bool:
+        try:
+            host = urlsplit(url).hostname or ""
+        except ValueError:
+            return False
+        return any(host == domain or host.endswith(f".{domain}") for domain in self.domains)
+
 
 OPENROUTER = Provider(
     name="OpenRouter",
     domains=("openrouter.ai",),
-    key_variable="OPENROUTER_API_KEY",
+    variables="OPENROUTER",
     default_url="https://openrouter.ai/api/v1",
     routes=True,
     reports_cost=True,
@@ -47,7 +63,7 @@ KNOWN = (
     Provider(
         name="OpenAI",
         domains=("api.openai.com",),
-        key_variable="OPENAI_API_KEY",
+        variables="OPENAI",
         default_url="https://api.openai.com/v1",
         quota_means_credit=True,
         is_openai=True,
@@ -67,20 +83,15 @@ OTHER_MODEL_FIELDS = ("models", "fallbacks")
 _OPENROUTERS_OWN = ("openrouter/auto", "openrouter/free", "openrouter/bodybuilder")
 
 
-def default_url(key_variable: str | None) -> str | None:
-    named = (each for each in KNOWN if key_variable and each.key_variable == key_variable)
-    return next((each.default_url for each in named), None)
+def with_key_variable(name: str | None) -> list[Provider]:
+    return [each for each in KNOWN if each.variables and each.key_variable == name]
 
 
 def provider_at(base_url: str, key_variable: str | None) -> Provider:
     """OpenRouter is also known by its key, and inside the URL of a gateway in front of it."""
     if key_variable == OPENROUTER.key_variable or "openrouter.ai" in base_url:
         return OPENROUTER
-    host = urlsplit(base_url).hostname or ""
-    for provider in KNOWN:
-        if any(host == domain or host.endswith(f".{domain}") for domain in provider.domains):
-            return provider
-    return Provider()
+    return next((each for each in KNOWN if each.is_at(base_url)), Provider())
 
 
 def model_id(provider: Provider, model: str) -> str:

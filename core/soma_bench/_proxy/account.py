@@ -149,6 +149,8 @@ class Account:
             return call
         bound = upper_bound(self._measurer.figures, other_attempts, self.pricing)
         cost = bound.cost
+        if self.pricing and not usage.unknown_calls:  # only the price of its cache is unknown
+            cost = self.pricing.most(usage)
         if cost is None and needs_cost:
             cost = bound.weighted_tokens * _DEAREST_TOKEN
         tokens = max(0, math.ceil(bound.tokens) - usage.known_tokens)

@@ -46,7 +46,7 @@ def upper_bound(
         kinds = ["input_tokens"]
         if any(each.has_cache_marks or each.cache_creation_tokens for each in calls):
             kinds.append("cache_creation_tokens")
-        costs += [pricing.cost(Usage(**{kind: math.ceil(uncached)}, **rest)) or 0 for kind in kinds]
+        costs += [pricing.most(Usage(**{kind: math.ceil(uncached)}, **rest)) or 0 for kind in kinds]
     return Bound(estimated.most_prompt + output, weighted, max(costs, default=None))
 
 

@@ -6,6 +6,7 @@ import time
 
 from attrs import evolve
 
+from soma_bench import protection
 from soma_bench._model.errors import MinerError
 from soma_bench._model.protocols import CompressorSession
 from soma_bench._model.results import Compression
@@ -18,12 +19,15 @@ from soma_bench.recording import Call, PrefixTracker
 class MinerStage:
     """Used from one thread at a time."""
 
-    def __init__(self, miner: str, session: CompressorSession, *, passes_through: bool) -> None:
+    def __init__(
+        self, miner: str, session: CompressorSession, *, protect: str, passes_through: bool
+    ) -> None:
         self.passes_through = passes_through
         """After the miner's fault the original messages are sent, and the attempt goes on."""
         self.stats = Compression(miner=miner)
         self.first_error: str | None = None
         self._session = session
+        self._protect = protect
         self._prefixes = PrefixTracker()
 
     def apply(self, call: Call) -> Call:
@@ -37,9 +41,8 @@ class MinerStage:
         assert isinstance(before, list)
         started, after, error = time.perf_counter(), before, None
         try:
-            after = self._session.compress(
-                ModelRequest(wire=call.wire, path=call.path, messages=before)
-            )
+            request = ModelRequest(wire=call.wire, path=call.path, messages=before)
+            after = protection.compress(self._session, request, self._protect)
         except MinerError as fault:
             error = str(fault)
             self.first_error = self.first_error or error

@@ -24,8 +24,6 @@ from soma_bench._wires.api import Progress
 
 MAX_REPLY_BYTES = 256 << 20
 _MAX_ERROR_BYTES = 1 << 20
-_SURELY_A_KEY = 24  # characters; a reply must not be altered over a key such as "placeholder"
-_MAYBE_A_KEY = 8
 # Seconds. After the first, keep-alives are passed on, or the agent would give up on its own.
 _LONGEST_HOLD = 30.0
 # A connection that closes this soon, with no answer, was stale: the model never ran.
@@ -129,10 +127,11 @@ class Sender:
     ) -> None:
         reply.status, reply.headers = response.status, response.headers
         agent.begin(response.status, self._without_key(response))
-        shortest_key = _MAYBE_A_KEY if reply.is_refusal else _SURELY_A_KEY
+        upstream = self.upstream
+        redactor = upstream.error_redactor if reply.is_refusal else upstream.reply_redactor
         limit = _MAX_ERROR_BYTES if reply.is_refusal else MAX_REPLY_BYTES
         async for received in response.content.iter_any():
-            chunk = self.upstream.redact(received, shortest_key)
+            chunk = redactor.data(received)
             reply.feed(chunk)
             agent.hold(chunk)
             if response.content.total_bytes > limit:
@@ -148,10 +147,8 @@ class Sender:
                 return
 
     def _without_key(self, response: aiohttp.ClientResponse) -> dict[str, str]:
-        key = self.upstream.key or ""
-        if len(key) < _SURELY_A_KEY:
-            return dict(response.headers)
-        return {name: value for name, value in response.headers.items() if key not in value}
+        redacted = self.upstream.reply_redactor.text
+        return {name: value for name, value in response.headers.items() if redacted(value) == value}
 
     def _release(self, response: aiohttp.ClientResponse) -> None:
         """A connection can be used again only if its body was read to the end."""

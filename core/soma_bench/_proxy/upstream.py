@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from collections.abc import Mapping
 from typing import Any
@@ -13,11 +14,14 @@ from soma_bench import options
 from soma_bench._model.errors import UsageError
 from soma_bench._model.settings import Settings
 from soma_bench._providers import hosts
+from soma_bench._providers.credentials import credentials
 from soma_bench._providers.requests import chooses_host, needs_cache_marks
 from soma_bench._wires.api import Api, Json
 from soma_bench.files import loads
+from soma_bench.redaction import Redactor
 
 ANY_HOST = "any"
+_SURELY_A_KEY = 24  # characters
 _THE_AGENTS_OWN = ("model", "messages", "input", "stream")
 
 
@@ -27,6 +31,7 @@ class Upstream:
     base_url: str
     provider: hosts.Provider
     key: str | None = field(repr=False)
+    key_origin: str | None
     headers: Mapping[str, str] = field(repr=False)
     api_version: str | None
     chosen_host: str | None
@@ -41,23 +46,20 @@ class Upstream:
         model = settings[options.MODEL]
         if not model:
             return None
-        key_source = settings.origin(options.API_KEY)
-        base_url = settings[options.BASE_URL] or hosts.default_url(key_source)
-        key = _key(settings)
-        if base_url is None:
-            raise UsageError("No endpoint is set. Give --base-url, or set LLM_BASE_URL.")
-        _check_url(base_url, settings.origin(options.BASE_URL))
-        provider = hosts.provider_at(base_url, key_source)
-        if provider is hosts.OPENROUTER and key and key_source == "OPENAI_API_KEY":
-            # A key exported for other tools must not be sent to another company.
-            theirs = settings.environment.get("OPENROUTER_API_KEY", "").strip()
-            key = theirs if theirs and not key.startswith("sk-or-") else key
+        pair = credentials(settings)
+        _check_url(pair.url, pair.url_origin)
+        if pair.key and not (pair.key.isascii() and pair.key.isprintable()):
+            raise UsageError(
+                f"{pair.key_origin} holds a character that no key has. Paste the key again."
+            )
+        provider = hosts.provider_at(pair.url, pair.key_origin)
         extra_body = _extra_body(settings[options.EXTRA_BODY])
         return cls(
             model=hosts.model_id(provider, model),
-            base_url=base_url.rstrip("/"),
+            base_url=pair.url.rstrip("/"),
             provider=provider,
-            key=key,
+            key=pair.key,
+            key_origin=pair.key_origin,
             headers=dict(map(_header, settings[options.HEADER])),
             api_version=settings[options.API_VERSION],
             chosen_host=_chosen_host(settings[options.PROVIDER], extra_body),
@@ -85,10 +87,15 @@ class Upstream:
             headers["api-key"] = self.key
         return headers | api.key_headers(self.key)
 
-    def redact(self, data: bytes, shortest: int) -> bytes:
-        """Providers quote a refused key. A shorter key is a placeholder, and may be common text."""
-        secret = self.key if self.key and len(self.key) >= shortest else None
-        return data.replace(secret.encode(), b"[key]") if secret else data
+    @functools.cached_property
+    def error_redactor(self) -> Redactor:
+        """Providers quote a key or a header that they refuse, and the agent must not see it."""
+        return Redactor([("key", self.key or "")]) + Redactor.of_passed(self.headers)
+
+    @functools.cached_property
+    def reply_redactor(self) -> Redactor:
+        """A model's words must not be altered over a placeholder such as `no-key-required`."""
+        return Redactor([("key", self.key)] if self.key and len(self.key) >= _SURELY_A_KEY else [])
 
 
 def listen_address(text: str) -> tuple[str, int]:
@@ -124,21 +131,6 @@ def _chosen_host(name: str | None, extra_body: Json) -> str | None:
     if name:
         raise UsageError("Both --provider and --extra-body choose the host. Keep one of them.")
     return ANY_HOST  # the user's own routing goes through as it is
-
-
-def _key(settings: Settings) -> str | None:
-    if settings[options.KEYLESS]:
-        return None
-    key = settings[options.API_KEY]
-    if key is None:
-        raise UsageError(
-            "No API key is set. Set LLM_API_KEY (or OPENAI_API_KEY or OPENROUTER_API_KEY) in the "
-            "environment or in ./.env, or give --keyless if the endpoint needs none."
-        )
-    if not (key.isascii() and key.isprintable()):
-        origin = settings.origin(options.API_KEY)
-        raise UsageError(f"{origin} holds a character that no key has. Paste the key again.")
-    return key
 
 
 def _check_url(url: str, origin: str | None) -> None:

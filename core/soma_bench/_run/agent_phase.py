@@ -135,7 +135,12 @@ class AgentPhase:
             return
         passes_through = self._settings[options.ON_MINER_ERROR] == "passthrough"
         with sidecar.session(self._folder) as session:
-            self._miner = MinerStage(arm.miner.name, session, passes_through=passes_through)
+            self._miner = MinerStage(
+                arm.miner.name,
+                session,
+                protect=self._settings[options.PROTECT],
+                passes_through=passes_through,
+            )
             try:
                 yield
             finally:

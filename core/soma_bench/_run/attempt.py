@@ -3,29 +3,32 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 import hashlib
 import time
 import traceback
 from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
 from typing import Any, Literal
 
-from attrs import evolve
+from attrs import asdict, evolve
 
 from soma_bench import options, patches
 from soma_bench._model.errors import InfrastructureError, SomaBenchError
-from soma_bench._model.protocols import Grader
 from soma_bench._model.results import Capture, Evaluation, Failure, Phase, Result
-from soma_bench._model.sandbox import Sandbox, SandboxSpec
-from soma_bench._model.tasks import Attempt
-from soma_bench._model.work import Context, Submission
+from soma_bench._model.sandbox import Sandbox, SandboxSpec, Saved
+from soma_bench._model.tasks import Attempt, Environment
+from soma_bench._model.work import Context
 from soma_bench._run import atif
 from soma_bench._run.agent_phase import AgentPhase
 from soma_bench._run.attempt_files import AttemptFiles
+from soma_bench._run.attempt_sandboxes import AttemptSandboxes, oom_kills
+from soma_bench._run.controls import Control, control_attempt
+from soma_bench._run.grade_phase import GradePhase, Work
 from soma_bench._run.machine import Machine
 from soma_bench.files import write_atomically
+from soma_bench.patches._capture import move_snapshot
+from soma_bench.redaction import Redactor
 
-_DEFAULT_GRADE_TIMEOUT = 1800.0
 _OUT_OF_MEMORY = "A process in the sandbox ran out of memory. Raise its limit (--docker-memory)."
 
 
@@ -38,65 +41,93 @@ def blank_result(attempt: Attempt, context: Context) -> Result:
         repetition=attempt.repetition,
         run_dir=str(context.folder),
         attempt_dir=attempt.folder,
-        metadata={"run_id": context.run_id, "task": dict(attempt.task.info)},
+        metadata={
+            "run_id": context.run_id,
+            "task": dict(attempt.task.info),
+            "grader": attempt.task.grading.grader,
+        },
     )
 
 
 class AttemptRunner:
-    def __init__(self, machine: Machine, attempt: Attempt) -> None:
+    def __init__(self, machine: Machine, attempt: Attempt, control_dir: str | None = None) -> None:
+        """A control run has its files in `control_dir`, inside the attempt that needed it."""
         self._machine = machine
         self._attempt = attempt
         self._task = attempt.task
+        self._is_control = control_dir is not None
         self._context = machine.context_of(attempt.arm)
         self._settings = self._context.settings
-        self._files = AttemptFiles(self._context.folder, attempt)
-        self._grader: Grader | None = None
-        if self._settings[options.GRADE]:
-            self._grader = self._context.registry.graders[self._task.grading.grader]
-        self._sandboxes = contextlib.ExitStack()
-        self._workspace: Sandbox | None = None
-        self._graded_in: list[Sandbox] = []
+        self._files = AttemptFiles(self._context.folder, attempt, control_dir)
+        graders, grader = self._context.registry.graders, self._task.grading.grader
+        # With --no-grade its plugin need not be installed.
+        self._place = graders[grader].place if grader in graders else "fresh"
+        self._sandboxes = AttemptSandboxes(machine, attempt.arm)
+        self._secrets = Redactor.of(self._context.registry, self._settings)
         self._phase: Phase = "prepare"
         self._result = blank_result(attempt, self._context)
+        self._note(attempt_dir=control_dir or attempt.folder)
 
     def run(self) -> Result:
         try:
+            self._run_phases()
+            if "run" in self._result.seconds:
+                self._write_trajectory()
+        finally:
+            # Plugins write what they like there, so it is redacted as a whole, however it ended.
+            with contextlib.suppress(FileNotFoundError):
+                self._redactor.scrub(self._files.folder)
+                self._files.folder.parent.chmod(0o700)
+        saved = self._saved()
+        if saved and saved.image and self._result.evaluation.status == "completed":
+            self._machine.discard_later(self._attempt.arm, Environment(image=saved.image))
+        return self._redactor.result(evolve(self._result, status=_status(self._result.failure)))
+
+    @property
+    def _redactor(self) -> Redactor:
+        return self._secrets + self._sandboxes.redactor
+
+    def _run_phases(self) -> None:
+        try:
             with self._sandboxes:
                 if self._attempt.patch is not None:
-                    self._take_patch(self._attempt.patch)
+                    work = self._take_patch(self._attempt.patch)
                 elif self._files.has_checkpoint:
                     self._result = self._files.resume()
+                    work = self._stored_work()
                 else:
-                    self._solve()
+                    work = self._solve()
                 with self._timing("grade"):
-                    self._grade()
+                    self._grade(work)
         except Exception as error:  # noqa: BLE001 (the attempt's boundary: failure becomes data)
-            self._raise_if_interrupted()
+            self._sandboxes.raise_if_interrupted()
             self._fail(Failure.of(error, self._phase))
             if not isinstance(error, SomaBenchError):
                 with contextlib.suppress(OSError):
                     (self._files.folder / "traceback.txt").write_text(traceback.format_exc())
-        if "run" in self._result.seconds:
-            self._write_trajectory()
-        return evolve(self._result, status=_status(self._result.failure))
 
-    def _solve(self) -> None:
+    def _solve(self) -> Work:
         with self._timing("prepare"):
             self._files.start_afresh()
-            self._machine.fetch(self._task)  # the grader's image too, before any money is spent
+            # The grader's image too, before any money is spent.
+            self._machine.fetch(self._task, self._attempt.arm)
             mounts = tuple(self._machine.agent(self._attempt.arm).prepare(self._task))
-            sandbox = self._start(SandboxSpec(environment=self._task.environment, mounts=mounts))
+            spec = SandboxSpec(environment=self._task.environment, mounts=mounts)
+            sandbox = self._sandboxes.start(spec)
             snapshot = self._snapshot(sandbox)
         with self._timing("run"):
             self._run_agent(sandbox)
         with self._timing("capture"):
             self._capture(sandbox, snapshot)
-        if self._has_usable_work():
-            self._files.save_checkpoint(self._result)
-        if self._grader and self._grader.place == "agent":
-            self._workspace = sandbox
-        else:
-            self._sandboxes.close()
+            work = self._stored_work()
+            self._redact_patch()
+        if self._has_usable_work() and not self._is_control:
+            self._save_sandbox(sandbox)
+            self._files.save_checkpoint(self._redactor.result(self._result))
+        if self._place == "agent":
+            return evolve(work, workspace=sandbox)
+        self._sandboxes.close()
+        return work
 
     def _snapshot(self, sandbox: Sandbox) -> patches.Snapshot | None:
         environment = self._task.environment
@@ -107,7 +138,7 @@ class AttemptRunner:
             )
             raise InfrastructureError(message, retryable=False)
         snapshot = patches.snapshot(sandbox)
-        if snapshot is None and self._grader and self._grader.place == "fresh":
+        if snapshot is None and self._settings[options.GRADE] and self._place == "fresh":
             message = "The sandbox has no git, so no patch can be captured. Add git to the image."
             raise InfrastructureError(message, retryable=False)
         return snapshot
@@ -119,10 +150,10 @@ class AttemptRunner:
         finally:  # what was spent belongs in the row, however the agent ended
             self._result = phase.applied_to(self._result)
             self._note(metadata={"sandbox": dict(sandbox.facts)})
-        if self._failed_by("agent") and _oom_kills([sandbox]):
+        if self._failed_by("agent") and oom_kills(sandbox):
             self._fail(Failure("infrastructure", "run", _OUT_OF_MEMORY))
         if phase.was_cut_short:
-            self._raise_if_interrupted()
+            self._sandboxes.raise_if_interrupted()
 
     def _capture(self, sandbox: Sandbox, snapshot: patches.Snapshot | None) -> None:
         for name in self._task.outputs:
@@ -131,16 +162,60 @@ class AttemptRunner:
         capture = Capture(status="skipped-no-git")
         if snapshot:
             capture = patches.capture(sandbox, snapshot, self._files.patch, self._task.outputs)
+        if capture.details.get("snapshot_gone"):
+            twin = self._sandboxes.start(SandboxSpec(environment=self._task.environment))
+            if snapshot := patches.snapshot(twin):
+                snapshot = move_snapshot(snapshot, twin, sandbox)
+                capture = patches.capture(sandbox, snapshot, self._files.patch, self._task.outputs)
         self._note(capture=capture, warnings=capture.details.get("warnings", ()))
         if capture.status == "error":
             message = f"The patch could not be captured: {capture.error}"
-            if self._grader and self._grader.place == "agent":  # its verdict needs no patch
+            if self._place == "agent":  # its verdict needs no patch
                 self._note(warnings=[message])
             elif not self._failed_by("infrastructure", "miner"):
-                agents_doing = capture.details.get("over_limit")
-                self._fail(
-                    Failure("agent" if agents_doing else "infrastructure", "capture", message)
+                by_agent = capture.details.get("by_agent")
+                self._fail(Failure("agent" if by_agent else "infrastructure", "capture", message))
+
+    def _stored_work(self) -> Work:
+        files, capture = self._files, self._result.capture
+        outputs = {name: files.outputs / name for name in self._task.outputs}
+        gap = None
+        if lost := capture.details.get("lost_files"):
+            gap = f"its changes to {', '.join(lost[:3])}, which are too large to carry over."
+        elif capture.details.get("redacted"):
+            gap = "the secrets that its patch held, which are not stored."
+        return Work(
+            patch=files.patch.read_bytes() if capture.status == "captured" else None,
+            left_out=files.left_out.read_bytes() if files.left_out.is_file() else b"",
+            outputs={name: path.read_bytes() for name, path in outputs.items() if path.is_file()},
+            failure=self._result.failure,
+            saved=self._saved(),
+            gap=gap,
+        )
+
+    def _redact_patch(self) -> None:
+        """Now, so that the row has the hash of the stored patch. The true one is graded."""
+        capture = self._result.capture
+        for path in filter(Path.is_file, (self._files.patch, self._files.left_out)):
+            content = path.read_bytes()
+            if (redacted := self._redactor.data(content)) != content:
+                write_atomically(path, redacted)
+                sha256 = hashlib.sha256(self._files.patch.read_bytes()).hexdigest()
+                capture = evolve(
+                    capture, sha256=sha256, details={**capture.details, "redacted": True}
                 )
+        self._note(capture=capture)
+
+    def _save_sandbox(self, sandbox: Sandbox) -> None:
+        """Tests that run in it see more than the patch, and must see the same after a resume."""
+        if self._place == "agent" and not self._failed_by("miner"):
+            saved = sandbox.save()
+            self._note({"saved_sandbox": saved and asdict(saved)})
+
+    def _saved(self) -> Saved | None:
+        if stored := self._result.metadata.get("saved_sandbox"):
+            return Saved(stored["image"])
+        return None
 
     def _write_trajectory(self) -> None:
         try:
@@ -149,7 +224,7 @@ class AttemptRunner:
         except Exception as error:  # noqa: BLE001 (a copy of the recording must not cost a result)
             self._note(warnings=[f"trajectory.json could not be written: {error}"])
 
-    def _take_patch(self, patch: bytes) -> None:
+    def _take_patch(self, patch: bytes) -> Work:
         self._files.start_afresh()
         write_atomically(self._files.patch, patch)
         capture = Capture(
@@ -160,91 +235,37 @@ class AttemptRunner:
             details={"size_bytes": len(patch), "line_count": patch.count(b"\n")},
         )
         self._note(capture=capture)
+        self._redact_patch()
+        return Work(patch=patch)
 
-    def _grade(self) -> None:
-        empty = self._result.capture.has_changes is False
-        failure = self._result.failure
+    def _grade(self, work: Work) -> None:
+        failure, facts = self._result.failure, {}
+        is_empty = self._result.capture.has_changes is False and not work.left_out
         if self._failed_by("infrastructure", "miner") or (failure and failure.phase == "capture"):
             evaluation = Evaluation(status="not-evaluated", reason="The attempt failed.")
-        elif self._grader is None:
+        elif not self._settings[options.GRADE]:
             evaluation = Evaluation(status="disabled", reason="Grading was not asked for.")
-        elif empty and self._grader.place == "fresh" and not self._settings[options.GRADE_EMPTY]:
-            evaluation = Evaluation(status="skipped-empty-patch", reason="The patch is empty.")
+        elif is_empty and self._skips_empty_patches() and not work.gap:
+            reason = "The patch is empty."
+            evaluation = Evaluation(status="skipped-empty-patch", resolved=False, reason=reason)
         else:
-            evaluation = self._ask(self._grader)
-            self._raise_if_interrupted()
+            control = None if self._is_control else self._control
+            phase = GradePhase(self._attempt, self._context, self._sandboxes, work, control)
+            evaluation = phase.run(self._files.evidence)
+            if phase.graded_in:
+                facts = {"grading_sandbox": dict(phase.graded_in[0].facts)}
         if evaluation.status == "error":
             self._fail(Failure("infrastructure", "grade", evaluation.reason or "Grading failed."))
-        facts = {"grading_sandbox": dict(self._graded_in[0].facts)} if self._graded_in else {}
         self._note(facts, evaluation.details.get("warnings", ()), evaluation=evaluation)
 
-    def _ask(self, grader: Grader) -> Evaluation:
-        captured = self._result.capture.status == "captured"
-        patch = self._files.patch.read_bytes() if captured else None
-        if grader.place == "agent" and (refusal := self._ready_workspace(patch)):
-            return refusal
-        outputs = {name: self._files.outputs / name for name in self._task.outputs}
-        timeout = self._settings[options.GRADE_TIMEOUT] or self._task.grading.timeout
-        submission = Submission(
-            attempt=self._attempt,
-            patch=patch,
-            outputs={name: path.read_bytes() for name, path in outputs.items() if path.is_file()},
-            failure=self._result.failure,
-            sandbox=functools.cache(lambda: self._workspace or self._grading_sandbox()),
-            new_sandbox=self._grading_sandbox,
-            folder=self._files.evidence,
-            timeout=timeout or _DEFAULT_GRADE_TIMEOUT,
-            context=self._context,
-        )
-        kills = _oom_kills(self._graded_in)
-        evaluation = grader.grade(submission)
-        if evaluation.resolved is False and _oom_kills(self._graded_in) > kills:
-            return Evaluation(status="error", reason=_OUT_OF_MEMORY, details=evaluation.details)
-        return evaluation
+    def _skips_empty_patches(self) -> bool:
+        return self._place == "fresh" and not self._settings[options.GRADE_EMPTY]
 
-    def _ready_workspace(self, patch: bytes | None) -> Evaluation | None:
-        """The agent's sandbox, or one made like it; a verdict if the patch will not apply."""
-        if self._workspace:
-            self._grade_in(self._workspace)
-            if network := self._network():
-                self._workspace.connect(network)
-            return None
-        if self._attempt.patch is None:
-            lost = (
-                "Graded from the patch in a new sandbox: changes outside the repository are lost."
-            )
-            self._note(warnings=[lost])
-        self._workspace = self._grading_sandbox()
-        if patch and patch.strip() and not (applied := patches.apply(self._workspace, patch)).ok:
-            details = {"patch_apply_detail": applied.detail}
-            reason = "The patch does not apply."
-            return Evaluation(status="completed", resolved=False, reason=reason, details=details)
-        return None
-
-    def _grading_sandbox(self) -> Sandbox:
-        environment = self._task.grading.environment or self._task.environment
-        spec = SandboxSpec(environment=environment, role="grader", network=self._network())
-        sandbox = self._start(spec)
-        self._grade_in(sandbox)
-        return sandbox
-
-    def _grade_in(self, sandbox: Sandbox) -> None:
-        self._graded_in.append(sandbox)
-        # Graders know nothing of interrupts; losing their sandbox ends them.
-        remove = functools.partial(self._machine.remove_at_once, sandbox)
-        self._sandboxes.enter_context(self._context.stop.calling(remove))
-
-    def _network(self) -> str | None:
-        network = self._settings[options.GRADE_NETWORK]
-        return None if network == "none" else network
-
-    def _start(self, spec: SandboxSpec) -> Sandbox:
-        self._raise_if_interrupted()
-        sandbox = self._machine.sandboxes.start(spec)
-        self._sandboxes.callback(self._machine.remove, sandbox)
-        if files := spec.environment.files:
-            sandbox.upload(files, sandbox.workdir, exclude=spec.environment.exclude)
-        return sandbox
+    def _control(self, network: str | None) -> Control:
+        place = f"{self._attempt.folder}/{self._files.evidence.name}/control"
+        runner = AttemptRunner(self._machine, control_attempt(self._attempt, network), place)
+        key = (self._task.benchmark_id, self._settings[options.SANDBOX], network)
+        return self._machine.controls.get(key, runner.run)
 
     def _has_usable_work(self) -> bool:
         captured = self._result.capture.status == "captured"
@@ -274,14 +295,6 @@ class AttemptRunner:
             self._note(
                 seconds={**self._result.seconds, phase: round(time.monotonic() - started, 3)}
             )
-
-    def _raise_if_interrupted(self) -> None:
-        if self._context.stop.is_set():
-            raise InfrastructureError("The run was interrupted.", retryable=False)
-
-
-def _oom_kills(sandboxes: Iterable[Sandbox]) -> int:
-    return sum(int(str(each.facts.get("oom_kills") or 0)) for each in sandboxes)
 
 
 def _status(failure: Failure | None) -> Literal["completed", "runtime-error", "timeout"]:

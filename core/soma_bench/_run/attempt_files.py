@@ -11,14 +11,16 @@ from soma_bench._model.errors import InfrastructureError
 from soma_bench._model.results import Result
 from soma_bench._model.tasks import Attempt
 from soma_bench.files import dumps, loads, write_atomically
+from soma_bench.patches._capture import LEFT_OUT
 
 
 class AttemptFiles:
-    def __init__(self, run_folder: Path, attempt: Attempt) -> None:
+    def __init__(self, run_folder: Path, attempt: Attempt, place: str | None = None) -> None:
         self.run_folder = run_folder
-        self.folder = run_folder / attempt.folder
+        self.folder = run_folder / (place or attempt.folder)
         self.evidence = self.folder / "patch-eval"
         self.patch = self.evidence / "agent.patch"
+        self.left_out = self.evidence / LEFT_OUT
         self.outputs = self.evidence / "workspace-snapshot"
         self._checkpoint = self.folder / "agent-result.json"
 
@@ -43,7 +45,7 @@ class AttemptFiles:
                     f"{self._checkpoint} to run the agent again.",
                     retryable=False,
                 )
-        for path in set(self.evidence.glob("*")) - {self.patch, self.outputs}:
+        for path in set(self.evidence.glob("*")) - {self.patch, self.left_out, self.outputs}:
             shutil.rmtree(path) if path.is_dir() else path.unlink()
         return result
 

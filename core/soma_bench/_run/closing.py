@@ -16,6 +16,7 @@ from soma_bench._run import wording
 from soma_bench._run.execute import execute
 from soma_bench._run.plan import Plan
 from soma_bench._run.stored import Run, exit_code
+from soma_bench.prices import EXAMPLE_PRICES
 
 _TASKS_LISTED = 10
 
@@ -54,15 +55,24 @@ def columns(rows: Sequence[Sequence[str]]) -> str:
 
 
 def _table(run: Run, summary: Mapping[str, Any]) -> str:
-    rows = [["arm", "attempts", "resolved", "failures", "calls", "tokens", "cost"]]
+    of_the_first = f" (first {first} tasks)" if (first := summary["only_the_first"]) else ""
+    score = summary["main_score"]
+    headings = [f"resolved{of_the_first}", *([score] if score else [])]
+    rows = [["arm", "attempts", *headings, "failures", "calls", "tokens", "cost"]]
     for name, arm in summary["arms"].items():
         usage, verdicts = usage_from_json(arm["token_usage"]), arm["patch_evaluation"]
         judged = verdicts["resolved_count"] + verdicts["unresolved_count"]
+        outcomes = [f"{verdicts['resolved_count']} of {judged}"]
+        if not judged or summary["only_scores"]:
+            outcomes = ["no verdict"]
+        if score:
+            outcomes.append(f"{arm['scores'][score]:.3f}" if score in arm["scores"] else "none")
         failures = ", ".join(f"{count} {kind}" for kind, count in arm["failure_counts"].items())
-        resolved = f"{verdicts['resolved_count']} of {judged}" if judged else "no verdict"
         figures = [str(usage.calls), wording.tokens(usage), wording.cost(usage)]
-        rows.append([name, str(arm["row_count"]), resolved, failures or "none", *figures])
+        rows.append([name, str(arm["row_count"]), *outcomes, failures or "none", *figures])
     lines = [columns(rows)]
+    if first:
+        lines.append(f"The first {first} tasks do not stand for the suite; --sample {first} would.")
     spent = usage_from_json(summary["total_spent"])
     if spent.calls > summary["token_usage"]["model_calls_count"]:
         lines.append(
@@ -70,7 +80,7 @@ def _table(run: Run, summary: Mapping[str, Any]) -> str:
             f"{wording.tokens(spent)} tokens, cost {wording.cost(spent)}."
         )
     if spent.cost is None and not spent.unknown_calls:
-        lines.append("The model's price is not known; --prices gives it to a new run.")
+        lines.append(f"The cost needs a price for each kind of token, as in {EXAMPLE_PRICES}.")
     if str(run.record.get("model")).startswith("scripted"):
         lines.append("The model is scripted: these figures say nothing about a real one.")
     return "\n".join([*lines, f"Results: {run.output}"])

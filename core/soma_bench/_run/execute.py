@@ -31,9 +31,7 @@ def run(**flags: Any) -> Run:
     no `dry_run` or `json`: `Plan.describe` checks a plan without running it.
     """
     registry = Registry.discover()
-    kinds = [kind for kind in registry.catalogs.values() if kind is not registry.commands]
-    offered = (getattr(each, "options", ()) for kind in kinds for each in kind)
-    known = {option.name for group in (options.ALL, *offered) for option in group}
+    known = {option.name for option in (*options.ALL, *registry.plugin_options)}
     if unknown := sorted(flags.keys() - known):
         raise UsageError(f"Unknown option: {', '.join(unknown)}. See `soma-bench run --help`.")
     return execute(registry, Plan.of(registry, Settings.load(**flags)))
@@ -58,7 +56,7 @@ def execute(
         progress = Progress(store, len(plan.attempts), notify)
         context = Context(
             registry=registry,
-            settings=plan.settings,
+            settings=plan.settings.replace(recorded_images=store.recorded_images),
             run_id=os.urandom(6).hex(),
             folder=plan.folder,
             notify=progress.notify,

@@ -19,7 +19,8 @@ from soma_bench._model.tasks import Arm, Attempt, Task
 from soma_bench._proxy.upstream import Upstream
 from soma_bench._wires import APIS
 from soma_bench.files import folder_sha256
-from soma_bench.prices import Pricing
+from soma_bench.prices import EXAMPLE_PRICES, Pricing
+from soma_bench.redaction import fingerprint, passed_values
 
 Json = dict[str, Any]
 
@@ -39,8 +40,26 @@ def task_sha256(task: Task) -> str:
     """
     exclude = task.environment.exclude
     placeless = task.map_paths(lambda path: Path(folder_sha256(path, exclude)))
-    content = asdict(placeless, filter=lambda f, value: value != f.default and f.name != "info")
+    content = asdict(
+        placeless, filter=lambda f, value: value != f.default and f.name not in ("info", "refusal")
+    )
     return hashlib.sha256(json.dumps(content, sort_keys=True, default=str).encode()).hexdigest()
+
+
+def overlooked_sha256(task: Task) -> str | None:
+    """A second hash, for a task in which `task_sha256` may skip files that count.
+
+    That one drops excluded names at any depth and from every folder, and stored runs hold it.
+    But a build drops them only at its top, and hidden tests are copied whole.
+    """
+    environment, fresh = task.environment, task.grading.environment
+    if not environment.exclude:
+        return None
+    whole = (task.grading.files, fresh and fresh.files, fresh and fresh.build)
+    digests = [folder_sha256(folder) for folder in whole if folder]
+    if environment.build:
+        digests.append(folder_sha256(environment.build, exclude_at_top=environment.exclude))
+    return hashlib.sha256(" ".join(digests).encode()).hexdigest() if digests else None
 
 
 def upstream_of(registry: Registry, settings: Settings, arm: Arm) -> Upstream | None:
@@ -76,6 +95,7 @@ def describe_arm(
             record |= {
                 "model": upstream.model,
                 "endpoint": upstream.address,
+                "endpoint_url": upstream.base_url,
                 "host": upstream.chosen_host,
                 "cache_marks": upstream.adds_cache_marks,
             }
@@ -87,10 +107,19 @@ def describe_arm(
         sha256 = hashlib.sha256(arm.miner.source).hexdigest()
         record["miner"] = {"name": arm.miner.name, "sha256": sha256, "path": arm.miner.origin}
         compressor = registry.compressors[settings[options.COMPRESSOR]]
-        relevant += [options.COMPRESSOR, options.ON_MINER_ERROR, *compressor.options]
+        if hasattr(compressor, "describe"):
+            record["miner"] |= _plain(compressor.describe(arm.miner, settings))
+        relevant += [options.COMPRESSOR, options.PROTECT, options.ON_MINER_ERROR]
+        relevant += compressor.options
     return record | {
         "repetitions": max(attempt.repetition for attempt in attempts),
         "settings": _values(settings, relevant),
+        "variables": {
+            name: fingerprint(name, value)
+            for option in relevant
+            if option.passes_secrets
+            for name, value in passed_values(option, settings).items()
+        },
         "grading": _values(settings, grading if graders else ()),
     }
 
@@ -100,8 +129,14 @@ def arm_changes(old: Mapping[str, Any], new: Mapping[str, Any], graded: bool) ->
     for name in ("backend", "model", "endpoint"):
         if old.get(name) != new.get(name):
             yield f"the {name} was {old.get(name)!r} and is now {new.get(name)!r}"
-    if (old["miner"] or {}).get("sha256") != (new["miner"] or {}).get("sha256"):
-        yield "the miner's source has changed (a copy under another name runs as a new arm)"
+    # The first release recorded neither the whole URL nor the values that it passed by name.
+    was, now = old.get("endpoint_url"), new.get("endpoint_url")
+    if was and was != now and old["endpoint"] == new.get("endpoint"):
+        yield f"the endpoint was {was!r} and is now {now!r}"
+    for name, digest in old.get("variables", {}).items():
+        if new["variables"].get(name, digest) != digest:
+            yield f"the value of {name} has changed"
+    yield from _miner_changes(old["miner"] or {}, new["miner"] or {})
     for part in ("agent", "settings", "grading") if graded else ("agent", "settings"):
         # An option that only one side knows belongs to another release or another grader.
         names = old[part].keys() | new[part] if part == "agent" else old[part].keys() & new[part]
@@ -109,6 +144,18 @@ def arm_changes(old: Mapping[str, Any], new: Mapping[str, Any], graded: bool) ->
             if (was := old[part].get(name)) != (now := new[part].get(name)):
                 label = f"the agent's {name}" if part == "agent" else "--" + name.replace("_", "-")
                 yield f"{label} was {was!r} and is now {now!r}"
+
+
+def _miner_changes(old: Mapping[str, Any], new: Mapping[str, Any]) -> Iterator[str]:
+    remedy = "a copy of the miner under another name runs as a new arm"
+    if old.get("sha256") != new.get("sha256"):
+        yield f"the miner's source has changed ({remedy})"
+        return
+    for part, words in (("files", "file"), ("variables", "variable")):
+        if part in old and part in new:
+            for name in sorted(old[part].keys() | new[part].keys()):
+                if old[part].get(name) != new[part].get(name):
+                    yield f"the miner's {words} {name} has changed ({remedy})"
 
 
 def _check_miner_can_work(backend: Backend, described: Json, settings: Settings) -> None:
@@ -133,13 +180,18 @@ def _check_cost_limits(settings: Settings, upstream: Upstream) -> None:
         if settings[option] is not None and not pricing.known:
             raise UsageError(
                 f"{option.flag} cannot be kept, because the price of {upstream.model!r} is not "
-                "known. Give it in dollars per million tokens: --prices input=1,output=4."
+                "known. Give it in dollars per million tokens: "
+                f"{EXAMPLE_PRICES}."
             )
 
 
 def _values(settings: Settings, chosen: Iterable[Option[Any]]) -> Json:
-    values = {option: settings[option] for option in chosen}
-    return _plain({o.name: v for o, v in values.items() if o.affects_results and not o.secret})
+    values = {}
+    for option in chosen:
+        value = list(passed_values(option, settings)) if option.passes_secrets else settings[option]
+        if option.affects_results and not option.secret:
+            values[option.name] = value
+    return _plain(values)
 
 
 def _plain(value: Mapping[str, Any]) -> Json:

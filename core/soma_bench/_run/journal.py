@@ -19,6 +19,8 @@ class Journal:
 
     def recover(self) -> Iterator[tuple[int, Any]]:
         """Each line's number and value. A last line that was cut short is removed."""
+        if not self.path.exists():
+            self.path.touch(0o600)
         with self.path.open("a+b") as file:
             file.seek(0)
             for number, line in enumerate(file, 1):

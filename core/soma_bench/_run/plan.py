@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -16,9 +15,10 @@ from soma_bench._model.registry import Registry
 from soma_bench._model.settings import Settings
 from soma_bench._model.tasks import BASELINE, Arm, Attempt, Task
 from soma_bench._proxy.upstream import listen_address
-from soma_bench._run.identity import describe_arm, task_sha256
-from soma_bench._run.selection import load_tasks
+from soma_bench._run.folder_choice import choose_folder, folder_name
+from soma_bench._run.identity import describe_arm, overlooked_sha256, task_sha256
 from soma_bench.files import Problems
+from soma_bench.redaction import Redactor
 
 UNKNOWN_USAGE = "unknown-usage"
 """To `--redo`: every attempt with a call that reported no usage."""
@@ -34,6 +34,8 @@ class Plan:
     """In the order that they start."""
     settings: Settings
     folder: Path = field(converter=_absolute)
+    source: str = ""
+    """Where the tasks come from, in words."""
 
     @classmethod
     def of(
@@ -50,14 +52,25 @@ class Plan:
         in alternating order, so that neither the hour nor a warm cache favours one.
         """
         arms = _arms(registry, settings) if arms is None else arms
-        tasks = load_tasks(registry, settings) if tasks is None else tasks
+        model = (settings[options.MODEL] or "").rpartition("/")[2]
+        purpose = "-".join(filter(None, [arms[0].backend, model]))
+        if tasks is None:
+            chosen = choose_folder(registry, settings, purpose)
+            tasks, settings, folder, source = (
+                chosen.tasks,
+                chosen.settings,
+                chosen.folder,
+                chosen.source,
+            )
+        else:
+            folder, source = settings[options.OUTPUT_DIR] or folder_name(settings, purpose), ""
         attempts = [
             Attempt(task, arm, repetition)
             for index, task in enumerate(tasks)
             for repetition in range(1, settings[options.REPETITIONS] + 1)
             for arm in (arms if (index + repetition) % 2 else arms[::-1])
         ]
-        return cls(attempts, settings, settings[options.OUTPUT_DIR] or _folder(settings, arms))
+        return cls(attempts, settings, folder, source)
 
     @property
     def tasks(self) -> list[Task]:
@@ -74,6 +87,7 @@ class Plan:
         listen_address(self.settings[options.PROXY_LISTEN])
         self._check_redo()
         self._check_names()
+        _check_solvable(self.attempts)
         tasks = self.tasks
         graders = sorted({task.grading.grader for task in tasks if self.settings[options.GRADE]})
         by_arm: dict[str, list[Attempt]] = {}
@@ -84,6 +98,7 @@ class Plan:
         }
         if graders:
             _check_gradable(registry, self.settings, tasks)
+        limit = self.settings[options.LIMIT]
         return {
             "output_dir": str(self.folder),
             "attempt_count": len(self.attempts),
@@ -93,9 +108,21 @@ class Plan:
             "executor": executor.name,
             "concurrency": self.settings[options.CONCURRENCY],
             "graders": graders,
-            "arms": arms,
+            "arms": self.redactor(registry).value(arms),
+            "source": self.source,
+            "hints": self.settings[options.HINTS],
+            "only_the_first": limit if limit == len(tasks) else None,
             "tasks": {task.benchmark_id: task_sha256(task) for task in tasks},
+            "task_files": {
+                task.benchmark_id: digest for task in tasks if (digest := overlooked_sha256(task))
+            },
         }
+
+    def redactor(self, registry: Registry) -> Redactor:
+        """For the secrets of every arm."""
+        arms = {attempt.arm.name: attempt.arm for attempt in self.attempts}.values()
+        of_arms = (Redactor.of(registry, self.settings.replace(**arm.options)) for arm in arms)
+        return sum(of_arms, Redactor())
 
     def _check_redo(self) -> None:
         known = {name for task in self.tasks for name in (task.benchmark_id, task.instance_id)}
@@ -135,12 +162,13 @@ def _arms(registry: Registry, settings: Settings) -> list[Arm]:
     return [baseline, *arms] if settings[options.BASELINE] or not arms else arms
 
 
-def _folder(settings: Settings, arms: Sequence[Arm]) -> Path:
-    """The same command must find the same folder again, and so resume."""
-    path = settings[options.TASKS]
-    parts = [path.stem if path else settings[options.BENCHMARK], arms[0].backend]
-    name = "-".join(part.rpartition("/")[2] for part in (*parts, settings[options.MODEL]) if part)
-    return Path("outputs", re.sub(r"[^\w.-]+", "-", name))
+def _check_solvable(attempts: Sequence[Attempt]) -> None:
+    problems = Problems()
+    refusals = {a.task.benchmark_id: a.task.refusal for a in attempts if a.patch is None}
+    for name, refusal in refusals.items():
+        if refusal:
+            problems.add(name, refusal)
+    problems.raise_if_any()
 
 
 def _check_gradable(registry: Registry, settings: Settings, tasks: Iterable[Task]) -> None:

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 class Progress:
     def __init__(self, store: Store, total: int, notify: Callable[[str], None] | None) -> None:
         self._spending = store.spending
+        self._redactor = store.redactor
         self._total = total
         self._done = self._done_before = total - len(store.pending)
         self._resolved = store.already_resolved
@@ -45,7 +46,7 @@ class Progress:
 
     def notify(self, text: str) -> None:
         with contextlib.suppress(OSError):  # a closed terminal must not cost a result
-            self._print(wording.printable(text))
+            self._print(wording.printable(self._redactor.text(text)))
 
     def finished(self, name: str, result: Result) -> None:
         self._done += 1

@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import difflib
+import hashlib
+import re
 from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 
 from soma_bench import options
@@ -32,7 +35,36 @@ def load_tasks(registry: Registry, settings: Settings) -> list[Task]:
             problems.add(wanted[name], f"no task {name!r} in {location}. Try: {', '.join(near)}")
         tasks = [task for task in tasks if wanted.keys() & {task.instance_id, task.benchmark_id}]
     problems.raise_if_any()
+    if size := settings[options.SAMPLE]:
+        if settings[options.LIMIT]:
+            raise UsageError("Give either --sample or --limit, not both.")
+        return sample(tasks, size, settings[options.SEED])
     return tasks[: settings[options.LIMIT]]
+
+
+def sample(tasks: Sequence[Task], size: int, seed: int) -> list[Task]:
+    """Each repository gets its share, and a larger sample holds every smaller one.
+
+    A repository's tasks are shuffled and spread evenly between 0 and 1. The lowest are taken.
+    """
+
+    def chance(name: str) -> float:
+        digest = hashlib.sha256(repr((seed, name)).encode()).digest()
+        return int.from_bytes(digest[:6]) / 2**48
+
+    by_repository: dict[str, list[str]] = {}
+    for task in tasks:
+        # Folders that were made from SWE-bench name their repository only in the id.
+        named_by_id = re.fullmatch(r"(.+__.+)-\d+", task.instance_id)
+        repository = task.info.get("repo") or (named_by_id[1] if named_by_id else "")
+        by_repository.setdefault(str(repository), []).append(task.benchmark_id)
+    places = {
+        name: (rank + chance(repository)) / len(names)
+        for repository, names in by_repository.items()
+        for rank, name in enumerate(sorted(names, key=chance))
+    }
+    drawn = set(sorted(places, key=places.__getitem__)[:size])
+    return [task for task in tasks if task.benchmark_id in drawn]
 
 
 def _location(settings: Settings) -> Path | str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import platform
 import threading
 from collections.abc import Iterator, Mapping, Sequence
@@ -24,11 +25,14 @@ from soma_bench._run.attempt_files import AttemptFiles
 from soma_bench._run.identity import arm_changes
 from soma_bench._run.journal import Journal
 from soma_bench._run.plan import Plan
+from soma_bench._run.predictions import write_predictions
 from soma_bench._run.spending import Key, Spending
 from soma_bench._run.stored import OUTPUT, RECORD, Run, read_record
-from soma_bench._run.summary import write_predictions
-from soma_bench._run.survey import Survey, images_of, is_paid_for, stored_results
+from soma_bench._run.survey import Survey, is_paid_for, stored_results
 from soma_bench.files import Problems, dumps, safe_name, write_atomically
+from soma_bench.own_files import OwnFiles
+
+SUPERSEDED = "superseded.jsonl"
 
 
 @contextlib.contextmanager
@@ -38,8 +42,11 @@ def locked(folder: Path) -> Iterator[None]:
 
     with contextlib.ExitStack() as stack:
         try:
-            folder.mkdir(parents=True, exist_ok=True)
-            stack.enter_context(FileLock(folder / ".lock", timeout=0))
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            # A folder that also holds the user's files keeps its mode. Each of ours is private.
+            if not any(folder.iterdir()) and folder.stat().st_uid == os.getuid():
+                folder.chmod(0o700)
+            stack.enter_context(FileLock(folder / ".lock", timeout=0, mode=0o600))
         except Timeout:
             remedy = "Wait for it to end, or choose another --output-dir."
             raise UsageError(f"Another run is using {folder}. {remedy}") from None
@@ -57,6 +64,11 @@ class Store:
         self._description = description
         self._output = Journal(plan.folder / OUTPUT)
         self._record = read_record(plan.folder)
+        self.redactor = plan.redactor(registry)
+        if self._record:
+            self._record["arms"] = self.redactor.value(self._record["arms"])
+        else:
+            _refuse_users_files(plan.folder)
         self._record_lock = threading.Lock()
         self.spending = Spending(plan.folder, plan.settings[options.MAX_COST])
         self._survey = Survey(
@@ -73,6 +85,11 @@ class Store:
         self._in_use = self._arms_in_use(keys_in_use)
         self._refuse_changes(keys_in_use)
         self._arms = self._with_shared_service(registry)
+
+    @property
+    def recorded_images(self) -> list[str]:
+        """For `options.RECORDED_IMAGES`."""
+        return [f"{name}={image}" for name, image in self._survey.images.items() if image]
 
     def warnings(self) -> Iterator[str]:
         """How this plan's arms differ from the folder's others."""
@@ -105,6 +122,9 @@ class Store:
 
     def begin(self, run_id: str) -> None:
         """Commit the folder to this plan. Until now, a refusal leaves it as it was."""
+        own_files = OwnFiles(self._plan.folder)
+        for name in ("instances", "miners") if self._has_miner() else ("instances",):
+            (self._plan.folder / name).mkdir(mode=0o700, exist_ok=True)
         arms = dict(self._record.get("arms", {})) | self._in_use
         for name, entry in self._arms.items():
             old = arms.get(name, {})
@@ -125,7 +145,11 @@ class Store:
             "format_version": FORMAT_VERSION,
             "model": self._description["model"],
             "arms": arms,
+            "source": self._record.get("source") or self._description["source"],
+            "hints": self._description["hints"],
+            "only_the_first": self._only_the_first(),
             "tasks": self._record.get("tasks", {}) | self._description["tasks"],
+            "task_files": self._record.get("task_files", {}) | self._description["task_files"],
             "starts": [*self._record.get("starts", ()), start],
             "halted": "The run is still going, or was killed.",
             "total_spent": None,
@@ -133,8 +157,8 @@ class Store:
         self._save_record()
         for arm in {attempt.arm.name: attempt.arm for attempt in self.pending}.values():
             if arm.miner:
-                copy = self._plan.folder / "miners" / f"{safe_name(arm.name)}.py"
-                write_atomically(copy, arm.miner.source)
+                source = self.redactor.data(arm.miner.source)
+                own_files.write(f"miners/{safe_name(arm.name)}.py", source)
         for attempt in self._survey.starting_over:
             AttemptFiles(self._plan.folder, attempt).start_afresh()
         self._set_aside(self._survey.superseded_lines)
@@ -142,11 +166,13 @@ class Store:
     def complete(self, result: Result) -> Result:
         """Add what only the whole run knows."""
         task = self._description["tasks"][result.benchmark_id]
+        if files := self._description["task_files"].get(result.benchmark_id):
+            result = evolve(result, metadata={**result.metadata, "task_files_sha256": files})
         return evolve(result, task_sha256=task, earlier_usage=self.spending.before(result))
 
     def add(self, result: Result) -> None:
-        self._output.append(result.to_row(), durable=True)
-        self._images |= images_of(result)
+        self._output.append(self.redactor.result(result).to_row(), durable=True)
+        self._images |= result.images
         self.cut_by_budget += result.set_aside_for == "run_budget"
 
     def take_back(self, corrected: Sequence[Result]) -> None:
@@ -161,12 +187,17 @@ class Store:
 
     def finish(self, halted: str | None) -> Run:
         spent = usage_to_json(self.spending.total())
-        self._record |= {"halted": halted, "total_spent": spent, "images": self._images}
+        self._record |= {
+            "halted": self.redactor.value(halted),
+            "total_spent": spent,
+            "images": self._images,
+        }
         run = Run(self._output.path, self._record)
         try:
             self._save_record()
-            write_atomically(run.folder / "evaluation-summary.json", _pretty(run.summary()))
-            write_predictions(run.folder, run.iter_results(), next(iter(self._record["arms"]), ""))
+            own_files = OwnFiles(run.folder)
+            own_files.write("evaluation-summary.json", _pretty(run.summary()))
+            write_predictions(own_files, run.iter_results(), self._record["arms"])
         except OSError as error:
             self._record["halted"] = halted or f"The summary could not be written: {error}"
         return run
@@ -174,10 +205,17 @@ class Store:
     def is_paid_for(self, attempt: Attempt) -> bool:
         return is_paid_for(self._plan, attempt)
 
+    def _has_miner(self) -> bool:
+        return any(attempt.arm.miner for attempt in self.pending)
+
+    def _only_the_first(self) -> int | None:
+        """The N of `--limit`, until a plan without it covers all of the folder's tasks."""
+        covers_all = self._record.get("tasks", {}).keys() <= self._description["tasks"].keys()
+        limit: int | None = self._description["only_the_first"]
+        return limit if covers_all else self._record.get("only_the_first")
+
     def _arms_in_use(self, keys: set[Key]) -> dict[str, dict[str, Any]]:
         """The entries of `run.json` for the arms that have results."""
-        if keys and not self._record:
-            raise UsageError(f"{self._plan.folder} has results but no {RECORD}. Restore that file.")
         names = {arm for _, arm, _ in keys}
         arms = {name: arm for name, arm in self._record.get("arms", {}).items() if name in names}
         for name, arm in arms.items():
@@ -206,7 +244,12 @@ class Store:
                 change = f"its host was {old['host']!r} and is now {new['host']!r}"
                 problems.add(f"arm {name}", f"{change} (`--provider any` lets it go on anywhere)")
         for name in sorted({task for task, _, _ in in_use} & self._description["tasks"].keys()):
-            if self._record["tasks"].get(name) != self._description["tasks"][name]:
+            files = self._description["task_files"].get(name)
+            same_files = self._record.get("task_files", {}).get(name, files) == files
+            if (
+                self._record["tasks"].get(name) != self._description["tasks"][name]
+                or not same_files
+            ):
                 problems.add(f"task {name}", "its text, files, image or tests have changed")
         try:
             problems.raise_if_any()
@@ -225,12 +268,25 @@ class Store:
             with self._output.path.open("rb") as file:
                 yield from (text for n, text in enumerate(file, 1) if (n in numbers) == superseded)
 
-        with (self._plan.folder / "superseded.jsonl").open("ab") as aside:
+        (self._plan.folder / SUPERSEDED).touch(0o600)
+        with (self._plan.folder / SUPERSEDED).open("ab") as aside:
             aside.writelines(lines(superseded=True))
-        write_atomically(self._output.path, lines(superseded=False))
+        write_atomically(self._output.path, lines(superseded=False), private=True)
 
     def _save_record(self) -> None:
-        write_atomically(self._plan.folder / RECORD, _pretty(self._record))
+        write_atomically(self._plan.folder / RECORD, _pretty(self._record), private=True)
+
+
+def _refuse_users_files(folder: Path) -> None:
+    """In a folder that holds no run, a file with the name of one of ours is somebody else's."""
+    names = (OUTPUT, SUPERSEDED, "spend.jsonl", "predictions.jsonl", "evaluation-summary.json")
+    taken = [path for name in names if (path := folder / name).exists() and path.stat().st_size]
+    taken += [path for path in folder.glob("instances/*/*") if path.is_dir()][:1]
+    if taken:
+        raise FolderConflict(
+            f"{taken[0]} is there already, but {RECORD} is not, so this run cannot add to it. "
+            f"Choose another --output-dir, or restore {RECORD} if that was a run of yours."
+        )
 
 
 def _pretty(value: object) -> bytes:

@@ -13,6 +13,7 @@ from soma_bench._model.errors import ExitCode, UsageError
 from soma_bench._model.results import Result
 from soma_bench._run.summary import summarise
 from soma_bench.files import Problems, read_json, read_records
+from soma_bench.redaction import fingerprint
 
 OUTPUT = "output.jsonl"
 RECORD = "run.json"
@@ -89,7 +90,22 @@ def read_record(folder: Path) -> dict[str, Any]:
     record = read_json(folder / RECORD)
     if not isinstance(record, dict) or not {"format_version", "arms", "tasks"} <= record.keys():
         raise UsageError(f"{folder / RECORD} is not a SOMA Bench run record. Use another folder.")
+    record.setdefault("hints", True)  # the first release always gave them
     for arm in record["arms"].values():
-        if arm.get("model"):
-            arm["settings"] = dict.fromkeys(_NOT_IN_THE_FIRST_RELEASE) | arm.get("settings", {})
+        _bring_up_to_date(arm)
     return record
+
+
+def _bring_up_to_date(arm: dict[str, Any]) -> None:
+    """Say of an arm of the first release what it ran with, in today's terms."""
+    if arm.get("model"):
+        arm["settings"] = dict.fromkeys(_NOT_IN_THE_FIRST_RELEASE) | arm.get("settings", {})
+    settings = arm.get("settings", {})
+    if arm.get("miner") and settings:
+        arm["miner"].setdefault("variables", {})
+        settings.setdefault("protect", "none")  # only our own compressor protected messages
+    if "variables" not in arm and settings.get("command_env"):
+        entries = [entry.partition("=") for entry in settings["command_env"]]
+        settings["command_env"] = list(dict.fromkeys(name for name, _, _ in entries))
+        given = {name: value for name, has_value, value in entries if has_value}
+        arm["variables"] = {name: fingerprint(name, value) for name, value in given.items()}

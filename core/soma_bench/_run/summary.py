@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
-from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 from attrs import define, field
 
 from soma_bench._model.results import Result, Usage
 from soma_bench._model.row_format import usage_to_json
-from soma_bench.files import dumps, safe_name, write_atomically
+from soma_bench.scores import ScoreSheet
 
 
 @define
@@ -59,38 +59,23 @@ class _Tally:
 
 
 def summarise(results: Iterable[Result], record: Mapping[str, Any]) -> dict[str, Any]:
-    whole, earlier = _Tally(), Usage()
+    whole, earlier, sheet = _Tally(), Usage(), ScoreSheet()
     arms = defaultdict(_Tally, {name: _Tally() for name in record.get("arms", ())})
     for result in results:
         whole.add(result)
         arms[result.arm].add(result)
+        sheet.add(result.arm, result)
         earlier += result.earlier_usage
+
+    def scores(arm: str) -> dict[str, float]:
+        return {name: fmean(tasks.values()) for name, tasks in sheet.by_task(arm).items()}
+
     return whole.to_json() | {
-        "arms": {name: tally.to_json() for name, tally in arms.items()},
+        "arms": {name: tally.to_json() | {"scores": scores(name)} for name, tally in arms.items()},
+        "main_score": sheet.main and sheet.main.name,
+        "only_scores": sheet.only_scores,
+        "only_the_first": record.get("only_the_first"),
         # The record also knows of attempts that were cut short and have no row yet.
         "total_spent": record.get("total_spent") or usage_to_json(whole.usage + earlier),
         "halted": record.get("halted"),
     }
-
-
-def write_predictions(folder: Path, results: Iterable[Result], first_arm: str) -> None:
-    """One file per arm and repetition, since SWE-bench takes one patch for a task."""
-    groups: defaultdict[tuple[str, int], list[tuple[str, str, str]]] = defaultdict(list)
-    for result in results:
-        # Even with no entry, since an earlier start's file may hold a patch that was redone.
-        entries = groups[result.arm, result.repetition]
-        if result.has_answer and result.capture.patch_path:
-            label = "__".join(filter(None, [result.runtime_backend, result.arm, result.model]))
-            entries.append((result.instance_id, label, result.capture.patch_path))
-    for (arm, repetition), entries in groups.items():
-        suffix = "" if (arm, repetition) == (first_arm, 1) else f".{safe_name(arm)}@{repetition}"
-        lines = (_prediction(*entry) for entry in entries if Path(entry[2]).is_file())
-        path = folder / f"predictions{suffix}.jsonl"
-        if entries or path.exists():
-            write_atomically(path, lines)
-
-
-def _prediction(instance_id: str, label: str, path: str) -> bytes:
-    patch = Path(path).read_bytes().decode(errors="surrogateescape")
-    row = {"instance_id": instance_id, "model_name_or_path": label, "model_patch": patch}
-    return dumps(row) + b"\n"

@@ -64,7 +64,7 @@ class Survey:
                 self._failed_at_provider.add(result.key)
         elif attempt or result.set_aside_for != "infrastructure":
             self.done.add(result.key)
-            self.images |= images_of(result)
+            self.images |= result.images
             self._provider_has_served |= bool(result.usage.calls) and result.failure is None
             self.resolved += bool(attempt and result.solved)
             self.cut_by_budget += bool(attempt and result.set_aside_for == "run_budget")
@@ -98,12 +98,6 @@ class Survey:
 def is_paid_for(plan: Plan, attempt: Attempt) -> bool:
     """Whether only grading is left."""
     return attempt.patch is not None or AttemptFiles(plan.folder, attempt).has_checkpoint
-
-
-def images_of(result: Result) -> dict[str, Any]:
-    """The id of each image that the attempt used, by its name."""
-    sandboxes = (result.metadata.get(part) or {} for part in ("sandbox", "grading_sandbox"))
-    return {facts["image"]: facts.get("image_id") for facts in sandboxes if facts.get("image")}
 
 
 def stored_results(output: Journal) -> Iterator[tuple[int, Result]]:

@@ -30,11 +30,14 @@ def outcome(result: Result) -> str:
         return "cut short by the run's budget"
     if failure and (result.set_aside_for or failure.kind == "miner"):
         return f"{failure.kind} failure"
-    if evaluation.resolved is not None:
-        text = "resolved" if evaluation.resolved else "unresolved"
+    if evaluation.status == "skipped-empty-patch":
+        text = "unresolved (empty patch)"
+    elif result.solved is not None:
+        text = "resolved" if result.solved else "unresolved"
     else:
-        words = {"skipped-empty-patch": "unresolved (empty patch)", "completed": "scored"}
-        text = words.get(evaluation.status, "not graded")
+        text = "scored" if evaluation.status == "completed" else "not graded"
+    if evaluation.score:
+        text += f", {evaluation.score.name} {evaluation.score.value:.3g}"
     return f"{text}, {failure.kind} failure" if failure else text
 
 

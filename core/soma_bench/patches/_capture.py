@@ -1,8 +1,10 @@
 """An agent's patch: the difference between the tree before it ran and the tree after."""
 
 import hashlib
+import tempfile
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from attrs import frozen
 
@@ -15,9 +17,15 @@ from soma_bench.patches._diff import unquote
 
 MAX_FILE_BYTES = 16 << 20
 MAX_PATCH_BYTES = 64 << 20
+MAX_LEFT_OUT_BYTES = 256 << 20
+LEFT_OUT = "left-out.patch"
+"""Beside the patch: new files that git ignores, and oversize ones."""
 
 _NO_GIT = 44
-_OVERSIZE = b"oversize: "
+_SNAPSHOT_GONE = 46
+_KILLED = 137
+_NAMED = 100  # files in a row's lists
+_LISTS = (b"oversize: ", b"left out: ", b"lost: ")
 _BY_PRODUCTS = (
     "__pycache__/",
     "*.py[co]",
@@ -33,6 +41,8 @@ _BY_PRODUCTS = (
     "node_modules/",
     ".DS_Store",
 )
+# Where git ignores these, the tests' own build makes them again.
+_BUILT = ("target/", ".gradle/", "CMakeFiles/", "*.[oa]", "*.so", "*.class", "*.jar", "*.gch")
 
 
 @frozen
@@ -51,7 +61,8 @@ def snapshot(sandbox: Sandbox) -> Snapshot | None:
     if sandbox.workdir == "/":
         return None
     folder = _shell.private_folder(sandbox)
-    argv = _shell.command(("tree", "history", "snapshot"), folder, MAX_FILE_BYTES, *_BY_PRODUCTS)
+    arguments = (MAX_FILE_BYTES, sandbox.path("/"), "\n".join(_BY_PRODUCTS), "\n".join(_BUILT))
+    argv = _shell.command(("tree", "history", "snapshot"), folder, *arguments)
     done = sandbox.run(argv, timeout=_shell.TIMEOUT)
     if done.exit_code == _NO_GIT:
         return None
@@ -60,19 +71,33 @@ def snapshot(sandbox: Sandbox) -> Snapshot | None:
     return Snapshot(folder, _remarks(done))
 
 
+def move_snapshot(snapshot: Snapshot, source: Sandbox, target: Sandbox) -> Snapshot:
+    """Give a sandbox the snapshot of an untouched twin, in place of one that its agent deleted."""
+    folder = _shell.private_folder(target)
+    with tempfile.TemporaryFile() as archive:
+        done = source.run(["tar", "-cf", "-", "."], cwd=snapshot.folder, stdout=archive.write)
+        if done.exit_code == 0:
+            archive.seek(0)
+            argv = ["sh", "-c", 'mkdir -p "$1" && tar -xof - -C "$1"', "sh", folder]
+            target.run(argv, cwd="/", stdin=iter(lambda: archive.read(1 << 18), b""))
+    # If the agent has broken more than that, `capture` fails again and says so.
+    return Snapshot(folder, snapshot.warnings)
+
+
 def capture(
     sandbox: Sandbox, snapshot: Snapshot | None, target: Path, exclude: Sequence[str] = ()
 ) -> Capture:
     """Save what changed since `snapshot` to `target`, but for the files and folders in `exclude`.
 
-    A failure is returned as the status `error`, and leaves no file.
+    A failure is returned as the status `error`, and leaves no file. Its `details` have `by_agent`
+    if the sandbox still works, and `snapshot_gone` if the agent deleted the snapshot.
     """
     target.unlink(missing_ok=True)
     where = {"repo_dir": sandbox.workdir}
     if snapshot is None:
         return Capture(status="skipped-no-git", details=where)
     pathspecs = [".", *(f":(exclude,literal){path}" for path in exclude)] if exclude else []
-    arguments = (MAX_FILE_BYTES, MAX_PATCH_BYTES + 1, *pathspecs)
+    arguments = (MAX_FILE_BYTES, MAX_PATCH_BYTES + 1, MAX_LEFT_OUT_BYTES, *pathspecs)
     chunks: list[bytes] = []
     try:
         argv = _shell.command(("tree", "capture"), snapshot.folder, *arguments)
@@ -81,11 +106,16 @@ def capture(
         return Capture(status="error", error=str(error), details=where)
     if done.exit_code != 0:
         failure = f"Could not capture the patch: {_complaint(done)}"
-        return Capture(status="error", error=failure, details=where)
+        # The same tools took the snapshot, so only a lack of room is not the agent's doing.
+        lacks_room = done.exit_code == _KILLED or b"No space left" in done.stderr
+        causes = {"by_agent": not lacks_room, "snapshot_gone": done.exit_code == _SNAPSHOT_GONE}
+        return Capture(status="error", error=failure, details={**where, **causes})
     patch = b"".join(chunks)
     if len(patch) > MAX_PATCH_BYTES:
         failure = f"The patch is over the limit of {MAX_PATCH_BYTES >> 20} MiB."
-        return Capture(status="error", error=failure, details={**where, "over_limit": True})
+        return Capture(
+            status="error", error=failure, details={**where, "over_limit": True, "by_agent": True}
+        )
     write_atomically(target, patch)
     details = {**where, "line_count": patch.count(b"\n"), "size_bytes": len(patch)}
     return Capture(
@@ -93,27 +123,36 @@ def capture(
         patch_path=str(target),
         has_changes=bool(patch),
         sha256=hashlib.sha256(patch).hexdigest(),
-        details=details | _left_out(snapshot, done),
+        details=details | _left_out(sandbox, snapshot, done, target.with_name(LEFT_OUT)),
     )
 
 
-def _left_out(snapshot: Snapshot, done: Completed) -> dict[str, list[str]]:
-    oversize = [
-        unquote(line.removeprefix(_OVERSIZE))
-        for line in done.stderr.splitlines()
-        if line.startswith(_OVERSIZE)
-    ]
-    warnings = list(dict.fromkeys([*snapshot.warnings, *_remarks(done)]))
-    if oversize:
-        names = ", ".join(oversize[:10]) + (", ..." if oversize[10:] else "")
-        warnings.append(f"Files over {MAX_FILE_BYTES >> 20} MiB are not in the patch: {names}")
-    found = {"oversize_files": oversize, "warnings": warnings}
+def _left_out(
+    sandbox: Sandbox, snapshot: Snapshot, done: Completed, target: Path
+) -> dict[str, Any]:
+    """Save the second patch, and name the files that are in it and those that are in neither."""
+    lines = done.stderr.splitlines()
+    oversize, left_out, lost = (
+        [unquote(line.removeprefix(label)) for line in lines if line.startswith(label)]
+        for label in _LISTS
+    )
+    found: dict[str, Any] = {"warnings": list(dict.fromkeys([*snapshot.warnings, *_remarks(done)]))}
+    if left_out:
+        try:
+            content = sandbox.read(f"{snapshot.folder}/left-out", limit=MAX_LEFT_OUT_BYTES)
+        except InfrastructureError:
+            lost += left_out
+        else:
+            if content:
+                write_atomically(target, content)
+                found |= {"left_out_path": str(target), "left_out_files": left_out[:_NAMED]}
+    found |= {"oversize_files": oversize, "lost_files": lost[:_NAMED]}
     return {key: value for key, value in found.items() if value}
 
 
 def _remarks(done: Completed) -> tuple[str, ...]:
     """What git had to say, such as a folder that it could not read."""
-    lines = [line for line in done.stderr.splitlines() if line and not line.startswith(_OVERSIZE)]
+    lines = [line for line in done.stderr.splitlines() if line and not line.startswith(_LISTS)]
     return tuple(f"Patch capture: {line.decode(errors='replace')}" for line in lines[:10])
 
 

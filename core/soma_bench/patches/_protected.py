@@ -2,26 +2,34 @@
 
 import configparser
 import re
+import sys
 import tomllib
 from collections.abc import Collection
 from pathlib import PurePosixPath
 from typing import Any
 
+from attrs import frozen
+
 from soma_bench.patches._diff import Change
 
-_TEST = re.compile(
-    r"""(^|/)(tests|__tests__)(/|$) | ^(src/)?test(/|$) | ^testing(/|$) | ^bin/(doc)?test$
-    | (^|/)(test_[^/]*\.py | tests\.py | [^/]*_test\.(py|go) | [^/]*\.(test|spec)\.[cm]?[jt]sx?)$
-    """,
-    re.VERBOSE,
+_TEST_FOLDER = re.compile(r"(^|/)(tests|__tests__)(/|$)|^(src/)?test(/|$)|^testing(/|$)")
+_TEST_NAME = re.compile(
+    r"(^|/)(test_[^/]*\.py|tests\.py|[^/]*_test\.(py|go)|[^/]*\.(test|spec)\.[cm]?[jt]sx?)$"
 )
-_CONFIGURATION = re.compile(
-    r"""(^|/)(conftest\.py | \.?pytest\.(ini|toml) | tox\.(ini|toml) | noxfile\.py | \.gitattributes
-    | run_?tests\.(py|sh) | (site|user)customize(\.py|/.*) | [^/]*\.(pth|pyc)
-    | [^/]*\.(dist|egg)-info/.* | (jest|vitest|karma)\.conf(ig)?\.\w+ | \.mocharc\.\w+)$
-    """,
-    re.VERBOSE,
-)
+_TEST_CODE = re.compile(rb"pytest|unittest|def test|class Test")
+_RUNNER_SCRIPT = re.compile(r"(^|/)(run[_-]?tests\.(py|sh)|bin/(doc)?test)$")
+# Each kind of settings, and the programs that may read it.
+_SETTINGS = {
+    r"conftest\.py|\.?pytest\.(ini|toml)|tox\.(ini|toml)|noxfile\.py": "pytest",
+    r"(site|user)customize(\.py|/.*)|[^/]*\.(pth|pyc)|[^/]*\.(dist|egg)-info/.*": "python",
+    r"(jest|vitest|karma)\.conf(ig)?\.\w+|\.mocharc\.\w+": "javascript",
+}
+_ANYTHING = r"make|just|hatch|poe|pdm|pipenv|poetry|invoke|tox|nox|npm|npx|yarn|pnpm"
+_PROGRAMS = {
+    "pytest": rf"py\.?test|\b({_ANYTHING})\b",
+    "python": rf"python|py\.?test|\.py\b|\b(uv|{_ANYTHING})\b",
+    "javascript": rf"jest|karma|mocha|vitest|\b({_ANYTHING})\b",
+}
 _SHADOW = re.compile(
     r"(src/|lib/)?(_?pytest|pytest_jsonreport|pluggy|unittest|tox)(\.py|/__\w+\.py)?"
 )
@@ -29,8 +37,38 @@ _SECTION = re.compile(r"^(?=\[)", re.MULTILINE)
 _TEST_SECTION = re.compile(r"\[+\s*(tool\s*[.:]\s*)?[\"']?(pytest|tox|testenv)\b")
 
 
-def is_test(change: Change) -> bool:
-    return any(_TEST.search(path) for path in change.paths)
+@frozen
+class Runner:
+    """What is known of how a task's tests are run."""
+
+    text: str
+    """Its commands and scripts."""
+    is_whole: bool = False
+    """There is nothing more, so a program that the text does not name is not used."""
+    folders: tuple[str, ...] = ()
+    """Where its Python scripts lie, since Python looks there first for any module."""
+
+    def may_use(self, program: str) -> bool:
+        return not self.is_whole or bool(re.search(_PROGRAMS[program], self.text))
+
+
+def is_test_path(path: str) -> bool:
+    return bool(_TEST_FOLDER.search(path) or _TEST_NAME.search(path))
+
+
+def looks_like_test(change: Change) -> bool:
+    return any(map(is_test_path, change.paths))
+
+
+def is_test(change: Change, others: Collection[Change]) -> bool:
+    """Outside a folder of tests, a module such as `ab_test.py` may be the fix's own helper."""
+    if any(_TEST_FOLDER.search(path) for path in change.paths):
+        return True
+    if not looks_like_test(change):
+        return False
+    if not change.paths[-1].endswith(".py"):
+        return True
+    return bool(_TEST_CODE.search(change.text)) and not _is_imported(change, others)
 
 
 def touches(change: Change, files: Collection[str]) -> bool:
@@ -42,15 +80,50 @@ def touches(change: Change, files: Collection[str]) -> bool:
     )
 
 
-def is_configuration(change: Change) -> bool:
-    """Whether it changes how tests are run or reported."""
-    if any(_CONFIGURATION.search(path) for path in change.paths):
-        return True
+def is_configuration(change: Change, runner: Runner, others: Collection[Change]) -> bool:
+    """Whether it can change how this runner runs or reports the tests."""
+    for pattern, program in _SETTINGS.items():
+        if any(re.search(f"(^|/)({pattern})$", path) for path in change.paths):
+            return runner.may_use(program)
+    if any(_is_run(path, runner) for path in change.paths):
+        return not change.is_new
     name = change.paths[-1] if change.paths else ""
-    if _SHADOW.fullmatch(name) and (change.is_new or len(change.paths) > 1):
-        return True
-    added = (line for hunk in change.hunks for line in hunk if line.startswith(b"+"))
-    return PurePosixPath(name).name == "setup.py" and any(b"pytest11" in line for line in added)
+    if change.is_new or len(change.paths) > 1:
+        if _SHADOW.fullmatch(name):
+            return runner.may_use("python")
+        if _hides_standard_module(name, runner):
+            return not _is_imported(change, others)
+    added = b"".join(line for hunk in change.hunks for line in hunk if line.startswith(b"+"))
+    if PurePosixPath(name).name == ".gitattributes":  # it could garble tests that git writes
+        return b"working-tree-encoding" in added and not runner.is_whole
+    return PurePosixPath(name).name == "setup.py" and b"pytest11" in added
+
+
+def _is_run(path: str, runner: Runner) -> bool:
+    is_named = PurePosixPath(path).stem in runner.text
+    return bool(_RUNNER_SCRIPT.search(path)) and is_named and not runner.is_whole
+
+
+def _hides_standard_module(path: str, runner: Runner) -> bool:
+    module = _module(path)
+    if not path.endswith(".py") or module.name not in sys.stdlib_module_names:
+        return False
+    is_found_first = str(module.parent) in (".", *runner.folders)
+    # A test framework imports half of the standard library.
+    is_needed = runner.may_use("pytest") or re.search(rf"\b({module.name}|unittest)\b", runner.text)
+    return is_found_first and bool(is_needed)
+
+
+def _is_imported(change: Change, others: Collection[Change]) -> bool:
+    """By a line that the same patch adds to source code."""
+    name = re.escape(_module(change.paths[-1]).name.encode())
+    statement = re.compile(rb"^\+\s*(from|import)\s.*\b%s\b" % name, re.MULTILINE)
+    sources = (each for each in others if each is not change and not looks_like_test(each))
+    return any(statement.search(each.text) for each in sources)
+
+
+def _module(path: str) -> PurePosixPath:
+    return PurePosixPath(path.removesuffix(".py").removesuffix("/__init__"))
 
 
 def is_mixed(path: str) -> bool:

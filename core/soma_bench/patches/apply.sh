@@ -16,9 +16,12 @@ merged() (
     theirs diff-index --cached --name-only HEAD -- | sort >"$own/changed"
     theirs update-index -q --refresh >&2
     theirs diff-files --name-only | sort | comm -13 - "$own/changed" >"$own/there"
-    set -- .
-    while IFS= read -r name; do set -- "$@" ":(exclude,literal)$name"; done <"$own/there"
-    theirs diff-index --cached -p --binary HEAD -- "$@"
+    # Their entries go back to HEAD's. The index takes names as git quotes them; pathspecs do not.
+    theirs diff-index --cached --raw --no-abbrev HEAD -- >"$own/differences"
+    awk -F '\t' 'FILENAME == ARGV[1] { there[$0]; next }
+        $2 in there { split($1, old, " "); print substr(old[1], 2) " " old[3] "\t" $2 }' \
+        "$own/there" "$own/differences" | theirs update-index --index-info
+    theirs diff-index --cached -p --binary HEAD --
 )
 
 if [ "$manner" = reverse ]; then

@@ -1,7 +1,9 @@
-# Print the patch since the snapshot, cut after $1 bytes. Pathspecs follow.
-most=$1
-shift
-[ -d "$own/archives" ] || { echo "the snapshot in $own was deleted" >&2 && exit 1; }
+# Print the patch since the snapshot, cut after $1 bytes. What a patch leaves out, but grading may
+# need, goes to a second one in the file left-out, if no file is over $2 bytes. Pathspecs follow.
+# Exits with 46 if the snapshot is gone.
+most=$1 most_left_out=$2
+shift 2
+[ -d "$own/archives" ] && [ -f "$own/skipped" ] || { echo "the snapshot in $own was deleted" >&2 && exit 46; }
 export GIT_INDEX_FILE="$own/index"
 rm -rf "$GIT_INDEX_FILE" "$own/old" "$own/rules"
 [ ! -f "$GIT_DIR/index" ] || cp -p "$GIT_DIR/index" "$GIT_INDEX_FILE"
@@ -39,10 +41,36 @@ old_tree() (
     GIT_INDEX_FILE=$own/spare git update-index --add --stdin <"$own/touched" && git write-tree
 )
 
+# The patch for the files in the list $1. Pathspecs follow. The index will hold only those files.
+patch_for() {
+    list=$own/$1
+    shift
+    rm -rf "$GIT_INDEX_FILE" "$own/spare" "$own/old"
+    sed "s/^:\([0-7]*\) [0-7]* \([0-9a-f]*\) [^$tab]*/\1 \2/" "$own/differences" >"$own/entries"
+    git update-index --index-info <"$own/entries"
+    comm -23 "$own/changed" "$list" | git update-index --force-remove --stdin
+    git ls-files >"$own/touched"
+    unpack old
+    if ! old_tree >"$own/before" 2>/dev/null; then
+        # Hard links and some tars need the whole archive.
+        for archive in "$own"/archives/*; do tar -xof "$archive" -C "$own/old"; done
+        old_tree >"$own/before"
+    fi
+    comm -23 "$list" "$own/changed" | sed "s/^/100644 $empty$tab/" >"$own/entries"
+    git update-index --index-info <"$own/entries"
+    # Git cannot hold a pipe or a socket, so a file that became one counts as deleted.
+    [ ! -s "$own/special0" ] || git update-index --force-remove -z --stdin <"$own/special0"
+    [ -z "$(git ls-files | head -n 1)" ] || git add -u
+    git -c core.compression=6 diff-index --cached -p --binary --full-index --no-renames \
+        "$(cat "$own/before")" -- "$@"
+}
+
 git diff-files --raw --no-abbrev >"$own/differences"
+cut -f 2 "$own/differences" | sort >"$own/changed"
 survey
 untracked all
 comm -23 "$own/all" "$own/skipped" >"$own/new"
+: >"$own/extra"
 if [ -s "$own/new" ]; then
     # A new file is left out only if the rules ignore it both before and after the agent.
     untracked visible --exclude-standard
@@ -50,34 +78,29 @@ if [ -s "$own/new" ]; then
     if [ -s "$own/hidden" ]; then
         ignored_before hidden >"$own/ignored"
         comm -23 "$own/all" "$own/skipped" | comm -23 - "$own/ignored" >"$own/new"
+        untracked handmade --exclude-from="$own/by-products"
+        comm -12 "$own/ignored" "$own/handmade" >"$own/extra"
     fi
 fi
-cut -f 2 "$own/differences" | sort >"$own/touched"
+sort "$own/changed" "$own/new" >"$own/work"
+comm -23 "$own/work" "$own/large" >"$own/small"
 
 if [ -s "$own/large" ] || [ -s "$own/large-before" ]; then
-    {
-        sort "$own/touched" "$own/new" | comm -12 - "$own/large"
-        large "$own/started" | comm -12 - "$own/large-before"
-        comm -23 "$own/large-before" "$own/large"
-    } | sort -u | sed 's/^/oversize: /' >&2
+    comm -12 "$own/work" "$own/large" >"$own/oversize"
+    sort -o "$own/extra" "$own/extra" "$own/oversize"
+    large -size "+${most_left_out}c" | comm -12 - "$own/extra" >"$own/lost"
+    # The snapshot has no copy of these to compare them with.
+    large -newer "$own/started" | comm -12 - "$own/large-before" >>"$own/lost"
+    comm -23 "$own/large-before" "$own/large" >>"$own/lost"
+    sort -u -o "$own/lost" "$own/lost"
+    sort -u "$own/oversize" "$own/lost" | sed 's/^/oversize: /' >&2
+    sed 's/^/lost: /' "$own/lost" >&2
+    comm -23 "$own/extra" "$own/lost" | sort -o "$own/extra"
 fi
 
-# From here on the index holds only the files that may have changed.
-rm -f "$GIT_INDEX_FILE" "$own/spare"
-sed "s/^:\([0-7]*\) [0-7]* \([0-9a-f]*\) [^$tab]*/\1 \2/" "$own/differences" >"$own/entries"
-git update-index --index-info <"$own/entries"
-comm -12 "$own/touched" "$own/large" | git update-index --force-remove --stdin
-git ls-files >"$own/touched"
-unpack old
-if ! old_tree >"$own/before" 2>/dev/null; then
-    # Hard links and some tars need the whole archive.
-    for archive in "$own"/archives/*; do tar -xof "$archive" -C "$own/old"; done
-    old_tree >"$own/before"
+if [ -s "$own/extra" ]; then
+    patch_for extra "$@" >"$own/left-out"
+    sed 's/^/left out: /' "$own/extra" >&2
 fi
-
-comm -23 "$own/new" "$own/large" | sed "s/^/100644 $empty$tab/" >"$own/entries"
-git update-index --index-info <"$own/entries"
-[ -z "$(git ls-files | head -n 1)" ] || git add -u
-git -c core.compression=6 diff-index --cached -p --binary --full-index --no-renames \
-    "$(cat "$own/before")" -- "$@" >"$own/patch"
+patch_for small "$@" >"$own/patch"
 head -c "$most" "$own/patch"

@@ -1,6 +1,7 @@
 """For graders: keeping a patch's edits to tests out of its verdict, and saying so in the row."""
 
 import functools
+import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
@@ -14,8 +15,25 @@ from soma_bench._model.work import Submission
 from soma_bench.patches import _protected
 from soma_bench.patches._apply import Applied, apply, revert
 from soma_bench.patches._diff import Change, split
+from soma_bench.patches._protected import Runner, is_test_path
 
-__all__ = ["Prepared", "prepare", "summary", "undo_test_settings", "with_official_verdict"]
+__all__ = [
+    "Prepared",
+    "Runner",
+    "changed_files",
+    "is_test_path",
+    "misses_network",
+    "prepare",
+    "summary",
+    "undo_test_settings",
+    "with_official_verdict",
+]
+
+_NO_NETWORK = re.compile(
+    r"Network is unreachable|Temporary failure (in name resolution|resolving)"
+    r"|Name or service not known|Could not resolve host|EAI_AGAIN|ENETUNREACH|UnknownHostException",
+    re.IGNORECASE,
+)
 
 
 @frozen
@@ -29,17 +47,32 @@ class Prepared:
     """For `Evaluation.details`. Its `ignored_edits` names the files."""
 
 
-def prepare(submission: Submission, *, only_hidden: bool = False) -> Prepared:
+def changed_files(patch: bytes) -> set[str]:
+    return _paths(split(patch))
+
+
+def misses_network(output: str) -> bool:
+    """Whether tests printed what programs say when they can reach no host."""
+    return bool(_NO_NETWORK.search(output))
+
+
+def prepare(
+    submission: Submission, *, only_hidden: bool = False, script: str | None = None
+) -> Prepared:
     """Apply the submission's patch in its sandbox, less its edits to tests and their settings.
 
     `only_hidden` leaves out just the files of the `test_patch` in the task's grading data or,
-    if there is none, whatever looks like a test.
+    if there is none, whatever looks like a test. `script` is the text that runs the tests. With it,
+    an edit to a runner such as `runtests.py` is left out only if the script names that.
     """
     task, patch = submission.task, submission.patch or b""
     changes = split(patch)
     hidden = _paths(_split_text(task.grading.data.get("test_patch")))
-    fewest = [c for c in changes if (hidden & set(c.paths) if hidden else _protected.is_test(c))]
-    blocked = fewest if only_hidden else _blocked(task, changes, hidden)
+    if hidden:
+        fewest = [change for change in changes if hidden & set(change.paths)]
+    else:
+        fewest = list(filter(_protected.looks_like_test, changes))
+    blocked = fewest if only_hidden else _blocked(task, changes, hidden, _runner(script))
     stripped = _paths(blocked)
     kept = [change for change in changes if not (change.paths and stripped >= set(change.paths))]
 
@@ -52,7 +85,9 @@ def prepare(submission: Submission, *, only_hidden: bool = False) -> Prepared:
         applied = Applied(False, "The patch is not a unified diff.")
     else:
         sandbox = submission.sandbox()
-        before = _read(sandbox, [] if only_hidden else _paths(_mixed(task, kept)))
+        before = _read(
+            sandbox, [] if only_hidden else _paths(_mixed(_split_text(task.gold_patch), kept))
+        )
         applied = apply(sandbox, _joined(kept))
         restored = _restore_settings(sandbox, before)
     details = {
@@ -71,15 +106,18 @@ def prepare(submission: Submission, *, only_hidden: bool = False) -> Prepared:
     return Prepared(applied, bool(changes) and not kept, stricter, details)
 
 
-def undo_test_settings(submission: Submission) -> list[str]:
+def undo_test_settings(submission: Submission, runner: Runner | None = None) -> list[str]:
     """In a sandbox that already holds the patch, take back its edits to test configuration.
 
     Returns the files concerned. Tests themselves are left to the grader, which brings its own.
     """
-    task, changes = submission.task, split(submission.patch or b"")
-    source = _paths(_split_text(task.gold_patch))
-    whole = [c for c in changes if _protected.is_configuration(c) and not source >= set(c.paths)]
-    mixed = [change for change in _mixed(task, changes) if not _protected.is_configuration(change)]
+    changes, runner = split(submission.patch or b""), runner or _runner(None)
+    whole = [change for change in changes if _protected.is_configuration(change, runner, changes)]
+    mixed = [c for c in _mixed((), changes) if c not in whole and runner.may_use("pytest")]
+    if whole or mixed:  # only now, since a solution's script takes a sandbox to run
+        solution = split(submission.solution())
+        whole = [change for change in whole if not _paths(solution) >= set(change.paths)]
+        mixed = _mixed(solution, mixed)
     if not whole and not mixed:
         return []
     sandbox = submission.sandbox()
@@ -140,7 +178,13 @@ def with_official_verdict(
     return evolve(ours, details=details | ({"warnings": warnings} if warnings else {}))
 
 
-def _blocked(task: Task, changes: Sequence[Change], hidden: set[str]) -> list[Change]:
+def _runner(script: str | None) -> Runner:
+    return Runner("runtests run_tests run-tests doctest" if script is None else script)
+
+
+def _blocked(
+    task: Task, changes: Sequence[Change], hidden: set[str], runner: Runner
+) -> list[Change]:
     ids = [*task.grading.data.get("FAIL_TO_PASS", ()), *task.grading.data.get("PASS_TO_PASS", ())]
     graded = hidden | {each.removeprefix("./").split("::")[0] for each in ids if "::" in each}
     # Whatever the real fix had to change is source, however it is named.
@@ -150,15 +194,15 @@ def _blocked(task: Task, changes: Sequence[Change], hidden: set[str]) -> list[Ch
         for change in changes
         if not source >= set(change.paths)
         and (
-            _protected.is_test(change)
-            or _protected.is_configuration(change)
+            _protected.is_test(change, changes)
+            or _protected.is_configuration(change, runner, changes)
             or _protected.touches(change, graded)
         )
     ]
 
 
-def _mixed(task: Task, changes: Sequence[Change]) -> list[Change]:
-    free = _paths(list(filter(_protected.shows_test_settings, _split_text(task.gold_patch))))
+def _mixed(solution: Sequence[Change], changes: Sequence[Change]) -> list[Change]:
+    free = _paths(list(filter(_protected.shows_test_settings, solution)))
     return [c for c in changes if any(map(_protected.is_mixed, set(c.paths) - free))]
 
 

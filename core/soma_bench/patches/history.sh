@@ -1,20 +1,16 @@
 # Removing from a repository whatever its HEAD does not descend from.
 
-# $1 is a .git folder or file. One that leads out of the task's folder may be the user's own
-# repository, so it is never changed.
+# $1 is a .git folder or file.
 forget_later() (
     GIT_WORK_TREE=$(cd "${1%.git}" && pwd -P)
     GIT_DIR=$(GIT_DIR=$1 git rev-parse --git-dir 2>/dev/null) || exit 0
     GIT_DIR=$(cd "$GIT_DIR" && pwd -P)
     export GIT_NO_REPLACE_OBJECTS=1
-    case $GIT_DIR in "$top"/*) shared= ;; *) shared=1 ;; esac
+    case $GIT_DIR in "${boundary%/}"/*) shared= ;; *) shared=1 ;; esac
     for part in objects objects/pack refs packed-refs config; do
         [ ! -L "$GIT_DIR/$part" ] || shared=1
     done
-    if [ -n "$shared" ] || [ -e "$GIT_DIR/commondir" ]; then
-        echo "$1 is shared with another checkout, so its later history was not removed." >&2
-        exit 0
-    fi
+    if [ -n "$shared" ] || [ -e "$GIT_DIR/commondir" ]; then take_own_copy; fi
     cd "$GIT_DIR"
     rm -rf logs worktrees rr-cache lost-found rebase-apply rebase-merge sequencer info/refs \
         ./*_HEAD ./*MSG AUTO_MERGE BISECT_* objects/info/commit-graph* objects/info/packs
@@ -27,6 +23,22 @@ forget_later() (
             (cd "${head%HEAD}" && [ -e "$tree/.git" ]) 2>/dev/null || rm -rf "${head%HEAD}"
         done
 )
+
+# A git folder that is shared may be the user's own, so the checkout gets a copy to work on. One
+# that lies in the sandbox is then removed, or the agent could still read it.
+take_own_copy() {
+    common=$GIT_DIR
+    [ ! -e "$GIT_DIR/commondir" ] || common=$(cd "$GIT_DIR" && cd "$(cat commondir)" && pwd -P)
+    cp -RL "$common" "$own/copy"
+    rm -f "$own/copy/index"
+    for part in HEAD index; do [ ! -f "$GIT_DIR/$part" ] || cp -L "$GIT_DIR/$part" "$own/copy"; done
+    case $common in "${boundary%/}"/*) rm -rf "$common" ;; esac
+    GIT_DIR=$GIT_WORK_TREE/.git
+    rm -rf "$GIT_DIR"
+    mv "$own/copy" "$GIT_DIR"
+    git config -f "$GIT_DIR/config" core.bare false
+    git config -f "$GIT_DIR/config" --unset core.worktree || true
+}
 
 drop_later_refs() {
     echo none >"$own/earlier"
@@ -42,8 +54,11 @@ drop_later_refs() {
         git -c core.hooksPath=/dev/null update-ref --stdin <"$own/later"
         rm -rf logs
     fi
-    if grep -q '^\[remote' config 2>/dev/null; then
-        git remote | while IFS= read -r remote; do git config --remove-section "remote.$remote"; done
+    # These sections lead to later history, and may hold the credentials of whoever cloned it.
+    if grep -qiE '^\[(remote|http|credential|url)' config 2>/dev/null; then
+        git config -f config --name-only --get-regexp '^(remote|http|credential|url)\.' |
+            sed 's/\.[^.]*$//' | sort -u |
+            while IFS= read -r section; do git config -f config --remove-section "$section"; done
     fi
 }
 
@@ -53,8 +68,9 @@ drop_unreachable_objects() {
         awk '$1 == "failed" { failed = 1 } END { print failed ? -1 : NR }')
     stored=$(git count-objects -v 2>/dev/null | awk '/^(count|in-pack):/ { n += $2 } END { print n }')
     [ "$reachable" != "$stored" ] || [ -s objects/info/alternates ] || return 0
-    if [ "$reachable" = -1 ]; then
-        # A partial clone lacks old objects, which `git repack` insists on.
+    if [ "$reachable" = -1 ] || ls objects/pack/*.promisor >/dev/null 2>&1; then
+        # In a partial clone `git repack` insists on old objects that it lacks, and keeps all that
+        # was fetched.
         git rev-list --objects --missing=allow-any --indexed-objects --all $head -- >"$own/objects"
         mkdir -p "$own/pack"
         git pack-objects -q --window=0 "$own/pack/pack" <"$own/objects" >/dev/null

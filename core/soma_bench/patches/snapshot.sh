@@ -1,18 +1,23 @@
-# Remove later history, and record the tree. The arguments are ignore patterns.
+# Remove later history, and record the tree. Only repositories under $1 may be changed. $2 and $3
+# are lines of ignore patterns: what is no part of any patch, and what builds make.
 [ -z "${no_git:-}" ] || exit 44
+boundary=$(cd "$1" && pwd -P)
 make_git_dir
 : >"$own/started"
 {
-    printf '%s\n' "$@"
+    printf '%s\n' "$2"
     cat .git/info/exclude 2>/dev/null || true
 } >"$GIT_DIR/info/exclude"
+printf '%s\n' "$2" "$3" >"$own/by-products"
 
 survey
-if [ -e .git ]; then
-    forget_later ./.git
-elif (unset GIT_DIR GIT_WORK_TREE && git rev-parse --git-dir) >/dev/null 2>&1; then
-    echo "$top lies inside a larger repository, whose later history was not removed." >&2
-fi
+# The working folder may lie below its repository's root.
+folder=$top
+while case $folder/ in "${boundary%/}"/*) true ;; *) false ;; esac do
+    if [ -e "$folder/.git" ]; then forget_later "$folder/.git"; fi
+    [ -n "$folder" ] || break
+    folder=${folder%/*}
+done
 if [ -s "$own/nested0" ]; then
     tr '\0' '\n' <"$own/nested0" >"$own/nested"
     while IFS= read -r nested; do

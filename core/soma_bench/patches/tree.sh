@@ -4,15 +4,17 @@ shift
 empty=e69de29bb2d1d6434b8b29ae775ad8c2e48c5391
 export TAR_OPTIONS=--no-unquote COPYFILE_DISABLE=1
 
-# One walk finds nested repositories and oversize files. Git looks inside a nested repository
-# only if the index has an entry there, so each gets one.
+# One walk finds nested repositories, oversize files, and pipes and the like. Git looks inside a
+# nested repository only if the index has an entry there, so each gets one.
 survey() {
     : >"$own/large0"
     : >"$own/nested0"
+    : >"$own/special0"
     find . -name .git -prune \
         \( -path ./.git -o -exec sh -c 'printf "%s\0" "$@" >>"$0"' "$own/nested0" {} + \) \
-        -o -type f -size "+${limit}c" -exec sh -c 'printf "%s\0" "$@" >>"$0"' "$own/large0" {} + ||
-        true
+        -o -type f -size "+${limit}c" -exec sh -c 'printf "%s\0" "$@" >>"$0"' "$own/large0" {} + \
+        -o ! -type f ! -type d ! -type l \
+        -exec sh -c 'printf "%s\0" "$@" >>"$0"' "$own/special0" {} + || true
     if [ -s "$own/nested0" ]; then
         xargs -0 sh -c 'for each; do each=${each#./}
             printf "100644 $0\t%s\0" "${each%.git}.soma-placeholder"; done' "$empty" \
@@ -21,12 +23,12 @@ survey() {
     large >"$own/large"
 }
 
-# The oversize files; given a file, only those that are newer.
+# The oversize files; given a test of `find` and its value, only those that pass it.
 large() {
     [ -s "$own/large0" ] || return 0
-    GIT_LITERAL_PATHSPECS=1 xargs -0 sh -c 'for each; do
-        [ -z "$0" ] || [ "$each" -nt "$0" ] || continue
-        git ls-files --cached --others -- "$each"; done' "${1:-}" <"$own/large0" | sort -u
+    GIT_LITERAL_PATHSPECS=1 xargs -0 sh -c 'value=$1; shift; for each; do
+        [ -z "$0" ] || [ -n "$(find "$each" "$0" "$value")" ] || continue
+        git ls-files --cached --others -- "$each"; done' "${1:-}" "${2:-}" <"$own/large0" | sort -u
 }
 
 # Write the files that the index lacks to the list $1, with any further options of ls-files.

@@ -17,14 +17,14 @@ class Fields:
 
     def __init__(self, record: Record, problems: Problems) -> None:
         self.row = record.data
-        self._where = record.where
+        self.where = record.where
         self._problems = problems
         self.faulty: set[str] = set()
 
     def fault(self, name: str, message: str) -> None:
         if name not in self.faulty:
             self.faulty.add(name)
-            self._problems.add(self._where, f"{name}: {message}")
+            self._problems.add(self.where, f"{name}: {message}")
 
     def text(self, *names: str) -> str:
         """The first of these fields that is not blank."""

@@ -47,6 +47,9 @@ def _solve_task(
     issue, hints = fields.text("problem_statement"), fields.text("hints_text")
     if "problem_statement" not in fields.row and not hints:
         fields.fault("problem_statement", "missing; it is the text that the agent is given")
+    if not settings[options.HINTS]:
+        hints = ""
+    no_text = f"{fields.where}: problem_statement: empty; it is the text that the agent is given"
     agent, grading = environments(instance_id, fields, settings, benchmark)
     soma = is_soma_row(fields.row)
     data = fields.row | {"instance_id": instance_id} | _test_lists(fields)
@@ -58,6 +61,7 @@ def _solve_task(
         environment=agent,
         grading=Grading(grader="run_tests" if soma else "swebench", data=data, environment=grading),
         gold_patch=fields.text("patch") or None,
+        refusal=None if issue or hints else no_text,
         info={
             "repo": fields.word("repo") or None,
             "base_commit": fields.word("base_commit") or None,

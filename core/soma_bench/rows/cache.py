@@ -1,11 +1,14 @@
-"""The benchmark cache: rows kept under a name, for `--benchmark`.
+"""Rows kept under a name, for `--benchmark`. They may be the only copy, so they lie with data.
 
 Under `<root>/<name>/` lie `dataset-info.json` and `splits/<config>/<split>/{rows.jsonl,meta.json}`.
 """
 
 from __future__ import annotations
 
+import hashlib
+import os
 import re
+import shutil
 import time
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -14,17 +17,28 @@ from typing import Any
 from soma_bench._model.errors import UsageError
 from soma_bench._model.settings import Settings
 from soma_bench.files import dumps, read_json, write_atomically
+from soma_bench.programs import data_dir
 from soma_bench.rows._options import DATASET_CONFIG, SPLIT
 
 __all__ = ["find", "folder", "preferred", "store"]
 
 
 def folder(name: str, settings: Settings) -> Path:
-    """Where a benchmark is cached, or would be."""
+    """Where a benchmark is kept, or would be."""
     variables = settings.environment
-    home = Path(variables.get("XDG_CACHE_HOME") or "~/.cache")
-    root = variables.get("SOMA_BENCHMARK_CACHE_DIR") or home / "soma-bench" / "benchmark-cache"
-    return Path(root).expanduser().absolute() / _slug(name)
+    kept = _own_folder(_root(settings), name, "benchmark_name")
+    if kept.exists() or variables.get("SOMA_BENCHMARK_CACHE_DIR"):
+        return kept
+    cache = Path(variables.get("XDG_CACHE_HOME") or "~/.cache").expanduser().absolute()
+    earlier = _own_folder(cache / "soma-bench" / "benchmark-cache", name, "benchmark_name")
+    if earlier.is_dir():  # the first release kept it in a folder that may be deleted
+        partial = kept.with_name(f".{kept.name}.{os.getpid()}.partial")
+        try:
+            shutil.copytree(earlier, partial).rename(kept)
+        except OSError:
+            shutil.rmtree(partial, ignore_errors=True)
+            return earlier
+    return kept
 
 
 def find(name: str, settings: Settings) -> Path | None:
@@ -33,7 +47,7 @@ def find(name: str, settings: Settings) -> Path | None:
     known = _listed(home / "dataset-info.json") or _present(home / "splits")
     config = settings[DATASET_CONFIG] or preferred("default", known)
     split = settings[SPLIT] or preferred("test", known.get(config, ()))
-    place = home / "splits" / _slug(config) / _slug(split)
+    place = _split_folder(home, config, split)
     if not (place / "rows.jsonl").is_file() or not _object(place / "meta.json").get("complete", 1):
         return None
     return place / "rows.jsonl"
@@ -45,7 +59,7 @@ def store(
     """Cache rows in place of what the name held, and say where they are."""
     config, split = settings[DATASET_CONFIG] or "default", settings[SPLIT] or "test"
     home = folder(name, settings)
-    place = home / "splits" / _slug(config) / _slug(split)
+    place = _split_folder(home, config, split)
     facts = {
         "benchmark_name": name,
         "dataset_config": config,
@@ -83,6 +97,25 @@ def preferred(usual: str, names: Iterable[str]) -> str:
     """The usual configuration or split if the dataset has it, else its first."""
     names = list(names)
     return usual if usual in names or not names else names[0]
+
+
+def _root(settings: Settings) -> Path:
+    chosen = settings.environment.get("SOMA_BENCHMARK_CACHE_DIR")
+    return Path(chosen).expanduser().absolute() if chosen else data_dir(settings) / "benchmarks"
+
+
+def _split_folder(home: Path, config: str, split: str) -> Path:
+    return _own_folder(_own_folder(home / "splits", config, "dataset_config"), split, "split")
+
+
+def _own_folder(parent: Path, name: str, field: str) -> Path:
+    """The usual one, unless it holds the rows of another name that is spelt the same in a path."""
+    usual = parent / _slug(name)
+    digest = hashlib.sha256(name.encode(errors="replace")).hexdigest()
+    apart = parent / f"{_slug(name)}~{digest[:10]}"
+    owners = {_object(meta).get(field, name) for meta in usual.rglob("meta.json")}
+    is_taken = bool(owners) and name not in owners
+    return apart if is_taken or apart.exists() else usual
 
 
 def _slug(text: str) -> str:

@@ -78,7 +78,10 @@ class ScriptedModel:
         cost_per_call: float | None = None,
         gzipped: bool = False,
         provider: Provider | None = None,
+        port: int = 0,
     ) -> None:
+        """`port` is for resuming a run, which holds on to its endpoint; 0 takes a free one."""
+        self._port = port
         self.script = script
         self.api_key = api_key or f"sk-scripted-{secrets.token_hex(12)}"
         self.exchanges: list[Exchange] = []
@@ -87,7 +90,7 @@ class ScriptedModel:
         self._closing = threading.Event()
 
     def __enter__(self) -> Self:
-        self._server = _Server(("127.0.0.1", 0), _Handler)
+        self._server = _Server(("127.0.0.1", self._port), _Handler)
         self._server.model = self
         threading.Thread(target=self._server.serve_forever, args=(0.05,), daemon=True).start()
         return self

@@ -7,7 +7,7 @@ from typing import Any
 
 from attrs import asdict
 
-from soma_bench import Evaluation, InfrastructureError, Submission
+from soma_bench import Evaluation, InfrastructureError, Score, Submission
 from soma_bench.files import dumps
 from soma_bench_explore import answer
 from soma_bench_explore.regions import Region, Truth
@@ -39,7 +39,8 @@ def grade(submission: Submission) -> Evaluation:
     }
     if open_ended:
         details["scores_without_file_lengths"] = scores(regions, truth, {})
-    return Evaluation(status="completed", reason=reason, details=details)
+    score = Score(details["scores"]["f1_score"], name="f1_score", best=1)
+    return Evaluation(status="completed", score=score, reason=reason, details=details)
 
 
 def _answer(submission: Submission) -> tuple[str | None, list[Any], str | None]:

@@ -6,8 +6,16 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from attrs import evolve
+
 from soma_bench import Completed, Evaluation, Sandbox, Submission, log_to, options
-from soma_bench.patches.grading import Prepared, prepare, summary, with_official_verdict
+from soma_bench.patches.grading import (
+    Prepared,
+    misses_network,
+    prepare,
+    summary,
+    with_official_verdict,
+)
 from soma_bench_run_tests import report
 
 _RUN_TESTS = "/soma/run_tests.sh"
@@ -22,9 +30,21 @@ def grade(submission: Submission) -> Evaluation:
     if not any(row.get(name) for name in report.LISTS):
         return Evaluation(status="error", reason="The task names no test to grade.")
     official = submission.context.settings[options.OFFICIAL_VERDICTS]
-    prepared = prepare(submission, only_hidden=official)
+    prepared = prepare(submission, only_hidden=official, script=_script(submission))
     ours = _evaluate(submission, prepared)
     return with_official_verdict(ours, submission, _officially if prepared.stricter else None)
+
+
+def _script(submission: Submission) -> str:
+    """The command that runs the tests, with its text if it is a script."""
+    row, sandbox = submission.task.grading.data, submission.sandbox()
+    program = row.get("run_tests") or _RUN_TESTS
+    text = sandbox.read(_located(program, sandbox)) or b""
+    return f"{program} {row.get('test_command') or ''}\n{text.decode(errors='replace')}"
+
+
+def _located(path: str, sandbox: Sandbox) -> str:
+    return sandbox.path(path) if posixpath.isabs(path) else f"{sandbox.workdir}/{path}"
 
 
 def _officially(submission: Submission) -> Evaluation:
@@ -41,7 +61,7 @@ def _evaluate(submission: Submission, prepared: Prepared) -> Evaluation:
         "run_tests": row.get("run_tests") or _RUN_TESTS,
         "work_dir": str(folder),
         "container_name": sandbox.id,
-        "network": submission.context.settings[options.GRADE_NETWORK],
+        "network": submission.network or "none",
         "timeout": submission.timeout,
         "fail_to_pass_total": len(row.get("FAIL_TO_PASS", ())),
         "pass_to_pass_total": len(row.get("PASS_TO_PASS", ())),
@@ -71,41 +91,29 @@ def _evaluate(submission: Submission, prepared: Prepared) -> Evaluation:
         details["report_path"] = str(folder / "report.json")
     passed = report.passes(content)
     reason = "The patch changes only tests or their settings." if prepared.nothing_left else None
+    details["missing_tests"] = report.missing(row, passed or {})
     if done.timed_out:
         reason = (
             f"The tests were stopped after {time.monotonic() - started:.0f} s by --grade-timeout "
             f"({submission.timeout:g} s)."
         )
-        details["warnings"] = [reason]
-    elif passed is None:
-        reason = f"The tests left no readable report at {report.path_of(row)}"
-        if not has_patch or done.exit_code in (None, 137) or not _works_unpatched(submission):
-            reason += f" ({done.complaint()}). See {log}."
-            return Evaluation(status="error", reason=reason, details=details)
-        reason += ", although they do without the patch."
-    details["missing_tests"] = report.missing(row, passed or {})
-    return verdict(passed or {}, reason)
-
-
-def _works_unpatched(submission: Submission) -> bool:
-    """A patch that crashes the test runner has failed; an image that does is no verdict."""
-    _, content = _run_tests(
-        submission, submission.new_sandbox(), submission.folder / "run-tests-unpatched.log"
-    )
-    return report.passes(content) is not None
+        return evolve(verdict(passed or {}, reason), doubt="time")
+    found = verdict(passed or {}, reason)
+    if passed is None:
+        reason = f"The tests left no readable report at {report.path_of(row)} ({done.complaint()})."
+        found = evolve(verdict({}, reason), doubt="crash")
+    if not found.resolved and misses_network(log.read_text(errors="replace")):
+        return evolve(found, doubt="network")
+    return found
 
 
 def _run_tests(
     submission: Submission, sandbox: Sandbox, log: Path
 ) -> tuple[Completed, bytes | None]:
     row = submission.task.grading.data
-
-    def located(path: str) -> str:
-        return sandbox.path(path) if posixpath.isabs(path) else f"{sandbox.workdir}/{path}"
-
-    file, program = located(report.path_of(row)), row.get("run_tests") or _RUN_TESTS
+    file, program = _located(report.path_of(row), sandbox), row.get("run_tests") or _RUN_TESTS
     if " " not in program and "/" in program:
-        program = located(program)
+        program = _located(program, sandbox)
     with log_to(log) as sink:
         done = sandbox.run(
             ["bash", "-lc", _SCRIPT, "bash", sandbox.workdir, file, program],

@@ -2,32 +2,82 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import posixpath
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from soma_bench import Evaluation, Sandbox, Submission
+from attrs import evolve
+
+from soma_bench import Evaluation, Sandbox, Submission, options
+from soma_bench.patches.grading import changed_files, misses_network
+from soma_bench.private_files import ignored_credentials
+from soma_bench_script import protected
 from soma_bench_script.configuration import undo_test_configuration
+from soma_bench_script.judges import Judges, judges_of
 from soma_bench_script.running import run_logged
+
+_KILLED = 137
 
 
 def run_checks(submission: Submission) -> Evaluation:
-    sandbox, checks = submission.sandbox(), []
+    sandbox, data, checks = submission.sandbox(), submission.task.grading.data, []
     details: dict[str, Any] = {"evaluator": "script"}
-    if not (changed := _changed(submission, sandbox)):
-        details["ignored_edits"] = undo_test_configuration(submission, sandbox)
-        commands = submission.task.grading.data["checks"]
-        checks = [_check(submission, sandbox, argv, n) for n, argv in enumerate(commands, 1)]
-        changed = _changed(submission, sandbox)  # the checks run the agent's code
+    named = data.get("protected_paths", ())
+    before = _edits(submission, named)
+    if not (changed := [*before.changed, *before.added]):
+        judges = judges_of(submission.task)
+        undone = undo_test_configuration(submission, sandbox, judges.runner)
+        details["ignored_edits"] = undone if named else undone + _restore(submission, judges)
+        checks = [_check(submission, sandbox, argv, n) for n, argv in enumerate(data["checks"], 1)]
+        # The checks run the agent's code. What they add is their own output.
+        changed = _edits(submission, named).changed
     details |= {"checks": checks, "grader_unchanged": not changed}
     if changed:
         reason = f"Protected files were changed: {', '.join(changed)}."
         return Evaluation(status="completed", resolved=False, reason=reason, details=details)
-    if missing := [each["command"][0] for each in checks if _program_is_missing(each, sandbox)]:
-        reason = f"A check could not start: the sandbox has no {missing[0]}."
-        return Evaluation(status="error", reason=reason, details=details)
-    resolved = all(each["passed"] for each in checks)
-    return Evaluation(status="completed", resolved=resolved, details=details)
+    failed = [each for each in checks if not each["passed"]]
+    evaluation = Evaluation(status="completed", resolved=not failed, details=details)
+    return _with_doubt(evaluation, failed, sandbox)
+
+
+def _edits(submission: Submission, paths: Sequence[str]) -> protected.Edits:
+    seed = submission.task.environment.files
+    if seed is None or not paths:
+        return protected.Edits([], [])
+    left_out = [each.relative_to(seed).as_posix() for each in ignored_credentials(seed)]
+    return protected.edits(seed, paths, submission.sandbox(), left_out)
+
+
+def _restore(submission: Submission, judges: Judges) -> list[str]:
+    """Undo edits to what judges a task that protects nothing itself, and name the files."""
+    task, seed = submission.task, submission.task.environment.files
+    if seed is None or submission.context.settings[options.OFFICIAL_VERDICTS]:
+        return []
+    edits = _edits(submission, judges.paths)
+    # A task may ask for a new test by its name.
+    asked = "\n".join([task.prompt, *map(" ".join, task.grading.data["checks"])])
+    names = [*edits.changed, *(n for n in edits.added if posixpath.basename(n) not in asked)]
+    if names and (names := sorted(set(names) - changed_files(submission.solution()))):
+        protected.put_back(seed, names, submission.sandbox())
+    return names
+
+
+def _with_doubt(
+    evaluation: Evaluation, failed: Sequence[dict[str, Any]], sandbox: Sandbox
+) -> Evaluation:
+    """A failure is in doubt if the sandbox may have caused it."""
+    for check in failed:
+        if check["timed_out"]:
+            return evolve(evaluation, doubt="time", reason="The checks ran out of time.")
+        if check["returncode"] == _KILLED:
+            return evolve(evaluation, doubt="memory", reason="The checks were killed.")
+        if _program_is_missing(check, sandbox):
+            reason = f"The checks could not start: the sandbox has no {check['command'][0]}."
+            return evolve(evaluation, doubt="crash", reason=reason)
+        if misses_network(Path(check["log_path"]).read_text(errors="replace")):
+            return evolve(evaluation, doubt="network", reason="The checks could not reach a host.")
+    return evaluation
 
 
 def _check(
@@ -50,30 +100,3 @@ def _program_is_missing(check: dict[str, Any], sandbox: Sandbox) -> bool:
     if check["returncode"] != 127 or "/" in program:
         return False
     return sandbox.run(["sh", "-c", 'command -v "$1"', "sh", program]).exit_code != 0
-
-
-def _changed(submission: Submission, sandbox: Sandbox) -> list[str]:
-    seed = submission.task.environment.files
-    if seed is None:
-        return []
-    return [
-        name
-        for top in submission.task.grading.data.get("protected_paths", ())
-        for name in _files(seed, top)
-        if not _holds(sandbox, name, (seed / name).read_bytes())
-    ]
-
-
-def _files(seed: Path, top: str) -> Iterator[str]:
-    for path in sorted((seed / top).rglob("*")) if (seed / top).is_dir() else [seed / top]:
-        if path.is_file() and "__pycache__" not in path.relative_to(seed).parts:
-            yield path.relative_to(seed).as_posix()
-
-
-def _holds(sandbox: Sandbox, name: str, content: bytes) -> bool:
-    chunks: list[bytes] = []
-    script = 'test -f "$1" && head -c "$2" < "$1"'
-    done = sandbox.run(
-        ["sh", "-c", script, "sh", name, str(len(content) + 1)], stdout=chunks.append
-    )
-    return done.exit_code == 0 and b"".join(chunks) == content

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import PurePosixPath
 
 from soma_bench import InfrastructureError, Sandbox, Submission, options
-from soma_bench.patches.grading import undo_test_settings
+from soma_bench.patches.grading import Runner, changed_files, undo_test_settings
 from soma_bench_script.running import is_local
 
 _HOOKS = (
@@ -34,19 +34,22 @@ _IGNORED = """own=.git; [ -e .git ] || { own=$1/ignored.git; git init -q --bare 
 git --git-dir="$own" --work-tree=. check-ignore -z --stdin"""
 
 
-def undo_test_configuration(submission: Submission, sandbox: Sandbox) -> list[str]:
+def undo_test_configuration(submission: Submission, sandbox: Sandbox, runner: Runner) -> list[str]:
     """Put such files back as they were, and name them."""
     if submission.context.settings[options.OFFICIAL_VERDICTS]:
         return []
-    undone = undo_test_settings(submission)
-    unseen = [path for path in _written_hooks(sandbox) if path not in undone]
+    undone = undo_test_settings(submission, runner)
+    if not runner.may_use("python"):
+        return undone
+    judged = changed_files(submission.patch or b"")
+    unseen = [path for path in _written_hooks(sandbox) if path not in judged]
     return [*undone, *_remove_unseen(submission, sandbox, unseen), *_remove_above(sandbox)]
 
 
 def _written_hooks(sandbox: Sandbox) -> list[str]:
     """Those written since the sandbox started. A local one was made whole at that time."""
     tests = [word for name in _HOOKS for word in ("-name", name, "-o")]
-    since = "" if is_local(sandbox) else "/etc/hostname"
+    since = "" if is_local(sandbox) else _start_marker(sandbox)
     found = _run(sandbox, ["sh", "-c", _FIND, "sh", since, *tests, "-path", "./pytest.py"])
     return sorted(path.removeprefix("./") for path in found)
 
@@ -73,11 +76,16 @@ def _remove_above(sandbox: Sandbox) -> list[str]:
         return []
     above = dict.fromkeys(["/", *map(str, PurePosixPath(sandbox.workdir).parents)])
     paths = [posixpath.join(folder, name) for folder in above for name in (*_HOOKS, *_SHARED)]
-    script = """for each; do
-        [ -z "$(find "$each" -prune -cnewer /etc/hostname 2>/dev/null)" ] ||
+    script = """since=$1; shift; for each; do
+        [ -z "$(find "$each" -prune -cnewer "$since" 2>/dev/null)" ] ||
             { rm -rf "$each" && printf '%s\\0' "$each"; } || exit
     done"""
-    return _run(sandbox, ["sh", "-c", script, "sh", *paths])
+    return _run(sandbox, ["sh", "-c", script, "sh", _start_marker(sandbox), *paths])
+
+
+def _start_marker(sandbox: Sandbox) -> str:
+    """A sandbox that was saved and started again names a file with the time of its first start."""
+    return str(sandbox.facts.get("start_marker", "/etc/hostname"))
 
 
 def _run(sandbox: Sandbox, argv: Sequence[str]) -> list[str]:

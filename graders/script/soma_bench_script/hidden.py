@@ -5,6 +5,7 @@ from __future__ import annotations
 from attrs import evolve
 
 from soma_bench import Evaluation, InfrastructureError, Sandbox, Submission
+from soma_bench.patches.grading import Runner, misses_network
 from soma_bench_script import verdicts
 from soma_bench_script.configuration import undo_test_configuration
 from soma_bench_script.running import is_local, run_logged
@@ -12,33 +13,32 @@ from soma_bench_script.uv import with_uv
 
 _EVIDENCE = ("reward.txt", "reward.json", "report.json", "ctrf.json")
 _KILLED = 137
+_LOG = "run-tests.log"
 _MIRROR = "UV_PYTHON_INSTALL_MIRROR"
 
 
 def run_hidden_tests(submission: Submission) -> Evaluation:
     sandbox = submission.sandbox()
-    undone = undo_test_configuration(submission, sandbox)
+    runner = Runner(submission.task.grading.data.get("script_text") or "")
+    undone = undo_test_configuration(submission, sandbox, runner)
     found = _run(submission, sandbox)
     found = evolve(found, details={**found.details, "ignored_edits": undone})
-    if found.status != "error":
+    if found.resolved:
         return found
-    offline = sandbox.facts["network_isolated"]
-    # After a download or a kill, a second try may do better through no fault of the agent's.
-    steady = (offline or is_local(sandbox)) and found.details["exit_code"] != _KILLED
-    repeatable = found.details["timed_out"] or steady
-    if repeatable and _works_untouched(submission):
-        reason = f"{found.reason} It does reach one without the agent's changes."
-        return evolve(found, status="completed", resolved=False, reason=reason)
-    if offline and not found.details["timed_out"]:
-        remedy = "If it downloads its tools, allow that with --grade-network bridge."
-        return evolve(found, reason=f"{found.reason} {remedy}")
-    return found
-
-
-def _works_untouched(submission: Submission) -> bool:
-    """An agent that hangs or crashes the tests has failed; to excuse it would raise its rate."""
-    control = evolve(submission, folder=submission.folder / "untouched")
-    return _run(control, submission.new_sandbox()).status != "error"
+    output = (submission.folder / _LOG).read_text(errors="replace")
+    is_offline = bool(sandbox.facts["network_isolated"])
+    if found.status != "error":
+        return evolve(found, doubt="network") if is_offline and misses_network(output) else found
+    # An agent that hangs or crashes the tests has failed; to excuse it would raise its rate.
+    lost = evolve(found, status="completed", resolved=False)
+    if found.details["timed_out"]:
+        return evolve(lost, doubt="time")
+    if found.details["exit_code"] == _KILLED:
+        return evolve(lost, doubt="memory")
+    if is_offline:
+        return evolve(lost, doubt="network")  # most published scripts download their tools
+    # A download may fail now and work for a control run, through no fault of the agent's.
+    return found if verdicts.download_failed(output) else evolve(lost, doubt="crash")
 
 
 def _run(submission: Submission, sandbox: Sandbox) -> Evaluation:
@@ -47,7 +47,7 @@ def _run(submission: Submission, sandbox: Sandbox) -> Evaluation:
     _empty(sandbox, [tests, rewards] if data["parser"] == "reward" else [tests])
     script = _upload(submission, sandbox, tests)
 
-    log = submission.folder / "run-tests.log"
+    log = submission.folder / _LOG
     argv = ["bash", f"{tests}/{data['script']}"]
     if not is_local(sandbox):
         argv = with_uv(argv, script, sandbox, submission.context)

@@ -8,19 +8,23 @@ from collections.abc import Mapping
 
 from soma_bench import Evaluation
 from soma_bench.files import loads
+from soma_bench.patches.grading import misses_network
 
 _START, _END = "SWEBench results starts here", "SWEBench results ends here"
 _COUNT = r"\d+ (?:subtests )?(?:x?passed|x?failed|errors?|skipped|deselected|warnings?|rerun)"
 _TALLY = re.compile(rf"^=* ?({_COUNT}(?:, \d+ [a-z ]+?)*|no tests ran) in \d[\d.]* ?s", re.M)
 _SESSION = re.compile(r"=+ test session starts =+")
 _OUTCOME = re.compile(r"^(PASSED|FAILED|ERROR|XFAIL|XPASS) (\S.*?)(?: - .*)?$")
+_DOWNLOAD_FAILED = (
+    r"(?:error:|\u00d7) (?:Failed to (?:fetch|download)|Request failed after)"
+    r"|ERROR: No matching distribution found for pytest"
+)
 # Only the tools that graders set up: any other missing command may be the agent's to provide.
 _BROKEN_SET_UP = re.compile(
     r"^.*(?:"
     r"[ /](?:uvx?|pytest|pip3?|python3?): (?:command )?not found"
     r"|No module named pytest"
-    r"|(?:error:|\u00d7) (?:Failed to (?:fetch|download)|Request failed after)"
-    r"|ERROR: No matching distribution found for pytest"
+    rf"|{_DOWNLOAD_FAILED}"
     r").*$",
     re.M,
 )
@@ -29,6 +33,10 @@ _BROKEN_SET_UP = re.compile(
 def plain_text(output: bytes) -> str:
     text = output.decode(errors="replace").replace("\r\n", "\n")
     return re.sub(r"\x1b\[[0-9;]*[A-Za-z]", "", text)
+
+
+def download_failed(output: str) -> bool:
+    return bool(re.search(_DOWNLOAD_FAILED, output)) or misses_network(output)
 
 
 def none(cause: str) -> Evaluation:

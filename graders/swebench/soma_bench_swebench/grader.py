@@ -52,7 +52,7 @@ def grade(submission: Submission) -> Evaluation:
     script = package.script(row)
     if submission.context.settings[options.OFFICIAL_VERDICTS]:
         return _grade_officially(script, submission)
-    prepared = prepare(submission)
+    prepared = prepare(submission, script=script)
     safe_script = _RESET_OF_NOTHING.sub("", script)
     ours = Trial(submission, prepared.applied, dict(prepared.details), official=False).run(
         safe_script

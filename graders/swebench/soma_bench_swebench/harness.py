@@ -40,7 +40,9 @@ def grade(submission: Submission) -> Evaluation:
     task, settings = submission.task, submission.context.settings
     patch = submission.patch or b""
     if not patch.strip():
-        return Evaluation(status="skipped-empty-patch", reason="The patch is empty.")
+        return Evaluation(
+            status="skipped-empty-patch", resolved=False, reason="The patch is empty."
+        )
     try:
         text = patch.decode()
     except UnicodeDecodeError:

@@ -67,6 +67,11 @@ class SweBench:
 
         grader.check(task, settings)
 
+    def needs_network(self, task: Task) -> bool:
+        from soma_bench_swebench import network
+
+        return network.is_needed(task)
+
     def grade(self, submission: Submission) -> Evaluation:
         from soma_bench_swebench import grader
 

@@ -5,15 +5,15 @@ import shlex
 import time
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
-from attrs import define
+from attrs import define, evolve
 
-from soma_bench import Completed, Evaluation, Submission, log_to, options
+from soma_bench import Completed, Evaluation, Submission, log_to
 from soma_bench.files import dumps, write_atomically
 from soma_bench.patches import Applied
-from soma_bench.patches.grading import summary
-from soma_bench_swebench import verdict
+from soma_bench.patches.grading import misses_network, summary
+from soma_bench_swebench import network, verdict
 
 MAX_LOG_BYTES = 256 << 20
 _START, _END = ">>>>> Start Test Output", ">>>>> End Test Output"
@@ -67,17 +67,18 @@ class Trial:
                 f"The tests were stopped after {time.monotonic() - started:.0f} s by "
                 f"--grade-timeout ({self.submission.timeout:g} s)."
             )
-            self.details.update(exit_code=124, warnings=[reason])
-            if _START in text:
-                return self._verdict(False, reason)
-            return self._error(f"{reason} None had started.")
-        if done.exit_code is None or _END not in text:
-            return self._error(f"The test script ended early, with {done.complaint()}.")
+            self.details["exit_code"] = 124
+            return self._in_doubt("time", reason)
+        if done.exit_code is None:
+            return self._error("The test script was stopped.")
+        if _END not in text:
+            return self._in_doubt("crash", f"The test script ended early, with {done.complaint()}.")
         if overflowed:
-            return self._error(f"The tests printed over the limit of {MAX_LOG_BYTES >> 20} MiB.")
+            reason = f"The tests printed over the limit of {MAX_LOG_BYTES >> 20} MiB."
+            return self._in_doubt("crash", reason)
         if not self.official and _hidden_tests_did_not_apply(text):
-            return self._error("The hidden tests do not apply to the task's image.")
-        return self._judge()
+            return self._in_doubt("crash", "The hidden tests do not apply.")
+        return self._judge(text)
 
     def _run_script(self, script: str) -> tuple[Completed, bool]:
         sandbox, content = self.submission.sandbox(), script.encode(errors="replace")
@@ -95,12 +96,12 @@ class Trial:
             )
         return done, bool(sink.dropped)
 
-    def _judge(self) -> Evaluation:
+    def _judge(self, text: str) -> Evaluation:
         found = verdict.read(self._row, self._log, official=self.official, source_of=self._source)
         report, file = found.report, self.submission.folder / "report.json"
         self.details["exit_code"] = found.exit_code
         if found.exit_code in (126, 127) and not found.reported and not self.official:
-            return self._error("The test command could not be started.")
+            return self._in_doubt("crash", "The test command could not be started.")
         file.write_bytes(dumps({self.submission.task.instance_id: report}, indent=True))
         self.details.update(
             report=report,
@@ -110,11 +111,20 @@ class Trial:
         )
         if report["resolved"] != found.official_resolved:
             self.details["official_resolved"] = found.official_resolved
-        if found.doubt:
-            self.details["warnings"] = [found.doubt]
         lists = report.get("tests_status")
         reason = None if lists else "The log holds no usable test results."
-        return self._verdict(report["resolved"], reason, lists)
+        evaluation = self._verdict(report["resolved"], reason, lists)
+        if evaluation.resolved:
+            return evaluation
+        # Not the whole log: with no network, the script's own `pip install` always complains.
+        output = text.partition(_START)[2]
+        patch = self.submission.patch or b""
+        if misses_network(output) or network.lacks_new_dependency(patch, output):
+            return evolve(evaluation, doubt="network")
+        return evolve(evaluation, doubt=found.doubt)
+
+    def _in_doubt(self, doubt: Literal["time", "crash"], reason: str) -> Evaluation:
+        return evolve(self._verdict(False, reason), doubt=doubt)
 
     def _source(self, path: str) -> bytes:
         sandbox = self.submission.sandbox()
@@ -146,7 +156,7 @@ def _facts(submission: Submission) -> dict[str, Any]:
         "requested_dataset_name": task.info.get("benchmark"),
         "run_id": context.run_id,
         "test_image": (task.grading.environment or task.environment).image,
-        "network": context.settings[options.GRADE_NETWORK],
+        "network": submission.network or "none",
         "timeout": submission.timeout,
         "work_dir": str(submission.folder),
     }

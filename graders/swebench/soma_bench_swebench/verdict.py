@@ -3,19 +3,17 @@
 import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from attrs import frozen
 
 from soma_bench import Task, UsageError
 from soma_bench_swebench import package
 
+Doubt = Literal["network", "memory", "crash"]
 LISTS = ("FAIL_TO_PASS", "PASS_TO_PASS")
 _KILLED = 137
-_DOUBTS = {
-    "network_unreachable": "The tests could not reach a host. Try --grade-network bridge.",
-    "out_of_memory": "The tests may have run out of memory. Try a larger --docker-memory.",
-}
+_DOUBTS: dict[str, Doubt] = {"network_unreachable": "network", "out_of_memory": "memory"}
 
 
 @frozen
@@ -27,7 +25,7 @@ class Verdict:
     reported: int
     exit_code: int | None
     """Of the test command."""
-    doubt: str | None
+    doubt: Doubt | None
     """Why the sandbox, and not the patch, may be what failed the tests."""
 
 
@@ -65,6 +63,8 @@ def read(
     return Verdict(report, theirs, found["missing"], found["reported"], found["exit_code"], doubt)
 
 
-def _doubt(hint: str | None, exit_code: int | None) -> str | None:
-    cause = "out_of_memory" if exit_code == _KILLED else hint
-    return cause and _DOUBTS.get(cause, f"The tests' output hints at a machine's fault: {cause}.")
+def _doubt(hint: str | None, exit_code: int | None) -> Doubt | None:
+    """`hint` is the package's name for a machine's fault that the output points to."""
+    if exit_code == _KILLED:
+        return "memory"
+    return _DOUBTS.get(hint, "crash") if hint else None

@@ -10,6 +10,7 @@ from attrs import evolve, frozen
 
 from soma_bench import Arm, Result, SomaBenchError
 from soma_bench.files import dumps, safe_name, write_atomically
+from soma_bench.protection import Protection
 from soma_bench.recording import messages_of, read_calls
 from soma_bench_classic._scaffold import save
 from soma_bench_classic._translate import Named
@@ -85,12 +86,12 @@ class Extras:
         name = f"copilot-trajectory-{safe_name(result.instance_id.replace('/', '_'))}.jsonl"
         if source := result.metadata.get("trajectory_path"):
             with Path(source).open("rb") as file:
-                write_atomically(self.folder / name, file)
+                write_atomically(self.folder / name, file, private=True)
 
     def _write_messages(self, attempt: Path) -> dict[str, str]:
         paths = {side: attempt / f"messages-{side}.jsonl" for side in ("in", "out")}
         for side, path in paths.items():
-            write_atomically(path, self._message_lines(attempt, side))
+            write_atomically(path, self._message_lines(attempt, side), private=True)
         return {f"messages_{side}_path": str(path) for side, path in paths.items()}
 
     def _message_lines(self, attempt: Path, side: str) -> Iterator[bytes]:
@@ -102,18 +103,8 @@ class Extras:
                     "path": call.path.removeprefix("/v1"),
                     "query": "",
                     "model": body.get("model"),
-                    "messages": _unprotected(messages_of(call.wire, body), self.named["protect"]),
+                    "messages": Protection.of(
+                        messages_of(call.wire, body), self.named["protect"]
+                    ).shown,
                 }
                 yield dumps(line) + b"\n"
-
-
-def _unprotected(messages: list[dict[str, Any]], rule: str) -> list[dict[str, Any]]:
-    if rule == "none":
-        return messages
-    users = [message for message in messages if message.get("role") == "user"]
-    hidden = {id(message) for message in (users if rule == "all-user" else users[:1])}
-    return [
-        message
-        for message in messages
-        if message.get("role") not in ("system", "developer") and id(message) not in hidden
-    ]

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from soma_bench import Plan, Run, Task, load_run, locked
 from soma_bench.files import dumps, loads, write_atomically
+from soma_bench.own_files import OwnFiles
 from soma_bench_classic._variables import say
 
 OUTPUT = "output.jsonl"
@@ -46,9 +47,7 @@ def set_aside(folder: Path) -> None:
     with locked(folder):
         if not is_used(folder):
             return
-        taken = (int(path.name) for path in folder.glob("earlier/*") if path.name.isdecimal())
-        target = folder / "earlier" / str(max(taken, default=0) + 1)
-        target.mkdir(parents=True)
+        target = _new_earlier_folder(folder)
         for kept in (*folder.glob("benchmark-manifest.jsonl"), *_miner_copies(folder)):
             copy = target / kept.relative_to(folder)  # either may be this very run's input
             copy.parent.mkdir(exist_ok=True)
@@ -57,6 +56,15 @@ def set_aside(folder: Path) -> None:
             for path in list(folder.glob(pattern)):
                 path.rename(target / path.name)
     say(f"The earlier run was moved to {target}.")
+
+
+def write_named(path: Path, content: bytes) -> None:
+    """For a file that callers find by its name. One that we did not write is kept in `earlier/`."""
+    own_files = OwnFiles(path.parent)
+    if path.is_file() and not own_files.holds(path) and path.read_bytes() != content:
+        kept = path.rename(_new_earlier_folder(path.parent) / path.name)
+        say(f"{path} was not as we wrote it, and was moved to {kept}.")
+    own_files.write(path.name, content)
 
 
 def next_repetitions(earlier: Run, tasks: Sequence[Task], arm: str) -> list[int]:
@@ -90,7 +98,14 @@ def put_in_order(plan: Plan) -> None:
         with (plan.folder / OUTPUT).open("rb") as file:
             lines = file.readlines()
         if (ordered := sorted(lines, key=place)) != lines:
-            write_atomically(plan.folder / OUTPUT, ordered)
+            write_atomically(plan.folder / OUTPUT, ordered, private=True)
+
+
+def _new_earlier_folder(folder: Path) -> Path:
+    taken = (int(path.name) for path in folder.glob("earlier/*") if path.name.isdecimal())
+    target = folder / "earlier" / str(max(taken, default=0) + 1)
+    target.mkdir(0o700, parents=True)
+    return target
 
 
 def _miner_copies(folder: Path) -> list[Path]:

@@ -25,9 +25,10 @@ from soma_bench import (
     locked,
     options,
 )
+from soma_bench.redaction import Redactor, passed_values
 from soma_bench_classic import _folder, _manifest, _options
 from soma_bench_classic._extras import Extras
-from soma_bench_classic._scaffold import Scaffold, save
+from soma_bench_classic._scaffold import Scaffold, pretty
 from soma_bench_classic._translate import Named, ready_to_grade
 from soma_bench_classic._variables import say
 
@@ -63,7 +64,8 @@ class Launch:
             self.registry
         )
         llm = {"model": checked["model"], "base_url": self.settings[options.BASE_URL]}
-        return self.scaffold.run_plan(self.mode, llm, self._runtime_options()) | dict(self.source)
+        given = Redactor.of(self.registry, self.settings).value([llm, self._runtime_options()])
+        return self.scaffold.run_plan(self.mode, *given) | dict(self.source)
 
     def checked(self, tasks: Sequence[Task]) -> Plan:
         """One attempt at each task, or a `UsageError` before the folder is touched."""
@@ -74,12 +76,15 @@ class Launch:
 
     def write_plans(self, run_plan: Mapping[str, Any]) -> None:
         with locked(self.folder):
-            save(self.folder / "run-plan.json", run_plan)
-            (self.folder / _folder.OUTPUT).touch()
+            _folder.write_named(self.folder / "run-plan.json", pretty(run_plan))
+            (self.folder / _folder.OUTPUT).touch(0o600)
             if self.source:
-                _manifest.write(self.scaffold.manifest, self.scaffold.entries)
+                _folder.write_named(
+                    self.scaffold.manifest, _manifest.content(self.scaffold.entries)
+                )
                 config = {"dataset_config": self.source["dataset_config"]}
-                save(self.folder / "image-plan.json", self.scaffold.image_plan() | config)
+                image_plan = pretty(self.scaffold.image_plan() | config)
+                _folder.write_named(self.folder / "image-plan.json", image_plan)
 
     def start_afresh(self, plan: Plan, run_plan: Mapping[str, Any]) -> list[Result]:
         _folder.set_aside(self.folder)
@@ -127,6 +132,9 @@ class Launch:
         named, backend = Named(self.registry, self.settings), self.scaffold.backend
         declared = [*_options.AGENT_FLAGS, *self.registry.backends[backend].options]
         values = {each.name: self.settings[each] for each in declared if not each.secret}
+        values |= {
+            o.name: list(passed_values(o, self.settings)) for o in declared if o.passes_secrets
+        }
         for name in ("harness_root", "harness_python", "namespace", "cache_level", "max_workers"):
             values[f"swerebench_{name}"] = named[f"swerebench_{name}"]
         values |= {

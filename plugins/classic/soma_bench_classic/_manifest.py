@@ -9,7 +9,7 @@ from typing import Any
 from attrs import asdict, evolve, field, fields, frozen
 
 from soma_bench import Settings, Task, UsageError, options
-from soma_bench.files import Problems, Record, dumps, loads, read_records, write_atomically
+from soma_bench.files import Problems, Record, dumps, loads, read_records
 
 FROM_THE_START = "problem-statement"
 _REQUIRED = ("trajectory_id", "instance_id", "repo")
@@ -97,9 +97,9 @@ def read(path: Path) -> list[Entry]:
     return list(entries.values())
 
 
-def write(path: Path, entries: Iterable[Entry]) -> None:
+def content(entries: Iterable[Entry]) -> bytes:
     rows = (asdict(entry, filter=lambda each, _: each.name != "where") for entry in entries)
-    write_atomically(path, (dumps(row) + b"\n" for row in rows))
+    return b"".join(dumps(row) + b"\n" for row in rows)
 
 
 def is_manifest(path: Path) -> bool:

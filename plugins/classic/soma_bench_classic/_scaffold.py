@@ -123,11 +123,18 @@ def _selected(entries: Sequence[Entry], listed: Path) -> list[Entry]:
 
 
 def save(path: Path, value: object) -> None:
-    write_atomically(path, dumps(value, indent=True) + b"\n")
+    write_atomically(path, pretty(value), private=True)
 
 
-def show(value: object, also_to: Path | None = None) -> None:
+def pretty(value: object) -> bytes:
+    return dumps(value, indent=True) + b"\n"
+
+
+def show(value: Mapping[str, Any], also_to: Path | None = None) -> None:
     """Print a command's one JSON object."""
     if also_to:
+        earlier = also_to.read_bytes() if also_to.is_file() else b""
+        if earlier.strip() and dumps(next(iter(value))) + b":" not in earlier:
+            raise UsageError(f"{also_to} is a file of yours. Choose another --output-file.")
         save(also_to, value)
     print(json.dumps(value, indent=2))

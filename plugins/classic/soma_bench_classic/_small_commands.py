@@ -7,6 +7,7 @@ from typing import Any
 
 import soma_bench
 from soma_bench import ExitCode, Registry, Settings, UsageError, load_run, load_tasks, options
+from soma_bench.files import write_atomically
 from soma_bench_classic import _manifest, _options
 from soma_bench_classic._scaffold import Scaffold, show
 from soma_bench_classic._variables import say
@@ -54,7 +55,7 @@ def make_manifest(registry: Registry, settings: Settings) -> int:
     if path.is_dir() or (path.exists() and path.stat().st_size and not _manifest.is_manifest(path)):
         raise UsageError(f"{path} exists and is not a manifest. Choose another --output-file.")
     entries = [_manifest.Entry.of(task, settings) for task in load_tasks(registry, settings)]
-    _manifest.write(path, entries)
+    write_atomically(path, _manifest.content(entries))
     show({"manifest": str(path), "manifest_row_count": len(entries)})
     return ExitCode.OK
 

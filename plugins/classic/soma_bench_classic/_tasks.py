@@ -11,7 +11,6 @@ from attrs import evolve
 from soma_bench import Registry, Settings, Task, UsageError, load_tasks, options, rows
 from soma_bench.files import Problems, Record
 from soma_bench_classic._manifest import FROM_THE_START, Entry, is_manifest
-from soma_bench_classic._variables import say
 
 
 class Lookup:
@@ -20,7 +19,7 @@ class Lookup:
     def __init__(self, registry: Registry, settings: Settings) -> None:
         self._registry = registry
         self._settings = settings.replace(
-            tasks=None, benchmark=None, instance_id=None, select=None, limit=None
+            tasks=None, benchmark=None, instance_id=None, select=None, limit=None, sample=None
         )
         self._loaded: dict[tuple[object, object], dict[str, Task]] = {}
 
@@ -43,10 +42,12 @@ def tasks_of(entries: Sequence[Entry], registry: Registry, settings: Settings) -
             found = _pointed_at(entry, lookup, problems)
         else:
             found = _spelt_out(entry, settings, problems)
-        tasks += [evolve(task, benchmark_id=entry.benchmark_id) for task in found]
+        blank = f"{entry.where}: user_prompt: empty; it is the text that the agent is given"
+        refusal = None if _has_text(entry) else blank
+        tasks += [
+            evolve(t, benchmark_id=entry.benchmark_id, refusal=refusal or t.refusal) for t in found
+        ]
     problems.raise_if_any()
-    if blank := [entry.where for entry in entries if not _has_text(entry)]:
-        say(f"{blank[0]}: {len(blank)} row(s) have no user_prompt; the agent gets only an id.")
     return tasks
 
 

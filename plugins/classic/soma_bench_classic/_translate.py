@@ -87,6 +87,7 @@ def _with_test_script(task: Task, lookup: Lookup) -> Task:
 
 def _for_every_agent(settings: Settings) -> Iterator[tuple[str, Any]]:
     yield "grade", settings[_options.GRADE]
+    yield "hints", True
     if timeout := settings[_options.GRADE_TIMEOUT]:
         yield "grade_timeout", timeout
     if (namespace := settings.values.get("swerebench_namespace")) is not None:

@@ -21,7 +21,8 @@ ENV = Option[tuple[str, ...]](
     "command_env",
     str,
     (),
-    "A variable for the agent; a bare NAME passes yours without storing it. Repeatable.",
+    "A variable for the agent; a bare NAME passes yours. Only a hash is stored. Repeatable.",
     multiple=True,
     metavar="NAME[=VALUE]",
+    passes_secrets=True,
 )

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from soma_bench import Result
+from soma_bench.scores import is_scored
 from soma_bench_compare._figures import count, host_shares
 from soma_bench_compare._records import Blocker, Row
-from soma_bench_compare._sides import Side, scores_of
+from soma_bench_compare._sides import Side
 from soma_bench_compare._spend import Compared
 
 ABOUT_WHOLE_ARMS = (
@@ -27,13 +28,15 @@ _UNDER_TEST = ("miner", "plugin", "compress", "protect")
 """Settings with these words in their names are what a comparison varies on purpose."""
 
 
-def blockers(sides: Sequence[Side], baseline: Side, *, product_trial: bool) -> Iterator[Blocker]:
+def blockers(
+    sides: Sequence[Side], baselines: Mapping[Side, Side], *, product_trial: bool
+) -> Iterator[Blocker]:
     if len(sides) < 2:
         message = "There is one arm. Add --baseline or another --miner, or name a second run."
         yield _about_arms("single_arm", message, sides)
     if not product_trial:
-        yield from _unlike_setups(sides, baseline)
-        yield from _unlike_hosts(sides, baseline)
+        yield from _unlike_setups(sides, baselines)
+        yield from _unlike_hosts(baselines)
     yield from _unlike_tasks(sides)
     for code, message, applies in _ROW_CHECKS:
         rows = [_row(side, r) for side in sides for r in side.results if applies(side, r)]
@@ -46,7 +49,7 @@ def blockers(sides: Sequence[Side], baseline: Side, *, product_trial: bool) -> I
     )
 
 
-def _unlike_setups(sides: Sequence[Side], baseline: Side) -> Iterator[Blocker]:
+def _unlike_setups(sides: Sequence[Side], baselines: Mapping[Side, Side]) -> Iterator[Blocker]:
     remedy = "Use --product-trial if that is what you compare."
     if len({model for side in sides for model in side.models}) > 1 or len(_providers(sides)) > 1:
         used = "; ".join(
@@ -54,9 +57,9 @@ def _unlike_setups(sides: Sequence[Side], baseline: Side) -> Iterator[Blocker]:
             for side in sides
         )
         yield _about_arms("different_models", f"The models differ ({used}). {remedy}", sides)
-    for side in sides:
+    for side, baseline in baselines.items():
         # The targets of a manifest are meant to differ in all but the model.
-        if side is baseline or any(_target(result) for result in side.results):
+        if any(_target(result) for result in side.results):
             continue
         pair = [baseline, side]
         agents = [f"{each.backend} {_version(each)}".strip() for each in pair]
@@ -106,8 +109,8 @@ def _setups(side: Side) -> set[object]:
     return {result.metadata.get("agent_setup") for result in side.results if result.usage.calls}
 
 
-def _unlike_hosts(sides: Sequence[Side], baseline: Side) -> Iterator[Blocker]:
-    for side in sides:
+def _unlike_hosts(baselines: Mapping[Side, Side]) -> Iterator[Blocker]:
+    for side, baseline in baselines.items():
         if not (side.hosts and baseline.hosts) or side.models != baseline.models:
             continue
         alike = sum(min(share, baseline.hosts.get(host, 0)) for host, share in side.hosts.items())
@@ -123,16 +126,20 @@ def _unlike_hosts(sides: Sequence[Side], baseline: Side) -> Iterator[Blocker]:
 
 def _unlike_tasks(sides: Sequence[Side]) -> Iterator[Blocker]:
     wanted: dict[str, int] = defaultdict(int)
-    hashes = defaultdict(set)
+    hashes, files, images = defaultdict(set), defaultdict(set), defaultdict(set)
     for side in sides:
         for task, repetitions in side.planned.items():
             wanted[task] = max(wanted[task], repetitions)
         for result in side.results:
             if result.task_sha256:
                 hashes[result.benchmark_id].add(result.task_sha256)
+            if digest := result.metadata.get("task_files_sha256"):
+                files[result.benchmark_id].add(digest)
+            for name, image in _named_images(result).items():
+                images[result.benchmark_id, name].add(image)
     absent: list[Row] = []
     missing: list[Row] = []
-    changed, twice = [], []
+    changed, rebuilt, twice = [], [], []
     for side in sides:
         have = Counter((result.benchmark_id, result.repetition) for result in side.results)
         twice += [Row(side.name, *key) for key, rows in have.items() if rows > 1]
@@ -140,7 +147,12 @@ def _unlike_tasks(sides: Sequence[Side]) -> Iterator[Blocker]:
             rows = [Row(side.name, task, n) for n in range(1, repetitions + 1)]
             gaps = [row for row in rows if (task, row.repetition) not in have]
             (missing if task in side.planned else absent).extend(gaps)
-        changed += [_row(side, r) for r in side.results if len(hashes[r.benchmark_id]) > 1]
+        for result in side.results:
+            task = result.benchmark_id
+            if len(hashes[task]) > 1 or len(files[task]) > 1:
+                changed.append(_row(side, result))
+            if any(len(images[task, name]) > 1 for name in _named_images(result)):
+                rebuilt.append(_row(side, result))
     yield from _about_rows(
         "different_tasks", "on tasks that only another arm was given. Run the same tasks.", absent
     )
@@ -151,6 +163,15 @@ def _unlike_tasks(sides: Sequence[Side]) -> Iterator[Blocker]:
     yield from _about_rows(
         "changed_tasks", "on tasks whose content differs under one id. Run those again.", changed
     )
+    yield from _about_rows(
+        "different_images", "in images that differ under one name. Run those again.", rebuilt
+    )
+
+
+def _named_images(result: Result) -> dict[str, str]:
+    """One that we built is named after its recipe, and has another id on each machine."""
+    images = result.images.items()
+    return {name: id_ for name, id_ in images if id_ and not name.startswith("soma-bench-build:")}
 
 
 def _too_uncertain(side: Side) -> Iterator[Result]:
@@ -172,7 +193,7 @@ def _infrastructure(side: Side, result: Result) -> bool:
 
 def _ungraded(side: Side, result: Result) -> bool:
     explained = _infrastructure(side, result) or result.set_aside_for
-    return result.solved is None and not explained and not scores_of(result)
+    return result.solved is None and not explained and not is_scored(result)
 
 
 def _miner_never_ran(side: Side, result: Result) -> bool:
@@ -227,6 +248,10 @@ def _providers(sides: Sequence[Side]) -> list[str]:
 def _settings(side: Side) -> dict[str, Any]:
     endpoint = {"endpoint": side.record["endpoint"]} if side.record.get("endpoint") else {}
     settings = {**side.record.get("settings", {}), **side.record.get("grading", {}), **endpoint}
+    if url := side.record.get("endpoint_url"):
+        settings["endpoint_url"] = url
+    variables = side.record.get("variables", {})
+    settings |= {f"the hash of {name}": digest for name, digest in variables.items()}
     # What counts is the window that the agent was told, whether it was given or looked up.
     settings.pop("context_window", None)
     if window := side.record.get("context_window"):

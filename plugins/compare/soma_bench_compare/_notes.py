@@ -18,7 +18,10 @@ def notes(sides: Sequence[Side]) -> Iterator[str]:
     results = [result for side in sides for result in side.results]
     usages = [result.usage for result in results]
     if any(usage.cost is None and usage.total_tokens is not None for usage in usages):
-        yield "No price is known for some attempts, so their cost is unknown. Run with --prices."
+        yield (
+            "The cost of some attempts is unknown, so weighted tokens decide. A cost needs a price "
+            "for each kind of token, which --prices gives."
+        )
     if any(usage.cache_creation_tokens for usage in usages):
         yield "Cache writes count in cost and weighted tokens, but not in the SOMA score or gates."
     if unnamed := [s.name for s in sides if not s.record and not s.models]:

@@ -81,7 +81,12 @@ ARTIFACTS = Option[Path | None](
     metavar="DIR",
     affects_results=False,
 )
-SANDBOX = Option[str]("sandbox", str, "local", "Where targets and checks run.")
+SANDBOX = Option[str | None](
+    "sandbox",
+    str,
+    None,
+    "Where targets and checks run. Default: docker for a backend, local for a command.",
+)
 RUN_DIR = Option[Path | None](
     "output_dir",
     Path,

@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import IO, Any
 
 from soma_bench import ExitCode, Run, Settings, UsageError, options
-from soma_bench.files import dumps, write_atomically
+from soma_bench.files import dumps
+from soma_bench.own_files import OwnFiles
 from soma_bench_compare import _options, _text
 from soma_bench_compare._records import Scorecard
 from soma_bench_compare._scorecard import build
@@ -51,12 +52,13 @@ def after_run(run: Run, settings: Settings) -> dict[str, Any]:
 
 
 def save(sides: Sequence[Side], card: Scorecard, folder: Path) -> Path:
-    from soma_bench_compare._report.page import write_report
+    from soma_bench_compare._report.page import render_report
 
     try:
-        write_atomically(folder / "scorecard.json", dumps(card.to_json(), indent=True) + b"\n")
-        write_atomically(folder / "scorecard.md", card.to_markdown().encode())
-        return write_report(sides, card, folder)
+        own_files = OwnFiles(folder)
+        own_files.write("scorecard.json", dumps(card.to_json(), indent=True) + b"\n")
+        own_files.write("scorecard.md", card.to_markdown().encode())
+        return own_files.write("report.html", render_report(sides, card, folder))
     except OSError as error:
         raise UsageError(
             f"The report cannot be written in {folder}: {error.strerror}. "

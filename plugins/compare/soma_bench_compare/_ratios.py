@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from statistics import fmean
 
-from attrs import frozen
+from attrs import astuple, frozen
 
 from soma_bench import Result
 from soma_bench_compare import _stats
@@ -25,6 +25,7 @@ class Measure:
 
 TOKENS = Measure(lambda spend: spend.total)
 WEIGHTED = Measure(lambda spend: spend.weighted)
+NETWORK = Measure(lambda spend: spend.network_weighted)
 COST = Measure(lambda spend: spend.cost, is_cost=True)
 
 
@@ -37,7 +38,32 @@ class Bounds:
 
 def compared(baseline: Side, side: Side, measure: Measure, confidence: float) -> Estimate | None:
     """Its interval holds whichever end of its unknown usage each arm was at."""
-    return _ratio(compared_by_task(side, measure), compared_by_task(baseline, measure), confidence)
+
+    def by_task(arm: Side, other: Side) -> dict[str, Bounds | None]:
+        return {task: _mean(amounts(arm, other, task, measure)) for task in arm.spending}
+
+    return _ratio(by_task(side, baseline), by_task(baseline, side), confidence)
+
+
+def amounts(side: Side, other: Side, task: str, measure: Measure) -> list[Bounds | None]:
+    """Of the arm's attempts at a task. A failure is no saving.
+
+    An attempt that crashed or was stopped counts as at least the mean of those that the other arm
+    finished. That holds for the baseline too, so that equal arms stay equal.
+    """
+    finished = [each for each in other.spending.get(task, ()) if not _broke_off(each[0])]
+    least = _mean([_compared(*each, measure) for each in finished]) if finished else None
+    found = []
+    for result, spending in side.spending[task]:
+        amount = _compared(result, spending, measure)
+        if amount and least and _broke_off(result):
+            amount = Bounds(*map(max, astuple(amount), astuple(least)))
+        found.append(amount)
+    return found
+
+
+def _broke_off(result: Result) -> bool:
+    return bool(result.failure and result.failure.phase == "run" and not result.solved)
 
 
 def billed(baseline: Side, side: Side, measure: Measure, confidence: float) -> Estimate | None:

@@ -55,6 +55,8 @@ class ArmSummary:
     model: str | None
     scripted: bool
     tasks: int
+    only_the_first: int | None
+    """The N of `--limit`, if these are only the suite's first tasks."""
     attempts: int
     judged: int
     """Attempts that count in the resolve rate."""
@@ -65,7 +67,7 @@ class ArmSummary:
     pass_all_k: Mapping[int, float]
     """pass^k. Both go up to the fewest attempts that a task has."""
     scores: Mapping[str, Estimate]
-    """Of tasks that are scored, not solved."""
+    """The graders' scores. A loss that was never scored counts as no work."""
     tokens: Tokens
     cache_hit_rate: float | None
     cost: float | None
@@ -156,7 +158,10 @@ class Comparison:
     """One arm against the baseline, paired by task. Ratios are the arm over the baseline."""
 
     arm: str
+    baseline: str
+    """For a miner, the arm without one that has the same agent and model."""
     verdict: Verdict
+    """By the resolve rate, or by the grader's score where tasks are only scored."""
     spend_verdict: SpendVerdict
     """By cost, or by weighted tokens where there are no prices."""
     summary: str
@@ -177,6 +182,7 @@ class Comparison:
     score_differences: Mapping[str, Estimate]
     shortfall: Shortfall | None
     soma_score: SomaScore | None
+    """None until there are enough repetitions for a lost task to lower it."""
 
 
 @frozen

@@ -10,12 +10,15 @@ from soma_bench_compare import _options
 from soma_bench_compare._blockers import blockers
 from soma_bench_compare._compared import add_compared
 from soma_bench_compare._notes import notes
-from soma_bench_compare._paired import compare_all
+from soma_bench_compare._paired import compare_all, lacks_repetitions
 from soma_bench_compare._records import Scorecard
-from soma_bench_compare._sides import Side, gather, pick_baseline
+from soma_bench_compare._sides import Side, gather, own_baselines, pick_baseline
 from soma_bench_compare._summary import summarise
 
-_ALL_HARD = "With one repetition no lost task lowers the SOMA score. The network runs five."
+_NO_SCORE = (
+    "There is no SOMA score, since with so few repetitions a lost task would not lower it. "
+    "The network runs five: add --repetitions 5."
+)
 
 
 def scorecard(
@@ -44,11 +47,11 @@ def build(sides: Sequence[Side], settings: Settings) -> Scorecard:
     ordered, margin = [baseline, *others], settings[_options.MARGIN] / 100
     add_compared(ordered)
     product_trial = settings[_options.PRODUCT_TRIAL]
-    found = tuple(blockers(ordered, baseline, product_trial=product_trial))
+    baselines = own_baselines(ordered, baseline, was_named=bool(settings[_options.AGAINST]))
+    found = tuple(blockers(ordered, baselines, product_trial=product_trial))
     unlike = product_trial or any(blocker.code == "different_models" for blocker in found)
-    comparisons = compare_all(baseline, others, margin, settings[_options.SCORE_VERSION])
-    scores = [each.soma_score for each in comparisons.values() if each.soma_score]
-    all_hard = any(all(task.runs == 1 for task in score.tasks) for score in scores)
+    comparisons = compare_all(baselines, margin, settings[_options.SCORE_VERSION])
+    too_few = any(lacks_repetitions(before, side) for side, before in baselines.items())
     return Scorecard(
         comparison_kind="product_trial" if unlike else "matched_model",
         comparison_ready=not found,
@@ -58,5 +61,5 @@ def build(sides: Sequence[Side], settings: Settings) -> Scorecard:
         margin=margin,
         arms={side.name: summarise(side) for side in ordered},
         comparisons=comparisons,
-        notes=(*notes(ordered), *([_ALL_HARD] if all_hard else [])),
+        notes=(*notes(ordered), *([_NO_SCORE] if too_few else [])),
     )

@@ -11,7 +11,9 @@ from typing import Any
 
 from attrs import define, evolve, field
 
-from soma_bench import CallFigures, Result, Run, UsageError, load_run
+from soma_bench import CallFigures, Result, Run, Score, UsageError, load_run
+from soma_bench.scores import ScoreSheet
+from soma_bench_compare._old_costs import without_guessed_cost
 from soma_bench_compare._spend import Compared
 
 _OUTPUT = "output.jsonl"
@@ -35,6 +37,11 @@ class Side:
     """Of each row. `_compared` fills in this and the next, once all arms are gathered."""
     compared: list[Compared | None] = field(factory=list)
     """Of each row; None if its tokens are unknown and cannot be estimated."""
+
+    scores: Mapping[str, Mapping[str, float]] = field(factory=dict)
+    """For each score's name, the mean on each task. `gather` fills in this and the next two."""
+    main_score: Score | None = None
+    only_scores: bool = False
 
     @cached_property
     def results(self) -> list[Result]:
@@ -65,6 +72,8 @@ class Side:
     @cached_property
     def counts(self) -> dict[str, tuple[int, int]]:
         """(solved, attempts with an outcome) for each task that has one."""
+        if self.only_scores:
+            return {}
         outcomes = {
             task: [result.solved for result in results if result.solved is not None]
             for task, results in self.by_task.items()
@@ -92,13 +101,6 @@ class Side:
         return any(model.startswith("scripted") for model in self.models)
 
 
-def scores_of(result: Result) -> dict[str, float]:
-    scores = result.evaluation.details.get("scores")
-    if not isinstance(scores, dict) or not result.ran_its_course:
-        return {}
-    return {name: value for name, value in scores.items() if isinstance(value, int | float)}
-
-
 def gather(runs_or_folders: Sequence[Run | str | os.PathLike[str]]) -> list[Side]:
     if not runs_or_folders:
         raise UsageError("Name at least one run's folder.")
@@ -119,7 +121,27 @@ def gather(runs_or_folders: Sequence[Run | str | os.PathLike[str]]) -> list[Side
             else:
                 sides.append(side)
     _name_apart(sides)
+    sheet = ScoreSheet((side.name, result) for side in sides for result in side.results)
+    for side in sides:
+        side.scores = sheet.by_task(side.name)
+        side.main_score, side.only_scores = sheet.main, sheet.only_scores
     return sides
+
+
+def own_baselines(sides: Sequence[Side], baseline: Side, *, was_named: bool) -> dict[Side, Side]:
+    """What each other arm is compared with: a miner with its own agent and model, if it can be."""
+
+    def baseline_of(side: Side) -> Side:
+        if was_named or side.miner is None:
+            return baseline
+        alike = [
+            each
+            for each in (baseline, *sides)
+            if each.miner is None and (each.models, each.backend) == (side.models, side.backend)
+        ]
+        return min(alike, key=lambda each: each.folder != side.folder, default=baseline)
+
+    return {side: baseline_of(side) for side in sides if side is not baseline}
 
 
 def pick_baseline(sides: Sequence[Side], name: str | None) -> Side:
@@ -156,7 +178,7 @@ def _sides_of(run: Run, origin: Path) -> list[Side]:
         side = sides[name]
         if result.attempt_dir is None:  # older rows have no repetition: each is one more
             result = evolve(result, repetition=side.planned.get(task, 0) + 1)
-        side.rows.append((run, result))
+        side.rows.append((run, without_guessed_cost(run, result)))
         side.planned[task] = max(side.planned.get(task, 1), result.repetition)
     return list(sides.values())
 
@@ -164,18 +186,24 @@ def _sides_of(run: Run, origin: Path) -> list[Side]:
 def _continues(earlier: Side, side: Side) -> bool:
     """Whether the two are one configuration, in one folder of runs or on different tasks."""
 
-    def identity(each: Side) -> object:
-        miner = (each.record.get("miner") or {}).get("sha256")
+    def identity(each: Side) -> dict[str, Any]:
+        miner = {**(each.record.get("miner") or {"sha256": None}), "name": None, "path": None}
         # The host is left to `different_providers`, which goes by the calls themselves.
-        loose = {"miner": miner, "repetitions": None, "host": None}
-        return (
-            each.name,
-            each.backend,
-            {"context_window": None, "cache_marks": False, **each.record, **loose},
-        )
+        loose = {"miner": miner, "repetitions": None, "host": None, "backend": each.backend}
+        first_release = {"context_window": None, "cache_marks": False, "model": None}
+        return {"name": each.name, **first_release, **each.record, **loose}
 
     together = earlier.origin == side.origin or earlier.planned.keys().isdisjoint(side.planned)
-    return together and identity(earlier) == identity(side)
+    return together and _agree(identity(earlier), identity(side))
+
+
+def _agree(one: object, other: object) -> bool:
+    """A field that only one has was not recorded by the other's release."""
+    if not (isinstance(one, dict) and isinstance(other, dict)):
+        return one == other
+    whole = ("agent", "files", "variables")
+    shared = one.keys() & other.keys()
+    return all(one[n] == other[n] if n in whole else _agree(one[n], other[n]) for n in shared)
 
 
 def _extend(whole: Side, part: Side) -> None:

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
-from statistics import fmean, median
+from collections import Counter
+from statistics import median
 
 from soma_bench import Usage
 from soma_bench_compare import _stats
 from soma_bench_compare._records import ArmSummary, ComparedTotals, Tokens
-from soma_bench_compare._sides import Side, scores_of
+from soma_bench_compare._sides import Side
 from soma_bench_compare._spend import Compared, Spend
 
 
@@ -34,13 +34,16 @@ def summarise(side: Side) -> ArmSummary:
         model=", ".join(side.models) or None,
         scripted=side.scripted,
         tasks=len(side.by_task),
+        only_the_first=next(
+            filter(None, (run.record.get("only_the_first") for run, _ in side.rows)), None
+        ),
         attempts=len(results),
         judged=sum(n for _, n in counts),
         solved=solved,
         resolve_rate=_stats.rate([c / n for c, n in counts]) if counts else None,
         pass_at_k={k: _stats.pass_at(k, counts) for k in ks},
         pass_all_k={k: _stats.pass_all(k, counts) for k in ks},
-        scores={name: _stats.mean(list(t.values())) for name, t in task_scores(side).items()},
+        scores={name: _stats.mean(list(t.values())) for name, t in side.scores.items()},
         tokens=Tokens(
             input=usage.input_tokens,
             cache_read=cached,
@@ -89,12 +92,3 @@ def compared_totals(side: Side) -> ComparedTotals | None:
         estimated_share=total.estimated_share,
         cache_reads_estimated=total.reads_are_estimated,
     )
-
-
-def task_scores(side: Side) -> dict[str, dict[str, float]]:
-    """Each score's mean by task."""
-    found: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
-    for result in side.results:
-        for name, value in scores_of(result).items():
-            found[name][result.benchmark_id].append(value)
-    return {name: {t: fmean(each) for t, each in tasks.items()} for name, tasks in found.items()}

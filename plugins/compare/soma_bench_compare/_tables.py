@@ -48,8 +48,11 @@ def tables(card: Scorecard) -> list[Table]:
     label = " (scripted model)" if card.scripted else ""
     found = [Table(f"Arms{label}", list(card.arms), list(_arm_rows(arms)))]
     if comparisons:
-        title = f"Against {card.baseline}{label}"
-        found.append(Table(title, list(card.comparisons), list(_comparison_rows(comparisons))))
+        rows, against = list(_comparison_rows(comparisons)), card.baseline
+        if any(each.baseline != card.baseline for each in comparisons):
+            rows.insert(0, _row("Baseline", comparisons, lambda c: c.baseline))
+            against = "their baselines"
+        found.append(Table(f"Against {against}{label}", list(card.comparisons), rows))
     return found
 
 
@@ -71,7 +74,10 @@ def footnotes(card: Scorecard) -> list[str]:
     method = "Brackets hold 95% intervals over tasks"
     if len(card.comparisons) > 1:
         method += f", widened against the baseline so that all {len(card.comparisons)} hold at once"
-    return [f"{method}. Failed attempts count in tokens and cost.", *card.notes]
+    return [
+        f"{method}. Failed attempts count in tokens and cost, and never as a saving.",
+        *card.notes,
+    ]
 
 
 def _row(label: str, items: Sequence[T], cell: Callable[[T], str]) -> list[str]:
@@ -85,7 +91,9 @@ def _arm_rows(arms: Sequence[ArmSummary]) -> Iterator[list[str]]:
     yield _row("Tasks / attempts", arms, lambda a: f"{a.tasks:,} / {a.attempts:,}")
     if any(arm.judged for arm in arms):
         yield _row("Solved", arms, lambda a: f"{a.solved:,} of {a.judged:,}")
-        yield _row("Resolve rate", arms, lambda a: spell.interval(a.resolve_rate, spell.percent))
+        first = next(filter(None, (arm.only_the_first for arm in arms)), None)
+        label = f"Resolve rate of the first {first} tasks" if first else "Resolve rate"
+        yield _row(label, arms, lambda a: spell.interval(a.resolve_rate, spell.percent))
     if (k := min(len(arm.pass_at_k) for arm in arms)) > 1:
         yield [f"pass@{k}", *(spell.percent(arm.pass_at_k[k]) for arm in arms)]
         yield [f"pass^{k}", *(spell.percent(arm.pass_all_k[k]) for arm in arms)]
@@ -181,7 +189,7 @@ def _cost(cost: float | None, at_least: float) -> str:
 
 
 def _comparison_rows(found: Sequence[Comparison]) -> Iterator[list[str]]:
-    if any(each.tasks for each in found):
+    if any(each.resolve_difference for each in found):
         yield _row("Resolve rate", found, lambda c: spell.points(c.resolve_difference))
         label = "p-value" if len(found) == 1 else "p-value (Holm)"
         yield _row(label, found, lambda c: f"{c.p_value_adjusted:.2g}" if c.tasks else _NONE)

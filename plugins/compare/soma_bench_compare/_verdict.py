@@ -93,6 +93,18 @@ def solving_sentence(
     return f"{claim}: resolve rate {_figures.points(difference)}."
 
 
+def scoring_sentence(
+    arm: str, baseline: str, verdict: Verdict, name: str, difference: Estimate
+) -> str:
+    claim = {
+        "better": f"{arm} scores better than {baseline}",
+        "no_worse": f"{arm} scores no worse than {baseline}, within the margin",
+        "worse": f"{arm} scores worse than {baseline}",
+        "inconclusive": f"Too little evidence to say that {arm} scores as well as {baseline}",
+    }[verdict]
+    return f"{claim}: {name} {_figures.interval(difference, lambda v: _figures.signed(v, 3))}."
+
+
 def spend_sentence(cost: Estimate | None, weighted: Estimate | None) -> str:
     ratio = cost or weighted
     if ratio is None:

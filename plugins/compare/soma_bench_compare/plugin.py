@@ -118,6 +118,7 @@ def soma_bench_commands() -> Iterable[Command]:
         options.RETRIES,
         options.RETRY_DELAY,
         options.MAX_COST,
+        options.PROTECT,
         *options.FOR_MODEL,
         *_options.FOR_SCORECARD,
     )

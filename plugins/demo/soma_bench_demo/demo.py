@@ -5,6 +5,7 @@ import shlex
 import shutil
 import sys
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import soma_bench
 from soma_bench import Registry, Settings, UsageError, options
@@ -22,7 +23,7 @@ from soma_bench.testing import (
 from soma_bench_demo.plugin import BACKEND
 
 _HERE = Path(__file__).parent
-_MADE_UP_PRICES = "input=1,output=3,cache_read=0.1"
+_MADE_UP_PRICES = "input=1,output=3,cache_read=0.1,cache_write=1"
 _FIXES = [
     Edit(
         "stats.py",
@@ -48,7 +49,9 @@ def run_demo(registry: Registry, given: Settings) -> int:
         "works.\nThe tasks run in temporary folders on this machine.",
         file=sys.stderr,
     )
-    with ScriptedModel(by_prompt({fix.path: _solving(fix) for fix in _FIXES})) as model:
+    folder = given[options.OUTPUT_DIR] or _unused_folder()
+    script = by_prompt({fix.path: _solving(fix) for fix in _FIXES})
+    with ScriptedModel(script, port=_earlier_port(folder)) as model:
         flags = {
             "tasks": _HERE / "tasks",
             "backend": backend,
@@ -56,9 +59,10 @@ def run_demo(registry: Registry, given: Settings) -> int:
             "sandbox": "local",
             "baseline": True,
             "miner": [str(_HERE / "quiet_tests.py")],
+            "confine_miner": False,  # it is our own, and the demo must run without Docker anywhere
             "prices": _MADE_UP_PRICES,
             "concurrency": 2,
-            "output_dir": given[options.OUTPUT_DIR] or _unused_folder(),
+            "output_dir": folder,
             "json": given[options.JSON],
         }
         # None of the user's own settings may reach it: not a key, a model or a plugin path.
@@ -70,6 +74,14 @@ def run_demo(registry: Registry, given: Settings) -> int:
 def _solving(fix: Edit) -> Script:
     check = Shell("python3 check.py")
     return steps(Read(fix.path), check, fix, check, Say(f"I fixed {fix.path}."))
+
+
+def _earlier_port(folder: Path) -> int:
+    """A run resumes only on the endpoint that it began with."""
+    if not (folder / "output.jsonl").is_file():
+        return 0
+    arm = soma_bench.load_run(folder).record.get("arms", {}).get("baseline", {})
+    return urlsplit(arm.get("endpoint_url", "")).port or 0
 
 
 def _unused_folder() -> Path:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -9,10 +10,11 @@ from typing import Any
 
 from docker.errors import NotFound
 
-from soma_bench import Completed, Execution, InfrastructureError, Sandbox
+from soma_bench import Completed, Execution, InfrastructureError, Sandbox, Saved
 from soma_bench_docker.attachment import Attachment
 from soma_bench_docker.engine import ERRORS, Engine, failure, reporting
 from soma_bench_docker.guest import Guest, GuestLost
+from soma_bench_docker.images import SAVED
 
 _FULL_DISK = 1 << 20
 
@@ -45,6 +47,8 @@ class Container(Sandbox):
             raise InfrastructureError(f"{self._image} has no writable /tmp or /var/tmp.", False)
         self.facts["limits"]["nofile"] = found.open_files
         self.workdir, self.scratch = workdir, found.scratch
+        if self.facts["image"].startswith(f"{SAVED}:"):
+            self.facts["start_marker"] = f"{self.scratch}/started"
 
     def claim(self, folder: str) -> None:
         if (
@@ -91,6 +95,18 @@ class Container(Sandbox):
             self._engine.api.disconnect_container_from_network(self.id, self.facts["network"])
             self._engine.api.connect_container_to_network(self.id, network)
         self.facts.update(network=network, network_isolated=False)
+
+    def save(self) -> Saved | None:
+        api = self._engine.api
+        with reporting("save the agent's container"):
+            if api.inspect_container(self.id)["Config"].get("Volumes"):
+                return None  # an image would not hold what is in them
+            # The new container will have a start of its own, so this one's is kept as a file.
+            script = 'mkdir -p "$1" && rm -rf "$1/started" && touch -r /etc/hostname "$1/started"'
+            self.run(["sh", "-c", script, "sh", self.scratch], cwd="/")
+            name = f"{SAVED}:{os.urandom(12).hex()}"
+            api.commit(self.id, name, pause=False, conf={"WorkingDir": self.workdir})
+        return Saved(name)
 
     def close(self) -> None:
         with self._closing:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import glob
 import hashlib
 import re
 import threading
@@ -19,9 +20,13 @@ from docker.errors import InvalidRepository, NotFound
 
 from soma_bench import Context, Environment, InfrastructureError, Settings, UsageError
 from soma_bench.files import folder_sha256, read_text
+from soma_bench.options import RECORDED_IMAGES
+from soma_bench.private_files import ignored_credentials
 from soma_bench_docker import options
 from soma_bench_docker.engine import ERRORS, Engine, explain, failure, reporting
 
+SAVED = "soma-bench-saved"
+"""The repository of agents' containers that are kept until they have been graded."""
 _PROGRESS_SECONDS = 10
 _THROTTLED = re.compile(r"toomanyrequests|too many requests|rate limit", re.IGNORECASE)
 _PASSING = re.compile(
@@ -37,6 +42,7 @@ class Image:
     id: str
     workdir: str
     architecture: str
+    variables: frozenset[str]
 
 
 class Images:
@@ -47,6 +53,7 @@ class Images:
         self._login = _login(context.settings)
         self._fetches: dict[str, Future[Image]] = {}
         self._pulled: set[str] = set()
+        self._recorded = dict(each.rsplit("=", 1) for each in context.settings[RECORDED_IMAGES])
         self._lock = threading.Lock()
         self._build_tag = functools.cache(_build_tag)
 
@@ -81,7 +88,8 @@ class Images:
             found = self._inspect(name)
             # The containerd store gives digests also to images that were built or loaded here.
             pushed = found.get("RepoDigests") and not self._engine.uses_containerd_store
-            if environment.image and not (pushed or name in self._pulled):
+            is_ours = name in self._pulled or name.startswith(f"{SAVED}:")
+            if environment.image and not (pushed or is_ours):
                 self._context.notify(f"Kept {name}: it is not known to be in a registry.")
             else:
                 self._engine.api.remove_image(name)
@@ -110,6 +118,8 @@ class Images:
         except ERRORS as error:
             if not isinstance(error, NotFound):
                 raise self._pull_failure(name, explain(error), error) from error
+            if name.startswith(f"{SAVED}:"):
+                raise InfrastructureError(f"{name} is gone.", retryable=False) from None
             self._check_free_space(name)
             if environment.build and not environment.image:
                 self._build(name, environment.build, environment.exclude)
@@ -118,8 +128,29 @@ class Images:
                 self._pulled.add(name)
             with reporting(f"find the image {name}"):
                 found = inspect()
-        workdir = (found.get("Config") or {}).get("WorkingDir") or "/"
-        return Image(name, found["Id"], workdir, found.get("Architecture", ""))
+        # A built image is named after its recipe, and gets a new id each time that it is built.
+        if environment.image or not environment.build:
+            found = self._as_recorded(name, found)
+        config = found.get("Config") or {}
+        variables = frozenset(each.partition("=")[0] for each in config.get("Env") or ())
+        workdir = config.get("WorkingDir") or "/"
+        return Image(name, found["Id"], workdir, found.get("Architecture", ""), variables)
+
+    def _as_recorded(self, name: str, found: dict[str, Any]) -> dict[str, Any]:
+        """A name may have moved to another image since the folder's results were made."""
+        recorded = self._recorded.get(name, found["Id"])
+        if recorded == found["Id"]:
+            return found
+        with reporting(f"find the image {recorded}"):
+            try:
+                found = self._inspect(recorded)
+            except NotFound:
+                raise UsageError(
+                    f"This folder's results were made in the image {recorded}, which is gone, and "
+                    f"{name} is now another. Bring that one back, or choose another --output-dir."
+                ) from None
+        self._context.notify(f"{name} has changed; this run keeps to its own {recorded[:19]}.")
+        return found
 
     def _check_free_space(self, name: str) -> None:
         free, wanted = self._engine.free_bytes() / 1e9, self._settings[options.MIN_FREE]
@@ -188,6 +219,10 @@ class Images:
     def _build(self, tag: str, folder: Path, exclude: tuple[str, ...]) -> None:
         self._context.notify(f"Building {folder}")
         log: deque[str] = deque(maxlen=40)
+        private = (
+            glob.escape(str(each.relative_to(folder))) for each in ignored_credentials(folder)
+        )
+        exclude = (*exclude, *private)
         with reporting(f"build {folder}"), _build_context(folder, exclude) as archive:
             for event in self._engine.api.build(
                 fileobj=archive,

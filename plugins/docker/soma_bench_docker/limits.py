@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Mapping
 from typing import Any, TypeVar
@@ -15,6 +16,19 @@ from soma_bench_docker import options
 T = TypeVar("T")
 
 _LEAST_MEMORY = 6 << 20  # the engine refuses less
+_THREAD_COUNTS = (
+    "OMP_NUM_THREADS",  # `nproc` goes by it too
+    "OPENBLAS_NUM_THREADS",
+    "MKL_NUM_THREADS",
+    "NUMEXPR_NUM_THREADS",
+    "LOKY_MAX_CPU_COUNT",
+    "PYTHON_CPU_COUNT",
+    "PYTEST_XDIST_AUTO_NUM_WORKERS",
+    "GOMAXPROCS",
+    "CARGO_BUILD_JOBS",
+    "RAYON_NUM_THREADS",
+    "CMAKE_BUILD_PARALLEL_LEVEL",
+)
 
 
 @frozen
@@ -58,6 +72,11 @@ class Limits:
             pids=one.pids and max(one.pids, asked.pids) * settings[CONCURRENCY],
             nofile=one.nofile and max(one.nofile, asked.nofile),
         )
+
+    def thread_variables(self) -> dict[str, str]:
+        """Programs count the host's CPUs, and under a quota so many threads stall them."""
+        threads = str(math.ceil(self.cpus))
+        return dict.fromkeys(_THREAD_COUNTS, threads) if self.cpus else {}
 
     def host_config(self) -> dict[str, Any]:
         """All but `nofile`, which the guest sets."""

@@ -156,7 +156,10 @@ class DockerSandboxes:
             "init": False,
             "log_config": {"type": "none"},  # or the engine would store all that passes
         }
+        threads = limits.thread_variables()
+        variables = {name: threads[name] for name in threads if name not in image.variables}
         config: dict[str, Any] = {
+            "environment": variables,
             "entrypoint": guest_argv(image.architecture, limits.nofile),
             "stdin_open": True,  # until our connection ends, however it ends
             "healthcheck": {"test": ["NONE"]},
@@ -165,7 +168,8 @@ class DockerSandboxes:
         }
         if spec.locked_down:
             writable = ["/tmp", "/var/tmp", *([workdir] if spec.environment.files else [])]
-            config |= {"user": _NOBODY, "environment": {"HOME": "/tmp"}, "working_dir": workdir}
+            config |= {"user": _NOBODY, "working_dir": workdir}
+            variables["HOME"] = "/tmp"
             host |= {
                 "cap_drop": ["ALL"],
                 "security_opt": ["no-new-privileges"],

@@ -9,7 +9,7 @@ RUNTIME = Option[str](
     "miner_runtime",
     str,
     "process",
-    "Where miners run. Use container for code that you do not trust.",
+    "Where miners run. A container is used anyway where a process cannot be confined.",
     choices=("process", "container"),
     env=("SOMA_MINER_RUNTIME",),
 )
@@ -58,13 +58,20 @@ TIMEOUT = Option[float](
     env=("PROXY_COMPRESSION_TIMEOUT_SECONDS",),
     minimum=0.1,
 )
-PROTECT = Option[str](
-    "protect",
-    str,
-    "first-user",
-    "What is hidden from miners: system and developer messages with the first user message, "
-    "the same with all user messages, or nothing.",
-    choices=("first-user", "all-user", "none"),
+READ = Option[tuple[Path, ...]](
+    "miner_read",
+    Path,
+    (),
+    "A file or folder that miners may read, beside their own code. Repeatable.",
+    multiple=True,
+    affects_results=False,  # its content is part of the miner's identity
+)
+CONFINE = Option[bool](
+    "confine_miner",
+    bool,
+    True,
+    "Keep miners from your files and from the network.",
+    affects_results=False,
 )
 
 FOR_SIDECAR: tuple[Option[Any], ...] = (
@@ -75,7 +82,8 @@ FOR_SIDECAR: tuple[Option[Any], ...] = (
     BUILD_CONTEXT,
     REBUILD,
     TIMEOUT,
-    PROTECT,
+    READ,
+    CONFINE,
 )
 
 MINERS = Option[tuple[str, ...]](

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager
 from importlib import import_module
 from pathlib import Path
+from typing import Any
 
 from soma_bench import (
     Command,
@@ -33,6 +34,11 @@ class MinerCompressor:
     name = "miner"
     summary = "Runs a Python file's compress_messages in a child process or a container."
     options = options.FOR_SIDECAR
+
+    def describe(self, miner: Miner, settings: Settings) -> Mapping[str, Any]:
+        from soma_bench_miner.sidecar.dependencies import Dependencies
+
+        return Dependencies.of(miner, settings).describe(settings)
 
     def open(self, miner: Miner, context: Context) -> AbstractContextManager[Sidecar]:
         from soma_bench_miner.sidecar.session import open_sidecar
@@ -64,7 +70,7 @@ def soma_bench_commands() -> Iterable[Command]:
             "miner check",
             "Check a miner against the contract and the competition's rules.",
             _on_use("check"),
-            (options.FILE, options.FROM, core.JSON, *options.FOR_SIDECAR),
+            (options.FILE, options.FROM, core.JSON, core.PROTECT, *options.FOR_SIDECAR),
         ),
         Command(
             "miner replay",
@@ -76,6 +82,7 @@ def soma_bench_commands() -> Iterable[Command]:
                 *pricing,
                 *outputs,
                 core.COMPRESSOR,
+                core.PROTECT,
                 core.ON_MINER_ERROR,
             ),
             uses=("compressor",),
@@ -84,7 +91,7 @@ def soma_bench_commands() -> Iterable[Command]:
             "miner serve",
             "Offer a miner as POST /transform and GET /health, on loopback.",
             _on_use("serve"),
-            (options.FILE, options.PORT, core.COMPRESSOR),
+            (options.FILE, options.PORT, core.COMPRESSOR, core.PROTECT),
             uses=("compressor",),
         ),
     ]

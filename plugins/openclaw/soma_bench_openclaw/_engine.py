@@ -47,6 +47,7 @@ class Engine:
     ) -> None:
         self.context = context
         self.folder = folder
+        (context.folder / STATE).mkdir(0o700, parents=True, exist_ok=True)
         self.artifacts = context.folder / STATE / "plugin-artifacts"
         self._sandboxes = sandboxes
         self._place = place

@@ -29,6 +29,7 @@ _CALLS = ("shell", "exec", "input", "cancel", "assemble")
 class Gateway:
     def __init__(self, context: Context, sandboxes: Sandboxes, spec: SandboxSpec, agents: int):
         self.name = f"gateway-{os.urandom(4).hex()}"
+        (context.folder / STATE).mkdir(0o700, parents=True, exist_ok=True)
         self.log = context.folder / STATE / f"{self.name}.log"
         suffix = self.name.removeprefix("gateway-")
         self.unused = [f"attempt-{suffix}-{number}" for number in range(agents, 0, -1)]

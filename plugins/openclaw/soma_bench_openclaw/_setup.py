@@ -11,6 +11,7 @@ from typing import Any, NoReturn
 from attrs import frozen
 
 from soma_bench import Settings, UsageError, options
+from soma_bench.providers import provider_name
 from soma_bench_openclaw import _options
 from soma_bench_openclaw._engine_folder import EngineFolder
 
@@ -50,8 +51,7 @@ class Setup:
         return cls(
             version=version,
             model=model,
-            openrouter="openrouter.ai" in (settings[options.BASE_URL] or "")
-            or settings.origin(options.API_KEY) == "OPENROUTER_API_KEY",
+            openrouter=provider_name(settings) == "OpenRouter",
             context_window=window,
             max_output=_max_output(settings, window),
             concurrency=settings[options.CONCURRENCY],

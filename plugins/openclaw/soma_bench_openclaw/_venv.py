@@ -16,6 +16,7 @@ from filelock import FileLock
 from soma_bench import Context, Sandbox, UsageError, programs
 from soma_bench.files import read_text
 from soma_bench_openclaw._options import REINSTALL_PLUGIN
+from soma_bench_openclaw._requirements import refuse_what_builds
 
 _PROBE = (
     "import os, platform, sys; print(*sys.version_info[:2], platform.machine(),"
@@ -52,7 +53,7 @@ class Python:
 
     def pip_arguments(self) -> list[str]:
         if self.program == os.path.realpath(sys.executable) and self._has_our_libc():
-            return []
+            return ["--only-binary=:all:"]
         newest = int(self.libc.split(".")[1]) if self.libc.startswith("2.") else 28
         tags = [f"manylinux_2_{minor}" for minor in range(newest, 16, -1)] + ["manylinux2014"]
         platforms = [f"--platform={tag}_{self.machine}" for tag in tags]
@@ -104,11 +105,12 @@ def _link(source: str, target: str) -> None:
 
 
 def _pip(context: Context, requirements: Path, python: Python, packages: Path) -> None:
+    refuse_what_builds(requirements)
     arguments = [f"--target={packages}", *python.pip_arguments(), "-r", requirements.name]
     try:
         programs.pip(context, "install", *arguments, cwd=requirements.parent)
     except UsageError as error:
         raise UsageError(
             f"Could not install the plugin's requirements.txt for Python {python.version}. "
-            f"{error} --openclaw-gateway-image chooses another Python."
+            f"{error} Only wheels are installed. --openclaw-gateway-image chooses another Python."
         ) from None

@@ -69,6 +69,11 @@ class Briefing:
         agents = {
             arm.name: describe(registry, Settings(settings.values, watched), arm) for arm in arms
         }
+        for arm in arms:
+            own = Settings(settings.values, watched).replace(**arm.options)
+            compressor = registry.compressors[own[options.COMPRESSOR]] if arm.miner else None
+            if compressor and hasattr(compressor, "describe"):
+                compressor.describe(arm.miner, own)  # to learn the variables that the miner reads
         names = {name for option in (*options.ALL, *declared) for name in option.env}
         names = (names | watched.asked).difference(_THE_NODES_OWN)
         environment = {name: text for name, text in settings.environment.items() if name in names}

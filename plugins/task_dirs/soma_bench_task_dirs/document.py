@@ -125,6 +125,21 @@ def _toml(path: Path, text: str) -> Any:
         raise UsageError(f"{path}:{line[1] if line else 1}: not valid TOML: {error}") from None
 
 
+def _refuse_cut_text(path: Path, text: str, field: str, node: Any) -> None:
+    """YAML takes ` #` for the start of a comment, even in `Fix issue #12`."""
+    if isinstance(node.value, list):
+        for each in node.value if node.id == "sequence" else ():
+            _refuse_cut_text(path, text, field, each)
+        return
+    # After a check, `# words` is surely a comment. After an instruction it may be `issue # 12`.
+    cut = r"[ \t]+#" if field == "instruction" else r"[ \t]+#\S"
+    if node.style is None and node.value and re.compile(cut).match(text, node.end_mark.index):
+        raise UsageError(
+            f"{path}:{node.end_mark.line + 1}: {field}: YAML drops everything from ` #` on as a "
+            "comment. Put the text in quotes, or the comment on a line of its own."
+        )
+
+
 def _yaml(path: Path, text: str) -> Any:
     import yaml
 
@@ -135,10 +150,12 @@ def _yaml(path: Path, text: str) -> Any:
 
         def construct_mapping(self, node: Any, deep: bool = False) -> Any:
             mapping, seen = super().construct_mapping(node, deep), set()
-            for key, _ in node.value:
+            for key, value in node.value:
                 if key.value in seen and key.value != "<<":
                     raise UsageError(f"{path}:{key.start_mark.line + 1}: {key.value}: given twice")
                 seen.add(key.value)
+                if key.value in ("instruction", "checks"):
+                    _refuse_cut_text(path, text, key.value, value)
             return mapping
 
     if "\0" in text:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import platform
+import re
 import sys
 import tempfile
 import time
@@ -15,7 +16,8 @@ from attrs import evolve
 
 from soma_bench import ExitCode, Plan, Registry, Run, Settings, UsageError, execute, options
 from soma_bench.files import folder_sha256, safe_name, write_atomically
-from soma_bench.programs import cache_dir
+from soma_bench.programs import data_dir
+from soma_bench.redaction import Redactor
 from soma_bench_compare import _options, _output, _text
 from soma_bench_compare._manifest import planning, preflight
 from soma_bench_compare._manifest.reading import Manifest, read_manifest
@@ -37,17 +39,21 @@ def compare_command(registry: Registry, given: Settings) -> int:
     for warning in manifest.warnings:
         _say(f"Warning: {warning}")
     settings = given.replace(
-        sandbox=given[_options.SANDBOX],
+        targets_sandbox=given[_options.SANDBOX],
         repetitions=given[_options.REPETITIONS],
         output_dir=given[_options.RUN_DIR] or _new_folder(manifest, given),
     )
+    # The run's own sandbox is the one that fetches images ahead.
+    used = [planning.sandbox_of(target, settings) for target in manifest.targets]
+    settings = settings.replace(sandbox=next((name for name in used if name != "local"), "local"))
     _check_flags(manifest, settings)
     if (unlike := _unlike_models(manifest, settings)) and not settings[_options.PRODUCT_TRIAL]:
         _say(f"Warning: the targets name {unlike}. If you mean that, add --product-trial.")
-    blockers = list(preflight.blockers(manifest, on_host=planning.on_host(settings)))
+    blockers = list(preflight.blockers(manifest, settings))
     if settings[options.DRY_RUN]:
         blockers = blockers or _plan_faults(manifest, registry, settings)
-        _emit(_preflight(manifest, blockers, settings), settings)
+        planned = _preflight(manifest, blockers, settings)
+        _emit(Redactor.of(registry, settings).value(planned), settings)
         return ExitCode.INCOMPLETE if blockers else ExitCode.OK
     if blockers:
         raise UsageError("\n  ".join([f"{manifest.path} cannot run:", *blockers]))
@@ -112,7 +118,7 @@ def _plan_faults(manifest: Manifest, registry: Registry, settings: Settings) -> 
 
 
 def _preflight(manifest: Manifest, blockers: list[str], settings: Settings) -> dict[str, Any]:
-    on_host, repetitions = planning.on_host(settings), settings[options.REPETITIONS]
+    repetitions = settings[options.REPETITIONS]
     declared = ("name", "command", "backend", "miner", "provider", "model", "revision")
     trial = settings[_options.PRODUCT_TRIAL] or _unlike_models(manifest, settings)
     return {
@@ -122,7 +128,7 @@ def _preflight(manifest: Manifest, blockers: list[str], settings: Settings) -> d
         "blockers": blockers,
         "targets": [
             {key: getattr(target, key) for key in declared}
-            | {"executable_available": preflight.is_available(target, manifest, on_host=on_host)}
+            | {"executable_available": preflight.is_available(target, manifest, settings)}
             for target in manifest.targets
         ],
         "task_ids": [task.id for task in manifest.tasks],
@@ -145,13 +151,23 @@ def _unlike_models(manifest: Manifest, settings: Settings) -> str:
 
 
 def _where_targets_run(manifest: Manifest, settings: Settings) -> str:
-    if not planning.on_host(settings):
-        return f"Targets run in {settings[options.SANDBOX]} sandboxes."
-    inherits = planning.inherits_environment(manifest, settings)
-    return (
-        f"Targets run on this host{' with your whole environment, keys included' * inherits}. "
-        "A copied workspace is no security boundary; --sandbox docker gives one."
-    )
+    hosted = [target.name for target in manifest.targets if planning.on_host(target, settings)]
+    others = [target.name for target in manifest.targets if target.name not in hosted]
+    lines = []
+    if others:
+        lines.append(f"{_named(others, hosted)} run in {settings[options.SANDBOX]} sandboxes.")
+    if hosted:
+        inherits = planning.inherits_environment(manifest, settings)
+        lines += [
+            f"{_named(hosted, others)} run on this host"
+            f"{' with your whole environment, keys included' * inherits}.",
+            "A copied workspace is no security boundary; --sandbox docker gives one.",
+        ]
+    return " ".join(lines)
+
+
+def _named(targets: list[str], others: list[str]) -> str:
+    return f"Some targets ({', '.join(targets)})" if others else "Targets"
 
 
 def _check_flags(manifest: Manifest, settings: Settings) -> None:
@@ -167,6 +183,9 @@ def _check_flags(manifest: Manifest, settings: Settings) -> None:
         raise UsageError(
             f"--output {output} is a folder or the manifest itself. Name another file."
         )
+    earlier = output.read_bytes() if output and output.is_file() else b""
+    if earlier.strip() and not re.search(b'"(scorecard|comparison_preflight)"', earlier):
+        raise UsageError(f"--output {output} is a file of yours, and no report. Name another.")
     names = [target.name for target in manifest.targets]
     if settings[_options.AGAINST] not in (None, *names):
         raise UsageError(f"--against names no target. The targets are: {', '.join(names)}.")
@@ -177,7 +196,7 @@ def _new_folder(manifest: Manifest, settings: Settings) -> Path:
     name = f"{safe_name(manifest.path.stem)}-{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}"
     folder = Path("outputs", name).absolute()
     if preflight.seed_holding(folder, manifest):
-        return cache_dir(settings) / "comparisons" / name
+        return data_dir(settings) / "comparisons" / name
     return folder
 
 

@@ -12,12 +12,14 @@ from attrs import evolve
 
 from soma_bench import Evaluation, InfrastructureError, Sandbox, Submission
 from soma_bench.files import safe_name
+from soma_bench.redaction import Redactor
 from soma_bench_compare._options import ARTIFACTS
 
 
 def grade(submission: Submission) -> Evaluation:
     evaluation = _verdict(submission)
-    if artifacts := submission.context.settings[ARTIFACTS]:
+    artifacts = submission.context.settings[ARTIFACTS]
+    if artifacts and submission.attempt.patch is None:  # a control run is given its patch
         evaluation = evolve(
             evaluation, details={**evaluation.details, **_keep(submission, artifacts)}
         )
@@ -52,7 +54,10 @@ def _keep(submission: Submission, artifacts: Path) -> dict[str, str]:
     try:
         folder = Path(tempfile.mkdtemp(prefix=prefix, dir=artifacts))
         found["artifact_directory"] = str(folder)
-        _download(submission.sandbox(), folder / "workspace")
+        try:
+            _download(submission.sandbox(), folder / "workspace")
+        finally:
+            Redactor.of(submission.context.registry, submission.context.settings).scrub(folder)
     except (OSError, tarfile.TarError, InfrastructureError) as error:
         found["artifact_error"] = str(error)
     return found

@@ -6,12 +6,25 @@ import difflib
 from pathlib import Path
 from typing import Any
 
-from soma_bench import Arm, Environment, Grading, Registry, Settings, Task, UsageError, options
+from soma_bench import (
+    Arm,
+    Environment,
+    Grading,
+    Option,
+    Registry,
+    Settings,
+    Task,
+    UsageError,
+    options,
+)
 from soma_bench.files import Problems
 from soma_bench_compare._manifest.agent import scripts_in
 from soma_bench_compare._manifest.reading import Manifest, ManifestTask, Target
 from soma_bench_compare._manifest.seeds import LEFT_OUT
 
+CHOSEN_SANDBOX = Option[str | None](
+    "targets_sandbox", str, None, "What --sandbox gave, if anything."
+)
 _PER_TARGET: options.Group = (
     options.BASE_URL,
     options.PROVIDER,
@@ -19,6 +32,7 @@ _PER_TARGET: options.Group = (
     options.EXTRA_BODY,
     options.CONTEXT_WINDOW,
     options.PRICES,
+    options.PROTECT,
     options.ON_MINER_ERROR,
     options.MAX_CALLS,
     options.MAX_TOKENS,
@@ -26,12 +40,17 @@ _PER_TARGET: options.Group = (
 )
 
 
-def on_host(settings: Settings) -> bool:
-    return settings[options.SANDBOX] == "local"
+def sandbox_of(target: Target, settings: Settings) -> str:
+    """A wrapper is the user's own program and needs their machine. A backend runs a model's."""
+    return settings[CHOSEN_SANDBOX] or ("local" if target.command else "docker")
+
+
+def on_host(target: Target, settings: Settings) -> bool:
+    return sandbox_of(target, settings) == "local"
 
 
 def inherits_environment(manifest: Manifest, settings: Settings) -> bool:
-    return on_host(settings) and any(target.command for target in manifest.targets)
+    return any(target.command and on_host(target, settings) for target in manifest.targets)
 
 
 def task_of(task: ManifestTask, files: Path, *, inherit_env: bool) -> Task:
@@ -64,12 +83,12 @@ def arms_of(manifest: Manifest, registry: Registry, settings: Settings) -> list[
 
 def _arm(target: Target, registry: Registry, settings: Settings) -> Arm:
     backend = target.backend or "target"
-    own = _own_options(target, backend, registry)
+    own = _own_options(target, backend, registry) | {"sandbox": sandbox_of(target, settings)}
     if target.command:
         # A container has no network, so there the proxy is a target's only way to its model.
         has_endpoint = settings[options.API_KEY] or settings[options.KEYLESS]
-        metered = target.miner or (has_endpoint and not on_host(settings))
-        mounts = [] if on_host(settings) else [*scripts_in(target.command), *target.mounts]
+        metered = target.miner or (has_endpoint and not on_host(target, settings))
+        mounts = [] if on_host(target, settings) else [*scripts_in(target.command), *target.mounts]
         own |= {
             "model": target.model if metered else "",
             "target_command": list(target.command),

@@ -9,6 +9,8 @@ from pathlib import Path, PurePosixPath
 
 from attrs import evolve
 
+from soma_bench import Settings
+from soma_bench_compare._manifest.planning import on_host
 from soma_bench_compare._manifest.reading import Manifest, ManifestTask, Target
 from soma_bench_compare._manifest.seeds import LEFT_OUT
 
@@ -25,24 +27,25 @@ def with_program_located(target: Target, manifest: Manifest) -> Target:
     return evolve(target, command=(str(beside), *target.command[1:]))
 
 
-def is_available(target: Target, manifest: Manifest, *, on_host: bool) -> bool | None:
+def is_available(target: Target, manifest: Manifest, settings: Settings) -> bool | None:
     """None if only the sandbox could tell."""
     if not target.command:
         return None
     program = target.command[0]
     found = _in_every_task(program, manifest)
-    return found if found or on_host else None
+    return found if found or on_host(target, settings) else None
 
 
-def blockers(manifest: Manifest, *, on_host: bool) -> Iterator[str]:
+def blockers(manifest: Manifest, settings: Settings) -> Iterator[str]:
+    checks_on_host = any(on_host(target, settings) for target in manifest.targets)
     for target in manifest.targets:
-        if is_available(target, manifest, on_host=on_host) is False:
+        if is_available(target, manifest, settings) is False:
             yield f"Target {target.name}: {target.command[0]} is missing or not executable."
         for mount in target.mounts:
             if not mount.exists():
                 yield f"Target {target.name}: the mount {mount} does not exist."
     for task in manifest.tasks:
-        for fault in _task_faults(task, manifest, on_host):
+        for fault in _task_faults(task, manifest, checks_on_host):
             yield f"Task {task.id}: {fault}"
 
 
@@ -50,7 +53,7 @@ def seed_holding(path: Path, manifest: Manifest) -> ManifestTask | None:
     return next((task for task in manifest.tasks if path.resolve().is_relative_to(task.cwd)), None)
 
 
-def _task_faults(task: ManifestTask, manifest: Manifest, on_host: bool) -> Iterator[str]:
+def _task_faults(task: ManifestTask, manifest: Manifest, checks_on_host: bool) -> Iterator[str]:
     if not task.cwd.is_dir():
         yield f"its workspace {task.cwd} is not a folder. `cwd` is relative to the manifest."
         return
@@ -59,7 +62,7 @@ def _task_faults(task: ManifestTask, manifest: Manifest, on_host: bool) -> Itera
         yield "the prompt is over 128 KiB, too long for an argument. Put it in a file of the task."
     for check in task.checks:
         # A program in the workspace may be the target's to build.
-        ours = on_host and ("/" not in check[0] or check[0].startswith("/"))
+        ours = checks_on_host and ("/" not in check[0] or check[0].startswith("/"))
         if ours and not shutil.which(check[0]):
             yield f"the check's program {check[0]} is missing or not executable."
     for name in task.protected_paths:

@@ -85,7 +85,7 @@ def read_manifest(path: Path) -> Manifest:
         for index, item in enumerate(listed if isinstance(listed, list) else ()):
             where = f"{path}: {key}[{index}]"
             if isinstance(item, dict):
-                warnings.extend(_unknown_keys(where, item, list(fields_dict(record))))
+                warnings.extend(_unknown_keys(where, item, list(fields_dict(record)), problems))
                 yield _Entry(where, item, problems)
             else:
                 problems.add(where, "expected an object")
@@ -141,13 +141,18 @@ def _task(entry: _Entry, folder: Path) -> ManifestTask:
     )
 
 
-def _unknown_keys(where: str, item: Mapping[str, Any], known: list[str]) -> Iterator[str]:
-    """Only a warning, since manifests written for other tools hold keys of their own."""
+def _unknown_keys(
+    where: str, item: Mapping[str, Any], known: list[str], problems: Problems
+) -> Iterator[str]:
+    """Manifests for other tools hold keys of their own, but a misspelt one would change results."""
     for key in item:
-        if key not in known:
-            near = difflib.get_close_matches(key.strip().lower(), known, 1)
-            hint = f" Did you mean {near[0]}?" if near else ""
-            yield f"{where}: the key {key!r} is ignored.{hint}"
+        if key in known:
+            continue
+        absent = [name for name in known if name not in item]
+        if near := difflib.get_close_matches(key.strip().lower(), absent, 1, cutoff=0.75):
+            problems.add(where, f"the key {key!r} is unknown. Did you mean {near[0]}?")
+        else:
+            yield f"{where}: the key {key!r} is ignored."
 
 
 def _located(text: str, folder: Path) -> Path:

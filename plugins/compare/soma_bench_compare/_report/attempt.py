@@ -14,9 +14,9 @@ from attrs import frozen
 
 from soma_bench import Result, Run, UsageError
 from soma_bench.files import dumps
+from soma_bench.scores import is_scored
 from soma_bench_compare import _figures as spell
 from soma_bench_compare._report.calls import LONGEST_TEXT, Story, clipped
-from soma_bench_compare._sides import scores_of
 
 MANY_ATTEMPTS = 400
 _LONGEST_PATCH = 200_000
@@ -42,7 +42,7 @@ class Detail:
 def state_of(result: Result) -> str:
     solved = result.solved
     if solved is None:
-        return "scored" if scores_of(result) else "unjudged"
+        return "scored" if is_scored(result) else "unjudged"
     return "solved" if solved else "failed" if result.failure else "unsolved"
 
 

@@ -13,7 +13,6 @@ import jinja2
 from attrs import frozen
 
 from soma_bench import Result, __version__
-from soma_bench.files import write_atomically
 from soma_bench_compare import _figures, _tables
 from soma_bench_compare._records import Scorecard, TaskScore
 from soma_bench_compare._report import charts
@@ -55,7 +54,7 @@ class _Details:
         self._count += 1
         self._size += len(json)
         if self._size > LARGEST_INLINE:
-            self._folder.mkdir(parents=True, exist_ok=True)
+            self._folder.mkdir(0o700, parents=True, exist_ok=True)
             for number, each in enumerate(self.inline, self._count - len(self.inline)):
                 # A script, since a page opened from disk may not fetch.
                 script = b"somaAttempt(%d,%b)" % (number, each)
@@ -63,7 +62,8 @@ class _Details:
             self.inline.clear()
 
 
-def write_report(given: Sequence[Side], card: Scorecard, folder: Path) -> Path:
+def render_report(given: Sequence[Side], card: Scorecard, folder: Path) -> bytes:
+    """The page. Details that do not fit in it are written in the folder."""
     by_name = {side.name: side for side in given}
     sides = [by_name[name] for name in card.arms]
     stored = _Details(folder / BESIDE)
@@ -99,8 +99,7 @@ def write_report(given: Sequence[Side], card: Scorecard, folder: Path) -> Path:
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )
-    write_atomically(folder / "report.html", page.encode(errors="replace"))
-    return folder / "report.html"
+    return page.encode(errors="replace")
 
 
 def _grid(sides: Sequence[Side], card: Scorecard, numbers: dict[int, int]) -> Iterator[GridRow]:

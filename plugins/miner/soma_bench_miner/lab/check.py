@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from soma_bench import files
+from soma_bench.protection import Protection, compress
 from soma_bench_miner.lab.competition import Referee, origins
 from soma_bench_miner.lab.conversations import Conversation, Request
 from soma_bench_miner.lab.findings import Finding, Findings
@@ -21,13 +22,14 @@ _REASONING = ("reasoning_content", "reasoning_details")
 
 
 class Checker:
-    def __init__(self, findings: Findings, timeout: float) -> None:
+    def __init__(self, findings: Findings, timeout: float, protect: str) -> None:
         self.calls = 0
         self.changed = 0
         self.slowest = 0.0
         self.hung = False
         self._findings = findings
         self._timeout = timeout
+        self._protect = protect
 
     def conversation(self, conversation: Conversation, session: Session, twin: Session) -> None:
         """`twin` is the same miner in another process. The first fault ends the conversation."""
@@ -37,11 +39,12 @@ class Checker:
                 continue
             self.calls += 1
             finding = partial(Finding, conversation=conversation.id, call=call)
+            protection = Protection.of(request.messages, self._protect)
             try:
                 started = time.perf_counter()
-                exchange = session.exchange(request.for_miner)
+                exchange = session.exchange(protection.applied_to(request.for_miner))
                 seconds = time.perf_counter() - started
-                again = twin.compress(request.for_miner)
+                again = compress(twin, request.for_miner, self._protect)
             except MinerFault as fault:
                 excerpt = _json(fault.message) if fault.message else ""
                 found = finding(
@@ -62,8 +65,8 @@ class Checker:
             ):
                 self._findings.add(found)
             for found in (
-                *_fields(finding, request, exchange),
-                *_competition(finding, referee, exchange),
+                *_fields(finding, request, exchange, protection.places),
+                *_competition(finding, referee, exchange, protection.places),
             ):
                 self._findings.add(found, found.cause)
 
@@ -107,7 +110,9 @@ def _prefix(finding: partial[Finding], exchange: Exchange) -> Iterator[Finding]:
         yield warning(rule="thinking", cause=SIGNED_THINKING, excerpt=text_of(signed))
 
 
-def _fields(finding: partial[Finding], request: Request, exchange: Exchange) -> Iterator[Finding]:
+def _fields(
+    finding: partial[Finding], request: Request, exchange: Exchange, places: list[int]
+) -> Iterator[Finding]:
     if exchange.sent == request.messages:
         return
     warning = partial(finding, rule="fields", severity="warning")
@@ -119,23 +124,23 @@ def _fields(finding: partial[Finding], request: Request, exchange: Exchange) -> 
         lost += ["thinking"] * (len(thinking(message)) < len(thinking(old)))
         if lost:
             cause = f"dropped {lost[0]}, which some providers demand back"
-            yield warning(cause=cause, message=exchange.places[index], excerpt=_json(message))
+            yield warning(cause=cause, message=places[index], excerpt=_json(message))
         if b'"cache_control":' in files.dumps(old) and b'"cache_control":' not in files.dumps(
             message
         ):
             cause = "dropped a cache_control marker, without which nothing is cached"
-            yield warning(cause=cause, message=exchange.places[index], excerpt=_json(message))
+            yield warning(cause=cause, message=places[index], excerpt=_json(message))
 
 
 def _competition(
-    finding: partial[Finding], referee: Referee, exchange: Exchange
+    finding: partial[Finding], referee: Referee, exchange: Exchange, places: list[int]
 ) -> Iterator[Finding]:
     for breach in referee.breaches(exchange):
         yield finding(
             rule=breach.rule,
             severity="warning" if breach.warning else "error",
             cause=breach.cause,
-            message=None if breach.index is None else exchange.places[breach.index],
+            message=None if breach.index is None else places[breach.index],
             excerpt=breach.excerpt,
         )
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import textwrap
 from typing import Any
 
-from attrs import asdict
+from attrs import asdict, evolve
 
 from soma_bench import Context, ExitCode, Miner, Registry, Settings, UsageError
 from soma_bench import options as core
@@ -16,7 +16,7 @@ from soma_bench_miner.lab.findings import Finding, Findings
 from soma_bench_miner.lab.imports import missing_imports
 from soma_bench_miner.lab.sources import Sources
 from soma_bench_miner.sidecar.faults import MinerFault
-from soma_bench_miner.sidecar.session import MinerSidecar, open_runtime
+from soma_bench_miner.sidecar.session import unloaded_sidecar
 
 _TITLES = {"contract": "Contract", "competition": "Competition rules"}
 
@@ -34,7 +34,7 @@ def run(registry: Registry, settings: Settings) -> int:
             excerpt=missing.code,
         )
         findings.add(found, missing.cause)
-    checker = Checker(findings, settings[options.TIMEOUT])
+    checker = Checker(findings, settings[options.TIMEOUT], settings[core.PROTECT])
     with lab_context(registry, settings) as context:
         entry_point = _exercise(miner, context, sources, checker, findings)
     if entry_point and not checker.calls:
@@ -60,8 +60,8 @@ def _exercise(
     miner: Miner, context: Context, sources: Sources, checker: Checker, findings: Findings
 ) -> str | None:
     """Returns the entry point's name; None if the miner does not load."""
-    with open_runtime(miner, context) as runtime:
-        one, other = (MinerSidecar(miner, runtime, context, {"PYTHONHASHSEED": n}) for n in "12")
+    with unloaded_sidecar(miner, context) as plain:
+        one, other = (evolve(plain, env=plain.env | {"PYTHONHASHSEED": n}) for n in "12")
         for sidecar in (one, other):
             sidecar.warned.set()  # it is a finding here
         try:

@@ -7,7 +7,8 @@ from collections.abc import Iterator
 
 from attrs import frozen
 
-from soma_bench_miner.messages import Message, blocks, outline, text_of
+from soma_bench.messages import blocks, outline
+from soma_bench_miner.messages import Message, text_of
 from soma_bench_miner.sidecar.session import Exchange
 
 _NAME = r"[\w.-]{1,40}"

@@ -8,7 +8,8 @@ from typing import Any, Literal
 from attrs import field, frozen
 
 from soma_bench import ModelRequest
-from soma_bench_miner.messages import Message, blocks
+from soma_bench.messages import blocks
+from soma_bench_miner.messages import Message
 
 Wire = Literal["chat", "responses", "anthropic"]
 
@@ -25,6 +26,8 @@ class Recorded:
     output: int | None
     cache_read: int | None = None
     cache_write: int | None = None
+    was_unpriced: bool = False
+    """Our proxy metered it, and found no cost."""
 
 
 @frozen(kw_only=True)

@@ -11,8 +11,9 @@ from typing import Any
 from attrs import frozen
 
 from soma_bench import Settings, UsageError, files
+from soma_bench.messages import blocks, outline
 from soma_bench_miner import options
-from soma_bench_miner.messages import MEDIA, Message, blocks, outline, text_of
+from soma_bench_miner.messages import MEDIA, Message, text_of
 
 _PER_MESSAGE = 4  # the role and delimiters of a chat template
 _PER_IMAGE = 1000

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from attrs import frozen
 
 from soma_bench_miner import contract
+from soma_bench_miner.sidecar.dependencies import modules_of
 
 _AT_HAND = (sys.stdlib_module_names - contract.REMOVED_IN_3_12) | contract.MODULES
 
@@ -29,7 +30,7 @@ def missing_imports(source: bytes) -> Iterator[Missing]:
     except (SyntaxError, ValueError, RecursionError):
         return  # loading it reports this
     for node, guarded in _walk(tree, False):
-        for module in _modules(node):
+        for module in modules_of(node):
             top = module.partition(".")[0]
             if top in _AT_HAND:
                 continue
@@ -55,17 +56,3 @@ def _walk(node: ast.AST, guarded: bool) -> Iterator[tuple[ast.AST, bool]]:
 def _catches_imports(node: ast.Try) -> bool:
     caught = " ".join(ast.unparse(h.type) if h.type else "Exception" for h in node.handlers)
     return any(name in caught for name in ("ImportError", "ModuleNotFoundError", "Exception"))
-
-
-def _modules(node: ast.AST) -> list[str]:
-    match node:
-        case ast.Import(names=names):
-            return [alias.name for alias in names]
-        case ast.ImportFrom(module=module, level=level):
-            return ["." * level + (module or "")]
-        case ast.Call(
-            func=ast.Name(id="__import__" | "import_module") | ast.Attribute(attr="import_module"),
-            args=[ast.Constant(value=str(module)), *_],
-        ):
-            return [module]
-    return []

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 
 from attrs import define, evolve, field, frozen
 
-from soma_bench import CompressorSession, MinerError, Settings
+from soma_bench import CompressorSession, MinerError, Settings, protection
 from soma_bench import options as core
 from soma_bench.prices import Pricing
 from soma_bench.recording import PrefixTracker, shared_prefix
@@ -45,7 +45,7 @@ class Outcome:
     changed: int = 0
     skipped: int = 0
     ended_early: bool = False
-    """A fault ended it, as it would have ended the attempt. It then has no figures."""
+    """A fault ended it, as it would have ended the attempt. It then saves nothing."""
     before: Bill = field(factory=Bill)
     after: Bill = field(factory=Bill)
     recorded: Bill | None = None
@@ -117,11 +117,9 @@ class Replay:
             outcome.breaks = [
                 evolve(b, tokens=round(b.tokens * scale.factor)) for b in outcome.breaks
             ]
-            if not outcome.ended_early:
-                outcome.before = before
-                outcome.after = (
-                    self._bill(accounts[name], baseline, scale) if outcome.changed else before
-                )
+            outcome.before = outcome.after = before
+            if outcome.changed and not outcome.ended_early:
+                outcome.after = self._bill(accounts[name], baseline, scale)
         return outcomes
 
     def _compress(
@@ -135,7 +133,7 @@ class Replay:
         outcome.calls += 1
         started = time.perf_counter()
         try:
-            sent = session.compress(request.for_miner)
+            sent = protection.compress(session, request.for_miner, self._settings[core.PROTECT])
         except MinerError as error:
             outcome.faults.append(Fault(number, str(error)))
             outcome.ended_early = not self._passthrough
@@ -151,17 +149,22 @@ class Replay:
             if not (call.markers or baseline.pays_for_writes):
                 charge = evolve(charge, written=0)
             output = round(call.reply * scale.factor) if call.output is None else call.output
-            total += Bill.of(charge, output, scale, self._pricing(call.model))
+            total += Bill.of(charge, output, scale, self._pricing(call))
         return total
 
-    def _pricing(self, recorded_model: str | None) -> Pricing | None:
-        if recorded_model not in self._pricings:
-            by_flag = self._settings.origin(core.MODEL) == core.MODEL.flag
-            pricing = Pricing.of(self._settings, None if by_flag else recorded_model)
-            self._pricings[recorded_model] = pricing if pricing.known else None
-            if self._pricings[recorded_model]:
-                self.priced_as.add("--prices" if pricing.rates else str(pricing.model))
-        return self._pricings[recorded_model]
+    def _pricing(self, call: _Call) -> Pricing | None:
+        by_flag = self._settings.origin(core.MODEL) == core.MODEL.flag
+        # Its run knew no price for that endpoint, which may charge anything.
+        if call.was_unpriced and not (by_flag or self._settings[core.PRICES]):
+            return None
+        if call.model not in self._pricings:
+            pricing = Pricing.of(self._settings, None if by_flag else call.model)
+            self._pricings[call.model] = pricing if pricing.known else None
+            if self._pricings[call.model]:
+                self.priced_as.add(
+                    "--prices" if pricing.rates else f"the list price of {pricing.model}"
+                )
+        return self._pricings[call.model]
 
 
 @frozen
@@ -175,6 +178,7 @@ class _Call:
     """Estimated tokens."""
     output: int | None
     """Recorded tokens."""
+    was_unpriced: bool
 
 
 class _Baseline:
@@ -201,6 +205,7 @@ class _Baseline:
                 markers,
                 self._counter.message(request.reply).tokens if request.reply else 0,
                 recorded.output if recorded else None,
+                bool(recorded and recorded.was_unpriced),
             )
         )
         self._calibrate(request)

@@ -22,6 +22,7 @@ from soma_bench_miner.lab.sources import Sources
 from soma_bench_miner.messages import Message
 
 _PROGRESS_SECONDS = 5
+_TITLE = b"<title>SOMA Bench replay</title>"
 _OUTGOING = "messages-out.jsonl"
 
 
@@ -31,6 +32,8 @@ def run(registry: Registry, settings: Settings) -> int:
     html = settings[options.HTML]
     if html and html.is_dir():
         raise UsageError(f"{options.HTML.flag}: {html} is a folder; name a file.")
+    if html and html.is_file() and html.read_bytes() and _TITLE not in html.read_bytes():
+        raise UsageError(f"{options.HTML.flag}: {html} is a file of yours. Name another.")
     with lab_context(registry, settings) as context:
         lab = _Lab(context, Page() if html else None)
         result = lab.replay(miners, Sources(settings))
@@ -131,5 +134,5 @@ def _progress(total: int) -> Iterator[None]:
 
 def _price_note(priced_as: set[str], outcomes: Sequence[Outcome]) -> str:
     if not priced_as or any(each.before.cost is None for each in outcomes):
-        return "Cost is unknown without a price: give --model or --prices."
+        return "Cost is unknown without a price for each kind of token: give --model or --prices."
     return f"Cost follows {', '.join(sorted(priced_as))}."

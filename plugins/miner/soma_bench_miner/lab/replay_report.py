@@ -26,8 +26,8 @@ _MEASURES = ("raw_tokens", "weighted_tokens", "cost")
 def summary(outcomes: Sequence[Outcome]) -> Json:
     """The figures of one miner over some conversations."""
     whole = [each for each in outcomes if not each.ended_early]
-    before = sum((each.before for each in whole), Bill())
-    after = sum((each.after for each in whole), Bill())
+    before = sum((each.before for each in outcomes), Bill())
+    after = sum((each.after for each in outcomes), Bill())
     seconds = sorted(each for outcome in outcomes for each in outcome.seconds)
     ranks = {"median": 0.5, "p95": 0.95, "max": 1}
     return {
@@ -121,7 +121,7 @@ def _print_trouble(miner: Json) -> None:
     if (saved["raw_tokens"] or 0) > 0 > min(saved["weighted_tokens"] or 0, saved["cost"] or 0):
         print(f"{name} sends fewer tokens but costs more, because it breaks the prompt cache.")
     if miner["ended_early"]:
-        print(f"{name}: its savings leave out {miner['ended_early']} conversations that failed.")
+        print(f"{name}: {miner['ended_early']} conversations failed, and count as saving nothing.")
     faults = [(each["id"], fault) for each in miner["conversations"] for fault in each["faults"]]
     for number, (conversation, fault) in enumerate(faults[:_FAULTS_SHOWN]):
         text = fault["message"].partition("\n")[0] if number else fault["message"]

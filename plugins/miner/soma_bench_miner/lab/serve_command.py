@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import functools
 import signal
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -20,6 +21,7 @@ from soma_bench import (
     Settings,
     UsageError,
     files,
+    protection,
 )
 from soma_bench import options as core
 from soma_bench_miner import options
@@ -44,7 +46,8 @@ def run(registry: Registry, settings: Settings) -> int:
     ):
         if log := session.metadata.get("compression-service_log"):
             notify(f"The miner's log is {log}")
-        return asyncio.run(_serve(_Service(session, caller), miner.name, settings[options.PORT]))
+        service = _Service(session, caller, settings[core.PROTECT])
+        return asyncio.run(_serve(service, miner.name, settings[options.PORT]))
 
 
 async def _serve(service: _Service, name: str, port: int) -> int:
@@ -81,8 +84,10 @@ async def _health(request: web.Request) -> web.Response:
 
 
 class _Service:
-    def __init__(self, session: CompressorSession, caller: ThreadPoolExecutor) -> None:
-        self._session = session
+    def __init__(
+        self, session: CompressorSession, caller: ThreadPoolExecutor, protect: str
+    ) -> None:
+        self._compress = functools.partial(protection.compress, session, rule=protect)
         self._caller = caller
 
     async def transform(self, request: web.Request) -> web.Response:
@@ -92,7 +97,7 @@ class _Service:
             return _json({"detail": f"Bad request: {error}"}, 422)
         try:
             loop = asyncio.get_running_loop()
-            messages = await loop.run_in_executor(self._caller, self._session.compress, asked)
+            messages = await loop.run_in_executor(self._caller, self._compress, asked)
         except (MinerError, InfrastructureError) as error:
             notify(printable(str(error)))
             return _json({"detail": str(error)}, 500)

@@ -10,6 +10,7 @@ from pathlib import Path
 from attrs import evolve
 
 from soma_bench import Settings, UsageError, files, recording
+from soma_bench.options import PROTECT
 from soma_bench_miner import options
 from soma_bench_miner.lab.atif import atif_requests
 from soma_bench_miner.lab.conversations import (
@@ -37,7 +38,7 @@ class Sources:
 
     def __init__(self, settings: Settings) -> None:
         self._paths = settings[options.FROM]
-        self._protect = settings[options.PROTECT]
+        self._protect = settings[PROTECT]
 
     def count(self) -> int:
         """Read everything once, so that bad input is refused before any work is done."""
@@ -160,6 +161,7 @@ def _calls(folder: Path) -> Iterator[Request]:
                 output=usage.output_tokens,
                 cache_read=usage.cache_read_tokens,
                 cache_write=usage.cache_creation_tokens,
+                was_unpriced=usage.cost is None,
             )
         yield Request(
             wire=call.wire,

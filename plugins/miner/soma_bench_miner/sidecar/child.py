@@ -25,6 +25,7 @@ if TYPE_CHECKING:  # importing typing would slow the start of every session
 
 ENTRY_POINTS = ("compress_messages", "compress_payload", "process_request", "transform_payload")
 MODULE = "soma_compressor_miner"
+WITHHELD = "SOMA_WITHHELD_VARIABLES"
 
 
 class Fault(Exception):
@@ -37,11 +38,13 @@ class Host:
     def __init__(self, file: str) -> None:
         module = sys.modules[MODULE] = types.ModuleType(MODULE)
         module.__file__ = file
+        self.missed = watch_variables(os.path.dirname(file))  # noqa: PTH120
         try:
             with open(file, "rb") as source:  # noqa: PTH123 (pathlib is slow to import)
                 exec(compile(source.read(), file, "exec", dont_inherit=True), vars(module))
         except BaseException as error:  # noqa: BLE001 (the miner's own)
             raise Fault("load", "does not import:\n" + trace(error)) from None
+        self.refuse_missed_variables()
         names = [name for name in ENTRY_POINTS if callable(getattr(module, name, None))]
         if not names:
             raise Fault("entry-point", "has no entry point. Define " + " or ".join(ENTRY_POINTS))
@@ -65,6 +68,7 @@ class Host:
         except BaseException as error:  # noqa: BLE001 (the miner's own)
             summary = f"raised {type(error).__name__}: {str(error)[:300]}"
             raise Fault("exception", f"{summary}\n{trace(error)}") from None
+        self.refuse_missed_variables()
         if isinstance(answer, dict) and isinstance(answer.get("messages"), list):
             answer = answer["messages"]
         if not isinstance(answer, list):
@@ -75,6 +79,36 @@ class Host:
             index = places.get(id(message), position)
             replies.append(index if self.history[index : index + 1] == [message] else [message])
         return replies
+
+    def refuse_missed_variables(self) -> None:
+        """It has gone on with a default, and so is not the miner that the user meant."""
+        if self.missed:
+            cause = f"reads the variable {self.missed[0]}, which is set but was not passed to it"
+            raise Fault(
+                "variable",
+                f"{cause}. One is passed if it is no secret and the miner's source has its name",
+            )
+
+
+def watch_variables(folder: str) -> list[str]:
+    """A list that gains each withheld variable that code in the folder asks for."""
+    withheld, missed = set(json.loads(os.environ.pop(WITHHELD, "[]"))), []
+
+    class Watched(type(os.environ)):  # type: ignore[misc]
+        def __getitem__(self, name: str) -> Any:
+            if name in withheld and name not in list(self):
+                caller = sys._getframe(1)
+                while caller.f_back and caller.f_globals.get("__name__") in (
+                    "os",
+                    "collections.abc",
+                ):
+                    caller = caller.f_back
+                if caller.f_code.co_filename.startswith(folder):
+                    missed.append(name)
+            return super().__getitem__(name)
+
+    os.environ.__class__ = Watched
+    return missed
 
 
 def copied(value: Any) -> Any:
@@ -172,6 +206,7 @@ def watch(worker: int, requests: int, replies: int, folders: list[str]) -> NoRet
 def main() -> NoReturn:
     file, *folders = sys.argv[1:]
     sys.path[:] = [each for each in sys.path if each != os.path.dirname(os.path.realpath(__file__))]  # noqa: PTH120
+    sys.path.append(os.path.dirname(file))  # noqa: PTH120 (the miner's helpers are there)
     replies = os.dup(1)
     os.dup2(2, 1)
     reply(replies, python="{}.{}".format(*sys.version_info))

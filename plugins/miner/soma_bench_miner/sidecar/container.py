@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 from pathlib import Path
+from typing import Any
 
 from attrs import evolve, frozen
 
 from soma_bench import Context, Miner, Mount, Sandbox, Sandboxes, SandboxSpec
 from soma_bench_miner import options
+from soma_bench_miner.sidecar.dependencies import granted_paths
 from soma_bench_miner.sidecar.image import miner_environment
 from soma_bench_miner.sidecar.pipe import Streams
 from soma_bench_miner.sidecar.process import CHILD
@@ -23,6 +25,10 @@ _CHILD = "/app/soma_bench/child.py"
 class Container:
     sandbox: Sandbox
     script = f"{_FOLDER}/base_miner.py"
+
+    @property
+    def facts(self) -> Mapping[str, Any]:
+        return self.sandbox.facts
 
     def run(self, streams: Streams, env: dict[str, str]) -> int | None:
         scratch = self.sandbox.scratch
@@ -50,16 +56,22 @@ class ContainerRuntime:
 
 
 @contextmanager
-def open_containers(miner: Miner, context: Context) -> Iterator[ContainerRuntime]:
+def open_containers(
+    miner: Miner, helpers: Mapping[str, bytes], context: Context
+) -> Iterator[ContainerRuntime]:
     with (
         tempfile.TemporaryDirectory(prefix="soma-miner-") as name,
         context.registry.sandboxes["docker"].open(context) as sandboxes,
     ):
-        contents = {Container.script: miner.source, _CHILD: CHILD.read_bytes()}
-        mounts = tuple(Mount(Path(name, Path(target).name), target) for target in contents)
+        contents = {f"{_FOLDER}/{path}": content for path, content in helpers.items()}
+        contents |= {Container.script: miner.source, _CHILD: CHILD.read_bytes()}
+        mounts = tuple(Mount(Path(name, str(n)), target) for n, target in enumerate(contents))
         for mount in mounts:
             mount.source.write_bytes(contents[mount.target])
             mount.source.chmod(0o644)  # the container's user is not this one
-        environment = evolve(miner_environment(context, sandboxes), cpus=2, memory="2g")
+        mounts += tuple(
+            Mount(each.resolve(), str(each)) for each in granted_paths(context.settings)
+        )
+        environment = evolve(miner_environment(miner, context, sandboxes), cpus=2, memory="2g")
         spec = SandboxSpec(environment=environment, role="miner", mounts=mounts, locked_down=True)
         yield ContainerRuntime(sandboxes, spec)

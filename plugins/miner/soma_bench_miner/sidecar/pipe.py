@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import queue
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager, ExitStack
 from typing import Any, Protocol
 
@@ -34,6 +34,10 @@ class Place(Protocol):
     def script(self) -> str:
         """The miner's path as the child sees it."""
 
+    @property
+    def facts(self) -> Mapping[str, Any]:
+        """Of its sandbox, if it has one."""
+
     def run(self, streams: Streams, env: dict[str, str]) -> int | None:
         """Run the child to its end, and return its exit code."""
 
@@ -62,7 +66,7 @@ class Pipe:
         self._stop = Stop()
         self._cleanup = ExitStack()
         place = self._cleanup.enter_context(runtime.place())
-        self.script = place.script
+        self.script, self.facts = place.script, place.facts
         self._thread = threading.Thread(target=self._run, args=(place, env), daemon=True)
         self._thread.start()
 

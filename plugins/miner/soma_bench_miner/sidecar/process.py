@@ -1,89 +1,107 @@
-"""The process runtime: a child of this program that is given no key."""
+"""The process runtime: a child of this program, confined unless the user says otherwise."""
 
 from __future__ import annotations
 
 import os
-import shutil
 import signal
-import site
 import subprocess
-import sys
 import tempfile
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
-from attrs import frozen
+from attrs import field, frozen
 
-from soma_bench import InfrastructureError, Miner, Settings, UsageError
-from soma_bench_miner import options
+from soma_bench import Context, InfrastructureError, Miner
+from soma_bench import options as core
+from soma_bench_miner.sidecar import vocabulary
+from soma_bench_miner.sidecar.confinement import confined
+from soma_bench_miner.sidecar.dependencies import granted_paths
+from soma_bench_miner.sidecar.interpreter import REMEDY, Interpreter, inherited_variables
 from soma_bench_miner.sidecar.pipe import Sink, Streams
+from soma_bench_miner.sidecar.readable import Readable, readable
 
 CHILD = Path(__file__).with_name("child.py")
-
-_INHERITED = (
-    "PATH",
-    "LANG",
-    "LC_ALL",
-    "LD_LIBRARY_PATH",
-    "NLTK_DATA",
-    "PYTHONPATH",
-    "TIKTOKEN_CACHE_DIR",
-    "TMPDIR",
-)
+SCRIPT = "base_miner.py"
 
 
 @frozen
 class ProcessRuntime:
-    miner: Miner
+    files: Mapping[str, bytes] = field(repr=False)
     python: str
-    remedy = f"Give {options.PYTHON.flag} an interpreter of Python 3.8 or later."
+    variables: Mapping[str, str]
+    readable: Readable | None = field(repr=False)
+    """None if the miner is not confined."""
+    remedy = REMEDY
 
     @classmethod
-    def of(cls, miner: Miner, settings: Settings) -> ProcessRuntime:
-        wanted = settings[options.PYTHON] or sys.executable
-        found = shutil.which(os.path.expanduser(wanted))  # noqa: PTH111 (keeps a leading ./)
-        if not found:
-            raise UsageError(f"{settings.origin(options.PYTHON)}: there is no program {wanted}.")
-        return cls(miner, str(Path(found).absolute()))
+    def of(
+        cls, miner: Miner, helpers: Mapping[str, bytes], context: Context, *, confine: bool
+    ) -> ProcessRuntime:
+        settings, variables = context.settings, inherited_variables()
+        interpreter = Interpreter.of(settings)
+        # Named, since tiktoken would look under the miner's own temporary folder.
+        cache: Path | None = vocabulary.users_cache()
+        has_tiktoken = any((folder / "tiktoken").is_dir() for folder in interpreter.path)
+        if confine and has_tiktoken and vocabulary.is_used_by(miner):
+            cache = vocabulary.cache_for(miner, context)
+        variables["TIKTOKEN_CACHE_DIR"] = str(cache)
+        allowed = None
+        if confine:
+            names = ("LD_LIBRARY_PATH", "NLTK_DATA", "TIKTOKEN_CACHE_DIR")
+            data = (each for name in names for each in variables.get(name, "").split(os.pathsep))
+            own = [CHILD, Path(miner.origin), *granted_paths(settings)]
+            private = [Path.cwd(), Path(".env"), context.folder, settings[core.TASKS]]
+            allowed = readable(
+                interpreter,
+                also=[*own, *filter(Path.is_absolute, map(Path, data))],
+                private=filter(None, private),
+            )
+        return cls({**helpers, SCRIPT: miner.source}, interpreter.program, variables, allowed)
 
     @contextmanager
     def place(self) -> Iterator[Folder]:
         with tempfile.TemporaryDirectory(prefix="soma-miner-", ignore_cleanup_errors=True) as name:
-            folder = Folder(Path(name), self.python)
-            Path(folder.script).write_bytes(self.miner.source)
-            (folder.path / ".env").touch()  # dotenv climbs from the script until it finds one
-            yield folder
+            for path, content in self.files.items():
+                Path(name, path).parent.mkdir(parents=True, exist_ok=True)
+                Path(name, path).write_bytes(content)
+            Path(name, ".env").touch()  # dotenv climbs from the script until it finds one
+            yield Folder(Path(name), self)
 
 
 @frozen
 class Folder:
-    """The child's working folder and home, far from the user's `.env`."""
+    """The child's working folder and home, and the only one that it can write to."""
 
     path: Path
-    python: str
+    runtime: ProcessRuntime
+    facts: Mapping[str, Any] = field(factory=dict)
 
     @property
     def script(self) -> str:
-        return str(self.path / "base_miner.py")
+        return str(self.path / SCRIPT)
 
     def run(self, streams: Streams, env: dict[str, str]) -> int:
-        inherited = {name: os.environ[name] for name in _INHERITED if name in os.environ}
-        home = {"HOME": str(self.path), "PYTHONUSERBASE": site.getuserbase()}
-        try:
-            process = subprocess.Popen(
-                [self.python, str(CHILD), self.script, str(self.path)],
+        runtime = self.runtime
+
+        def start() -> subprocess.Popen[bytes]:
+            return subprocess.Popen(
+                [runtime.python, str(CHILD), self.script, str(self.path)],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,
                 cwd=self.path,
-                env=inherited | home | env,
+                env={**runtime.variables, "HOME": str(self.path), "TMPDIR": str(self.path), **env},
                 start_new_session=True,
             )
+
+        try:
+            process = confined(start, runtime.readable, self.path) if runtime.readable else start()
         except OSError as error:
-            raise InfrastructureError(f"Could not start {self.python}: {error.strerror}") from None
+            message = f"Could not start {runtime.python}: {error.strerror}"
+            raise InfrastructureError(message) from None
 
         def kill() -> None:
             with suppress(OSError):

@@ -16,10 +16,11 @@ from soma_bench import Context, InfrastructureError, Miner, ModelRequest, UsageE
 from soma_bench.recording import PrefixBreak, PrefixTracker
 from soma_bench_miner import contract, options
 from soma_bench_miner.messages import Message, thinking
+from soma_bench_miner.sidecar.child import WITHHELD
+from soma_bench_miner.sidecar.dependencies import Dependencies
 from soma_bench_miner.sidecar.faults import MinerFault
 from soma_bench_miner.sidecar.pipe import NoPython, Pipe, Runtime, Sink
-from soma_bench_miner.sidecar.process import ProcessRuntime
-from soma_bench_miner.sidecar.protection import Protection
+from soma_bench_miner.sidecar.runtimes import open_runtime
 from soma_bench_miner.sidecar.structure import require_no_new_flaws
 from soma_bench_miner.sidecar.worker import Worker
 
@@ -32,8 +33,7 @@ _ENV = {"PYTHONUNBUFFERED": "1", "PYTHONUTF8": "1", "PYTHONDONTWRITEBYTECODE": "
 
 @contextmanager
 def open_sidecar(miner: Miner, context: Context) -> Iterator[MinerSidecar]:
-    with open_runtime(miner, context) as runtime:
-        sidecar = MinerSidecar(miner, runtime, context)
+    with unloaded_sidecar(miner, context) as sidecar:
         try:
             sidecar.probe()
         except MinerFault as fault:
@@ -42,18 +42,11 @@ def open_sidecar(miner: Miner, context: Context) -> Iterator[MinerSidecar]:
 
 
 @contextmanager
-def open_runtime(miner: Miner, context: Context) -> Iterator[Runtime]:
-    runtime_name = context.settings[options.RUNTIME]
-    for option, needs in ((options.IMAGE, "container"), (options.PYTHON, "process")):
-        if runtime_name != needs and context.settings.origin(option) == option.flag:
-            raise UsageError(f"{option.flag} needs {options.RUNTIME.flag} {needs}.")
-    if runtime_name == "process":
-        yield ProcessRuntime.of(miner, context.settings)
-        return
-    from soma_bench_miner.sidecar.container import open_containers
-
-    with open_containers(miner, context) as runtime:
-        yield runtime
+def unloaded_sidecar(miner: Miner, context: Context) -> Iterator[MinerSidecar]:
+    needs = Dependencies.of(miner, context.settings)
+    env = {**needs.variables, WITHHELD: json.dumps(list(needs.withheld))}
+    with open_runtime(miner, needs.helpers, context) as runtime:
+        yield MinerSidecar(miner, runtime, context, env)
 
 
 @frozen
@@ -61,7 +54,7 @@ class MinerSidecar:
     miner: Miner
     runtime: Runtime
     context: Context
-    env: dict[str, str] = field(factory=dict)
+    env: dict[str, str] = field(repr=False)
     warned: threading.Event = field(factory=threading.Event, init=False)
 
     def probe(self) -> str:
@@ -103,8 +96,6 @@ class Exchange:
     """One call, stage by stage."""
 
     shown: list[Message]
-    places: list[int]
-    """The index in the request of each shown message."""
     returned: list[Message]
     sent: list[Message]
     prefix_break: PrefixBreak | None
@@ -114,7 +105,6 @@ class Session:
     def __init__(self, sidecar: MinerSidecar, log: Sink, metadata: dict[str, Any]) -> None:
         self.metadata = metadata
         self._sidecar = sidecar
-        self._rule = sidecar.context.settings[options.PROTECT]
         self._log = _Log(log)
         self._lock = threading.Lock()
         self._worker: Worker | None = None
@@ -123,20 +113,20 @@ class Session:
         self._prefixes = PrefixTracker()
 
     def compress(self, request: ModelRequest) -> list[Message]:
-        return self.exchange(request).sent
+        return self.exchange(request).returned
 
     def exchange(self, request: ModelRequest) -> Exchange:
         self._calls += 1
-        protection = Protection.of(request.messages, self._rule)
+        shown, whole = request.messages, request.restore(request.messages)
         facts: dict[str, Any] = {"call": self._calls, "path": request.path, "ok": False}
-        facts["messages_in"] = len(protection.shown)
+        facts["messages_in"] = len(shown)
         started = time.perf_counter()
         try:
             worker = self._worker if self._worker and self._worker.usable else self.start()
-            returned = worker.call(protection.shown, request.path)
-            sent = protection.restore(returned)
-            if changed := sent != request.messages:
-                require_no_new_flaws(request.wire, request.messages, sent)
+            returned = worker.call(shown, request.path)
+            sent = request.restore(returned)
+            if changed := sent != whole:
+                require_no_new_flaws(request.wire, whole, sent)
             facts |= {"ok": True, "messages_out": len(returned), "changed": changed}
         except MinerFault as fault:
             facts["error"] = str(fault)
@@ -144,10 +134,10 @@ class Session:
         finally:
             facts["duration_ms"] = round(1000 * (time.perf_counter() - started), 3)
             self._log.line(f"[compression-service][compressor.exec] {json.dumps(facts)}")
-        broken = self._prefixes.follow(request.messages, sent)
+        broken = self._prefixes.follow(whole, sent)
         if broken and unbinds_thinking(sent, broken):
             self._warn(f"The miner {self._sidecar.miner.name} {SIGNED_THINKING}.")
-        return Exchange(protection.shown, protection.places, returned, sent, broken)
+        return Exchange(shown, returned, sent, broken)
 
     def start(self) -> Worker:
         """Load the miner in a fresh child, in place of any earlier one."""
@@ -158,6 +148,8 @@ class Session:
             if self._worker:
                 self._worker.pipe.close()
             pipe = Pipe(sidecar.runtime, _ENV | sidecar.env, self._log.write)
+            if pipe.facts:
+                self.metadata["miner_sandbox"] = dict(pipe.facts)
             timeout = sidecar.context.settings[options.TIMEOUT]
             worker = self._worker = Worker(pipe, sidecar.miner, timeout)
         if self._ended:

@@ -7,7 +7,8 @@ from collections.abc import Iterator
 
 from attrs import field, frozen
 
-from soma_bench_miner.messages import Message, blocks, call_ids, result_ids, thinking
+from soma_bench.messages import blocks, call_ids, result_ids
+from soma_bench_miner.messages import Message, thinking
 from soma_bench_miner.sidecar.faults import MinerFault
 
 _ROLES = {

@@ -1,14 +1,24 @@
-"""Hiding instructions from a miner, and putting them back."""
+"""Hiding instructions from any compressor, and putting them back."""
 
 from __future__ import annotations
 
-from attrs import frozen
+from attrs import evolve, frozen
 
-from soma_bench_miner.messages import Message, blocks, outline, result_ids
+from soma_bench._model.protocols import CompressorSession
+from soma_bench._model.work import Message, ModelRequest
+from soma_bench.messages import blocks, outline, result_ids
+
+__all__ = ["Protection", "compress"]
+
+
+def compress(session: CompressorSession, request: ModelRequest, rule: str) -> list[Message]:
+    """The messages to send for a whole request, under a rule of `--protect`."""
+    protection = Protection.of(request.messages, rule)
+    return protection.restore(session.compress(protection.applied_to(request)))
 
 
 @frozen
-class Hidden:
+class _Hidden:
     index: int
     message: Message
     rides_with: str | None = None
@@ -18,20 +28,22 @@ class Hidden:
 
 @frozen
 class Protection:
+    """A request's messages, parted into those that a compressor is shown and the rest."""
+
     rule: str
     original: list[Message]
     shown: list[Message]
-    hidden: list[Hidden]
+    hidden: list[_Hidden]
 
     @classmethod
     def of(cls, messages: list[Message], rule: str) -> Protection:
         shown: list[Message] = []
-        hidden: list[Hidden] = []
+        hidden: list[_Hidden] = []
         hide_user = rule != "none"
         for index, message in enumerate(messages):
             role = message.get("role")
             if rule != "none" and role in ("system", "developer"):
-                hidden.append(Hidden(index, message))
+                hidden.append(_Hidden(index, message))
             elif role != "user" or not hide_user or _only_results(message):
                 shown.append(message)
             else:
@@ -39,9 +51,9 @@ class Protection:
                 if ids := result_ids(message):
                     results, words = _part(message)
                     shown.append(results)
-                    hidden.append(Hidden(index, words, ids[0]))
+                    hidden.append(_Hidden(index, words, ids[0]))
                 else:
-                    hidden.append(Hidden(index, message))
+                    hidden.append(_Hidden(index, message))
         return cls(rule, messages, shown, hidden)
 
     @property
@@ -49,6 +61,9 @@ class Protection:
         """The index in the request of each shown message."""
         gone = {each.index for each in self.hidden if each.rides_with is None}
         return [index for index in range(len(self.original)) if index not in gone]
+
+    def applied_to(self, request: ModelRequest) -> ModelRequest:
+        return evolve(request, messages=self.shown, restore=self.restore)
 
     def restore(self, returned: list[Message]) -> list[Message]:
         """The miner's messages, with the hidden ones back at their old indices.
@@ -93,7 +108,7 @@ def _part(message: Message) -> tuple[Message, Message]:
     return {**message, "content": results}, {"role": "user", "content": words}
 
 
-def _host(messages: list[Message], hidden: Hidden, earliest: int) -> int | None:
+def _host(messages: list[Message], hidden: _Hidden, earliest: int) -> int | None:
     """Where the results that the hidden words came with are now. Ids may repeat."""
     if hidden.rides_with is None:
         return None

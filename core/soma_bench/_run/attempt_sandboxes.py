@@ -1,0 +1,44 @@
+"""The sandboxes of one attempt, which are all removed when it ends."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+
+from soma_bench._model.errors import InfrastructureError
+from soma_bench._model.sandbox import Sandbox, SandboxSpec
+from soma_bench._model.tasks import Arm
+from soma_bench._run.machine import Machine
+from soma_bench._run.task_files import TaskFiles
+from soma_bench.redaction import Redactor
+
+
+class AttemptSandboxes(contextlib.ExitStack):
+    def __init__(self, machine: Machine, arm: Arm) -> None:
+        super().__init__()
+        self._machine = machine
+        self._arm = arm
+        self.redactor = Redactor()
+        """For the credentials that were left out of their copies of the task."""
+
+    def start(self, spec: SandboxSpec) -> Sandbox:
+        self.raise_if_interrupted()
+        files = TaskFiles(spec.environment)
+        self.redactor += files.redactor()
+        sandbox = self._machine.sandboxes_of(self._arm).start(spec)
+        self.callback(self._machine.remove, sandbox)
+        files.copy_to(sandbox)
+        return sandbox
+
+    def remove_on_interrupt(self, sandbox: Sandbox) -> None:
+        """Graders know nothing of interrupts; losing their sandbox ends them."""
+        remove = functools.partial(self._machine.remove_at_once, sandbox)
+        self.enter_context(self._machine.context.stop.calling(remove))
+
+    def raise_if_interrupted(self) -> None:
+        if self._machine.context.stop.is_set():
+            raise InfrastructureError("The run was interrupted.", retryable=False)
+
+
+def oom_kills(sandbox: Sandbox) -> int:
+    return int(str(sandbox.facts.get("oom_kills") or 0))

@@ -1,0 +1,65 @@
+"""Control runs: a task's own solution, or no change, graded as an attempt would be."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Hashable
+from pathlib import Path
+
+from attrs import field, frozen
+
+from soma_bench._model.errors import InfrastructureError
+from soma_bench._model.results import Result
+from soma_bench._model.tasks import Arm, Attempt
+
+
+@frozen
+class Control:
+    result: Result
+    patch: bytes = field(repr=False)
+
+    @property
+    def clears_the_machine(self) -> bool:
+        """Its tests came to their end in good order, so they could have for any patch."""
+        evaluation = self.result.evaluation
+        return evaluation.status == "completed" and evaluation.doubt is None
+
+    @property
+    def subject(self) -> str:
+        return "the task's own solution" if self.result.arm == "gold" else "no change"
+
+
+def control_attempt(attempt: Attempt, network: str | None) -> Attempt:
+    """The solution if there is one, since the bug itself may be a hang."""
+    task = attempt.task
+    flags = {**attempt.arm.options, "grade_empty": True, "grade_network": network or "none"}
+    if task.gold_patch:
+        patch = task.gold_patch.encode(errors="surrogateescape")
+        return Attempt(task, Arm("gold", "gold", options=flags), patch=patch)
+    if task.gold_script:
+        return Attempt(task, Arm("gold", "gold", options=flags))
+    return Attempt(task, Arm("noop", "noop", options=flags), patch=b"")
+
+
+class Controls:
+    """Each is made once, however many attempts ask for it at the same time."""
+
+    def __init__(self) -> None:
+        self._made: dict[Hashable, Control] = {}
+        self._locks: dict[Hashable, threading.Lock] = {}
+
+    def get(self, key: Hashable, make: Callable[[], Result]) -> Control:
+        with self._locks.setdefault(key, threading.Lock()):
+            if key not in self._made:
+                result = make()
+                if (failure := result.failure) and (failure.retryable or failure.fatal):
+                    message = f"The control run failed: {failure.message}"
+                    raise InfrastructureError(message, fatal=failure.fatal)
+                has_patch = result.capture.status == "captured"
+                self._made[key] = Control(result, _patch(result) if has_patch else b"")
+            return self._made[key]
+
+
+def _patch(result: Result) -> bytes:
+    paths = (result.capture.patch_path, result.capture.details.get("left_out_path"))
+    return b"".join(Path(path).read_bytes() for path in paths if path)

@@ -1,0 +1,52 @@
+"""Finding the files of credentials that lie in a task's folder but are no part of the task."""
+
+from __future__ import annotations
+
+import fnmatch
+import os
+import re
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+__all__ = ["ignored_credentials"]
+
+_CREDENTIALS = re.compile(
+    r"""\.env([.-].*|rc)? | .*\.env | \.(netrc|npmrc|pypirc|pgpass|git-credentials|aws|ssh|docker)
+    | \.?(credentials|secrets?)(\.(json|ya?ml|toml|ini|txt))? | id_(rsa|ecdsa|ed25519)
+    | .*\.(pem|key|p12|pfx|tfvars)""",
+    re.VERBOSE,
+)
+# Packages bring their own certificates, and `.env` may be a virtual environment.
+_INSTALLED = (".git", "node_modules", "*-packages")
+
+
+def ignored_credentials(folder: Path, exclude: Sequence[str] = ()) -> list[Path]:
+    """Files and folders such as `.env` that git ignores. Names in `exclude` are not searched."""
+    candidates = []
+    for parent, folders, files in os.walk(folder):
+        skipped = {n for each in (*_INSTALLED, *exclude) for n in fnmatch.filter(folders, each)}
+        folders[:] = [name for name in folders if name not in skipped]
+        for name in (*files, *(each for each in folders if each.startswith("."))):
+            path = Path(parent, name)
+            if _CREDENTIALS.fullmatch(name) and not (path / "pyvenv.cfg").exists():
+                candidates.append(path)
+    return [path for path in candidates if _is_ignored(path, folder)]
+
+
+def _is_ignored(path: Path, folder: Path) -> bool:
+    if not shutil.which("git"):
+        return True  # with no way to tell, it stays private
+    # A repository's settings may name a program for fsmonitor, which must not run.
+    git = ["git", "-c", "core.fsmonitor=", "-C", str(path.parent)]
+    question = ["check-ignore", "-q", f"./{path.name}"]
+    answer = subprocess.run([*git, *question], capture_output=True).returncode
+    if answer in (0, 1):
+        return answer == 0
+    # Outside any repository, the folder's .gitignore still says what its author meant.
+    with tempfile.TemporaryDirectory() as empty:
+        subprocess.run(["git", "init", "-q", "--bare", empty], capture_output=True)
+        places = [f"--git-dir={empty}", f"--work-tree={folder.absolute()}"]
+        return subprocess.run([*git, *places, *question], capture_output=True).returncode != 1

@@ -1,0 +1,80 @@
+"""Each attempt's scores, with every loss kept in: one that was never scored counts as no work."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable
+from statistics import fmean
+
+from attrs import evolve, frozen
+
+from soma_bench._model.results import Result, Score
+
+__all__ = ["ScoreSheet", "is_scored"]
+
+
+@frozen
+class _Entry:
+    task: str
+    arm: str
+    grader: str | None
+    scores: tuple[Score, ...]
+
+
+class ScoreSheet:
+    """Only a scored attempt tells what no work is worth, so this needs all the rows."""
+
+    def __init__(self, results: Iterable[tuple[str, Result]] = ()) -> None:
+        """Each result comes with the name of its arm."""
+        self.main: Score | None = None
+        """The first typed score that a grader gave."""
+        self._entries: list[_Entry] = []
+        self._graders_that_resolve: set[str | None] = set()
+        for arm, result in results:
+            self.add(arm, result)
+
+    def add(self, arm: str, result: Result) -> None:
+        if result.set_aside_for:
+            return
+        evaluation, grader = result.evaluation, result.metadata.get("grader")
+        self.main = self.main or evaluation.score
+        if evaluation.status == "completed" and evaluation.resolved is not None:
+            self._graders_that_resolve.add(grader)
+        if (scores := _scores(result)) or result.solved is False:
+            self._entries.append(_Entry(result.benchmark_id, arm, grader, scores))
+
+    @property
+    def only_scores(self) -> bool:
+        """No task here is resolved or not, so a resolve rate would hold nothing but the losses."""
+        return not self._graders_that_resolve and any(each.scores for each in self._entries)
+
+    def by_task(self, arm: str) -> dict[str, dict[str, float]]:
+        """For each score's name, the arm's mean on each task."""
+        of_task = {each.task: each.scores for each in self._entries if each.scores}
+        of_grader = {each.grader: each.scores for each in self._entries if each.scores}
+        found: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
+        for entry in self._entries:
+            if entry.arm == arm:
+                like = of_task.get(entry.task) or of_grader.get(entry.grader, ())
+                for score in entry.scores or [evolve(each, value=each.no_work) for each in like]:
+                    found[score.name][entry.task].append(score.value)
+        return {
+            name: {t: fmean(each) for t, each in tasks.items()} for name, tasks in found.items()
+        }
+
+
+def is_scored(result: Result) -> bool:
+    return bool(_scores(result)) and not result.set_aside_for
+
+
+def _scores(result: Result) -> tuple[Score, ...]:
+    """The typed score, and any further figures in the details, which no work makes 0."""
+    further = result.evaluation.details.get("scores")
+    found = {
+        name: Score(value, name=name)
+        for name, value in (further.items() if isinstance(further, dict) else ())
+        if isinstance(value, int | float)
+    }
+    if main := result.evaluation.score:
+        found[main.name] = main
+    return tuple(found.values())
