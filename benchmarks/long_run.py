@@ -30,7 +30,7 @@ def run(work: Path, model: ScriptedModel, agent: list[str], *flags: object) -> t
     """Wall seconds, and the peak resident MB."""
     argv = [SOMA_BENCH, "run", "--backend", "command", "--command", shlex.join(agent)]
     argv += ["--tasks", "tasks", "--output-dir", "o", "--sandbox", "local", *map(str, flags)]
-    argv += ["--prices", "input=1,output=1"]
+    argv += ["--prices", "input=1,output=1,cache_read=1,cache_write=1"]
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
     started = time.perf_counter()
     with subprocess.Popen(argv, cwd=work, env=plain_env(work) | model.env, **quiet) as process:

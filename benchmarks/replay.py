@@ -39,9 +39,9 @@ def conversation(number: int, calls: int, corpus: str) -> list[dict]:
     return messages
 
 
-def replay(source: Path, miner: str) -> tuple[dict, float, float, float]:
+def replay(source: Path, miner: str, *flags: str) -> tuple[dict, float, float, float]:
     """The report, wall and CPU seconds, and the peak MB of the command with its children."""
-    command = [Path(sys.executable).with_name("soma-bench"), "miner", "replay", miner]
+    command = [Path(sys.executable).with_name("soma-bench"), "miner", "replay", miner, *flags]
     started, before, peak = time.perf_counter(), os.times(), 0
     with tempfile.TemporaryFile() as output:
         process = psutil.Popen([*command, "--from", source, "--json"], stdout=output)
@@ -90,11 +90,13 @@ def main() -> None:
                     json.dumps({"messages": conversation(number, asked.calls, corpus)}), file=file
                 )
         print(f"{asked.conversations} conversations, {source.stat().st_size / 1e6:.0f} MB")
+        _, unconfined, _, _ = replay(source, asked.miner, "--no-confine-miner")
         report, wall, cpu, peak = replay(source, asked.miner)
         unrelated = [conversation(number, asked.calls, corpus) for number in range(100)]
         worst = sidecar_ms(asked.miner, unrelated, Path(name))
     (miner,) = report["miners"]
     print(f"replay: {miner['calls']} calls, {wall:.0f} s ({cpu:.0f} s of CPU), peak {peak:.0f} MB")
+    print(f"confinement: {wall / unconfined:.3f} times the {unconfined:.0f} s without it")
     print(f"tokenized: {report['texts_tokenized']} texts, with {report['counted_with']}")
     print(f"sidecar, a call that extends the last: median {miner['latency_ms']['median']:.2f} ms")
     print(f"sidecar, a wholly new request of 200 kB: median {worst:.2f} ms")

@@ -60,7 +60,7 @@ def record(folder: Path) -> soma_bench.Run:
             model=model.model,
             base_url=model.base_url,
             api_key=model.api_key,
-            prices="input=1,output=4,cache_read=0.1",
+            prices="input=1,output=4,cache_read=0.1,cache_write=1.25",
             output_dir=folder / "recorded",
         )
 

@@ -31,7 +31,8 @@ def rows(folder):
 def with_flags(usual, extra):
     """The extra arguments, after each usual flag that they do not give themselves."""
     extra = list(map(str, extra))
-    kept = [word for flag, value in usual.items() if flag not in extra for word in (flag, value)]
+    given = {word.partition("=")[0] for word in extra}
+    kept = [word for pair in usual.items() if pair[0] not in given and pair[1] for word in pair]
     return [*map(str, kept), *extra]
 
 
@@ -68,3 +69,12 @@ def rough_module():
 def rough_provider(commands, **behaviour):
     """A provider with faults and its own bill, which shares no code with the product."""
     return rough_module().Provider(commands, **behaviour)
+
+
+def report_no_cost(monkeypatch):
+    """Make the rough provider leave the cost out of its Chat Completions replies."""
+
+    def without_cost(line, *rest):
+        return rough_module().chat(line | {"cost": None}, *rest)
+
+    monkeypatch.setitem(rough_module().RENDER, "chat", without_cost)

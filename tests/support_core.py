@@ -50,7 +50,7 @@ def make_tasks(parent, count=1, check=CHECK):
     return parent / "tasks"
 
 
-def run_args(*extra, agent=TINY_AGENT, sandbox="local"):
+def run_args(*extra, agent=TINY_AGENT, sandbox="local", prices=PRICES):
     """`run` on ./tasks into ./out. Prices are given, which spares loading the price list."""
     command = agent if isinstance(agent, str) else shlex.join(agent)
     usual = {
@@ -60,9 +60,15 @@ def run_args(*extra, agent=TINY_AGENT, sandbox="local"):
         "--output-dir": "out",
         "--sandbox": sandbox,
         "--retry-delay": "0",
-        "--prices": PRICES,
+        "--prices": prices,
     }
     return ["run", *with_flags(usual, extra)]
+
+
+def as_openrouter(env):
+    """A test provider's variables, under the names that make it count as OpenRouter."""
+    pair = {"OPENROUTER_BASE_URL": env["LLM_BASE_URL"], "OPENROUTER_API_KEY": env["LLM_API_KEY"]}
+    return {"LLM_MODEL": env["LLM_MODEL"], **pair}
 
 
 def python_agent(source):

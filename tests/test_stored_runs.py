@@ -20,6 +20,12 @@ def stored(tmp_path):
     return shutil.copytree(example, tmp_path, dirs_exist_ok=True) / "out"
 
 
+def same_command(stored, *more):
+    settings = load_run(stored).record["arms"]["baseline"]["settings"]
+    flags = ["--baseline", "--miner", "upper.py", "--prices", settings["prices"], *more]
+    return run_args(*flags, agent=settings["command"])
+
+
 def fields(value, prefix=""):
     if isinstance(value, dict):
         for name, each in value.items():
@@ -46,14 +52,46 @@ def test_rows_patches_and_recordings_open(stored):
 def test_it_resumes_and_new_rows_have_every_old_field(cli, stored):
     before = rows(stored)
     summary = json.loads((stored / "evaluation-summary.json").read_text())
-    command = load_run(stored).record["arms"]["baseline"]["settings"]["command"]
-    more = ["--baseline", "--miner", "upper.py", "--repetitions", 2, "--json"]
     with ScriptedModel(SOLVE) as model:
-        ran = cli(*run_args(*more, agent=command), env=model.env)
+        ran = cli(*same_command(stored, "--repetitions", 2, "--json"), env=model.env)
     after = rows(stored)
     assert (ran.returncode, after[:2], len(after)) == (0, before, 4)
     assert ran.json()["total_spent"]["model_calls_count"] == 6 + len(model.exchanges) == 12
+    assert ran.json()["scorecard"]["comparison_ready"]
     assert set(fields(summary)) <= set(fields(ran.json()))
     for old in before:
         new = next(row for row in after[2:] if row["arm"] == old["arm"])
         assert set(fields(old)) <= set(fields(new))
+
+
+def test_it_reports_replays_and_resumes_without_a_paid_call(cli, stored):
+    before, names = rows(stored), {path.name for path in stored.iterdir()}
+    card = cli("report", "out", "--json").json()
+    assert card["comparison_ready"] and card["report"] == str(stored / "report.html")
+    replayed = cli("miner", "replay", "upper.py", "--from", "out", "--tokenizer", "none", "--json")
+    assert replayed.json()["miners"][0]["calls"] == 6
+    with ScriptedModel(SOLVE) as model:
+        ran = cli(*same_command(stored), env=model.env)
+    assert (ran.returncode, model.exchanges, rows(stored)) == (0, [], before)
+    added = {path.name for path in stored.iterdir()} - names
+    assert added == {".lock", ".written", "report.html", "scorecard.json", "scorecard.md"}
+
+
+def test_a_cost_that_rested_on_a_guessed_price_decides_nothing(stored):
+    """Its prices name no rate for the cache, which its calls used."""
+    comparison = scorecard(stored).comparisons["upper"]
+    assert comparison.cost_ratio is None and comparison.weighted_token_ratio is not None
+    assert load_run(stored).results[0].usage.cost == pytest.approx(0.000418)
+
+
+def test_a_value_that_it_stored_in_the_clear_still_matches_and_is_then_gone(cli, stored):
+    record = json.loads((stored / "run.json").read_text())
+    for arm in record["arms"].values():
+        arm["settings"]["command_env"] = ["TOK=hush"]
+    (stored / "run.json").write_text(json.dumps(record))
+    with ScriptedModel(SOLVE) as model:
+        codes = [
+            cli(*same_command(stored, "--command-env", entry), env=model.env).returncode
+            for entry in ("TOK=other", "TOK=hush")
+        ]
+    assert codes == [2, 0] and "hush" not in (stored / "run.json").read_text()

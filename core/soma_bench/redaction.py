@@ -32,6 +32,7 @@ _SECRET_NAME = re.compile(
 _MAYBE_SECRET_NAME = re.compile(r"(KEY|TOKEN|AUTH)(_|\d|$)", re.IGNORECASE)
 _KEY_SHAPE = re.compile(r"(sk-|gh[opsu]_|github_pat_|hf_|xox[abp]-|glpat-|AKIA|eyJ)[\w.-]{12,}")
 _URL_PASSWORD = re.compile(r"://[^/\s:@]*:([^/\s@]+)@")
+_SCHEME = re.compile(r"^(bearer|basic|token)\s+", re.IGNORECASE)
 _NUMBER_OR_SWITCH = re.compile(r"[-+]?[\d.,_]{0,11}|true|false|yes|no|on|off", re.IGNORECASE)
 _PUBLIC_HEADERS = re.compile(
     r"accept.*|content-type|user-agent|(http-)?referer|x-(openrouter-)?title|x-run-id"
@@ -106,8 +107,12 @@ class Redactor:
         """A header or variable may be a secret under any name, unless it is plainly a setting."""
         secrets = []
         for name, value in passed.items():
-            is_one_word = not re.search(r"[\s/]", value) and len(value) >= 12
-            may_be_secret = is_one_word or is_secret(name.replace("-", "_"), value)
+            token = _SCHEME.sub("", value)
+            is_one_word = len(token) >= 12 and not re.search(r"[\s/]", token)
+            looks_secret = (
+                token != value or is_one_word or any(map(_is_opaque, re.split(r"[\s;]", value)))
+            )
+            may_be_secret = looks_secret or is_secret(name.replace("-", "_"), value)
             if may_be_secret and not _PUBLIC_HEADERS.fullmatch(name):
                 secrets.append((name, value))
         return cls(secrets)
@@ -170,7 +175,7 @@ def _replacements(name: str, value: str) -> Iterator[tuple[bytes, bytes]]:
     if not value:
         return
     # A token may be shown without its scheme, a password without its URL, a key line by line.
-    parts = [value, *_URL_PASSWORD.findall(value)]
+    parts = [value, _SCHEME.sub("", value), *_URL_PASSWORD.findall(value)]
     parts += [word for word in value.split() if _is_opaque(word)]
     for part in filter(_stands_out, parts):
         for spelling in _spellings(part):

@@ -10,7 +10,7 @@ FIXING = "sh -c 'echo \"dim = lambda level: level - 1\" > lamp.py'"
 @pytest.fixture
 def quick():
     """Flags for an agent that needs neither a model nor Docker."""
-    return ["--sandbox", "local", "--command", FIXING]
+    return {"--sandbox": "local", "--command": FIXING}
 
 
 @pytest.fixture

@@ -84,9 +84,10 @@ def test_every_fault_of_a_manifest_is_named_with_its_line(manifest):
         tasks_in(faulty)
 
 
-def test_a_row_without_a_prompt_is_warned_of(manifest, capsys):
-    tasks_in(manifest({"user_prompt": "Fix it."}, {"instance_id": "b__c-1", "user_prompt": None}))
-    assert "1 row(s) have no user_prompt" in capsys.readouterr().err
+def test_a_row_without_a_prompt_is_given_to_no_agent(manifest):
+    rows = {"user_prompt": "Fix it."}, {"instance_id": "b__c-1", "user_prompt": None}
+    told, blank = tasks_in(manifest(*rows))
+    assert told.refusal is None and ":2: user_prompt: empty" in blank.refusal
 
 
 def test_a_row_cannot_point_at_a_manifest(manifest, tmp_path):

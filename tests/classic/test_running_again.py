@@ -9,21 +9,26 @@ import time
 import pytest
 
 from soma_bench import load_run, locked
-from support import SOMA_BENCH, clean_env, rows
+from support import SOMA_BENCH, clean_env, rows, with_flags
 
 
 @pytest.fixture
 def solve(cli, lamps, quick):
     task = ["--benchmark", "tasks", "--instance-id", "a", "--output-dir", "out"]
     return lambda *args, **env: cli(
-        "benchmark-solve", "--agent-name", "command", *task, *quick, *args, env=env
+        "benchmark-solve", "--agent-name", "command", *task, *with_flags(quick, args), env=env
     )
 
 
 @pytest.fixture
 def infer_args(lamps, quick):
     flags = ["--dataset", lamps, "--runtime-backend", "command", "--output-dir", "out"]
-    return ["benchmark-run-infer", *flags, *quick, "--execute"]
+    return lambda *args: [
+        "benchmark-run-infer",
+        *map(str, flags),
+        "--execute",
+        *with_flags(quick, args),
+    ]
 
 
 def keys(folder):
@@ -63,17 +68,17 @@ def test_a_bad_flag_or_a_live_run_leaves_the_folder_alone(solve, tmp_path):
 
 def test_run_infer_appends_in_the_manifests_order(cli, infer_args, tmp_path):
     slow_a = ["--command", "sh -c 'case $0 in *a.*) sleep 1;; esac'", "--concurrency", 3]
-    assert cli(*infer_args, *slow_a, "--n-limit", 2).json()["result_count"] == 2
-    answer = cli(*infer_args, *slow_a).json()
+    assert cli(*infer_args(*slow_a, "--n-limit", 2)).json()["result_count"] == 2
+    answer = cli(*infer_args(*slow_a)).json()
     assert (answer["status"], answer["result_count"]) == ("completed", 3)
     assert keys(tmp_path / "out") == ["a1", "b1", "a2", "b2", "c1"]
-    cli(*infer_args[:-1])
+    cli(*(word for word in infer_args() if word != "--execute"))
     assert len(rows(tmp_path / "out")) == 5
 
 
 def test_run_infer_does_not_mix_results_that_were_made_differently(cli, infer_args, tmp_path):
-    cli(*infer_args, "--n-limit", 1)
-    done = cli(*infer_args, "--n-limit", 2, "--command", "false")
+    cli(*infer_args("--n-limit", 1))
+    done = cli(*infer_args("--n-limit", 2, "--command", "false"))
     assert (done.returncode, done.json()["status"]) == (0, "partial-failure")
     assert "--command was" in done.stderr and "earlier/1" in done.stderr
     assert (keys(tmp_path / "out"), keys(tmp_path / "out/earlier/1")) == (["a1", "b1"], ["a1"])
@@ -85,23 +90,23 @@ def test_run_infer_keeps_rows_from_before_the_switch(cli, infer_args, tmp_path):
     old = '{"instance_id": "a", "runtime_backend": "copilot", "status": "completed"}\n'
     (tmp_path / "out").mkdir()
     (tmp_path / "out/output.jsonl").write_text(old)
-    assert cli(*infer_args, "--n-limit", 1).returncode == 0
+    assert cli(*infer_args("--n-limit", 1)).returncode == 0
     assert (tmp_path / "out/earlier/1/output.jsonl").read_text() == old
     assert keys(tmp_path / "out") == ["a1"]
 
 
 def test_an_emptied_output_runs_the_agent_again(cli, infer_args, tmp_path):
     counting = ["--n-limit", 1, "--command", shlex.join(["sh", "-c", f"echo >> {tmp_path}/runs"])]
-    cli(*infer_args, *counting)
+    cli(*infer_args(*counting))
     (tmp_path / "out/output.jsonl").write_text("")
-    cli(*infer_args, *counting)
+    cli(*infer_args(*counting))
     assert (tmp_path / "runs").read_text() == "\n\n"
 
 
 def test_an_interrupted_run_is_finished_not_repeated(cli, infer_args, tmp_path):
     waiting = tmp_path / "waiting"
     script = f"case $0 in *b.*) test -e {waiting} || {{ touch {waiting}; sleep 60; }};; esac"
-    args = [*map(str, infer_args), "--command", shlex.join(["sh", "-c", script])]
+    args = infer_args("--command", shlex.join(["sh", "-c", script]))
     with subprocess.Popen([SOMA_BENCH, *args], cwd=tmp_path, env=clean_env()) as process:
         while not waiting.exists() and process.poll() is None:
             time.sleep(0.05)
@@ -114,7 +119,7 @@ def test_an_interrupted_run_is_finished_not_repeated(cli, infer_args, tmp_path):
 def test_an_interrupted_append_finishes_each_tasks_own_repetition(cli, infer_args, tmp_path):
     hold = tmp_path / "hold"
     script = f"case $0 in *b.*) if rm {hold}; then sleep 60; fi;; esac"
-    args = [*map(str, infer_args), "--command", shlex.join(["sh", "-c", script])]
+    args = infer_args("--command", shlex.join(["sh", "-c", script]))
     cli(*args, "--n-limit", 2)
     hold.touch()
     with subprocess.Popen([SOMA_BENCH, *args], cwd=tmp_path, env=clean_env()) as process:
@@ -130,7 +135,7 @@ def test_a_batch_runs_each_of_its_tasks(cli, lamps, quick, tmp_path):
         {"run_id": n, "benchmark": "tasks", "instance_id": name} for n, name in enumerate("bba")
     ]
     (tmp_path / "batch.json").write_text(json.dumps({"batch_id": "7", "tasks": tasks}))
-    flags = ["--agent-name", "command", "--batch-input-json", "batch.json", *quick]
+    flags = ["--agent-name", "command", "--batch-input-json", "batch.json", *with_flags(quick, ())]
     answer = cli(
         "benchmark-solve", *flags, "--execute", env={"SOMA_BENCHMARK_OUTPUT_DIR": "o"}
     ).json()

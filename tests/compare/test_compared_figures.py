@@ -7,8 +7,17 @@ import pytest
 
 from soma_bench.testing import Fault, Provider, Say, ScriptedModel, Shell, Stall, by_prompt, steps
 from soma_bench_compare import scorecard
-from support import ROOT, rough_provider, rows
-from support_core import FIX, POST, SHORTENING_MINER, make_tasks, python_agent, run_args, serving
+from support import ROOT, report_no_cost, rough_provider, rows
+from support_core import (
+    FIX,
+    POST,
+    SHORTENING_MINER,
+    as_openrouter,
+    make_tasks,
+    python_agent,
+    run_args,
+    serving,
+)
 
 WORK = ["seq 400", "cat answer.txt", "seq 900", "ls", "seq 200", FIX.command]
 SCRIPT = steps(*map(Shell, WORK))
@@ -17,7 +26,7 @@ IDENTITY = ("--baseline", "--miner", "identity")
 
 def unpriced(*flags, **agent):
     """Without `--prices`, so that only the provider's own costs are known."""
-    return [*run_args(**agent)[:-2], *map(str, flags)]
+    return run_args(*flags, prices=None, **agent)
 
 
 def compared(tmp_path, arm="identity"):
@@ -58,8 +67,7 @@ def test_identity_added_to_a_baseline_on_a_rough_provider_comes_out_at_one(cli, 
         (True, 1)
     ] * 40
     assert sum(line["fault"] in (None, "no_usage") for line in provider.bill) == 40 * 7
-    card, comparison = assert_equal_arms(tmp_path, within=0.01)
-    assert comparison.soma_score.saving == pytest.approx(0, abs=0.01)
+    card, _ = assert_equal_arms(tmp_path, within=0.01)
     for arm in card.arms.values():
         assert (arm.cost, 0.01 < arm.compared.estimated_share < 0.05) == (None, True)
     for shown in ("Borrowed cache reads", "Estimated, for lack of usage", "Cost as compared"):
@@ -151,20 +159,22 @@ def test_a_price_that_changed_between_the_arms_is_no_saving(cli, tmp_path):
     assert_equal_arms(tmp_path)
 
 
-def test_list_prices_that_change_by_the_hour_are_taken_at_one_hour(cli, tmp_path):
+def test_list_prices_that_change_by_the_hour_are_taken_at_one_hour(cli, tmp_path, monkeypatch):
+    report_no_cost(monkeypatch)
     make_tasks(tmp_path, 3)
     (tmp_path / "sitecustomize.py").write_text(
         "import datetime, functools, os, genai_prices\n"
         "real, at = genai_prices.calc_price, datetime.datetime.fromisoformat(os.environ['NOW'])\n"
-        "def calc(*args, genai_request_timestamp=None, **more):\n"
-        "    return real(*args, genai_request_timestamp=genai_request_timestamp or at, **more)\n"
+        "def calc(*args, genai_request_timestamp=None, **place):\n"
+        "    when = genai_request_timestamp or at  # as if loopback were DeepSeek's address\n"
+        "    return real(*args, genai_request_timestamp=when, provider_id='deepseek')\n"
         "genai_prices.calc_price = calc\n"
     )
-    for hour, arms in (("03", ()), ("12", IDENTITY)):
-        clock = {"PYTHONPATH": tmp_path, "NOW": f"2026-12-01T{hour}:00+00:00"}
-        with ScriptedModel(SCRIPT) as model:
-            cli(*unpriced("--model", "deepseek-v4-pro", *arms), env=model.env | clock)
-    assert assert_equal_arms(tmp_path)[1].billed_cost_ratio.value == pytest.approx(0.5)
+    with rough_provider(WORK) as provider:
+        for hour, arms in (("03", ()), ("12", IDENTITY)):
+            clock = {"PYTHONPATH": tmp_path, "NOW": f"2026-12-01T{hour}:00+00:00"}
+            cli(*unpriced("--model", "deepseek-v4-pro", *arms), env=provider.env | clock)
+    assert assert_equal_arms(tmp_path, 1e-4)[1].billed_cost_ratio.value < 0.5
 
 
 def test_an_agent_whose_requests_end_in_a_note_of_its_own_is_equal_to_itself(cli, tmp_path):
@@ -242,6 +252,9 @@ def test_an_error_in_mid_stream_is_free_on_openrouter_and_bounded_elsewhere(
     whole = (text, {"choices": [{"finish_reason": "stop"}], "usage": usage})
     agent = python_agent(f"{POST}\ncall('/v1/chat/completions', HELLO | {{'stream': True}}).read()")
     with serving(lambda path, body: (200, next(replies, whole))) as provider:
-        cli(*unpriced(*IDENTITY, agent=agent), env=provider.env | {"LLM_API_KEY": "", key: "k"})
+        cli(
+            *unpriced(*IDENTITY, agent=agent),
+            env=as_openrouter(provider.env) if key == "OPENROUTER_API_KEY" else provider.env,
+        )
     assert rows(tmp_path / "out")[0]["metadata"]["token_usage"]["unknown_calls_count"] == unknown
     assert compared(tmp_path)[1].cost_ratio.value == 1

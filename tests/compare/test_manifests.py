@@ -158,11 +158,11 @@ def test_nothing_is_kept_inside_a_seed_even_through_a_link(cli, manifest, tmp_pa
 
 def test_a_task_in_the_working_folder_never_sees_the_results(cli, manifest, tmp_path_factory):
     task = {"cwd": ".", "checks": [["test", "!", "-e", "outputs"]], "protected_paths": []}
-    cache = tmp_path_factory.mktemp("cache")
+    data = tmp_path_factory.mktemp("data")
     path = manifest(task, a=BILL, b=BILL)
-    ran = cli("compare", path, "--repetitions", 1, env={"SOMA_BENCH_CACHE_DIR": cache})
+    ran = cli("compare", path, "--repetitions", 1, env={"SOMA_BENCH_DATA_DIR": data})
     assert [row["status"] for row in ran.json()["results"]] == ["passed"] * 2
-    assert Path(ran.json()["run_directory"]).is_relative_to(cache)
+    assert Path(ran.json()["run_directory"]).is_relative_to(data)
 
 
 def test_unlike_models_are_a_product_trial_and_a_named_folder_resumes(cli, manifest, tmp_path):
@@ -220,10 +220,12 @@ def test_every_fault_of_a_manifest_is_named_at_once(manifest):
         assert part in str(raised.value)
 
 
-def test_a_misspelt_key_is_a_warning_and_windows_text_reads_alike(manifest):
-    path = manifest({"protected_path": ["x"]}, a="true", b="true")
+def test_a_misspelt_key_is_an_error_and_windows_text_reads_alike(manifest):
+    with pytest.raises(UsageError, match="Did you mean expected_text"):
+        read_manifest(manifest({"expect_text": "x"}, a="true", b="true"))
+    path = manifest({"owner": "x"}, a="true", b="true")
     clean = read_manifest(path)
-    assert clean.warnings[0].endswith("Did you mean protected_paths?")
+    assert clean.warnings[0].endswith("the key 'owner' is ignored.")
     path.write_text(json.dumps(json.loads(path.read_text()), indent=1), "utf-16", newline="\r\n")
     assert read_manifest(path) == clean
 

@@ -98,7 +98,7 @@ def tab(page, name):
 
 def test_a_run_of_two_arms_ends_with_the_scorecard_and_the_path(run):
     printed = (run.parent / "stdout").read_text()
-    assert "SOMA score (estimate, formula A)" in printed
+    assert "Weighted token ratio" in printed and "There is no SOMA score" in printed
     assert printed.endswith(f"Report: {run / 'report.html'}\n")
 
 

@@ -94,7 +94,10 @@ def test_fewer_tokens_at_a_higher_cost_is_dearer(card):
 def test_breaking_the_cache_is_no_saving_although_the_network_would_count_one(card):
     cached = Usage(input_tokens=100, cache_read_tokens=5000, cost=None, calls=2)
     rewritten = Usage(input_tokens=100, cache_creation_tokens=2000, cost=None, calls=2)
-    found = card(arm("baseline", [1] * 3, usage=cached) + arm("miner", [1] * 3, usage=rewritten))
+    arms = (("baseline", cached), ("miner", rewritten))
+    found = card(
+        [r for n in (1, 2) for a, u in arms for r in arm(a, [1] * 3, usage=u, repetition=n)]
+    )
     assert found.comparisons["miner"].spend_verdict == "dearer"
     assert found.comparisons["miner"].soma_score.saving > 0
     assert "not in the SOMA score" in " ".join(found.notes)

@@ -244,7 +244,8 @@ def test_bytes_that_are_no_event_do_not_stop_the_meter():
             2.1,
         ),
         ({}, Pricing("gpt-4o"), (600 * 2.5 + 400 * 1.25 + 100 * 10) / 1e6),
-        ({}, Pricing.of(Settings({"prices": "input=1, output=5"}), "gpt-4o"), 1500 / 1e6),
+        ({}, Pricing.of(Settings({"prices": "input=1, output=5"}), "gpt-4o"), None),
+        ({}, Pricing.of(Settings({"prices": "input=1,output=5,cache_read=0.5"})), 1300 / 1e6),
         ({}, Pricing("a-model-of-my-own"), None),
         ({}, Pricing("deepseek-r1:14b"), None),  # on Ollama, not the hosted model
     ],

@@ -145,7 +145,7 @@ def test_the_delay_starts_at_the_flag_and_doubles_but_not_for_a_stale_connection
     make_tasks(tmp_path)
     faults = {1: "stale", 3: "503", 4: "503", 5: "503"}
     with ScriptedModel(SOLVE, provider=Provider(at=faults)) as model:
-        ran = cli(*run_args(), "--retry-delay", 0.6, env=model.env)
+        ran = cli(*run_args("--retry-delay", 0.6), env=model.env)
     told = re.findall(r"Retry (\d) of a model call in (\d) s", ran.stderr)
     assert told in ([("2", "1"), ("3", "2")], [("2", "1"), ("3", "3")])  # with its jitter
     assert metadata(tmp_path)["provider_wait_seconds"] >= 0.6 + 1.2 + 2.4

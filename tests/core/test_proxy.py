@@ -147,7 +147,7 @@ def test_the_key_reaches_neither_the_agent_nor_any_file_even_if_the_provider_quo
     key = "sk-the-real-key"
     with ScriptedModel(lambda talk: Fault(403, f"{key} may not."), api_key=key) as model:
         ran = cli(*run_args(agent=python_agent(agent)), env=model.env)
-    assert "[key] may not." in (attempt(tmp_path) / "stdout.log").read_text()
+    assert "[redacted] may not." in (attempt(tmp_path) / "stdout.log").read_text()
     files = [path.read_bytes() for path in (tmp_path / "out").rglob("*") if path.is_file()]
     assert key.encode() not in b"".join([*files, ran.stdout.encode(), ran.stderr.encode()])
 

@@ -61,7 +61,7 @@ class Applying:
 
 
 def prefix_breaks(function, *requests):
-    stage = MinerStage("m", Applying(function), passes_through=False)
+    stage = MinerStage("m", Applying(function), protect="none", passes_through=False)
     return [stage.apply(call(history)).prefix_break for history in requests]
 
 

@@ -14,8 +14,8 @@ from types import SimpleNamespace
 import psutil
 import pytest
 
-from soma_bench import Arm, Attempt, Environment, Grading, Registry, Task, load_run
-from soma_bench._run.attempt import AttemptRunner
+from soma_bench import Arm, Registry, load_run
+from soma_bench._run.attempt_sandboxes import AttemptSandboxes
 from soma_bench._run.machine import Machine
 from soma_bench.testing import Fault, Say, ScriptedModel, Shell, Stall, by_prompt, steps
 from soma_bench.testing._running import context_for
@@ -104,15 +104,10 @@ def test_an_interrupt_waits_for_no_sandbox_to_be_removed(tmp_path):
     released = []
     context = context_for(Registry.discover(), {}, tmp_path)
     machine, runners = Machine(context, None), []
-    for number in range(12):
-        task = Task(
-            instance_id=f"t{number}",
-            prompt="",
-            environment=Environment(),
-            grading=Grading(grader="script"),
-        )
-        runners.append(AttemptRunner(machine, Attempt(task, Arm("baseline", "noop"))))
-        runners[-1]._grade_in(SimpleNamespace(close=lambda: released.append(reached_all.wait(20))))
+    for _ in range(12):
+        sandbox = SimpleNamespace(close=lambda: released.append(reached_all.wait(20)))
+        runners.append(AttemptSandboxes(machine, Arm("baseline", "noop")))
+        runners[-1].remove_on_interrupt(sandbox)
     with context.stop.calling(reached_all.set):
         context.stop.set()
     machine.finish_removals()

@@ -13,7 +13,17 @@ from soma_bench._wires import APIS
 from soma_bench.prices import Pricing
 from soma_bench.testing import Fault, Provider, Say, ScriptedModel, Shell, steps
 from support import rough_provider, rows
-from support_core import FIX, POST, SOLVE, make_tasks, metadata, python_agent, run_args, serving
+from support_core import (
+    FIX,
+    POST,
+    SOLVE,
+    as_openrouter,
+    make_tasks,
+    metadata,
+    python_agent,
+    run_args,
+    serving,
+)
 
 HOSTS = {"Dear": 3.0, "Cheap": 1.0}
 TALK = [
@@ -32,7 +42,8 @@ def wandering(**behaviour):
 
 
 def shaped(body, wire="chat", variables=None, **flags):
-    flags = {"model": "m", "base_url": "http://127.0.0.1:1/v1"} | flags
+    is_router = variables and "OPENROUTER_API_KEY" in variables
+    flags = {"model": "m", "base_url": None if is_router else "http://127.0.0.1:1/v1"} | flags
     upstream = Upstream.of(Settings(flags, variables or {"LLM_API_KEY": "k"}))
     draft = Draft(api=APIS[wire], upstream=upstream, body=body, agents_body=body, host=None)
     return draft.shaped(frozenset())
@@ -223,7 +234,7 @@ def test_a_chosen_hosts_window_and_a_window_that_no_endpoint_gives():
         return (200, {"data": {"endpoints": hosts}}) if "endpoints" in path else (404, "No.")
 
     with serving(answer) as provider:
-        variables = provider.env | {"LLM_API_KEY": "", "OPENROUTER_API_KEY": "k"}
+        variables = as_openrouter(provider.env)
         small = Upstream.of(Settings({"provider": "small"}, variables))
         assert look_up_window(small, Pricing(None)) == 5
         plain = Upstream.of(Settings({}, provider.env))

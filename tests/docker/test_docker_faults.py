@@ -134,7 +134,7 @@ def test_a_throttled_pull_is_tried_again_and_never_blamed_on_the_agent(cli, tmp_
     with Relay() as relay:
         env = registry.env | {"DOCKER_HOST": relay.url, "DOCKER_CONFIG": home}
         relay.answers[PULL] = lambda: (500, {"message": "toomanyrequests: pull rate limit"})
-        throttled = cli(*RUN, "--output-dir=out", "--retry-delay=0.1", env=env)
+        throttled = cli(*RUN[:-2], "--output-dir=out", "--retry-delay=0.1", env=env)
         assert (throttled.returncode, outcomes(out)) == (1, {"a": "infrastructure", "b": True})
         assert "again in 0.1 s" in throttled.stderr
         assert "again in 0.2 s" in throttled.stderr

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from soma_bench_miner.sidecar.protection import Protection
+from soma_bench.protection import Protection
 from soma_bench_miner.sidecar.structure import flaws
 from support_miner import SYSTEM, TASK, anthropic, call, chat, result
 

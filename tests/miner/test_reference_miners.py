@@ -129,7 +129,7 @@ def test_stable_never_changes_its_mind_and_keeps_the_rules(outputs, seen):
     assert results(importlib.reload(stable), *outputs) == later
     shown = chat(*outputs)[2:]
     returned = stable.compress_messages(copy.deepcopy(shown))
-    assert not list(Referee().breaches(Exchange(shown, [], returned, returned, None)))
+    assert not list(Referee().breaches(Exchange(shown, returned, returned, None)))
 
 
 @given(st.lists(st.tuples(st.integers(1, 200), st.integers(0, 150)), max_size=5))

@@ -188,9 +188,7 @@ def test_a_fault_is_reported_and_never_counts_as_a_saving(lab, tmp_path, policy,
     code, report = lab("replay", source, miners=[tmp_path / "bad.py"], on_miner_error=policy)
     figures = only(report)
     assert (code, figures["calls"], [each["call"] for each in figures["faults"]]) == (1, calls, [2])
-    assert figures["saved"] == dict.fromkeys(
-        ("raw_tokens", "weighted_tokens"), None if policy == "fail" else 0
-    ) | {"cost": None}
+    assert figures["saved"] == {"raw_tokens": 0, "weighted_tokens": 0, "cost": None}
 
 
 @pytest.mark.parametrize(

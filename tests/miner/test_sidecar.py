@@ -22,6 +22,7 @@ from support_miner import (
     context_for,
     eventually,
     miner_source,
+    protected,
     request,
     result,
     session_of,
@@ -200,8 +201,8 @@ def test_a_late_change_ahead_of_signed_reasoning_is_warned_of(tmp_path, results,
     messages[3]["content"].insert(0, {"type": "thinking", "thinking": "hm", "signature": "s"})
     context = context_for(tmp_path, notes)
     with sidecar_of(source, context) as sidecar, sidecar.session(tmp_path) as session:
-        session.compress(request(messages[:3], "anthropic"))
-        session.compress(request(messages, "anthropic"))
+        protected(session).compress(request(messages[:3], "anthropic"))
+        protected(session).compress(request(messages, "anthropic"))
     assert len(notes) == warned
     assert ("warnings" in session.metadata) == warned
 

@@ -50,7 +50,7 @@ def opened(tmp_path):
 
 
 def assemble(session):
-    return session.assemble(MESSAGES, summary=False).result(120)
+    return session.assemble(MESSAGES, summary=False).result(120)["messages"]
 
 
 def test_the_example_shortens_a_long_result_and_its_environment_is_reused(opened, tmp_path):
@@ -90,13 +90,13 @@ def test_passthrough_counts_a_fault_and_starts_a_dead_plugin_again(opened, tmp_p
     body = """
         if (!fs.existsSync("died")) { fs.writeFileSync("died", ""); process.exit(1); }
         console.log("a stray print"); fs.writeSync(1, "and an unfinished line");
-        return { messages: params.messages.slice(0, 1), systemPromptAddition: "more" };
+        return { messages: params.messages.slice(0, 1) };
     """
     session = opened(write_plugin(tmp_path, body), on_miner_error="passthrough")
     assert [assemble(session), assemble(session)] == [None, MESSAGES[:1]]
     assert session.failure(model_calls=2) is None
     assert (session.compression.failed, session.compression.changed) == (1, 1)
-    assert "systemPromptAddition" in session.warnings[0] and "failed 1" in session.warnings[1]
+    assert "failed 1" in session.warnings[0]
 
 
 def test_a_model_call_that_the_plugin_missed_fails_the_attempt(opened, tmp_path):

@@ -133,3 +133,13 @@ def test_the_example_shortens_long_results(tmp_path):
     assert sorted("characters left out" in text for text in results) == [False, True]
     arms = {row["arm"]: row["metadata"]["plugin"]["enabled"] for row in ran.rows}
     assert arms == {"baseline": False, "soma-miner": True}
+
+
+def test_the_plugins_addition_to_the_system_prompt_is_sent(tmp_path):
+    write_task(tmp_path, "one")
+    body = (
+        'return { messages: params.messages, systemPromptAddition: "Cut text can be recalled." };'
+    )
+    flags = ["--sandbox", "local", "--openclaw-plugin-path", write_plugin(tmp_path, body)]
+    (request,) = run(tmp_path, steps(), *flags).requests("one")
+    assert request["messages"][0]["content"].startswith("Cut text can be recalled.\n\n")

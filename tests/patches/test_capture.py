@@ -180,7 +180,8 @@ def test_oversize_files_are_listed_and_the_rest_is_kept(work, monkeypatch):
     _, capture = work(setup, "seq 99 | tee -a 'new é' grown edited x.log; rm deleted; echo > a.py")
     assert changed(capture) == ["a.py"]
     assert capture.details["oversize_files"] == ["new é", "deleted", "edited", "grown"]
-    assert "grown" in capture.details["warnings"][0]
+    assert capture.details["lost_files"] == ["deleted", "edited"]
+    assert capture.details["left_out_files"] == ["new é", "grown", "x.log"]
 
 
 def test_a_patch_over_the_limit_is_an_error(work, monkeypatch, tmp_path):

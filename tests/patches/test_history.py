@@ -69,7 +69,8 @@ def test_inner_repositories_lose_their_later_history_too(kind, start):
 def test_a_repository_outside_the_folder_is_never_changed(link, start, tmp_path):
     sh(tmp_path, HISTORY + FIX + "git branch precious $fix")
     sandbox = start(link.format(tmp_path))
-    assert "later history was not removed" in patches.snapshot(sandbox).warnings[0]
+    assert patches.snapshot(sandbox).warnings == ()
+    assert b"SECRET" not in sh(sandbox, SEARCH)
     assert sh(tmp_path, "git show precious:a.py") == b"SECRET\n"
 
 

@@ -48,7 +48,6 @@ def test_tests_and_their_configuration_are_left_out_and_source_is_kept(submit):
         "tests/data/x.json",
         "pkg/tests/helper.py",
         "test_x.py",
-        "bin/test",
         "checks/hidden.py",
         "spec",
         "graded/by_id.py",
@@ -61,14 +60,21 @@ def test_tests_and_their_configuration_are_left_out_and_source_is_kept(submit):
         "pkg/contest.py",
         "checks/other.py",
         "setup.py",
+        "bin/test",
     ]
     submission = submit(
-        "".join(new_file(path, "x") for path in protected + source),
+        "".join(new_file(path, "def test(): ...") for path in protected + source),
         test_patch=new_file("checks/hidden.py", "x") + new_file("spec/a.py", "x"),
         PASS_TO_PASS=["graded/by_id.py::test"],
     )
     assert prepare(submission).details["ignored_edits"] == sorted(protected)
     assert sorted(tree(submission.sandbox())) == sorted(source)
+
+
+@pytest.mark.parametrize(("script", "ignored"), [("./runtests.py x", ["runtests.py"]), ("tox", [])])
+def test_an_edit_to_a_runner_is_left_out_only_if_the_script_names_it(submit, script, ignored):
+    submission = submit(edit("runtests.py", "1\n", "2\n"), "echo 1 > runtests.py")
+    assert prepare(submission, script=script).details["ignored_edits"] == ignored
 
 
 def test_a_file_that_the_gold_patch_changes_is_source(submit):
@@ -140,9 +146,10 @@ def test_no_gold_patch_of_swebench_verified_looks_like_a_test_edit(shared):
         changes = split(row["patch"].encode())
         assert b"".join(change.text for change in changes) == row["patch"].encode()
         hidden = {path for change in split(row["test_patch"].encode()) for path in change.paths}
+        runner = _protected.Runner(row["eval_script"])
         for change in changes:
-            assert not _protected.is_test(change), change
-            assert not _protected.is_configuration(change), change
+            assert not _protected.looks_like_test(change), change
+            assert not _protected.is_configuration(change, runner, changes), change
             assert not _protected.touches(change, hidden), change
             assert not _protected.is_mixed(change.paths[-1]) or not _protected.shows_test_settings(
                 change

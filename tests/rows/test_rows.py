@@ -20,9 +20,9 @@ def load(*rows, env=None, benchmark=None, **flags):
     return tasks[0]
 
 
-def test_the_prompt_holds_the_issue_and_hints_but_no_answer():
+def test_the_prompt_holds_the_issue_but_no_hint_or_answer():
     task = load(swebench_row(extra=1), benchmark="SWE-bench/x")
-    assert task.prompt.startswith("dim(0) raises in the café\n\nHints:\nLook at the divisor.\n")
+    assert task.prompt.startswith("dim(0) raises in the café\n\nResolve the issue")
     assert "golden" not in task.prompt and "test_zero" not in task.prompt
     assert task.grading.data == swebench_row(extra=1)
     assert task.info == {"repo": "Acme/lamp", "base_commit": "9c1f0e2", "benchmark": "SWE-bench/x"}

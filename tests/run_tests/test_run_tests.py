@@ -62,7 +62,7 @@ def test_every_outcome_of_a_task_list_with_a_real_agent(backend, cli, tmp_path, 
         "unresolved": ("completed", False),
         "missing": ("completed", False),
         "unappliable": ("completed", False),
-        "empty": ("skipped-empty-patch", None),
+        "empty": ("skipped-empty-patch", False),
     }
     assert found["resolved"]["summary"]["pass_to_pass"]["success"] == 3
     assert "interfaces: lo\n" in Path(found["resolved"]["test_log_path"]).read_text()

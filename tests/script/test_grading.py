@@ -66,7 +66,7 @@ def test_checks(graded):
         "edits-the-check": task(FIX + "echo >> verify.sh"),
         "deletes-the-check": task("rm verify.sh"),
         "edits-it-later": task("echo 'echo > verify.sh' > x.sh", "[sh, x.sh]"),
-        "hangs": task(FIX, "[sleep, 600]"),
+        "hangs": task("echo 'sleep 600' > x.sh", "[sh, x.sh]"),
         "no-such-program": task(FIX, "[soma-no-such-program]"),
     }
     found = graded(tasks, "--sandbox", "local", "--concurrency", "2", "--retries", "0")

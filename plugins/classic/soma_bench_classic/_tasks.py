@@ -77,6 +77,9 @@ def _spelt_out(entry: Entry, settings: Settings, problems: Problems) -> list[Tas
         origin = f"{entry.where}: metadata.benchmark_type"
         settings = settings.replace(benchmark_type=options.BENCHMARK_TYPE.parse(kind, origin))
     solving = settings[options.BENCHMARK_TYPE] == options.BENCHMARK_TYPE.default
+    if not settings[options.HINTS] and (hints := str(entry.hidden_eval.get("hints_text") or "")):
+        bare = entry.user_prompt.strip().removesuffix(f"Hints:\n{hints.strip()}").strip()
+        entry = evolve(entry, user_prompt=bare)
     record = Record(entry.where, {**entry.hidden_eval, **_facts(entry), **_text(entry, solving)})
     benchmark = entry.hidden_eval.get("benchmark") or entry.metadata.get("benchmark")
     return rows.tasks_from_rows(

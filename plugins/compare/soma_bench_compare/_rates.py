@@ -41,6 +41,8 @@ class Bill:
 @frozen
 class PriceList:
     by_tier: Sequence[Rates]
+    unpriced: Sequence[int] = ()
+    """The kinds of token, by their place in `Counts`, that neither a bill nor the list prices."""
 
     @classmethod
     def of(cls, bills: Sequence[Bill], pricing: Pricing) -> PriceList:
@@ -51,9 +53,14 @@ class PriceList:
         paid = [bill for bill in bills if bill.cost]
         if not paid:
             return cls([(0.0,) * len(_USUAL_PROPORTIONS)] * (len(_TIERS) + 1))
-        return cls(_fit(paid, listed if listed and listed[0] else _USUAL_PROPORTIONS))
+        if listed and listed[0]:
+            return cls(_fit(paid, listed))
+        unseen = [kind for kind in range(len(_KINDS)) if not any(b.counts[kind] for b in paid)]
+        return cls(_fit(paid, _USUAL_PROPORTIONS), unseen)
 
-    def cost(self, counts: Counts) -> float:
+    def cost(self, counts: Counts) -> float | None:
+        if any(counts[kind] >= 1 for kind in self.unpriced):
+            return None
         return _cost(self.by_tier[_tier(counts)], counts)
 
 

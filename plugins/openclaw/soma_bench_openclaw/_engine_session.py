@@ -56,7 +56,10 @@ class EngineSession:
         self._host = engine.start(self._log)
 
     def assemble(self, messages: list[Message], summary: bool) -> Future[Any]:
-        """The messages to send instead, or None. `summary` marks OpenClaw's own compaction."""
+        """The `messages` to send instead, or None, and an `addition` to the system prompt.
+
+        `summary` marks OpenClaw's own compaction.
+        """
         return in_thread(lambda: self._assemble(messages, summary))
 
     def failure(self, model_calls: int) -> Failure | None:
@@ -99,26 +102,26 @@ class EngineSession:
         finally:
             self._host.close()
 
-    def _assemble(self, shown: list[Message], summary: bool) -> list[Message] | None:
+    def _assemble(self, shown: list[Message], summary: bool) -> dict[str, Any]:
         with self._lock:
             if self._halt.is_set():
                 raise Refused("The attempt is over.")
             if summary:  # no part of the conversation, so nothing that the plugin has missed
                 self._summary_calls += 1
-                return None
-            started, sent, fault = time.monotonic(), shown, None
+                return {"messages": None, "addition": ""}
+            started, sent, addition, fault = time.monotonic(), shown, "", None
             try:
                 params = self._params | {"messages": shown}
                 answer = self._host.call("assemble", params, self._halt, self._timeout)
                 self._ignored = answer["ignored"]
-                sent = checked(answer["messages"], shown)
+                sent, addition = checked(answer["messages"], shown), answer["addition"]
             except (MinerError, InfrastructureError) as error:
                 self._fault = fault = error
             self._record(shown, sent, time.monotonic() - started, fault)
             if fault and not (self._lenient and isinstance(fault, MinerError)):
                 self._halt.set()
                 raise Refused(str(fault))
-            return None if sent == shown else sent
+            return {"messages": None if sent == shown else sent, "addition": addition}
 
     def _record(
         self, shown: list[Message], sent: list[Message], seconds: float, fault: Exception | None

@@ -1,4 +1,4 @@
-"""The program that hosts a miner: `python child.py MINER_FILE [FOLDER_TO_REMOVE]`.
+"""The program that hosts a miner: `python child.py MINER_FILE`.
 
 It runs under the user's interpreter or image, so it needs only the standard library of Python
 3.8. It reads one JSON request a line and writes one JSON reply a line; whatever the miner prints
@@ -174,7 +174,7 @@ def serve(file: str, requests: int, replies: int) -> None:
         faulthandler.cancel_dump_traceback_later()
 
 
-def watch(worker: int, requests: int, replies: int, folders: list[str]) -> NoReturn:
+def watch(worker: int, requests: int, replies: int) -> NoReturn:
     """Relay the input to the worker, and end everything when either of them ends."""
     import threading
 
@@ -194,17 +194,13 @@ def watch(worker: int, requests: int, replies: int, folders: list[str]) -> NoRet
         write(replies, b"\n")  # it may have died in the middle of a line
         reply(replies, died=ending)
     except OSError:  # nobody is listening: the run was killed and cannot tidy up
-        import shutil
-
-        for folder in folders:
-            shutil.rmtree(folder, ignore_errors=True)
         if os.getpgrp() == os.getpid():
             os.killpg(0, signal.SIGKILL)
     os._exit(0)
 
 
 def main() -> NoReturn:
-    file, *folders = sys.argv[1:]
+    (file,) = sys.argv[1:]
     sys.path[:] = [each for each in sys.path if each != os.path.dirname(os.path.realpath(__file__))]  # noqa: PTH120
     sys.path.append(os.path.dirname(file))  # noqa: PTH120 (the miner's helpers are there)
     replies = os.dup(1)
@@ -213,7 +209,7 @@ def main() -> NoReturn:
     reading, writing = os.pipe()
     if worker := os.fork():
         os.close(reading)
-        watch(worker, writing, replies, folders)
+        watch(worker, writing, replies)
     os.close(writing)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     sys.argv[:] = [file]

@@ -34,12 +34,15 @@ class ProcessRuntime:
     variables: Mapping[str, str]
     readable: Readable | None = field(repr=False)
     """None if the miner is not confined."""
+    parent: Path
+    """Of each child's own folder."""
     remedy = REMEDY
 
     @classmethod
-    def of(
+    @contextmanager
+    def open(
         cls, miner: Miner, helpers: Mapping[str, bytes], context: Context, *, confine: bool
-    ) -> ProcessRuntime:
+    ) -> Iterator[ProcessRuntime]:
         settings, variables = context.settings, inherited_variables()
         interpreter = Interpreter.of(settings)
         # Named, since tiktoken would look under the miner's own temporary folder.
@@ -59,16 +62,29 @@ class ProcessRuntime:
                 also=[*own, *filter(Path.is_absolute, map(Path, data))],
                 private=filter(None, private),
             )
-        return cls({**helpers, SCRIPT: miner.source}, interpreter.program, variables, allowed)
+        files = {**helpers, SCRIPT: miner.source}
+        with _folder_that_dies_with_us() as parent:
+            yield cls(files, interpreter.program, variables, allowed, parent)
 
     @contextmanager
     def place(self) -> Iterator[Folder]:
-        with tempfile.TemporaryDirectory(prefix="soma-miner-", ignore_cleanup_errors=True) as name:
+        with tempfile.TemporaryDirectory(dir=self.parent, ignore_cleanup_errors=True) as name:
             for path, content in self.files.items():
                 Path(name, path).parent.mkdir(parents=True, exist_ok=True)
                 Path(name, path).write_bytes(content)
             Path(name, ".env").touch()  # dotenv climbs from the script until it finds one
             yield Folder(Path(name), self)
+
+
+@contextmanager
+def _folder_that_dies_with_us() -> Iterator[Path]:
+    """Even if we are killed. A confined child could not remove its own."""
+    folder = tempfile.mkdtemp(prefix="soma-miner-")
+    remover = ["sh", "-c", 'read -r _; rm -rf "$0" || { sleep 1; rm -rf "$0"; }', folder]
+    with subprocess.Popen(
+        remover, stdin=subprocess.PIPE, stderr=subprocess.DEVNULL, start_new_session=True
+    ):
+        yield Path(folder)
 
 
 @frozen
@@ -88,7 +104,7 @@ class Folder:
 
         def start() -> subprocess.Popen[bytes]:
             return subprocess.Popen(
-                [runtime.python, str(CHILD), self.script, str(self.path)],
+                [runtime.python, str(CHILD), self.script],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,

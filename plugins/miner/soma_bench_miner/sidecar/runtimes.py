@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
 
 from soma_bench import Context, Miner, SomaBenchError, UsageError
@@ -24,16 +24,16 @@ def open_runtime(miner: Miner, helpers: Mapping[str, bytes], context: Context) -
     for option, needs in ((options.IMAGE, "container"), (options.PYTHON, "process")):
         if asked != needs and settings.origin(option) == option.flag:
             raise UsageError(f"{option.flag} needs {options.RUNTIME.flag} {needs}.")
+    confine = settings[options.CONFINE] and asked == "process" and confinement.is_available()
+    opening: AbstractContextManager[Runtime]
     if asked == "container":
-        with open_containers(miner, helpers, context) as runtime:
-            yield runtime
-    elif settings[options.CONFINE] and confinement.is_available():
-        yield ProcessRuntime.of(miner, helpers, context, confine=True)
-    elif not settings[options.CONFINE] or _is_ours(miner):
-        yield ProcessRuntime.of(miner, helpers, context, confine=False)
+        opening = open_containers(miner, helpers, context)
+    elif confine or not settings[options.CONFINE] or _is_ours(miner):
+        opening = ProcessRuntime.open(miner, helpers, context, confine=confine)
     else:
-        with _container_instead(miner, helpers, context) as runtime:
-            yield runtime
+        opening = _container_instead(miner, helpers, context)
+    with opening as runtime:
+        yield runtime
 
 
 def _is_ours(miner: Miner) -> bool:

@@ -44,8 +44,8 @@ async function assemble(params) {
   const availableTools = new Set(params.availableTools);
   const result = await engine.assemble({ ...params, availableTools });
   if (service.fault) throw service.fault; // even if the plugin carried on without its miner
-  if (result?.systemPromptAddition) ignored.add("systemPromptAddition");
-  return { messages: result?.messages ?? null, ignored: [...ignored] };
+  const addition = String(result?.systemPromptAddition ?? "").trim();
+  return { messages: result?.messages ?? null, addition, ignored: [...ignored] };
 }
 
 function copy(source, venv, openclaw) {

@@ -23,9 +23,13 @@ export const provider = {
     async (model, context, options) => {
       const { baseUrl, token, engine } = attemptOf(agent);
       let messages = context.messages.map(withoutMinute);
-      if (engine) messages = await assemble(agent, messages, context.tools);
+      let systemPrompt = context.systemPrompt?.replace(NAMES, "Runtime: ");
+      if (engine) {
+        const assembled = await assemble(agent, messages, context.tools);
+        messages = assembled.messages;
+        if (assembled.addition) systemPrompt = `${assembled.addition}\n\n${systemPrompt ?? ""}`;
+      }
       const headers = { ...model.headers, Authorization: `Bearer ${token}` };
-      const systemPrompt = context.systemPrompt?.replace(NAMES, "Runtime: ");
       const request = { ...context, systemPrompt, messages };
       return streamFn({ ...model, baseUrl, headers, contextTokens: NO_LIMIT }, request, options);
     },
@@ -47,6 +51,6 @@ async function assemble(agent, messages, tools) {
   const carriers = messages.filter((message) => message.runtimeContextCarrier);
   const shown = messages.filter((message) => !message.runtimeContextCarrier);
   const summary = messages.length === 1 && !tools?.length; // OpenClaw's own compaction
-  const assembled = await call("assemble", { agent, messages: shown, summary });
-  return assembled ? [...assembled, ...carriers] : messages;
+  const answer = await call("assemble", { agent, messages: shown, summary });
+  return { ...answer, messages: answer.messages ? [...answer.messages, ...carriers] : messages };
 }
