@@ -5,8 +5,10 @@ from __future__ import annotations
 import errno
 import functools
 import os
-from collections.abc import Callable
+import stat
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import TypeVar
 
@@ -22,7 +24,7 @@ _REFUSED_CALLS = ("socket", "io_uring_setup", "ptrace", "process_vm_readv", "tru
 def is_available() -> bool:
     """It needs Linux 5.13 with Landlock switched on, and libseccomp."""
     try:
-        confined(lambda: None, Readable((), ()), Path(os.devnull).parent)
+        confined(lambda: None, Readable((), ()), Path(os.devnull))
     except Exception:  # noqa: BLE001 (each library fails in its own way, also on import)
         return False
     return True
@@ -33,25 +35,51 @@ def confined(start: Callable[[], T], readable: Readable, own_folder: Path) -> T:
 
     Both mechanisms bind one thread and its children, so a thread is used once for this.
     """
-    import pyseccomp
-    from py_landlock import AccessFs, Landlock
-
-    read = AccessFs.READ_FILE | AccessFs.EXECUTE
-    rules = Landlock(strict=False)  # an older kernel lacks only what seccomp covers
-    for path in filter(Path.exists, readable.paths):
-        rules.add_path_rule(path, access=read | AccessFs.READ_DIR if path.is_dir() else read)
-    rules.add_path_rule(*filter(Path.exists, readable.listed), access=AccessFs.READ_DIR)
-    write = AccessFs.READ_FILE | AccessFs.WRITE_FILE | AccessFs.TRUNCATE
-    rules.add_path_rule(os.devnull, access=write)
-    rules.allow_read_write(own_folder).add_path_rule(own_folder, access=AccessFs.REFER)
-    calls = pyseccomp.SyscallFilter(pyseccomp.ALLOW)
-    for name in _REFUSED_CALLS:
-        calls.add_rule(pyseccomp.ERRNO(errno.EACCES), name)
 
     def confine_and_start() -> T:
-        rules.apply()
-        calls.load()
+        _refuse_calls()  # it also gives up new privileges, which Landlock insists on
+        _restrict_files(readable, own_folder)
         return start()
 
     with ThreadPoolExecutor(1, "soma-confine") as thread:
         return thread.submit(confine_and_start).result()
+
+
+def _refuse_calls() -> None:
+    import pyseccomp
+
+    calls = pyseccomp.SyscallFilter(pyseccomp.ALLOW)
+    for name in _REFUSED_CALLS:
+        calls.add_rule(pyseccomp.ERRNO(errno.EACCES), name)
+    calls.load()
+
+
+def _restrict_files(readable: Readable, own_folder: Path) -> None:
+    """The library's builder would resolve each path again, which takes longer than all the rest."""
+    import py_landlock as landlock
+    from py_landlock import AccessFs, abi
+
+    version = landlock.get_abi_version()
+    known = abi.get_supported_fs(version)
+    handled = landlock.RulesetAttr()
+    handled.handled_access_fs, handled.scoped = known, abi.get_supported_scope(version)
+    ruleset = landlock.create_ruleset(handled)
+
+    def allow(paths: Iterable[Path], access: AccessFs) -> None:
+        for_files = access & (AccessFs.READ_FILE | AccessFs.WRITE_FILE | AccessFs.EXECUTE)
+        for path in paths:
+            with suppress(FileNotFoundError, PermissionError), ExitStack() as stack:
+                rule = landlock.PathBeneathAttr()
+                rule.parent_fd = os.open(path, os.O_PATH)
+                stack.callback(os.close, rule.parent_fd)
+                is_folder = stat.S_ISDIR(os.fstat(rule.parent_fd).st_mode)
+                rule.allowed_access = access if is_folder else for_files
+                landlock.add_rule(ruleset, rule)
+
+    try:
+        allow(readable.paths, AccessFs.READ_FILE | AccessFs.READ_DIR | AccessFs.EXECUTE)
+        allow(readable.listed, AccessFs.READ_DIR)
+        allow([own_folder, Path(os.devnull)], known & ~(AccessFs.MAKE_CHAR | AccessFs.MAKE_BLOCK))
+        landlock.restrict_self(ruleset, None)
+    finally:
+        os.close(ruleset)
