@@ -95,3 +95,10 @@ def test_a_value_that_it_stored_in_the_clear_still_matches_and_is_then_gone(cli,
             for entry in ("TOK=other", "TOK=hush")
         ]
     assert codes == [2, 0] and "hush" not in (stored / "run.json").read_text()
+
+
+def test_a_secret_in_its_logs_does_not_reach_a_new_report(cli, stored):
+    (stored / "instances/t00/command/stdout.log").write_text("MY_TOKEN=invented-0123456789")
+    cli("report", "out", env={"MY_TOKEN": "invented-0123456789"})
+    page = (stored / "report.html").read_text()
+    assert "MY_TOKEN=[redacted]" in page and "invented-0123456789" not in page

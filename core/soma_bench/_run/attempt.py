@@ -74,14 +74,20 @@ class AttemptRunner:
             if "run" in self._result.seconds:
                 self._write_trajectory()
         finally:
-            # Plugins write what they like there, so it is redacted as a whole, however it ended.
-            with contextlib.suppress(FileNotFoundError):
-                self._redactor.scrub(self._files.folder)
-                self._files.folder.parent.chmod(0o700)
+            self._scrub()
         saved = self._saved()
         if saved and saved.image and self._result.evaluation.status == "completed":
             self._machine.discard_later(self._attempt.arm, Environment(image=saved.image))
         return self._redactor.result(evolve(self._result, status=_status(self._result.failure)))
+
+    def _scrub(self) -> None:
+        """Plugins write what they like in the folder, so it is redacted whole, however it ended."""
+        try:
+            self._redactor.scrub(self._files.folder)
+            self._files.folder.parent.chmod(0o700)
+        except OSError as error:
+            if self._files.folder.exists():  # a resume finishes this, with the same patch
+                self._fail(Failure.of(error, "grade"))
 
     @property
     def _redactor(self) -> Redactor:
@@ -122,8 +128,7 @@ class AttemptRunner:
             work = self._stored_work()
             self._redact_patch()
         if self._has_usable_work() and not self._is_control:
-            self._save_sandbox(sandbox)
-            self._files.save_checkpoint(self._redactor.result(self._result))
+            self._save_work(sandbox)
         if self._place == "agent":
             return evolve(work, workspace=sandbox)
         self._sandboxes.close()
@@ -206,11 +211,16 @@ class AttemptRunner:
                 )
         self._note(capture=capture)
 
-    def _save_sandbox(self, sandbox: Sandbox) -> None:
-        """Tests that run in it see more than the patch, and must see the same after a resume."""
-        if self._place == "agent" and not self._failed_by("miner"):
-            saved = sandbox.save()
-            self._note({"saved_sandbox": saved and asdict(saved)})
+    def _save_work(self, sandbox: Sandbox) -> None:
+        """Tests that run in the sandbox see more than the patch, and must again after a resume."""
+        self._redactor.scrub(self._files.folder)  # an executor may fetch it at the checkpoint
+        self._files.save_checkpoint(self._redactor.result(self._result))
+        if self._place != "agent" or self._failed_by("miner"):
+            return
+        with contextlib.suppress(InfrastructureError):  # a resume then knows that it is missing
+            if saved := sandbox.save():
+                self._note({"saved_sandbox": asdict(saved)})
+                self._files.save_checkpoint(self._redactor.result(self._result))
 
     def _saved(self) -> Saved | None:
         if stored := self._result.metadata.get("saved_sandbox"):

@@ -117,6 +117,7 @@ _FOR_RUNNING: options.Group = (
     *options.FOR_MODEL,
     *options.FOR_BUDGETS,
     *options.FOR_GRADING,
+    options.PROTECT,
     options.ON_MINER_ERROR,
     options.SANDBOX,
     options.RETRIES,

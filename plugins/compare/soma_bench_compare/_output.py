@@ -8,9 +8,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import IO, Any
 
-from soma_bench import ExitCode, Run, Settings, UsageError, options
+from soma_bench import ExitCode, Registry, Run, Settings, UsageError, options
 from soma_bench.files import dumps
 from soma_bench.own_files import OwnFiles
+from soma_bench.redaction import Redactor
 from soma_bench_compare import _options, _text
 from soma_bench_compare._records import Scorecard
 from soma_bench_compare._scorecard import build
@@ -29,7 +30,8 @@ def report_command(settings: Settings) -> int:
         _text.show(card, sys.stdout)
     page = None
     if settings[_options.HTML]:
-        page = save(sides, card, settings[_options.REPORT_DIR] or _default_folder(settings, sides))
+        folder = settings[_options.REPORT_DIR] or _default_folder(settings, sides)
+        page = save(sides, card, folder, settings)
         say_where(page, sys.stderr if as_json or as_markdown else sys.stdout)
     if as_json:
         print(json.dumps(card.to_json() | {"report": page and str(page)}, indent=2))
@@ -42,7 +44,7 @@ def after_run(run: Run, settings: Settings) -> dict[str, Any]:
     if not settings[options.JSON]:
         _text.show(card, sys.stdout)
     try:
-        page = save(sides, card, run.folder)
+        page = save(sides, card, run.folder, settings)
     except UsageError as error:  # the run itself is whole, and its exit code must say so
         print(error, file=sys.stderr)
         return {"scorecard": card.to_json(), "report": None}
@@ -51,14 +53,15 @@ def after_run(run: Run, settings: Settings) -> dict[str, Any]:
     return {"scorecard": card.to_json(), "report": str(page)}
 
 
-def save(sides: Sequence[Side], card: Scorecard, folder: Path) -> Path:
+def save(sides: Sequence[Side], card: Scorecard, folder: Path, settings: Settings) -> Path:
     from soma_bench_compare._report.page import render_report
 
+    redactor = Redactor.of(Registry(), settings)
     try:
         own_files = OwnFiles(folder)
         own_files.write("scorecard.json", dumps(card.to_json(), indent=True) + b"\n")
         own_files.write("scorecard.md", card.to_markdown().encode())
-        return own_files.write("report.html", render_report(sides, card, folder))
+        return own_files.write("report.html", render_report(sides, card, folder, redactor))
     except OSError as error:
         raise UsageError(
             f"The report cannot be written in {folder}: {error.strerror}. "

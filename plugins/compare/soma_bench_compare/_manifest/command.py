@@ -94,7 +94,7 @@ def _report(run: Run, plan: Plan, rows: Rows, settings: Settings) -> None:
     where = {"run_directory": str(run.folder), "platform": platform.platform()}
     _emit({"results": results, "scorecard": scorecard, **where}, settings)
     _text.show(card, sys.stderr)
-    _output.say_where(_output.save(sides, card, run.folder), sys.stderr)
+    _output.say_where(_output.save(sides, card, run.folder, settings), sys.stderr)
 
 
 def _plan(

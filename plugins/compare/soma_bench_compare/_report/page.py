@@ -13,6 +13,7 @@ import jinja2
 from attrs import frozen
 
 from soma_bench import Result, __version__
+from soma_bench.redaction import Redactor
 from soma_bench_compare import _figures, _tables
 from soma_bench_compare._records import Scorecard, TaskScore
 from soma_bench_compare._report import charts
@@ -62,7 +63,9 @@ class _Details:
             self.inline.clear()
 
 
-def render_report(given: Sequence[Side], card: Scorecard, folder: Path) -> bytes:
+def render_report(
+    given: Sequence[Side], card: Scorecard, folder: Path, redactor: Redactor
+) -> bytes:
     """The page. Details that do not fit in it are written in the folder."""
     by_name = {side.name: side for side in given}
     sides = [by_name[name] for name in card.arms]
@@ -72,7 +75,7 @@ def render_report(given: Sequence[Side], card: Scorecard, folder: Path) -> bytes
     numbers = {id(result): number for number, (_, result) in enumerate(rows)}
     sizes: list[list[list[int]]] = [[] for _ in sides]
     for arm, detail in zip(arms, details(rows), strict=True):
-        stored.add(detail.json)
+        stored.add(redactor.data(detail.json))  # the first release redacted nothing
         if detail.context_sizes:
             sizes[arm].append(detail.context_sizes)
 
