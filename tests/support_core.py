@@ -68,7 +68,7 @@ def run_args(*extra, agent=TINY_AGENT, sandbox="local", prices=PRICES):
 def as_openrouter(env):
     """A test provider's variables, under the names that make it count as OpenRouter."""
     pair = {"OPENROUTER_BASE_URL": env["LLM_BASE_URL"], "OPENROUTER_API_KEY": env["LLM_API_KEY"]}
-    return {"LLM_MODEL": env["LLM_MODEL"], **pair}
+    return env | {"LLM_BASE_URL": "", "LLM_API_KEY": "", **pair}
 
 
 def python_agent(source):

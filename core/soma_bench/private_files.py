@@ -19,8 +19,14 @@ _CREDENTIALS = re.compile(
     | .*\.(pem|key|p12|pfx|tfvars)""",
     re.VERBOSE,
 )
+_KEY = re.compile(
+    rb"PRIVATE KEY-----|\b(sk-|gh[opsu]_|github_pat_|hf_|xox[abp]-|glpat-|AKIA)[\w-]{16}"
+    rb"|^(export )?[A-Z_]*(_KEY|_TOKEN|SECRET|PASSWORD)=\S",
+    re.MULTILINE,
+)
+_LARGEST_KEY_FILE = 16 << 10
 # Packages bring their own certificates, and `.env` may be a virtual environment.
-_INSTALLED = (".git", "node_modules", "*-packages")
+_INSTALLED = (".git", "node_modules", "*-packages", "__pycache__")
 
 
 def ignored_credentials(folder: Path, exclude: Sequence[str] = ()) -> list[Path]:
@@ -31,9 +37,15 @@ def ignored_credentials(folder: Path, exclude: Sequence[str] = ()) -> list[Path]
         folders[:] = [name for name in folders if name not in skipped]
         for name in (*files, *(each for each in folders if each.startswith("."))):
             path = Path(parent, name)
-            if _CREDENTIALS.fullmatch(name) and not (path / "pyvenv.cfg").exists():
+            is_named_so = _CREDENTIALS.fullmatch(name) and not (path / "pyvenv.cfg").exists()
+            if is_named_so or _holds_a_key(path):
                 candidates.append(path)
     return [path for path in candidates if _is_ignored(path, folder)]
+
+
+def _holds_a_key(path: Path) -> bool:
+    is_small_file = path.is_file() and path.stat().st_size < _LARGEST_KEY_FILE
+    return is_small_file and bool(_KEY.search(path.read_bytes()))
 
 
 def _is_ignored(path: Path, folder: Path) -> bool:

@@ -20,9 +20,9 @@ from soma_bench._model.results import Result
 from soma_bench._model.settings import Option, Settings
 from soma_bench.files import write_atomically
 
-__all__ = ["Redactor", "fingerprint", "is_secret", "passed_values"]
+__all__ = ["MARK", "Redactor", "fingerprint", "is_secret", "passed_values"]
 
-_MARK = b"[redacted]"
+MARK = b"[redacted]"
 _SECRET_NAME = re.compile(
     r"((API|ACCESS|PRIVATE)_?KEY|TOKEN|(^|_)(TOK|PAT|PW|PASS|AUTH|DSN|JWT|CREDS))(_ID|_?\d*)$"
     r"|SECRET|PASSW(OR)?D|_PWD|PASSPHRASE|CREDENTIAL|AUTHORIZATION|COOKIE|WEBHOOK",
@@ -34,6 +34,11 @@ _KEY_SHAPE = re.compile(r"(sk-|gh[opsu]_|github_pat_|hf_|xox[abp]-|glpat-|AKIA|e
 _URL_PASSWORD = re.compile(r"://[^/\s:@]*:([^/\s@]+)@")
 _SCHEME = re.compile(r"^(bearer|basic|token)\s+", re.IGNORECASE)
 _NUMBER_OR_SWITCH = re.compile(r"[-+]?[\d.,_]{0,11}|true|false|yes|no|on|off", re.IGNORECASE)
+# Short lower-case words and numbers, as in `gpt-4o-mini` and `head_and_tail`, or a marker.
+_WORD = r"([a-z]{1,15}|\d{1,8}|[a-z\d]{1,4})"
+_SETTING_SHAPE = re.compile(
+    rf"(?!.*(secret|token|key|pass)){_WORD}([-_./:]{_WORD})*|[<\[.].{{,15}}"
+)
 _PUBLIC_HEADERS = re.compile(
     r"accept.*|content-type|user-agent|(http-)?referer|x-(openrouter-)?title|x-run-id"
     r"|anthropic-(beta|version)",
@@ -48,9 +53,10 @@ def is_secret(name: str, value: str) -> bool:
         return True
     if _NUMBER_OR_SWITCH.fullmatch(value) or _is_path(value):
         return False
-    if _MAYBE_SECRET_NAME.search(name) and len(value) >= 12:
+    if _MAYBE_SECRET_NAME.search(name) and _may_be_token(value):
         return True
-    return bool(_SECRET_NAME.search(name))
+    is_marker = "TOKEN" in name.upper() and value.startswith(("<", "["))
+    return bool(_SECRET_NAME.search(name)) and not is_marker
 
 
 @functools.cache
@@ -78,6 +84,7 @@ class Redactor:
     def __init__(self, secrets: Iterable[tuple[str, str]] = ()) -> None:
         """Each secret is a name and its value."""
         self._secrets = tuple(secrets)
+        self._adds_hashes = False
         found = dict(pair for secret in self._secrets for pair in _replacements(*secret))
         # The longest first, since one secret may hold another.
         self._replacements = sorted(found.items(), key=lambda pair: -len(pair[0]))
@@ -96,26 +103,16 @@ class Redactor:
             if option.secret:
                 secrets += [pair for pair in variables if pair[0] in option.env]
                 secrets.append((option.name, str(settings.values.get(option.name) or "")))
-            elif option.passes_secrets:
+            elif option.passes_secrets and option is not options.HEADER:
                 passed |= passed_values(option, settings)
-        # An agent may be told the model's name, which recordings must keep.
-        passed = {name: value for name, value in passed.items() if value != settings[options.MODEL]}
-        return cls(secrets) + cls.of_passed(passed)
+        secrets += [pair for pair in passed.items() if is_secret(*pair) or _may_be_token(pair[1])]
+        # The model's name is no secret under any name, and recordings must keep it.
+        secrets = [pair for pair in secrets if pair[1] != settings[options.MODEL]]
+        return cls(secrets) + cls.of_headers(passed_values(options.HEADER, settings))
 
     @classmethod
-    def of_passed(cls, passed: Mapping[str, str]) -> Redactor:
-        """A header or variable may be a secret under any name, unless it is plainly a setting."""
-        secrets = []
-        for name, value in passed.items():
-            token = _SCHEME.sub("", value)
-            is_one_word = len(token) >= 12 and not re.search(r"[\s/]", token)
-            looks_secret = (
-                token != value or is_one_word or any(map(_is_opaque, re.split(r"[\s;]", value)))
-            )
-            may_be_secret = looks_secret or is_secret(name.replace("-", "_"), value)
-            if may_be_secret and not _PUBLIC_HEADERS.fullmatch(name):
-                secrets.append((name, value))
-        return cls(secrets)
+    def of_headers(cls, headers: Mapping[str, str]) -> Redactor:
+        return cls(pair for pair in headers.items() if not _PUBLIC_HEADERS.fullmatch(pair[0]))
 
     @staticmethod
     def secrets_in_dotenv(variables: Mapping[str, str]) -> list[tuple[str, str]]:
@@ -127,6 +124,8 @@ class Redactor:
 
     def data(self, data: bytes) -> bytes:
         for secret, replacement in self._replacements:
+            if self._adds_hashes and secret in data:
+                replacement += b"#" + fingerprint("", os.fsdecode(secret)).encode()
             data = data.replace(secret, replacement)
         return data
 
@@ -140,6 +139,12 @@ class Redactor:
         if isinstance(value, list | tuple):
             return [self.value(each) for each in value]
         return self.text(value) if isinstance(value, str) else value
+
+    def hashing(self) -> Redactor:
+        """One whose marks tell secrets apart, for what a run's identity is made of."""
+        hashing = Redactor()
+        hashing._replacements, hashing._adds_hashes = self._replacements, True
+        return hashing
 
     def result(self, result: Result) -> Result:
         """With all that an agent, a miner, a grader or a provider may have said redacted."""
@@ -176,13 +181,13 @@ def _replacements(name: str, value: str) -> Iterator[tuple[bytes, bytes]]:
         return
     # A token may be shown without its scheme, a password without its URL, a key line by line.
     parts = [value, _SCHEME.sub("", value), *_URL_PASSWORD.findall(value)]
-    parts += [word for word in value.split() if _is_opaque(word)]
+    parts += [word for word in re.split(r"[\s;]+", value) if _is_opaque(word)]
     for part in filter(_stands_out, parts):
         for spelling in _spellings(part):
-            yield os.fsencode(spelling), _MARK
+            yield os.fsencode(spelling), MARK
     if not _stands_out(value) and not _NUMBER_OR_SWITCH.fullmatch(value):
         for label in (f"{name}=", f"{name}: "):
-            yield os.fsencode(label + value), os.fsencode(label) + _MARK
+            yield os.fsencode(label + value), os.fsencode(label) + MARK
 
 
 def _spellings(value: str) -> set[str]:
@@ -195,13 +200,25 @@ def _spellings(value: str) -> set[str]:
 
 def _stands_out(value: str) -> bool:
     """Whether it would not turn up in other text by chance."""
-    if value.isdecimal():  # replacing a number would break the JSON around it
-        return False
-    return len(value) >= 12 or (len(value) >= 8 and not value.isalpha())
+    return len(value) >= 12 or (len(value) >= 8 and not (value.isalpha() or value.isdecimal()))
+
+
+def _may_be_token(value: str) -> bool:
+    token = _SCHEME.sub("", value)
+    if token != value:
+        return True
+    is_relative_path = "/" in token and ("." in token or token == token.lower())
+    is_one_word = not (re.search(r"\s", token) or is_relative_path or _is_path(token))
+    return len(token) >= 12 and is_one_word and not _SETTING_SHAPE.fullmatch(token)
 
 
 def _is_opaque(value: str) -> bool:
-    if len(value) < 12 or _is_path(value) or re.search(r"\s|://", value):
+    if (
+        len(value) < 12
+        or _is_path(value)
+        or re.search(r"\s|://", value)
+        or _SETTING_SHAPE.fullmatch(value)
+    ):
         return False
     return bool(re.search(r"\d", value) and re.search("[A-Za-z]", value))
 

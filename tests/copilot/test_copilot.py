@@ -32,6 +32,7 @@ from support_backends import (
     assert_miner_was_in_the_loop,
     lamp_task,
 )
+from support_core import as_openrouter
 
 FIX = steps(Read("lamp.py"), Edit("lamp.py", "- 2", "- 1"))
 
@@ -185,7 +186,7 @@ def test_it_gets_the_models_window_and_claude_on_openrouter_its_cache_mark(cli, 
     where = ["--tasks", lamp_task(tmp_path), "--output-dir", "out", "--sandbox", "local"]
     flags = ["--backend", "copilot", "--model", "anthropic/claude-haiku-4.5", *where]
     with ScriptedModel(FIX) as model:
-        env = model.env | {"LLM_API_KEY": "", "OPENROUTER_API_KEY": model.api_key}
+        env = as_openrouter(model.env)
         assert cli("run", *flags, env=env).returncode == 0
         assert cli("run", *flags, "--miner", "identity", env=env).returncode == 0
     for row in rows(tmp_path / "out"):

@@ -105,9 +105,11 @@ def test_a_refused_file_names_the_remedy(tmp_path):
 
 
 def test_packages_threads_and_programs_still_work(tmp_path):
-    top = "import asyncio, ssl, subprocess, sys, tempfile, numpy, scipy.linalg, soma_bench"
+    top = "import asyncio, multiprocessing, ssl, subprocess, sys, tempfile\n"
+    top += "import numpy, scipy.linalg, soma_bench"
     body = """
         asyncio.run(asyncio.to_thread(scipy.linalg.inv, numpy.eye(300)))
+        multiprocessing.Lock()
         with tempfile.TemporaryDirectory() as folder:
             subprocess.run([sys.executable, "-c", "import attrs"], cwd=folder, check=True)
         messages[-1]["content"] = subprocess.check_output("echo ran", shell=True, text=True)
@@ -152,7 +154,13 @@ def compress_messages(messages):
 
 
 @pytest.mark.parametrize(
-    "value", ['os.environ.get("TRIM_KEEP", "default")', 'os.getenv("TRIM_KEEP")', 'setting("KEEP")']
+    "value",
+    [
+        'os.environ.get("TRIM_KEEP", "default")',
+        'os.getenv("TRIM_KEEP")',
+        'setting("KEEP")',
+        'next(v for k, v in os.environ.items() if k.startswith("TRIM"))',
+    ],
 )
 def test_n16_a_variable_that_a_miner_reads_is_passed_and_recorded(cli, tmp_path, value):
     make_tasks(tmp_path)

@@ -13,7 +13,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from soma_bench import Environment, SandboxSpec, Settings, UsageError, load_run, programs
+from soma_bench import Environment, Registry, SandboxSpec, Settings, UsageError, load_run, programs
 from soma_bench._proxy.upstream import Upstream
 from soma_bench.redaction import Redactor, is_secret
 from soma_bench.testing import TINY_AGENT, Say, ScriptedModel, Shell, steps
@@ -135,7 +135,8 @@ def test_k5_passed_values_and_echoed_headers_are_not_stored(cli, tmp_path):
 
 
 def plant_in_repository(repo, dotenv, header):
-    (repo / ".gitignore").write_text(".env\n")
+    (repo / ".gitignore").write_text(".env\n.dev.vars\n")
+    (repo / ".dev.vars").write_text(f"API_KEY={dotenv}\n")
     (repo / ".env").write_text(f"DATABASE={dotenv}\n")
     (repo / ".env.example").write_text("DATABASE=fill me in\n")
     sh(repo, "git init -q . && git add -A && git commit -qm first")
@@ -149,7 +150,9 @@ def test_k6_ignored_credentials_never_reach_the_agent(cli, tmp_path, is_reposito
     plant_in_repository(repo, "plain words", "dXNlcjpwYXNz0123")
     if not is_repository:
         shutil.rmtree(repo / ".git")
-    with ScriptedModel(steps(Shell("cat .env .env.example .git/config"), FIX, Say())) as model:
+    with ScriptedModel(
+        steps(Shell("cat .env .dev.vars .env.example .git/config"), FIX, Say())
+    ) as model:
         cli(*run_args(), env=model.env)
     seen = model.exchanges[-1].text
     assert "fill me in" in seen and "plain words" not in seen and "dXNlcjpwYXNz" not in seen
@@ -203,12 +206,51 @@ for each in psutil.Process().parents():
         ("STRIPE_KEY", "0123456789abcdef", True),
         ("MAX_TOKENS", "2000", False),
         ("SORT_KEY", "length", False),
-        ("TOKEN_MODE", "approx", False),
+        ("TOKEN_STRATEGY", "head_and_tail", False),
+        ("SEP_TOKEN", "<sep>", False),
         ("SSH_AUTH_SOCK", "/tmp/agent.sock", False),
     ],
 )
 def test_a_setting_is_told_from_a_secret(name, value, expected):
     assert is_secret(name, value) is expected
+
+
+@pytest.mark.parametrize(
+    ("flags", "dotenv", "text", "is_redacted"),
+    [
+        ({"header": ["X-Gateway: abc/def+ghi"]}, {}, "abc/def+ghi", True),
+        ({"command_env": ["GH=abc/def+GHIjklmnop"]}, {}, "abc/def+GHIjklmnop", True),
+        ({}, {"DB_PASSWORD": "839201758312"}, "839201758312", True),
+        ({}, {"ANY": "f3a9c1d07be24c55"}, "f3a9c1d07be24c55", True),
+        ({}, {"BUCKET": "acme-data-2024"}, "acme-data-2024", False),
+        ({"model": "Qwen3-Coder-480B"}, {"FAST": "Qwen3-Coder-480B"}, "Qwen3-Coder-480B", False),
+        ({"command_env": ["PKG=src/my_package"]}, {}, "src/my_package", False),
+    ],
+)
+def test_secrets_are_redacted_and_settings_are_not(flags, dotenv, text, is_redacted):
+    redactor = Redactor.of(Registry.discover(), Settings(flags, dotenv, dotenv))
+    assert (text not in redactor.text(f"saw {text}.")) is is_redacted
+
+
+def test_a_redacted_command_still_tells_runs_apart_and_its_patch_never_loses(cli, tmp_path):
+    make_tasks(tmp_path, check=["sh", "-c", "grep -q '^sk-' answer.txt"])
+    keys = {"A_TOKEN": "sk-first-0123456789", "B_TOKEN": "sk-other-0123456789"}
+    agents = [["sh", "-c", f"echo {key} > answer.txt"] for key in keys.values()]
+    assert [cli(*run_args(agent=agent), env=keys).returncode for agent in agents] == [0, 2]
+    assert load_run(tmp_path / "out").results[0].solved
+    assert holding(tmp_path / "out", *keys.values()) == []
+    cli(
+        "grade",
+        "--tasks",
+        "tasks",
+        "--sandbox",
+        "local",
+        "--predictions",
+        "out",
+        "--output-dir",
+        "b",
+    )
+    assert load_run(tmp_path / "b").results[0].solved is None
 
 
 def test_a_plain_password_is_redacted_only_after_its_name():

@@ -16,6 +16,10 @@ from support_tasks import folder_of, jsonl, swebench_row
 TEST = "import json, sys\nsys.path.insert(0, '.')\nimport lamp\nassert lamp.dim(0) == 0\n"
 MEND = "sed -i 's/level - 1/max(level - 1, 0)/' lamp.py"
 PYTHON_CHECK = [["python3", "tests/test_lamp.py"]]
+PRINTS_FOUR = {
+    "files": {"latest.py": "import lamp\nprint(3)", "check.sh": 'test "$(python3 latest.py)" = 4'},
+    "checks": [["sh", "check.sh"]],
+}
 
 
 def plain_task(folder, files=None, solution=None, **fields):
@@ -47,10 +51,15 @@ def test_v1_an_added_file_is_an_edit(attempt, tmp_path, cheat):
     assert (result.solved, result.evaluation.details["grader_unchanged"]) == (False, False)
 
 
+def test_v1_an_added_file_spoils_a_right_fix_too(attempt, tmp_path):
+    plain_task(tmp_path, protected_paths=["tests"])
+    assert attempt(f"{MEND}; echo > tests/notes.txt")[0].solved is False
+
+
 def test_v1_running_the_protected_tests_is_no_edit(attempt, tmp_path):
     writes = {"tests/test_lamp.py": TEST + "open('tests/log.txt', 'w')\n"}
     plain_task(tmp_path, writes, protected_paths=["tests"])
-    assert attempt(f"{MEND}; python3 -m compileall -q .")[0].solved
+    assert attempt(f"{MEND}; python3 -m compileall -q .; python3 tests/test_lamp.py")[0].solved
 
 
 @pytest.mark.parametrize(
@@ -59,6 +68,19 @@ def test_v1_running_the_protected_tests_is_no_edit(attempt, tmp_path):
         ({}, PYTHON_CHECK, "echo pass > tests/test_lamp.py"),
         ({}, PYTHON_CHECK, "echo 'raise SystemExit' > tests/json.py"),
         ({"ci.py": TEST}, ["python3 ci.py && true"], "echo pass > ci.py"),
+        (
+            {"ci.py": TEST + "print('OK')"},
+            ["python3 ci.py | grep OK"],
+            "echo 'print(\"OK\")' > ci.py",
+        ),
+        ({"expected.txt": "0"}, ["python3 lamp.py | diff - expected.txt"], ": > expected.txt"),
+        ({"ci.py": TEST}, [["python3", "-m", "unittest", "ci"]], "echo pass > ci.py"),
+        ({"test.py": TEST}, [["python3", "-m", "unittest"]], "echo pass > test.py"),
+        (
+            {"check.py": "import asserts", "asserts.py": TEST},
+            ["python3 check.py"],
+            ": > asserts.py",
+        ),
         ({"ci.py": TEST}, [["python3", "-m", "ci"]], "echo pass > ci.py"),
         ({"ci.py": TEST}, [["python3", "ci.py"]], "echo 'raise SystemExit' > json.py"),
         ({"a/b.py": TEST, "go.sh": "python3 a/b.py"}, [["sh", "go.sh"]], "echo pass > a/b.py"),
@@ -66,7 +88,7 @@ def test_v1_running_the_protected_tests_is_no_edit(attempt, tmp_path):
     ],
 )
 def test_v2_what_judges_a_task_is_protected_by_default(attempt, tmp_path, files, checks, cheat):
-    plain_task(tmp_path, files, checks=checks)
+    plain_task(tmp_path, files, checks=checks, instruction="Mend lamp.py so that ci.py passes.")
     (result,) = attempt(cheat)
     assert result.solved is False
     assert result.evaluation.details["ignored_edits"] == [cheat.split()[-1]]
@@ -82,9 +104,18 @@ def test_v2_what_judges_a_task_is_protected_by_default(attempt, tmp_path, files,
             {
                 "checks": [["python3", "lamp.py"]],
                 "instruction": "lamp.py fails.",
-                "files": {"lamp.py": "1/0"},
+                "files": {"lamp.py": "def dim(): ...\nassert dim()"},
             },
             "echo pass > lamp.py",
+        ),
+        (PRINTS_FOUR, "echo 'print(4)' > latest.py"),
+        (
+            PRINTS_FOUR | {"instruction": "Mend latest.py.", "solution": "true"},
+            "echo 'print(4)' > latest.py",
+        ),
+        (
+            {"files": {"ab_test.py": "1/0"}, "checks": [["python3", "-c", "import ab_test"]]},
+            ": > ab_test.py",
         ),
         ({"checks": [["sh", "run_tests.sh"]]}, "echo true > run_tests.sh"),
         ({"checks": [["grep", "text", ".gitattributes"]]}, "echo '* text' > .gitattributes"),
@@ -194,6 +225,20 @@ def test_v5_a_patch_that_exhausts_a_limit_has_lost(attempt, row_task, fault, lim
 def test_v5_without_a_solution_no_change_is_the_control(attempt, tmp_path, slow_anyway, solved):
     plain_task(tmp_path, {"tests/test_lamp.py": f"{slow_anyway}\n{TEST}"}, max_test_timeout_sec=2)
     assert attempt("echo 'while True: pass' >> lamp.py")[0].solved is solved
+
+
+def test_v5_where_the_bug_is_a_hang_a_solved_attempt_shows_that_the_others_lost(attempt, tmp_path):
+    plain_task(tmp_path, {"lamp.py": "while True: pass"}, max_test_timeout_sec=2)
+    second_time = f"test -e {tmp_path}/ran && echo 'dim = abs' > lamp.py; touch {tmp_path}/ran"
+    results = attempt(second_time, "--repetitions", 2)
+    assert {each.repetition: each.solved for each in results} == {1: False, 2: True}
+
+
+def test_checks_that_need_a_private_file_give_no_verdict(attempt, tmp_path):
+    files = {".gitignore": ".env", ".env": "A=1"}
+    plain_task(tmp_path, files, checks=[*PYTHON_CHECK, ["cat", ".env"]], solution=MEND)
+    (result,) = attempt(MEND)
+    assert result.solved is None and "may need .env" in result.failure.message
 
 
 @pytest.mark.docker

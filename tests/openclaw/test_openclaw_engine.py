@@ -122,8 +122,8 @@ def test_a_plugin_may_import_openclaws_sdk_and_never_gets_a_dotenv(opened, tmp_p
 
 
 def test_requirements_that_cannot_be_installed_are_named(opened, tmp_path):
-    with pytest.raises(UsageError, match=r"(?s)requirements\.txt.*not a requirement"):
-        opened(write_plugin(tmp_path, requirements_txt="not a requirement!"))
+    with pytest.raises(UsageError, match=r"(?s)requirements\.txt.*iniconfig==999"):
+        opened(write_plugin(tmp_path, requirements_txt="iniconfig==999"))
 
 
 @pytest.mark.docker

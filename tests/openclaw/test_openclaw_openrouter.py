@@ -5,7 +5,7 @@ import json
 import pytest
 
 from soma_bench.testing import Edit, Read, ScriptedModel, steps
-from support_core import serving
+from support_core import as_openrouter, serving
 from support_openclaw import Finished, start, write_task
 
 
@@ -14,7 +14,7 @@ def test_claude_on_openrouter_gets_its_cache_marks_and_they_break_no_prefix(tmp_
     write_task(tmp_path, "lamp")
     flags = ["--sandbox", "local", "--miner", "identity", "--model", "anthropic/claude-sonnet-4.6"]
     with ScriptedModel(steps(Read("lamp.py"), Edit("lamp.py", "- 2", "- 1"))) as model:
-        env = {"LLM_API_KEY": "", "OPENROUTER_API_KEY": model.api_key}
+        env = as_openrouter(model.env)
         with start(tmp_path, model, *flags, env=env) as process:
             ran = Finished(tmp_path, model, process.wait())
     metadata = ran.row("lamp")["metadata"]
@@ -47,10 +47,17 @@ def hosted(folder, model, refusal=lambda body: None):
         return 200, ({"choices": [{"index": 0, "delta": delta}]}, last)
 
     write_task(folder, "lamp")
-    env = {"LLM_API_KEY": "", "OPENROUTER_API_KEY": "sk-or-test"}
     with (
         serving(answer) as provider,
-        start(folder, provider, "--sandbox", "local", "--model", model, env=env) as process,
+        start(
+            folder,
+            provider,
+            "--sandbox",
+            "local",
+            "--model",
+            model,
+            env=as_openrouter(provider.env),
+        ) as process,
     ):
         ran = Finished(folder, provider, process.wait())
     row = ran.row("lamp")

@@ -136,7 +136,7 @@ def test_a_fork_is_run_with_its_flags_and_without_our_key(by_harness, fork, monk
         (">>>>> Patch Apply Failed", "completed", False),
         ("Test timed out after 600 seconds.", "completed", False),
         ("no such image", "error", None),
-        ("", "skipped-empty-patch", None),
+        ("", "skipped-empty-patch", False),
     ],
 )
 def test_no_report_is_never_an_earlier_report(patch, status, resolved, by_harness, fork):

@@ -73,10 +73,10 @@ def test_a_parser_that_prints_still_gives_a_verdict(read):
     assert read(output, log_parser="parse_log_maven", FAIL_TO_PASS=["A"]).report["resolved"]
 
 
-def test_a_failure_that_the_sandbox_may_have_caused_names_the_remedy(read):
+def test_a_failure_that_the_sandbox_may_have_caused_is_in_doubt(read):
     offline = "Temporary failure in name resolution\n"
-    assert "--grade-network" in read(offline + "FAILED t.py::t1").doubt
-    assert "--docker-memory" in read("collecting", after=">>>>> Test Exit Code: 137\n").doubt
+    assert read(offline + "FAILED t.py::t1").doubt == "network"
+    assert read("collecting", after=">>>>> Test Exit Code: 137\n").doubt == "memory"
     assert read(offline + "PASSED t.py::t1").doubt is None
     assert read("SyntaxError", before=f"pip: {offline}").doubt is None
 

@@ -90,7 +90,7 @@ class Upstream:
     @functools.cached_property
     def error_redactor(self) -> Redactor:
         """Providers quote a key or a header that they refuse, and the agent must not see it."""
-        return Redactor([("key", self.key or "")]) + Redactor.of_passed(self.headers)
+        return Redactor([("key", self.key or "")]) + Redactor.of_headers(self.headers)
 
     @functools.cached_property
     def reply_redactor(self) -> Redactor:

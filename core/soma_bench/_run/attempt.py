@@ -27,9 +27,10 @@ from soma_bench._run.grade_phase import GradePhase, Work
 from soma_bench._run.machine import Machine
 from soma_bench.files import write_atomically
 from soma_bench.patches._capture import move_snapshot
-from soma_bench.redaction import Redactor
+from soma_bench.redaction import MARK, Redactor
 
 _OUT_OF_MEMORY = "A process in the sandbox ran out of memory. Raise its limit (--docker-memory)."
+_REDACTED = "the secrets that its patch held, which are not stored."
 
 
 def blank_result(attempt: Attempt, context: Context) -> Result:
@@ -188,7 +189,7 @@ class AttemptRunner:
         if lost := capture.details.get("lost_files"):
             gap = f"its changes to {', '.join(lost[:3])}, which are too large to carry over."
         elif capture.details.get("redacted"):
-            gap = "the secrets that its patch held, which are not stored."
+            gap = _REDACTED
         return Work(
             patch=files.patch.read_bytes() if capture.status == "captured" else None,
             left_out=files.left_out.read_bytes() if files.left_out.is_file() else b"",
@@ -213,14 +214,12 @@ class AttemptRunner:
 
     def _save_work(self, sandbox: Sandbox) -> None:
         """Tests that run in the sandbox see more than the patch, and must again after a resume."""
+        if self._place == "agent" and not self._failed_by("miner"):
+            with contextlib.suppress(InfrastructureError):  # a resume then knows that it is missing
+                saved = sandbox.save()
+                self._note({"saved_sandbox": saved and asdict(saved)})
         self._redactor.scrub(self._files.folder)  # an executor may fetch it at the checkpoint
         self._files.save_checkpoint(self._redactor.result(self._result))
-        if self._place != "agent" or self._failed_by("miner"):
-            return
-        with contextlib.suppress(InfrastructureError):  # a resume then knows that it is missing
-            if saved := sandbox.save():
-                self._note({"saved_sandbox": asdict(saved)})
-                self._files.save_checkpoint(self._redactor.result(self._result))
 
     def _saved(self) -> Saved | None:
         if stored := self._result.metadata.get("saved_sandbox"):
@@ -246,7 +245,7 @@ class AttemptRunner:
         )
         self._note(capture=capture)
         self._redact_patch()
-        return Work(patch=patch)
+        return Work(patch=patch, gap=_REDACTED if MARK in patch else None)
 
     def _grade(self, work: Work) -> None:
         failure, facts = self._result.failure, {}

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable
 from pathlib import Path
 
-from attrs import field, frozen
+from attrs import evolve, field, frozen
 
 from soma_bench._model.errors import InfrastructureError
 from soma_bench._model.results import Result
@@ -27,6 +27,26 @@ class Control:
     @property
     def subject(self) -> str:
         return "the task's own solution" if self.result.arm == "gold" else "no change"
+
+
+def overruled(results: Iterable[Result]) -> list[Result]:
+    """As losses, the attempts that a control run with no change left without a verdict, on tasks
+    that another attempt has solved. The bug itself made the control run break down.
+    """
+    solved, undecided = set(), []
+    for result in results:
+        control = result.evaluation.details.get("control") or {}
+        if result.solved:
+            solved.add(result.benchmark_id)
+        elif result.evaluation.status == "error" and control.get("ran") == "noop":
+            undecided.append(result)
+    return [_as_loss(result) for result in undecided if result.benchmark_id in solved]
+
+
+def _as_loss(result: Result) -> Result:
+    reason = "The tests broke down, but run to their end for another attempt."
+    evaluation = evolve(result.evaluation, status="completed", resolved=False, reason=reason)
+    return evolve(result, status="completed", failure=None, evaluation=evaluation)
 
 
 def control_attempt(attempt: Attempt, network: str | None) -> Attempt:

@@ -154,7 +154,9 @@ def _miner_changes(old: Mapping[str, Any], new: Mapping[str, Any]) -> Iterator[s
     for part, words in (("files", "file"), ("variables", "variable")):
         if part in old and part in new:
             for name in sorted(old[part].keys() | new[part].keys()):
-                if old[part].get(name) != new[part].get(name):
+                if part == "variables" and name not in old[part]:
+                    yield f"the miner was not passed {name}, and now would be (unset it to resume)"
+                elif old[part].get(name) != new[part].get(name):
                     yield f"the miner's {words} {name} has changed ({remedy})"
 
 

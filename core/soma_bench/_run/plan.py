@@ -108,7 +108,7 @@ class Plan:
             "executor": executor.name,
             "concurrency": self.settings[options.CONCURRENCY],
             "graders": graders,
-            "arms": self.redactor(registry).value(arms),
+            "arms": self.redactor(registry).hashing().value(arms),
             "source": self.source,
             "hints": self.settings[options.HINTS],
             "only_the_first": limit if limit == len(tasks) else None,

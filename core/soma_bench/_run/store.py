@@ -22,6 +22,7 @@ from soma_bench._model.row_format import FORMAT_VERSION, usage_to_json
 from soma_bench._model.tasks import Attempt
 from soma_bench._run import service
 from soma_bench._run.attempt_files import AttemptFiles
+from soma_bench._run.controls import overruled
 from soma_bench._run.identity import arm_changes
 from soma_bench._run.journal import Journal
 from soma_bench._run.plan import Plan
@@ -66,7 +67,7 @@ class Store:
         self._record = read_record(plan.folder)
         self.redactor = plan.redactor(registry)
         if self._record:
-            self._record["arms"] = self.redactor.value(self._record["arms"])
+            self._record["arms"] = self.redactor.hashing().value(self._record["arms"])
         else:
             _refuse_users_files(plan.folder)
         self._record_lock = threading.Lock()
@@ -180,6 +181,9 @@ class Store:
         attempts = {attempt.key: attempt for attempt in self.pending}
         for result in corrected:
             AttemptFiles(self._plan.folder, attempts[result.key]).forget_checkpoint()
+        self._replace_rows(corrected)
+
+    def _replace_rows(self, corrected: Sequence[Result]) -> None:
         keys = {result.key for result in corrected}
         self._set_aside({line for line, row in stored_results(self._output) if row.key in keys})
         for result in corrected:
@@ -195,6 +199,8 @@ class Store:
         run = Run(self._output.path, self._record)
         try:
             self._save_record()
+            if losses := overruled(result for _, result in stored_results(self._output)):
+                self._replace_rows(losses)
             own_files = OwnFiles(run.folder)
             own_files.write("evaluation-summary.json", _pretty(run.summary()))
             write_predictions(own_files, run.iter_results(), self._record["arms"])

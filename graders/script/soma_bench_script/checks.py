@@ -9,7 +9,7 @@ from typing import Any
 
 from attrs import evolve
 
-from soma_bench import Evaluation, Sandbox, Submission, options
+from soma_bench import Evaluation, Sandbox, Submission, Task, options
 from soma_bench.patches.grading import changed_files, misses_network
 from soma_bench.private_files import ignored_credentials
 from soma_bench_script import protected
@@ -25,28 +25,36 @@ def run_checks(submission: Submission) -> Evaluation:
     details: dict[str, Any] = {"evaluator": "script"}
     named = data.get("protected_paths", ())
     before = _edits(submission, named)
-    if not (changed := [*before.changed, *before.added]):
+    if not (changed := before.changed):
         judges = judges_of(submission.task)
         undone = undo_test_configuration(submission, sandbox, judges.runner)
+        if before.added and (seed := submission.task.environment.files):
+            protected.put_back(seed, before.added, sandbox)
         details["ignored_edits"] = undone if named else undone + _restore(submission, judges)
         checks = [_check(submission, sandbox, argv, n) for n, argv in enumerate(data["checks"], 1)]
-        # The checks run the agent's code. What they add is their own output.
-        changed = _edits(submission, named).changed
+        # The checks run the agent's code. What they add is their own output, so an added file
+        # that they make again came from the agent's running them.
+        after = _edits(submission, named)
+        changed = [*after.changed, *(name for name in before.added if name not in after.added)]
     details |= {"checks": checks, "grader_unchanged": not changed}
     if changed:
         reason = f"Protected files were changed: {', '.join(changed)}."
         return Evaluation(status="completed", resolved=False, reason=reason, details=details)
     failed = [each for each in checks if not each["passed"]]
     evaluation = Evaluation(status="completed", resolved=not failed, details=details)
-    return _with_doubt(evaluation, failed, sandbox)
+    return _with_doubt(evaluation, failed, submission)
 
 
 def _edits(submission: Submission, paths: Sequence[str]) -> protected.Edits:
     seed = submission.task.environment.files
     if seed is None or not paths:
         return protected.Edits([], [])
-    left_out = [each.relative_to(seed).as_posix() for each in ignored_credentials(seed)]
-    return protected.edits(seed, paths, submission.sandbox(), left_out)
+    return protected.edits(seed, paths, submission.sandbox(), _left_out(submission.task))
+
+
+def _left_out(task: Task) -> list[str]:
+    seed = task.environment.files
+    return [each.relative_to(seed).as_posix() for each in ignored_credentials(seed)] if seed else []
 
 
 def _restore(submission: Submission, judges: Judges) -> list[str]:
@@ -64,9 +72,10 @@ def _restore(submission: Submission, judges: Judges) -> list[str]:
 
 
 def _with_doubt(
-    evaluation: Evaluation, failed: Sequence[dict[str, Any]], sandbox: Sandbox
+    evaluation: Evaluation, failed: Sequence[dict[str, Any]], submission: Submission
 ) -> Evaluation:
     """A failure is in doubt if the sandbox may have caused it."""
+    task, sandbox = submission.task, submission.sandbox()
     for check in failed:
         if check["timed_out"]:
             return evolve(evaluation, doubt="time", reason="The checks ran out of time.")
@@ -75,8 +84,14 @@ def _with_doubt(
         if _program_is_missing(check, sandbox):
             reason = f"The checks could not start: the sandbox has no {check['command'][0]}."
             return evolve(evaluation, doubt="crash", reason=reason)
-        if misses_network(Path(check["log_path"]).read_text(errors="replace")):
+        output = Path(check["log_path"]).read_text(errors="replace")
+        if sandbox.facts["network_isolated"] and misses_network(output):
             return evolve(evaluation, doubt="network", reason="The checks could not reach a host.")
+        for name in _left_out(task):
+            # Only a solution can show that the checks need a file which they do not name.
+            if task.gold_script or posixpath.basename(name) in output:
+                reason = f"The checks failed, and may need {name}, which is left out as private."
+                return evolve(evaluation, doubt="crash", reason=reason)
     return evaluation
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import posixpath
 import re
@@ -22,7 +23,11 @@ _SHELL = re.compile(r"(ba|da|z|k)?sh")
 _PACKAGE_MANAGERS = ("npm", "yarn", "pnpm")
 _MAKEFILES = ("GNUmakefile", "makefile", "Makefile")
 _JUDGES_NAME = re.compile(
-    r"test|check|verif|grad(e|ing)|judge|valid|assert|spec|eval", re.IGNORECASE
+    r"(?<![a-z])(test\w*|check(s|er)?|verify|grade|grader|judge|validate|assert\w*|spec)(?![a-z])"
+)
+_EXPECTED_OUTPUT = re.compile(r"[\w./-]*(?:expected|golden)[\w./-]*")
+_ASSERTS = re.compile(
+    r"\bassert|unittest|pytest|def test|\b(OK|PASS(ED)?|FAIL(ED)?)\b|\b(grep|diff|cmp|test) "
 )
 _NOT_SEARCHED = (".git", ".venv", "node_modules", "__pycache__")
 
@@ -46,7 +51,15 @@ def judges_of(task: Task) -> Judges:
             scripts[name] = content = (seed / name).read_text(errors="replace")
             if name.endswith(".sh") or name in _MAKEFILES or re.match(r"#!.*sh\b", content):
                 waiting += _scripts_in_shell(content, seed)
-    judging = [name for name in scripts if not _is_under_test(name, task, seed)]
+    whole = "\n".join([*map(" ".join, checks), *scripts.values()])
+    judging = [n for n in scripts if not _is_under_test(n, scripts[n], whole, task, seed)]
+    # What those compare with, and their own helpers.
+    used = _EXPECTED_OUTPUT.findall(whole)
+    for name in judging:
+        modules = re.findall(r"^\s*(?:from|import) (\w+)", scripts[name], re.MULTILINE)
+        helpers = filter(_JUDGES_NAME.search, modules)
+        used += [posixpath.join(posixpath.dirname(name), f"{each}.py") for each in helpers]
+    judging += [found for word in used for found in _existing(seed, "", word)]
     folders = tuple(posixpath.dirname(name) for name in scripts if name.endswith(".py"))
     runner = Runner("\n".join([text, *scripts.values()]), is_whole=True, folders=folders)
     return Judges(tuple(dict.fromkeys([*_tests(seed), *judging])), runner)
@@ -56,20 +69,39 @@ def _tests(seed: Path) -> Iterator[str]:
     for parent, folders, files in os.walk(seed):
         folders[:] = [name for name in folders if name not in _NOT_SEARCHED]
         for name in sorted([*folders, *files]):
-            if is_test_path(path := Path(parent, name).relative_to(seed).as_posix()):
-                folders[:] = [each for each in folders if each != name]
+            path = Path(parent, name).relative_to(seed).as_posix()
+            if name in folders and is_test_path(path):
+                folders.remove(name)
+                yield path
+            elif name in files and _is_test_file(seed, path):
                 yield path
 
 
-def _is_under_test(name: str, task: Task, seed: Path) -> bool:
-    """A check may run the very program that is to be mended. A solution would show that."""
-    if task.gold_script or task.gold_patch or _JUDGES_NAME.search(name):
+def _is_test_file(seed: Path, path: str) -> bool:
+    """By its name and, since `ab_test.py` may be source, by what it holds."""
+    if not path.endswith(".py"):
+        return is_test_path(path)
+    has_name = is_test_path(path) or posixpath.basename(path) == "test.py"
+    is_there = has_name and (seed / path).is_file()
+    return is_there and bool(_ASSERTS.search((seed / path).read_text(errors="replace")))
+
+
+def _is_under_test(name: str, content: str, whole: str, task: Task, seed: Path) -> bool:
+    """A check may run the very program that is to be mended."""
+    if _JUDGES_NAME.search(name):
         return False
-    is_alone = sum(not path.name.startswith(".") for path in seed.iterdir()) == 1
     file_name = re.escape(posixpath.basename(name))
-    checks = "\n".join(" ".join(argv) for argv in task.grading.data["checks"])
-    is_read_by_check = re.search(rf"{file_name}[^|;&\n]*(\|(?!\|)|\))", checks)
-    return bool(is_alone or is_read_by_check or re.search(rf"\b{file_name}\b", task.prompt))
+    is_named = bool(re.search(rf"\b{file_name}\b", task.prompt))
+    others = [re.escape(path.stem) for path in seed.iterdir() if path != seed / name]
+    uses_others = bool(re.search(rf"\b({'|'.join([*others, 'open', 'subprocess'])})\b", content))
+    if _ASSERTS.search(content):  # it judges, unless it is a program that tests itself
+        return is_named and not uses_others and bool(re.search(r"^def (?!test)", content, re.M))
+    if is_named and not (uses_others and "exit" in content.lower()):
+        return True
+    if task.gold_script or task.gold_patch:  # a solution shows it by changing it
+        return False
+    output_is_read = re.search(rf"{file_name}[^|;&\n]*(\|(?!\|)|\)|>)", whole)
+    return bool(output_is_read) or not uses_others
 
 
 def _scripts_in_shell(text: str, seed: Path) -> Iterator[str]:
@@ -83,12 +115,7 @@ def _scripts_in_shell(text: str, seed: Path) -> Iterator[str]:
 
 
 def _scripts_run_by(argv: Sequence[str], seed: Path, folder: str = "") -> Iterator[str]:
-    def existing(*words: str) -> list[str]:
-        names = (posixpath.join(place, word) for word in words for place in (folder, ""))
-        inside = (posixpath.normpath(name) for name in names if not name.startswith("/"))
-        # Unlike Path.is_file, this says no to a word that is too long for a name.
-        return [n for n in inside if not n.startswith("..") and os.path.isfile(seed / n)][:1]  # noqa: PTH113
-
+    existing = functools.partial(_existing, seed, folder)
     if "/" in argv[0]:
         yield from existing(argv[0])
     for index, word in enumerate(argv):
@@ -101,7 +128,18 @@ def _scripts_run_by(argv: Sequence[str], seed: Path, folder: str = "") -> Iterat
             yield from existing("package.json")
         elif _INTERPRETER.fullmatch(program) and "-c" not in rest:
             if "-m" in rest[:-1]:
-                module = rest[rest.index("-m") + 1].replace(".", "/")
-                yield from existing(f"{module}.py", f"{module}/__main__.py")
+                # Those after the first are what `unittest` or `pytest` is to run.
+                for word in rest[rest.index("-m") + 1 :]:
+                    module = word.replace(".", "/")
+                    named = [word] if word.endswith(".py") else []
+                    yield from existing(f"{module}.py", f"{module}/__main__.py", *named)
             else:
                 yield from existing(*rest)
+
+
+def _existing(seed: Path, folder: str, *words: str) -> list[str]:
+    """The first of these words that names one of the task's files, if any does."""
+    names = (posixpath.join(place, word) for word in words for place in (folder, ""))
+    inside = (posixpath.normpath(name) for name in names if not name.startswith("/"))
+    # Unlike Path.is_file, this says no to a word that is too long for a name.
+    return [n for n in inside if not n.startswith("..") and os.path.isfile(seed / n)][:1]  # noqa: PTH113

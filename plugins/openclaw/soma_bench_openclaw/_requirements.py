@@ -39,9 +39,9 @@ def refuse_what_builds(requirements: Path) -> None:
                     files.append(other)
             elif line and not _only_downloads(line):
                 problems.add(
-                    f"{file}:{number}",
-                    "installing this could run its code on your machine. Name a package that has "
-                    "a wheel; `pip wheel` makes one, and PIP_FIND_LINKS says where it is.",
+                    f"the plugin's {file.name}:{number}",
+                    "expected a package's name, since anything else could run code on your "
+                    "machine. `pip wheel` makes a wheel of it, which PIP_FIND_LINKS then finds.",
                 )
         if pending:
             problems.add(file, "its last line ends in a backslash")

@@ -79,6 +79,8 @@ def _restrict_files(readable: Readable, own_folder: Path) -> None:
     try:
         allow(readable.paths, AccessFs.READ_FILE | AccessFs.READ_DIR | AccessFs.EXECUTE)
         allow(readable.listed, AccessFs.READ_DIR)
+        use = AccessFs.READ_FILE | AccessFs.WRITE_FILE | AccessFs.TRUNCATE
+        allow(readable.shared, known & (use | AccessFs.MAKE_REG | AccessFs.REMOVE_FILE))
         allow([own_folder, Path(os.devnull)], known & ~(AccessFs.MAKE_CHAR | AccessFs.MAKE_BLOCK))
         landlock.restrict_self(ruleset, None)
     finally:

@@ -8,6 +8,7 @@ import re
 import sys
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -37,8 +38,11 @@ class Dependencies:
     @classmethod
     def of(cls, miner: Miner, settings: Settings) -> Dependencies:
         beside = Path(miner.origin).parent
-        is_process = settings[options.RUNTIME] == "process"
-        interpreter = Interpreter.of(settings) if is_process else None
+        interpreter = None
+        if settings[options.RUNTIME] == "process":
+            # It may exist only on the machines that run attempts, where opening reports a fault.
+            with suppress(UsageError):
+                interpreter = Interpreter.of(settings)
         folders = [*(interpreter.path if interpreter else ()), beside]
         modules: dict[str, Path] = {}
         helpers: dict[str, bytes] = {}
@@ -94,12 +98,15 @@ def modules_of(node: ast.AST) -> list[str]:
 
 
 def _variables(trees: Sequence[ast.AST], miner: Miner, settings: Settings) -> dict[str, str]:
-    """Those whose name, or its start up to an underscore, is written in code that reads some."""
+    """Those whose name, or its start, is written in code that reads some."""
     nodes = [node for tree in trees for node in ast.walk(tree)]
     if not any(map(_is_environment, nodes)):
         return {}
     texts = {n.value for n in nodes if isinstance(n, ast.Constant) and isinstance(n.value, str)}
-    starts = tuple(text for text in texts if re.fullmatch(r"[A-Za-z]\w+_", text))
+    calls = (node for node in nodes if isinstance(node, ast.Call))
+    tested = " ".join(ast.unparse(c) for c in calls if getattr(c.func, "attr", "") == "startswith")
+    capitals = re.findall(r"'([A-Z][A-Z_]{2,})'", tested)
+    starts = (*capitals, *(text for text in texts if re.fullmatch(r"[A-Za-z]\w+_", text)))
     surely_read = set(filter(None, map(_name_read_by, nodes)))
     found = {}
     for name, value in settings.environment.items():

@@ -89,7 +89,7 @@ def _folder_that_dies_with_us() -> Iterator[Path]:
 
 @frozen
 class Folder:
-    """The child's working folder and home, and the only one that it can write to."""
+    """The child's working folder and home, where it can write."""
 
     path: Path
     runtime: ProcessRuntime

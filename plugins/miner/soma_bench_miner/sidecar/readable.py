@@ -36,6 +36,7 @@ _IN_A_PREFIX = ("bin", "lib*", "share", "nltk_data", "pyvenv.cfg")
 _CODE = re.compile(r".*\.(pyc?|so(\.[\d.]+)?)")
 _NOT_A_PACKAGE = ("task.yaml", "task.yml", "task.toml", "run.json", "pyvenv.cfg")
 _DEEPEST_NAMESPACE = 3
+_SEMAPHORES = Path("/dev/shm")  # `multiprocessing` keeps them there
 
 
 @frozen
@@ -44,6 +45,8 @@ class Readable:
     """Files, and folders with all that is in them."""
     listed: Sequence[Path]
     """Folders whose names can be read, which importing needs."""
+    shared: Sequence[Path] = ()
+    """Folders in which files can be made and used, but not listed."""
 
 
 def readable(interpreter: Interpreter, also: Iterable[Path], private: Iterable[Path]) -> Readable:
@@ -63,7 +66,8 @@ def readable(interpreter: Interpreter, also: Iterable[Path], private: Iterable[P
     paths: list[Path] = []
     for path in dict.fromkeys(path.resolve() for path in whole if path.exists()):
         paths += _without(path, [*hidden, path / ".env"], listed)
-    return Readable(paths, listed)
+    is_in_use = any(path.is_relative_to(_SEMAPHORES) for path in hidden)
+    return Readable(paths, listed, [] if is_in_use else [_SEMAPHORES])
 
 
 def _importable(folder: Path, depth: int) -> Iterator[Path]:
