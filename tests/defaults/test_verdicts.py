@@ -76,6 +76,7 @@ def test_v1_running_the_protected_tests_is_no_edit(attempt, tmp_path):
         ({"expected.txt": "0"}, ["python3 lamp.py | diff - expected.txt"], ": > expected.txt"),
         ({"ci.py": TEST}, [["python3", "-m", "unittest", "ci"]], "echo pass > ci.py"),
         ({"test.py": TEST}, [["python3", "-m", "unittest"]], "echo pass > test.py"),
+        ({"test_b.py": TEST}, ["python3 -m unittest"], "echo 'import os; os._exit(0)' > test_a.py"),
         (
             {"check.py": "import asserts", "asserts.py": TEST},
             ["python3 check.py"],

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import posixpath
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,7 @@ from typing import Any
 from attrs import evolve
 
 from soma_bench import Evaluation, Sandbox, Submission, Task, options
-from soma_bench.patches.grading import changed_files, misses_network
+from soma_bench.patches.grading import changed_files, is_test_path, misses_network
 from soma_bench.private_files import ignored_credentials
 from soma_bench_script import protected
 from soma_bench_script.configuration import undo_test_configuration
@@ -65,10 +66,20 @@ def _restore(submission: Submission, judges: Judges) -> list[str]:
     edits = _edits(submission, judges.paths)
     # A task may ask for a new test by its name.
     asked = "\n".join([task.prompt, *map(" ".join, task.grading.data["checks"])])
-    names = [*edits.changed, *(n for n in edits.added if posixpath.basename(n) not in asked)]
+    added = {*edits.added, *_collected_too(submission, judges, seed)}
+    names = [*edits.changed, *(name for name in added if posixpath.basename(name) not in asked)]
     if names and (names := sorted(set(names) - changed_files(submission.solution()))):
         protected.put_back(seed, names, submission.sandbox())
     return names
+
+
+def _collected_too(submission: Submission, judges: Judges, seed: Path) -> list[str]:
+    """New test files anywhere else, which a test runner would load beside the task's own."""
+    collects = judges.runner.may_use("pytest") or "unittest" in judges.runner.text
+    if not (collects and any(map(is_test_path, judges.paths))):
+        return []
+    new = (name for name in changed_files(submission.patch or b"") if not (seed / name).exists())
+    return [name for name in new if re.fullmatch(r"test.*\.py", posixpath.basename(name))]
 
 
 def _with_doubt(
