@@ -84,6 +84,19 @@ def test_one_command_goes_from_task_yaml_to_passed(cli, tmp_path, rock, template
 
 
 @pytest.mark.docker
+def test_an_agent_that_goes_round_the_proxy_is_graded_and_is_not_free(cli, tmp_path, template):
+    write_inputs(
+        tmp_path, agent=AGENT_YAML.replace("run_cmd: ", "run_cmd: echo 42 >answer; exit; ")
+    )
+    with ScriptedModel(steps()) as model:
+        run(cli, model, template)
+    [row] = rows(tmp_path / "out")
+    usage = row["metadata"]["token_usage"]
+    assert (usage["input_tokens"], usage["cost_usd"]) == (None, None)
+    assert row["metadata"]["patch_evaluation"]["resolved"] is True
+
+
+@pytest.mark.docker
 def test_a_script_that_fails_once_on_rocks_network_is_not_blamed_on_the_agent(
     cli, tmp_path, rock, template
 ):

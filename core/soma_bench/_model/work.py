@@ -138,6 +138,8 @@ class Ending:
     """Only from a backend that ran a compressor inside the agent, out of the proxy's sight."""
     summaries: int | None = None
     """How often the agent summarised its own history, if the backend can tell."""
+    bypassed_proxy: bool = False
+    """The agent may have called a model by another way, so its usage is unknown and not 0."""
     output_cap_flag: str | None = None
     """The flag behind the limit on a reply's length, if the backend set one for the agent.
 

@@ -10,7 +10,7 @@ from typing import Any
 from attrs import evolve
 
 from soma_bench import options
-from soma_bench._model.results import Compression, Result
+from soma_bench._model.results import Compression, Result, Usage
 from soma_bench._model.sandbox import Sandbox
 from soma_bench._model.stop import Stop
 from soma_bench._model.tasks import Attempt
@@ -91,7 +91,9 @@ class AgentPhase:
             result,
             failure=blame(outcome, ending, self._timed_out()),
             model=self._upstream.model if self._upstream else None,
-            usage=outcome.usage,
+            usage=outcome.usage + Usage.unknown(calls=0)
+            if ending.bypassed_proxy
+            else outcome.usage,
             calls=outcome.calls,
             summaries=ending.summaries,
             compression=self._miner.stats if self._miner else compression,

@@ -61,10 +61,10 @@ class YamlAgent:
             message = f"The run_cmd of {self.file.path} could not start ({done.complaint()})."
             raise InfrastructureError(message, retryable=False)
         warning = (
-            "No model call came through the proxy, so nothing was metered or compressed. Check "
+            "No model call came through the proxy, so the usage is unknown. Check "
             "that the agent uses ${OPENAI_BASE_URL}, and that the sandbox can reach it."
         )
-        return evolve(Ending.of(done), warnings=(warning,))
+        return evolve(Ending.of(done), bypassed_proxy=True, warnings=(warning,))
 
     def _run(self, job: Job, command: str, env: Mapping[str, str]) -> tuple[Completed, bool]:
         """Also says whether the file's own time limit fired. ROCK's default one never does."""
