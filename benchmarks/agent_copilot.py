@@ -19,7 +19,8 @@ import tempfile
 import time
 from pathlib import Path
 
-from soma_bench import Settings, load_run, programs
+from soma_bench import Settings, load_run
+from soma_bench.host import cache_dir, host_platform
 from soma_bench.testing import Edit, Read, ScriptedModel, Shell, steps
 
 BUGGY = "def dim(level):\n    return level - 2\n"
@@ -78,8 +79,8 @@ def by_hand(container, model, args):
 
 def measure(task, model, image, rounds):
     _, result = through_soma_bench(task, model, 1)  # installs Copilot and warms the caches
-    name = f"copilot-{result.metadata['copilot_version']}-{programs.host_platform()}"
-    mount = f"{programs.cache_dir(Settings.load()) / 'programs' / name}:/copilot:ro"
+    name = f"copilot-{result.metadata['copilot_version']}-{host_platform()}"
+    mount = f"{cache_dir(Settings.load()) / 'programs' / name}:/copilot:ro"
     container = docker("run", "-d", "--network=host", "-v", mount, image, "sleep", "infinity")
     times = {"by hand": [], "a further attempt in a run": [], "a run of one attempt": []}
     try:

@@ -24,6 +24,7 @@ import time
 from pathlib import Path
 
 from soma_bench import Settings, load_run, programs
+from soma_bench.host import cache_dir, host_platform
 from soma_bench.testing import Edit, Read, ScriptedModel, Shell, steps
 
 BUGGY = "def dim(level):\n    return level - 2\n"
@@ -97,7 +98,7 @@ def by_hand(container, model, agent):
 
 def measure(folder, model, image, rounds):
     ours, result = through_soma_bench(folder, model, image, rounds)
-    cache, platform = programs.cache_dir(Settings.load()) / "programs", programs.host_platform()
+    cache, platform = cache_dir(Settings.load()) / "programs", host_platform()
     switches = ("OFFLINE", "NO_AUTO_UPDATE", "NO_RESPAWN", "DISABLE_BONJOUR", "SKIP_CHANNELS")
     flags = [
         f"--volume={cache}/node-{programs.NODE_VERSION}-{platform}:/node:ro",

@@ -12,7 +12,8 @@ from pathlib import Path
 
 import psutil
 
-from soma_bench import Settings, programs
+from soma_bench import Settings
+from soma_bench.host import cache_dir
 from support import clean_env, need
 from support_docker import eventually
 
@@ -84,7 +85,7 @@ class RayCluster:
             "TMPDIR": scratch,
             "PYTHONUNBUFFERED": 1,
             "PYTHONDONTWRITEBYTECODE": "",  # or compiling Ray makes the node miss its deadline
-            "SOMA_BENCH_CACHE_DIR": programs.cache_dir(Settings({}, os.environ)),
+            "SOMA_BENCH_CACHE_DIR": cache_dir(Settings({}, os.environ)),
             "LLM_MODEL": "the-nodes-own-model",
         }
         log = self.folder / f"node{self._started}.log"

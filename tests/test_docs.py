@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from soma_bench import Registry
-from soma_bench._cli.parameters import options_of
+from soma_bench._cli.flags import flags_of
 from soma_bench.testing import ScriptedModel, Shell, steps
 from support import ROOT, clean_env
 
@@ -49,7 +49,7 @@ def test_commands_that_need_a_real_model_use_flags_that_exist(page):
             words = shlex.split(line, comments=True)
             name = " ".join(words[:2]) if " ".join(words[:2]) in registry.commands else words[0]
             flags = {
-                "--" + n.replace("_", "-") for n in options_of(registry, registry.commands[name])
+                "--" + n.replace("_", "-") for n in flags_of(registry, registry.commands[name])
             }
             used = {word.partition("=")[0] for word in words if re.fullmatch(r"--\S+", word)}
             unknown = {flag for flag in used - flags if flag.replace("--no-", "--") not in flags}

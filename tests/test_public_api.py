@@ -8,7 +8,7 @@ from pathlib import Path
 import attrs
 
 import soma_bench
-from soma_bench._cli.parameters import options_of
+from soma_bench._cli.flags import flags_of
 
 PINNED = Path(__file__).with_name("public_api.txt")
 
@@ -54,7 +54,7 @@ def public_api():
     for catalog in registry.catalogs.values():
         yield from (f"{catalog.kind} {each.name}" for each in catalog)
     for command in registry.commands:
-        declared = [option for option, _ in options_of(registry, command).values()]
+        declared = [flag.option for flag in flags_of(registry, command).values()]
         for option in declared:
             spelling = option.name.upper() if option.positional else option.flag
             yield from (f"variable {name}" for name in option.env)

@@ -1,12 +1,13 @@
 """SOMA Bench: does this agent, with this context compressor, solve as many tasks for less?
 
-The names here and in the modules without a leading underscore are the public API.
+`docs/plugins.md` and `docs/results.md` show the names that are promised to stay.
 """
 
 import importlib
 from typing import TYPE_CHECKING
 
-from soma_bench._model.errors import (
+from soma_bench._catalog import Catalog
+from soma_bench._errors import (
     ExitCode,
     FolderConflict,
     InfrastructureError,
@@ -14,35 +15,46 @@ from soma_bench._model.errors import (
     SomaBenchError,
     UsageError,
 )
-from soma_bench._model.output import log_to
+from soma_bench._model.capabilities import (
+    DescribesMiners,
+    HasOwnCompressor,
+    MayNeedNetwork,
+    MinerInputs,
+    OwnCompressor,
+    SpeaksOneApi,
+    can_lock_down,
+    is_local,
+)
+from soma_bench._model.commands import Command, Kind, NamedMiner
+from soma_bench._model.findings import (
+    Capture,
+    Compression,
+    Evaluation,
+    Failure,
+    Phase,
+    Score,
+    TestGroup,
+)
+from soma_bench._model.option import Option, Role
+from soma_bench._model.output import Clipped, LineSplitter, Sink, log_to
 from soma_bench._model.protocols import (
     Agent,
     Backend,
-    Command,
+    Component,
     Compressor,
     CompressorSession,
     Executor,
     Grader,
     Ledger,
-    NamedMiner,
     Reporter,
+    RowFormat,
     Sandboxes,
     SandboxProvider,
     Sidecar,
     Source,
     Workers,
 )
-from soma_bench._model.registry import Registry
-from soma_bench._model.results import (
-    CallFigures,
-    Capture,
-    Compression,
-    Evaluation,
-    Failure,
-    Result,
-    Score,
-    Usage,
-)
+from soma_bench._model.results import Result
 from soma_bench._model.sandbox import (
     Completed,
     Execution,
@@ -52,36 +64,65 @@ from soma_bench._model.sandbox import (
     Saved,
     activated,
 )
-from soma_bench._model.settings import Option, Settings
+from soma_bench._model.settings import Settings
 from soma_bench._model.stop import Stop
-from soma_bench._model.tasks import Arm, Attempt, Environment, Grading, Miner, Task
-from soma_bench._model.work import Context, Ending, Job, ModelAccess, ModelRequest, Submission
+from soma_bench._model.tasks import (
+    GOLD_ARM,
+    NOOP_ARM,
+    Arm,
+    Attempt,
+    AttemptKey,
+    Environment,
+    Grading,
+    Miner,
+    Task,
+)
+from soma_bench._model.usage import CallFigures, Usage
+from soma_bench._model.work import (
+    Context,
+    Ending,
+    Job,
+    Message,
+    ModelAccess,
+    ModelRequest,
+    Submission,
+    Wire,
+)
+from soma_bench._registry import Registry
+from soma_bench._version import __version__
 from soma_bench.hookspecs import hookimpl
 
 if TYPE_CHECKING:
-    from soma_bench._run.closing import run_plan
-    from soma_bench._run.execute import execute, run
-    from soma_bench._run.plan import Plan
+    from soma_bench._run.execute import execute, run, run_plan
+    from soma_bench._run.folder_choice import FolderChoice, choose_folder
+    from soma_bench._run.folder_lock import locked
+    from soma_bench._run.plan import Plan, PlanDescription
     from soma_bench._run.selection import load_tasks
-    from soma_bench._run.store import locked
-    from soma_bench._run.stored import Run, load_run
     from soma_bench._run.worker import Worker
-
-__version__ = "1.0.0"
+    from soma_bench._stored.record import ArmRecord, MinerRecord, RunRecord, Start
+    from soma_bench._stored.run import Run, load_run
 
 __all__ = [
+    "GOLD_ARM",
+    "NOOP_ARM",
     "Agent",
     "Arm",
+    "ArmRecord",
     "Attempt",
+    "AttemptKey",
     "Backend",
     "CallFigures",
     "Capture",
+    "Catalog",
+    "Clipped",
     "Command",
     "Completed",
+    "Component",
     "Compression",
     "Compressor",
     "CompressorSession",
     "Context",
+    "DescribesMiners",
     "Ending",
     "Environment",
     "Evaluation",
@@ -89,24 +130,38 @@ __all__ = [
     "Executor",
     "ExitCode",
     "Failure",
+    "FolderChoice",
     "FolderConflict",
     "Grader",
     "Grading",
+    "HasOwnCompressor",
     "InfrastructureError",
     "Job",
+    "Kind",
     "Ledger",
+    "LineSplitter",
+    "MayNeedNetwork",
+    "Message",
     "Miner",
     "MinerError",
+    "MinerInputs",
+    "MinerRecord",
     "ModelAccess",
     "ModelRequest",
     "Mount",
     "NamedMiner",
     "Option",
+    "OwnCompressor",
+    "Phase",
     "Plan",
+    "PlanDescription",
     "Registry",
     "Reporter",
     "Result",
+    "Role",
+    "RowFormat",
     "Run",
+    "RunRecord",
     "Sandbox",
     "SandboxProvider",
     "SandboxSpec",
@@ -115,18 +170,27 @@ __all__ = [
     "Score",
     "Settings",
     "Sidecar",
+    "Sink",
     "SomaBenchError",
     "Source",
+    "SpeaksOneApi",
+    "Start",
     "Stop",
     "Submission",
     "Task",
+    "TestGroup",
     "Usage",
     "UsageError",
+    "Wire",
     "Worker",
     "Workers",
+    "__version__",
     "activated",
+    "can_lock_down",
+    "choose_folder",
     "execute",
     "hookimpl",
+    "is_local",
     "load_run",
     "load_tasks",
     "locked",
@@ -135,22 +199,29 @@ __all__ = [
     "run_plan",
 ]
 
-# The runner is imported on first use, so that registering a plugin stays quick.
-_RUNNER_MODULES = {
-    "Plan": "plan",
-    "Run": "stored",
-    "Worker": "worker",
-    "execute": "execute",
-    "load_run": "stored",
-    "locked": "store",
-    "load_tasks": "selection",
-    "run": "execute",
-    "run_plan": "closing",
+# The runner is slow to load, and registering a plugin must stay quick.
+_LOADED_ON_USE = {
+    "execute": "_run.execute",
+    "run": "_run.execute",
+    "run_plan": "_run.execute",
+    "FolderChoice": "_run.folder_choice",
+    "choose_folder": "_run.folder_choice",
+    "locked": "_run.folder_lock",
+    "Plan": "_run.plan",
+    "PlanDescription": "_run.plan",
+    "load_tasks": "_run.selection",
+    "Worker": "_run.worker",
+    "ArmRecord": "_stored.record",
+    "MinerRecord": "_stored.record",
+    "RunRecord": "_stored.record",
+    "Start": "_stored.record",
+    "Run": "_stored.run",
+    "load_run": "_stored.run",
 }
 
 if not TYPE_CHECKING:
 
     def __getattr__(name):
-        if name not in _RUNNER_MODULES:
+        if name not in _LOADED_ON_USE:
             raise AttributeError(f"module 'soma_bench' has no attribute {name!r}")
-        return getattr(importlib.import_module(f"soma_bench._run.{_RUNNER_MODULES[name]}"), name)
+        return getattr(importlib.import_module(f"soma_bench.{_LOADED_ON_USE[name]}"), name)

@@ -3,26 +3,34 @@
 A plugin is a module named by an entry point in the group `soma_bench`. It marks functions with
 `@soma_bench.hookimpl`. Every hook is called once, at start-up, on every plugin, and returns the
 objects that the plugin offers; their behaviour is described by the protocols that they follow.
+A function may take the argument `registry`, to hand to its objects. The other plugins are in it
+by the time those are used.
 
 Start-up includes `--help`, so a hook must import nothing heavy and do no work. A plugin that
 fails here is reported by name and stops only the commands that need it.
 """
 
+from __future__ import annotations
+
 from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
 import pluggy
 
+from soma_bench._model.commands import Command, NamedMiner
 from soma_bench._model.protocols import (
     Backend,
-    Command,
     Compressor,
     Executor,
     Grader,
-    NamedMiner,
     Reporter,
+    RowFormat,
     SandboxProvider,
     Source,
 )
+
+if TYPE_CHECKING:
+    from soma_bench._registry import Registry
 
 __all__ = [
     "hookimpl",
@@ -33,6 +41,7 @@ __all__ = [
     "soma_bench_graders",
     "soma_bench_miners",
     "soma_bench_reporters",
+    "soma_bench_row_formats",
     "soma_bench_sandboxes",
     "soma_bench_sources",
 ]
@@ -42,54 +51,60 @@ hookimpl = pluggy.HookimplMarker("soma_bench")
 
 
 @_hookspec
-def soma_bench_sources() -> Iterable[Source]:
+def soma_bench_sources(registry: Registry) -> Iterable[Source]:
     """Offer readers of tasks. All are asked about `--tasks` or `--benchmark`; the surest wins."""
     return ()
 
 
 @_hookspec
-def soma_bench_backends() -> Iterable[Backend]:
+def soma_bench_row_formats(registry: Registry) -> Iterable[RowFormat]:
+    """Offer kinds of JSON row. A source of rows asks all about each row; the surest wins."""
+    return ()
+
+
+@_hookspec
+def soma_bench_backends(registry: Registry) -> Iterable[Backend]:
     """Offer agents, chosen with `--backend`."""
     return ()
 
 
 @_hookspec
-def soma_bench_compressors() -> Iterable[Compressor]:
+def soma_bench_compressors(registry: Registry) -> Iterable[Compressor]:
     """Offer compression sidecars, which run miners for the proxy; chosen with `--compressor`."""
     return ()
 
 
 @_hookspec
-def soma_bench_miners() -> Iterable[NamedMiner]:
+def soma_bench_miners(registry: Registry) -> Iterable[NamedMiner]:
     """Offer miner files by name, chosen with `--miner`."""
     return ()
 
 
 @_hookspec
-def soma_bench_graders() -> Iterable[Grader]:
+def soma_bench_graders(registry: Registry) -> Iterable[Grader]:
     """Offer graders, chosen by each task's `grading.grader`."""
     return ()
 
 
 @_hookspec
-def soma_bench_sandboxes() -> Iterable[SandboxProvider]:
+def soma_bench_sandboxes(registry: Registry) -> Iterable[SandboxProvider]:
     """Offer places to run commands in, chosen with `--sandbox`."""
     return ()
 
 
 @_hookspec
-def soma_bench_executors() -> Iterable[Executor]:
+def soma_bench_executors(registry: Registry) -> Iterable[Executor]:
     """Offer ways to spread attempts over machines, chosen with `--executor`."""
     return ()
 
 
 @_hookspec
-def soma_bench_reporters() -> Iterable[Reporter]:
+def soma_bench_reporters(registry: Registry) -> Iterable[Reporter]:
     """Offer summaries, such as a scorecard. All are called when `soma-bench run` ends."""
     return ()
 
 
 @_hookspec
-def soma_bench_commands() -> Iterable[Command]:
+def soma_bench_commands(registry: Registry) -> Iterable[Command]:
     """Offer commands of `soma-bench`."""
     return ()

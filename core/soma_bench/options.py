@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from soma_bench._model.settings import Option
+from soma_bench._model.option import Option, Role
 
 __all__ = [
     "ALL",
@@ -13,7 +13,6 @@ __all__ = [
     "BASELINE",
     "BASE_URL",
     "BENCHMARK",
-    "BENCHMARK_TYPE",
     "CACHE_MARKS",
     "CALL_TIMEOUT",
     "COMPRESSOR",
@@ -34,7 +33,6 @@ __all__ = [
     "GRADE_NETWORK",
     "GRADE_TIMEOUT",
     "HEADER",
-    "HINTS",
     "INSTANCE_ID",
     "JSON",
     "KEYLESS",
@@ -65,13 +63,14 @@ __all__ = [
     "SELECT",
     "TASKS",
     "TIMEOUT",
+    "Group",
 ]
 
 TASKS = Option[Path | None](
     "tasks", Path, None, "A file or folder of tasks, of any supported kind.", affects_results=False
 )
 BENCHMARK = Option[str | None](
-    "benchmark", str, None, "A Hugging Face dataset, or a cached task list.", affects_results=False
+    "benchmark", str, None, "Tasks by their name, such as a dataset's.", affects_results=False
 )
 INSTANCE_ID = Option[tuple[str, ...]](
     "instance_id", str, (), "Only this task. Repeatable.", multiple=True, affects_results=False
@@ -91,20 +90,6 @@ SAMPLE = Option[int | None](
     affects_results=False,
 )
 SEED = Option[int]("seed", int, 0, "Which sample is drawn.", affects_results=False)
-HINTS = Option[bool](
-    "hints",
-    bool,
-    False,
-    "Add a row's hints_text to the prompt. Hints often hold the answer.",
-    affects_results=False,  # they are part of each task's hash
-)
-BENCHMARK_TYPE = Option[str](
-    "benchmark_type",
-    str,
-    "swebench_verified",
-    "What the agent is asked to do.",
-    choices=("swebench_verified", "swe_explorer_edit", "swe_explorer_explore"),
-)
 
 BACKEND = Option[str | None]("backend", str, None, "The agent to run.", affects_results=False)
 MINER = Option[tuple[str, ...]](
@@ -122,7 +107,10 @@ BASELINE = Option[bool](
 REPETITIONS = Option[int](
     "repetitions", int, 1, "Attempts per task and arm.", minimum=1, affects_results=False
 )
-COMPRESSOR = Option[str]("compressor", str, "miner", "The sidecar that runs miners.")
+COMPRESSOR = Option[str | None](
+    "compressor", str, None, "The sidecar that runs miners.", role=Role.COMPRESSION
+)
+"""Read it with `registry.compressors.chosen(settings)`, which knows the default."""
 PROTECT = Option[str](
     "protect",
     str,
@@ -130,6 +118,7 @@ PROTECT = Option[str](
     "What is hidden from miners: system and developer messages with the first user message, "
     "the same with all user messages, or nothing.",
     choices=("first-user", "all-user", "none"),
+    role=Role.COMPRESSION,
 )
 ON_MINER_ERROR = Option[str](
     "on_miner_error",
@@ -137,6 +126,7 @@ ON_MINER_ERROR = Option[str](
     "fail",
     "Fail the attempt, or send the original messages and count it.",
     choices=("fail", "passthrough"),
+    role=Role.COMPRESSION,
 )
 
 MODEL = Option[str | None](
@@ -275,8 +265,8 @@ GRADE_NETWORK = Option[str](
     "grade_network",
     str,
     "none",
-    "The network of every task's tests, such as bridge. Unless given, SWE-bench tasks that need "
-    "one get bridge.",
+    "The network of every task's tests, such as bridge. Unless given, tests that their grader "
+    "knows to need one get bridge.",
     env=("SOMA_TASK_EVAL_NETWORK",),
 )
 
@@ -294,7 +284,8 @@ OUTPUT_DIR = Option[Path | None](
     "The run's folder; the same command resumes it. Default: under ./outputs.",
     affects_results=False,
 )
-SANDBOX = Option[str]("sandbox", str, "docker", "Where agents and tests run.")
+SANDBOX = Option[str | None]("sandbox", str, None, "Where agents and tests run.")
+"""Read it with `registry.sandboxes.chosen(settings)`, which knows the default."""
 EXECUTOR = Option[str]("executor", str, "threads", "What runs attempts.", affects_results=False)
 CONCURRENCY = Option[int](
     "concurrency",
@@ -360,8 +351,6 @@ FOR_TASKS: Group = (
     SAMPLE,
     SEED,
     LIMIT,
-    HINTS,
-    BENCHMARK_TYPE,
 )
 FOR_ARMS: Group = (BACKEND, MINER, BASELINE, REPETITIONS, COMPRESSOR, PROTECT, ON_MINER_ERROR)
 FOR_MODEL: Group = (

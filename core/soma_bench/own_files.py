@@ -6,23 +6,13 @@ import hashlib
 from collections.abc import Iterable
 from pathlib import Path
 
-from soma_bench.files import safe_name, write_atomically
+from soma_bench import layout
+from soma_bench._model import older_formats
+from soma_bench.files import file_sha256, safe_name, write_atomically
 
 __all__ = ["OwnFiles"]
 
 _HASHES = ".written"
-_FIRST_RELEASES_FILES = (
-    "evaluation-summary.json",
-    "predictions.jsonl",
-    "run-plan.json",
-    "image-plan.json",
-    "benchmark-manifest.jsonl",
-    "predictions.*@*.jsonl",
-    "report.html",
-    "scorecard.json",
-    "scorecard.md",
-    "valid-tasks.txt",
-)
 
 
 class OwnFiles:
@@ -30,10 +20,10 @@ class OwnFiles:
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        is_unmarked_run = (folder / "run.json").exists() and not (folder / _HASHES).exists()
+        is_unmarked_run = (folder / layout.RECORD).exists() and not (folder / _HASHES).exists()
         (folder / _HASHES).mkdir(mode=0o700, parents=True, exist_ok=True)
         if is_unmarked_run:  # the first release kept no hashes
-            for pattern in _FIRST_RELEASES_FILES:
+            for pattern in older_formats.UNMARKED_FILES:
                 for path in folder.glob(pattern):
                     self._remember(path, _sha256(path))
 
@@ -49,6 +39,7 @@ class OwnFiles:
         return path
 
     def remove(self, name: str) -> None:
+        """Remove a file, if it is as we wrote it."""
         if self.holds(self._folder / name):
             (self._folder / name).unlink()
 
@@ -68,5 +59,4 @@ def _sha256(path: Path) -> str:
     """Empty for a link or a folder, which we never write."""
     if path.is_symlink() or not path.is_file():
         return ""
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+    return file_sha256(path)

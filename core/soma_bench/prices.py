@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Any
 from attrs import evolve, frozen
 
 from soma_bench import options
-from soma_bench._model.errors import UsageError
-from soma_bench._model.results import Usage
+from soma_bench._errors import UsageError
 from soma_bench._model.settings import Settings
+from soma_bench._model.usage import Usage
 
 if TYPE_CHECKING:
     from genai_prices.types import PriceCalculation

@@ -3,25 +3,23 @@
 from __future__ import annotations
 
 import os
-import platform as _platform
 import re
 import shutil
 import sys
+import threading
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from soma_bench._model.errors import InfrastructureError, UsageError
-from soma_bench._model.settings import Settings
+from soma_bench import processes
+from soma_bench._errors import InfrastructureError, UsageError
 from soma_bench._model.work import Context
 from soma_bench.files import safe_name
+from soma_bench.host import cache_dir, host_platform
 from soma_bench.redaction import is_secret
 
 __all__ = [
     "NODE_VERSION",
-    "cache_dir",
-    "data_dir",
-    "host_platform",
     "install",
     "node",
     "npm",
@@ -49,29 +47,6 @@ _NODE_WHEELS = {
     ),
 }
 _PROGRESS_SECONDS = 15
-
-
-def host_platform() -> str:
-    """This machine in Node's words, such as `linux-x64`."""
-    machine = _platform.machine().lower()
-    arch = {"x86_64": "x64", "amd64": "x64", "aarch64": "arm64"}.get(machine, machine)
-    return f"{sys.platform}-{arch}"
-
-
-def cache_dir(settings: Settings) -> Path:
-    """`SOMA_BENCH_CACHE_DIR`, else `soma-bench` in the user's cache folder."""
-    from platformdirs import user_cache_path
-
-    chosen = settings.environment.get("SOMA_BENCH_CACHE_DIR", "").strip()
-    return Path(chosen).expanduser().absolute() if chosen else user_cache_path("soma-bench")
-
-
-def data_dir(settings: Settings) -> Path:
-    """`SOMA_BENCH_DATA_DIR`, else `soma-bench` in the user's data folder. It is never a cache."""
-    from platformdirs import user_data_path
-
-    chosen = settings.environment.get("SOMA_BENCH_DATA_DIR", "").strip()
-    return Path(chosen).expanduser().absolute() if chosen else user_data_path("soma-bench")
 
 
 def install(context: Context, name: str, build: Callable[[Path], None]) -> Path:
@@ -165,33 +140,26 @@ def npm(context: Context, *args: str, cwd: Path) -> None:
 def _run(
     context: Context, argv: Sequence[str], cwd: Path, doing: str, tools: Path | None = None
 ) -> None:
-    import subprocess
-
     path = os.pathsep.join(str(each) for each in (tools, os.environ.get("PATH")) if each)
     # Only npm may keep tokens, since its settings name them to reach a private registry.
     own = re.compile(r"(PIP|NPM)_.*|.*_PROXY" + ("|.*_TOKEN" if tools else ""), re.IGNORECASE)
     env = {n: text for n, text in os.environ.items() if own.fullmatch(n) or not is_secret(n, text)}
-    started = time.monotonic()
-    with (
-        subprocess.Popen(
-            argv,
-            cwd=cwd,
-            env=env | {"PATH": path},
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-        ) as process,
-        context.stop.calling(process.kill),
-    ):
-        while True:
-            try:
-                output, _ = process.communicate(timeout=_PROGRESS_SECONDS)
-                break
-            except subprocess.TimeoutExpired:
-                context.notify(f"{doing}: {time.monotonic() - started:.0f} s so far")
+    started, ended = time.monotonic(), threading.Event()
+
+    def report_progress() -> None:
+        while not ended.wait(_PROGRESS_SECONDS):
+            context.notify(f"{doing}: {time.monotonic() - started:.0f} s so far")
+
+    threading.Thread(target=report_progress, daemon=True).start()
+    try:
+        done = processes.run(
+            argv, cwd=cwd, env=env | {"PATH": path}, merge_output=True, stop=context.stop
+        )
+    finally:
+        ended.set()
     _raise_if_stopped(context)
-    if process.returncode:
-        said = output.decode(errors="replace").strip()[-800:]
+    if done.exit_code != 0:
+        said = done.stdout.decode(errors="replace").strip()[-800:]
         remedy = "Check the version that you asked for, and that the package index is reachable."
         raise UsageError(f"{doing} failed:\n{said}\n{remedy}")
 

@@ -1,6 +1,6 @@
 """What a backend may need to know of the model's provider."""
 
-from soma_bench._model.errors import UsageError
+from soma_bench._errors import UsageError
 from soma_bench._model.settings import Settings
 from soma_bench._providers import hosts
 from soma_bench._providers.credentials import credentials

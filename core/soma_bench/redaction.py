@@ -15,9 +15,10 @@ from urllib.parse import quote
 from attrs import evolve
 
 from soma_bench import options
-from soma_bench._model.registry import Registry
+from soma_bench._model.option import Option
 from soma_bench._model.results import Result
-from soma_bench._model.settings import Option, Settings
+from soma_bench._model.settings import Settings
+from soma_bench._registry import Registry
 from soma_bench.files import write_atomically
 
 __all__ = ["MARK", "Redactor", "fingerprint", "is_secret", "passed_values"]
@@ -153,11 +154,15 @@ class Redactor:
             result,
             failure=failure and evolve(failure, message=self.text(failure.message)),
             capture=evolve(
-                capture, error=self.value(capture.error), details=self.value(capture.details)
+                capture,
+                error=self.value(capture.error),
+                warnings=tuple(map(self.text, capture.warnings)),
+                details=self.value(capture.details),
             ),
             evaluation=evolve(
                 evaluation,
                 reason=self.value(evaluation.reason),
+                warnings=tuple(map(self.text, evaluation.warnings)),
                 details=self.value(evaluation.details),
             ),
             warnings=tuple(map(self.text, result.warnings)),

@@ -8,7 +8,8 @@ from statistics import fmean
 
 from attrs import evolve, frozen
 
-from soma_bench._model.results import Result, Score
+from soma_bench._model.findings import Score
+from soma_bench._model.results import Result
 
 __all__ = ["ScoreSheet", "is_scored"]
 

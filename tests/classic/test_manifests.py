@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 from soma_bench import Registry, Settings, UsageError, load_tasks
-from soma_bench.rows import cache
 from soma_bench_classic._translate import ready_to_grade
+from soma_bench_rows import cache
 from support import rows
 from support_tasks import jsonl, soma_row, swebench_row
 

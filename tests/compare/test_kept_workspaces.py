@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from soma_bench_compare._manifest.grading import _download
+from soma_bench_manifests.grading import _download
 
 
 @pytest.fixture

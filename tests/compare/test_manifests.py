@@ -7,9 +7,9 @@ import pytest
 
 from soma_bench import UsageError
 from soma_bench.testing import TINY_AGENT, ScriptedModel, Write, steps
-from soma_bench_compare._manifest.printed import read_printed
-from soma_bench_compare._manifest.reading import read_manifest
-from soma_bench_compare._manifest.seeds import stage
+from soma_bench_manifests.printed import read_printed
+from soma_bench_manifests.reading import read_manifest
+from soma_bench_manifests.seeds import stage
 from support import BASE_IMAGE
 
 FIX = "echo 42 > answer.txt"

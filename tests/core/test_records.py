@@ -10,8 +10,7 @@ from hypothesis import strategies as st
 
 from soma_bench import Arm, Attempt, Environment, Failure, Grading, Result, Task, Usage
 from soma_bench._proxy.compression import MinerStage
-from soma_bench._run import atif
-from soma_bench.recording import Call, as_chat, changes, read_calls
+from soma_bench.recording import Call, as_chat, changes, read_calls, write_trajectory
 from soma_bench.recording._calls import CallWriter
 
 TASK = Task(instance_id="t", prompt="Fix.", environment=Environment(), grading=Grading(grader="g"))
@@ -118,7 +117,7 @@ def test_a_trajectory_pairs_results_with_calls_and_keeps_sub_agents_apart(tmp_pa
     second = [user("task"), asks("call0"), answer("call0"), note]
     writer.write(call(second, error="The provider answered HTTP 500"))
     writer.write(call(second, reply=done, usage=usage))
-    document = json.loads(atif.write(tmp_path, Attempt(TASK, Arm("a", "b")), "1").read_text())
+    document = json.loads(write_trajectory(tmp_path, Attempt(TASK, Arm("a", "b")), "1").read_text())
     replies = [step for step in document["steps"] if step["source"] == "agent"]
     assert [step["message"] for step in replies] == ["", "Done."]
     assert replies[0]["observation"]["results"] == [{"content": "out", "source_call_id": "call_0"}]

@@ -320,7 +320,7 @@ def test_v9_a_stored_run_resumes_with_the_prompts_that_it_began_with(attempt, ro
     row_task()
     attempt(MEND, "--hints", sandbox="docker")
     record = json.loads((tmp_path / "out/run.json").read_text())
-    del record["hints"]  # as the first release wrote it
+    del record["task_settings"]  # as the first release wrote it
     (tmp_path / "out/run.json").write_text(json.dumps(record))
     assert len(attempt(MEND, "--repetitions", 2, sandbox="docker")) == 2
     prompts = [path.read_text() for path in tmp_path.glob("out/instances/*/*/prompt.txt")]

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from soma_bench_miner.lab.competition import Referee
+from soma_bench_lab.competition import Referee
 from soma_bench_miner.miners import batched_mask, mask, stable
 from soma_bench_miner.sidecar.session import Exchange
 from support_miner import anthropic, chat

@@ -6,9 +6,9 @@ import pytest
 from tokenizers import Tokenizer, models, pre_tokenizers
 
 from soma_bench import UsageError
-from soma_bench_miner.lab.billing import Scale
-from soma_bench_miner.lab.cache import Charge, PrefixCache
-from soma_bench_miner.lab.counting import Counted, TokenCounter
+from soma_bench_lab.billing import Scale
+from soma_bench_lab.cache import Charge, PrefixCache
+from soma_bench_lab.counting import Counted, TokenCounter
 from support_miner import TASK, anthropic, chat, miner_source, write_conversations
 
 LONG = [f"line {n} " * 500 for n in range(14)]

@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from soma_bench import UsageError
-from soma_bench._builtin.grade_predictions import read_predictions
+from soma_bench_grade._predictions import read_predictions
 from support import rows
 from support_patches import LAMP, LAMP_FIX, new_file, save_lines, save_predictions
 

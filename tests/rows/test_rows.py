@@ -4,9 +4,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from soma_bench import Settings, UsageError, options
+import soma_bench_rows as rows
+from soma_bench import Settings, UsageError
 from soma_bench.files import Problems, Record
-from soma_bench.rows import tasks_from_rows
+from soma_bench_rows import tasks_from_rows
 from support_tasks import TRUTH, soma_row, swebench_row
 
 OFFICIAL = "swebench/sweb.eval.x86_64.acme_1776_lamp-7:latest"
@@ -122,7 +123,7 @@ JSON = st.recursive(
 )
 
 
-@given(st.dictionaries(NAMES, JSON, max_size=3), st.sampled_from(options.BENCHMARK_TYPE.choices))
+@given(st.dictionaries(NAMES, JSON, max_size=3), st.sampled_from(rows.BENCHMARK_TYPE.choices))
 def test_any_row_is_either_a_task_or_a_problem(changes, kind):
     problems, row = Problems(), soma_row(ground_truth=TRUTH) | changes
     tasks = tasks_from_rows([Record("x:1", row)], Settings({"benchmark_type": kind}), problems)

@@ -3,20 +3,23 @@
 from __future__ import annotations
 
 import json
+import os
+import shutil
 import sys
 from collections.abc import Callable, Iterator
 from functools import partial
+from typing import Any
 
 from soma_bench import Command, ExitCode, Registry, Settings, SomaBenchError, UsageError, options
 from soma_bench._builtin.clean import idle_context
+from soma_bench.host import cache_dir
+from soma_bench.terminal import columns
 
 _ROOM_FOR_AGENTS = 2 << 30
 
 
 def _doctor(registry: Registry, settings: Settings) -> int:
-    from soma_bench._run.closing import columns
-
-    findings = []
+    findings: list[dict[str, Any]] = []
     for name, check in _checks(registry, settings):
         try:
             findings.append({"check": name, "ok": True, "detail": check()})
@@ -25,12 +28,12 @@ def _doctor(registry: Registry, settings: Settings) -> int:
     if settings[options.JSON]:
         print(json.dumps(findings, indent=2))
     else:
-        print(
-            columns(
-                [["ok" if f["ok"] else "FIX", f"{f['check']}", f"{f['detail']}"] for f in findings]
-            )
-        )
+        print(columns([_row(**finding) for finding in findings]))
     return ExitCode.OK if all(each["ok"] for each in findings) else ExitCode.INCOMPLETE
+
+
+def _row(check: str, ok: bool, detail: str) -> list[str]:
+    return ["ok" if ok else "FIX", check, detail]
 
 
 def _checks(registry: Registry, settings: Settings) -> Iterator[tuple[str, Callable[[], str]]]:
@@ -44,11 +47,9 @@ def _checks(registry: Registry, settings: Settings) -> Iterator[tuple[str, Calla
 
 
 def _program(name: str) -> str:
-    import shutil
-
     if path := shutil.which(name):
         return path
-    raise UsageError(f"Not found. The demo and --sandbox local need it: install {name}.")
+    raise UsageError(f"Not found. --sandbox local needs it: install {name}.")
 
 
 def _plugins(registry: Registry) -> str:
@@ -59,20 +60,20 @@ def _plugins(registry: Registry) -> str:
 
 
 def _sandbox(registry: Registry, settings: Settings) -> str:
-    provider = registry.sandboxes[settings[options.SANDBOX]]
+    provider = registry.sandboxes.chosen(settings)
     with provider.open(idle_context(registry, settings, "doctor")) as sandboxes:
         return f"{provider.name} is ready, on {sandboxes.platform}"
 
 
 def _model(settings: Settings) -> str:
     from soma_bench._proxy.upstream import Upstream
-    from soma_bench._run.identity import pricing_of
+    from soma_bench._run.model_choice import pricing_of
 
     upstream = Upstream.of(settings)
     if upstream is None:
         raise UsageError(
             "None is set. For a real run set LLM_MODEL, LLM_BASE_URL and LLM_API_KEY, in the "
-            "environment or in ./.env. The demo needs none."
+            "environment or in ./.env."
         )
     key = f"key from {upstream.key_origin}" if upstream.key else "no key"
     priced = upstream.provider.reports_cost or pricing_of(settings, upstream).known
@@ -81,11 +82,6 @@ def _model(settings: Settings) -> str:
 
 
 def _cache(settings: Settings) -> str:
-    import os
-    import shutil
-
-    from soma_bench.programs import cache_dir
-
     folder = cache_dir(settings)
     existing = next(path for path in (folder, *folder.parents) if path.exists())
     free = shutil.disk_usage(existing).free

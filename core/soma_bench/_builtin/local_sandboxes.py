@@ -10,12 +10,13 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from soma_bench import owners, programs
+from soma_bench import owners
 from soma_bench._builtin.local_cleanup import sweep
 from soma_bench._builtin.local_sandbox import LocalSandbox
-from soma_bench._model.errors import UsageError
+from soma_bench._errors import UsageError
 from soma_bench._model.sandbox import Sandbox, SandboxSpec
 from soma_bench._model.tasks import Environment
+from soma_bench.host import host_platform
 
 _PREFIX = "soma-local-"
 # Its stdin ends when the run does, however it dies.
@@ -45,7 +46,7 @@ def open_local() -> Iterator[LocalSandboxes]:
 
 class LocalSandboxes:
     def __init__(self, root: Path) -> None:
-        self.platform = programs.host_platform()
+        self.platform = host_platform()
         self._root = root
 
     def fetch(self, environment: Environment) -> None:

@@ -17,11 +17,14 @@ from soma_bench import (
     Workers,
     hookimpl,
 )
-from soma_bench._builtin import clean, doctor, grade, plugins, run, validate
+from soma_bench._builtin import clean, doctor, plugins, run
 from soma_bench._builtin.reference_backends import GoldBackend, NoopBackend
 
 
 class LocalProvider:
+    """The `local` sandbox."""
+
+    is_local = True
     name = "local"
     summary = "A temporary folder on this machine. It is no security boundary."
     options = ()
@@ -33,6 +36,8 @@ class LocalProvider:
 
 
 class ThreadExecutor:
+    """The `threads` executor."""
+
     name = "threads"
     summary = "Runs attempts on this machine."
     options = ()
@@ -43,19 +48,23 @@ class ThreadExecutor:
 
 @hookimpl
 def soma_bench_backends() -> Iterable[Backend]:
+    """Offer `gold` and `noop`, which control runs need."""
     return [GoldBackend(), NoopBackend()]
 
 
 @hookimpl
 def soma_bench_sandboxes() -> Iterable[SandboxProvider]:
+    """Offer `local`."""
     return [LocalProvider()]
 
 
 @hookimpl
 def soma_bench_executors() -> Iterable[Executor]:
+    """Offer `threads`."""
     return [ThreadExecutor()]
 
 
 @hookimpl
 def soma_bench_commands() -> Iterable[Command]:
-    return [module.COMMAND for module in (run, grade, validate, plugins, doctor, clean)]
+    """Offer `run` and its helpers."""
+    return [module.COMMAND for module in (run, plugins, doctor, clean)]

@@ -3,11 +3,10 @@
 import json
 
 from soma_bench import Command, ExitCode, Registry, Settings, options
+from soma_bench.terminal import columns
 
 
 def _list(registry: Registry, settings: Settings) -> int:
-    from soma_bench._run.closing import columns
-
     listing = {
         plural: [
             {"name": each.name, "plugin": catalog.plugin_of[each.name], "summary": each.summary}

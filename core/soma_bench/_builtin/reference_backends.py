@@ -21,6 +21,8 @@ from soma_bench import (
 
 
 class NoopBackend:
+    """It is its own `Agent`, since it has nothing to open."""
+
     name = "noop"
     summary = "Changes nothing."
     options = ()
@@ -41,11 +43,13 @@ class NoopBackend:
 
 
 class GoldBackend(NoopBackend):
+    """Applies the gold patch, or runs the task's solution script."""
+
     name = "gold"
     summary = "Applies the task's own solution."
 
     def prepare(self, task: Task) -> Sequence[Mount]:
-        if not (task.gold_patch or task.gold_script):
+        if not task.has_solution:
             message = f"{task.instance_id} has neither a gold patch nor a solution script."
             raise InfrastructureError(message, retryable=False)
         return ()

@@ -8,24 +8,26 @@ import gc
 import io
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import typer
 
-import soma_bench
-from soma_bench._cli.parameters import as_function, options_of, single_values
-from soma_bench._model.errors import ExitCode, SomaBenchError, UsageError
-from soma_bench._model.protocols import Command
-from soma_bench._model.registry import Registry
+from soma_bench import terminal
+from soma_bench._cli.flags import Flag, flags_of
+from soma_bench._cli.parameters import as_function, single_values
+from soma_bench._errors import ExitCode, SomaBenchError, UsageError
+from soma_bench._model.commands import Command
 from soma_bench._model.settings import Settings
+from soma_bench._registry import Registry
+from soma_bench._version import __version__
+from soma_bench.redaction import Redactor
 
-_ABOUT = """Does this coding agent, with this context compressor, solve as many tasks for less?
-
-Start with `soma-bench demo`, which needs no key and no Docker."""
+_ABOUT = "Does this coding agent, with this context compressor, solve as many tasks for less?"
 
 
 def main() -> None:
+    """Run the command that `sys.argv` names, and exit."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
@@ -34,35 +36,45 @@ def main() -> None:
         sys.exit(ExitCode.INTERRUPTED)
     gc.freeze()  # what is imported by now lives until we exit, so the collector can skip it
     if sys.argv[1:] == ["--version"]:
-        print(f"soma-bench {soma_bench.__version__}")
+        print(f"soma-bench {__version__}")
         return
     for name, why in registry.broken.items():
-        print(f"Warning: the plugin {name!r} is broken and was left out: {why}", file=sys.stderr)
-    _build(registry, sys.argv[1:])(prog_name="soma-bench")
+        terminal.warn(f"the plugin {name!r} is broken and was left out: {why}")
+    try:
+        app = _build(registry, sys.argv[1:])
+    except UsageError as error:
+        _complain(f"Error: {error}")
+        sys.exit(ExitCode.USAGE)
+    app(prog_name="soma-bench")
 
 
 def _build(registry: Registry, argv: Sequence[str]) -> typer.Typer:
-    """Only the command that is asked for gets its flags, which keeps start-up short."""
-    words = {name: name.split() for name in registry.commands.plugin_of}
-    asked = next((name for name in words if list(argv[: len(words[name])]) == words[name]), None)
-    app = _group(_ABOUT, rich=asked is not None)
+    commands = [registry.commands[name] for name in registry.commands.plugin_of]
+    asked = next((each for each in commands if _is_asked_for(each, argv)), None)
+    about = [_ABOUT, *(each.introduction for each in commands if each.introduction)]
+    app = _group("\n\n".join(about), rich=asked is not None)
     groups: dict[str, typer.Typer] = {}
-    for name, (*parents, leaf) in words.items():
-        command, parent = registry.commands[name], app
-        for word in parents:
-            if word not in groups:
-                members = [each for each in words.values() if each[0] == word and each[1:]]
-                hidden = all(registry.commands[" ".join(each)].hidden for each in members)
-                groups[word] = _group(f"Commands: {', '.join(each[1] for each in members)}.")
-                app.add_typer(groups[word], name=word, hidden=hidden)
-            parent = groups[word]
-        declared = options_of(registry, command) if name == asked else {}
-        function = as_function(declared, functools.partial(_invoke, registry, command))
-        brief = command.summary.strip().splitlines()[0].split(". ")[0].rstrip(".") + "."
-        parent.command(leaf, help=command.summary, short_help=brief, hidden=command.hidden)(
-            function
+    for command in commands:
+        group, _, name = command.name.rpartition(" ")
+        if group and group not in groups:
+            members = [each for each in commands if each.name.startswith(f"{group} ")]
+            listing = ", ".join(each.name.removeprefix(f"{group} ") for each in members)
+            groups[group] = _group(f"Commands: {listing}.")
+            app.add_typer(groups[group], name=group, hidden=all(each.hidden for each in members))
+        # Only the command that is asked for gets its flags, which keeps start-up short.
+        flags = flags_of(registry, command) if command is asked else {}
+        function = as_function(flags, functools.partial(_invoke, registry, command, flags))
+        first_sentence = command.summary.strip().splitlines()[0].split(". ")[0].rstrip(".") + "."
+        add_command = groups.get(group, app).command(
+            name, help=command.summary, short_help=first_sentence, hidden=command.hidden
         )
+        add_command(function)
     return app
+
+
+def _is_asked_for(command: Command, argv: Sequence[str]) -> bool:
+    words = command.name.split()
+    return list(argv[: len(words)]) == words
 
 
 def _group(about: str, rich: bool = False) -> typer.Typer:
@@ -76,19 +88,22 @@ def _group(about: str, rich: bool = False) -> typer.Typer:
     )
 
 
-def _invoke(registry: Registry, command: Command, values: dict[str, Any]) -> None:
+def _invoke(
+    registry: Registry, command: Command, flags: Mapping[str, Flag], values: dict[str, Any]
+) -> None:
     code: int
-    declared, settings = options_of(registry, command), Settings()
+    settings = Settings()
     try:
-        settings = Settings.load(**single_values(declared, values))
-        for name, (option, _) in declared.items():
-            if (name in values or option.required) and settings[option] is None:
-                raise UsageError(f"Give {option.flag}.")
+        settings = Settings.load(**single_values(flags, values))
+        settings.check(flags[name].option for name in values)
+        for flag in flags.values():
+            if flag.option.required and settings[flag.option] is None:
+                raise UsageError(f"Give {flag.option.flag}.")
         code = command.run(registry, settings)
         sys.stdout.flush()
     except SomaBenchError as error:
         code = ExitCode.USAGE if isinstance(error, UsageError) else ExitCode.INCOMPLETE
-        _complain(_redacted(f"Error: {error}", registry, settings))
+        _complain(Redactor.of(registry, settings).text(f"Error: {error}"))
     except KeyboardInterrupt:
         _complain(
             "Interrupted. What was finished is kept, and the same command goes on from there."
@@ -99,18 +114,10 @@ def _invoke(registry: Registry, command: Command, values: dict[str, Any]) -> Non
         os._exit(ExitCode.INCOMPLETE)
     except OSError as error:
         code = ExitCode.INCOMPLETE
-        _complain(_redacted(f"Error: {error}", registry, settings))
+        _complain(Redactor.of(registry, settings).text(f"Error: {error}"))
     raise typer.Exit(int(code))
 
 
-def _redacted(text: str, registry: Registry, settings: Settings) -> str:
-    from soma_bench.redaction import Redactor
-
-    return Redactor.of(registry, settings).text(text)
-
-
 def _complain(text: str) -> None:
-    from soma_bench._run.wording import printable
-
-    with contextlib.suppress(OSError):
-        print(printable(text), file=sys.stderr, flush=True)
+    with contextlib.suppress(OSError):  # the terminal may be gone
+        terminal.say(text)

@@ -3,106 +3,95 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 import typer
 
-from soma_bench import options
-from soma_bench._model.errors import UsageError
-from soma_bench._model.protocols import Command
-from soma_bench._model.registry import Registry
-from soma_bench._model.settings import Option
+from soma_bench._cli.flags import Flag
+from soma_bench._errors import UsageError
+from soma_bench._model.option import Option
 
 _METAVARS = {int: "N", float: "NUMBER", Path: "PATH", str: "TEXT"}
-_CORE_PANELS = {
-    "Tasks": options.FOR_TASKS,
-    "Arms": options.FOR_ARMS,
-    "Model": options.FOR_MODEL,
-    "Budgets": options.FOR_BUDGETS,
-    "Grading": (options.GRADE, *options.FOR_GRADING),
-    "Running": (*options.FOR_RUNNING, options.REDO),
-}
-
-
-def options_of(registry: Registry, command: Command) -> dict[str, tuple[Option[Any], str | None]]:
-    """Each option that has a flag, by name, with its heading in `--help`."""
-    panels = {option: panel for panel, group in _CORE_PANELS.items() for option in group}
-    found = {option.name: (option, panels.get(option)) for option in command.options}
-    for catalog in registry.catalogs.values():
-        for component in catalog if catalog.kind in command.uses else ():
-            for option in component.options:
-                panel = f"{catalog.kind.capitalize()} {component.name}"
-                found.setdefault(option.name, (option, panel))
-    return {name: entry for name, entry in found.items() if not entry[0].secret}
 
 
 def as_function(
-    declared: dict[str, tuple[Option[Any], str | None]], call: Callable[[dict[str, Any]], None]
+    flags: Mapping[str, Flag], call: Callable[[dict[str, Any]], None]
 ) -> Callable[..., None]:
+    """A function with a parameter for each flag, which calls `call` with those that were given."""
+
     # An option may be named like a Python keyword, which a parameter may not.
     def function(**given: Any) -> None:
         values = {name.removesuffix("_"): value for name, value in given.items()}
         call({name: value for name, value in values.items() if value not in (None, [], ())})
 
-    parameters = [_parameter(option, panel) for option, panel in declared.values()]
+    parameters = [_parameter(flag) for flag in flags.values()]
     function.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     function.__annotations__ = {each.name: each.annotation for each in parameters}
     return function
 
 
-def single_values(
-    declared: dict[str, tuple[Option[Any], str | None]], values: dict[str, Any]
-) -> dict[str, Any]:
+def single_values(flags: Mapping[str, Flag], values: dict[str, Any]) -> dict[str, Any]:
     """The values of flags that take one. To drop an earlier one would run something unasked."""
     single = {}
     for name, value in values.items():
-        option = declared[name][0]
+        option = flags[name].option
         if option.multiple or not isinstance(value, list | tuple):
             continue
         if len(set(value)) > 1:
             raise UsageError(
                 f"{option.flag} is given {len(value)} times, but takes one value. Keep one. To "
-                "compare several, make a run for each and name them all to `soma-bench report`."
+                "compare several, make a run for each."
             )
         single[name] = value[0]
     return values | single
 
 
-def _parameter(option: Option[Any], panel: str | None) -> inspect.Parameter:
+def _parameter(flag: Flag) -> inspect.Parameter:
     # Values stay text and default to None: `Settings` parses them, and knows the variables.
-    absent = ... if option.required and not option.env else None
-    shared: dict[str, Any] = {"help": _help(option), "show_default": False}
+    option = flag.option
+    absent = ... if option.required and not option.env else None  # typer requires a flag with ...
+    shown: dict[str, Any] = {"help": _help(flag), "show_default": False}
     # Every flag gives a list, so that `single_values` can tell when one was repeated.
-    is_one_argument = option.positional and not option.multiple
-    annotation: Any = str | None if is_one_argument else list[str] | None
+    annotation: Any = list[str] | None
     if option.positional:
-        default = typer.Argument(absent, metavar=option.metavar or option.name.upper(), **shared)
+        if not option.multiple:
+            annotation = str | None
+        default = typer.Argument(absent, metavar=option.metavar or option.name.upper(), **shown)
     elif option.kind is bool:
-        negatable = option.default or option.env
-        flag = f"{option.flag}/--no-{option.flag[2:]}" if negatable else option.flag
-        annotation, default = bool | None, typer.Option(None, flag, rich_help_panel=panel, **shared)
+        annotation = bool | None
+        default = typer.Option(None, _switch(option), rich_help_panel=flag.heading, **shown)
     else:
-        metavar = option.metavar or ("CHOICE" if option.choices else _METAVARS[option.kind])
+        metavar = _metavar(option)
         default = typer.Option(
-            absent, option.flag, metavar=metavar, rich_help_panel=panel, **shared
+            absent, option.flag, metavar=metavar, rich_help_panel=flag.heading, **shown
         )
     kind = inspect.Parameter.KEYWORD_ONLY
     return inspect.Parameter(option.name + "_", kind, default=default, annotation=annotation)
 
 
-def _help(option: Option[Any]) -> str:
-    notes = [option.help]
+def _switch(option: Option[Any]) -> str:
+    """It has a `--no-` form only if something else could have switched it on."""
+    if option.default or option.env:
+        return f"{option.flag}/--no-{option.flag.removeprefix('--')}"
+    return option.flag
+
+
+def _metavar(option: Option[Any]) -> str:
+    if option.metavar:
+        return option.metavar
+    return "CHOICE" if option.choices else _METAVARS[option.kind]
+
+
+def _help(flag: Flag) -> str:
+    option, notes = flag.option, [flag.option.help]
     if option.choices:
         notes.append(f"One of: {', '.join(option.choices)}.")
-    if option.kind is not bool and option.default not in (None, (), ""):
-        shown = (
-            f"{option.default:g}"
-            if option.kind is float and not option.multiple
-            else option.default
-        )
-        notes.append(f"Default: {shown}.")
+    if isinstance(flag.default, float):
+        notes.append(f"Default: {flag.default:g}.")
+    elif option.kind is not bool and flag.default not in (None, (), ""):
+        notes.append(f"Default: {flag.default}.")
     if option.env:
         notes.append(f"Variable: {option.env[0]}.")
-    return " ".join(notes).replace("[", r"\[")
+    return " ".join(notes).replace("[", r"\[")  # rich would take a bracket for markup

@@ -1,12 +1,15 @@
-"""Keeping a command's output without letting it fill the memory or the disk."""
+"""Sinks for a command's output, which never let it fill the memory or the disk."""
 
 from __future__ import annotations
 
 import io
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
+
+Sink = Callable[[bytes], object]
+"""Is handed a command's output, a chunk at a time."""
 
 _TAIL = 1 << 20
 
@@ -24,6 +27,7 @@ class Clipped:
 
     @classmethod
     def in_memory(cls) -> Clipped:
+        """One of 16 MiB, to be read with `value`."""
         return cls(io.BytesIO(), 16 << 20)
 
     def __call__(self, chunk: bytes) -> None:
@@ -38,12 +42,14 @@ class Clipped:
             self.dropped += excess
 
     def finish(self) -> None:
+        """Write the end that was held back."""
         if self.dropped:
             self._file.write(f"\n[soma-bench left out {self.dropped} bytes here]\n".encode())
         self._file.write(self._tail)
         self._tail.clear()
 
     def value(self) -> bytes:
+        """All that was kept, for a sink in memory."""
         assert isinstance(self._file, io.BytesIO)
         self.finish()
         return self._file.getvalue()
@@ -62,3 +68,39 @@ def log_to(path: Path, *, limit: int = 64 << 20) -> Iterator[Clipped]:
             yield sink
         finally:
             sink.finish()
+
+
+class LineSplitter:
+    """A sink that hands on whole lines, without their ends, such as those of JSON Lines."""
+
+    def __init__(self, on_line: Sink, *, limit: int, on_too_long: Callable[[], object]) -> None:
+        """A line of more than `limit` bytes is dropped, and `on_too_long` is called at once."""
+        self._on_line = on_line
+        self._limit = limit
+        self._on_too_long = on_too_long
+        self._line = bytearray()
+        self._is_dropping = False
+
+    def __call__(self, chunk: bytes) -> None:
+        *ended, rest = chunk.split(b"\n")
+        for piece in ended:
+            self._extend(piece)
+            self.end_line()
+        self._extend(rest)
+
+    def end_line(self) -> None:
+        """Hand on what has come since the last line, unless that is nothing."""
+        line = bytes(self._line)
+        self._line.clear()
+        self._is_dropping = False
+        if line:
+            self._on_line(line)
+
+    def _extend(self, piece: bytes) -> None:
+        if self._is_dropping:
+            return
+        self._line += piece
+        if len(self._line) > self._limit:
+            self._line.clear()
+            self._is_dropping = True
+            self._on_too_long()

@@ -2,33 +2,36 @@
 
 Methods report what the user must change as `UsageError` and broken machinery as
 `InfrastructureError`. Objects that `open` yields are called from several threads at once.
+The members that a component may leave out are in `capabilities.py`.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Protocol
 
-from attrs import field, frozen
-
-from soma_bench._model.results import Evaluation, Result, Usage
+from soma_bench._model.findings import Evaluation
+from soma_bench._model.option import Option
+from soma_bench._model.results import Result
 from soma_bench._model.sandbox import Mount, Sandbox, SandboxSpec
-from soma_bench._model.settings import Option, Settings
-from soma_bench._model.tasks import Attempt, Environment, Miner, Task
+from soma_bench._model.settings import Settings
+from soma_bench._model.tasks import Attempt, AttemptKey, Environment, Miner, Task
+from soma_bench._model.usage import Usage
 from soma_bench._model.work import Context, Ending, Job, Message, ModelRequest, Submission
+from soma_bench.files import Record
 
 if TYPE_CHECKING:
-    from soma_bench._model.registry import Registry
-    from soma_bench._run.stored import Run
-
-Kind = Literal["source", "backend", "compressor", "grader", "sandbox", "executor", "reporter"]
+    from soma_bench._stored.run import Run
 
 
 class Component(Protocol):
+    """What every kind of component has."""
+
     @property
-    def name(self) -> str: ...
+    def name(self) -> str:
+        """What the user chooses it by."""
 
     @property
     def summary(self) -> str:
@@ -40,6 +43,8 @@ class Component(Protocol):
 
 
 class Source(Component, Protocol):
+    """Reads tasks from a path or by a name."""
+
     def confidence(self, location: Path | str, settings: Settings) -> int:
         """How sure the source is that it can read a `--tasks` path or a `--benchmark` name.
 
@@ -51,26 +56,32 @@ class Source(Component, Protocol):
         """Every task there, in order. Report all faults at once with `files.Problems`."""
 
 
+class RowFormat(Component, Protocol):
+    """Makes tasks of one kind of JSON row, for every source that reads rows."""
+
+    def confidence(self, row: Record, settings: Settings) -> int:
+        """How sure it is that the row is of its kind, on the scale of `Source.confidence`."""
+
+    def task(self, row: Record, settings: Settings, benchmark: str | None) -> Task:
+        """The row's task, or a `UsageError`. `benchmark` is the name that the rows go by."""
+
+
 class Backend(Component, Protocol):
-    """An agent. Two more members are optional.
+    """An agent. It may also have the members of `SpeaksOneApi` and `HasOwnCompressor`, and these.
 
     With `uses_context_window = True`, the model's window is looked up before the run, and is in
-    `settings[options.CONTEXT_WINDOW]` from `open` on if it was found. `wire(settings)` names the
-    API that the agent will speak, so that an arm whose miner would see no call is refused.
+    `settings[options.CONTEXT_WINDOW]` from `open` on if it was found. With `calls_model = False`
+    it could not use a model at all, and the model's settings are not read.
     """
 
     @property
     def needs_model(self) -> bool:
-        """If not, it is given one only if one is set. A backend that could not use one at all
-        also has the attribute `calls_model = False`, and the model's settings are not read.
-        """
+        """If not, it is given one only if one is set."""
 
     def describe(self, settings: Settings) -> Mapping[str, Any]:
         """Check the settings and return the agent's `version` and any hashes. Start nothing.
 
-        The answer is stored, and a run whose answer has changed is not resumed. An agent
-        with a compressor of its own switched on gives `"plugin": {"name": ..., "off": {...}}`:
-        the arm takes that name, and `--baseline` adds an arm with the options under `off`.
+        The answer is stored, and a run whose answer has changed is not resumed.
         """
 
     def open(self, context: Context, sandboxes: Sandboxes) -> AbstractContextManager[Agent]:
@@ -78,6 +89,8 @@ class Backend(Component, Protocol):
 
 
 class Agent(Protocol):
+    """A backend's agent, installed and ready for attempts."""
+
     def prepare(self, task: Task) -> Sequence[Mount]:
         """Get ready for an attempt, off its clock, and name what its sandbox must mount.
 
@@ -89,10 +102,9 @@ class Agent(Protocol):
 
 
 class Compressor(Component, Protocol):
-    """Runs miners. It may also have `describe(miner, settings)`.
+    """Runs miners. It may also have the member of `DescribesMiners`.
 
-    That gives `files` and `variables`: a hash, by name, of whatever else decides what the miner
-    does. A run in which one has changed is not resumed.
+    With `is_default = True`, it is used when `--compressor` is not given.
     """
 
     def open(self, miner: Miner, context: Context) -> AbstractContextManager[Sidecar]:
@@ -100,6 +112,8 @@ class Compressor(Component, Protocol):
 
 
 class Sidecar(Protocol):
+    """One miner, loaded and ready for attempts."""
+
     def session(self, folder: Path) -> AbstractContextManager[CompressorSession]:
         """Fresh miner state for one attempt, with its log in `folder`.
 
@@ -108,11 +122,13 @@ class Sidecar(Protocol):
 
 
 class CompressorSession(Protocol):
+    """A miner's state in one attempt. It may also have `warnings`, for the row's warnings."""
+
     @property
     def metadata(self) -> Mapping[str, Any]:
         """Plain JSON that is added to the row's `metadata`, such as the log's path.
 
-        It is read after the last call. A list under `warnings` joins the row's warnings.
+        It is read after the last call. A key that is taken there is an error.
         """
 
     def compress(self, request: ModelRequest) -> list[Message]:
@@ -122,8 +138,7 @@ class CompressorSession(Protocol):
 class Grader(Component, Protocol):
     """Judges an attempt's work. Tests have no network unless the user gives one.
 
-    A grader whose benchmark gives them one also has `needs_network(task)`. Its tests then get a
-    network if that is true, or after they have missed one (`Evaluation.doubt`).
+    It may also have the member of `MayNeedNetwork`.
     """
 
     @property
@@ -137,17 +152,29 @@ class Grader(Component, Protocol):
         """
 
     def check(self, task: Task, settings: Settings) -> None:
-        """Raise `UsageError` if the task could never be graded. Quick, and before any spending."""
+        """Raise `UsageError` if the task could never be graded. Quick, and before any spending.
 
-    def grade(self, submission: Submission) -> Evaluation: ...
+        The runner adds the task's name to the message.
+        """
+
+    def grade(self, submission: Submission) -> Evaluation:
+        """The verdict on one attempt. A fault in grading is never `resolved=False`."""
 
 
 class SandboxProvider(Component, Protocol):
+    """A kind of sandbox. It may also have these, which are false if they are absent.
+
+    `is_default`: it is used when `--sandbox` is not given. `is_local`: so are its sandboxes, as
+    `Sandbox.is_local` says. `can_lock_down`: it obeys `SandboxSpec.locked_down`.
+    """
+
     def open(self, context: Context) -> AbstractContextManager[Sandboxes]:
         """Reach the engine. When the block ends, every sandbox that it started is gone."""
 
 
 class Sandboxes(Protocol):
+    """A provider that is open for one run."""
+
     @property
     def platform(self) -> str:
         """What programs must be built for, in Node's words: `linux-x64`, `darwin-arm64`."""
@@ -168,22 +195,26 @@ class Sandboxes(Protocol):
 class Ledger(Protocol):
     """The run's account of spending, and the host that serves it, by attempt key."""
 
-    def admit(self, key: tuple[str, str, int]) -> bool:
+    def admit(self, key: AttemptKey) -> bool:
         """Note that a model call begins; False, noting nothing, if the run's budget is spent."""
 
-    def charge(self, key: tuple[str, str, int], usage: Usage) -> None:
+    def charge(self, key: AttemptKey, usage: Usage) -> None:
         """Note how an admitted call ended. One that is never charged counts as unknown."""
 
-    def pin(self, key: tuple[str, str, int], host: str | None) -> str | None:
+    def pin(self, key: AttemptKey, host: str | None) -> str | None:
         """The host that must serve this attempt, if any. The first that is offered holds."""
 
 
 class Executor(Component, Protocol):
+    """Spreads a run's attempts over machines."""
+
     def open(self, context: Context, ledger: Ledger) -> AbstractContextManager[Workers]:
         """Get the machines ready. Each of them runs its attempts on a `soma_bench.Worker`."""
 
 
 class Workers(Protocol):
+    """An executor's machines, ready for one run."""
+
     def check(self, attempts: Sequence[Attempt]) -> None:
         """Fail before any spending if these attempts could not run."""
 
@@ -202,31 +233,10 @@ class Workers(Protocol):
 
 
 class Reporter(Component, Protocol):
+    """Adds to what `soma-bench run` prints at its end."""
+
     def report(self, run: Run, settings: Settings) -> Mapping[str, Any]:
         """Say more about a run that has ended, after its closing table.
 
         Print to stdout unless `options.JSON` is set. The answer is added to the JSON output.
         """
-
-
-@frozen
-class NamedMiner:
-    """A miner that `--miner NAME` finds."""
-
-    name: str
-    path: Path
-    summary: str
-
-
-@frozen
-class Command:
-    """A command of `soma-bench`. A name with a space, such as `miner check`, makes a group."""
-
-    name: str
-    summary: str
-    run: Callable[[Registry, Settings], int]
-    """Returns the exit code. Progress goes to stderr and results to stdout."""
-    options: Sequence[Option[Any]] = ()
-    uses: Sequence[Kind] = field(default=(), kw_only=True)
-    """The kinds of component whose options the command also takes."""
-    hidden: bool = field(default=False, kw_only=True)

@@ -3,21 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from pathlib import PurePath
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
-from attrs import asdict, fields, fields_dict
+from attrs import asdict, fields_dict
 
-from soma_bench._model.results import (
-    CallFigures,
-    Capture,
-    Compression,
-    Evaluation,
-    Failure,
-    Result,
-    Score,
-    Usage,
-)
+from soma_bench._model import older_formats
+from soma_bench._model.findings import Capture, Compression, Evaluation, Failure, Score
+from soma_bench._model.usage import CallFigures, Usage
+from soma_bench.fields import structure
+from soma_bench.layout import BASELINE
+
+if TYPE_CHECKING:
+    from soma_bench._model.results import Result
 
 T = TypeVar("T")
 Json = dict[str, Any]
@@ -25,18 +22,17 @@ Json = dict[str, Any]
 FORMAT_VERSION = 1
 _TOKENS = ("input_tokens", "cache_read_tokens", "cache_creation_tokens", "output_tokens")
 _AS_THEY_ARE = ("model", "task_sha256", "run_dir", "attempt_dir")
+_NOT_EVALUATED = {"status": "not-evaluated"}
+TYPED_METADATA = frozenset(
+    {*_AS_THEY_ARE, "token_usage", "earlier_token_usage", "call_figures", "agent_summaries"}
+    | {"compression", "patch_capture", "patch_evaluation", "seconds", "warnings"}
+)
+"""The keys of a row's `metadata` that hold fields of `Result`."""
 
 
 def to_row(result: Result) -> Json:
-    evaluation, failure = result.evaluation, result.failure
-    reason = {"error" if evaluation.status == "error" else "reason": evaluation.reason}
-    # A loss that was never tested says so too, or a table of the rows would leave it out.
-    resolved = False if result.solved is False else evaluation.resolved
-    verdict = _present({"resolved": resolved, "doubt": evaluation.doubt} | reason)
-    if evaluation.score:
-        scale = asdict(evaluation.score)
-        verdict |= {"score": scale.pop("value"), "score_scale": scale}
-    capture = _present(asdict(result.capture, filter=lambda field, _: field.name != "details"))
+    """A result as a row."""
+    failure = result.failure
     return {
         "format_version": FORMAT_VERSION,
         "benchmark_id": result.benchmark_id,
@@ -55,48 +51,47 @@ def to_row(result: Result) -> Json:
             "call_figures": _calls_to_json(result.calls),
             "agent_summaries": result.summaries,
             "compression": asdict(result.compression),
-            "patch_capture": {**result.capture.details, **capture},
-            "patch_evaluation": {**evaluation.details, "status": evaluation.status, **verdict},
+            "patch_capture": _capture_to_json(result.capture),
+            "patch_evaluation": _evaluation_to_json(result),
             "seconds": dict(result.seconds),
             "warnings": list(result.warnings),
         },
     }
 
 
-def from_row(row: Mapping[str, Any], run_dir: str | None) -> Result:
+def fields_of_row(row: Mapping[str, Any], run_dir: str | None) -> Json:
+    """The fields of the result that a row stands for. Its paths are moved under `run_dir`."""
     if row.get("format_version", 0) > FORMAT_VERSION:
         raise ValueError("a newer SOMA Bench wrote this row; upgrade to read it")
+    # Each typed part is taken out of this, and what is left is the result's `metadata`.
     rest = dict(row.get("metadata") or {})
     if run_dir and rest.get("run_dir") not in (None, run_dir):
         rest = _moved(rest, rest["run_dir"], run_dir)
-    backend = str(row.get("runtime_backend", "unknown"))
-    old_miner = None if "arm" in row else _miner_of_old_row(rest)
-    evaluation = dict(rest.pop("patch_evaluation", None) or {"status": "not-evaluated"})
-    capture = dict(rest.pop("patch_capture", None) or {})
-    known = {f.name: capture.pop(f.name) for f in fields(Capture) if f.name in capture}
-    return Result(
-        instance_id=row["instance_id"],
-        benchmark_id=row.get("benchmark_id") or row["instance_id"],
-        runtime_backend=backend,
-        arm=row.get("arm", old_miner or "baseline"),
-        repetition=int(row.get("repetition", 1)),
-        status=row["status"],
-        failure=_failure(row),
-        usage=usage_from_json(rest.pop("token_usage", None) or {}),
-        earlier_usage=usage_from_json(rest.pop("earlier_token_usage", usage_to_json(Usage()))),
-        calls=_calls_from_json(rest.pop("call_figures", None)),
-        summaries=rest.pop("agent_summaries", None),
-        compression=_record(Compression, rest.pop("compression", None) or {"miner": old_miner}),
-        capture=Capture(**known, details=capture),
-        evaluation=_evaluation(evaluation),
-        seconds=rest.pop("seconds", {}),
-        warnings=tuple(rest.pop("warnings", ())),
+    miner = None if "arm" in row else older_formats.miner_of_row(rest)
+    return {
+        "instance_id": row["instance_id"],
+        "benchmark_id": row.get("benchmark_id") or row["instance_id"],
+        "runtime_backend": str(row.get("runtime_backend", "unknown")),
+        "arm": row.get("arm", miner or BASELINE),
+        "repetition": int(row.get("repetition", 1)),
+        "status": row["status"],
+        "failure": _failure(row),
+        "usage": usage_from_json(rest.pop("token_usage", None) or {}),
+        "earlier_usage": usage_from_json(rest.pop("earlier_token_usage", usage_to_json(Usage()))),
+        "calls": _calls_from_json(rest.pop("call_figures", None)),
+        "summaries": rest.pop("agent_summaries", None),
+        "compression": structure(rest.pop("compression", None) or {"miner": miner}, Compression),
+        "capture": _capture(dict(rest.pop("patch_capture", None) or {})),
+        "evaluation": _evaluation(dict(rest.pop("patch_evaluation", None) or _NOT_EVALUATED)),
+        "seconds": rest.pop("seconds", {}),
+        "warnings": tuple(rest.pop("warnings", ())),
         **{name: rest.pop(name, None) for name in _AS_THEY_ARE},
-        metadata=rest,
-    )
+        "metadata": rest,
+    }
 
 
 def usage_to_json(usage: Usage) -> Json:
+    """Usage as rows and summaries have it. `total` repeats the counts for older parsers."""
     flat = {name: getattr(usage, name) for name in _TOKENS}
     total = flat | {"total_tokens": usage.total_tokens, "cost": usage.cost}
     total["cache_write_tokens"] = total.pop("cache_creation_tokens")
@@ -115,16 +110,11 @@ def usage_to_json(usage: Usage) -> Json:
 
 
 def usage_from_json(stored: Mapping[str, Any]) -> Usage:
-    """Also reads the two forms from before `format_version`: flat, and nested under `total`."""
-    total = stored.get("total") or {}
-    counts = {"cache_creation_tokens": total.get("cache_write_tokens")} | total | dict(stored)
-    tokens = {name: counts.get(name) for name in _TOKENS}
-    cost = counts.get("cost_usd", counts.get("cost"))
+    """The usage of a row of any release."""
     if "cost_usd" not in stored:
-        cost = cost.get("total") if isinstance(cost, dict) else cost
-        cost = cost or None  # OpenClaw writes 0 for a model whose price it lacks
-        if tokens["input_tokens"] is not None:
-            tokens |= {name: tokens[name] or 0 for name in _TOKENS[1:3]}
+        stored = older_formats.updated_usage(stored)
+    tokens = {name: stored.get(name) for name in _TOKENS}
+    cost = stored["cost_usd"]
     return Usage(
         **{name: None if count is None else int(count) for name, count in tokens.items()},
         cost=None if cost is None else float(cost),
@@ -153,29 +143,49 @@ def _calls_from_json(columns: Mapping[str, Sequence[Any]] | None) -> tuple[CallF
     return tuple(CallFigures(**dict(zip(names, row, strict=True))) for row in rows)
 
 
-def _miner_of_old_row(metadata: Json) -> str | None:
-    if (metadata.get("plugin") or {}).get("enabled"):
-        return "plugin"
-    script = metadata.get("compression_enabled", True) and metadata.get("compression_script_path")
-    return PurePath(script).stem if script else None
-
-
 def _failure(row: Mapping[str, Any]) -> Failure | None:
-    if "failure" in row:
-        return _record(Failure, row["failure"]) if row["failure"] else None
-    message = str(row.get("error") or row["status"])
-    if row["status"] == "timeout":
-        return Failure("budget", "run", message, "timeout")
-    if row["status"] != "runtime-error":
-        return None
-    if "error_type" in (row.get("metadata") or {}):
-        return Failure("infrastructure", "prepare", message)
-    return Failure("agent", "run", message)
+    if "failure" not in row:
+        return older_formats.failure_of_row(row)
+    return structure(row["failure"], Failure) if row["failure"] else None
+
+
+def _capture_to_json(capture: Capture) -> Json:
+    typed = asdict(capture, recurse=False) | {"warnings": list(capture.warnings) or None}
+    del typed["details"]
+    return {**capture.details, **_present(typed)}
+
+
+def _capture(stored: Json) -> Capture:
+    warnings = tuple(stored.pop("warnings", ()))
+    typed = {name: stored.pop(name) for name in fields_dict(Capture) if name in stored}
+    return Capture(**typed, warnings=warnings, details=stored)
+
+
+def _evaluation_to_json(result: Result) -> Json:
+    evaluation = result.evaluation
+    # A loss that was never tested says so too, or a table of the rows would leave it out.
+    resolved = False if result.solved is False else evaluation.resolved
+    typed = {
+        "status": evaluation.status,
+        "resolved": resolved,
+        "doubt": evaluation.doubt,
+        _reason_key(evaluation.status): evaluation.reason,
+        "warnings": list(evaluation.warnings) or None,
+    }
+    stored = {**evaluation.details, **_present(typed)}
+    if evaluation.score:
+        scale = asdict(evaluation.score)
+        stored |= {"score": scale.pop("value"), "score_scale": scale}
+    return stored
+
+
+def _reason_key(status: str) -> str:
+    return "error" if status == "error" else "reason"
 
 
 def _evaluation(stored: Json) -> Evaluation:
     status = stored.pop("status")
-    reason = stored.pop("error" if status == "error" else "reason", None)
+    reason = stored.pop(_reason_key(status), None)
     resolved = stored.pop("resolved", (stored.get("summary") or {}).get("resolved"))
     if not isinstance(resolved, bool | None):
         raise ValueError(f"`resolved` is {resolved!r}, not true or false")
@@ -189,26 +199,15 @@ def _evaluation(stored: Json) -> Evaluation:
         score=_score(stored),
         doubt=stored.pop("doubt", None),
         reason=reason,
+        warnings=tuple(stored.pop("warnings", ())),
         details=stored,
     )
 
 
 def _score(stored: Json) -> Score | None:
-    if "score_scale" in stored:
-        return _record(Score, {"value": stored.pop("score"), **stored.pop("score_scale")})
-    if stored.get("evaluator") == "explore" and "scores" in stored:  # of the first release
-        return Score(stored["scores"]["f1_score"], name="f1_score", best=1)
-    return None
-
-
-def _record(kind: type[T], stored: Mapping[str, Any]) -> T:
-    import cattrs
-
-    try:
-        return cattrs.structure(stored, kind)
-    except cattrs.BaseValidationError as error:
-        faults = cattrs.transform_error(error, kind.__name__.lower())
-        raise ValueError("; ".join(faults)) from None
+    if "score_scale" not in stored:
+        return older_formats.score_of_evaluation(stored)
+    return structure({"value": stored.pop("score"), **stored.pop("score_scale")}, Score)
 
 
 def _present(values: Json) -> Json:

@@ -3,18 +3,22 @@
 from __future__ import annotations
 
 import fnmatch
+import posixpath
+import tempfile
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import IO
 
 from attrs import field, frozen
 
-from soma_bench._model.errors import InfrastructureError
-from soma_bench._model.output import Clipped
+from soma_bench import archives
+from soma_bench._errors import InfrastructureError, UsageError
+from soma_bench._model.output import Clipped, Sink
 from soma_bench._model.stop import Stop
 from soma_bench._model.tasks import Environment
 
-Sink = Callable[[bytes], object]
+_CHUNK = 1 << 18
 
 
 @frozen
@@ -24,15 +28,30 @@ class Mount:
     source: Path
     target: str
 
+    @classmethod
+    def parse(cls, text: str, origin: str) -> Mount:
+        """From `PATH[:TARGET]`. The target is by default the path itself. `origin` is the flag."""
+        source, colon, target = text.rpartition(":")
+        if not colon or Path(text).exists():  # a file's own name may hold a colon
+            source, target = text, ""
+        path = Path(source).expanduser().absolute()
+        if not source or not path.exists():
+            raise UsageError(f"{origin} {text}: there is no file or folder {source!r}.")
+        target = posixpath.normpath(target or str(path))
+        if not target.startswith("/") or not target.strip("/"):
+            raise UsageError(f"{origin} {text}: the target must be an absolute path below /.")
+        return cls(path.resolve(), target)
+
 
 @frozen(kw_only=True)
 class SandboxSpec:
+    """What a sandbox is started from."""
+
     environment: Environment
     role: str = "agent"
-    """What it is for, such as `agent`, `grader`, `gateway` or `miner`.
-
-    A `gateway` serves all attempts at once, so the limits on one task do not lower its own.
-    """
+    """A label for what it is for, such as `agent` or `grader`."""
+    serves_all_attempts: bool = False
+    """It is shared by the run, so the limits on one task's sandbox do not lower its own."""
     mounts: tuple[Mount, ...] = ()
     network: str | None = None
     """A network to join. None means no network."""
@@ -62,11 +81,15 @@ class Execution:
 
 @frozen
 class Completed:
+    """How a command ended."""
+
     exit_code: int | None
     """128 + N after signal N, 127 if the program is absent; None if we cut the command short."""
     timed_out: bool = False
     stdout: bytes = b""
     stderr: bytes = b""
+    stdout_dropped: int = 0
+    """How many bytes were left out of the middle of stdout, or of the log that took it."""
 
     def complaint(self) -> str:
         """The exit code and the end of the output, for an error message."""
@@ -88,6 +111,8 @@ class Sandbox(ABC):
     A sandbox that died or was closed raises `InfrastructureError`; a command that fails does not.
     """
 
+    is_local: bool = False
+    """Its commands are this machine's own processes, and `path` moves the task's paths."""
     id: str
     workdir: str
     """The repository's folder, which exists."""
@@ -164,7 +189,7 @@ class Sandbox(ABC):
                 stop=stop,
             )
         )
-        return Completed(ended.exit_code, ended.timed_out, out.value(), err.value())
+        return Completed(ended.exit_code, ended.timed_out, out.value(), err.value(), out.dropped)
 
     def write(self, path: str, content: bytes, *, executable: bool = False) -> None:
         """Create or replace a file, with its folders."""
@@ -184,30 +209,59 @@ class Sandbox(ABC):
         if done.exit_code != 0:
             raise InfrastructureError(f"Could not read {path} in the sandbox: {done.complaint()}")
         if sum(map(len, chunks)) > limit:
-            raise InfrastructureError(f"{path} is over the limit of {limit} bytes.", False)
+            raise InfrastructureError(
+                f"{path} is over the limit of {limit} bytes.", retryable=False
+            )
         return b"".join(chunks)
 
     def upload(self, source: Path, target: str, *, exclude: Sequence[str] = ()) -> None:
         """Copy a host folder's content into `target`, keeping links as links."""
-        import tarfile
-        import tempfile
 
-        def wanted(member: tarfile.TarInfo) -> tarfile.TarInfo | None:
-            name = member.name.rpartition("/")[2]
-            if any(fnmatch.fnmatchcase(name, pattern) for pattern in exclude):
-                return None
-            member.mode |= 0o200  # tasks may come from a read-only place
-            return member
+        def is_excluded(path: Path) -> bool:
+            return any(fnmatch.fnmatchcase(path.name, pattern) for pattern in exclude)
 
+        folder = source.resolve(strict=True)
+        content = (path for path in archives.walk(folder, is_excluded) if path != folder)
         with tempfile.TemporaryFile() as archive:
-            with tarfile.open(fileobj=archive, mode="w") as tar:
-                for entry in sorted(source.iterdir()):
-                    tar.add(entry, entry.name, filter=wanted)
-            archive.seek(0)
-            argv = ["sh", "-c", 'mkdir -p "$1" && tar -xof - -C "$1"', "sh", target]
-            done = self.run(argv, stdin=iter(lambda: archive.read(1 << 18), b""))
+            archives.pack(archive, archives.entries(folder, content))
+            self.unpack(archive, target)
+
+    def download(self, source: str, target: Path, *, limit: int | None = None) -> None:
+        """Copy a folder's content to the host, keeping links as links.
+
+        If some of it cannot be read, or it is over `limit` bytes, the rest is copied and
+        `InfrastructureError` is raised.
+        """
+        with tempfile.TemporaryFile() as archive:
+            done = self.pack(source, archive, limit=limit)
+            if archive.tell():
+                archives.unpack(archive, target)
         if done.exit_code != 0:
-            raise InfrastructureError(f"Could not copy {source} to {target}: {done.complaint()}")
+            raise InfrastructureError(f"Could not copy all of {source}: {done.complaint()}")
+
+    def pack(self, source: str, into: IO[bytes], *, limit: int | None = None) -> Completed:
+        """Write a folder's content as a tar archive. One that is cut at `limit` has failed."""
+        too_large = Stop()
+
+        def write(chunk: bytes) -> None:
+            if limit is not None and into.tell() + len(chunk) > limit:
+                chunk = chunk[: limit - into.tell()]
+                too_large.set()
+            into.write(chunk)
+
+        argv = ["tar", "-cf", "-", "-C", source, "."]
+        done = self.run(argv, cwd="/", stdout=write, stop=too_large)
+        if too_large.is_set():
+            return Completed(1, stderr=f"it is over the limit of {limit} bytes".encode())
+        return done
+
+    def unpack(self, archive: IO[bytes], target: str) -> None:
+        """Extract a tar archive into a folder, which is made if need be."""
+        archive.seek(0)
+        argv = ["sh", "-c", 'mkdir -p "$1" && tar -xof - -C "$1"', "sh", target]
+        done = self.run(argv, cwd="/", stdin=iter(lambda: archive.read(_CHUNK), b""))
+        if done.exit_code != 0:
+            raise InfrastructureError(f"Could not copy files to {target}: {done.complaint()}")
 
 
 def activated(environment: Environment, argv: Sequence[str]) -> list[str]:

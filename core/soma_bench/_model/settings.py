@@ -1,95 +1,19 @@
-"""Options that plugins declare, and their values from flags, the environment and `.env`."""
+"""The values of options, from flags, the environment and `.env`."""
 
 from __future__ import annotations
 
 import io
-import math
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any, Generic, TypeVar, cast
+from typing import Any, TypeVar
 
 from attrs import field, frozen
 
-from soma_bench._model.errors import UsageError
+from soma_bench._model.option import Option
+from soma_bench.files import Problems, read_text
 
 T = TypeVar("T")
-
-KINDS = (str, int, float, bool, Path)
-_BOOLEANS = dict.fromkeys(("1", "true", "yes", "on"), True) | dict.fromkeys(
-    ("0", "false", "no", "off"), False
-)
-
-
-@frozen
-class Option(Generic[T]):
-    """One setting, declared once and read with `settings[OPTION]`.
-
-    `Option[int]("my_limit", int, 10, "What it does.")` gives the flag `--my-limit` and the
-    keyword `my_limit` of `soma_bench.run`.
-    """
-
-    name: str
-    kind: type
-    """`str`, `int`, `float`, `bool` or `Path`."""
-    default: T
-    help: str
-    env: tuple[str, ...] = field(default=(), kw_only=True)
-    """Variables that give a value when the flag does not. The first non-empty one wins."""
-    choices: tuple[str, ...] = field(default=(), kw_only=True)
-    minimum: float | None = field(default=None, kw_only=True)
-    below: float | None = field(default=None, kw_only=True)
-    """A value must be less than this."""
-    multiple: bool = field(default=False, kw_only=True)
-    """May be repeated; the value is a tuple."""
-    positional: bool = field(default=False, kw_only=True)
-    required: bool = field(default=False, kw_only=True)
-    metavar: str | None = field(default=None, kw_only=True)
-    secret: bool = field(default=False, kw_only=True)
-    """Has no flag, since command lines are public, and is never printed or stored."""
-    passes_secrets: bool = field(default=False, kw_only=True)
-    """Each value is `NAME=VALUE`, `NAME: VALUE` or a variable's `NAME`, and may be a secret.
-
-    The run stores a hash of each, and redacts it wherever it turns up.
-    """
-    affects_results: bool = field(default=True, kw_only=True)
-    """If so it is stored with the run, and resuming with another value is refused."""
-
-    @property
-    def flag(self) -> str:
-        return "--" + self.name.replace("_", "-")
-
-    def parse(self, value: object, origin: str) -> T:
-        """Convert and check a value; `origin` names where it came from in errors."""
-        if not self.multiple:
-            return cast("T", self._parse_one(value, origin))
-        values = value if isinstance(value, list | tuple) else [value]
-        return cast("T", tuple(self._parse_one(each, origin) for each in values))
-
-    def _parse_one(self, value: object, origin: str) -> object:
-        text = str(value)
-        if self.choices and text not in self.choices:
-            raise UsageError(f"{origin} is {text!r}; use one of: {', '.join(self.choices)}.")
-        if self.kind is bool:
-            if text.lower() not in _BOOLEANS:
-                raise UsageError(f"{origin} is {text!r}; use true or false.")
-            return _BOOLEANS[text.lower()]
-        if self.kind is Path:
-            return Path(os.path.expanduser(text)).absolute()  # noqa: PTH111 (keeps "~typo" as text)
-        if self.kind is str:
-            return text
-        try:
-            number = self.kind(text)
-        except ValueError:
-            number = math.nan
-        if not math.isfinite(number):
-            wanted = "a whole number" if self.kind is int else "a number"
-            raise UsageError(f"{origin} is {text!r}; use {wanted}.")
-        if self.minimum is not None and number < self.minimum:
-            raise UsageError(f"{origin} is {text}; use {self.minimum:g} or more.")
-        if self.below is not None and number >= self.below:
-            raise UsageError(f"{origin} is {text}; use less than {self.below:g}.")
-        return number
 
 
 @frozen
@@ -101,6 +25,9 @@ class Settings:
     environment: Mapping[str, str] = field(factory=dict, repr=False)
     dotenv: Mapping[str, str] = field(factory=dict, repr=False)
     """What `.env` holds, also where the environment has replaced it."""
+    _parsed: dict[str, tuple[Option[Any], Any]] = field(
+        factory=dict, init=False, repr=False, eq=False
+    )
 
     @classmethod
     def load(cls, **values: Any) -> Settings:
@@ -110,30 +37,49 @@ class Settings:
         return cls(values, dotenv | exported, dotenv)
 
     def __getitem__(self, option: Option[T]) -> T:
-        if self.values.get(option.name) is not None:
-            return option.parse(self.values[option.name], option.flag)
-        if variable := self._variable(option):
-            return option.parse(self.environment[variable].strip(), variable)
-        return option.default
+        value: T
+        parsed_for, value = self._parsed.get(option.name, (None, option.default))
+        if parsed_for is not option:  # a command may have an option of its own under this name
+            value = self._parse(option)
+            self._parsed[option.name] = (option, value)
+        return value
+
+    def check(self, options: Iterable[Option[Any]]) -> None:
+        """Parse these now, so that a bad value is a `UsageError` before any work is done."""
+        for option in options:
+            self.__getitem__(option)
 
     def origin(self, option: Option[Any]) -> str | None:
         """The flag or variable that gave the value; None if it is the default."""
         return option.flag if self.values.get(option.name) is not None else self._variable(option)
 
     def replace(self, **values: Any) -> Settings:
-        """The same settings with these flags on top."""
-        return Settings({**self.values, **values}, self.environment, self.dotenv)
+        """The same settings with these flags on top, by name. None takes a flag away."""
+        replaced = Settings({**self.values, **values}, self.environment, self.dotenv)
+        parsed = self._parsed.copy()  # another thread may be adding to it
+        replaced._parsed.update({name: parsed[name] for name in parsed.keys() - values.keys()})
+        return replaced
+
+    def override(self, values: Mapping[Option[Any], Any]) -> Settings:
+        """The same as `replace`, for code that has the options and need not spell their names."""
+        return self.replace(**{option.name: value for option, value in values.items()})
+
+    def _parse(self, option: Option[T]) -> T:
+        if self.values.get(option.name) is not None:
+            return option.parse(self.values[option.name], option.flag)
+        if variable := self._variable(option):
+            return option.parse(self.environment[variable].strip(), variable)
+        return option.default
 
     def _variable(self, option: Option[Any]) -> str | None:
         return next((name for name in option.env if self.environment.get(name, "").strip()), None)
 
 
 def read_dotenv(path: Path) -> dict[str, str]:
+    """The variables of a `.env` file; none if there is no such file."""
     if not path.is_file():
         return {}
     from dotenv.parser import parse_stream
-
-    from soma_bench.files import Problems, read_text
 
     problems, variables = Problems(), {}
     for binding in parse_stream(io.StringIO(read_text(path), newline=None)):

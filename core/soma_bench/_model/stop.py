@@ -14,6 +14,7 @@ class Stop:
         self._callbacks: list[Callable[[], object]] = []
 
     def set(self) -> None:
+        """Set it for good, and call every callback in this thread."""
         with self._lock:
             self._event.set()
             callbacks, self._callbacks = self._callbacks, []
@@ -21,9 +22,11 @@ class Stop:
             callback()
 
     def is_set(self) -> bool:
+        """Whether it has been set."""
         return self._event.is_set()
 
     def wait(self, timeout: float | None = None) -> bool:
+        """Wait until it is set; False if the time ran out first."""
         return self._event.wait(timeout)
 
     @contextmanager

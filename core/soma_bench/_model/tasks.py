@@ -8,7 +8,10 @@ from typing import Any
 
 from attrs import Factory, evolve, field, frozen
 
-BASELINE = "baseline"
+from soma_bench import layout
+
+AttemptKey = tuple[str, str, int]
+"""A task's `benchmark_id`, an arm's name and a repetition."""
 
 
 @frozen(kw_only=True)
@@ -49,6 +52,8 @@ class Grading:
 
 @frozen(kw_only=True)
 class Task:
+    """One piece of work for an agent, with the way to grade it."""
+
     instance_id: str
     prompt: str = field(repr=False)
     environment: Environment
@@ -64,8 +69,17 @@ class Task:
     """Files in the repository that are the agent's answer: collected, and not in the patch."""
     info: Mapping[str, Any] = field(factory=dict, repr=False)
     """Plain JSON that is copied to each row's `metadata.task`, such as `repo`."""
+    repository: str | None = None
+    """Which project it is from. `--sample` gives each its share."""
+    base_commit: str | None = None
+    """The commit that its image has checked out, if it has a repository."""
     refusal: str | None = None
     """Why no agent can be given this task. Patches for it can still be graded."""
+
+    @property
+    def has_solution(self) -> bool:
+        """Whether it has a gold patch or a script that solves it."""
+        return bool(self.gold_patch or self.gold_script)
 
     def map_paths(self, move: Callable[[Path], Path]) -> Task:
         """The same task with every host folder passed through `move`."""
@@ -100,6 +114,14 @@ class Arm:
     miner: Miner | None = None
     options: Mapping[str, Any] = field(factory=dict, repr=False)
     """Flags that hold for this arm alone, by option name."""
+    uses_model: bool = field(default=True, kw_only=True)
+    """If not, its agent has a way of its own to a model, and is given none through the proxy."""
+
+
+GOLD_ARM = Arm("gold", "gold")
+"""Applies a task's own solution."""
+NOOP_ARM = Arm("noop", "noop")
+"""Changes nothing."""
 
 
 @frozen
@@ -112,18 +134,20 @@ class Attempt:
     patch: bytes | None = field(default=None, repr=False)
     """If given, no agent runs and this patch is graded; `arm.backend` is then only a label."""
 
+    @classmethod
+    def of_solution(cls, task: Task, arm: Arm = GOLD_ARM) -> Attempt:
+        """The task's own solution: its patch as it is, or else its script run as the agent."""
+        if task.gold_patch:
+            return cls(task, arm, patch=task.gold_patch.encode(errors="surrogateescape"))
+        return cls(task, arm)
+
     @property
-    def key(self) -> tuple[str, str, int]:
+    def key(self) -> AttemptKey:
+        """What tells it from the other attempts of its run."""
         return self.task.benchmark_id, self.arm.name, self.repetition
 
     @property
     def folder(self) -> str:
         """The attempt's folder, relative to the run's."""
-        from soma_bench.files import safe_name
-
-        name = safe_name(self.arm.backend)
-        if self.arm.name not in (BASELINE, self.arm.backend):
-            name += "+" + safe_name(self.arm.name)
-        if self.repetition > 1:
-            name += f"@{self.repetition}"
-        return f"instances/{safe_name(self.task.benchmark_id)}/{name}"
+        task, arm = self.task.benchmark_id, self.arm
+        return layout.attempt_dir(task, arm.backend, arm.name, self.repetition)

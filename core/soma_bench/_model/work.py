@@ -9,17 +9,20 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from attrs import field, frozen
 
-from soma_bench._model.output import log_to
-from soma_bench._model.results import Compression, Failure, Usage
-from soma_bench._model.sandbox import Completed, Sandbox, Sink, activated
+from soma_bench._model.findings import Compression, Failure
+from soma_bench._model.output import Sink, log_to
+from soma_bench._model.sandbox import Completed, Sandbox, activated
 from soma_bench._model.settings import Settings
 from soma_bench._model.stop import Stop
 from soma_bench._model.tasks import Attempt, Task
+from soma_bench._model.usage import Usage
+from soma_bench.layout import AttemptFolder
 
 if TYPE_CHECKING:
-    from soma_bench._model.registry import Registry
+    from soma_bench._registry import Registry
 
 Wire = Literal["chat", "responses", "anthropic"]
+"""The APIs that the proxy speaks. `_wires` has a module for each."""
 Message = dict[str, Any]
 
 
@@ -36,6 +39,10 @@ class Context:
     """Shows the user one line of progress."""
     stop: Stop = field(factory=Stop)
     """Set when the run is interrupted, and when it is over."""
+
+    def warn(self, text: str) -> None:
+        """Show a warning about the whole run. One about an attempt goes into its row."""
+        self.notify(f"Warning: {text}")
 
 
 @frozen(kw_only=True)
@@ -92,6 +99,7 @@ class Job:
 
     @property
     def task(self) -> Task:
+        """The attempt's task."""
         return self.attempt.task
 
     def run(
@@ -107,10 +115,10 @@ class Job:
         Writes `command.txt`, `stdout.log` and `stderr.log`. `watch` sees all of stdout as it
         comes. The result's `stderr` holds the last few kB, for an error message.
         """
-        command = shlex.join(argv) + "\n"
-        (self.folder / "command.txt").write_bytes(command.encode(errors="backslashreplace"))
+        files, command = AttemptFolder(self.folder), shlex.join(argv) + "\n"
+        files.command.write_bytes(command.encode(errors="backslashreplace"))
         last_words = bytearray()
-        with log_to(self.folder / "stdout.log") as out, log_to(self.folder / "stderr.log") as err:
+        with log_to(files.stdout) as out, log_to(files.stderr) as err:
 
             def stdout(chunk: bytes) -> None:
                 out(chunk)
@@ -125,7 +133,7 @@ class Job:
             done = self.sandbox.run(
                 wrapped, env=env, stdin=stdin, stdout=stdout, stderr=stderr, stop=self.stop
             )
-        return Completed(done.exit_code, stderr=bytes(last_words))
+        return Completed(done.exit_code, stderr=bytes(last_words), stdout_dropped=out.dropped)
 
 
 @frozen(kw_only=True)
@@ -146,8 +154,9 @@ class Ending:
     An attempt that ends on that limit is then no verdict on the agent.
     """
     warnings: tuple[str, ...] = ()
+    """Added to the row's warnings."""
     metadata: Mapping[str, Any] = field(factory=dict)
-    """Plain JSON that is added to the row's `metadata`."""
+    """Plain JSON that is added to the row's `metadata`. A key that is taken there is an error."""
 
     @classmethod
     def of(cls, done: Completed, **metadata: Any) -> Ending:
@@ -184,6 +193,7 @@ class Submission:
 
     @property
     def task(self) -> Task:
+        """The attempt's task."""
         return self.attempt.task
 
 

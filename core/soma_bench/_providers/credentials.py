@@ -5,7 +5,7 @@ from __future__ import annotations
 from attrs import field, frozen
 
 from soma_bench import options
-from soma_bench._model.errors import UsageError
+from soma_bench._errors import UsageError
 from soma_bench._model.settings import Settings
 from soma_bench._providers import hosts
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from soma_bench._model.results import Usage
+from soma_bench._model.usage import Usage
 from soma_bench._wires.api import Api, Body, FieldPath, dig
 
 # Tried after the API's own field. Providers repeat a count under several names, so none are added.

@@ -10,10 +10,12 @@ from typing import Any
 from attrs import evolve
 
 from soma_bench import options
+from soma_bench._model.findings import Failure
+from soma_bench._model.option import Option
 from soma_bench._model.protocols import Ledger
-from soma_bench._model.results import CallFigures, Failure
-from soma_bench._model.settings import Option, Settings
+from soma_bench._model.settings import Settings
 from soma_bench._model.stop import Stop
+from soma_bench._model.usage import CallFigures
 from soma_bench._proxy.bounds import upper_bound
 from soma_bench._proxy.outcome import CutReply, Outcome, ProviderFault
 from soma_bench._proxy.truncation import TruncationWatch

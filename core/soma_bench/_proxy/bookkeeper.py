@@ -9,7 +9,7 @@ from typing import TypeVar
 
 from attrs import evolve
 
-from soma_bench._model.results import Failure
+from soma_bench._model.findings import Failure
 from soma_bench._proxy.account import Account
 from soma_bench.recording import Call
 

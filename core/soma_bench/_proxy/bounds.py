@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from attrs import frozen
 
-from soma_bench._model.results import CallFigures, Usage
+from soma_bench._model.usage import CallFigures, Usage
 from soma_bench.metering import Habits, estimate, weighted_tokens
 from soma_bench.prices import Pricing
 

@@ -7,9 +7,9 @@ import time
 from attrs import evolve
 
 from soma_bench import protection
-from soma_bench._model.errors import MinerError
+from soma_bench._errors import MinerError
+from soma_bench._model.findings import Compression
 from soma_bench._model.protocols import CompressorSession
-from soma_bench._model.results import Compression
 from soma_bench._model.work import ModelRequest
 from soma_bench._wires import APIS
 from soma_bench.files import dumps

@@ -6,7 +6,7 @@ import asyncio
 import contextlib
 from collections import deque
 
-from soma_bench._model.results import CallFigures
+from soma_bench._model.usage import CallFigures
 from soma_bench._model.work import Wire
 from soma_bench._providers.requests import Repair, known_repairs
 from soma_bench._proxy.shaping import Draft

@@ -7,7 +7,7 @@ from typing import Any
 
 from attrs import evolve
 
-from soma_bench._model.results import Usage
+from soma_bench._model.usage import Usage
 from soma_bench._model.work import Message
 from soma_bench._providers import hosts
 from soma_bench._providers.usage import count_tokens, hour_cache_tokens, raw_usage, reported_cost

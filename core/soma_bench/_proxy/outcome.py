@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from attrs import field, frozen
 
-from soma_bench._model.results import CallFigures, Failure, Usage
+from soma_bench._model.findings import Failure
+from soma_bench._model.usage import CallFigures, Usage
 from soma_bench._providers.errors import Meaning, ProviderError
 from soma_bench._providers.requests import Repair
 

@@ -20,7 +20,7 @@ from concurrent.futures import ThreadPoolExecutor
 from aiohttp import web
 from attrs import evolve
 
-from soma_bench._model.results import Failure
+from soma_bench._model.findings import Failure
 from soma_bench._providers.errors import ProviderError
 from soma_bench._proxy.bookkeeper import ABANDONED, NotAdmitted
 from soma_bench._proxy.compression import MinerStage

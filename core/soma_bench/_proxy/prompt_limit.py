@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from soma_bench._model.results import CallFigures
+from soma_bench._model.usage import CallFigures
 from soma_bench._providers.errors import Meaning, ProviderError
 from soma_bench._wires import APIS
 from soma_bench.files import dumps

@@ -12,7 +12,7 @@ from typing import Any, Self, TypeVar
 from aiohttp import web
 
 from soma_bench import options
-from soma_bench._model.errors import UsageError
+from soma_bench._errors import UsageError
 from soma_bench._model.work import Context
 from soma_bench._proxy.account import Account
 from soma_bench._proxy.bookkeeper import Bookkeeper

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from attrs import frozen
 
-from soma_bench._model.results import CallFigures
+from soma_bench._model.usage import CallFigures
 from soma_bench.recording import Call
 
 # Bytes that a prompt must gain. A count may also fall because a gateway has changed its host.

@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 from attrs import field, frozen
 
 from soma_bench import options
-from soma_bench._model.errors import UsageError
+from soma_bench._errors import UsageError
 from soma_bench._model.settings import Settings
 from soma_bench._providers import hosts
 from soma_bench._providers.credentials import credentials

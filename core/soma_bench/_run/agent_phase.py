@@ -3,33 +3,37 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Iterator
-from pathlib import Path
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from attrs import evolve
-
 from soma_bench import options
-from soma_bench._model.results import Compression, Result, Usage
+from soma_bench._model.capabilities import warnings_of
+from soma_bench._model.findings import Compression
 from soma_bench._model.sandbox import Sandbox
 from soma_bench._model.stop import Stop
 from soma_bench._model.tasks import Attempt
+from soma_bench._model.usage import Usage
 from soma_bench._model.work import Ending, Job, ModelAccess
 from soma_bench._providers.requests import Repair
 from soma_bench._proxy.account import Account
 from soma_bench._proxy.compression import MinerStage
 from soma_bench._proxy.outcome import Outcome
-from soma_bench._proxy.upstream import Upstream
 from soma_bench._run.blame import Timeout, blame
 from soma_bench._run.clock import Clock
-from soma_bench._run.identity import pricing_of, upstream_of
+from soma_bench._run.draft import Draft
 from soma_bench._run.machine import Machine
+from soma_bench._run.model_choice import pricing_of, upstream_of
+from soma_bench.layout import AttemptFolder
 
 _DEFAULT_TIMEOUT = 3600.0
 
 
 class AgentPhase:
-    def __init__(self, machine: Machine, attempt: Attempt, sandbox: Sandbox, folder: Path) -> None:
+    """One run of an agent, with the proxy, the miner and the clock around it."""
+
+    def __init__(
+        self, machine: Machine, attempt: Attempt, sandbox: Sandbox, folder: AttemptFolder
+    ) -> None:
         self._machine = machine
         self._attempt = attempt
         self._sandbox = sandbox
@@ -42,74 +46,85 @@ class AgentPhase:
         self._clock = Clock(self._timeout, self._stop)
         self._miner: MinerStage | None = None
         self._miners_metadata: dict[str, Any] = {}
+        self._miners_warnings: Sequence[str] = ()
         self._final_outcome: Callable[[], Outcome] = Outcome
         self._ending = Ending()
         self.was_cut_short = False
 
     def run(self) -> None:
-        task, upstream = self._attempt.task, self._upstream
+        """Run the agent until it ends or is stopped, and then end whatever it started."""
+        task = self._attempt.task
         agent = self._machine.agent(self._attempt.arm)
-        (self._folder / "prompt.txt").write_bytes(task.prompt.encode(errors="backslashreplace"))
-        with self._model_access(upstream) if upstream else contextlib.nullcontext() as model:
+        self._folder.prompt.write_bytes(task.prompt.encode(errors="backslashreplace"))
+        with self._model_access() as model:
             job = Job(
                 attempt=self._attempt,
                 prompt=task.prompt,
                 sandbox=self._sandbox,
                 model=model,
-                folder=self._folder,
+                folder=self._folder.path,
                 timeout=self._timeout,
                 stop=self._stop,
             )
-            with (
-                self._clock.running(model.waited if model else lambda: 0.0),
-                self._context.stop.calling(self._interrupt),
-            ):
+            waited = model.waited if model else lambda: 0.0
+            with self._clock.running(waited), self._context.stop.calling(self._interrupt):
                 self._ending = agent.solve(job)
             self._sandbox.stop_processes()
-        # A call that the interrupt cut off has made the usage unknown.
-        self.was_cut_short |= bool(self._final_outcome().longest_abandoned)
+        if self._final_outcome().longest_abandoned:  # a call was cut off, so its usage is unknown
+            self.was_cut_short = True
 
-    def applied_to(self, result: Result) -> Result:
-        outcome, ending, miner = self._final_outcome(), self._ending, self._attempt.arm.miner
-        compression = ending.compression or Compression(miner=miner.name if miner else None)
-        miners_warnings = self._miners_metadata.pop("warnings", ())
-        warnings = (*ending.warnings, *miners_warnings, *self._warnings(outcome))
-        metadata: dict[str, Any] = {
-            "exit_code": ending.exit_code,
-            "agent_timeout_seconds": self._timeout,
-            "agent_timed_out": self._clock.ran_out_after is not None,
-            "prompt_path": str(self._folder / "prompt.txt"),
-        }
-        if self._upstream:
-            metadata |= {
-                "finish_reason": outcome.finish_reason,
-                "provider_retries": outcome.retries,
-                "provider_wait_seconds": round(outcome.lost_seconds, 3),
-                "request_repairs": sorted(repair.value for repair in outcome.repairs),
-            }
-        return evolve(
-            result,
+    def record_in(self, draft: Draft) -> None:
+        """Add what the proxy, the backend and the miner saw, even if `run` raised."""
+        outcome, ending, arm = self._final_outcome(), self._ending, self._attempt.arm
+        usage = outcome.usage
+        if ending.bypassed_proxy:
+            usage += Usage.unknown(calls=0)
+        draft.set(
             failure=blame(outcome, ending, self._timed_out()),
-            model=self._upstream.model if self._upstream else None,
-            usage=outcome.usage + Usage.unknown(calls=0)
-            if ending.bypassed_proxy
-            else outcome.usage,
+            usage=usage,
             calls=outcome.calls,
             summaries=ending.summaries,
-            compression=self._miner.stats if self._miner else compression,
-            warnings=(*result.warnings, *warnings),
-            metadata={**result.metadata, **metadata, **self._miners_metadata, **ending.metadata},
+            compression=self._compression(),
         )
+        draft.note(
+            exit_code=ending.exit_code,
+            agent_timeout_seconds=self._timeout,
+            agent_timed_out=self._clock.ran_out_after is not None,
+            prompt_path=str(self._folder.prompt),
+        )
+        if self._upstream:
+            draft.set(model=self._upstream.model)
+            draft.note(
+                finish_reason=outcome.finish_reason,
+                provider_retries=outcome.retries,
+                provider_wait_seconds=round(outcome.lost_seconds, 3),
+                request_repairs=sorted(repair.value for repair in outcome.repairs),
+            )
+        if self._miners_metadata:
+            compressor = self._context.registry.compressors.chosen(self._settings)
+            draft.add_from(f"the compressor {compressor.name!r}", self._miners_metadata)
+        draft.add_from(f"the backend {arm.backend!r}", ending.metadata)
+        draft.warn([*ending.warnings, *self._miners_warnings, *self._warnings(outcome)])
+
+    def _compression(self) -> Compression:
+        if self._miner:
+            return self._miner.stats
+        miner = self._attempt.arm.miner
+        return self._ending.compression or Compression(miner=miner.name if miner else None)
 
     @contextlib.contextmanager
-    def _model_access(self, upstream: Upstream) -> Iterator[ModelAccess]:
+    def _model_access(self) -> Iterator[ModelAccess | None]:
+        upstream = self._upstream
+        if upstream is None:
+            yield None
+            return
         proxy, pricing = self._machine.proxy(), pricing_of(self._settings, upstream)
         account = Account(
             key=self._attempt.key,
             settings=self._settings,
             pricing=pricing if pricing.known else None,
             ledger=self._machine.ledger,
-            folder=self._folder,
+            folder=self._folder.path,
             stop=self._stop,
         )
         with (
@@ -136,7 +151,7 @@ class AgentPhase:
             yield
             return
         passes_through = self._settings[options.ON_MINER_ERROR] == "passthrough"
-        with sidecar.session(self._folder) as session:
+        with sidecar.session(self._folder.path) as session:
             self._miner = MinerStage(
                 arm.miner.name,
                 session,
@@ -147,6 +162,7 @@ class AgentPhase:
                 yield
             finally:
                 self._miners_metadata.update(session.metadata)
+                self._miners_warnings = warnings_of(session)
 
     def _interrupt(self) -> None:
         self.was_cut_short = True
@@ -170,10 +186,10 @@ class AgentPhase:
         if Repair.NO_REASONING in outcome.repairs:
             yield "This model takes tools on Chat Completions only with its reasoning turned off."
         if self._miner:
-            yield from _miners_warnings(self._miner)
+            yield from _about_the_miner(self._miner)
 
 
-def _miners_warnings(miner: MinerStage) -> Iterator[str]:
+def _about_the_miner(miner: MinerStage) -> Iterator[str]:
     if miner.stats.skipped:
         yield (
             f"The miner could not be shown {miner.stats.skipped} request(s): it reads only "

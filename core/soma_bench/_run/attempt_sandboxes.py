@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 
-from soma_bench._model.errors import InfrastructureError
+from soma_bench._errors import InfrastructureError
 from soma_bench._model.sandbox import Sandbox, SandboxSpec
 from soma_bench._model.tasks import Arm
 from soma_bench._run.machine import Machine
@@ -14,6 +14,8 @@ from soma_bench.redaction import Redactor
 
 
 class AttemptSandboxes(contextlib.ExitStack):
+    """Closing it removes those that were started so far. More may be started after that."""
+
     def __init__(self, machine: Machine, arm: Arm) -> None:
         super().__init__()
         self._machine = machine
@@ -22,6 +24,7 @@ class AttemptSandboxes(contextlib.ExitStack):
         """For the credentials that were left out of their copies of the task."""
 
     def start(self, spec: SandboxSpec) -> Sandbox:
+        """Start one, with a copy of the environment's files."""
         self.raise_if_interrupted()
         files = TaskFiles(spec.environment)
         self.redactor += files.redactor()
@@ -36,9 +39,11 @@ class AttemptSandboxes(contextlib.ExitStack):
         self.enter_context(self._machine.context.stop.calling(remove))
 
     def raise_if_interrupted(self) -> None:
+        """After Ctrl-C a failure says nothing about the attempt, so it must leave no row."""
         if self._machine.context.stop.is_set():
             raise InfrastructureError("The run was interrupted.", retryable=False)
 
 
 def oom_kills(sandbox: Sandbox) -> int:
+    """How many of its processes have been killed for lack of memory."""
     return int(str(sandbox.facts.get("oom_kills") or 0))

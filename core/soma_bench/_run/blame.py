@@ -5,7 +5,7 @@ from __future__ import annotations
 from attrs import frozen
 
 from soma_bench import options
-from soma_bench._model.results import Failure
+from soma_bench._model.findings import Failure
 from soma_bench._model.work import Ending
 from soma_bench._providers.errors import Meaning
 from soma_bench._proxy.outcome import OUTAGES, CutReply, Outcome, ProviderFault
@@ -69,7 +69,9 @@ def _of_provider(fault: ProviderFault, outcome: Outcome) -> Failure:
     if outcome.replies and error.meaning is not Meaning.UNUSABLE:
         return Failure("agent", "run", error.message, by_provider=not is_about_length)
     # The agent has done nothing yet that could be refused.
-    remedy = error.remedy or ("" if outcome.replies else "Check --model and --base-url.")
+    remedy = error.remedy
+    if not remedy and not outcome.replies:
+        remedy = _REMEDIES[Meaning.NO_MODEL]
     message = f"{error.message}\n{remedy}".strip()
     return Failure("infrastructure", "run", message, by_provider=not is_about_length)
 

@@ -13,6 +13,8 @@ _SHORTEST_SLEEP = 0.05
 
 
 class Clock:
+    """`ran_out_after` is None unless the limit was what stopped the agent."""
+
     def __init__(self, limit: float, stop: Stop) -> None:
         self.ran_out_after: float | None = None
         self._limit = limit

@@ -8,13 +8,16 @@ from pathlib import Path
 
 from attrs import evolve, field, frozen
 
-from soma_bench._model.errors import InfrastructureError
+from soma_bench import options
+from soma_bench._errors import InfrastructureError
 from soma_bench._model.results import Result
-from soma_bench._model.tasks import Arm, Attempt
+from soma_bench._model.tasks import GOLD_ARM, NOOP_ARM, Attempt
 
 
 @frozen
 class Control:
+    """A finished control run, with the patch that it graded."""
+
     result: Result
     patch: bytes = field(repr=False)
 
@@ -26,7 +29,8 @@ class Control:
 
     @property
     def subject(self) -> str:
-        return "the task's own solution" if self.result.arm == "gold" else "no change"
+        """What it graded, in words."""
+        return "the task's own solution" if self.result.arm == GOLD_ARM.name else "no change"
 
 
 def overruled(results: Iterable[Result]) -> list[Result]:
@@ -38,7 +42,7 @@ def overruled(results: Iterable[Result]) -> list[Result]:
         control = result.evaluation.details.get("control") or {}
         if result.solved:
             solved.add(result.benchmark_id)
-        elif result.evaluation.status == "error" and control.get("ran") == "noop":
+        elif result.evaluation.status == "error" and control.get("ran") == NOOP_ARM.name:
             undecided.append(result)
     return [_as_loss(result) for result in undecided if result.benchmark_id in solved]
 
@@ -51,14 +55,14 @@ def _as_loss(result: Result) -> Result:
 
 def control_attempt(attempt: Attempt, network: str | None) -> Attempt:
     """The solution if there is one, since the bug itself may be a hang."""
-    task = attempt.task
-    flags = {**attempt.arm.options, "grade_empty": True, "grade_network": network or "none"}
-    if task.gold_patch:
-        patch = task.gold_patch.encode(errors="surrogateescape")
-        return Attempt(task, Arm("gold", "gold", options=flags), patch=patch)
-    if task.gold_script:
-        return Attempt(task, Arm("gold", "gold", options=flags))
-    return Attempt(task, Arm("noop", "noop", options=flags), patch=b"")
+    flags = {
+        **attempt.arm.options,
+        options.GRADE_EMPTY.name: True,
+        options.GRADE_NETWORK.name: network or "none",
+    }
+    if attempt.task.has_solution:
+        return Attempt.of_solution(attempt.task, evolve(GOLD_ARM, options=flags))
+    return Attempt(attempt.task, evolve(NOOP_ARM, options=flags), patch=b"")
 
 
 class Controls:
@@ -69,17 +73,20 @@ class Controls:
         self._locks: dict[Hashable, threading.Lock] = {}
 
     def get(self, key: Hashable, make: Callable[[], Result]) -> Control:
+        """The control for this key, which `make` runs if there is none yet."""
         with self._locks.setdefault(key, threading.Lock()):
             if key not in self._made:
                 result = make()
-                if (failure := result.failure) and (failure.retryable or failure.fatal):
+                failure = result.failure
+                if failure and (failure.retryable or failure.fatal):
                     message = f"The control run failed: {failure.message}"
                     raise InfrastructureError(message, fatal=failure.fatal)
-                has_patch = result.capture.status == "captured"
-                self._made[key] = Control(result, _patch(result) if has_patch else b"")
+                self._made[key] = Control(result, _patch(result))
             return self._made[key]
 
 
 def _patch(result: Result) -> bytes:
+    if result.capture.status != "captured":
+        return b""
     paths = (result.capture.patch_path, result.capture.details.get("left_out_path"))
     return b"".join(Path(path).read_bytes() for path in paths if path)

@@ -10,18 +10,19 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from soma_bench import options
-from soma_bench._model.errors import UsageError
-from soma_bench._model.registry import Registry
+from soma_bench._errors import ExitCode, UsageError
 from soma_bench._model.results import Result
 from soma_bench._model.settings import Settings
 from soma_bench._model.work import Context
+from soma_bench._registry import Registry
+from soma_bench._run import closing
+from soma_bench._run.folder_lock import locked
 from soma_bench._run.plan import Plan
 from soma_bench._run.progress import Progress
-from soma_bench._run.scheduler import Scheduler, budget_stop
-from soma_bench._run.store import Store, locked
-from soma_bench._run.stored import Run
-
-Amend = Callable[[Result], Result]
+from soma_bench._run.scheduler import Scheduler
+from soma_bench._run.stop_rules import budget_stop
+from soma_bench._run.store import Store
+from soma_bench._stored.run import Run
 
 
 def run(**flags: Any) -> Run:
@@ -37,11 +38,19 @@ def run(**flags: Any) -> Run:
     return execute(registry, Plan.of(registry, Settings.load(**flags)))
 
 
+def run_plan(registry: Registry, plan: Plan) -> int:
+    """The body of a command that runs attempts: obeys `--dry-run` and `--json`."""
+    if plan.settings[options.DRY_RUN]:
+        closing.show_plan(plan.describe(registry), plan.settings)
+        return ExitCode.OK
+    return closing.show_run(registry, execute(registry, plan), plan.settings)
+
+
 def execute(
     registry: Registry,
     plan: Plan,
     *,
-    amend: Amend | None = None,
+    amend: Callable[[Result], Result] | None = None,
     notify: Callable[[str], None] | None = None,
 ) -> Run:
     """Run the attempts that the plan's folder does not hold yet.
@@ -56,7 +65,12 @@ def execute(
         progress = Progress(store, len(plan.attempts), notify)
         context = Context(
             registry=registry,
-            settings=plan.settings.replace(recorded_images=store.recorded_images),
+            settings=plan.settings.override(
+                {
+                    options.SANDBOX: description.sandbox,
+                    options.RECORDED_IMAGES: store.recorded_images,
+                }
+            ),
             run_id=os.urandom(6).hex(),
             folder=plan.folder,
             notify=progress.notify,
@@ -64,7 +78,7 @@ def execute(
         if done := len(plan.attempts) - len(store.pending):
             progress.notify(f"{done} of {len(plan.attempts)} attempts are done in {plan.folder}")
         for warning in store.warnings():
-            progress.notify(f"Warning: {warning}")
+            context.warn(warning)
         if not store.pending:
             store.begin(context.run_id)
             return store.finish(budget_stop(plan.settings, store.cut_by_budget, not_started=0))
@@ -72,8 +86,10 @@ def execute(
             return _run_pending(context, store, progress, amend)
 
 
-def _run_pending(context: Context, store: Store, progress: Progress, amend: Amend | None) -> Run:
-    executor = context.registry.executors[context.settings[options.EXECUTOR]]
+def _run_pending(
+    context: Context, store: Store, progress: Progress, amend: Callable[[Result], Result] | None
+) -> Run:
+    executor = context.registry.executors.chosen(context.settings)
     with contextlib.ExitStack() as stack:
         try:
             workers = stack.enter_context(executor.open(context, store))

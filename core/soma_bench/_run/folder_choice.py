@@ -5,19 +5,23 @@ from __future__ import annotations
 import hashlib
 import re
 from pathlib import Path
+from typing import Any
 
 from attrs import frozen
 
 from soma_bench import options
-from soma_bench._model.registry import Registry
+from soma_bench._model.option import Role
 from soma_bench._model.settings import Settings
 from soma_bench._model.tasks import Task
+from soma_bench._registry import Registry
 from soma_bench._run.selection import load_tasks
-from soma_bench._run.stored import read_record
+from soma_bench._stored.record import read_record
 
 
 @frozen
 class FolderChoice:
+    """A run's folder, with the tasks and settings that go with it."""
+
     folder: Path
     source: str
     """Where the tasks come from."""
@@ -29,30 +33,43 @@ def choose_folder(
     registry: Registry, settings: Settings, purpose: str, other_input: Path | None = None
 ) -> FolderChoice:
     """`--output-dir`, or a folder that is named after the tasks and the purpose."""
-    tasks, source = load_tasks(registry, settings), source_of(registry, settings)
+    tasks, source = load_tasks(registry, settings), _source_of(registry, settings)
     if other_input:
         source += f" with {_path_from_here(other_input)}"
     folder = settings[options.OUTPUT_DIR] or _default(folder_name(settings, purpose), source, tasks)
-    if read_record(folder).get("hints") and not settings.origin(options.HINTS):
-        settings = settings.replace(hints=True)
+    if kept := _kept_by(folder, registry, settings):
+        settings = settings.replace(**kept)
         tasks = load_tasks(registry, settings)
     return FolderChoice(folder, source, tasks, settings)
 
 
 def folder_name(settings: Settings, purpose: str) -> Path:
-    path = settings[options.TASKS]
-    tasks = path.stem if path else (settings[options.BENCHMARK] or "").rpartition("/")[2]
+    """The usual folder under `outputs` for these tasks and this purpose."""
+    if path := settings[options.TASKS]:
+        tasks = path.stem
+    else:
+        tasks = (settings[options.BENCHMARK] or "").rpartition("/")[2]
     return Path("outputs", re.sub(r"[^\w.-]+", "-", "-".join(filter(None, [tasks, purpose]))))
 
 
-def source_of(registry: Registry, settings: Settings) -> str:
+def _source_of(registry: Registry, settings: Settings) -> str:
     path = settings[options.TASKS]
     parts = [_path_from_here(path) if path else settings[options.BENCHMARK] or ""]
-    choices = {option.name: option for source in registry.sources for option in source.options}
-    for name in ("dataset_config", "split"):
-        if name in choices and settings[choices[name]]:
-            parts.append(f"{choices[name].flag} {settings[choices[name]]}")
+    for option in sorted(registry.options_with(Role.TASK_SET), key=lambda option: option.name):
+        if settings[option]:
+            parts.append(f"{option.flag} {settings[option]}")
     return " ".join(parts)
+
+
+def _kept_by(folder: Path, registry: Registry, settings: Settings) -> dict[str, Any]:
+    """What the folder's tasks were loaded with, where the user has not said and it differs."""
+    record = read_record(folder)
+    stored = record.task_settings if record else {}
+    return {
+        option.name: stored[option.name]
+        for option in registry.options_with(Role.TASK_TEXT)
+        if not settings.origin(option) and stored.get(option.name, option.default) != option.default
+    }
 
 
 def _default(usual: Path, source: str, tasks: list[Task]) -> Path:
@@ -62,12 +79,12 @@ def _default(usual: Path, source: str, tasks: list[Task]) -> Path:
     if apart.exists():
         return apart
     record = read_record(usual)
-    if not record:
+    if record is None:
         return usual
-    if "source" in record:
-        is_ours = record["source"] == source
-    else:  # the first release did not say
-        is_ours = any(task.benchmark_id in record["tasks"] for task in tasks)
+    if record.source is None:  # the first release did not say
+        is_ours = any(task.benchmark_id in record.tasks for task in tasks)
+    else:
+        is_ours = record.source == source
     return usual if is_ours else apart
 
 

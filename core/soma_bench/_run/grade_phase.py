@@ -3,48 +3,31 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from pathlib import Path
 
-from attrs import evolve, field, frozen
+from attrs import evolve
 
 from soma_bench import options, patches
-from soma_bench._model.errors import InfrastructureError
+from soma_bench._errors import InfrastructureError
+from soma_bench._model.capabilities import MayNeedNetwork
+from soma_bench._model.findings import Evaluation
 from soma_bench._model.protocols import Grader
-from soma_bench._model.results import Evaluation, Failure
-from soma_bench._model.sandbox import Sandbox, SandboxSpec, Saved
-from soma_bench._model.tasks import Attempt
+from soma_bench._model.sandbox import Sandbox, SandboxSpec
+from soma_bench._model.tasks import GOLD_ARM, Attempt
 from soma_bench._model.work import Context, Submission
+from soma_bench._run import remedies
 from soma_bench._run.attempt_sandboxes import AttemptSandboxes, oom_kills
+from soma_bench._run.capture_phase import Work
 from soma_bench._run.controls import Control
 
 _DEFAULT_TIMEOUT = 1800.0
 _USUAL_NETWORK = "bridge"
-_REMEDIES = {
-    "time": "Raise --grade-timeout.",
-    "memory": "Raise the sandbox's memory (--docker-memory).",
-    "network": "Give the tests a network that reaches their hosts, as with --grade-network bridge.",
-    "crash": "",
-}
-
-
-@frozen(kw_only=True)
-class Work:
-    """What an agent left, or a patch that was given."""
-
-    patch: bytes | None = field(repr=False)
-    left_out: bytes = field(default=b"", repr=False)
-    """A second patch, of new files that git ignores and of oversize ones."""
-    outputs: Mapping[str, bytes] = field(factory=dict, repr=False)
-    failure: Failure | None = None
-    workspace: Sandbox | None = None
-    """The agent's sandbox, if it is still there."""
-    saved: Saved | None = Saved(image=None)
-    gap: str | None = None
-    """What the two patches lack of the changes to the repository."""
 
 
 class GradePhase:
+    """Asks the task's grader, and asks again where a failure may not be the work's."""
+
     def __init__(
         self,
         attempt: Attempt,
@@ -67,6 +50,7 @@ class GradePhase:
         self._network = self._first_network()
 
     def run(self, folder: Path) -> Evaluation:
+        """The evaluation, with its evidence in `folder`."""
         if self._grader.place == "agent":
             evaluation = self._grade_in_place(folder)
         else:
@@ -74,7 +58,7 @@ class GradePhase:
         if evaluation.resolved is False and self._gap:
             return _no_verdict(evaluation, f"It failed, but was graded without {self._gap}")
         if evaluation.resolved is False and evaluation.doubt and self._control:
-            return _decided_by(self._control(self._network), evaluation)
+            return _decided_by(self._control(self._network), evaluation, self._context)
         return evaluation
 
     def _grade_afresh(self, folder: Path) -> Evaluation:
@@ -163,7 +147,7 @@ class GradePhase:
             return self._task.gold_patch.encode(errors="surrogateescape")
         if not self._task.gold_script:
             return b""
-        if self._control is None or self._attempt.arm.backend == "gold":
+        if self._control is None or self._attempt.arm.backend == GOLD_ARM.backend:
             return (self._work.patch or b"") + self._work.left_out
         return self._control(self._network).patch
 
@@ -171,14 +155,13 @@ class GradePhase:
         if self._settings.origin(options.GRADE_NETWORK):
             chosen = self._settings[options.GRADE_NETWORK]
             return None if chosen == "none" else chosen
-        is_needed = hasattr(self._grader, "needs_network") and self._grader.needs_network(
-            self._task
-        )
-        return _USUAL_NETWORK if is_needed else None
+        if isinstance(self._grader, MayNeedNetwork) and self._grader.needs_network(self._task):
+            return _USUAL_NETWORK
+        return None
 
     def _may_add_network(self) -> bool:
         is_settled = self._network or self._settings.origin(options.GRADE_NETWORK)
-        return hasattr(self._grader, "needs_network") and not is_settled
+        return isinstance(self._grader, MayNeedNetwork) and not is_settled
 
     def _new_sandbox(self) -> Sandbox:
         environment = self._task.grading.environment or self._task.environment
@@ -192,7 +175,7 @@ class GradePhase:
         self._sandboxes.remove_on_interrupt(sandbox)
 
 
-def _decided_by(control: Control, evaluation: Evaluation) -> Evaluation:
+def _decided_by(control: Control, evaluation: Evaluation, context: Context) -> Evaluation:
     theirs, said = control.result.evaluation, evaluation.reason or "The tests failed."
     facts = {
         "ran": control.result.arm,
@@ -203,7 +186,7 @@ def _decided_by(control: Control, evaluation: Evaluation) -> Evaluation:
     evaluation = _with_details(evaluation, control=facts)
     if control.clears_the_machine:
         return evolve(evaluation, reason=f"{said} They run to their end with {control.subject}.")
-    remedy = _REMEDIES[theirs.doubt or "crash"]
+    remedy = remedies.for_doubt(theirs.doubt, context)
     return _no_verdict(evaluation, f"{said} They do no better with {control.subject}. {remedy}")
 
 
@@ -211,7 +194,11 @@ def _no_verdict(evaluation: Evaluation, reason: str) -> Evaluation:
     # Its `summary` says `resolved: false`, which readers would take for a verdict.
     details = {name: value for name, value in evaluation.details.items() if name != "summary"}
     return Evaluation(
-        status="error", reason=reason.strip(), doubt=evaluation.doubt, details=details
+        status="error",
+        reason=reason.strip(),
+        doubt=evaluation.doubt,
+        warnings=evaluation.warnings,
+        details=details,
     )
 
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from attrs import evolve
 
 from soma_bench import options
-from soma_bench._model.errors import SomaBenchError
+from soma_bench._errors import SomaBenchError
 from soma_bench._model.protocols import Agent, Ledger, Sandboxes, Sidecar
 from soma_bench._model.sandbox import Sandbox
 from soma_bench._model.tasks import Arm, Environment, Task
@@ -25,6 +25,8 @@ T = TypeVar("T")
 
 
 class Machine:
+    """Opens each shared thing on first use, and closes them all at the end."""
+
     def __init__(self, context: Context, ledger: Ledger) -> None:
         self.context = context
         self.ledger = ledger
@@ -37,22 +39,31 @@ class Machine:
         self._removal_slots = threading.Semaphore(8)
 
     def open(self) -> None:
-        self._open_sandboxes(self.context.settings[options.SANDBOX])
+        """Reach the run's sandbox engine."""
+        self.sandboxes_of(None)
 
     def close(self) -> None:
+        """Wait for the removals, and then close all that was opened."""
         with self._stack:
             self._remover.shutdown()
 
     def context_of(self, arm: Arm) -> Context:
+        """The run's context, with the arm's own options."""
         return evolve(self.context, settings=self.context.settings.replace(**arm.options))
 
-    @property
-    def sandboxes(self) -> Sandboxes:
-        """The run's own provider."""
-        return self._open_sandboxes(self.context.settings[options.SANDBOX])
+    def sandboxes_of(self, arm: Arm | None) -> Sandboxes:
+        """The arm's provider, or with None the run's own."""
+        context = self.context_of(arm) if arm else self.context
+        provider = context.registry.sandboxes.chosen(context.settings)
 
-    def sandboxes_of(self, arm: Arm) -> Sandboxes:
-        return self._open_sandboxes(self.context_of(arm).settings[options.SANDBOX])
+        @contextlib.contextmanager
+        def opened() -> Iterator[Sandboxes]:
+            with provider.open(self.context) as sandboxes:
+                if removed := sandboxes.clean():
+                    self.context.notify(f"Removed {len(removed)} leftovers of runs that had died")
+                yield sandboxes
+
+        return self._once(("sandboxes", provider.name), opened)
 
     def agent(self, arm: Arm) -> Agent:
         """Arms that differ only in their miner share one agent."""
@@ -61,6 +72,8 @@ class Machine:
         return self._once(key, lambda: backend.open(self.context_of(arm), self.sandboxes_of(arm)))
 
     def agent_version(self, arm: Arm) -> str:
+        """As the arm's backend describes it."""
+
         def look_up() -> contextlib.nullcontext[str]:
             backend = self.context.registry.backends[arm.backend]
             described = backend.describe(self.context_of(arm).settings)
@@ -69,19 +82,23 @@ class Machine:
         return self._once(("version", arm.name), look_up)
 
     def sidecar(self, arm: Arm) -> Sidecar | None:
-        if (miner := arm.miner) is None:
+        """The arm's loaded miner, if it has one."""
+        miner = arm.miner
+        if miner is None:
             return None
         context = self.context_of(arm)
-        compressor = context.registry.compressors[context.settings[options.COMPRESSOR]]
+        compressor = context.registry.compressors.chosen(context.settings)
         return self._once(("sidecar", arm.name), lambda: compressor.open(miner, context))
 
     def proxy(self) -> Proxy:
+        """This machine's one listener."""
         from soma_bench._proxy.server import Proxy
 
         return self._once("proxy", lambda: Proxy(self.context.settings[options.PROXY_LISTEN]))
 
     def fetch(self, task: Task, arm: Arm | None = None) -> None:
-        sandboxes = self.sandboxes_of(arm) if arm else self.sandboxes
+        """Pull or build the images that a task needs."""
+        sandboxes = self.sandboxes_of(arm)
         sandboxes.fetch(task.environment)
         if task.grading.environment and self.context.settings[options.GRADE]:
             sandboxes.fetch(task.grading.environment)
@@ -121,18 +138,9 @@ class Machine:
         return removal
 
     def finish_removals(self) -> None:
+        """Wait until the sandboxes that are being removed have gone."""
         for removal in self._removals.copy():
             removal.exception()
-
-    def _open_sandboxes(self, name: str) -> Sandboxes:
-        @contextlib.contextmanager
-        def opened() -> Iterator[Sandboxes]:
-            with self.context.registry.sandboxes[name].open(self.context) as sandboxes:
-                if removed := sandboxes.clean():
-                    self.context.notify(f"Removed {len(removed)} leftovers of runs that had died")
-                yield sandboxes
-
-        return self._once(("sandboxes", name), opened)
 
     def _once(self, key: Hashable, opener: Callable[[], contextlib.AbstractContextManager[T]]) -> T:
         if key not in self._opened:

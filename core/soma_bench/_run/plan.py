@@ -9,15 +9,20 @@ from typing import Any
 
 from attrs import field, frozen
 
-from soma_bench import options
-from soma_bench._model.errors import UsageError
-from soma_bench._model.registry import Registry
+from soma_bench import options, terminal
+from soma_bench._errors import UsageError
+from soma_bench._model.capabilities import own_compressor
+from soma_bench._model.option import Role
 from soma_bench._model.settings import Settings
-from soma_bench._model.tasks import BASELINE, Arm, Attempt, Task
+from soma_bench._model.tasks import Arm, Attempt, Task
 from soma_bench._proxy.upstream import listen_address
+from soma_bench._registry import Registry
+from soma_bench._run.arm_identity import as_stored, describe_arm
 from soma_bench._run.folder_choice import choose_folder, folder_name
-from soma_bench._run.identity import describe_arm, overlooked_sha256, task_sha256
+from soma_bench._run.task_hashes import overlooked_sha256, task_sha256
+from soma_bench._stored.record import ArmRecord, redacted, to_json
 from soma_bench.files import Problems
+from soma_bench.layout import BASELINE
 from soma_bench.redaction import Redactor
 
 UNKNOWN_USAGE = "unknown-usage"
@@ -28,8 +33,34 @@ def _absolute(path: str | Path) -> Path:
     return Path(path).absolute()
 
 
+@frozen(kw_only=True)
+class PlanDescription:
+    """What a checked plan would run. Most fields are those of `RunRecord`."""
+
+    output_dir: str
+    attempt_count: int
+    task_count: int
+    model: str | None
+    sandbox: str
+    executor: str
+    concurrency: int
+    graders: list[str]
+    arms: dict[str, ArmRecord]
+    source: str
+    task_settings: dict[str, Any]
+    only_the_first: int | None
+    tasks: dict[str, str]
+    task_files: dict[str, str]
+
+    def to_json(self) -> dict[str, Any]:
+        """As `--dry-run --json` prints it."""
+        return to_json(self)
+
+
 @frozen
 class Plan:
+    """Attempts, with the settings and the folder to run them in."""
+
     attempts: Sequence[Attempt] = field(repr=False)
     """In the order that they start."""
     settings: Settings
@@ -54,75 +85,72 @@ class Plan:
         arms = _arms(registry, settings) if arms is None else arms
         model = (settings[options.MODEL] or "").rpartition("/")[2]
         purpose = "-".join(filter(None, [arms[0].backend, model]))
-        if tasks is None:
-            chosen = choose_folder(registry, settings, purpose)
-            tasks, settings, folder, source = (
-                chosen.tasks,
-                chosen.settings,
-                chosen.folder,
-                chosen.source,
-            )
-        else:
-            folder, source = settings[options.OUTPUT_DIR] or folder_name(settings, purpose), ""
-        attempts = [
-            Attempt(task, arm, repetition)
-            for index, task in enumerate(tasks)
-            for repetition in range(1, settings[options.REPETITIONS] + 1)
-            for arm in (arms if (index + repetition) % 2 else arms[::-1])
-        ]
-        return cls(attempts, settings, folder, source)
+        if tasks is not None:
+            folder = settings[options.OUTPUT_DIR] or folder_name(settings, purpose)
+            return cls(_in_turns(tasks, arms, settings), settings, folder)
+        chosen = choose_folder(registry, settings, purpose)
+        attempts = _in_turns(chosen.tasks, arms, settings)
+        return cls(attempts, chosen.settings, chosen.folder, chosen.source)
 
     @property
     def tasks(self) -> list[Task]:
+        """Each task once, in order."""
         return list({each.task.benchmark_id: each.task for each in self.attempts}.values())
 
-    def describe(self, registry: Registry) -> dict[str, Any]:
+    @property
+    def arms(self) -> list[Arm]:
+        """Each arm once, in order."""
+        return list({each.arm.name: each.arm for each in self.attempts}.values())
+
+    def describe(self, registry: Registry) -> PlanDescription:
         """Check everything that can be checked without starting anything, and say what will run."""
-        sandbox = registry.sandboxes[self.settings[options.SANDBOX]]
-        executor = registry.executors[self.settings[options.EXECUTOR]]
+        settings, tasks = self.settings, self.tasks
+        sandbox = registry.sandboxes.chosen(settings)
+        executor = registry.executors.chosen(settings)
         # Some are first read when the run is over, which is too late to find a bad value.
-        for group in (options.ALL, executor.options, *(r.options for r in registry.reporters)):
-            for option in group:
-                self.settings[option]
-        listen_address(self.settings[options.PROXY_LISTEN])
+        of_reporters = [option for each in registry.reporters for option in each.options]
+        settings.check([*options.ALL, *executor.options, *of_reporters])
+        listen_address(settings[options.PROXY_LISTEN])
         self._check_redo()
         self._check_names()
         _check_solvable(self.attempts)
-        tasks = self.tasks
-        graders = sorted({task.grading.grader for task in tasks if self.settings[options.GRADE]})
-        by_arm: dict[str, list[Attempt]] = {}
-        for attempt in self.attempts:
-            by_arm.setdefault(attempt.arm.name, []).append(attempt)
-        arms = {
-            name: describe_arm(registry, self.settings, by_arm[name], graders) for name in by_arm
-        }
+        graders = sorted({task.grading.grader for task in tasks if settings[options.GRADE]})
+        arms = self._describe_arms(registry, graders)
         if graders:
-            _check_gradable(registry, self.settings, tasks)
-        limit = self.settings[options.LIMIT]
-        return {
-            "output_dir": str(self.folder),
-            "attempt_count": len(self.attempts),
-            "task_count": len(tasks),
-            "model": next((arm["model"] for arm in arms.values()), None),
-            "sandbox": sandbox.name,
-            "executor": executor.name,
-            "concurrency": self.settings[options.CONCURRENCY],
-            "graders": graders,
-            "arms": self.redactor(registry).hashing().value(arms),
-            "source": self.source,
-            "hints": self.settings[options.HINTS],
-            "only_the_first": limit if limit == len(tasks) else None,
-            "tasks": {task.benchmark_id: task_sha256(task) for task in tasks},
-            "task_files": {
-                task.benchmark_id: digest for task in tasks if (digest := overlooked_sha256(task))
-            },
-        }
+            _check_gradable(registry, settings, tasks)
+        limit = settings[options.LIMIT]
+        about_text = registry.options_with(Role.TASK_TEXT)
+        second_hashes = {task.benchmark_id: overlooked_sha256(task) for task in tasks}
+        return PlanDescription(
+            output_dir=str(self.folder),
+            attempt_count=len(self.attempts),
+            task_count=len(tasks),
+            model=next((arm.model for arm in arms.values()), None),
+            sandbox=sandbox.name,
+            executor=executor.name,
+            concurrency=settings[options.CONCURRENCY],
+            graders=graders,
+            arms=redacted(arms, self.redactor(registry)),
+            source=self.source,
+            task_settings=as_stored({option.name: settings[option] for option in about_text}),
+            only_the_first=limit if limit == len(tasks) else None,
+            tasks={task.benchmark_id: task_sha256(task) for task in tasks},
+            task_files={name: digest for name, digest in second_hashes.items() if digest},
+        )
 
     def redactor(self, registry: Registry) -> Redactor:
         """For the secrets of every arm."""
-        arms = {attempt.arm.name: attempt.arm for attempt in self.attempts}.values()
-        of_arms = (Redactor.of(registry, self.settings.replace(**arm.options)) for arm in arms)
-        return sum(of_arms, Redactor())
+        settings = (self.settings.replace(**arm.options) for arm in self.arms)
+        return sum((Redactor.of(registry, each) for each in settings), Redactor())
+
+    def _describe_arms(self, registry: Registry, graders: Sequence[str]) -> dict[str, ArmRecord]:
+        by_arm: dict[str, list[Attempt]] = {}
+        for attempt in self.attempts:
+            by_arm.setdefault(attempt.arm.name, []).append(attempt)
+        return {
+            name: describe_arm(registry, self.settings, attempts, graders)
+            for name, attempts in by_arm.items()
+        }
 
     def _check_redo(self) -> None:
         known = {name for task in self.tasks for name in (task.benchmark_id, task.instance_id)}
@@ -140,12 +168,17 @@ class Plan:
                     raise UsageError(f"Two attempts would both be {name}. Rename a task or miner.")
 
 
+def _in_turns(tasks: Sequence[Task], arms: Sequence[Arm], settings: Settings) -> list[Attempt]:
+    attempts = []
+    for index, task in enumerate(tasks):
+        for repetition in range(1, settings[options.REPETITIONS] + 1):
+            order = arms if (index + repetition) % 2 else arms[::-1]
+            attempts += [Attempt(task, arm, repetition) for arm in order]
+    return attempts
+
+
 def _arms(registry: Registry, settings: Settings) -> list[Arm]:
-    name = settings[options.BACKEND]
-    if name is None:
-        known = ", ".join(each.name for each in registry.backends)
-        raise UsageError(f"Choose an agent with --backend. Installed: {known}.")
-    backend = registry.backends[name].name
+    backend = registry.backends.chosen(settings)
     miners = [registry.miner(each) for each in settings[options.MINER]]
     names = [BASELINE, *(miner.name for miner in miners)]
     for miner in miners:
@@ -154,12 +187,15 @@ def _arms(registry: Registry, settings: Settings) -> list[Arm]:
                 f"{miner.origin}: an arm takes its miner's file name, and {miner.name!r} is taken. "
                 "Rename the file."
             )
-    arms = [Arm(miner.name, backend, miner) for miner in miners]
-    baseline = Arm(BASELINE, backend)
-    if plugin := registry.backends[backend].describe(settings).get("plugin"):
-        baseline = Arm(BASELINE, backend, options=plugin["off"])
-        arms = arms or [Arm(plugin["name"], backend)]
-    return [baseline, *arms] if settings[options.BASELINE] or not arms else arms
+    arms = [Arm(miner.name, backend.name, miner) for miner in miners]
+    baseline = Arm(BASELINE, backend.name)
+    if own := own_compressor(backend, settings):
+        switched_off = {option.name: value for option, value in own.off.items()}
+        baseline = Arm(BASELINE, backend.name, options=switched_off)
+        arms = arms or [Arm(own.name, backend.name)]
+    if settings[options.BASELINE] or not arms:
+        return [baseline, *arms]
+    return arms
 
 
 def _check_solvable(attempts: Sequence[Attempt]) -> None:
@@ -172,15 +208,15 @@ def _check_solvable(attempts: Sequence[Attempt]) -> None:
 
 
 def _check_gradable(registry: Registry, settings: Settings, tasks: Iterable[Task]) -> None:
+    """Tasks that fail for one cause are named together, since that is often every one of them."""
     failing: dict[str, list[str]] = {}
     for task in tasks:
         grader = registry.graders[task.grading.grader]
         try:
             grader.check(task, settings)
         except UsageError as error:
-            message = str(error).removeprefix(f"{task.instance_id}: ")
-            failing.setdefault(message, []).append(task.benchmark_id)
+            failing.setdefault(str(error), []).append(task.benchmark_id)
     problems = Problems()
-    for message, names in failing.items():
-        problems.add(names[0] + (f" and {len(names) - 1} more" if names[1:] else ""), message)
+    for cause, names in failing.items():
+        problems.add(terminal.some(names, most=1), cause)
     problems.raise_if_any()

@@ -8,8 +8,8 @@ import time
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
+from soma_bench import terminal
 from soma_bench._model.results import Result
-from soma_bench._run import wording
 from soma_bench._run.store import Store
 
 if TYPE_CHECKING:
@@ -17,12 +17,14 @@ if TYPE_CHECKING:
 
 
 class Progress:
+    """Every line is redacted. With `notify`, the lines go there and no bar is shown."""
+
     def __init__(self, store: Store, total: int, notify: Callable[[str], None] | None) -> None:
         self._spending = store.spending
         self._redactor = store.redactor
         self._total = total
         self._done = self._done_before = total - len(store.pending)
-        self._resolved = store.already_resolved
+        self._resolved = store.survey.resolved
         self._started = time.monotonic()
         self._own_display = notify is None
         self._print = notify or _print_plainly
@@ -30,6 +32,7 @@ class Progress:
 
     @contextlib.contextmanager
     def showing(self) -> Iterator[None]:
+        """Keep the bar on the terminal during the block."""
         if not (self._own_display and sys.stderr.isatty()):
             yield
             return
@@ -45,17 +48,19 @@ class Progress:
             yield
 
     def notify(self, text: str) -> None:
+        """Show a line."""
         with contextlib.suppress(OSError):  # a closed terminal must not cost a result
-            self._print(wording.printable(self._redactor.text(text)))
+            self._print(terminal.printable(self._redactor.text(text)))
 
     def finished(self, name: str, result: Result) -> None:
+        """Show how an attempt ended. A warning is shown only the first time."""
         self._done += 1
         self._resolved += bool(result.solved)
-        facts = [wording.outcome(result), wording.duration(sum(result.seconds.values()))]
+        facts = [terminal.outcome(result), terminal.duration(sum(result.seconds.values()))]
         if result.usage.calls:
             facts += [
-                f"{wording.tokens(result.usage)} tokens",
-                f"cost {wording.cost(result.usage)}",
+                f"{terminal.tokens(result.usage)} tokens",
+                f"cost {terminal.cost(result.usage)}",
             ]
         lines = [f"[{self._done}/{self._total}] {name}: {', '.join(facts)}"]
         if result.failure:
@@ -72,16 +77,16 @@ class Progress:
         facts = [
             f"{self._done}/{self._total} done",
             f"{self._resolved} resolved",
-            f"{wording.tokens(spent)} tokens",
-            f"cost {wording.cost(spent)}",
+            f"{terminal.tokens(spent)} tokens",
+            f"cost {terminal.cost(spent)}",
         ]
         elapsed = time.monotonic() - self._started
         if finished := self._done - self._done_before:
             facts.append(
-                f"{wording.duration(elapsed / finished * (self._total - self._done))} left"
+                f"{terminal.duration(elapsed / finished * (self._total - self._done))} left"
             )
         else:
-            facts.append(f"{wording.duration(elapsed)} so far")
+            facts.append(f"{terminal.duration(elapsed)} so far")
         row = Table.grid(padding=(0, 1))
         row.add_row(ProgressBar(self._total, self._done, width=12), " · ".join(facts))
         return row

@@ -11,21 +11,23 @@ from concurrent.futures import ThreadPoolExecutor
 from attrs import evolve
 
 from soma_bench import options
-from soma_bench._model.errors import InfrastructureError
+from soma_bench._errors import InfrastructureError
+from soma_bench._model.findings import Failure
 from soma_bench._model.protocols import Workers
-from soma_bench._model.results import Failure, Result
-from soma_bench._model.settings import Settings
+from soma_bench._model.results import Result
 from soma_bench._model.tasks import Attempt, Environment, Task
 from soma_bench._model.work import Context
-from soma_bench._run.attempt import blank_result
-from soma_bench._run.outages import OutageWatch
+from soma_bench._run.draft import Draft
 from soma_bench._run.progress import Progress
+from soma_bench._run.stop_rules import budget_stop, stop_rules
 from soma_bench._run.store import Store
 
 _LONGEST_DELAY = 300.0
 
 
 class Scheduler:
+    """Runs the pending attempts in threads. `halted` says why it stopped early, if it did."""
+
     def __init__(
         self,
         context: Context,
@@ -46,7 +48,7 @@ class Scheduler:
         self._left = Counter(place for each in store.pending for place in _images(each.task))
         self._prefetcher = ThreadPoolExecutor(1, "soma-prefetch")
         self._lock = threading.Lock()
-        self._outages = OutageWatch(store.task_count, store.refused_among_served)
+        self._stop_rules = stop_rules(store)
         self._over_budget = 0
 
     def run(self) -> None:
@@ -74,7 +76,7 @@ class Scheduler:
     def _work(self, ended: threading.Event) -> None:
         try:
             while attempt := self._take():
-                if result := self._settle(attempt):
+                if result := self._run_with_retries(attempt):
                     self._record(attempt, result)
         except Exception as error:  # noqa: BLE001 (with no way to record, spend no more)
             self.halted = self.halted or Failure.of(error, "grade").message
@@ -96,60 +98,56 @@ class Scheduler:
     def _affordable(self, attempt: Attempt) -> bool:
         return not self._store.spending.exhausted or self._store.is_paid_for(attempt)
 
-    def _settle(self, attempt: Attempt) -> Result | None:
-        """The attempt's result after any retries; None if the run was interrupted."""
-        settings, stop = self._context.settings, self._context.stop
-        retries, delay = settings[options.RETRIES], settings[options.RETRY_DELAY]
-        for tries in range(1, retries + 2):
-            self._store.spending.begin_try(attempt.key)
-            try:
-                result = self._workers.run(attempt)
-            except InfrastructureError as error:
-                if stop.is_set():
-                    return None
-                blank = blank_result(attempt, self._context)
-                result = evolve(blank, status="runtime-error", failure=Failure.of(error, "run"))
-            failure = result.failure
-            worth_it = failure and failure.retryable and self._affordable(attempt)
-            if not (failure and worth_it) or tries > retries or self.halted:
-                break
-            wait = max(min(delay * 2 ** (tries - 1), _LONGEST_DELAY), failure.retry_after or 0)
-            self._progress.notify(
-                f"{_name(attempt)}: trying again in {wait:g} s. {failure.message}"
-            )
-            if stop.wait(wait):
-                break
-        return evolve(result, metadata={**result.metadata, "tries": tries})
+    def _run_with_retries(self, attempt: Attempt) -> Result | None:
+        """None if the run was interrupted."""
+        tries = 1
+        while result := self._run_once(attempt):
+            if not self._wait_for_another_try(attempt, result.failure, tries):
+                return evolve(result, metadata={**result.metadata, "tries": tries})
+            tries += 1
+        return None
+
+    def _run_once(self, attempt: Attempt) -> Result | None:
+        self._store.spending.begin_try(attempt.key)
+        try:
+            return self._workers.run(attempt)
+        except InfrastructureError as error:
+            if self._context.stop.is_set():
+                return None
+            draft = Draft(attempt, self._context)
+            draft.set(failure=Failure.of(error, "run"))
+            return draft.finished()
+
+    def _wait_for_another_try(self, attempt: Attempt, failure: Failure | None, tries: int) -> bool:
+        """False if there will be none."""
+        settings = self._context.settings
+        if failure is None or not failure.retryable or tries > settings[options.RETRIES]:
+            return False
+        if self.halted or not self._affordable(attempt):
+            return False
+        delay = min(settings[options.RETRY_DELAY] * 2 ** (tries - 1), _LONGEST_DELAY)
+        delay = max(delay, failure.retry_after or 0)
+        self._progress.notify(f"{_name(attempt)}: trying again in {delay:g} s. {failure.message}")
+        return not self._context.stop.wait(delay)
 
     def _record(self, attempt: Attempt, result: Result) -> None:
-        failure = result.failure
-        if failure and failure.fatal:
-            self.halted = self.halted or failure.message
         result = self._store.complete(result)
-        result = self._amend(result) if self._amend else result
+        if self._amend:
+            result = self._amend(result)
         with self._lock:
             self._store.add(result)
             self._progress.finished(_name(attempt), result)
-            outage = self._outages.observe(result)
-            if corrected := self._outages.take_wrongly_judged():
-                self._store.take_back(corrected)
-            if outage and (self._queue or corrected):
-                self.halted = self.halted or outage
+            for rule in self._stop_rules:
+                if halt := rule.observe(result, len(self._queue)):
+                    self.halted = self.halted or halt.reason
+                    if halt.corrected:
+                        self._store.take_back(halt.corrected)
             images = _images(attempt.task)
             self._left.subtract(images.keys())
             unused = [environment for name, environment in images.items() if not self._left[name]]
-        for environment in unused if self._context.settings[options.REMOVE_IMAGES] else ():
-            self._workers.discard(environment)
-
-
-def budget_stop(settings: Settings, cut: int, not_started: int) -> str | None:
-    """Why the run is unfinished, if `--max-cost` has left it so."""
-    counts = {"were cut short": cut, "were not started": not_started}
-    facts = [f"{count} attempt(s) {words}" for words, count in counts.items() if count]
-    if not facts:
-        return None
-    limit = settings[options.MAX_COST]
-    return f"--max-cost {limit:g} is spent: {' and '.join(facts)}. Raise it to go on."
+        if self._context.settings[options.REMOVE_IMAGES]:
+            for environment in unused:
+                self._workers.discard(environment)
 
 
 def _images(task: Task) -> dict[object, Environment]:

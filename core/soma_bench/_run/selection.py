@@ -4,18 +4,17 @@ from __future__ import annotations
 
 import difflib
 import hashlib
-import re
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
 from soma_bench import options
-from soma_bench._model.errors import UsageError
+from soma_bench._errors import UsageError
 from soma_bench._model.protocols import Source
-from soma_bench._model.registry import Registry
 from soma_bench._model.settings import Settings
 from soma_bench._model.tasks import Task
-from soma_bench.files import Problems, read_text
+from soma_bench._registry import Registry
+from soma_bench.files import Problems, read_ids
 
 
 def load_tasks(registry: Registry, settings: Settings) -> list[Task]:
@@ -54,10 +53,7 @@ def sample(tasks: Sequence[Task], size: int, seed: int) -> list[Task]:
 
     by_repository: dict[str, list[str]] = {}
     for task in tasks:
-        # Folders that were made from SWE-bench name their repository only in the id.
-        named_by_id = re.fullmatch(r"(.+__.+)-\d+", task.instance_id)
-        repository = task.info.get("repo") or (named_by_id[1] if named_by_id else "")
-        by_repository.setdefault(str(repository), []).append(task.benchmark_id)
+        by_repository.setdefault(task.repository or "", []).append(task.benchmark_id)
     places = {
         name: (rank + chance(repository)) / len(names)
         for repository, names in by_repository.items()
@@ -73,9 +69,10 @@ def _location(settings: Settings) -> Path | str:
         raise UsageError("Give either --tasks or --benchmark, not both.")
     if path and not path.exists():
         raise UsageError(f"--tasks {path}: there is no such file or folder.")
-    if location := path or name:
-        return location
-    raise UsageError("Name the tasks with --tasks PATH or --benchmark NAME.")
+    location = path or name
+    if not location:
+        raise UsageError("Name the tasks with --tasks PATH or --benchmark NAME.")
+    return location
 
 
 def _source(registry: Registry, location: Path | str, settings: Settings) -> Source:
@@ -93,13 +90,5 @@ def _wanted_ids(settings: Settings) -> dict[str, str]:
     """Each id, with where the user gave it."""
     wanted = dict.fromkeys(settings[options.INSTANCE_ID], options.INSTANCE_ID.flag)
     if path := settings[options.SELECT]:
-        lines = (line.strip().strip(",;").strip("\"'") for line in read_text(path).splitlines())
-        listed = {
-            name: f"{path}:{number}"
-            for number, name in enumerate(lines, 1)
-            if name and not name.startswith("#") and name != "instance_id"
-        }
-        if not listed:
-            raise UsageError(f"{path}: there is no id in it. List one id a line.")
-        wanted |= listed
+        wanted |= read_ids(path)
     return wanted

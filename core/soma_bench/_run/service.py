@@ -14,17 +14,16 @@ from typing import Any
 from attrs import evolve
 
 from soma_bench import options
-from soma_bench._model.errors import FolderConflict
-from soma_bench._model.registry import Registry
+from soma_bench._errors import FolderConflict
+from soma_bench._model.capabilities import uses_context_window
 from soma_bench._model.results import Result
 from soma_bench._model.settings import Settings
 from soma_bench._model.tasks import Arm
 from soma_bench._proxy.upstream import ANY_HOST, Upstream
-from soma_bench._run.identity import pricing_of
+from soma_bench._registry import Registry
+from soma_bench._run.model_choice import pricing_of
+from soma_bench._stored.record import ArmRecord
 from soma_bench.recording import read_calls
-
-Arms = Mapping[str, Mapping[str, Any]]
-"""Entries of `run.json`, by the arm's name."""
 
 
 def host_that_served(folder: Path, results: Sequence[Result]) -> str | None:
@@ -47,45 +46,44 @@ def hosts_differ(one: str | None, other: str | None) -> bool:
 
 
 class SharedService:
-    def __init__(self, registry: Registry, settings: Settings, in_use: Arms) -> None:
+    """Settles them for each arm of a plan, by the folder's arms that have results."""
+
+    def __init__(
+        self, registry: Registry, settings: Settings, in_use: Mapping[str, ArmRecord]
+    ) -> None:
         self._registry = registry
         self._settings = settings
         self._in_use = in_use
         self._windows: dict[tuple[str, str], int | None] = {}
 
-    def completed(self, arm: Arm, entry: Mapping[str, Any]) -> dict[str, Any]:
-        """The arm's entry for `run.json`, with what the folder has settled for its model."""
-        if not entry["model"]:
-            return dict(entry)
-        own_first = (self._in_use.get(arm.name, {}), *self._in_use.values())
-        earlier = [each for each in own_first if each.get("model") == entry["model"]]
-        hosts = (each["host"] for each in (entry, *earlier))
-        settled = {
-            "host": next(filter(None, hosts), None),
-            "context_window": self._window(arm, earlier),
-        }
-        if earlier:
-            # The first release added no marks, and so recorded nothing.
-            settled["cache_marks"] = earlier[0].get("cache_marks", False)
-            asked = self._settings.replace(**arm.options).origin(options.CACHE_MARKS)
-            if asked and settled["cache_marks"] != entry["cache_marks"]:
-                raise FolderConflict(
-                    f"This folder's results were made with another choice of {asked}. Leave the "
-                    "flag out to keep that, or choose another --output-dir."
-                )
-        return {**entry, **settled}
+    def completed(self, arm: Arm, record: ArmRecord) -> ArmRecord:
+        """The arm's record, with what the folder has settled for its model."""
+        if not record.model:
+            return record
+        own_first = sorted(self._in_use, key=lambda name: name != arm.name)
+        in_use = (self._in_use[name] for name in own_first)
+        earlier = [each for each in in_use if each.model == record.model]
+        host = next((each.host for each in (record, *earlier) if each.host), None)
+        cache_marks = earlier[0].cache_marks if earlier else record.cache_marks
+        asked = self._settings.replace(**arm.options).origin(options.CACHE_MARKS)
+        if asked and cache_marks != record.cache_marks:
+            raise FolderConflict(
+                f"This folder's results were made with another choice of {asked}.",
+                remedy="Leave the flag out to keep that, or choose another --output-dir.",
+            )
+        window = self._window(arm, earlier)
+        return evolve(record, host=host, context_window=window, cache_marks=cache_marks)
 
-    def _window(self, arm: Arm, earlier: Sequence[Mapping[str, Any]]) -> int | None:
+    def _window(self, arm: Arm, earlier: Sequence[ArmRecord]) -> int | None:
         """None if the agent has no use for one, or none is known."""
-        if not getattr(self._registry.backends[arm.backend], "uses_context_window", False):
+        if not uses_context_window(self._registry.backends[arm.backend]):
             return None
         settings = self._settings.replace(**arm.options)
         if given := settings[options.CONTEXT_WINDOW]:
             return given
         for each in earlier:
-            if each["backend"] == arm.backend:
-                window: int | None = each.get("context_window")
-                return window
+            if each.backend == arm.backend:
+                return each.context_window
         return self._look_up(settings)
 
     def _look_up(self, settings: Settings) -> int | None:
@@ -99,8 +97,11 @@ class SharedService:
         return self._windows[place]
 
 
-def told(arm: Arm, entry: Mapping[str, Any]) -> Arm:
+def with_settled_options(arm: Arm, record: ArmRecord) -> Arm:
     """With its window and marks as options, which reach whichever machine runs the arm."""
-    settled = (options.CONTEXT_WINDOW.name, options.CACHE_MARKS.name)
-    values = {name: entry[name] for name in settled if entry.get(name) is not None}
-    return evolve(arm, options={**arm.options, **values})
+    settled: dict[str, Any] = {}
+    if record.model:
+        settled[options.CACHE_MARKS.name] = record.cache_marks
+    if record.context_window:
+        settled[options.CONTEXT_WINDOW.name] = record.context_window
+    return evolve(arm, options={**arm.options, **settled})

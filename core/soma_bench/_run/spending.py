@@ -8,10 +8,11 @@ from pathlib import Path
 
 from attrs import asdict
 
-from soma_bench._model.results import Result, Usage
-from soma_bench._run.journal import Journal
-
-Key = tuple[str, str, int]
+from soma_bench import layout
+from soma_bench._model.results import Result
+from soma_bench._model.tasks import AttemptKey
+from soma_bench._model.usage import Usage
+from soma_bench._stored.journal import Journal
 
 
 class Spending:
@@ -20,11 +21,11 @@ class Spending:
     def __init__(self, folder: Path, limit: float | None) -> None:
         self.settled = Usage()
         self._limit = limit
-        self._journal = Journal(folder / "spend.jsonl")
+        self._journal = Journal(folder / layout.SPEND)
         self._lock = threading.Lock()
-        self._tries: defaultdict[Key, dict[int, Usage]] = defaultdict(dict)
-        self._current: dict[Key, int] = {}
-        self._open: Counter[tuple[Key, int]] = Counter()
+        self._tries: defaultdict[AttemptKey, dict[int, Usage]] = defaultdict(dict)
+        self._current: dict[AttemptKey, int] = {}
+        self._open: Counter[tuple[AttemptKey, int]] = Counter()
         unbounded = 0
         for _, line in self._journal.recover():
             key = (line["attempt"][0], line["attempt"][1], line["attempt"][2])
@@ -49,17 +50,20 @@ class Spending:
         with self._lock:
             return self.settled + _lost(self._open.total())
 
-    def begin_try(self, key: Key) -> None:
+    def begin_try(self, key: AttemptKey) -> None:
+        """Count the attempt's next calls under a new try."""
         with self._lock:
             self._current[key] = max(self._tries.get(key, ()), default=0) + 1
 
-    def admit(self, key: Key) -> bool:
+    def admit(self, key: AttemptKey) -> bool:
+        """As `Ledger.admit`."""
         if self.exhausted:
             return False
         self._write(key, None)
         return True
 
-    def charge(self, key: Key, usage: Usage) -> None:
+    def charge(self, key: AttemptKey, usage: Usage) -> None:
+        """As `Ledger.charge`."""
         self._write(key, usage)
 
     def before(self, result: Result) -> Usage:
@@ -71,17 +75,18 @@ class Spending:
                 earlier = earlier[:-1]
             return sum((tries[n] + _lost(self._open[result.key, n]) for n in earlier), Usage())
 
-    def _write(self, key: Key, usage: Usage | None) -> None:
+    def _write(self, key: AttemptKey, usage: Usage | None) -> None:
         with self._lock:
             number = self._current[key]
-            line = {"attempt": key, "try": number} | ({"usage": asdict(usage)} if usage else {})
-            if usage:  # money that is spent counts even if the disk is full
-                self._enter(key, number, usage)
-            self._journal.append(line)
-            if not usage:
+            line: dict[str, object] = {"attempt": key, "try": number}
+            if usage:
+                self._enter(key, number, usage)  # money that is spent counts if the disk is full
+                self._journal.append(line | {"usage": asdict(usage)})
+            else:
+                self._journal.append(line)  # a call that cannot be noted must not begin
                 self._enter(key, number, None)
 
-    def _enter(self, key: Key, number: int, usage: Usage | None) -> None:
+    def _enter(self, key: AttemptKey, number: int, usage: Usage | None) -> None:
         self._tries[key].setdefault(number, Usage())
         self._open[key, number] += -1 if usage else 1
         if not self._open[key, number]:

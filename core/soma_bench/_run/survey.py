@@ -3,27 +3,29 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any
 
 from soma_bench import options
-from soma_bench._model.errors import FolderConflict, UsageError
+from soma_bench._errors import FolderConflict, UsageError
 from soma_bench._model.results import Result
-from soma_bench._model.tasks import Attempt
-from soma_bench._run.attempt_files import AttemptFiles
-from soma_bench._run.journal import Journal
+from soma_bench._model.tasks import Attempt, AttemptKey
+from soma_bench._run.checkpoints import is_paid_for
 from soma_bench._run.plan import UNKNOWN_USAGE, Plan
-from soma_bench._run.spending import Key
+from soma_bench._stored.journal import Journal
+from soma_bench._stored.record import RunRecord
 
 # Enough to learn which host served an arm that was stored without one.
 _SAMPLE_ROWS = 10
 
 
 class Survey:
+    """Reads each row once, without keeping them."""
+
     def __init__(
-        self, plan: Plan, output: Journal, record: Mapping[str, Any], *, budget_is_spent: bool
+        self, plan: Plan, output: Journal, record: RunRecord, *, budget_is_spent: bool
     ) -> None:
-        self.done: set[Key] = set()
+        self.done: set[AttemptKey] = set()
         self.graded_arms: set[str] = set()
         self.images: dict[str, Any] = {}
         self.resolved = 0
@@ -37,7 +39,7 @@ class Survey:
         self._plan = plan
         self._budget_is_spent = budget_is_spent
         self._redo = _still_to_redo(plan, record)
-        self._failed_at_provider: set[Key] = set()
+        self._failed_at_provider: set[AttemptKey] = set()
         self._provider_has_served = False
         planned = {attempt.key: attempt for attempt in plan.attempts}
         for line, result in stored_results(output):
@@ -50,7 +52,7 @@ class Survey:
         return sorted(left, key=lambda attempt: attempt.key in self._failed_at_provider)
 
     @property
-    def refused_among_served(self) -> set[Key]:
+    def refused_among_served(self) -> set[AttemptKey]:
         """What the provider failed last time, if it has carried some other attempt to its end."""
         return self._failed_at_provider if self._provider_has_served else set()
 
@@ -92,12 +94,7 @@ class Survey:
         wants_grading = (
             result.evaluation.status == "disabled" and self._plan.settings[options.GRADE]
         )
-        return wants_grading and is_paid_for(self._plan, attempt)
-
-
-def is_paid_for(plan: Plan, attempt: Attempt) -> bool:
-    """Whether only grading is left."""
-    return attempt.patch is not None or AttemptFiles(plan.folder, attempt).has_checkpoint
+        return wants_grading and is_paid_for(self._plan.folder, attempt)
 
 
 def stored_results(output: Journal) -> Iterator[tuple[int, Result]]:
@@ -109,15 +106,15 @@ def stored_results(output: Journal) -> Iterator[tuple[int, Result]]:
             raise UsageError(f"{output.path}:{line}: not a result row: {error}") from error
         if "format_version" not in row:
             raise FolderConflict(
-                f"{output.path}:{line} does not say how it was run, so this run cannot "
-                "add to it. `soma-bench report` reads it; choose another --output-dir to run."
+                f"{output.path}:{line} does not say how it was run.",
+                remedy="This run cannot add to it: choose another --output-dir.",
             )
         yield line, result
 
 
-def _still_to_redo(plan: Plan, record: Mapping[str, Any]) -> set[str]:
+def _still_to_redo(plan: Plan, record: RunRecord) -> set[str]:
     """After a redo that was cut short, the same command must not pay again for what it finished."""
     asked = set(plan.settings[options.REDO])
-    if record.get("halted") and record.get("starts"):
-        return asked - set(record["starts"][-1].get("redo", ()))
+    if record.halted and record.starts:
+        return asked - set(record.starts[-1].redo)
     return asked

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from pathlib import Path
 
-from soma_bench._model.errors import InfrastructureError, UsageError
+from soma_bench._errors import InfrastructureError, UsageError
 from soma_bench._model.sandbox import Sandbox
 from soma_bench._model.settings import read_dotenv
 from soma_bench._model.tasks import Environment
@@ -26,6 +26,8 @@ _GIT_SECRET = re.compile(
 
 
 class TaskFiles:
+    """An environment's host folder, with the credentials that were found in it."""
+
     def __init__(self, environment: Environment) -> None:
         self._folder = environment.files
         self._exclude = environment.exclude
@@ -33,9 +35,11 @@ class TaskFiles:
         self._git_settings: list[Path] = []
         if self._folder:
             self._credentials = ignored_credentials(self._folder, self._exclude)
-            self._git_settings = [] if ".git" in self._exclude else _git_settings(self._folder)
+            if ".git" not in self._exclude:
+                self._git_settings = _git_settings(self._folder)
 
     def copy_to(self, sandbox: Sandbox) -> None:
+        """Copy it into the repository's place, without those."""
         if self._folder is None:
             return
         sandbox.upload(self._folder, sandbox.workdir, exclude=self._exclude)

@@ -6,15 +6,15 @@ import contextlib
 from collections.abc import Sequence
 from typing import Self
 
-from soma_bench._model.errors import InfrastructureError, SomaBenchError, UsageError
+from soma_bench._errors import InfrastructureError, SomaBenchError, UsageError
 from soma_bench._model.protocols import Ledger
 from soma_bench._model.results import Result
 from soma_bench._model.tasks import Attempt, Environment, Task
 from soma_bench._model.work import Context
 from soma_bench._run.attempt import AttemptRunner
-from soma_bench._run.attempt_files import AttemptFiles
-from soma_bench._run.identity import upstream_of
+from soma_bench._run.checkpoints import is_paid_for
 from soma_bench._run.machine import Machine
+from soma_bench._run.model_choice import upstream_of
 
 _TASKS_TRIED_FIRST = 3
 
@@ -37,18 +37,12 @@ class Worker:
         self._machine.close()
 
     def check(self, attempts: Sequence[Attempt]) -> None:
-        unpaid = [
-            attempt
-            for attempt in attempts
-            if attempt.patch is None
-            and not AttemptFiles(self._context.folder, attempt).has_checkpoint
-        ]
+        """Open all that these attempts share, so that a fault shows before any spending."""
+        unpaid = [each for each in attempts if not is_paid_for(self._context.folder, each)]
         arms = {attempt.arm.name: attempt.arm for attempt in unpaid}.values()
         for arm in arms:
             self._machine.sidecar(arm)
-            if upstream_of(
-                self._context.registry, self._context.settings.replace(**arm.options), arm
-            ):
+            if upstream_of(self._context.registry, self._machine.context_of(arm).settings, arm):
                 self._machine.proxy()
         self._check_images(list({a.task.benchmark_id: a.task for a in attempts}.values()))
         for arm in arms:
@@ -57,26 +51,30 @@ class Worker:
                 agent.prepare(next(each.task for each in unpaid if each.arm is arm))
 
     def prefetch(self, task: Task) -> None:
+        """Fetch a task's images ahead of its attempts."""
         with contextlib.suppress(SomaBenchError):  # the attempt meets it again, and reports it
             self._machine.fetch(task)
 
     def run(self, attempt: Attempt) -> Result:
+        """Run one attempt, in this thread."""
         return AttemptRunner(self._machine, attempt).run()
 
     def discard(self, environment: Environment) -> None:
+        """Remove an image, once its sandboxes have gone."""
         self._machine.finish_removals()
-        self._machine.sandboxes.discard(environment)
+        self._machine.sandboxes_of(None).discard(environment)
 
     def _check_images(self, tasks: Sequence[Task]) -> None:
         """One task without an image costs one row. If the first few all lack it, stop here."""
         lasting: list[SomaBenchError] = []
         for task in tasks[:_TASKS_TRIED_FIRST]:
             try:
-                return self._machine.fetch(task)
+                self._machine.fetch(task)
             except SomaBenchError as error:
                 if isinstance(error, InfrastructureError) and (error.retryable or error.fatal):
-                    return None
+                    return  # the attempt meets it again, and retries or halts as it should
                 lasting.append(error)
+            else:
+                return
         if lasting:
             raise UsageError(str(lasting[0]))
-        return None

@@ -8,7 +8,7 @@ from statistics import fmean
 
 from attrs import field, frozen
 
-from soma_bench._model.results import CallFigures
+from soma_bench._model.usage import CallFigures
 
 CACHED_WEIGHT, OUTPUT_WEIGHT = 0.1, 3
 _BYTES_PER_TOKEN = 4

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from attrs import evolve, frozen
 
-from soma_bench._model.results import CallFigures
+from soma_bench._model.usage import CallFigures
 from soma_bench._providers.usage import count_tokens
 from soma_bench._wires import APIS
 from soma_bench._wires.cache_marks import has_marks, unmarked

@@ -2,10 +2,10 @@
 
 from attrs import frozen
 
-from soma_bench._model.errors import InfrastructureError
+from soma_bench._errors import InfrastructureError
 from soma_bench._model.sandbox import Sandbox
 from soma_bench.patches import _shell
-from soma_bench.patches._diff import Change, split
+from soma_bench.patches._diff import FileChange, split
 
 _DOES_NOT_FIT = 45
 
@@ -45,7 +45,7 @@ def _run(sandbox: Sandbox, patch: bytes, *, reverse: bool) -> Applied:
     raise InfrastructureError(f"Could not apply the patch: {done.complaint()}")
 
 
-def _suits_fuzz(changes: list[Change]) -> bool:
+def _suits_fuzz(changes: list[FileChange]) -> bool:
     """`patch` would write into .git, and its dry run cannot judge a second change to a file."""
     paths = [path for change in changes for path in change.paths]
     return len(paths) == len(set(paths)) and not any(".git" in p.lower().split("/") for p in paths)

@@ -1,5 +1,6 @@
 """An agent's patch: the difference between the tree before it ran and the tree after."""
 
+import contextlib
 import hashlib
 import tempfile
 from collections.abc import Sequence
@@ -8,18 +9,17 @@ from typing import Any
 
 from attrs import frozen
 
-from soma_bench._model.errors import InfrastructureError
-from soma_bench._model.results import Capture
+from soma_bench._errors import InfrastructureError
+from soma_bench._model.findings import Capture
 from soma_bench._model.sandbox import Completed, Sandbox
 from soma_bench.files import write_atomically
+from soma_bench.layout import AttemptFolder
 from soma_bench.patches import _shell
 from soma_bench.patches._diff import unquote
 
 MAX_FILE_BYTES = 16 << 20
 MAX_PATCH_BYTES = 64 << 20
 MAX_LEFT_OUT_BYTES = 256 << 20
-LEFT_OUT = "left-out.patch"
-"""Beside the patch: new files that git ignores, and oversize ones."""
 
 _NO_GIT = 44
 _SNAPSHOT_GONE = 46
@@ -74,13 +74,10 @@ def snapshot(sandbox: Sandbox) -> Snapshot | None:
 def move_snapshot(snapshot: Snapshot, source: Sandbox, target: Sandbox) -> Snapshot:
     """Give a sandbox the snapshot of an untouched twin, in place of one that its agent deleted."""
     folder = _shell.private_folder(target)
-    with tempfile.TemporaryFile() as archive:
-        done = source.run(["tar", "-cf", "-", "."], cwd=snapshot.folder, stdout=archive.write)
-        if done.exit_code == 0:
-            archive.seek(0)
-            argv = ["sh", "-c", 'mkdir -p "$1" && tar -xof - -C "$1"', "sh", folder]
-            target.run(argv, cwd="/", stdin=iter(lambda: archive.read(1 << 18), b""))
     # If the agent has broken more than that, `capture` fails again and says so.
+    with tempfile.TemporaryFile() as archive, contextlib.suppress(InfrastructureError):
+        if source.pack(snapshot.folder, archive).exit_code == 0:
+            target.unpack(archive, folder)
     return Snapshot(folder, snapshot.warnings)
 
 
@@ -117,13 +114,15 @@ def capture(
             status="error", error=failure, details={**where, "over_limit": True, "by_agent": True}
         )
     write_atomically(target, patch)
+    second_patch = target.with_name(AttemptFolder(Path()).left_out_patch.name)
     details = {**where, "line_count": patch.count(b"\n"), "size_bytes": len(patch)}
     return Capture(
         status="captured",
         patch_path=str(target),
         has_changes=bool(patch),
         sha256=hashlib.sha256(patch).hexdigest(),
-        details=details | _left_out(sandbox, snapshot, done, target.with_name(LEFT_OUT)),
+        warnings=tuple(dict.fromkeys([*snapshot.warnings, *_remarks(done)])),
+        details=details | _left_out(sandbox, snapshot, done, second_patch),
     )
 
 
@@ -136,7 +135,7 @@ def _left_out(
         [unquote(line.removeprefix(label)) for line in lines if line.startswith(label)]
         for label in _LISTS
     )
-    found: dict[str, Any] = {"warnings": list(dict.fromkeys([*snapshot.warnings, *_remarks(done)]))}
+    found: dict[str, Any] = {}
     if left_out:
         try:
             content = sandbox.read(f"{snapshot.folder}/left-out", limit=MAX_LEFT_OUT_BYTES)

@@ -20,7 +20,7 @@ _ESCAPES = dict(zip(b"abtnvfr", b"\a\b\t\n\v\f\r", strict=True))
 
 
 @frozen
-class Change:
+class FileChange:
     """One file's part of a patch."""
 
     paths: tuple[str, ...]
@@ -31,7 +31,7 @@ class Change:
     """The lines of each hunk, its @@ line first."""
 
 
-def split(patch: bytes) -> list[Change]:
+def split(patch: bytes) -> list[FileChange]:
     """The files of a unified diff. Text between them, such as a commit message, is dropped."""
     lines = [line + b"\n" for line in patch.removesuffix(b"\n").split(b"\n")]
     changes, at = [], 0
@@ -60,7 +60,7 @@ def _names_follow(lines: list[bytes], at: int) -> bool:
     return lines[at][:4] == b"--- " and at + 1 < len(lines) and lines[at + 1][:4] == b"+++ "
 
 
-def _change(lines: list[bytes], start: int) -> tuple[Change, int]:
+def _change(lines: list[bytes], start: int) -> tuple[FileChange, int]:
     at, paths, is_new = start, [], False
     if lines[at].startswith(b"diff --git "):
         paths += _git_names(lines[at][11:].rstrip(b"\r\n"))
@@ -94,7 +94,7 @@ def _change(lines: list[bytes], start: int) -> tuple[Change, int]:
         else:
             at += 1
     names = tuple(reversed(dict.fromkeys(reversed(paths))))
-    return Change(names, b"".join(kept), is_new, tuple(hunks)), at
+    return FileChange(names, b"".join(kept), is_new, tuple(hunks)), at
 
 
 def _runs_on(lines: list[bytes], at: int) -> bool:

@@ -10,7 +10,7 @@ from typing import Any
 
 from attrs import frozen
 
-from soma_bench.patches._diff import Change
+from soma_bench.patches._diff import FileChange
 
 _TEST_FOLDER = re.compile(r"(^|/)(tests|__tests__)(/|$)|^(src/)?test(/|$)|^testing(/|$)")
 _TEST_NAME = re.compile(
@@ -56,11 +56,11 @@ def is_test_path(path: str) -> bool:
     return bool(_TEST_FOLDER.search(path) or _TEST_NAME.search(path))
 
 
-def looks_like_test(change: Change) -> bool:
+def looks_like_test(change: FileChange) -> bool:
     return any(map(is_test_path, change.paths))
 
 
-def is_test(change: Change, others: Collection[Change]) -> bool:
+def is_test(change: FileChange, others: Collection[FileChange]) -> bool:
     """Outside a folder of tests, a module such as `ab_test.py` may be the fix's own helper."""
     if any(_TEST_FOLDER.search(path) for path in change.paths):
         return True
@@ -71,7 +71,7 @@ def is_test(change: Change, others: Collection[Change]) -> bool:
     return bool(_TEST_CODE.search(change.text)) and not _is_imported(change, others)
 
 
-def touches(change: Change, files: Collection[str]) -> bool:
+def touches(change: FileChange, files: Collection[str]) -> bool:
     """Also if it puts a file where one of them needs a folder, or the reverse."""
     return any(
         f"{path}/".startswith(f"{file}/") or file.startswith(f"{path}/")
@@ -80,7 +80,7 @@ def touches(change: Change, files: Collection[str]) -> bool:
     )
 
 
-def is_configuration(change: Change, runner: Runner, others: Collection[Change]) -> bool:
+def is_configuration(change: FileChange, runner: Runner, others: Collection[FileChange]) -> bool:
     """Whether it can change how this runner runs or reports the tests."""
     for pattern, program in _SETTINGS.items():
         if any(re.search(f"(^|/)({pattern})$", path) for path in change.paths):
@@ -114,7 +114,7 @@ def _hides_standard_module(path: str, runner: Runner) -> bool:
     return is_found_first and bool(is_needed)
 
 
-def _is_imported(change: Change, others: Collection[Change]) -> bool:
+def _is_imported(change: FileChange, others: Collection[FileChange]) -> bool:
     """By a line that the same patch adds to source code."""
     name = re.escape(_module(change.paths[-1]).name.encode())
     statement = re.compile(rb"^\+\s*(from|import)\s.*\b%s\b" % name, re.MULTILINE)
@@ -131,7 +131,7 @@ def is_mixed(path: str) -> bool:
     return PurePosixPath(path).name in ("setup.cfg", "pyproject.toml")
 
 
-def shows_test_settings(change: Change) -> bool:
+def shows_test_settings(change: FileChange) -> bool:
     return bool(re.search(rb"(?m)^.\[(tool[.:])?(pytest|tox)\b|pytest11", change.text))
 
 

@@ -7,14 +7,14 @@ from typing import Any
 
 from attrs import evolve, frozen
 
-from soma_bench._model.errors import InfrastructureError
-from soma_bench._model.results import Evaluation
+from soma_bench._errors import InfrastructureError
+from soma_bench._model.findings import Evaluation
 from soma_bench._model.sandbox import Sandbox
 from soma_bench._model.tasks import Task
 from soma_bench._model.work import Submission
 from soma_bench.patches import _protected
 from soma_bench.patches._apply import Applied, apply, revert
-from soma_bench.patches._diff import Change, split
+from soma_bench.patches._diff import FileChange, split
 from soma_bench.patches._protected import Runner, is_test_path
 
 __all__ = [
@@ -156,7 +156,7 @@ def with_official_verdict(
     `official`, if given, grades again by the official rules, in a new sandbox and a subfolder.
     """
     details = dict(ours.details)
-    warnings = list(details.get("warnings", ()))
+    warnings = list(ours.warnings)
     if ignored := details.get("ignored_edits"):
         names = ", ".join(ignored[:10]) + (", ..." if ignored[10:] else "")
         warnings.append(f"Edits to tests or test settings were ignored: {names}")
@@ -175,7 +175,7 @@ def with_official_verdict(
         details["differs_from_official"] = True
         word = "resolved" if details["official_resolved"] else "unresolved"
         warnings.append(f"By the official rules (--official-verdicts) this patch is {word}.")
-    return evolve(ours, details=details | ({"warnings": warnings} if warnings else {}))
+    return evolve(ours, details=details, warnings=tuple(warnings))
 
 
 def _runner(script: str | None) -> Runner:
@@ -183,8 +183,8 @@ def _runner(script: str | None) -> Runner:
 
 
 def _blocked(
-    task: Task, changes: Sequence[Change], hidden: set[str], runner: Runner
-) -> list[Change]:
+    task: Task, changes: Sequence[FileChange], hidden: set[str], runner: Runner
+) -> list[FileChange]:
     ids = [*task.grading.data.get("FAIL_TO_PASS", ()), *task.grading.data.get("PASS_TO_PASS", ())]
     graded = hidden | {each.removeprefix("./").split("::")[0] for each in ids if "::" in each}
     # Whatever the real fix had to change is source, however it is named.
@@ -201,7 +201,7 @@ def _blocked(
     ]
 
 
-def _mixed(solution: Sequence[Change], changes: Sequence[Change]) -> list[Change]:
+def _mixed(solution: Sequence[FileChange], changes: Sequence[FileChange]) -> list[FileChange]:
     free = _paths(list(filter(_protected.shows_test_settings, solution)))
     return [c for c in changes if any(map(_protected.is_mixed, set(c.paths) - free))]
 
@@ -225,13 +225,13 @@ def _insist(applied: Applied) -> None:
         raise InfrastructureError(f"Could not restore the test settings: {applied.detail}")
 
 
-def _split_text(patch: str | None) -> list[Change]:
+def _split_text(patch: str | None) -> list[FileChange]:
     return split((patch or "").encode(errors="surrogateescape"))
 
 
-def _paths(changes: Collection[Change]) -> set[str]:
+def _paths(changes: Collection[FileChange]) -> set[str]:
     return {path for change in changes for path in change.paths}
 
 
-def _joined(changes: Sequence[Change]) -> bytes:
+def _joined(changes: Sequence[FileChange]) -> bytes:
     return b"".join(change.text for change in changes)

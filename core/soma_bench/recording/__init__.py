@@ -1,5 +1,6 @@
 """Reading the proxy's record of an attempt's model calls."""
 
+from soma_bench.recording._atif_writer import write_trajectory
 from soma_bench.recording._calls import Call, read_calls
 from soma_bench.recording._changes import Change, changes
 from soma_bench.recording._messages import as_chat, messages_of
@@ -15,4 +16,5 @@ __all__ = [
     "messages_of",
     "read_calls",
     "shared_prefix",
+    "write_trajectory",
 ]

@@ -14,14 +14,14 @@ from typing import Any, Literal
 
 from attrs import asdict, field, fields, frozen
 
-from soma_bench._model.errors import UsageError
-from soma_bench._model.results import Usage
+from soma_bench._errors import UsageError
+from soma_bench._model.usage import Usage
 from soma_bench._model.work import Message, Wire
 from soma_bench._wires.cache_marks import has_marks
 from soma_bench.files import dumps, loads
+from soma_bench.layout import AttemptFolder
 from soma_bench.recording._messages import history_field
 
-FILE_NAME = "calls.jsonl"
 _SIDES = ("request", "sent")
 
 
@@ -72,7 +72,7 @@ class Call:
 
 class CallWriter:
     def __init__(self, folder: Path) -> None:
-        self._path = folder / FILE_NAME
+        self._path = AttemptFolder(folder).calls
         self._numbers: dict[bytes, int] = {}
         self._last: dict[str, list[Any]] = {side: [] for side in _SIDES}
 
@@ -108,7 +108,7 @@ class CallWriter:
 
 def read_calls(attempt_folder: Path) -> Iterator[Call]:
     """An attempt's calls in the order that they ended; nothing if it made none."""
-    path = attempt_folder / FILE_NAME
+    path = AttemptFolder(attempt_folder).calls
     if not path.exists():
         return
     parts: dict[int, Any] = {}

@@ -10,7 +10,7 @@ from typing import Any
 
 from attrs import evolve, field, frozen
 
-from soma_bench._model.results import Usage
+from soma_bench._model.usage import Usage
 from soma_bench._wires.cache_marks import unmarked
 from soma_bench.prices import Pricing
 from soma_bench.recording import messages_of

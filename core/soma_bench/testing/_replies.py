@@ -7,7 +7,7 @@ from typing import Any
 
 from attrs import frozen
 
-from soma_bench._model.results import Usage
+from soma_bench._model.usage import Usage
 from soma_bench._model.work import Wire
 from soma_bench.testing._script import Say, ToolCall
 

@@ -13,7 +13,7 @@ from typing import Any, Self
 
 from attrs import evolve, field, frozen
 
-from soma_bench._model.results import Usage
+from soma_bench._model.usage import Usage
 from soma_bench._model.work import Wire
 from soma_bench._wires import APIS
 from soma_bench.recording import as_chat

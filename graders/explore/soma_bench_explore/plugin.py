@@ -22,7 +22,7 @@ class ExploreGrader:
         try:
             Truth.of(task.grading.data.get("ground_truth"))
         except ValueError as error:
-            raise UsageError(f"{task.instance_id}: {error}.") from None
+            raise UsageError(f"{error}.") from None
 
     def grade(self, submission: Submission) -> Evaluation:
         from soma_bench_explore.grading import grade

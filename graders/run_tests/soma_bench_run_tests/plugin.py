@@ -15,7 +15,7 @@ class RunTests:
     def check(self, task: Task, settings: Settings) -> None:
         if not (task.grading.data.get("FAIL_TO_PASS") or task.grading.data.get("PASS_TO_PASS")):
             raise UsageError(
-                f"{task.instance_id}: the row names no test in FAIL_TO_PASS or PASS_TO_PASS. "
+                "the row names no test in FAIL_TO_PASS or PASS_TO_PASS. "
                 "Add them, leave the task out, or run with --no-grade."
             )
 

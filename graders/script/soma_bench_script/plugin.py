@@ -35,7 +35,7 @@ class ScriptGrader:
 
     def check(self, task: Task, settings: Settings) -> None:
         if fault := _fault(task, settings):
-            raise UsageError(f"{task.instance_id}: {fault}")
+            raise UsageError(fault)
 
     def grade(self, submission: Submission) -> Evaluation:
         from soma_bench.patches.grading import with_official_verdict

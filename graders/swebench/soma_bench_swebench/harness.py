@@ -14,6 +14,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from attrs import evolve
+
 from soma_bench import Evaluation, Option, Settings, Submission, Task, UsageError, options
 from soma_bench.files import loads
 from soma_bench.patches.grading import summary
@@ -106,9 +108,10 @@ def grade(submission: Submission) -> Evaluation:
         "harness_python": python,
         "results": _read(results),
     }
+    evaluation = _evaluation(task, logs, details)
     if lost := [given[name].flag for name in unknown if settings.origin(given[name])]:
-        details["warnings"] = [f"This harness has no use for {' or '.join(lost)}."]
-    return _evaluation(task, logs, details)
+        return evolve(evaluation, warnings=(f"This harness has no use for {' or '.join(lost)}.",))
+    return evaluation
 
 
 def _evaluation(task: Task, logs: Path, details: dict[str, Any]) -> Evaluation:

@@ -31,7 +31,7 @@ class Verdict:
 
 def require_tests(task: Task) -> None:
     if not any(task.grading.data.get(name) for name in LISTS):
-        raise UsageError(f"{task.instance_id}: the row names no test in {' or '.join(LISTS)}.")
+        raise UsageError(f"the row names no test in {' or '.join(LISTS)}.")
 
 
 def all_failed(row: Mapping[str, Any]) -> dict[str, dict[str, list[str]]]:

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from attrs import evolve, field, frozen
 
+import soma_bench_rows as rows
 from soma_bench import (
     Arm,
     Attempt,
@@ -63,7 +63,7 @@ class Launch:
         checked = Plan([Attempt(_ANY_TASK, self._arm())], ungraded, self.folder).describe(
             self.registry
         )
-        llm = {"model": checked["model"], "base_url": self.settings[options.BASE_URL]}
+        llm = {"model": checked.model, "base_url": self.settings[options.BASE_URL]}
         given = Redactor.of(self.registry, self.settings).value([llm, self._runtime_options()])
         return self.scaffold.run_plan(self.mode, *given) | dict(self.source)
 
@@ -96,7 +96,7 @@ class Launch:
         try:
             results = self._execute(plan, run_plan)
         except FolderConflict as conflict:
-            say(" ".join(re.split(r"\nGo back|, so this run", str(conflict))[0].split()))
+            say(" ".join(conflict.cause.split()))
             firsts = [evolve(attempt, repetition=1) for attempt in plan.attempts]
             return self.start_afresh(evolve(plan, attempts=firsts), run_plan)
         self.write_plans(run_plan)
@@ -138,7 +138,7 @@ class Launch:
         for name in ("harness_root", "harness_python", "namespace", "cache_level", "max_workers"):
             values[f"swerebench_{name}"] = named[f"swerebench_{name}"]
         values |= {
-            "benchmark_type": self.settings[options.BENCHMARK_TYPE],
+            "benchmark_type": self.settings[rows.BENCHMARK_TYPE],
             "swerebench_eval_enabled": values.pop("swerebench_eval"),
             "swerebench_split": self.scaffold.split,
             "openclaw_user": "current" if values.pop("openclaw_current_user") else None,

@@ -8,6 +8,7 @@ from typing import Any
 
 from attrs import asdict, evolve, field, fields, frozen
 
+import soma_bench_rows as rows
 from soma_bench import Settings, Task, UsageError, options
 from soma_bench.files import Problems, Record, dumps, loads, read_records
 
@@ -59,7 +60,7 @@ class Entry:
                 "source_type": "benchmark-problem-statement",
                 "benchmark": benchmark,
                 "instance_id": task.instance_id,
-                "benchmark_type": settings[options.BENCHMARK_TYPE],
+                "benchmark_type": settings[rows.BENCHMARK_TYPE],
             },
         )
         if task.grading.grader in _ROW_GRADERS and "instance_id" in task.grading.data:

@@ -5,7 +5,8 @@ from typing import Any
 
 from attrs import evolve
 
-from soma_bench import Option, options, rows
+import soma_bench_rows as rows
+from soma_bench import Option, options
 
 AGENT_NAME = Option[str]("agent_name", str, "", "copilot, openclaw or any backend.", required=True)
 BATCH = Option[Path | None]("batch_input_json", Path, None, "Tasks, in place of --instance-id.")
@@ -109,7 +110,7 @@ AGENT_FLAGS: options.Group = (
     BUILD_CONTEXT,
 )
 _FOR_RUNNING: options.Group = (
-    options.BENCHMARK_TYPE,
+    rows.BENCHMARK_TYPE,
     OUTPUT_DIR,
     EXECUTE,
     options.CONCURRENCY,

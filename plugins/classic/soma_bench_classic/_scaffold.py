@@ -9,7 +9,8 @@ from typing import Any
 
 from attrs import frozen
 
-from soma_bench import Settings, UsageError, options, rows
+import soma_bench_rows as rows
+from soma_bench import Settings, UsageError, options
 from soma_bench.files import dumps, read_text, write_atomically
 from soma_bench_classic import _options
 from soma_bench_classic._manifest import Entry, read

@@ -9,19 +9,9 @@ from typing import Any
 
 from attrs import evolve, field, frozen
 
-from soma_bench import (
-    ExitCode,
-    Registry,
-    Result,
-    Settings,
-    Task,
-    UsageError,
-    load_tasks,
-    options,
-    rows,
-)
+import soma_bench_rows as rows
+from soma_bench import ExitCode, Registry, Result, Settings, Task, UsageError, load_tasks, options
 from soma_bench.files import Problems, read_json
-from soma_bench.rows import cache
 from soma_bench_classic import _folder, _options
 from soma_bench_classic._launch import Launch
 from soma_bench_classic._manifest import Entry
@@ -29,6 +19,7 @@ from soma_bench_classic._scaffold import Scaffold, show
 from soma_bench_classic._tasks import Lookup
 from soma_bench_classic._translate import translated
 from soma_bench_classic._variables import say
+from soma_bench_rows import cache
 
 
 @frozen

@@ -8,7 +8,8 @@ from typing import Any
 
 from attrs import evolve
 
-from soma_bench import Registry, Settings, Task, UsageError, load_tasks, options, rows
+import soma_bench_rows as rows
+from soma_bench import Registry, Settings, Task, UsageError, load_tasks
 from soma_bench.files import Problems, Record
 from soma_bench_classic._manifest import FROM_THE_START, Entry, is_manifest
 
@@ -72,12 +73,12 @@ def _pointed_at(entry: Entry, lookup: Lookup, problems: Problems) -> list[Task]:
 
 
 def _spelt_out(entry: Entry, settings: Settings, problems: Problems) -> list[Task]:
-    if not settings.origin(options.BENCHMARK_TYPE):
-        kind = entry.metadata.get("benchmark_type") or options.BENCHMARK_TYPE.default
+    if not settings.origin(rows.BENCHMARK_TYPE):
+        kind = entry.metadata.get("benchmark_type") or rows.BENCHMARK_TYPE.default
         origin = f"{entry.where}: metadata.benchmark_type"
-        settings = settings.replace(benchmark_type=options.BENCHMARK_TYPE.parse(kind, origin))
-    solving = settings[options.BENCHMARK_TYPE] == options.BENCHMARK_TYPE.default
-    if not settings[options.HINTS] and (hints := str(entry.hidden_eval.get("hints_text") or "")):
+        settings = settings.replace(benchmark_type=rows.BENCHMARK_TYPE.parse(kind, origin))
+    solving = settings[rows.BENCHMARK_TYPE] == rows.BENCHMARK_TYPE.default
+    if not settings[rows.HINTS] and (hints := str(entry.hidden_eval.get("hints_text") or "")):
         bare = entry.user_prompt.strip().removesuffix(f"Hints:\n{hints.strip()}").strip()
         entry = evolve(entry, user_prompt=bare)
     record = Record(entry.where, {**entry.hidden_eval, **_facts(entry), **_text(entry, solving)})

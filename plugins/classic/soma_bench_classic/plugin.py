@@ -6,7 +6,8 @@ import importlib
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
-from soma_bench import Command, Registry, Settings, Source, Task, hookimpl, options, rows
+import soma_bench_rows as rows
+from soma_bench import Command, Registry, Settings, Source, Task, hookimpl, options
 from soma_bench_classic import _options
 
 

@@ -22,4 +22,7 @@ def soma_bench_commands() -> Iterable[Command]:
         "small tasks; the model is scripted."
     )
     folder = evolve(options.OUTPUT_DIR, help="Default: a new folder under ./outputs.")
-    return [Command("demo", summary, _run, (BACKEND, folder, options.JSON))]
+    introduction = "Start with `soma-bench demo`, which needs no key and no Docker."
+    return [
+        Command("demo", summary, _run, (BACKEND, folder, options.JSON), introduction=introduction)
+    ]

@@ -1,6 +1,6 @@
 """The options of the Docker sandbox."""
 
-from soma_bench import Option
+from soma_bench import Option, Role
 
 CPUS = Option[float](
     "docker_cpus",
@@ -17,6 +17,7 @@ MEMORY = Option[str](
     "Memory per container; 0 for no limit.",
     env=("SOMA_TASK_MEMORY",),
     metavar="SIZE",
+    role=Role.MEMORY_LIMIT,
 )
 PIDS = Option[int](
     "docker_pids",

@@ -11,6 +11,8 @@ class DockerProvider:
     name = "docker"
     summary = "Containers with no network, on a local or remote Docker engine."
     options = ALL
+    is_default = True
+    can_lock_down = True
 
     def open(self, context: Context) -> AbstractContextManager[Sandboxes]:
         from soma_bench_docker.sandboxes import DockerSandboxes

@@ -115,7 +115,7 @@ class DockerSandboxes:
 
     def _start(self, spec: SandboxSpec) -> Container:
         image = self._images.fetch(spec.environment)
-        choose = Limits.of_gateway if spec.role == "gateway" else Limits.of
+        choose = Limits.of_gateway if spec.serves_all_attempts else Limits.of
         limits = choose(self._context.settings, spec.environment, self._engine.info)
         name = f"soma-bench-{re.sub(r'[^a-z0-9]+', '-', spec.role.lower())}-{os.urandom(6).hex()}"
         workdir, network = _workdir(spec.environment, image), spec.network or "none"

@@ -10,8 +10,8 @@ from typing import Any
 
 from soma_bench import Settings, UsageError
 from soma_bench.files import Record
-from soma_bench.rows import DATASET_CONFIG, SPLIT, cache
 from soma_bench_huggingface.options import HF_TOKEN
+from soma_bench_rows import DATASET_CONFIG, SPLIT, cache
 
 
 def read_parquet(path: Path) -> list[Record]:

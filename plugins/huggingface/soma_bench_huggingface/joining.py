@@ -8,11 +8,12 @@ from typing import Any
 
 from attrs import evolve
 
-from soma_bench import Settings, UsageError, options
+import soma_bench_rows as rows
+from soma_bench import Settings, UsageError
 from soma_bench.files import Problems, Record
-from soma_bench.rows import DATASET_CONFIG, SPLIT, cache, identified
 from soma_bench_huggingface.options import JOIN_WITH
 from soma_bench_huggingface.reading import read
+from soma_bench_rows import DATASET_CONFIG, SPLIT, cache, identified
 
 _USUAL_SOURCE = {
     "problem_statement": "SWE-bench/SWE-bench_Verified",
@@ -62,7 +63,7 @@ def _lacking(records: list[Record], settings: Settings) -> str:
     if any(record.data.get("ground_truth") for record in records):
         has_issues = any(record.data.get("problem_statement") for record in records)
         return "" if has_issues else "problem_statement"
-    exploring = settings[options.BENCHMARK_TYPE] == "swe_explorer_explore"
+    exploring = settings[rows.BENCHMARK_TYPE] == "swe_explorer_explore"
     return "ground_truth" if exploring and records else ""
 
 

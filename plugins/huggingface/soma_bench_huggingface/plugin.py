@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from pathlib import Path
 
-from soma_bench import Settings, Source, Task, hookimpl, rows
+import soma_bench_rows as rows
+from soma_bench import Settings, Source, Task, hookimpl
 from soma_bench_huggingface.options import HF_TOKEN, JOIN_WITH, REFRESH_CACHE
 
 

@@ -8,9 +8,9 @@ from pathlib import Path
 
 from soma_bench import Settings, UsageError
 from soma_bench.files import Problems, Record
-from soma_bench.rows import cache, read_rows
 from soma_bench_huggingface import arrow
 from soma_bench_huggingface.options import REFRESH_CACHE
+from soma_bench_rows import cache, read_rows
 
 _SUFFIXES = (".jsonl", ".json", ".ndjson", ".parquet")
 

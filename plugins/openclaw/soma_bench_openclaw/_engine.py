@@ -20,8 +20,8 @@ from soma_bench import (
     Stop,
     UsageError,
     owners,
-    programs,
 )
+from soma_bench.host import cache_dir
 from soma_bench_openclaw import _options
 from soma_bench_openclaw._engine_folder import EngineFolder
 from soma_bench_openclaw._install import OPENCLAW, PACKAGE, Installation, node_argv, place_scripts
@@ -176,7 +176,7 @@ class EngineHost:
 
 def _private_folder(context: Context) -> Path:
     """For this run's copy. It is in the cache, where the environment's files can be linked."""
-    parent = programs.cache_dir(context.settings) / "openclaw-runs"
+    parent = cache_dir(context.settings) / "openclaw-runs"
     try:
         parent.mkdir(parents=True, exist_ok=True)
         for owner in parent.glob("*/owner"):

@@ -145,7 +145,9 @@ class Gateways:
         self._context.notify("Starting OpenClaw's gateway")
         concurrency = self._setup.concurrency
         roomy = evolve(place, memory=f"{6 + concurrency // 4}g", cpus=4 + concurrency // 8)
-        spec = SandboxSpec(environment=roomy, role="gateway", mounts=self._mounts)
+        spec = SandboxSpec(
+            environment=roomy, role="gateway", serves_all_attempts=True, mounts=self._mounts
+        )
         tries = _START_TRIES
         while True:
             gateway = Gateway(self._context, self._sandboxes, spec, AGENTS + 2 * concurrency)

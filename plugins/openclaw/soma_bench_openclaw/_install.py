@@ -10,6 +10,7 @@ from pathlib import Path
 from attrs import frozen
 
 from soma_bench import Context, Mount, Sandbox, UsageError, programs
+from soma_bench.host import host_platform
 
 NODE = "/opt/soma/node"
 OPENCLAW = "/opt/soma/openclaw"
@@ -33,7 +34,7 @@ def install(context: Context, version: str, platform: str) -> Installation:
         (folder / "package.json").write_text('{"private": true}\n')
         wanted = ["--ignore-scripts", "--prefix=.", f"openclaw@{version}"]
         programs.npm(context, "install", *target, *wanted, cwd=folder)
-        _first_start(programs.node(context, programs.host_platform()), folder)
+        _first_start(programs.node(context, host_platform()), folder)
 
     node = programs.node(context, platform)
     return Installation(node, programs.install(context, f"openclaw-{version}-{platform}", build))

@@ -15,6 +15,7 @@ from filelock import FileLock
 
 from soma_bench import Context, Sandbox, UsageError, programs
 from soma_bench.files import read_text
+from soma_bench.host import cache_dir
 from soma_bench_openclaw._options import REINSTALL_PLUGIN
 from soma_bench_openclaw._requirements import refuse_what_builds
 
@@ -86,7 +87,7 @@ def make_venv(context: Context, plugin: Path, python: Python, target: Path) -> s
         if requirements.is_file():
             _pip(context, requirements, python, packages)
 
-    cache = programs.cache_dir(context.settings) / "programs"
+    cache = cache_dir(context.settings) / "programs"
     cache.mkdir(parents=True, exist_ok=True)
     with FileLock(cache / f".{name}.in-use"):  # another run may be about to reinstall
         if context.settings[REINSTALL_PLUGIN] and (cache / name).is_dir():

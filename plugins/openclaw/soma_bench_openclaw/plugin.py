@@ -6,8 +6,8 @@ from collections.abc import Iterable, Mapping
 from contextlib import AbstractContextManager, closing
 from typing import Any
 
-from soma_bench import Agent, Backend, Context, Sandboxes, Settings, hookimpl
-from soma_bench_openclaw._options import ALL
+from soma_bench import Agent, Backend, Context, OwnCompressor, Sandboxes, Settings, hookimpl
+from soma_bench_openclaw._options import ALL, DISABLE_PLUGIN
 
 
 class OpenClawBackend:
@@ -21,6 +21,12 @@ class OpenClawBackend:
         from soma_bench_openclaw._setup import Setup
 
         return Setup.of(settings).describe()
+
+    def own_compressor(self, settings: Settings) -> OwnCompressor | None:
+        from soma_bench_openclaw._setup import Setup
+
+        engine = Setup.of(settings).engine
+        return OwnCompressor(engine.name, off={DISABLE_PLUGIN: True}) if engine else None
 
     def open(self, context: Context, sandboxes: Sandboxes) -> AbstractContextManager[Agent]:
         from soma_bench_openclaw._agent import OpenClaw

@@ -59,7 +59,7 @@ class Briefing:
         registry, settings = context.registry, context.settings
         arms = {a.arm.name: a.arm for a in attempts if a.patch is None}.values()
         in_use = [
-            registry.sandboxes[settings[options.SANDBOX]],
+            registry.sandboxes.chosen(settings),
             *(registry.backends[arm.backend] for arm in arms),
             *(registry.compressors if any(arm.miner for arm in arms) else ()),
             *registry.graders,
@@ -71,7 +71,7 @@ class Briefing:
         }
         for arm in arms:
             own = Settings(settings.values, watched).replace(**arm.options)
-            compressor = registry.compressors[own[options.COMPRESSOR]] if arm.miner else None
+            compressor = registry.compressors.chosen(own) if arm.miner else None
             if compressor and hasattr(compressor, "describe"):
                 compressor.describe(arm.miner, own)  # to learn the variables that the miner reads
         names = {name for option in (*options.ALL, *declared) for name in option.env}

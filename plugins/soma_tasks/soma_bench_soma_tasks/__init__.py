@@ -1,6 +1,6 @@
 """SOMA task lists: JSON Lines whose rows each name an `env` image and a `test` image."""
 
-from soma_bench.rows import is_swebench_benchmark
+from soma_bench_rows import is_swebench_benchmark
 from soma_bench_soma_tasks.lists import (
     DEFAULT_BENCHMARK_NAME,
     load_task_rows,

@@ -7,7 +7,7 @@ from typing import Any
 
 from soma_bench import Settings, UsageError
 from soma_bench.files import Problems
-from soma_bench.rows import cache, identified, read_rows
+from soma_bench_rows import cache, identified, read_rows
 
 DEFAULT_BENCHMARK_NAME = "soma-is-tasks"
 

@@ -7,19 +7,10 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from soma_bench import (
-    Command,
-    Option,
-    Registry,
-    Settings,
-    Source,
-    Task,
-    UsageError,
-    hookimpl,
-    rows,
-)
+import soma_bench_rows as rows
+from soma_bench import Command, Option, Registry, Settings, Source, Task, UsageError, hookimpl
 from soma_bench.files import Problems
-from soma_bench.rows import cache
+from soma_bench_rows import cache
 from soma_bench_soma_tasks.lists import DEFAULT_BENCHMARK_NAME, load_task_rows
 
 _TASKS = Option[Path]("tasks", Path, Path(), "The task list.", required=True)

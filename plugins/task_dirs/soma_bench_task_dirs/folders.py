@@ -6,6 +6,8 @@ import os
 import re
 from pathlib import Path
 
+from attrs import evolve
+
 from soma_bench import Settings, Task, UsageError, options
 from soma_bench.files import Problems
 from soma_bench_task_dirs import kinds
@@ -35,11 +37,9 @@ def load_folders(location: Path, settings: Settings, template: str | None) -> li
     images = Images(template, required=settings[options.SANDBOX] != "local")
     problems, tasks = Problems(), []
     for folder in task_folders(Path(os.path.normpath(location.absolute()))):
-        try:
-            tasks.append(_load(folder, images, problems))
-        except UsageError as error:
-            where, message = re.split(": |$", str(error), maxsplit=1)
-            problems.add(where, message)
+        with problems.collecting():
+            task = _load(folder, images, problems)
+            tasks.append(evolve(task, repository=_repository(task.instance_id)))
     problems.raise_if_any()
     return tasks
 
@@ -54,6 +54,12 @@ def _load(folder: Path, images: Images, problems: Problems) -> Task:
     if "checks" in document or ((folder / "repo").is_dir() and not (folder / "tests").is_dir()):
         return kinds.plain(folder, document, images)
     return kinds.terminal_bench(folder, document, images)
+
+
+def _repository(name: str) -> str | None:
+    """Folders that were made from SWE-bench name their repository only in the task's id."""
+    found = re.fullmatch(r"(.+__.+)-\d+", name)
+    return found[1] if found else None
 
 
 def _description(folder: Path) -> Path | None:

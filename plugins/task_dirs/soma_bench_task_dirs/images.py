@@ -9,7 +9,7 @@ from attrs import field, frozen
 
 from soma_bench import Environment, UsageError
 from soma_bench.files import read_text
-from soma_bench.rows import SWEBENCH_ACTIVATION, swebench_id
+from soma_bench_rows import SWEBENCH_ACTIVATION, swebench_id
 from soma_bench_task_dirs.document import Document
 
 # Terminal-Bench keeps these beside the Dockerfile, where `COPY .` would hand them to the agent.

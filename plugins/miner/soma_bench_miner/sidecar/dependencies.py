@@ -10,11 +10,10 @@ import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 from attrs import field, frozen
 
-from soma_bench import Miner, Settings, UsageError
+from soma_bench import Miner, MinerInputs, Settings, UsageError
 from soma_bench import options as core
 from soma_bench.files import folder_sha256
 from soma_bench.redaction import fingerprint, is_secret
@@ -62,12 +61,12 @@ class Dependencies:
         withheld = [name for name in settings.environment if name not in (*variables, *_SET_FOR_IT)]
         return cls(helpers, modules, variables, withheld)
 
-    def describe(self, settings: Settings) -> dict[str, Any]:
+    def describe(self, settings: Settings) -> MinerInputs:
         granted = {str(path): path for path in granted_paths(settings)}
-        return {
-            "files": {name: _sha256(path) for name, path in {**self.modules, **granted}.items()},
-            "variables": {name: fingerprint(name, text) for name, text in self.variables.items()},
-        }
+        return MinerInputs(
+            files={name: _sha256(path) for name, path in {**self.modules, **granted}.items()},
+            variables={name: fingerprint(name, text) for name, text in self.variables.items()},
+        )
 
 
 def granted_paths(settings: Settings) -> Sequence[Path]:

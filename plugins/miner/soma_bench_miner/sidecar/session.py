@@ -104,6 +104,7 @@ class Exchange:
 class Session:
     def __init__(self, sidecar: MinerSidecar, log: Sink, metadata: dict[str, Any]) -> None:
         self.metadata = metadata
+        self.warnings: tuple[str, ...] = ()
         self._sidecar = sidecar
         self._log = _Log(log)
         self._lock = threading.Lock()
@@ -170,7 +171,7 @@ class Session:
         self._log.close()
 
     def _warn(self, warning: str) -> None:
-        self.metadata["warnings"] = [warning]
+        self.warnings = (warning,)
         if not self._sidecar.warned.is_set():
             self._sidecar.warned.set()
             self._sidecar.context.notify(warning)

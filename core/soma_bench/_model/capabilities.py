@@ -1,0 +1,100 @@
+"""The members that a component may leave out, and the one way to ask about each."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Protocol, runtime_checkable
+
+from attrs import field, frozen
+
+from soma_bench._model.option import Option
+from soma_bench._model.protocols import Backend, CompressorSession, SandboxProvider
+from soma_bench._model.settings import Settings
+from soma_bench._model.tasks import Miner, Task
+from soma_bench._model.work import Wire
+
+
+@frozen
+class OwnCompressor:
+    """A compressor inside an agent. Its arm takes its name."""
+
+    name: str
+    off: Mapping[Option[Any], Any]
+    """The values that switch it off, for the arm that `--baseline` adds."""
+
+
+@frozen(kw_only=True)
+class MinerInputs:
+    """Whatever decides what a miner does, beside its source. A change in it refuses a resume."""
+
+    files: Mapping[str, str] = field(factory=dict)
+    """A hash of each, by its name."""
+    variables: Mapping[str, str] = field(factory=dict)
+    """A hash of the value of each that is passed to the miner, by its name."""
+
+
+@runtime_checkable
+class SpeaksOneApi(Protocol):
+    """A backend that knows its agent's API, so that a miner that would see no call is refused."""
+
+    def wire(self, settings: Settings) -> Wire:
+        """The API that the agent will speak."""
+
+
+@runtime_checkable
+class HasOwnCompressor(Protocol):
+    """A backend whose agent can compress its own context, out of the proxy's sight."""
+
+    def own_compressor(self, settings: Settings) -> OwnCompressor | None:
+        """The one that these settings switch on, if any."""
+
+
+@runtime_checkable
+class DescribesMiners(Protocol):
+    """A compressor whose miners may depend on more than their source."""
+
+    def describe(self, miner: Miner, settings: Settings) -> MinerInputs:
+        """What this miner depends on."""
+
+
+@runtime_checkable
+class MayNeedNetwork(Protocol):
+    """A grader whose benchmark gives tests a network. Tests that miss one are given one too."""
+
+    def needs_network(self, task: Task) -> bool:
+        """Whether this task's tests get one from the start."""
+
+
+def own_compressor(backend: Backend, settings: Settings) -> OwnCompressor | None:
+    """The compressor inside the backend's agent, if one is on."""
+    return backend.own_compressor(settings) if isinstance(backend, HasOwnCompressor) else None
+
+
+def calls_model(backend: Backend) -> bool:
+    """Whether the backend could use a model at all."""
+    return bool(getattr(backend, "calls_model", True))
+
+
+def uses_context_window(backend: Backend) -> bool:
+    """Whether the backend wants to be told the model's window."""
+    return bool(getattr(backend, "uses_context_window", False))
+
+
+def warnings_of(session: CompressorSession) -> Sequence[str]:
+    """What the session has to add to its row's warnings."""
+    return tuple(getattr(session, "warnings", ()))
+
+
+def is_default(component: object) -> bool:
+    """Whether it is used when the user names none of its kind."""
+    return bool(getattr(component, "is_default", False))
+
+
+def is_local(provider: SandboxProvider) -> bool:
+    """Whether its sandboxes are folders and processes of this machine."""
+    return bool(getattr(provider, "is_local", False))
+
+
+def can_lock_down(provider: SandboxProvider) -> bool:
+    """Whether its sandboxes can hold code that is not trusted."""
+    return bool(getattr(provider, "can_lock_down", False))

@@ -1,0 +1,43 @@
+"""The two things that hooks offer as plain records."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+from attrs import field, frozen
+
+from soma_bench._model.option import Option
+from soma_bench._model.settings import Settings
+
+if TYPE_CHECKING:
+    from soma_bench._registry import Registry
+
+Kind = Literal["source", "backend", "compressor", "grader", "sandbox", "executor", "reporter"]
+"""The kinds of component whose options a command may take. Row formats come with sources."""
+
+
+@frozen
+class NamedMiner:
+    """A miner that `--miner NAME` finds."""
+
+    name: str
+    path: Path
+    summary: str
+
+
+@frozen
+class Command:
+    """A command of `soma-bench`. A name with a space, such as `miner check`, makes a group."""
+
+    name: str
+    summary: str
+    run: Callable[[Registry, Settings], int]
+    """Returns the exit code. Progress goes to stderr and results to stdout."""
+    options: Sequence[Option[Any]] = ()
+    uses: Sequence[Kind] = field(default=(), kw_only=True)
+    """The kinds of component whose options the command also takes."""
+    hidden: bool = field(default=False, kw_only=True)
+    introduction: str = field(default="", kw_only=True)
+    """A sentence for the top of `soma-bench --help`, from a command that is a place to start."""

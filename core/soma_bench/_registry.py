@@ -1,0 +1,173 @@
+"""Finding plugins, and looking up what they offer."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from importlib.metadata import EntryPoint, entry_points
+from pathlib import Path
+from typing import Any
+
+import pluggy
+
+from soma_bench import hookspecs, options
+from soma_bench._catalog import Catalog
+from soma_bench._errors import UsageError
+from soma_bench._model.commands import Command, NamedMiner
+from soma_bench._model.option import KINDS, Option, Role
+from soma_bench._model.protocols import (
+    Backend,
+    Compressor,
+    Executor,
+    Grader,
+    Reporter,
+    RowFormat,
+    SandboxProvider,
+    Source,
+)
+from soma_bench._model.tasks import Miner
+
+
+class Registry:
+    """Everything that the plugins offer."""
+
+    def __init__(self) -> None:
+        self.broken: dict[str, str] = {}
+        """Why each plugin that could not be registered failed, by its name."""
+        self.sources = Catalog[Source]("source", self.broken)
+        self.row_formats = Catalog[RowFormat]("row format", self.broken)
+        self.backends = Catalog[Backend]("backend", self.broken, options.BACKEND)
+        self.compressors = Catalog[Compressor]("compressor", self.broken, options.COMPRESSOR)
+        self.miners = Catalog[NamedMiner]("miner", self.broken)
+        self.graders = Catalog[Grader]("grader", self.broken)
+        self.sandboxes = Catalog[SandboxProvider]("sandbox", self.broken, options.SANDBOX)
+        self.executors = Catalog[Executor]("executor", self.broken, options.EXECUTOR)
+        self.reporters = Catalog[Reporter]("reporter", self.broken)
+        self.commands = Catalog[Command]("command", self.broken)
+        core = (*options.ALL, options.DRY_RUN, options.JSON, options.RECORDED_IMAGES)
+        self._option_owners = {option.name: (option, "SOMA Bench's core") for option in core}
+        self._manager = pluggy.PluginManager("soma_bench")
+        self._manager.add_hookspecs(hookspecs)
+
+    @classmethod
+    def discover(cls) -> Registry:
+        """Register every installed plugin."""
+        registry = cls()
+        # A package that is installed twice, as in the root wheel and alone, counts once.
+        found = {(point.name, point.value): point for point in entry_points(group="soma_bench")}
+        for point in sorted(found.values(), key=_first_party_first):
+            try:
+                registry.register(point.load(), point.name)
+            except (Exception, SystemExit) as error:  # noqa: BLE001 (one plugin must not stop all)
+                registry.broken[point.name] = f"{type(error).__name__}: {error}"
+        return registry
+
+    def register(self, plugin: object, name: str) -> None:
+        """Add a module or object with hook implementations: all that it offers, or nothing."""
+        self._manager.register(plugin, name)
+        try:
+            self._manager.check_pending()
+            offers = list(self._offers(plugin))
+            self._option_owners = self._with_options_of(name, offers)
+        except Exception:
+            self._manager.unregister(plugin)
+            raise
+        for catalog, offered in offers:
+            catalog._add(name, offered)
+
+    @property
+    def catalogs(self) -> dict[str, Catalog[Any]]:
+        """Each catalog by its attribute's name."""
+        return {name: each for name, each in vars(self).items() if isinstance(each, Catalog)}
+
+    @property
+    def plugin_options(self) -> list[Option[Any]]:
+        """The options of every component. A command's own are not among them."""
+        return [
+            option
+            for catalog in self.catalogs.values()
+            for offered in catalog
+            for option in _shared_options(offered)
+        ]
+
+    def options_with(self, role: Role) -> list[Option[Any]]:
+        """The options of core and of every component that have this role."""
+        return [option for option, _ in self._option_owners.values() if option.role is role]
+
+    def miner(self, file_or_name: str | Path) -> Miner:
+        """Read what `--miner` names: a file if there is one, else a registered miner."""
+        path = Path(file_or_name).expanduser()
+        name = path.stem
+        if not path.is_file():
+            if path.suffix or len(path.parts) > 1:
+                raise UsageError(f"There is no miner file {path}.")
+            name, path = str(file_or_name), self.miners[str(file_or_name)].path
+        return Miner(name, path.read_bytes(), str(path.absolute()))
+
+    def _offers(self, plugin: object) -> Iterator[tuple[Catalog[Any], Any]]:
+        others = [each for each in self._manager.get_plugins() if each is not plugin]
+        for plural, catalog in self.catalogs.items():
+            for answer in self._manager.subset_hook_caller(f"soma_bench_{plural}", others)(
+                registry=self
+            ):
+                for offered in answer:
+                    _check(catalog, offered)
+                    yield catalog, offered
+
+    def _with_options_of(
+        self, plugin: str, offers: Sequence[tuple[Catalog[Any], Any]]
+    ) -> dict[str, tuple[Option[Any], str]]:
+        """Components may share one option, but two options may not share one name."""
+        owners = dict(self._option_owners)
+        for catalog, offered in offers:
+            owner = f"the {catalog.kind} {offered.name!r} of the plugin {plugin!r}"
+            for option in _shared_options(offered):
+                first, first_owner = owners.setdefault(option.name, (option, owner))
+                if first != option:
+                    raise ValueError(option_clash(option, first_owner, owner))
+        return owners
+
+
+def option_clash(option: Option[Any], first_owner: str, second_owner: str) -> str:
+    """The message for two options with one name."""
+    return (
+        f"{option.flag} is declared by both {first_owner} and {second_owner}. "
+        "Begin an option's name with its plugin's."
+    )
+
+
+def _first_party_first(point: EntryPoint) -> tuple[bool, str]:
+    """Of two plugins that clash, the later is left out."""
+    return not point.value.startswith(("soma_bench.", "soma_bench_")), point.value
+
+
+def _shared_options(offered: Any) -> Sequence[Option[Any]]:
+    """A command's options are its alone, and may stand in for core's of the same name."""
+    return () if isinstance(offered, NamedMiner | Command) else offered.options
+
+
+def _check(catalog: Catalog[Any], offered: Any) -> None:
+    """Refuse what would otherwise break the command line for every other plugin."""
+    for text in (offered.name, offered.summary):
+        if not isinstance(text, str) or not text.strip():
+            raise TypeError(f"a {catalog.kind}'s `name` and `summary` must be text, and not blank")
+    if offered.name in catalog:
+        owner = catalog.plugin_of[offered.name]
+        raise ValueError(f"the plugin {owner!r} already offers a {catalog.kind} {offered.name!r}")
+    if isinstance(offered, NamedMiner):
+        return
+    for option in offered.options:
+        _check_option(offered.name, option)
+
+
+def _check_option(owner: str, option: object) -> None:
+    if not isinstance(option, Option) or not str(option.name).isidentifier():
+        raise TypeError(f"the options of {owner!r} must be `Option`s named in snake_case")
+    where = f"the option {option.name!r} of {owner!r}"
+    if option.kind not in KINDS:
+        kinds = ", ".join(kind.__name__ for kind in KINDS)
+        raise TypeError(f"the kind of {where} must be one of {kinds}; `multiple` makes a list")
+    if not all(isinstance(text, str) for text in (option.help, *option.choices, *option.env)):
+        raise TypeError(f"the help, choices and variables of {where} must be text")
+    is_number = option.kind is float and not option.multiple
+    if is_number and not isinstance(option.default, int | float | None):
+        raise TypeError(f"the default of {where} must be a number or None")

@@ -1,0 +1,184 @@
+"""What makes an arm the same as before, so that unlike results are never mixed."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+from attrs import evolve
+
+from soma_bench import options
+from soma_bench._errors import UsageError
+from soma_bench._model.capabilities import DescribesMiners, SpeaksOneApi, own_compressor
+from soma_bench._model.option import Option, flag_of
+from soma_bench._model.protocols import Backend, Compressor
+from soma_bench._model.settings import Settings
+from soma_bench._model.tasks import Arm, Attempt, Miner
+from soma_bench._registry import Registry
+from soma_bench._run.model_choice import check_cost_limits, upstream_of
+from soma_bench._stored.record import ArmRecord, MinerRecord
+from soma_bench._wires import APIS
+from soma_bench.redaction import fingerprint, passed_values
+
+_FOR_REQUESTS: options.Group = (
+    options.PRICES,
+    options.API_VERSION,
+    options.EFFORT,
+    options.EXTRA_BODY,
+    options.CONTEXT_WINDOW,
+)
+_NEW_ARM = "a copy of the miner under another name runs as a new arm"
+
+
+def describe_arm(
+    registry: Registry, settings: Settings, attempts: Sequence[Attempt], graders: Sequence[str]
+) -> ArmRecord:
+    """Check that these attempts of one arm can run, and record all that decides their results."""
+    arm = attempts[0].arm
+    settings = settings.replace(**arm.options)
+    sandbox = registry.sandboxes.chosen(settings)
+    settings = settings.override({options.SANDBOX: sandbox.name})
+    relevant: list[Option[Any]] = [options.SANDBOX, *sandbox.options]
+    repetitions = max(attempt.repetition for attempt in attempts)
+    record = ArmRecord(backend=arm.backend, repetitions=repetitions)
+
+    if any(attempt.patch is None for attempt in attempts):
+        record = _with_agent(record, arm, registry, settings)
+        relevant += [*options.FOR_BUDGETS, *registry.backends[arm.backend].options]
+    if record.model:
+        relevant += _FOR_REQUESTS
+    if arm.miner:
+        compressor = registry.compressors.chosen(settings)
+        settings = settings.override({options.COMPRESSOR: compressor.name})
+        record = evolve(record, miner=_describe_miner(arm.miner, compressor, settings))
+        relevant += [options.COMPRESSOR, options.PROTECT, options.ON_MINER_ERROR]
+        relevant += compressor.options
+    if graders:
+        of_graders = [option for name in graders for option in registry.graders[name].options]
+        record = evolve(record, grading=_values(settings, [*options.FOR_GRADING, *of_graders]))
+    return evolve(
+        record, settings=_values(settings, relevant), variables=_hashes(settings, relevant)
+    )
+
+
+def arm_changes(old: ArmRecord, new: ArmRecord, *, has_verdict: bool) -> Iterator[str]:
+    """Each difference in words. Grading may change until the arm has a verdict."""
+    yield from _change("the backend", old.backend, new.backend)
+    yield from _change("the model", old.model, new.model)
+    # The first release recorded only the host's name.
+    if old.endpoint_url and old.endpoint == new.endpoint:
+        yield from _change("the endpoint", old.endpoint_url, new.endpoint_url)
+    else:
+        yield from _change("the endpoint", old.endpoint, new.endpoint)
+    for name in old.variables.keys() & new.variables.keys():
+        if old.variables[name] != new.variables[name]:
+            yield f"the value of {name} has changed"
+    yield from _miner_changes(old.miner, new.miner)
+    for name in sorted(old.agent.keys() | new.agent.keys()):
+        yield from _change(f"the agent's {name}", old.agent.get(name), new.agent.get(name))
+    yield from _flag_changes(old.settings, new.settings)
+    if has_verdict:
+        yield from _flag_changes(old.grading, new.grading)
+
+
+def as_stored(value: Mapping[str, Any]) -> dict[str, Any]:
+    """As it will read back from `run.json`, with lists for tuples and text for paths."""
+    plain: dict[str, Any] = json.loads(json.dumps(dict(value), default=str))
+    return plain
+
+
+def _with_agent(record: ArmRecord, arm: Arm, registry: Registry, settings: Settings) -> ArmRecord:
+    if upstream := upstream_of(registry, settings, arm):
+        check_cost_limits(settings, upstream)
+        record = evolve(
+            record,
+            model=upstream.model,
+            endpoint=upstream.address,
+            endpoint_url=upstream.base_url,
+            host=upstream.chosen_host,
+            cache_marks=upstream.adds_cache_marks,
+        )
+    backend = registry.backends[arm.backend]
+    agent, own = as_stored(backend.describe(settings)), own_compressor(backend, settings)
+    if arm.miner:
+        _check_miner_can_work(backend, settings)
+    return evolve(record, agent=agent, own_compressor=own.name if own else None)
+
+
+def _check_miner_can_work(backend: Backend, settings: Settings) -> None:
+    if own := own_compressor(backend, settings):
+        switches = " and ".join(option.flag for option in own.off)
+        raise UsageError(
+            f"Both a miner and the agent's plugin {own.name} would compress the same "
+            f"messages, and neither could be measured. Drop --miner, or add {switches}."
+        )
+    if isinstance(backend, SpeaksOneApi):
+        api = APIS[backend.wire(settings)]
+        if not api.shown_to_miners:
+            raise UsageError(
+                f"The {backend.name} backend is set to call {api.path}, which miners are not "
+                "shown. Choose another API for it, or drop --miner."
+            )
+
+
+def _describe_miner(miner: Miner, compressor: Compressor, settings: Settings) -> MinerRecord:
+    sha256 = hashlib.sha256(miner.source).hexdigest()
+    record = MinerRecord(name=miner.name, sha256=sha256, path=miner.origin)
+    if not isinstance(compressor, DescribesMiners):
+        return record
+    inputs = compressor.describe(miner, settings)
+    return evolve(record, files=dict(inputs.files), variables=dict(inputs.variables))
+
+
+def _values(settings: Settings, chosen: Iterable[Option[Any]]) -> dict[str, Any]:
+    values = {}
+    for option in chosen:
+        value = settings[option]  # read in any case, so that a bad one is refused now
+        if option.passes_secrets:
+            value = list(passed_values(option, settings))
+        if option.affects_results and not option.secret:
+            values[option.name] = value
+    return as_stored(values)
+
+
+def _hashes(settings: Settings, chosen: Iterable[Option[Any]]) -> dict[str, str]:
+    return {
+        name: fingerprint(name, value)
+        for option in chosen
+        if option.passes_secrets
+        for name, value in passed_values(option, settings).items()
+    }
+
+
+def _change(label: str, old: object, new: object) -> Iterator[str]:
+    if old != new:
+        yield f"{label} was {old!r} and is now {new!r}"
+
+
+def _flag_changes(old: Mapping[str, Any], new: Mapping[str, Any]) -> Iterator[str]:
+    """An option that only one side knows belongs to another release or another grader."""
+    for name in sorted(old.keys() & new.keys()):
+        yield from _change(flag_of(name), old[name], new[name])
+
+
+def _miner_changes(old: MinerRecord | None, new: MinerRecord | None) -> Iterator[str]:
+    if old is None and new is None:
+        return
+    if old is None or new is None or old.sha256 != new.sha256:
+        yield f"the miner's source has changed ({_NEW_ARM})"
+        return
+    for name in _differing(old.files, new.files):
+        yield f"the miner's file {name} has changed ({_NEW_ARM})"
+    for name in _differing(old.variables, new.variables):
+        if name in (old.variables or {}):
+            yield f"the miner's variable {name} has changed ({_NEW_ARM})"
+        else:
+            yield f"the miner was not passed {name}, and now would be (unset it to resume)"
+
+
+def _differing(old: Mapping[str, str] | None, new: Mapping[str, str] | None) -> list[str]:
+    if old is None or new is None:  # it was not recorded
+        return []
+    return sorted(name for name in old.keys() | new.keys() if old.get(name) != new.get(name))

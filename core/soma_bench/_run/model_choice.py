@@ -1,0 +1,42 @@
+"""Which model an arm calls, and at what price."""
+
+from soma_bench import options
+from soma_bench._errors import UsageError
+from soma_bench._model.capabilities import calls_model
+from soma_bench._model.settings import Settings
+from soma_bench._model.tasks import Arm
+from soma_bench._proxy.upstream import Upstream
+from soma_bench._registry import Registry
+from soma_bench.prices import EXAMPLE_PRICES, Pricing
+
+
+def upstream_of(registry: Registry, settings: Settings, arm: Arm) -> Upstream | None:
+    """The arm's endpoint and model; None if it has none and needs none."""
+    backend = registry.backends[arm.backend]
+    upstream = Upstream.of(settings) if arm.uses_model and calls_model(backend) else None
+    if upstream is None and (backend.needs_model or arm.miner):
+        who = f"The {arm.backend} backend" if backend.needs_model else "A miner"
+        raise UsageError(
+            f"{who} needs a model. Give --model or set LLM_MODEL, with LLM_BASE_URL and "
+            "LLM_API_KEY, in the environment or in ./.env."
+        )
+    return upstream
+
+
+def pricing_of(settings: Settings, upstream: Upstream) -> Pricing:
+    """The user's prices, or else the list prices at that endpoint."""
+    return Pricing(upstream.model, upstream.base_url, Pricing.of(settings).rates)
+
+
+def check_cost_limits(settings: Settings, upstream: Upstream) -> None:
+    """Refuse a limit in dollars that could not be kept."""
+    pricing = pricing_of(settings, upstream)
+    if upstream.provider.reports_cost:
+        return
+    for option in (options.MAX_COST, options.MAX_ATTEMPT_COST):
+        if settings[option] is not None and not pricing.known:
+            raise UsageError(
+                f"{option.flag} cannot be kept, because the price of {upstream.model!r} is not "
+                "known. Give it in dollars per million tokens: "
+                f"{EXAMPLE_PRICES}."
+            )

@@ -1,0 +1,131 @@
+"""When a run starts no more attempts. A new rule is a class here, and an entry in `stop_rules`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence, Set
+from typing import Protocol
+
+from attrs import evolve, frozen
+
+from soma_bench import options
+from soma_bench._model.findings import Failure
+from soma_bench._model.results import Result
+from soma_bench._model.settings import Settings
+from soma_bench._model.tasks import AttemptKey
+from soma_bench._run.draft import NOT_EVALUATED
+from soma_bench._run.store import Store
+
+_ATTEMPTS_IN_A_ROW = 10
+# Tasks and not attempts, since a provider may rightly refuse one task in every arm and repetition.
+_TASKS_IN_A_ROW = 3
+
+
+@frozen
+class Halt:
+    """A rule's decision to stop. Attempts that are running still finish."""
+
+    reason: str
+    corrected: Sequence[Result] = ()
+    """Rows to store in place of earlier ones, which the rule has found to be wrong."""
+
+
+class StopRule(Protocol):
+    """Is shown each result of this start, one at a time, after it has been stored."""
+
+    def observe(self, result: Result, attempts_left: int) -> Halt | None:
+        """Whether the run must stop. `attempts_left` have not been started."""
+
+
+def stop_rules(store: Store) -> list[StopRule]:
+    """The rules of a run. If several stop it at once, the first one's reason is given."""
+    return [
+        FatalFailure(),
+        ProviderOutage(store.task_count, store.survey.refused_among_served),
+        FailuresInARow(),
+    ]
+
+
+class FatalFailure:
+    """No other attempt could do better, as with a refused key or a full disk."""
+
+    def observe(self, result: Result, attempts_left: int) -> Halt | None:
+        """Stop at the first such failure."""
+        if result.failure and result.failure.fatal:
+            return Halt(result.failure.message)
+        return None
+
+
+class ProviderOutage:
+    """Several tasks in a row end on the provider's error, so the fault is none of theirs."""
+
+    def __init__(self, task_count: int, refused_before: Set[AttemptKey]) -> None:
+        """`refused_before` are attempts that the provider failed once, while it served others."""
+        self._tasks_needed = min(_TASKS_IN_A_ROW, task_count)
+        self._refused_before = refused_before
+        self._in_a_row: list[Result] = []
+
+    def observe(self, result: Result, attempts_left: int) -> Halt | None:
+        """Stop, and take back the verdicts that blamed an agent for the outage."""
+        failure = result.failure
+        if not (failure and failure.by_provider):
+            self._in_a_row = []
+            return None
+        # A second refusal belongs to its task. Otherwise no resume could finish the run.
+        if result.set_aside_for or result.key not in self._refused_before:
+            self._in_a_row.append(result)
+        count, tasks = len(self._in_a_row), {each.benchmark_id for each in self._in_a_row}
+        if count < _TASKS_IN_A_ROW or len(tasks) < self._tasks_needed:
+            return None
+        corrected = [_without_verdict(each) for each in self._in_a_row if not each.set_aside_for]
+        self._in_a_row = [_without_verdict(each) for each in self._in_a_row]
+        if not (attempts_left or corrected):
+            return None
+        reason = f"{count} attempts in a row ended on the provider's error. {failure.message}"
+        return Halt(reason, corrected)
+
+
+class FailuresInARow:
+    """The machinery fails again and again, which is no longer bad luck."""
+
+    def __init__(self) -> None:
+        self._count = 0
+
+    def observe(self, result: Result, attempts_left: int) -> Halt | None:
+        """Stop at the tenth."""
+        failure = result.failure
+        if not (failure and _may_be_outage(failure)):
+            self._count = 0
+            return None
+        self._count += 1
+        if self._count < _ATTEMPTS_IN_A_ROW or not attempts_left:
+            return None
+        return Halt(f"{_ATTEMPTS_IN_A_ROW} attempts in a row failed. The last: {failure.message}")
+
+
+def budget_stop(settings: Settings, cut: int, not_started: int) -> str | None:
+    """Why the run is unfinished, if `--max-cost` has left it so.
+
+    The budget is no `StopRule`, since attempts that need only grading go on after it is spent.
+    """
+    counts = {"were cut short": cut, "were not started": not_started}
+    facts = [f"{count} attempt(s) {words}" for words, count in counts.items() if count]
+    if not facts:
+        return None
+    limit = settings[options.MAX_COST]
+    return f"--max-cost {limit:g} is spent: {' and '.join(facts)}. Raise it to go on."
+
+
+def _may_be_outage(failure: Failure) -> bool:
+    """A lasting fault in any other phase, such as a missing image, belongs to its task."""
+    if failure.kind != "infrastructure" or failure.by_provider:
+        return False
+    return failure.retryable or failure.phase == "run"
+
+
+def _without_verdict(result: Result) -> Result:
+    assert result.failure
+    return evolve(
+        result,
+        failure=evolve(result.failure, kind="infrastructure"),
+        evaluation=NOT_EVALUATED,
+    )

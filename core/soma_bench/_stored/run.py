@@ -1,0 +1,95 @@
+"""A run's folder, opened for reading."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from attrs import field, frozen
+
+from soma_bench import layout
+from soma_bench._errors import ExitCode, UsageError
+from soma_bench._model.results import Result
+from soma_bench._stored.record import RunRecord, read_record
+from soma_bench._stored.summary import summarise
+from soma_bench.files import Problems, read_records
+
+
+@frozen
+class Run:
+    """A run's results, as `load_run` opens them or `run` returns them."""
+
+    output: Path
+    """The path of `output.jsonl`."""
+    setup: RunRecord = field(default=RunRecord(), repr=False)
+    """`run.json`: the arms with their settings, and the hashes. It has no arm if there is none."""
+
+    @property
+    def folder(self) -> Path:
+        """The run's folder."""
+        return self.output.parent
+
+    @property
+    def record(self) -> Mapping[str, Any]:
+        """`setup` as plain JSON. It is empty if the folder has no `run.json`."""
+        return {} if self.setup == RunRecord() else self.setup.to_json()
+
+    @property
+    def halted(self) -> str | None:
+        """Why the run last stopped before its end, if it did."""
+        return self.setup.halted
+
+    @functools.cached_property
+    def results(self) -> list[Result]:
+        """Every row, in the order of the file."""
+        return list(self.iter_results())
+
+    def iter_results(self) -> Iterator[Result]:
+        """The rows one at a time, for a run too large to hold."""
+        problems = Problems()
+        for record in read_records(self.output, problems, growing=True):
+            try:
+                result = Result.from_row(record.data, str(self.folder))
+            except KeyError as error:
+                problems.add(record.where, f"not a result row: it has no {error}")
+            except (ValueError, TypeError, AttributeError) as error:
+                problems.add(record.where, f"not a readable result row: {error}")
+            else:
+                yield result
+        problems.raise_if_any()
+
+    def attempt_folder(self, result: Result) -> Path:
+        """Where an attempt's files are. `layout.AttemptFolder` names them."""
+        if result.attempt_dir:
+            return self.folder / result.attempt_dir
+        return self.folder / layout.ATTEMPTS / result.benchmark_id / result.runtime_backend
+
+    def summary(self) -> dict[str, Any]:
+        """The content of `evaluation-summary.json`."""
+        return summarise(self.iter_results(), self.setup)
+
+    @property
+    def exit_code(self) -> ExitCode:
+        """What `soma-bench run` exits with for these results."""
+        return exit_code(self.summary())
+
+
+def exit_code(summary: Mapping[str, Any]) -> ExitCode:
+    """The exit code for a run's summary, which takes a pass over all rows to make."""
+    has_gaps = summary["halted"] or summary["set_aside_counts"]
+    miner_failed = "miner" in summary["failure_counts"]
+    grading_failed = "error" in summary["patch_evaluation"]["status_counts"]
+    return ExitCode.INCOMPLETE if has_gaps or miner_failed or grading_failed else ExitCode.OK
+
+
+def load_run(path: str | Path) -> Run:
+    """Open a run by its folder or its `output.jsonl`, even while it is still going."""
+    path = Path(path).expanduser().absolute()
+    output = path / layout.OUTPUT if path.is_dir() else path
+    if not output.is_file():
+        raise UsageError(f"{output} does not exist. Give the --output-dir of a run.")
+    if output.name != layout.OUTPUT:  # a copy of some rows, which the record does not describe
+        return Run(output)
+    return Run(output, read_record(output.parent) or RunRecord())

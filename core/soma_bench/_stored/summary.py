@@ -1,0 +1,91 @@
+"""The totals of a run, as `evaluation-summary.json` has them."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from statistics import fmean
+from typing import Any
+
+from attrs import define, field
+
+from soma_bench._model.older_formats import TEST_GROUPS
+from soma_bench._model.results import Result
+from soma_bench._model.row_format import usage_to_json
+from soma_bench._model.usage import Usage
+from soma_bench._stored.record import RunRecord
+from soma_bench.scores import ScoreSheet
+
+
+def _no_tests() -> Counter[str]:
+    names = (f"{group}_{part}" for group in TEST_GROUPS for part in ("success", "total"))
+    return Counter(dict.fromkeys(names, 0))
+
+
+@define
+class _Tally:
+    statuses: Counter[str] = field(factory=Counter)
+    failures: Counter[str] = field(factory=Counter)
+    set_aside: Counter[str] = field(factory=Counter)
+    evaluations: Counter[str] = field(factory=Counter)
+    counts: Counter[str] = field(factory=Counter)
+    tests: Counter[str] = field(factory=_no_tests)
+    usage: Usage = Usage()
+
+    def add(self, result: Result) -> None:
+        self.statuses[result.status] += 1
+        self.evaluations[result.evaluation.status] += 1
+        if result.failure:
+            self.failures[result.failure.kind] += 1
+        if result.set_aside_for:
+            self.set_aside[result.set_aside_for] += 1
+        self.usage += result.usage
+        self.counts["resolved_count"] += result.solved is True
+        self.counts["unresolved_count"] += result.solved is False
+        self.counts["rows_with_changes"] += result.capture.has_changes is True
+        self.counts["rows_without_changes"] += result.capture.has_changes is False
+        for name, group in result.evaluation.tests.items():
+            self.tests[f"{name}_success"] += group.passed
+            self.tests[f"{name}_total"] += group.total
+
+    def to_json(self) -> dict[str, Any]:
+        def counted(*names: str) -> dict[str, int]:
+            return {name: self.counts[name] for name in names}
+
+        return {
+            "row_count": self.statuses.total(),
+            "status_counts": dict(self.statuses),
+            "failure_counts": dict(self.failures),
+            "set_aside_counts": dict(self.set_aside),
+            "patch_capture": counted("rows_with_changes", "rows_without_changes"),
+            "patch_evaluation": {
+                "status_counts": dict(self.evaluations),
+                **counted("resolved_count", "unresolved_count"),
+                **self.tests,
+            },
+            "token_usage": usage_to_json(self.usage),
+        }
+
+
+def summarise(results: Iterable[Result], record: RunRecord) -> dict[str, Any]:
+    """The totals of all rows, and the same for each arm."""
+    whole, earlier, sheet = _Tally(), Usage(), ScoreSheet()
+    arms = defaultdict(_Tally, {name: _Tally() for name in record.arms})
+    for result in results:
+        whole.add(result)
+        arms[result.arm].add(result)
+        sheet.add(result.arm, result)
+        earlier += result.earlier_usage
+
+    def scores(arm: str) -> dict[str, float]:
+        return {name: fmean(tasks.values()) for name, tasks in sheet.by_task(arm).items()}
+
+    return whole.to_json() | {
+        "arms": {name: tally.to_json() | {"scores": scores(name)} for name, tally in arms.items()},
+        "main_score": sheet.main and sheet.main.name,
+        "only_scores": sheet.only_scores,
+        "only_the_first": record.only_the_first,
+        # The record also knows of attempts that were cut short and have no row yet.
+        "total_spent": record.total_spent or usage_to_json(whole.usage + earlier),
+        "halted": record.halted,
+    }

@@ -1,0 +1,146 @@
+"""An attempt's trajectory in ATIF, Harbor's format, made from the proxy's record."""
+
+from __future__ import annotations
+
+import json
+from pathlib import Path
+from typing import Any
+
+from soma_bench._model.tasks import Attempt
+from soma_bench._model.usage import Usage
+from soma_bench._model.work import Message
+from soma_bench.files import dumps
+from soma_bench.layout import AttemptFolder
+from soma_bench.recording._calls import Call, read_calls
+from soma_bench.recording._messages import as_chat
+from soma_bench.recording._prefixes import shared_prefix
+
+Json = dict[str, Any]
+
+
+def write_trajectory(folder: Path, attempt: Attempt, version: str) -> Path:
+    """The messages are the agent's own, before any miner; the metrics are what was billed."""
+    threads: list[_Thread] = []
+    for call in read_calls(folder):
+        messages = as_chat(call.wire, call.request)
+        thread = next((each for each in threads if each.opening == _opening(messages)), None)
+        if thread is None:
+            threads.append(thread := _Thread(call, messages))
+        thread.add(call, messages)
+    name = "/".join(map(str, attempt.key))
+    agent = {"name": attempt.arm.backend, "version": version}
+    documents = [
+        thread.to_json(agent, f"{name}#{number}" if number else name)
+        for number, thread in enumerate(threads)
+    ]
+    prompt_only = {"step_id": 1, "source": "user", "message": attempt.task.prompt}
+    main, *others = documents or [_document(agent, name, [prompt_only], Usage())]
+    if others:
+        main["subagent_trajectories"] = others
+        main["final_metrics"] |= _totals(sum((thread.usage for thread in threads), Usage()))
+    path = AttemptFolder(folder).trajectory
+    path.write_bytes(dumps(main))
+    return path
+
+
+class _Thread:
+    """The calls that continue one conversation: the agent's, or a sub-agent's."""
+
+    def __init__(self, first: Call, messages: list[Message]) -> None:
+        self.opening = _opening(messages)
+        self.usage = Usage()
+        self._tools = first.request.get("tools")
+        self._model = (first.sent or first.request).get("model")
+        self._steps: list[Json] = []
+        self._seen: list[Message] = []
+        self._unanswered: list[Json] = []
+        self._reply_is_told = False
+
+    def add(self, call: Call, messages: list[Message]) -> None:
+        for message in messages[shared_prefix(self._seen, messages) :]:
+            if message["role"] == "tool":
+                self._observe(message)
+            elif message["role"] != "assistant":
+                source = "user" if message["role"] == "user" else "system"
+                self._steps.append({"source": source, "message": message["content"]})
+            elif self._reply_is_told:
+                self._reply_is_told = False
+            else:
+                self._reply(message, {"is_copied_context": True})
+        self._seen = messages
+        self.usage += call.usage
+        if call.reply and call.relayed and not (call.error and call.miner != "failed"):
+            usage = call.usage
+            metrics = {
+                "prompt_tokens": usage.prompt_tokens,
+                "cached_tokens": usage.cache_read_tokens,
+                "completion_tokens": usage.output_tokens,
+                "cost_usd": usage.cost,
+                "extra": {"cache_creation_tokens": usage.cache_creation_tokens},
+            }
+            self._reply(call.reply, {"timestamp": call.started, "metrics": metrics})
+            self._reply_is_told = True
+
+    def to_json(self, agent: Json, name: str) -> Json:
+        tools = {"tool_definitions": self._tools} if isinstance(self._tools, list) else {}
+        steps = self._steps or [{"source": "user", "message": ""}]
+        numbered = [{"step_id": number} | step for number, step in enumerate(steps, 1)]
+        return _document(agent | {"model_name": self._model} | tools, name, numbered, self.usage)
+
+    def _reply(self, message: Message, extra: Json) -> None:
+        step = {"source": "agent", "message": message["content"]} | extra
+        if reasoning := message.get("reasoning_content"):
+            step["reasoning_content"] = reasoning
+        self._unanswered = [_tool_call(each) for each in message.get("tool_calls", ())]
+        if self._unanswered:
+            step["tool_calls"] = list(self._unanswered)
+        self._steps.append(step)
+
+    def _observe(self, message: Message) -> None:
+        step = next((each for each in reversed(self._steps) if each["source"] == "agent"), None)
+        if step is None:
+            self._steps.append(step := {"source": "system", "message": ""})
+        result = {"content": message["content"]}
+        # Some agents rewrite call ids, so order decides when no id matches.
+        named = [c for c in self._unanswered if c["tool_call_id"] == message["tool_call_id"]]
+        for call in (named or self._unanswered)[:1]:
+            self._unanswered.remove(call)
+            result["source_call_id"] = call["tool_call_id"]
+        step.setdefault("observation", {"results": []})["results"].append(result)
+
+
+def _opening(messages: list[Message]) -> str:
+    return next((str(each["content"]) for each in messages if each["role"] == "user"), "")
+
+
+def _tool_call(call: Message) -> Json:
+    text = call["function"]["arguments"]
+    try:
+        arguments = json.loads(text)
+    except ValueError:
+        arguments = None
+    return {
+        "tool_call_id": call["id"],
+        "function_name": call["function"]["name"],
+        "arguments": arguments if isinstance(arguments, dict) else {"input": text},
+    }
+
+
+def _document(agent: Json, name: str, steps: list[Json], usage: Usage) -> Json:
+    return {
+        "schema_version": "ATIF-v1.8",
+        "session_id": name.partition("#")[0],
+        "trajectory_id": name,
+        "agent": agent,
+        "steps": steps,
+        "final_metrics": _totals(usage) | {"total_steps": len(steps)},
+    }
+
+
+def _totals(usage: Usage) -> Json:
+    return {
+        "total_prompt_tokens": usage.prompt_tokens,
+        "total_cached_tokens": usage.cache_read_tokens,
+        "total_completion_tokens": usage.output_tokens,
+        "total_cost_usd": usage.cost,
+    }

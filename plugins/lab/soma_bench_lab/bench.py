@@ -1,0 +1,41 @@
+"""What the `miner` commands share."""
+
+from __future__ import annotations
+
+import os
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from soma_bench import Context, Registry, Settings, UsageError, files
+from soma_bench_lab import options
+
+
+def notify(line: str) -> None:
+    print(line, file=sys.stderr, flush=True)
+
+
+def printable(text: str) -> str:
+    """Recorded text and miners' errors may hold terminal escapes."""
+    return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
+
+
+def print_json(value: object) -> None:
+    print(files.dumps(value, indent=True).decode())
+
+
+@contextmanager
+def lab_context(registry: Registry, settings: Settings) -> Iterator[Context]:
+    """A context whose folder is `--output-dir`, or else a temporary one."""
+    with tempfile.TemporaryDirectory(prefix="soma-lab-") as temporary:
+        folder = settings[options.KEEP] or Path(temporary)
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise UsageError(f"Cannot write to {folder}: {error.strerror}.") from None
+        run_id = os.urandom(6).hex()
+        yield Context(
+            registry=registry, settings=settings, run_id=run_id, folder=folder, notify=notify
+        )

@@ -1,0 +1,46 @@
+"""The options of the `miner` commands."""
+
+from pathlib import Path
+
+from soma_bench import Option
+
+MINERS = Option[tuple[str, ...]](
+    "miners",
+    str,
+    (),
+    "Miner files or names.",
+    multiple=True,
+    positional=True,
+    required=True,
+    metavar="FILE|NAME...",
+)
+FILE = Option[str](
+    "file", str, "", "A miner's file or name.", positional=True, required=True, metavar="FILE|NAME"
+)
+NEW_FILE = Option[Path](
+    "file", Path, Path("my_miner.py"), "The file to write.", positional=True, metavar="FILE"
+)
+FROM = Option[tuple[Path, ...]](
+    "from",
+    Path,
+    (),
+    "A run's folder, messages-in.jsonl, an ATIF file or JSON Lines of conversations. "
+    "Repeatable. Default: the bundled samples.",
+    multiple=True,
+    metavar="PATH",
+)
+TOKENIZER = Option[str](
+    "tokenizer",
+    str,
+    "HuggingFaceTB/SmolLM2-135M-Instruct",
+    "A Hugging Face Hub name, a tokenizer.json, or none to count 4 bytes as a token.",
+    env=("SOMA_TOKENIZER",),
+    metavar="NAME|FILE",
+)
+HTML = Option[Path | None](
+    "html", Path, None, "Write a page that shows what was cut from each call.", metavar="FILE"
+)
+KEEP = Option[Path | None](
+    "output_dir", Path, None, "Keep each miner's log and outgoing messages here.", metavar="DIR"
+)
+PORT = Option[int]("port", int, 8000, "The loopback port; 0 takes a free one.", minimum=0)
