@@ -1,4 +1,5 @@
 import json
+import re
 import signal
 import subprocess
 
@@ -16,6 +17,7 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+OUR_FRAME = re.compile(r'File "[^"]*/soma_bench\w*/[^"]*", line \d+')
 STANDIN_IMAGE = "swebench/sweb.eval.x86_64.pallets_1776_flask-5014:latest"
 
 
@@ -72,7 +74,8 @@ def cli(tmp_path):
             timeout=timeout,
         )
         print(done.stdout[-4000:], done.stderr[-4000:], sep="\n")
-        assert "_cli/app.py" not in done.stderr
+        # A miner's own traceback is shown on purpose, so look for a frame in one of our packages.
+        assert not OUR_FRAME.search(done.stderr)
         return Ran(done.args, done.returncode, done.stdout, done.stderr)
 
     return run

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from support_backends import lamp_task
+from support.backends import lamp_task
 
 FIXING = "sh -c 'echo \"dim = lambda level: level - 1\" > lamp.py'"
 

@@ -12,7 +12,7 @@ import pytest
 
 from soma_bench.testing import Edit, ScriptedModel, Shell, by_prompt, steps
 from support import BASE_IMAGE, ROOT, clean_env, rows
-from support_backends import BUGGY, apply_gold, assert_billed
+from support.backends import BUGGY, apply_gold, assert_billed
 
 pytestmark = pytest.mark.standins
 

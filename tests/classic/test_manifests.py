@@ -8,7 +8,7 @@ from soma_bench import Registry, Settings, UsageError, load_tasks
 from soma_bench_classic._translate import ready_to_grade
 from soma_bench_rows import cache
 from support import rows
-from support_tasks import jsonl, soma_row, swebench_row
+from support.tasks import jsonl, soma_row, swebench_row
 
 MODEL = {"LLM_MODEL": "m", "LLM_BASE_URL": "http://127.0.0.1:9/v1", "LLM_API_KEY": "sk-secret-key"}
 FLASK_IMAGE = "swebench/sweb.eval.x86_64.pallets_1776_flask-5014:latest"

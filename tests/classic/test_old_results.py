@@ -1,6 +1,6 @@
 import pytest
 
-from support_tasks import jsonl
+from support.tasks import jsonl
 
 FLAT = {
     "input_tokens": 24000,

@@ -6,7 +6,7 @@ import pytest
 
 from soma_bench.testing import TINY_AGENT, Edit, Read, ScriptedModel, steps
 from support import rows
-from support_backends import (
+from support.backends import (
     INSTRUCTION,
     MARKING_MINER,
     SANDBOXES,

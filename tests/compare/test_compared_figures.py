@@ -8,7 +8,7 @@ import pytest
 from soma_bench.testing import Fault, Provider, Say, ScriptedModel, Shell, Stall, by_prompt, steps
 from soma_bench_compare import scorecard
 from support import ROOT, report_no_cost, rough_provider, rows
-from support_core import (
+from support.core import (
     FIX,
     POST,
     SHORTENING_MINER,

@@ -14,7 +14,7 @@ from soma_bench_compare import _output
 from soma_bench_compare._report import page as report_page
 from soma_bench_compare._report.attempt import MANY_ATTEMPTS
 from support import SOMA_BENCH, clean_env, need
-from support_compare import arm, write_run
+from support.compare import arm, write_run
 
 MARKUP = "</script><!--<script>window.ran=1</script><img src=x onerror='window.ran=1'>&amp;"
 FLAGS = [

@@ -7,7 +7,7 @@ import pytest
 import soma_bench
 from soma_bench import Compression, Evaluation, Failure, Usage, UsageError
 from soma_bench_compare import Scorecard, scorecard
-from support_compare import arm, result, usage, write_run
+from support.compare import arm, result, usage, write_run
 
 NO_VERDICT = Evaluation(status="not-evaluated")
 

@@ -16,7 +16,7 @@ from soma_bench.recording import Call
 from soma_bench_compare import scorecard
 from soma_bench_compare._rates import Bill, PriceList
 from support import rough_module
-from support_compare import result, write_run
+from support.compare import result, write_run
 
 FAULTS = {"503": 0.03, "stale": 0.02, "cut": 0.01, "no_usage": 0.01}
 SYSTEM = {"role": "system", "content": "rules " * 300}

@@ -24,7 +24,7 @@ from soma_bench.testing import (
     summarising,
 )
 from support import BASE_IMAGE, rows
-from support_backends import (
+from support.backends import (
     INSTRUCTION,
     MARKING_MINER,
     apply_gold,
@@ -32,7 +32,7 @@ from support_backends import (
     assert_miner_was_in_the_loop,
     lamp_task,
 )
-from support_core import as_openrouter
+from support.core import as_openrouter
 
 FIX = steps(Read("lamp.py"), Edit("lamp.py", "- 2", "- 1"))
 

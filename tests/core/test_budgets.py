@@ -7,7 +7,7 @@ import pytest
 
 from soma_bench.testing import Provider, ScriptedModel, Shell, Unbilled, steps
 from support import rough_provider, rows
-from support_core import FIX, SOLVE, counts, make_tasks, run_args, start
+from support.core import FIX, SOLVE, counts, make_tasks, run_args, start
 
 
 def assert_stopped_and_graded(row, limit):

@@ -12,7 +12,7 @@ import pytest
 import soma_bench
 from soma_bench.testing import ScriptedModel
 from support import SOMA_BENCH, clean_env, rows
-from support_core import SOLVE, make_tasks, run_args
+from support.core import SOLVE, make_tasks, run_args
 
 
 @pytest.fixture

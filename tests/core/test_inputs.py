@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from soma_bench import Registry, Settings, UsageError, load_tasks, options
 from soma_bench.files import Problems, read_records, safe_name
-from support_core import make_tasks
+from support.core import make_tasks
 
 ROWS = [{"id": "é\u2028", "text": "a\r\nb"}, {"id": "二"}]
 LINES = [json.dumps(row, ensure_ascii=False) for row in ROWS]

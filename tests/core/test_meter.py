@@ -19,7 +19,7 @@ from soma_bench.prices import Pricing
 from soma_bench.recording import Call
 from soma_bench.testing import Say, ToolCall
 from soma_bench.testing._replies import Reply, render
-from support_core import counts
+from support.core import counts
 
 BILLED = Usage(
     input_tokens=3, cache_read_tokens=50, cache_creation_tokens=700, output_tokens=9, calls=1

@@ -21,7 +21,7 @@ from soma_bench.testing import (
     steps,
 )
 from support import rough_provider, rows
-from support_core import (
+from support.core import (
     FIX,
     POST,
     SHORTENING_MINER,

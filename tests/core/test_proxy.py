@@ -15,8 +15,8 @@ from soma_bench._proxy.bodies import Bodies
 from soma_bench._proxy.sending import tls_for
 from soma_bench.recording import read_calls
 from soma_bench.testing import TINY_AGENT, Fault, Say, ScriptedModel, ToolCall
-from support import rough_provider, rows
-from support_core import (
+from support import eventually, rough_provider, rows
+from support.core import (
     POST,
     SHORTENING_MINER,
     SOLVE,
@@ -26,7 +26,6 @@ from support_core import (
     python_agent,
     run_args,
     serving,
-    wait_until,
 )
 
 ITEMS = [{"content": "a"}, {"content": "a]"}, {"content": "\ud83d"}, [], [[]], 1, 11, "1"]
@@ -164,7 +163,7 @@ def test_bytes_go_through_as_they_arrive(cli, tmp_path):
         def do_POST(self):
             self.rfile.read(int(self.headers["content-length"]))
             self.wfile.write(b"HTTP/1.0 200 OK\r\ncontent-type: text/event-stream\r\n\r\n" + first)
-            wait_until(seen.exists, 30)
+            eventually(seen.exists, 30)
             self.wfile.write(rest)
 
     agent = f"""{POST}
@@ -311,7 +310,7 @@ def test_a_slow_ledger_holds_up_no_other_attempt(tmp_path):
         if "t01" in talk.prompt and talk.turn == 2:
             other_is_done.set()
         elif "t01" in talk.prompt:
-            wait_until(lambda: "t00" in str([each.body for each in model.exchanges]))
+            eventually(lambda: "t00" in str([each.body for each in model.exchanges]))
         return SOLVE(talk)
 
     registry = soma_bench.Registry.discover()

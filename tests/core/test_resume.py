@@ -19,8 +19,8 @@ from soma_bench._run.attempt_sandboxes import AttemptSandboxes
 from soma_bench._run.machine import Machine
 from soma_bench.testing import Fault, Say, ScriptedModel, Shell, Stall, by_prompt, steps
 from soma_bench.testing._running import context_for
-from support import rows
-from support_core import FIX, SOLVE, counts, make_tasks, run_args, start, wait_until
+from support import eventually, rows
+from support.core import FIX, SOLVE, counts, make_tasks, run_args, start
 
 IDENTITY = "def compress_messages(messages):\n    return messages\n"
 
@@ -51,12 +51,12 @@ def test_an_interrupted_attempt_runs_again_and_its_tokens_still_show(cli, tmp_pa
     hang = steps(Shell(f"echo $$ > {pid}.new; mv {pid}.new {pid}; exec sleep 600"))
     with ScriptedModel(by_prompt({"t00": SOLVE, "t01": hang})) as model:
         with start(run_args(), tmp_path, model.env) as process:
-            wait_until(pid.exists)
+            eventually(pid.exists)
             process.send_signal(how)
             _, stderr = process.communicate()
         assert process.returncode == (-how if how == signal.SIGKILL else 130)
         assert "Traceback" not in stderr
-        wait_until(lambda: is_gone(int(pid.read_text())))
+        eventually(lambda: is_gone(int(pid.read_text())))
         (first,) = rows(tmp_path / "out")
         wasted = model.billed("t01")
         model.script = SOLVE
@@ -72,7 +72,7 @@ def test_a_call_in_flight_at_a_kill_counts_as_unknown(cli, tmp_path):
     make_tasks(tmp_path)
     with ScriptedModel(lambda talk: Stall()) as model:
         with start(run_args(), tmp_path, model.env) as process:
-            wait_until(lambda: model.exchanges)
+            eventually(lambda: model.exchanges)
             process.kill()
         model.script = SOLVE
         spent = cli(*run_args("--json"), env=model.env).json()["total_spent"]
@@ -87,7 +87,7 @@ def test_an_attempt_whose_agent_finished_is_graded_without_paying_again(cli, tmp
     make_tasks(tmp_path, check=["sh", "-c", hang_once])
     with ScriptedModel(SOLVE) as model:
         with start(run_args(), tmp_path, model.env) as process:
-            wait_until(grading.exists)
+            eventually(grading.exists)
             process.send_signal(how)
             process.communicate()
         assert rows(tmp_path / "out") == []
@@ -208,7 +208,7 @@ def test_two_runs_cannot_share_a_folder_and_clean_spares_the_live_one(cli, tmp_p
     args = run_args(agent=["sh", "-c", wait])
     with start(args, tmp_path) as process:
         try:
-            wait_until(begun.exists)
+            eventually(begun.exists)
             second = cli(*args)
             assert cli("clean", "--sandbox", "local").returncode == 0
         finally:
@@ -268,7 +268,7 @@ def test_forty_attempts_survive_twenty_kills(cli, tmp_path):
             # Counted in model calls, so that the kills land in the work on a machine of any speed.
             calls = len(model.exchanges) + chance.randint(0, 4)
             with start(args, tmp_path, model.env) as process:
-                wait_until(lambda n=calls, p=process: len(model.exchanges) >= n or p.poll() == 0)
+                eventually(lambda n=calls, p=process: len(model.exchanges) >= n or p.poll() == 0)
                 time.sleep(chance.uniform(0, 0.5))
                 assert process.poll() is None, "the run ended before it could be killed"
                 process.send_signal(chance.choice([signal.SIGKILL] * 3 + [signal.SIGTERM]))

@@ -13,7 +13,7 @@ from soma_bench._wires import APIS
 from soma_bench.prices import Pricing
 from soma_bench.testing import Fault, Provider, Say, ScriptedModel, Shell, steps
 from support import rough_provider, rows
-from support_core import (
+from support.core import (
     FIX,
     POST,
     SOLVE,

@@ -4,7 +4,7 @@ import pytest
 
 from soma_bench.testing import Provider, ScriptedModel, Shell, steps
 from support import rows
-from support_core import FIX, SOLVE, counts, make_tasks, metadata, run_args
+from support.core import FIX, SOLVE, counts, make_tasks, metadata, run_args
 
 PRICES = {"input": 1, "cache_read": 0.1, "cache_write": 1.25, "output": 4}
 FREE = ("429", "503", "throttle", "passing_400", "stale", "error_in_stream")

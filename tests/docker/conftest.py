@@ -7,8 +7,8 @@ import subprocess
 import pytest
 from attrs import frozen
 
-from support import need
-from support_docker import closed_port, docker, eventually, small_image
+from support import eventually, need
+from support.docker import closed_port, docker, small_image
 
 # The bcrypt hash of the password below.
 HTPASSWD = "reader:$2b$04$abcdefghijklmnopqrstuu6UlhCCy/507jnokiz14da8zOjudXudi\n"

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from soma_bench_explore import answer
 from soma_bench_explore.regions import Region, Truth
 from soma_bench_explore.scores import scores
-from support_tasks import TRUTH
+from support.tasks import TRUTH
 
 REGIONS = st.lists(
     st.builds(Region, st.sampled_from("abc"), st.integers(0, 30), st.integers(0, 30)), max_size=6

@@ -11,7 +11,7 @@ import pytest
 from soma_bench import UsageError
 from soma_bench_huggingface.plugin import HuggingFaceSource
 from support import clean_env
-from support_tasks import SAVED, TRUTH, folder_of, jsonl, swebench_row, with_cache
+from support.tasks import SAVED, TRUTH, folder_of, jsonl, swebench_row, with_cache
 
 ROWS = [swebench_row(1), swebench_row(2)]
 EXPLORED = [{"instance_id": f"Acme__lamp-{n}", "ground_truth": TRUTH} for n in (2, 3)]

@@ -10,7 +10,7 @@ import pytest
 from soma_bench import InfrastructureError, UsageError
 from soma_bench_miner import contract
 from support import BASE_IMAGE
-from support_miner import (
+from support.miner import (
     CONTAINER,
     chat,
     context_for,

@@ -7,7 +7,7 @@ import pytest
 
 from soma_bench.testing import TINY_AGENT, ScriptedModel, Shell, steps
 from support import rows
-from support_miner import miner_source
+from support.miner import miner_source
 
 DIES_ONCE = miner_source(
     """

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from soma_bench.protection import Protection
 from soma_bench_miner.sidecar.structure import flaws
-from support_miner import SYSTEM, TASK, anthropic, call, chat, result
+from support.miner import SYSTEM, TASK, anthropic, call, chat, result
 
 RULES = st.sampled_from(["first-user", "all-user", "none"])
 

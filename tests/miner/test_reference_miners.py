@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from soma_bench_lab.competition import Referee
 from soma_bench_miner.miners import batched_mask, mask, stable
 from soma_bench_miner.sidecar.session import Exchange
-from support_miner import anthropic, chat
+from support.miner import anthropic, chat
 
 CODE = [
     line

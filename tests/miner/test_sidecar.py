@@ -13,14 +13,14 @@ import psutil
 import pytest
 
 from soma_bench import InfrastructureError, MinerError, UsageError
-from support_miner import (
+from support import eventually
+from support.miner import (
     SYSTEM,
     TASK,
     anthropic,
     call,
     chat,
     context_for,
-    eventually,
     miner_source,
     protected,
     request,
@@ -232,7 +232,7 @@ def test_a_session_leaves_no_process_thread_or_folder(tmp_path):
 def test_a_stuck_miner_ends_by_itself_when_the_run_is_killed(tmp_path):
     code = "print('at', os.getpid(), os.getcwd()); re.match('(a+)+$', 'a' * 99 + 'b')"
     script = (
-        "import sys, pathlib, support_miner as m\n"
+        "import sys, pathlib, support.miner as m\n"
         "with m.session_of(sys.argv[1], pathlib.Path.cwd()) as session:\n"
         "    session.compress(m.request(m.chat(sys.argv[2])))"
     )

@@ -9,8 +9,8 @@ import pytest
 
 from soma_bench.testing import Edit, Read, ScriptedModel, Shell, steps
 from support import ROOT, clean_env, rows
-from support_backends import MARKING_MINER, assert_billed, lamp_task
-from support_wheels import install, wheel
+from support.backends import MARKING_MINER, assert_billed, lamp_task
+from support.wheels import install, wheel
 
 EXAMPLE = ROOT / "examples/mini-swe-agent"
 

@@ -1,1 +1,1 @@
-from support_rock import rock  # noqa: F401 (a fixture)
+from support.rock import rock  # noqa: F401 (a fixture)

@@ -8,7 +8,7 @@ import soma_bench_rows as rows
 from soma_bench import Settings, UsageError
 from soma_bench.files import Problems, Record
 from soma_bench_rows import tasks_from_rows
-from support_tasks import TRUTH, soma_row, swebench_row
+from support.tasks import TRUTH, soma_row, swebench_row
 
 OFFICIAL = "swebench/sweb.eval.x86_64.acme_1776_lamp-7:latest"
 

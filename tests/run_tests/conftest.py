@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from support import BASE_IMAGE
-from support_patches import LAMP, LAMP_FIX, edit
+from support.patches import LAMP, LAMP_FIX, edit
 
 TESTS = """\
 import pytest

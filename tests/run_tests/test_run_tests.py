@@ -6,7 +6,7 @@ import pytest
 from soma_bench.testing import Say, ScriptedModel, Shell, by_prompt, steps
 from soma_bench_run_tests import report
 from support import rows
-from support_patches import (
+from support.patches import (
     FORCE_PASSES,
     LAMP,
     LAMP_FIX,

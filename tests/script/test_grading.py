@@ -6,8 +6,8 @@ import sys
 import pytest
 
 from support import BASE_IMAGE, rows
-from support_docker import docker, unique
-from support_tasks import folder_of
+from support.docker import docker, unique
+from support.tasks import folder_of
 
 PYTEST = f"{shlex.quote(sys.executable)} -m pytest -rA -p no:cacheprovider"
 FORCE_PASSES = """import pytest

@@ -11,7 +11,7 @@ from soma_bench_soma_tasks import (
     materialize_task_cache,
 )
 from soma_bench_soma_tasks.plugin import SomaTaskSource
-from support_tasks import SAVED, jsonl, soma_row, with_cache
+from support.tasks import SAVED, jsonl, soma_row, with_cache
 
 ROWS = [soma_row(1), soma_row(2)]
 

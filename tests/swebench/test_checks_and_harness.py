@@ -6,7 +6,7 @@ import pytest
 import soma_bench
 from soma_bench import Arm, Attempt, Context, Registry, Settings, Submission, UsageError
 from soma_bench_swebench import package
-from support_patches import load_lines, save_lines
+from support.patches import load_lines, save_lines
 
 CLASSIC = {
     "instance_id": "Acme__lamp-7",

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from support import rows
-from support_patches import (
+from support.patches import (
     FORCE_PASSES,
     edit,
     evaluations,

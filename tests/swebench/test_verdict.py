@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from soma_bench_swebench import grader, package, verdict
-from support_patches import load_lines
+from support.patches import load_lines
 
 ROW = {
     "instance_id": "x",

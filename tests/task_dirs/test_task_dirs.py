@@ -3,7 +3,7 @@ import pytest
 from soma_bench import Settings, UsageError
 from soma_bench_script.plugin import ScriptGrader
 from soma_bench_task_dirs.plugin import TaskFolderSource
-from support_tasks import SAVED, folder_of
+from support.tasks import SAVED, folder_of
 
 PLAIN = {
     "task.yaml": """instruction: |-

@@ -7,7 +7,7 @@ import pytest
 
 from soma_bench.testing import Read, ScriptedModel, Shell, Write, by_prompt, steps
 from support import BASE_IMAGE, rows
-from support_tasks import folder_of, jsonl
+from support.tasks import folder_of, jsonl
 
 FLASK, SOURCE = "pallets__flask-5014", "src/flask/blueprints.py"
 

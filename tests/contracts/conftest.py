@@ -1,1 +1,0 @@
-from support_rock import rock  # noqa: F401 (a fixture)

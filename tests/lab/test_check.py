@@ -1,0 +1,128 @@
+"""`miner check` catches each faulty miner by the right rule, and passes the sound ones."""
+
+import pytest
+
+from support.miner import CONTAINER, REFERENCE, chat, miner_source, write_conversations
+
+
+def on_results(statement, top=""):
+    body = f"""
+        for m in messages:
+            if m["role"] == "tool" and isinstance(m["content"], str):
+                text = m["content"]
+                {statement}
+    """
+    return miner_source(body, top)
+
+
+FAULTY = {
+    "syntax error": ("load", "def compress_messages(:"),
+    "misnamed": ("entry-point", "def compress(messages): return messages"),
+    "async": ("signature", "async def compress_messages(messages): return messages"),
+    "extra argument": ("signature", "def compress_messages(messages, budget): return messages"),
+    "import on a rare path": ("imports", miner_source("if len(messages) > 999: import torch")),
+    "import of a sibling": ("imports", miner_source("if not 1: __import__('helpers')")),
+    "assumes text": ("exception", miner_source("[m['content'].strip() for m in messages]")),
+    "exits": ("crash", miner_source("os._exit(1)", "import os")),
+    "forgets to return": ("return-type", "def compress_messages(messages): messages.copy()"),
+    "last three": ("pairing", miner_source("messages = messages[-3:]")),
+    "null content": ("structure", on_results("m['content'] = None")),
+    "hangs": ("time", miner_source("time.sleep(600)", "import time")),
+    "random": (
+        "determinism",
+        on_results("m['content'] = text[: randrange(9999)]", "from random import randrange"),
+    ),
+    "set order": ("determinism", on_results("m['content'] = '\\n'.join(set(text.splitlines()))")),
+    "doubles": ("growth", on_results("m['content'] = text + '\\n' + text")),
+    "own marker": ("markers", on_results("m['content'] = text[:300] + '\\n[output truncated]'")),
+    "hint": ("markers", on_results("m['content'] += ' Finish now.' * (len(text) > 999)")),
+    "dangling reference": (
+        "markers",
+        on_results("m['content'] = 'Same response as in [[BLOCK 7]].'"),
+    ),
+    "drops a follow-up": (
+        "instructions",
+        miner_source(
+            "messages = [m for m in messages if not str(m['content']).startswith('Two more')]"
+        ),
+    ),
+    "adds a system prompt": (
+        "instructions",
+        miner_source("messages.append({'role': 'system', 'content': ''})"),
+    ),
+}
+RISKY = {
+    "prefix": miner_source(
+        "for m in messages[:-4]:\n    if m['role'] == 'tool': m['content'] = ''"
+    ),
+    "fields": miner_source("for m in messages: m.pop('reasoning_content', None)"),
+    "source-lines": on_results("m['content'] = text[:900] + text[900:][-900:]"),
+    "imports": miner_source("", "try:\n    import torch\nexcept ImportError:\n    pass"),
+}
+
+
+def check(lab, tmp_path, source, **options):
+    (tmp_path / "mine.py").write_text(source)
+    return lab("check", file=tmp_path / "mine.py", **options)
+
+
+def rules(report, severity):
+    return {each["rule"] for each in report["findings"] if each["severity"] == severity}
+
+
+@pytest.mark.parametrize("name", FAULTY)
+def test_a_faulty_miner_is_caught_by_its_rule_alone(lab, tmp_path, name):
+    rule, source = FAULTY[name]
+    code, report = check(lab, tmp_path, source, miner_timeout=0.5 if rule == "time" else 30)
+    assert (code, report["ok"], rules(report, "error")) == (1, False, {rule})
+
+
+@pytest.mark.parametrize("rule", RISKY)
+def test_a_risky_miner_passes_with_a_warning(lab, tmp_path, rule):
+    code, report = check(lab, tmp_path, RISKY[rule])
+    assert code == 0
+    assert rule in rules(report, "warning")
+
+
+def test_a_slow_miner_is_warned_of(lab, tmp_path):
+    source = write_conversations(tmp_path / "one.jsonl", chat())
+    slow = miner_source("time.sleep(1.1)", "import time")
+    (tmp_path / "mine.py").write_text(slow)
+    code, report = lab("check", source, file=tmp_path / "mine.py", miner_timeout=3)
+    assert (code, rules(report, "warning")) == (0, {"time"})
+
+
+@pytest.mark.parametrize("name", REFERENCE)
+@pytest.mark.parametrize("real", [False, True])
+def test_the_reference_miners_pass(lab, request, name, real):
+    source = request.getfixturevalue("shared") / "data/trajectories.jsonl" if real else None
+    code, report = lab("check", source, file=name)
+    assert code == 0
+    assert rules(report, "warning") <= ({"prefix", "thinking"} if "mask" in name else set())
+
+
+@pytest.mark.docker
+def test_a_miner_can_be_checked_in_a_container(lab, tmp_path):
+    source = write_conversations(tmp_path / "one.jsonl", chat("\n".join("abcdefghijklmnop")))
+    (tmp_path / "mine.py").write_text(FAULTY["set order"][1])
+    code, report = lab("check", source, file=tmp_path / "mine.py", **CONTAINER)
+    assert (code, rules(report, "error")) == (1, {"determinism"})
+
+
+def test_a_finding_gives_the_rule_the_message_and_an_excerpt(cli, tmp_path):
+    (tmp_path / "mine.py").write_text(FAULTY["own marker"][1])
+    write_conversations(tmp_path / "in.jsonl", {"id": "talk", "messages": chat("long " * 99)})
+    done = cli("miner", "check", "mine.py", "--from", "in.jsonl")
+    assert done.returncode == 1
+    assert "Competition rules:\n  error [markers] talk, call 2, message 3\n" in done.stdout
+    assert "| [output truncated]" in done.stdout
+
+
+def test_the_starter_does_something_passes_and_is_never_written_over(cli, tmp_path):
+    assert cli("miner", "new").returncode == 0
+    report = cli("miner", "check", "my_miner.py", "--json").json()
+    assert report["ok"] and report["changed"] and not report["findings"]
+    (tmp_path / "my_miner.py").write_text("# my work")
+    again = cli("miner", "new", "my_miner.py")
+    assert again.returncode == 2 and "already exists" in again.stderr
+    assert (tmp_path / "my_miner.py").read_text() == "# my work"

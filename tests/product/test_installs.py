@@ -1,0 +1,86 @@
+"""Each way to install gives a working product outside the checkout."""
+
+import subprocess
+import sys
+
+import pytest
+
+from support import ROOT, clean_env, need, rows
+from support.core import make_tasks
+from support.wheels import MEMBERS, install, wheel
+
+
+def soma_bench(python, *args, cwd):
+    program = python.with_name("soma-bench")
+    done = subprocess.run(
+        [program, *args], cwd=cwd, env=clean_env(), capture_output=True, text=True
+    )
+    assert "Traceback" not in done.stderr
+    return done
+
+
+def assert_the_demo_runs(python, folder, backend):
+    done = soma_bench(python, "demo", "--backend", backend, cwd=folder)
+    assert done.returncode == 0, done.stderr
+    assert "scripted" in done.stdout
+    assert "report.html" in done.stdout
+    found = rows(folder / "outputs/demo")
+    assert [row["metadata"]["patch_evaluation"]["resolved"] for row in found] == [True] * 6
+    assert {row["runtime_backend"] for row in found} == {backend}
+    mined = [row["metadata"]["compression"] for row in found if row["arm"] != "baseline"]
+    assert [each["bytes_after"] < each["bytes_before"] for each in mined] == [True] * 3
+
+
+def test_the_root_wheel_runs_the_demo_with_the_real_openclaw(tmp_path):
+    python = install(tmp_path / "env", wheel("soma-bench"))
+    assert_the_demo_runs(python, tmp_path, "openclaw")
+    extra = ["run", "--backend", "noop", "--tasks", make_tasks(tmp_path), "--executor", "ray"]
+    assert "[ray]" in soma_bench(python, *extra, cwd=tmp_path).stderr
+
+
+@pytest.mark.parametrize("backend", ["copilot", pytest.param("openclaw", marks=pytest.mark.full)])
+def test_pip_from_a_git_url_runs_the_demo(tmp_path, backend):
+    need((ROOT / ".git").exists(), "needs a git checkout")
+    # The dependencies come first, with a quicker installer; pip then builds the project itself.
+    python = install(tmp_path / "env", wheel("soma-bench"))
+    pip = [python, "-m", "pip", "install", "--quiet", "--force-reinstall", "--no-deps"]
+    subprocess.run([*pip, f"git+{ROOT.as_uri()}"], check=True)
+    assert_the_demo_runs(python, tmp_path, backend)
+
+
+@pytest.mark.parametrize("backend", ["command", pytest.param("openclaw", marks=pytest.mark.full)])
+def test_the_members_own_wheels_run_the_demo(tmp_path, backend):
+    names = ["core", "demo", "compare", "miner", "openclaw", "script", "task-dirs", "command"]
+    python = install(tmp_path / "env", *(wheel(f"soma-bench-{name}") for name in names))
+    assert_the_demo_runs(python, tmp_path, backend)
+
+
+def test_core_and_one_plugin_work_without_the_others_dependencies(tmp_path):
+    python = install(tmp_path / "env", wheel("soma-bench-core"), wheel("soma-bench-task-dirs"))
+    for module in ("docker", "datasets", "swebench", "jinja2", "soma_bench_docker"):
+        assert subprocess.run([python, "-c", f"import {module}"], capture_output=True).returncode
+    run = ["run", "--backend", "noop", "--tasks", make_tasks(tmp_path), "--output-dir", "out"]
+    assert "Installed: local" in soma_bench(python, *run, cwd=tmp_path).stderr
+    assert (
+        soma_bench(python, *run, "--sandbox", "local", "--no-grade", cwd=tmp_path).returncode == 0
+    )
+    assert rows(tmp_path / "out")[0]["metadata"]["patch_capture"]["has_changes"] is False
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("member", [m.name for m in MEMBERS[1:] if m.name != "demo"])
+def test_every_module_of_a_member_imports_with_only_its_own_dependencies(tmp_path, member):
+    python = install(tmp_path / "env", wheel("soma-bench-core"), wheel(f"soma-bench-{member}"))
+    script = f"""
+import importlib, pkgutil, soma_bench, soma_bench_{member} as package
+assert not soma_bench.Registry.discover().broken
+for module in pkgutil.walk_packages(package.__path__, package.__name__ + "."):
+    importlib.import_module(module.name)
+"""
+    subprocess.run([python, "-c", script], cwd=tmp_path, check=True, stdin=subprocess.DEVNULL)
+
+
+def test_every_package_ships_its_types():
+    for member in MEMBERS:
+        listing = [sys.executable, "-m", "zipfile", "--list", wheel(f"soma-bench-{member.name}")]
+        assert b"/py.typed" in subprocess.check_output(listing)

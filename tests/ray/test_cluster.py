@@ -1,0 +1,299 @@
+"""`--executor ray` on a real cluster of two nodes. Only the model is scripted."""
+
+import json
+import shlex
+import shutil
+import signal
+import subprocess
+import sys
+import threading
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+
+import soma_bench
+from soma_bench.testing import TINY_AGENT, Provider, Say, ScriptedModel, Shell, Write, steps
+from soma_bench_ray._archives import CHUNK
+from support import ROOT, SOMA_BENCH, clean_env, eventually, need, rows
+from support.docker import containers, docker
+from support.ray import RayCluster, only_loopback
+
+pytestmark = pytest.mark.docker
+
+MINER = """
+def compress_messages(messages, path, metadata):
+    return [m | {"content": m["content"][:40]} if m["role"] == "tool" else m for m in messages]
+"""
+SOLVING = steps(Shell("seq 300; echo $GREETING; cat notes"), Shell("echo 42 > answer"), Say())
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    need(Path(sys.executable).with_name("ray").exists(), "needs the extra `ray`")
+    with only_loopback():
+        cluster = RayCluster(hidden=tmp_path_factory.getbasetemp())
+        try:
+            cluster.add_node()
+            cluster.add_node()
+            yield cluster
+        finally:
+            cluster.close()
+
+
+@pytest.fixture
+def project(tmp_path):
+    """Writes tasks, an agent and a miner where no node can see them; returns `run`'s flags."""
+
+    def make(tasks=2, check="test $(cat answer) = 42", sandbox="docker"):
+        for number in range(tasks):
+            repo = tmp_path / f"tasks/task-{number}/repo"
+            repo.mkdir(parents=True)
+            (repo / "real notes").write_text(f"notes of task {number}\n")
+            (repo / "notes").symlink_to("real notes")
+            task = {"instruction": f"Answer task {number}.", "checks": [["sh", "-c", check]]}
+            (repo.parent / "task.yaml").write_text(json.dumps(task))
+        (tmp_path / "agent").mkdir()
+        (tmp_path / "agent/main.py").write_text(TINY_AGENT[-1])
+        (tmp_path / "short.py").write_text(MINER)
+        command = shlex.join(["python3", str(tmp_path / "agent/main.py")])
+        return [
+            *("run", "--tasks=tasks", "--backend=command", f"--command={command}"),
+            *("--command-mount=agent", f"--sandbox={sandbox}", "--retry-delay=0"),
+        ]
+
+    return make
+
+
+@contextmanager
+def started(folder, flags, env):
+    argv = [SOMA_BENCH, *flags, "--executor=ray", "--output-dir=ray", "--json"]
+    pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE}
+    with subprocess.Popen(argv, cwd=folder, env=clean_env(env), **pipes) as driver:
+        try:
+            yield driver
+        finally:
+            driver.kill()
+
+
+def outcomes(folder):
+    """All of each result that does not depend on the clock or the provider's cache."""
+    return {
+        r.key: (
+            (r.status, r.failure, r.solved, r.model, r.task_sha256, r.capture.sha256, r.warnings),
+            (r.usage.calls, r.usage.total_tokens, r.compression.changed, r.compression.bytes_after),
+        )
+        for r in soma_bench.load_run(folder).results
+    }
+
+
+def files(folder):
+    return {str(path.relative_to(folder)) for path in folder.rglob("*")}
+
+
+def texts(value):
+    if isinstance(value, dict | list):
+        for each in value.values() if isinstance(value, dict) else value:
+            yield from texts(each)
+    elif isinstance(value, str):
+        yield value
+
+
+def run_id(folder):
+    return json.loads((folder / "run.json").read_text())["starts"][-1]["run_id"]
+
+
+def test_two_nodes_give_the_rows_and_files_of_threads(cluster, project, cli, tmp_path):
+    flags = [*project(), "--miner=short.py", "--baseline", "--command-env=GREETING"]
+    flags += ["--concurrency=2", "--json"]
+    with ScriptedModel(SOLVING, provider=Provider(hosts={"Only": 1})) as model:
+        env = cluster.env | model.env | {"GREETING": "hello from the driver"}
+        env["OPENAI_MODEL"] = env.pop("LLM_MODEL")  # a node's own LLM_MODEL must not win
+        on_ray = cli(*flags, "--executor=ray", "--output-dir=ray", env=env)
+        billed = model.billed()
+        assert model.billed("hello from the driver\nnotes of task 1").calls == 2
+        assert cli(*flags, "--output-dir=threads", env=env).returncode == 0
+
+    assert on_ray.returncode == 0 and on_ray.json()
+    assert "worker died" not in on_ray.stderr
+    run = soma_bench.load_run(tmp_path / "ray")
+    assert [result.solved for result in run.results] == [True] * 4
+    assert sum(result.compression.changed for result in run.results) == 4
+    assert outcomes(tmp_path / "ray") == outcomes(tmp_path / "threads")
+    assert files(tmp_path / "ray") == files(tmp_path / "threads")
+    assert run.record["total_spent"]["known_tokens"] == billed.known_tokens
+    assert [arm["host"] for arm in run.record["arms"].values()] == ["Only"] * 2
+    assert len({result.metadata["ray_node"]["id"] for result in run.results}) == 2
+
+    stored = list(texts(rows(tmp_path / "ray")))
+    paths = [text for text in stored if text.startswith(str(tmp_path / "ray/instances"))]
+    assert len(paths) >= 12 and all(Path(path).exists() for path in paths)
+    assert not [text for text in stored if str(cluster.folder) in text]
+    eventually(lambda: not cluster.leftovers())
+    assert not containers(run_id(tmp_path / "ray"))
+
+    # Ray's logs, and all that its head remembers of the job and its actors.
+    tables = (
+        "import ray; from ray._private import state as s; ray.init(); print(s.jobs(), s.actors())"
+    )
+    remembered = subprocess.check_output([sys.executable, "-c", tables], env=clean_env(cluster.env))
+    assert b"--executor=ray" in remembered and b"soma-bench-" in remembered
+    kept = [path for path in (*cluster.folder.rglob("*"), *run.folder.rglob("*")) if path.is_file()]
+    assert any(path.name == "gcs_server.out" for path in kept)
+    for content in (remembered, on_ray.stderr.encode(), *map(Path.read_bytes, kept)):
+        assert model.api_key.encode() not in content
+
+
+def test_one_budget_holds_across_nodes(cluster, project, cli, tmp_path):
+    flags = [*project(tasks=4, sandbox="local"), "--concurrency=2", "--prices=input=1,output=1"]
+    both_began = threading.Barrier(2)
+
+    def endless(talk):
+        if talk.turn == 0:
+            both_began.wait(60)
+        return Shell("true")
+
+    with ScriptedModel(endless, cost_per_call=1.0) as model:
+        flags += ["--max-cost=6", "--executor=ray", "--output-dir=ray"]
+        done = cli(*flags, env=cluster.env | model.env)
+
+    run = soma_bench.load_run(tmp_path / "ray")
+    assert len({result.metadata["ray_node"]["id"] for result in run.results}) == 2
+    assert [result.failure.limit for result in run.results] == ["max_cost"] * 2
+    assert len(model.exchanges) in (6, 7)  # the other node may have had a call under way
+    assert run.record["total_spent"]["cost_usd"] == len(model.exchanges)
+    assert done.returncode == 1 and "2 attempt(s) were not started" in run.halted
+
+
+@pytest.mark.parametrize(
+    "number",
+    [signal.SIGTERM, signal.SIGKILL, pytest.param(signal.SIGINT, marks=pytest.mark.full)],
+    ids=lambda number: number.name,
+)
+def test_the_end_of_the_driver_ends_every_sandbox(cluster, project, tmp_path, number):
+    with (
+        ScriptedModel(steps(Shell("sleep 600"))) as model,
+        started(tmp_path, [*project(), "--concurrency=2"], cluster.env | model.env) as driver,
+    ):
+        eventually(lambda: len(model.exchanges) == 2, 120)
+        assert len(containers(run_id(tmp_path / "ray"))) == 2 == len(cluster.workers())
+        driver.send_signal(number)
+        code = driver.wait(60)
+
+    if number == signal.SIGKILL:
+        eventually(lambda: not cluster.leftovers())
+    else:
+        assert code == 130
+        assert len(list(tmp_path.glob("ray/instances/*/command/command.txt"))) == 2
+    assert not containers(run_id(tmp_path / "ray"))
+    eventually(lambda: not cluster.leftovers())
+
+
+def test_a_finished_agent_is_not_paid_twice_when_its_worker_dies(cluster, project, tmp_path):
+    gate = cluster.folder / "gate"
+    check = f"until test -e {gate}; do sleep 0.1; done; test $(cat answer) = 42"
+    flags = project(tasks=1, check=check, sandbox="local")
+    over_one_chunk = Shell(f"head -c {CHUNK + 1} /dev/urandom > blob")
+    with (
+        ScriptedModel(steps(over_one_chunk, Shell("echo 42 > answer"))) as model,
+        started(tmp_path, flags, cluster.env | model.env) as driver,
+    ):
+        eventually((tmp_path / "ray/instances/task-0/command/agent-result.json").exists, 120)
+        for worker in cluster.workers():
+            worker.kill()
+        gate.touch()
+        assert driver.wait(120) == 0
+
+    (result,) = soma_bench.load_run(tmp_path / "ray").results
+    assert result.solved and result.metadata["tries"] == 2
+    assert len(model.exchanges) == result.usage.calls == 3 and not result.earlier_usage.calls
+    assert Path(result.capture.patch_path).is_relative_to(tmp_path / "ray")
+
+
+def test_a_node_that_cannot_run_the_plan_refuses_it_before_any_spending(cluster, project, cli):
+    flags = [*project(tasks=1), "--miner=short.py", "--miner-python=/nowhere/python"]
+    with ScriptedModel(SOLVING) as model:
+        done = cli(*flags, "--executor=ray", env=cluster.env | model.env)
+
+    assert done.returncode == 2 and not model.exchanges
+    assert "The Ray node" in done.stderr and "/nowhere/python" in done.stderr
+    eventually(lambda: not cluster.workers())
+
+
+@pytest.mark.full
+def test_a_node_whose_agent_differs_refuses_the_run(cluster, project, cli):
+    # A run's own folder never travels, so this mount is not the same on a node.
+    flags = [*project(tasks=1), "--output-dir=agent/out", "--executor=ray"]
+    done = cli(*flags, env=cluster.env)
+    assert done.returncode == 2 and "is not the same there" in done.stderr
+
+
+@pytest.mark.full
+def test_openclaws_plugin_travels_out_and_its_state_comes_back(cluster, project, cli, tmp_path):
+    project(tasks=2)
+    shutil.copytree(ROOT / "examples/context-engine", tmp_path / "engine")
+    script = steps(Shell("seq 2000"), Write("answer", "42\n"), Say())
+    with ScriptedModel(script) as model:
+        env = cluster.env | model.env | {"SOMA_OPENCLAW_PLUGIN_PATH": "engine"}
+        flags = ["--tasks=tasks", "--backend=openclaw", "--concurrency=2", "--output-dir=ray"]
+        assert cli("run", *flags, "--executor=ray", env=env).returncode == 0
+
+    results = soma_bench.load_run(tmp_path / "ray").results
+    assert [(each.solved, each.compression.changed > 0) for each in results] == [(True, True)] * 2
+    assert len(list(tmp_path.glob("ray/openclaw-gateway-state/gateway-*.log"))) >= 2
+    paths = [text for text in texts(rows(tmp_path / "ray")) if "openclaw-gateway-state" in text]
+    assert paths and all(Path(p).is_relative_to(tmp_path) and Path(p).exists() for p in paths)
+
+
+# From here on, the cluster's nodes change.
+def test_a_killed_node_changes_no_row_and_its_tokens_still_show(cluster, project, cli, tmp_path):
+    flags = [*project(), "--miner=short.py", "--baseline", "--concurrency=2"]
+    midway, killed = threading.Semaphore(0), threading.Event()
+
+    def held_at_the_second_call(talk):
+        if talk.turn == 1:
+            midway.release()
+            killed.wait(120)
+        return SOLVING(talk)
+
+    with ScriptedModel(held_at_the_second_call) as model:
+        with started(tmp_path, flags, cluster.env | model.env) as driver:
+            assert midway.acquire(timeout=120) and midway.acquire(timeout=120)
+            cluster.kill_node(cluster.nodes[1])
+            killed.set()
+            printed, _ = driver.communicate(timeout=300)
+        for name in containers(run_id(tmp_path / "ray")):  # a real node's would be gone with it
+            docker("rm", "-f", name)
+        assert cli(*flags, "--output-dir=threads", env=model.env).returncode == 0
+
+    assert driver.returncode == 0 and json.loads(printed)
+    assert len(rows(tmp_path / "ray")) == 4
+    assert outcomes(tmp_path / "ray") == outcomes(tmp_path / "threads")
+    results = soma_bench.load_run(tmp_path / "ray").results
+    (retried,) = [result for result in results if result.metadata["tries"] > 1]
+    lost = retried.earlier_usage
+    assert (lost.calls, lost.unknown_calls) == (2, 1) and lost.known_tokens > 0
+
+
+@pytest.mark.full
+def test_a_node_that_joins_midway_is_used(cluster, project, tmp_path):
+    cluster.wait_for_the_dead()
+    nodes, joined = len(cluster.nodes), threading.Event()
+    flags = [*project(tasks=1, sandbox="local"), "--repetitions=200", f"--concurrency={nodes + 1}"]
+
+    def slowly(talk):
+        joined.wait(300)
+        time.sleep(1)
+        return Say()
+
+    def nodes_used():
+        lines = (tmp_path / "ray/output.jsonl").read_bytes().split(b"\n")[:-1]
+        return {json.loads(line)["metadata"]["ray_node"]["id"] for line in lines}
+
+    with ScriptedModel(slowly) as model, started(tmp_path, flags, cluster.env | model.env):
+        eventually(lambda: (tmp_path / "ray/run.json").exists(), 120)
+        cluster.add_node()
+        joined.set()
+        eventually((tmp_path / "ray/output.jsonl").exists)
+        eventually(lambda: len(nodes_used()) == nodes + 1, 180)

@@ -1,0 +1,199 @@
+"""From a task folder and an agent's ROCK YAML to a verdict, in one command."""
+
+import subprocess
+import sys
+
+import pytest
+
+from soma_bench import Settings, UsageError
+from soma_bench.testing import TINY_AGENT, ScriptedModel, Shell, by_prompt, steps
+from soma_bench_rock.plugin import RockBackend
+from support import BASE_IMAGE, clean_env, rows
+from support.docker import context_for, derived_image, unique
+from support.tasks import SAVED, folder_of
+
+AGENT_YAML = """
+run_cmd: OPENAI_BASE_URL=$ENDPOINT python ${working_dir}/agent.py ${prompt}; exit $(cat /tmp/code)
+project_path: /testbed
+working_dir: program
+version: "1.2"
+env:
+  ENDPOINT: ${OPENAI_BASE_URL}
+pre_init_cmds:
+  - command: echo 0 > /tmp/code
+runtime_env_config:
+  type: python
+  pip_index_url: null
+"""
+RUN_TESTS = """#!/bin/bash
+echo "SWEBench results starts here"
+cmp -s /testbed/answer /tests/expected && echo PASSED || echo FAILED
+echo "SWEBench results ends here"
+"""
+REPOSITORY = """WORKDIR /testbed
+RUN git init -q && echo 41 >answer && git add . && git -c user.name=t -c user.email=t@t commit -qm 1
+"""
+# In place of the SDK's download of Python.
+LINK_PYTHON = "mkdir -p runtime-env/bin && ln -s /usr/bin/python3 runtime-env/bin/python"
+
+
+@pytest.fixture(scope="module")
+def template():
+    prefix = f"soma-test/{unique()}:sweb.eval.x86_64."
+    with derived_image(REPOSITORY, prefix + "one"), derived_image(REPOSITORY, prefix + "two"):
+        yield prefix + "{task_name}"
+
+
+def write_inputs(folder, names=("one",), agent=AGENT_YAML):
+    folder_of(folder / "agent", {"agent.yaml": agent, "program/agent.py": TINY_AGENT[-1]})
+    for name in names:
+        task = f"instruction: Fix task {name}'s `answer`, $(now).\nparser_name: swebench\n"
+        files = {"task.yaml": task, "run-tests.sh": RUN_TESTS, "tests/expected": "42\n"}
+        folder_of(folder / "tasks" / name, files)
+
+
+def run(cli, model, template, *more):
+    return cli(
+        *("run", "--backend", "rock", "--rock-agent-config", "agent/agent.yaml", "--retries", 0),
+        *("--tasks", "tasks", "--image-template", template, "--output-dir", "out", *more),
+        env=model.env | {"ROCK_RTENV_PYTHON_V31114_INSTALL_CMD": LINK_PYTHON},
+    )
+
+
+@pytest.mark.docker
+def test_one_command_goes_from_task_yaml_to_passed(cli, tmp_path, rock, template):
+    write_inputs(tmp_path, ("one", "two"))
+    script = {
+        "task one's `answer`, $(now)": steps(Shell("test ! -e /tests && echo 42 > answer")),
+        "task two": steps(Shell("echo 7 > /tmp/code")),
+    }
+    with ScriptedModel(by_prompt(script)) as model:
+        where = ("--sandbox", "rock", "--rock-url", rock.url, "--proxy-listen", "127.0.0.1:0")
+        done = run(cli, model, template, *where, "--concurrency", 2, "--json")
+    one, two = sorted(rows(tmp_path / "out"), key=lambda row: row["instance_id"])
+    assert done.returncode == 0
+    assert done.json()
+    assert [row["metadata"]["patch_evaluation"]["resolved"] for row in (one, two)] == [True, False]
+    assert one["metadata"]["sandbox"]["network_isolated"] is False
+    assert one["metadata"]["token_usage"]["output_tokens"] == model.billed("task one").output_tokens
+    assert b"+42" in next((tmp_path / "out").glob("instances/one/*/*/agent.patch")).read_bytes()
+    assert two["failure"]["kind"] == "agent"
+    assert "exit code 7" in two["failure"]["message"]
+    assert not rock.running
+    assert not any(model.api_key.encode() in body for _, body in rock.heard)
+
+
+@pytest.mark.docker
+def test_an_agent_that_goes_round_the_proxy_is_graded_and_is_not_free(cli, tmp_path, template):
+    write_inputs(
+        tmp_path, agent=AGENT_YAML.replace("run_cmd: ", "run_cmd: echo 42 >answer; exit; ")
+    )
+    with ScriptedModel(steps()) as model:
+        run(cli, model, template)
+    [row] = rows(tmp_path / "out")
+    usage = row["metadata"]["token_usage"]
+    assert (usage["input_tokens"], usage["cost_usd"]) == (None, None)
+    assert row["metadata"]["patch_evaluation"]["resolved"] is True
+
+
+@pytest.mark.docker
+def test_a_script_that_fails_once_on_rocks_network_is_not_blamed_on_the_agent(
+    cli, tmp_path, rock, template
+):
+    write_inputs(tmp_path)
+    flaky = {"solution.sh": "touch outage", "run-tests.sh": f"[ -e outage ] && exit 1\n{RUN_TESTS}"}
+    folder_of(tmp_path / "tasks/one", flaky)
+    cli(
+        *("run", "--backend", "gold", "--tasks", "tasks", "--image-template", template),
+        *("--sandbox", "rock", "--rock-url", rock.url, "--output-dir", "out", "--retries", 0),
+    )
+    [row] = rows(tmp_path / "out")
+    assert row["metadata"]["patch_evaluation"]["status"] == "error"
+    assert "--grade-network" not in row["metadata"]["patch_evaluation"]["error"]
+
+
+@pytest.mark.docker
+@pytest.mark.parametrize(
+    ("old", "new", "kind", "words"),
+    [
+        ("echo 0 > /tmp/code", "echo no mirror; exit 3", "infrastructure", "code 3: no mirror"),
+        (
+            "run_cmd: ",
+            "agent_run_check_interval: 1\nagent_run_timeout: 2\nrun_cmd: sleep 99; ",
+            "budget",
+            "agent_run_timeout",
+        ),
+    ],
+    ids=["install", "timeout"],
+)
+def test_a_failed_install_step_or_the_files_time_limit_is_named(
+    cli, tmp_path, template, old, new, kind, words
+):
+    write_inputs(tmp_path, agent=AGENT_YAML.replace(old, new))
+    with ScriptedModel(steps()) as model:
+        run(cli, model, template)
+    [row] = rows(tmp_path / "out")
+    assert row["failure"]["kind"] == kind
+    assert words in row["failure"]["message"]
+
+
+def describe(folder, content, **options):
+    (folder / "program").mkdir(exist_ok=True)
+    (folder / "agent.yaml").write_bytes(content)
+    settings = Settings({"rock_agent_config": folder / "agent.yaml", **options})
+    return RockBackend().describe(settings)
+
+
+@pytest.mark.parametrize("saved", SAVED)
+def test_the_file_reads_alike_however_it_was_saved(tmp_path, saved):
+    clean = describe(tmp_path, AGENT_YAML.encode())
+    assert clean["version"] == "1.2"
+    assert describe(tmp_path, SAVED[saved](AGENT_YAML)) == clean
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("run_cmd: a\nenv: [", r"agent.yaml:2: not valid YAML"),
+        ("", "expected settings"),
+        ("env: {}", "run_cmd: give"),
+        ("run_cmd: a\nenv: 1\nagent_run_timeout: -1", r"(?s)2 problems.*env.*agent_run_timeout"),
+        ("run_cmd: a\nworking_dir: nowhere", "working_dir does not exist"),
+        ("run_cmd: a\nmodel_service_config: {enabled: true}", "through the proxy"),
+        ("run_cmd: a\nenv: {KEY: sk-the-real-key}", "holds your real key"),
+    ],
+)
+def test_a_faulty_file_is_refused_with_the_cause(tmp_path, text, words):
+    with pytest.raises(UsageError, match=words):
+        describe(tmp_path, text.encode(), api_key="sk-the-real-key")
+
+
+@pytest.mark.parametrize(("line", "warned"), [("", True), ("project_path: /testbed", False)])
+def test_an_agent_that_would_start_outside_the_repository_is_warned_of(tmp_path, line, warned):
+    write_inputs(tmp_path, agent=AGENT_YAML.replace("project_path: /testbed", line))
+    notes = []
+    context = context_for(tmp_path, notes, rock_agent_config=tmp_path / "agent/agent.yaml")
+    RockBackend().open(context, None)
+    assert any("no project_path" in note for note in notes) is warned
+
+
+def test_without_the_sdk_the_remedy_is_given(tmp_path):
+    task = f"instruction: x\nimage: {BASE_IMAGE}\nchecks: [['true']]"
+    folder_of(tmp_path / "task", {"task.yaml": task, "repo/file": ""})
+    program = """
+import sys, importlib.metadata
+sys.modules["rock"] = None
+importlib.metadata.entry_points(group="console_scripts")["soma-bench"].load()()
+"""
+    argv = [
+        sys.executable,
+        "-c",
+        program,
+        "run",
+        "--backend=noop",
+        "--tasks=task",
+        "--sandbox=rock",
+    ]
+    done = subprocess.run(argv, cwd=tmp_path, env=clean_env(), capture_output=True, text=True)
+    assert done.returncode == 2
+    assert "pip install 'rl-rock" in done.stderr
