@@ -59,6 +59,11 @@ def _update_arm(arm: Json, fingerprint: Callable[[str, str], str]) -> None:
         arm["variables"] = {name: fingerprint(name, value) for name, value in given.items()}
 
 
+def image_is_built(facts: Mapping[str, Any]) -> bool:
+    """From a sandbox's facts. In the first release only the image's name told."""
+    return bool(facts.get("image_is_built", facts["image"].startswith("soma-bench-build:")))
+
+
 def miner_of_row(metadata: Mapping[str, Any]) -> str | None:
     """For a row that names no arm."""
     if (metadata.get("plugin") or {}).get("enabled"):

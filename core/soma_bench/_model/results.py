@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from attrs import field, frozen
 
-from soma_bench._model import row_format
+from soma_bench._model import older_formats, row_format
 from soma_bench._model.findings import Capture, Compression, Evaluation, Failure
 from soma_bench._model.tasks import AttemptKey
 from soma_bench._model.usage import CallFigures, Usage
@@ -34,6 +34,8 @@ class Result:
     """The calls that `usage` adds up. Rows of the first release have none: see `metering`."""
     summaries: int | None = None
     """How often the agent summarised its own history; None if its backend cannot tell."""
+    agent_setup: int | None = None
+    """As `Ending.agent_setup`."""
     compression: Compression = Compression()
     capture: Capture = Capture()
     evaluation: Evaluation = Evaluation(status="not-evaluated")
@@ -56,9 +58,21 @@ class Result:
     @property
     def images(self) -> dict[str, str | None]:
         """The id of each image that the attempt used, by its name."""
+        return {facts["image"]: facts.get("image_id") for facts in self._image_facts()}
+
+    @property
+    def named_images(self) -> dict[str, str]:
+        """The same without those that were built here, which have another id on each machine."""
+        return {
+            facts["image"]: facts["image_id"]
+            for facts in self._image_facts()
+            if facts.get("image_id") and not older_formats.image_is_built(facts)
+        }
+
+    def _image_facts(self) -> list[Mapping[str, Any]]:
         parts = ("sandbox", "grading_sandbox", "miner_sandbox")
         sandboxes = (self.metadata.get(part) or {} for part in parts)
-        return {facts["image"]: facts.get("image_id") for facts in sandboxes if facts.get("image")}
+        return [facts for facts in sandboxes if facts.get("image")]
 
     @property
     def set_aside_for(self) -> Literal["infrastructure", "run_budget"] | None:

@@ -21,7 +21,7 @@ Json = dict[str, Any]
 
 FORMAT_VERSION = 1
 _TOKENS = ("input_tokens", "cache_read_tokens", "cache_creation_tokens", "output_tokens")
-_AS_THEY_ARE = ("model", "task_sha256", "run_dir", "attempt_dir")
+_AS_THEY_ARE = ("model", "agent_setup", "task_sha256", "run_dir", "attempt_dir")
 _NOT_EVALUATED = {"status": "not-evaluated"}
 TYPED_METADATA = frozenset(
     {*_AS_THEY_ARE, "token_usage", "earlier_token_usage", "call_figures", "agent_summaries"}

@@ -121,8 +121,8 @@ class Sandbox(ABC):
     facts: Mapping[str, object]
     """Plain JSON for the row's `metadata.sandbox`; read after each phase.
 
-    It has `network_isolated`, and where they apply `image`, `image_id` and `oom_kills`: how many
-    processes have been killed so far for lack of memory.
+    It has `network_isolated`, and where they apply `image`, `image_id`, `image_is_built` and
+    `oom_kills`: how many processes have been killed so far for lack of memory.
     """
 
     @abstractmethod

@@ -146,6 +146,8 @@ class Ending:
     """Only from a backend that ran a compressor inside the agent, out of the proxy's sight."""
     summaries: int | None = None
     """How often the agent summarised its own history, if the backend can tell."""
+    agent_setup: int | None = None
+    """The revision of how the backend configures its agent. Arms that differ in it are unlike."""
     bypassed_proxy: bool = False
     """The agent may have called a model by another way, so its usage is unknown and not 0."""
     output_cap_flag: str | None = None

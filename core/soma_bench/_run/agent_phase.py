@@ -84,6 +84,7 @@ class AgentPhase:
             usage=usage,
             calls=outcome.calls,
             summaries=ending.summaries,
+            agent_setup=ending.agent_setup,
             compression=self._compression(),
         )
         draft.note(

@@ -106,7 +106,7 @@ def _repairs(side: Side) -> set[str]:
 
 
 def _setups(side: Side) -> set[object]:
-    return {result.metadata.get("agent_setup") for result in side.results if result.usage.calls}
+    return {result.agent_setup for result in side.results if result.usage.calls}
 
 
 def _unlike_hosts(baselines: Mapping[Side, Side]) -> Iterator[Blocker]:

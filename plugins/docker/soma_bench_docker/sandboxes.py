@@ -122,6 +122,7 @@ class DockerSandboxes:
         facts = {
             "image": image.name,
             "image_id": image.id,
+            "image_is_built": bool(spec.environment.build and not spec.environment.image),
             "network": network,
             "network_isolated": network == "none",
             "limits": asdict(limits),

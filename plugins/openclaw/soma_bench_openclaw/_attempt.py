@@ -76,6 +76,7 @@ class Turn:
             failure=failure,
             compression=engine.compression if engine else None,
             summaries=self._count_summaries() if transcript else None,
+            agent_setup=_SETUP_REVISION,
             output_cap_flag=_options.MAX_OUTPUT.flag,
             warnings=(*self._warnings, *(engine.warnings if engine else ())),
             metadata={
@@ -191,7 +192,6 @@ class Turn:
     def _metadata(self) -> dict[str, Any]:
         folder, state = self._job.folder, self._gateway.log.parent
         return {
-            "agent_setup": _SETUP_REVISION,
             "openclaw_version": self._setup.version,
             "context_window": self._setup.context_window,
             "gateway_name": self._gateway.name,
