@@ -19,7 +19,7 @@ from attrs import evolve
 from soma_bench import Evaluation, Option, Settings, Submission, Task, UsageError, options
 from soma_bench.files import loads
 from soma_bench.patches.grading import summary
-from soma_bench_swebench import plugin, verdict
+from soma_bench_swebench import _options, verdict
 
 _MODULE = "swebench.harness.run_evaluation"
 _MODEL = "soma-bench"
@@ -28,10 +28,10 @@ _BUILD_SECONDS = 7200
 
 
 def check(task: Task, settings: Settings) -> None:
-    root = settings[plugin.HARNESS_ROOT]
+    root = settings[_options.HARNESS_ROOT]
     if root and not (root / "swebench" / "harness" / "run_evaluation.py").is_file():
         raise UsageError(
-            f"{settings.origin(plugin.HARNESS_ROOT)}: {root} has no "
+            f"{settings.origin(_options.HARNESS_ROOT)}: {root} has no "
             "swebench/harness/run_evaluation.py. Name the top folder of the harness's checkout."
         )
     verdict.require_tests(task)
@@ -53,7 +53,7 @@ def grade(submission: Submission) -> Evaluation:
     folder = submission.folder / "harness"
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir(parents=True)
-    name = f"{settings[plugin.RUN_ID_PREFIX]}-{task.instance_id.lower()}-{os.urandom(4).hex()}"
+    name = f"{settings[_options.RUN_ID_PREFIX]}-{task.instance_id.lower()}-{os.urandom(4).hex()}"
     run_id = re.sub(r"[^\w.-]", "-", name, flags=re.ASCII)
     predictions, dataset = folder / "predictions.jsonl", folder / "local-eval-dataset.jsonl"
     prediction = {
@@ -65,11 +65,11 @@ def grade(submission: Submission) -> Evaluation:
     predictions.write_text(_ascii_json(prediction))
     dataset.write_text(_ascii_json(_row(task.grading.data)))
 
-    python, root = _python(settings), settings[plugin.HARNESS_ROOT]
+    python, root = _python(settings), settings[_options.HARNESS_ROOT]
     shown = {
         "split": "test",
-        "max_workers": settings[plugin.MAX_WORKERS],
-        "cache_level": settings[plugin.CACHE_LEVEL],
+        "max_workers": settings[_options.MAX_WORKERS],
+        "cache_level": settings[_options.CACHE_LEVEL],
         "run_id": run_id,
         "timeout": max(1, round(submission.timeout)),
         "namespace": _namespace(task, settings),
@@ -78,8 +78,8 @@ def grade(submission: Submission) -> Evaluation:
     flags = {**shown, **files, "instance_ids": task.instance_id}
     # swebench 5 dropped these two.
     given: dict[str, Option[Any]] = {
-        "namespace": plugin.NAMESPACE,
-        "cache_level": plugin.CACHE_LEVEL,
+        "namespace": _options.NAMESPACE,
+        "cache_level": _options.CACHE_LEVEL,
     }
     unknown = [name for name in given if f"--{name}" not in _help(python, root)]
     argv = [python, "-m", _MODULE]
@@ -177,17 +177,17 @@ def _row(data: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _namespace(task: Task, settings: Settings) -> str:
-    if (chosen := settings[plugin.NAMESPACE]) is not None:
+    if (chosen := settings[_options.NAMESPACE]) is not None:
         return chosen
     benchmark = str(task.info.get("benchmark") or "").lower()
     return "swerebench" if benchmark.endswith("swe-rebench-leaderboard") else ""
 
 
 def _python(settings: Settings) -> str:
-    wanted = settings[plugin.HARNESS_PYTHON] or sys.executable
+    wanted = settings[_options.HARNESS_PYTHON] or sys.executable
     if found := shutil.which(os.path.expanduser(wanted)):  # noqa: PTH111 (keeps "~typo" as text)
         return str(Path(found).absolute())
-    raise UsageError(f"{settings.origin(plugin.HARNESS_PYTHON)}: {wanted} is not a program.")
+    raise UsageError(f"{settings.origin(_options.HARNESS_PYTHON)}: {wanted} is not a program.")
 
 
 def _environment(root: Path | None) -> dict[str, str]:

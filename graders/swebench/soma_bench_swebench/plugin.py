@@ -1,63 +1,23 @@
 """Registers the SWE-bench graders."""
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any, Literal
 
 from soma_bench import Evaluation, Grader, Option, Settings, Submission, Task, hookimpl
-
-HARNESS_ROOT = Option[Path | None](
-    "swerebench_harness_root",
-    Path,
-    None,
-    "A checkout of the harness, put first on its PYTHONPATH.",
-    env=("SOMA_SWEREBENCH_HARNESS_ROOT",),
-)
-HARNESS_PYTHON = Option[str | None](
-    "swerebench_harness_python",
-    str,
-    None,
-    "The Python that runs the harness. Default: this one.",
-    env=("SOMA_SWEREBENCH_HARNESS_PYTHON",),
-    metavar="PATH",
-)
-NAMESPACE = Option[str | None](
-    "swerebench_namespace",
-    str,
-    None,
-    "The namespace of the harness's images; empty builds them locally.",
-    env=("SOMA_SWEREBENCH_NAMESPACE",),
-)
-CACHE_LEVEL = Option[str](
-    "swerebench_cache_level",
-    str,
-    "instance",
-    "Which of its images the harness keeps.",
-    env=("SOMA_SWEREBENCH_CACHE_LEVEL",),
-    choices=("none", "base", "env", "instance"),
-    affects_results=False,
-)
-MAX_WORKERS = Option[int](
-    "swerebench_max_workers",
-    int,
-    1,
-    "The harness's --max_workers.",
-    env=("SOMA_SWEREBENCH_MAX_WORKERS",),
-    minimum=1,
-    affects_results=False,
-)
-RUN_ID_PREFIX = Option[str](
-    "swerebench_run_id_prefix",
-    str,
-    "soma-openclaw",
-    "How the harness's run ids begin.",
-    env=("SOMA_SWEREBENCH_RUN_ID_PREFIX",),
-    affects_results=False,
+from soma_bench_swebench._options import (
+    CACHE_LEVEL,
+    GRADER,
+    HARNESS_GRADER,
+    HARNESS_PYTHON,
+    HARNESS_ROOT,
+    MAX_WORKERS,
+    NAMESPACE,
+    RUN_ID_PREFIX,
 )
 
 
 class SweBench:
-    name = "swebench"
+    name = GRADER
     summary = "The swebench package's test script and report, in a fresh sandbox."
     options: Sequence[Option[Any]] = ()
     place: Literal["fresh"] = "fresh"
@@ -79,7 +39,7 @@ class SweBench:
 
 
 class Harness:
-    name = "swebench_harness"
+    name = HARNESS_GRADER
     summary = "Runs swebench.harness.run_evaluation of your own checkout or Python."
     options: Sequence[Option[Any]] = (
         HARNESS_ROOT,
