@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
-import posixpath
 import re
 import shlex
 from collections.abc import Mapping, Sequence
@@ -24,7 +22,7 @@ from soma_bench import (
     UsageError,
     options,
 )
-from soma_bench.files import folder_sha256
+from soma_bench.files import path_sha256
 from soma_bench_command._options import COMMAND, ENV, MOUNT
 
 _LONGEST_ARGUMENT = 128 * 1024 - 1  # Linux's MAX_ARG_STRLEN, less the closing NUL
@@ -41,7 +39,7 @@ class CommandAgent:
 
     @classmethod
     def of(cls, settings: Settings) -> CommandAgent:
-        mounts = tuple(map(_mount, settings[MOUNT]))
+        mounts = tuple(Mount.parse(text, MOUNT.flag) for text in settings[MOUNT])
         if Path(".env").is_file():
             refuse_mounts_of(Path(".env"), "your settings and keys", mounts)
         env = dict(_variable(text, settings) for text in settings[ENV])
@@ -103,19 +101,6 @@ def _argv(command: str | None) -> tuple[str, ...]:
     return argv
 
 
-def _mount(text: str) -> Mount:
-    source, colon, target = text.rpartition(":")
-    if not colon or Path(text).exists():
-        source, target = text, ""
-    path = Path(source).expanduser().absolute()
-    if not source or not path.exists():
-        raise UsageError(f"{MOUNT.flag} {text}: there is no file or folder {source!r}.")
-    target = posixpath.normpath(target or str(path))
-    if not target.startswith("/") or not target.strip("/"):
-        raise UsageError(f"{MOUNT.flag} {text}: the target must be an absolute path below /.")
-    return Mount(path.resolve(), target)
-
-
 def _variable(text: str, settings: Settings) -> tuple[str, str]:
     name, equals, value = text.partition("=")
     if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
@@ -143,12 +128,9 @@ def _refuse_key(text: str, origin: str, settings: Settings) -> None:
 
 def _sha256(path: Path) -> str:
     try:
-        if path.is_dir():
-            return folder_sha256(path, exclude=(".git",))
-        if not path.is_file():
+        if not path.is_dir() and not path.is_file():  # reading a pipe would never end
             raise UsageError(f"{MOUNT.flag} {path}: only files and folders can be mounted.")
-        with path.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
+        return path_sha256(path)
     except OSError as error:
         raise UsageError(f"{error.filename}: cannot be read: {error.strerror}") from None
 

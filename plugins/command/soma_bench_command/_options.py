@@ -1,6 +1,6 @@
 """The command backend's options."""
 
-from soma_bench import Option
+from soma_bench import Option, Role
 
 COMMAND = Option[str | None](
     "command",
@@ -16,6 +16,7 @@ MOUNT = Option[tuple[str, ...]](
     "A file or folder that the agent may read, by default at its own path. Repeatable.",
     multiple=True,
     metavar="PATH[:TARGET]",
+    role=Role.MOUNT,
 )
 ENV = Option[tuple[str, ...]](
     "command_env",
