@@ -21,6 +21,7 @@ from soma_bench.redaction import is_secret
 __all__ = [
     "NODE_VERSION",
     "install",
+    "manylinux_platforms",
     "node",
     "npm",
     "pip",
@@ -127,6 +128,16 @@ def pip(context: Context, *args: str, cwd: Path) -> None:
         "--disable-pip-version-check",
     ]
     _run(context, [*program, *args], cwd, f"pip {' '.join(args[:1])}")
+
+
+def manylinux_platforms(machine: str, glibc_minor: int) -> list[str]:
+    """pip's `--platform` flags for each wheel that runs on a `machine` with glibc 2.`glibc_minor`.
+
+    `machine` is as `platform.machine()` gives it. pip does not infer the older tags from a newer.
+    """
+    tags = [f"manylinux_2_{minor}" for minor in range(glibc_minor, 16, -1)]
+    tags.append("manylinux2014")  # the older name of manylinux_2_17
+    return [f"--platform={tag}_{machine}" for tag in tags]
 
 
 def npm(context: Context, *args: str, cwd: Path) -> None:

@@ -8,8 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from soma_bench import Environment, InfrastructureError, Mount, SandboxSpec, Settings, UsageError
-from soma_bench_docker import engine
-from soma_bench_docker.limits import Limits
+from soma_bench_docker import _engine
+from soma_bench_docker._limits import Limits
 from support import BASE_IMAGE, eventually
 from support.docker import (
     Relay,
@@ -181,7 +181,7 @@ def test_a_silent_command_outlasts_the_clients_timeout(tmp_path):
 
 
 def test_an_engine_that_stays_away_stops_the_run(tmp_path, monkeypatch):
-    monkeypatch.setattr(engine, "_RESTART_SECONDS", 0.2)
+    monkeypatch.setattr(_engine, "_RESTART_SECONDS", 0.2)
     with Relay() as relay, opened(tmp_path, env={"DOCKER_HOST": relay.url}) as sandboxes:
         sandboxes.fetch(spec().environment)
         relay.down()

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from contextlib import AbstractContextManager, closing
 
 from soma_bench import Context, Sandboxes, SandboxProvider, hookimpl
-from soma_bench_docker.options import ALL
+from soma_bench_docker._options import ALL
 
 
 class DockerProvider:
@@ -15,7 +15,7 @@ class DockerProvider:
     can_lock_down = True
 
     def open(self, context: Context) -> AbstractContextManager[Sandboxes]:
-        from soma_bench_docker.sandboxes import DockerSandboxes
+        from soma_bench_docker._sandboxes import DockerSandboxes
 
         return closing(DockerSandboxes(context))
 

@@ -26,7 +26,7 @@ from soma_bench_openclaw import _options
 from soma_bench_openclaw._engine_folder import EngineFolder
 from soma_bench_openclaw._install import OPENCLAW, PACKAGE, Installation, node_argv, place_scripts
 from soma_bench_openclaw._peer import Gone, Peer, Refused, settled
-from soma_bench_openclaw._setup import STATE
+from soma_bench_openclaw._state import make_state_folder
 from soma_bench_openclaw._venv import Python, make_venv
 
 _SOURCE = "/opt/soma/plugin"
@@ -47,8 +47,7 @@ class Engine:
     ) -> None:
         self.context = context
         self.folder = folder
-        (context.folder / STATE).mkdir(0o700, parents=True, exist_ok=True)
-        self.artifacts = context.folder / STATE / "plugin-artifacts"
+        self.artifacts = make_state_folder(context.folder) / "plugin-artifacts"
         self._sandboxes = sandboxes
         self._place = place
         self._mounts = installation.mounts

@@ -14,11 +14,12 @@ from attrs import frozen
 from soma_bench import Settings, UsageError
 from soma_bench.files import read_json
 from soma_bench_openclaw._options import DISABLE_PLUGIN, PLUGIN_ENABLED, PLUGIN_PATH
+from soma_bench_openclaw._state import STATE_FOLDER
 
 VENV = ".soma-openclaw-venv"
 # A `.env` may hold the key. The rest is what earlier runs and tools have left.
 _LEFT_OUT = (".env", ".env.*", ".git", ".venv", VENV, "__pycache__", ".*_cache")
-_LEFT_OUT_AT_TOP = ("logs", "outputs", "openclaw-gateway-state")
+_LEFT_OUT_AT_TOP = ("logs", "outputs", STATE_FOLDER)
 _MARKS = ("run.json", "pyvenv.cfg")  # of a run's folder and a Python environment, by any name
 
 

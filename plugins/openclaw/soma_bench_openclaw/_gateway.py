@@ -16,7 +16,8 @@ from soma_bench.files import dumps, write_atomically
 from soma_bench_openclaw._install import OPENCLAW, PACKAGE, Installation, node_argv, place_scripts
 from soma_bench_openclaw._options import VERSION
 from soma_bench_openclaw._peer import Gone, Handler, Peer, Refused, settled
-from soma_bench_openclaw._setup import STATE, Setup
+from soma_bench_openclaw._setup import Setup
+from soma_bench_openclaw._state import make_state_folder
 
 AGENTS = 40
 """About how many attempts a gateway serves. It holds some 45 MB for each agent that it has run."""
@@ -29,8 +30,7 @@ _CALLS = ("shell", "exec", "input", "cancel", "assemble")
 class Gateway:
     def __init__(self, context: Context, sandboxes: Sandboxes, spec: SandboxSpec, agents: int):
         self.name = f"gateway-{os.urandom(4).hex()}"
-        (context.folder / STATE).mkdir(0o700, parents=True, exist_ok=True)
-        self.log = context.folder / STATE / f"{self.name}.log"
+        self.log = make_state_folder(context.folder) / f"{self.name}.log"
         suffix = self.name.removeprefix("gateway-")
         self.unused = [f"attempt-{suffix}-{number}" for number in range(agents, 0, -1)]
         self.attempts: dict[str, Mapping[str, Handler]] = {}

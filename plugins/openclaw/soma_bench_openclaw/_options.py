@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from soma_bench import Option
+from soma_bench import Option, Role
 
 VERSION = Option[str]("openclaw_version", str, "2026.9.6", "The exact release of OpenClaw.")
 COMMAND = Option[str](
@@ -40,6 +40,7 @@ PLUGIN_PATH = Option[Path | None](
     "A context-engine plugin's folder. It runs before every model call.",
     env=("SOMA_OPENCLAW_PLUGIN_PATH", "COMPACT_BENCH_PLUGIN_TEMPLATE_PATH"),
     affects_results=False,
+    role=Role.COMPRESSION,
 )
 DISABLE_PLUGIN = Option[bool](
     "openclaw_disable_plugin",
@@ -47,6 +48,7 @@ DISABLE_PLUGIN = Option[bool](
     False,
     "Run without the plugin, even if a variable names one.",
     affects_results=False,
+    role=Role.COMPRESSION,
 )
 REINSTALL_PLUGIN = Option[bool](
     "openclaw_plugin_reinstall_on_run_start",
@@ -55,6 +57,7 @@ REINSTALL_PLUGIN = Option[bool](
     "Install the plugin's requirements afresh, once for the run.",
     env=("SOMA_OPENCLAW_PLUGIN_REINSTALL_ON_RUN_START",),
     affects_results=False,
+    role=Role.COMPRESSION,
 )
 PLUGIN_TIMEOUT = Option[float](
     "openclaw_plugin_timeout",
@@ -62,9 +65,15 @@ PLUGIN_TIMEOUT = Option[float](
     120.0,
     "Seconds that the plugin may take before one model call.",
     minimum=0.1,
+    role=Role.COMPRESSION,
 )
 PLUGIN_ENABLED = Option[bool | None](
-    "openclaw_plugin_enabled", bool, None, "", env=("SOMA_OPENCLAW_PLUGIN_ENABLED",)
+    "openclaw_plugin_enabled",
+    bool,
+    None,
+    "",
+    env=("SOMA_OPENCLAW_PLUGIN_ENABLED",),
+    role=Role.COMPRESSION,
 )
 """Only a variable: the opposite of `DISABLE_PLUGIN`, which is its flag."""
 

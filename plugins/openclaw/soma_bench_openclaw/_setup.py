@@ -15,9 +15,6 @@ from soma_bench.providers import provider_name
 from soma_bench_openclaw import _options
 from soma_bench_openclaw._engine_folder import EngineFolder
 
-STATE = "openclaw-gateway-state"
-"""The folder, in the run's, for what belongs to no one attempt."""
-
 _THINKING = ("off", "minimal", "low", "medium", "high", "xhigh", "adaptive", "max", "ultra")
 # The proxy ends a call, after its retries. OpenClaw must not give up before it.
 _A_DAY = 86_400

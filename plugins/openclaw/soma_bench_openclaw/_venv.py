@@ -56,8 +56,7 @@ class Python:
         if self.program == os.path.realpath(sys.executable) and self._has_our_libc():
             return ["--only-binary=:all:"]
         newest = int(self.libc.split(".")[1]) if self.libc.startswith("2.") else 28
-        tags = [f"manylinux_2_{minor}" for minor in range(newest, 16, -1)] + ["manylinux2014"]
-        platforms = [f"--platform={tag}_{self.machine}" for tag in tags]
+        platforms = programs.manylinux_platforms(self.machine, newest)
         return ["--only-binary=:all:", f"--python-version={self.version}", *platforms]
 
     def _has_our_libc(self) -> bool:

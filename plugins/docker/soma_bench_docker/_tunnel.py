@@ -6,7 +6,7 @@ import socket
 import threading
 from contextlib import suppress
 
-from soma_bench_docker.channel import DATA, EOF, Stream
+from soma_bench_docker._channel import DATA, EOF, Stream
 
 
 def carry(stream: Stream, port: int) -> None:

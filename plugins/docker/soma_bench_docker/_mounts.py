@@ -12,8 +12,8 @@ from pathlib import Path
 from docker import types
 
 from soma_bench import Context, InfrastructureError, Mount
-from soma_bench_docker.engine import ERRORS, Engine, explain
-from soma_bench_docker.images import Image
+from soma_bench_docker._engine import ERRORS, Engine, explain
+from soma_bench_docker._images import Image
 
 
 class Mounts:

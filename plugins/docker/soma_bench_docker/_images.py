@@ -22,8 +22,8 @@ from soma_bench import Context, Environment, InfrastructureError, Settings, Usag
 from soma_bench.files import folder_sha256, read_text
 from soma_bench.options import RECORDED_IMAGES
 from soma_bench.private_files import ignored_credentials
-from soma_bench_docker import options
-from soma_bench_docker.engine import ERRORS, Engine, explain, failure, reporting
+from soma_bench_docker import _options
+from soma_bench_docker._engine import ERRORS, Engine, explain, failure, reporting
 
 SAVED = "soma-bench-saved"
 """The repository of agents' containers that are kept until they have been graded."""
@@ -105,9 +105,9 @@ class Images:
         if environment.image:
             return environment.image
         if environment.build:
-            platform = self._settings[options.PLATFORM]
+            platform = self._settings[_options.PLATFORM]
             return self._build_tag(environment.build, environment.exclude, platform)
-        return self._settings[options.DEFAULT_IMAGE]
+        return self._settings[_options.DEFAULT_IMAGE]
 
     def _obtain(self, name: str, environment: Environment) -> Image:
         if not re.fullmatch(r"\w[\w.:/@-]*", name, re.ASCII) or ".." in name or "//" in name:
@@ -153,7 +153,7 @@ class Images:
         return found
 
     def _check_free_space(self, name: str) -> None:
-        free, wanted = self._engine.free_bytes() / 1e9, self._settings[options.MIN_FREE]
+        free, wanted = self._engine.free_bytes() / 1e9, self._settings[_options.MIN_FREE]
         if free < wanted:
             raise InfrastructureError(
                 f"Only {free:.1f} GB are free in {self._engine.info['DockerRootDir']}, and "
@@ -173,7 +173,7 @@ class Images:
                 stream=True,
                 decode=True,
                 auth_config=self._login if self._has_login(name) else None,
-                platform=self._settings[options.PLATFORM],
+                platform=self._settings[_options.PLATFORM],
             ):
                 if cause := _error_in(event):
                     raise self._pull_failure(name, cause)
@@ -206,7 +206,7 @@ class Images:
         if _PASSING.search(words):
             return plain
         if re.search("no match(ing manifest)? for (linux|platform)", words):
-            remedy = f"Name the image's platform, as with {options.PLATFORM.flag} linux/amd64."
+            remedy = f"Name the image's platform, as with {_options.PLATFORM.flag} linux/amd64."
             return InfrastructureError(f"{plain} {remedy}", retryable=False)
         remedy = (
             "Check the name, and that DOCKERHUB_USERNAME and DOCKERHUB_TOKEN may read it."
@@ -231,7 +231,7 @@ class Images:
                 rm=True,
                 forcerm=True,
                 decode=True,
-                platform=self._settings[options.PLATFORM],
+                platform=self._settings[_options.PLATFORM],
             ):
                 log.append(event.get("stream", ""))
                 if self._context.stop.is_set():
@@ -259,12 +259,12 @@ def _build_context(folder: Path, exclude: tuple[str, ...]) -> IO[bytes]:
 
 
 def _registry(settings: Settings) -> str:
-    host = auth.resolve_index_name(settings[options.REGISTRY].lower())
+    host = auth.resolve_index_name(settings[_options.REGISTRY].lower())
     return "docker.io" if host in ("registry-1.docker.io", "hub.docker.com") else str(host)
 
 
 def _login(settings: Settings) -> dict[str, str] | None:
-    username, token = settings[options.USERNAME], settings[options.TOKEN]
+    username, token = settings[_options.USERNAME], settings[_options.TOKEN]
     if username and token:
         return {"username": username, "password": token, "serveraddress": _registry(settings)}
     if token:

@@ -11,10 +11,10 @@ from typing import Any
 from docker.errors import NotFound
 
 from soma_bench import Completed, Execution, InfrastructureError, Sandbox, Saved
-from soma_bench_docker.attachment import Attachment
-from soma_bench_docker.engine import ERRORS, Engine, failure, reporting
-from soma_bench_docker.guest import Guest, GuestLost
-from soma_bench_docker.images import SAVED
+from soma_bench_docker._attachment import Attachment
+from soma_bench_docker._engine import ERRORS, Engine, failure, reporting
+from soma_bench_docker._guest import Guest, GuestLost
+from soma_bench_docker._images import SAVED
 
 _FULL_DISK = 1 << 20
 

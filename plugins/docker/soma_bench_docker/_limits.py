@@ -11,7 +11,7 @@ from attrs import frozen
 
 from soma_bench import Environment, Option, Settings, UsageError
 from soma_bench.options import CONCURRENCY
-from soma_bench_docker import options
+from soma_bench_docker import _options
 
 T = TypeVar("T")
 
@@ -43,21 +43,21 @@ class Limits:
     @classmethod
     def of(cls, settings: Settings, environment: Environment, engine: Mapping[str, Any]) -> Limits:
         """The user's limits, else the task's, else the defaults, as far as the engine has them."""
-        lifted = settings[options.CPUS] == 0
+        lifted = settings[_options.CPUS] == 0
 
         def choose(option: Option[T], none: T, asked: T | None = None) -> T:
             if settings.origin(option):
                 return settings[option]
             return none if lifted else asked or option.default
 
-        cpus = min(choose(options.CPUS, 0.0, environment.cpus), engine["NCPU"])
-        origin = settings.origin(options.MEMORY) or "The task's memory"
-        memory = _size(choose(options.MEMORY, "0", environment.memory), origin)
+        cpus = min(choose(_options.CPUS, 0.0, environment.cpus), engine["NCPU"])
+        origin = settings.origin(_options.MEMORY) or "The task's memory"
+        memory = _size(choose(_options.MEMORY, "0", environment.memory), origin)
         return cls(
             cpus=max(cpus, 0.01) if cpus and engine.get("CpuCfsQuota", True) else 0,
             memory=memory if engine.get("MemoryLimit", True) else 0,
-            pids=choose(options.PIDS, 0) if engine.get("PidsLimit", True) else 0,
-            nofile=choose(options.NOFILE, 0),
+            pids=choose(_options.PIDS, 0) if engine.get("PidsLimit", True) else 0,
+            nofile=choose(_options.NOFILE, 0),
         )
 
     @classmethod

@@ -14,9 +14,9 @@ from queue import Empty
 from attrs import frozen
 
 from soma_bench import Completed, Execution, InfrastructureError
-from soma_bench_docker import channel, tunnel
-from soma_bench_docker.attachment import Attachment
-from soma_bench_docker.channel import Channel, Stream
+from soma_bench_docker import _channel, _tunnel
+from soma_bench_docker._attachment import Attachment
+from soma_bench_docker._channel import Channel, Stream
 
 _ANSWER_SECONDS = 120
 _SYSCALLS = {"amd64": ("157", "302"), "arm64": ("167", "261")}  # prctl and prlimit64
@@ -53,19 +53,19 @@ class Guest:
         return self._channel.attachment.stderr.decode(errors="replace").strip()
 
     def prepare(self, workdir: str) -> Prepared:
-        usable, user, scratch, open_files = self._ask(channel.PREPARE, workdir).split(" ")
+        usable, user, scratch, open_files = self._ask(_channel.PREPARE, workdir).split(" ")
         return Prepared(usable == "1", user, scratch, int(open_files))
 
     def expose(self, port: int) -> str:
         if port not in self._exposed:
-            answer = self._ask(channel.LISTEN, str(port))
+            answer = self._ask(_channel.LISTEN, str(port))
             if not answer.isdigit():
                 raise InfrastructureError(f"Could not listen in the container: {answer}.")
             self._exposed[port] = f"http://127.0.0.1:{answer}"
         return self._exposed[port]
 
     def stop_processes(self) -> None:
-        if self._ask(channel.STOP_PROCESSES):
+        if self._ask(_channel.STOP_PROCESSES):
             raise InfrastructureError("Some processes in the container could not be killed.")
 
     def execute(self, execution: Execution) -> Completed:
@@ -76,21 +76,21 @@ class Guest:
         if execution.stop and execution.stop.is_set():
             return Completed(None)
         merged = str(int(execution.stderr is None))
-        request = channel.RUN, _pack([merged, execution.cwd, str(len(execution.env)), *words])
+        request = _channel.RUN, _pack([merged, execution.cwd, str(len(execution.env)), *words])
         stream, stdin = self._channel.open(), execution.stdin
         faults: list[BaseException] = []
         try:
-            if isinstance(stdin, tuple) and sum(map(len, stdin)) <= channel.WINDOW:
-                stream.send(request, (channel.DATA, b"".join(stdin)), (channel.EOF, b""))
+            if isinstance(stdin, tuple) and sum(map(len, stdin)) <= _channel.WINDOW:
+                stream.send(request, (_channel.DATA, b"".join(stdin)), (_channel.EOF, b""))
             else:
                 stream.send(request)
                 threading.Thread(target=_feed, args=(stream, stdin, faults), daemon=True).start()
-            wake = functools.partial(stream.inbox.put, (channel.WAKE, b""))
+            wake = functools.partial(stream.inbox.put, (_channel.WAKE, b""))
             with execution.stop.calling(wake) if execution.stop else nullcontext():
                 done = self._follow(stream, execution)
         finally:
             if not stream.ended:
-                stream.send((channel.KILL, b""))
+                stream.send((_channel.KILL, b""))
         if faults:
             raise faults[0]
         return done
@@ -103,32 +103,32 @@ class Guest:
         killed = timed_out = False
         while True:
             kind, payload = _next_frame(stream, deadline)
-            if kind == channel.END:
+            if kind == _channel.END:
                 code, self.oom_kills = map(int, payload.split())
                 return Completed(None if killed else code, timed_out)
-            if kind == channel.LOST or (kind is None and killed):
+            if kind == _channel.LOST or (kind is None and killed):
                 raise GuestLost
-            if kind in (channel.DATA, channel.STDERR):
-                sink = execution.stderr if kind == channel.STDERR else None
+            if kind in (_channel.DATA, _channel.STDERR):
+                sink = execution.stderr if kind == _channel.STDERR else None
                 (sink or execution.stdout)(payload)
                 stream.consumed(len(payload))
             elif not killed:
                 killed, timed_out = True, kind is None
                 deadline = time.monotonic() + _ANSWER_SECONDS
-                stream.send((channel.KILL, b""))
+                stream.send((_channel.KILL, b""))
 
     def _ask(self, kind: bytes, argument: str = "") -> str:
         stream = self._channel.open()
         stream.send((kind, _encode(argument)))
         answer, payload = _next_frame(stream, time.monotonic() + _ANSWER_SECONDS)
-        if answer != channel.END:
+        if answer != _channel.END:
             raise GuestLost
         return payload.decode(errors="replace")
 
     def _connected(self, stream: Stream, port: int) -> None:
         if port not in self._exposed:
             raise ValueError("the guest asked for a port that was never exposed")
-        tunnel.carry(stream, port)
+        _tunnel.carry(stream, port)
 
 
 def _next_frame(stream: Stream, deadline: float | None) -> tuple[bytes | None, bytes]:
@@ -145,10 +145,10 @@ def _next_frame(stream: Stream, deadline: float | None) -> tuple[bytes | None, b
 def _feed(stream: Stream, chunks: Iterable[bytes], faults: list[BaseException]) -> None:
     try:
         if all(stream.write(chunk) for chunk in chunks):
-            stream.send((channel.EOF, b""))
+            stream.send((_channel.EOF, b""))
     except Exception as fault:  # noqa: BLE001 (raised again in the caller's thread)
         faults.append(fault)
-        stream.inbox.put((channel.WAKE, b""))
+        stream.inbox.put((_channel.WAKE, b""))
 
 
 def _pack(words: Iterable[str]) -> bytes:

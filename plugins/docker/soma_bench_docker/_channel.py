@@ -13,7 +13,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from queue import SimpleQueue
 
-from soma_bench_docker.attachment import Attachment
+from soma_bench_docker._attachment import Attachment
 
 WINDOW = 1 << 20
 

@@ -16,13 +16,13 @@ from attrs import asdict
 from docker.errors import APIError, ImageNotFound
 
 from soma_bench import Context, Environment, InfrastructureError, Sandbox, SandboxSpec, owners
-from soma_bench_docker import options
-from soma_bench_docker.container import Container, no_such_network
-from soma_bench_docker.engine import ERRORS, Engine, explain, reporting
-from soma_bench_docker.guest import guest_argv
-from soma_bench_docker.images import Image, Images
-from soma_bench_docker.limits import Limits
-from soma_bench_docker.mounts import Mounts
+from soma_bench_docker import _options
+from soma_bench_docker._container import Container, no_such_network
+from soma_bench_docker._engine import ERRORS, Engine, explain, reporting
+from soma_bench_docker._guest import guest_argv
+from soma_bench_docker._images import Image, Images
+from soma_bench_docker._limits import Limits
+from soma_bench_docker._mounts import Mounts
 
 RUN, OWNER, ROLE, KEPT = (f"soma-bench.{name}" for name in ("run", "owner", "role", "kept"))
 
@@ -33,10 +33,10 @@ _TMPFS = "rw,exec,nosuid,nodev,mode=1777"
 class DockerSandboxes:
     def __init__(self, context: Context) -> None:
         self._context = context
-        self._keep = context.settings[options.KEEP_CONTAINERS]
+        self._keep = context.settings[_options.KEEP_CONTAINERS]
         self._engine = Engine(context)
         Limits.of(context.settings, Environment(), self._engine.info)  # refuse bad ones now
-        wanted = context.settings[options.PLATFORM] or self._engine.architecture
+        wanted = context.settings[_options.PLATFORM] or self._engine.architecture
         self._architecture = wanted.removeprefix("linux/")
         self._labels = {
             RUN: context.run_id,
