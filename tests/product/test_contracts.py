@@ -235,16 +235,18 @@ class TestNoopBackend(contracts.ComponentContract):
     kind, name = "backend", "noop"
 
 
-class TestThreadExecutor(contracts.ComponentContract):
-    kind, name = "executor", "threads"
+class TestThreadExecutor(contracts.ExecutorContract):
+    name = "threads"
 
 
 class TestRayExecutor(contracts.ComponentContract):
+    """`tests/ray` runs the whole suite for executors, on a cluster."""
+
     kind, name = "executor", "ray"
 
 
-class TestScorecard(contracts.ComponentContract):
-    kind, name = "reporter", "scorecard"
+class TestScorecard(contracts.ReporterContract):
+    name = "scorecard"
 
 
 def test_no_first_party_component_is_left_out():

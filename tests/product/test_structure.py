@@ -10,8 +10,8 @@ from support import ROOT
 
 MEMBERS = [ROOT / "core", *sorted(ROOT.glob("plugins/*")), *sorted(ROOT.glob("graders/*"))]
 PLUGINS = MEMBERS[1:]
-# Files that are copied or run elsewhere, each on its own.
-STANDALONE = re.compile(r"/(tasks|_?miners)/")
+# Stored runs hold these files' hashes or text, so they stay as they are.
+STANDALONE = re.compile(r"/(tasks|_?miners)/|_tiny_agent|quiet_tests")
 
 
 def over(members):

@@ -67,6 +67,7 @@ class Billing:
         self._lock = threading.Lock()
 
     def next_fault(self) -> str | None:
+        """The fault of the next call, if it has one."""
         with self._lock:
             self._calls += 1
             draw, planned = self._random.random(), self.provider.at.get(self._calls)
@@ -77,6 +78,7 @@ class Billing:
         return planned
 
     def host_for(self, body: Mapping[str, Any]) -> str | None:
+        """The host that the request names, or else the one that it is routed to."""
         routing = body.get("provider") or {}
         wanted = [name.lower() for name in routing.get("order") or routing.get("only") or ()]
         hosts = list(self.provider.hosts)
@@ -87,11 +89,14 @@ class Billing:
         return hosts[0] if hosts else None
 
     def overflows(self, talk: Conversation) -> bool:
+        """Whether the prompt is over the window."""
         window = self.provider.window
         return window is not None and sum(len(part) // 4 for part in _parts(talk)) > window
 
     def bill(self, talk: Conversation, host: str | None, output_tokens: int) -> Usage:
-        prefix, read, fresh = hash(host), 0, list[int]()
+        """A call's usage. Each host caches every prefix of whole messages that it has seen."""
+        prefix, read = hash(host), 0
+        fresh: list[int] = []
         for text in _parts(talk):
             prefix = hash((prefix, text))
             if not fresh and prefix in self._cached:

@@ -16,6 +16,8 @@ Json = dict[str, Any]
 
 @frozen
 class Reply:
+    """What the scripted model answers, before it is put in the form of an API."""
+
     action: Say | ToolCall
     call_id: str
     model: str
@@ -26,6 +28,7 @@ class Reply:
 
     @property
     def served_by(self) -> Json:
+        """The field in which a router names its host."""
         return {"provider": self.host} if self.host else {}
 
     @property
@@ -36,6 +39,7 @@ class Reply:
 
     @property
     def halves(self) -> tuple[str, str]:
+        """The text as two pieces of a stream."""
         return self.text[: len(self.text) // 2], self.text[len(self.text) // 2 :]
 
 
@@ -65,7 +69,8 @@ def _cost(usage: Usage) -> Json:
 def _chat(reply: Reply) -> tuple[Json, list[Json]]:
     message: Json
     if isinstance(reply.action, Say):
-        finish, message = "length" if reply.capped else "stop", {"content": reply.text}
+        finish = "length" if reply.capped else "stop"
+        message = {"content": reply.text}
         deltas: list[Json] = [{"content": half} for half in reply.halves]
     else:
         finish, call = "tool_calls", {"id": reply.call_id, "type": "function"}

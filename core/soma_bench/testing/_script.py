@@ -23,28 +23,38 @@ class Say:
 
 @frozen
 class ToolCall:
+    """Call exactly this tool."""
+
     name: str
     arguments: Mapping[str, Any]
 
 
 @frozen
 class Shell:
+    """Run a command with the agent's shell tool."""
+
     command: str
 
 
 @frozen
 class Read:
+    """Read a file, with whichever tool the agent has for that."""
+
     path: str
 
 
 @frozen
 class Write:
+    """Create or replace a file."""
+
     path: str
     text: str
 
 
 @frozen
 class Edit:
+    """Replace the first `old` in a file with `new`."""
+
     path: str
     old: str
     new: str
@@ -108,6 +118,7 @@ class Conversation:
 
     @property
     def tool_results(self) -> list[str]:
+        """The text of each, in order."""
         return [message["content"] for message in self.messages if message["role"] == "tool"]
 
     @property
@@ -123,14 +134,13 @@ class Conversation:
     @property
     def tools(self) -> dict[str, set[str]]:
         """The parameter names of each tool on offer."""
-        described = (tool.get("function", tool) for tool in self.body.get("tools") or ())
-        return {
-            tool["name"]: set(
-                (tool.get("parameters") or tool.get("input_schema") or {}).get("properties", ())
-            )
-            for tool in described
-            if "name" in tool
-        }
+        found = {}
+        for offered in self.body.get("tools") or ():
+            tool = offered.get("function", offered)
+            schema = tool.get("parameters") or tool.get("input_schema") or {}
+            if "name" in tool:
+                found[tool["name"]] = set(schema.get("properties", ()))
+        return found
 
 
 Script = Callable[[Conversation], Step]

@@ -32,11 +32,7 @@ from soma_bench.testing._script import (
     in_agents_terms,
 )
 
-_WIRES: dict[str, Wire] = {
-    "/v1/chat/completions": "chat",
-    "/v1/responses": "responses",
-    "/v1/messages": "anthropic",
-}
+_WIRES = {f"/v1{api.path}": wire for wire, api in APIS.items()}
 
 
 @frozen
@@ -102,6 +98,7 @@ class ScriptedModel:
 
     @property
     def base_url(self) -> str:
+        """For `--base-url`."""
         return f"http://127.0.0.1:{self._server.server_port}/v1"
 
     @property
@@ -158,7 +155,8 @@ class _Handler(BaseHTTPRequestHandler):
     def _next_step(self, talk: Conversation) -> Step:
         model = self.server.model
         key = self.headers.get("x-api-key") or self.headers.get("authorization", "")
-        if (key := key.removeprefix("Bearer ")) != model.api_key:
+        key = key.removeprefix("Bearer ")
+        if key != model.api_key:
             return Fault(401, f"Incorrect API key provided: {key}")
         if self._fault == "overflow":
             return Fault(400, "The prompt does not fit in the context window.")

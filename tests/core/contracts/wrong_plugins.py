@@ -4,6 +4,7 @@ import contextlib
 import itertools
 import os
 import shlex
+import shutil
 import threading
 import time
 from pathlib import Path
@@ -82,7 +83,7 @@ def hiding(error, call, instead):
 
 
 careless = Like(
-    REAL.executors["threads"], summary="Two\nlines", options=[Option("timeout", str, "", "Its.")]
+    REAL.executors["threads"], summary="Two\nlines", options=[Option("unexplained", str, "", "")]
 )
 wrong(contracts.ComponentContract, "executors", careless, "summary", "options", kind="executor")
 
@@ -153,6 +154,8 @@ def share_scratch(real):
     return {"start": lambda spec: Altered(real.start(spec), scratch=first.scratch)}
 
 
+wrong_sandbox("whether_it_is_local", lambda box: {"is_local": False})
+wrong_sandbox("downloaded", lambda box: {"download": lambda source, target: None})
 wrong_sandbox("describes_itself", lambda box: {"scratch": box.workdir})
 wrong_execute("exit_codes", lambda execute, run: Completed(min(execute(run).exit_code, 1)))
 changing("two_outputs", lambda run: {"stderr": None})
@@ -330,3 +333,78 @@ generous = Like(
 )
 wrong(OnTheLamp, "graders", generous, "told_apart", "doing_nothing")
 wrong(OnTheLamp, "graders", Like(REAL.graders["script"], grade=blames_the_agent), "dead_sandbox")
+
+
+# Executors
+
+
+def wrong_workers(change, *tests):
+    executor = opening(REAL.executors["threads"], lambda real, *_: Like(real, **change(real)))
+    wrong(contracts.ExecutorContract, "executors", executor, *tests)
+
+
+def opened_with(change, *tests):
+    real = REAL.executors["threads"]
+    executor = Like(real, open=lambda *arguments: real.open(*change(*arguments)))
+    wrong(contracts.ExecutorContract, "executors", executor, *tests)
+
+
+def losing_the_files(real, lock=threading.Lock()):  # noqa: B008
+    def run(attempt):
+        with lock:
+            result = real.run(attempt)
+        shutil.rmtree(Path(result.run_dir, result.attempt_dir))
+        return evolve(result, instance_id="another")
+
+    return {"run": run, "check": lambda attempts: None}
+
+
+def with_its_own_ledger(context, ledger):
+    forgetful = {"admit": lambda key: True, "charge": lambda *_: None, "pin": lambda *_: None}
+    return context, Like(ledger, **forgetful)
+
+
+wrong_workers(losing_the_files, "one_row", "files", "same_time", "cannot_run")
+opened_with(with_its_own_ledger, "charged", "pinned", "ledger_refuses")
+opened_with(lambda context, ledger: (evolve(context, stop=soma_bench.Stop()), ledger), "a_stop")
+
+
+# Reporters
+
+
+def report_badly(run, settings):
+    print("The first row is", run.results[0].instance_id)
+    run.output.write_text("")
+    return {"arms": "mine"}
+
+
+wrong(
+    contracts.ReporterContract,
+    "reporters",
+    Like(REAL.reporters["scorecard"], report=report_badly),
+    *("its_answer", "leaves_stdout", "changes_no_file", "copes"),
+)
+
+
+# Row formats
+
+
+class OnARow(contracts.RowFormatContract):
+    @pytest.fixture
+    def row(self):
+        return {"question": "6 * 7"}
+
+    @pytest.fixture
+    def faulty_row(self):
+        return {}
+
+
+def consume_the_row(row, settings, benchmark):
+    prompt = row.data.pop("question", "")
+    grading = soma_bench.Grading(grader="none")
+    place = soma_bench.Environment()
+    return soma_bench.Task(instance_id="one", prompt=prompt, environment=place, grading=grading)
+
+
+unsure = SimpleNamespace(summary="Rows.", options=(), confidence=lambda *_: 0, task=consume_the_row)
+wrong(OnARow, "row_formats", unsure, "surest", "same_task", "mistake")

@@ -55,7 +55,7 @@ _SHORTENED = "[the suite's miner was here]"
 _AGENT_SECONDS = 300
 
 
-class _Marking:
+class _MarkingCompressor:
     """A sidecar, its session and its miner in one."""
 
     name = "contract"
@@ -80,7 +80,7 @@ class _Marking:
 
 
 @define(eq=False)
-class _Watched:
+class _WatchedBackend:
     """The backend under test, with a note of how each attempt ended."""
 
     backend: Backend
@@ -100,7 +100,7 @@ class _Watched:
 
     @hookimpl
     def soma_bench_compressors(self) -> list[Any]:
-        return [_Marking()]
+        return [_MarkingCompressor()]
 
     def describe(self, settings: Settings) -> Mapping[str, Any]:
         self.backend.describe(settings)
@@ -123,7 +123,7 @@ class _Watched:
         finally:
             ended.set()
             stopper.join()
-        return Ending(exit_code=ending.exit_code, failure=ending.failure)
+        return Ending(exit_code=ending.exit_code, failure=ending.failure, metadata=ending.metadata)
 
     def _stop_midway(self, job: Job, ended: threading.Event) -> None:
         if job.task.instance_id != "endless":
@@ -139,11 +139,11 @@ class _Watched:
 
 
 @frozen
-class _Trial:
+class _FinishedRun:
     folder: Path
     results: Mapping[str, Result]
     model: ScriptedModel
-    watched: _Watched
+    watched: _WatchedBackend
 
     def seen_in(self, task: str) -> str:
         return "\n".join(each.text for each in self.model.exchanges if _tag(task) in each.text)
@@ -169,14 +169,17 @@ class BackendContract(ComponentContract):
 
     @pytest.fixture(scope="class")
     @classmethod
-    def trial(
+    def finished(
         cls,
         component: Backend,
         registry: Registry,
         flags: Mapping[str, Any],
         tmp_path_factory: pytest.TempPathFactory,
-    ) -> _Trial:
-        folder, watched = tmp_path_factory.mktemp("backend"), _Watched(component, cls.patience)
+    ) -> _FinishedRun:
+        folder, watched = (
+            tmp_path_factory.mktemp("backend"),
+            _WatchedBackend(component, cls.patience),
+        )
         registry.register(watched, "contract")
 
         def endless(talk: Conversation) -> Step:
@@ -201,11 +204,13 @@ class BackendContract(ComponentContract):
             return Attempt(task, Arm("marking" if miner else "baseline", watched.name, miner))
 
         with ScriptedModel(by_prompt({_tag(name): scripts[name] for name in scripts})) as model:
-            own = {"grade": False, "compressor": _Marking.name, "concurrency": 2}
+            own = {"grade": False, "compressor": _MarkingCompressor.name, "concurrency": 2}
             settings = settings_for({**flags, **own}, model)
             plan = soma_bench.Plan(list(map(attempt, scripts)), settings, folder / "run")
             run = soma_bench.execute(registry, plan, notify=print)
-        return _Trial(run.folder, {each.instance_id: each for each in run.results}, model, watched)
+        return _FinishedRun(
+            run.folder, {each.instance_id: each for each in run.results}, model, watched
+        )
 
     def test_the_description_is_plain_and_steady(
         self, component: Backend, flags: Mapping[str, Any]
@@ -213,49 +218,54 @@ class BackendContract(ComponentContract):
         """A run whose description has changed is not resumed."""
         with ScriptedModel(steps()) as model:
             settings = settings_for(flags, model)
-            assert_plain_json(described := component.describe(settings))
+            described = component.describe(settings)
+            assert_plain_json(described)
             assert "version" in described
             assert component.describe(settings) == described
 
-    def test_a_good_ending_is_no_failure(self, trial: _Trial) -> None:
-        assert [trial.results[name].failure for name in _SOLVED] == [None, None]
-        for ending in trial.watched.endings.values():
+    def test_a_good_ending_is_no_failure(self, finished: _FinishedRun) -> None:
+        assert [finished.results[name].failure for name in _SOLVED] == [None, None]
+        for ending in finished.watched.endings.values():
             assert_plain_json(ending.metadata)
 
-    def test_the_prompt_reaches_the_model_word_for_word(self, trial: _Trial) -> None:
-        assert _AWKWARD in trial.seen_in("plain")
+    def test_the_prompt_reaches_the_model_word_for_word(self, finished: _FinishedRun) -> None:
+        assert _AWKWARD in finished.seen_in("plain")
 
-    def test_tools_work_in_each_attempts_own_repository(self, trial: _Trial) -> None:
-        assert "only in plain" in trial.seen_in("plain")
+    def test_tools_work_in_each_attempts_own_repository(self, finished: _FinishedRun) -> None:
+        assert "only in plain" in finished.seen_in("plain")
         for name in _SOLVED:
-            assert f"+only in {name}\n" in trial.patch(name)
+            assert f"+only in {name}\n" in finished.patch(name)
 
-    def test_the_patch_holds_none_of_the_backends_files(self, trial: _Trial) -> None:
-        headers = [line for line in trial.patch("plain").splitlines() if line.startswith("diff ")]
+    def test_the_patch_holds_none_of_the_backends_files(self, finished: _FinishedRun) -> None:
+        headers = [
+            line for line in finished.patch("plain").splitlines() if line.startswith("diff ")
+        ]
         assert headers == ["diff --git a/answer b/answer"]
 
-    def test_every_call_goes_through_the_proxy(self, trial: _Trial) -> None:
-        used = trial.results["plain"].usage + trial.results["mined"].usage
-        billed = trial.model.billed(_tag("plain")) + trial.model.billed(_tag("mined"))
+    def test_every_call_goes_through_the_proxy(self, finished: _FinishedRun) -> None:
+        used = finished.results["plain"].usage + finished.results["mined"].usage
+        billed = finished.model.billed(_tag("plain")) + finished.model.billed(_tag("mined"))
         assert (used.calls, used.total_tokens) == (billed.calls, billed.total_tokens)
         assert used.calls >= 6
 
-    def test_a_miner_is_in_the_loop(self, trial: _Trial) -> None:
-        assert _SHORTENED in trial.seen_in("mined")
-        assert "only in mined" not in trial.seen_in("mined")
+    def test_a_miner_is_in_the_loop(self, finished: _FinishedRun) -> None:
+        assert _SHORTENED in finished.seen_in("mined")
+        assert "only in mined" not in finished.seen_in("mined")
 
-    def test_the_real_key_reaches_no_sandbox_or_file(self, trial: _Trial) -> None:
-        key = trial.model.api_key
-        assert key not in trial.seen_in("plain")
-        files = (path for path in trial.folder.rglob("*") if path.is_file())
+    def test_the_real_key_reaches_no_sandbox_or_file(self, finished: _FinishedRun) -> None:
+        key = finished.model.api_key
+        assert key not in finished.seen_in("plain")
+        files = (path for path in finished.folder.rglob("*") if path.is_file())
         assert not [path for path in files if key.encode() in path.read_bytes()]
 
-    def test_the_agent_returns_promptly_when_it_is_stopped(self, trial: _Trial) -> None:
-        assert trial.watched.seconds_to_stop is not None, "its command never began"
-        assert trial.watched.seconds_to_stop < self.patience
-        assert "endless" in trial.watched.endings, trial.results["endless"].failure
+    def test_the_agent_returns_promptly_when_it_is_stopped(self, finished: _FinishedRun) -> None:
+        assert finished.watched.seconds_to_stop is not None, "its command never began"
+        assert finished.watched.seconds_to_stop < self.patience
+        assert "endless" in finished.watched.endings, finished.results["endless"].failure
 
-    def test_an_agent_that_the_model_refuses_ends_with_a_failure(self, trial: _Trial) -> None:
-        result, ending = trial.results["refused"], trial.watched.endings.get("refused")
+    def test_an_agent_that_the_model_refuses_ends_with_a_failure(
+        self, finished: _FinishedRun
+    ) -> None:
+        result, ending = finished.results["refused"], finished.watched.endings.get("refused")
         assert ending and ending.failure, result.failure
         assert not result.metadata["agent_timed_out"]

@@ -49,6 +49,8 @@ def _request() -> ModelRequest:
 
 
 class CompressorContract(ComponentContract):
+    """For a sidecar that runs miners from their source."""
+
     kind = "compressor"
     miners: ClassVar[Mapping[str, str]] = {
         "identity": "def compress_messages(messages):\n    return messages\n",

@@ -36,7 +36,7 @@ _DEAD = "dead-sandbox"
 
 
 @frozen(eq=False)
-class _Rig:
+class _Harness:
     """A backend that does each arm's work, and a grader that stands before the one under test."""
 
     grader: Grader
@@ -87,7 +87,8 @@ class _Rig:
         if attempt.arm.name == _DEAD:
             first, more = self._killing(submission.sandbox), self._killing(submission.new_sandbox)
             submission = evolve(submission, sandbox=first, new_sandbox=more)
-        self.answers.append(answer := self.grader.grade(submission))
+        answer = self.grader.grade(submission)
+        self.answers.append(answer)
         return answer
 
     def _own(self, task: Task) -> Task:
@@ -95,14 +96,15 @@ class _Rig:
 
     def _killing(self, start: Callable[[], Sandbox]) -> Callable[[], Sandbox]:
         def dead() -> Sandbox:
-            self.killed.append(sandbox := start())
+            sandbox = start()
+            self.killed.append(sandbox)
             sandbox.close()
             return sandbox
 
         return dead
 
 
-Grade = Callable[[Mapping[str, str | None]], tuple[list[Result], _Rig]]
+Grade = Callable[[Mapping[str, str | None]], tuple[list[Result], _Harness]]
 
 
 class GraderContract(ComponentContract):
@@ -122,27 +124,27 @@ class GraderContract(ComponentContract):
     def grade(
         self, component: Grader, task: Task, flags: Mapping[str, Any], tmp_path: Path
     ) -> Grade:
-        def run(work: Mapping[str, str | None]) -> tuple[list[Result], _Rig]:
-            registry, rig = Registry.discover(), _Rig(component, work)
+        def run(work: Mapping[str, str | None]) -> tuple[list[Result], _Harness]:
+            registry, harness = Registry.discover(), _Harness(component, work)
             if self.plugin is not None:
                 registry.register(self.plugin, "under-test")
-            registry.register(rig, "contract")
+            registry.register(harness, "contract")
             own = {"output_dir": tmp_path / "run", "grade_empty": True, "concurrency": len(work)}
             plan = soma_bench.Plan.of(
                 registry,
                 settings_for({**flags, **own}),
-                tasks=[evolve(task, grading=evolve(task.grading, grader=rig.name))],
-                arms=[Arm(name, rig.name) for name in work],
+                tasks=[evolve(task, grading=evolve(task.grading, grader=harness.name))],
+                arms=[Arm(name, harness.name) for name in work],
             )
             results = soma_bench.execute(registry, plan, notify=print).results
             assert not [r.failure for r in results if r.failure and r.failure.phase != "grade"]
-            return sorted(results, key=lambda result: list(work).index(result.arm)), rig
+            return sorted(results, key=lambda result: list(work).index(result.arm)), harness
 
         return run
 
     def test_right_and_wrong_work_are_told_apart_at_the_same_time(self, grade: Grade) -> None:
-        results, rig = grade({"right": self.right, "wrong": self.wrong})
-        for answer in rig.answers:
+        results, harness = grade({"right": self.right, "wrong": self.wrong})
+        for answer in harness.answers:
             assert_plain_json(answer.details)
         assert [result.failure for result in results] == [None, None]
         assert [self.is_success(result.evaluation) for result in results] == [True, False]
@@ -154,9 +156,9 @@ class GraderContract(ComponentContract):
         assert skipped or self.is_success(result.evaluation) is False
 
     def test_a_dead_sandbox_is_never_a_verdict(self, grade: Grade) -> None:
-        (result,), rig = grade({_DEAD: self.right})
-        if rig.killed and not (rig.answers and self.is_success(rig.answers[0])):
+        (result,), harness = grade({_DEAD: self.right})
+        if harness.killed and not (harness.answers and self.is_success(harness.answers[0])):
             assert result.failure and result.failure.kind == "infrastructure"
             assert not result.failure.message.startswith("Unexpected")
         else:  # it could do without one
-            assert rig.answers and self.is_success(rig.answers[0])
+            assert harness.answers and self.is_success(harness.answers[0])

@@ -24,6 +24,7 @@ from soma_bench import (
     SandboxProvider,
     SandboxSpec,
     Stop,
+    is_local,
 )
 from soma_bench.testing import ScriptedModel, steps
 from soma_bench.testing._running import context_for, write_files
@@ -44,6 +45,8 @@ def _still_beating(sandbox: Sandbox) -> bool:
 
 
 class SandboxContract(ComponentContract):
+    """For a provider whose sandboxes have bash and the usual Unix tools."""
+
     kind = "sandbox"
     image: ClassVar[str | None] = None
     """An image with bash, tar and coreutils, if the provider needs one."""
@@ -159,6 +162,17 @@ class SandboxContract(ComponentContract):
         assert sandbox.read(f"{sandbox.workdir}/a b/x.log") is None
         sandbox.write(path := f"{sandbox.scratch}/new/it's $HOME", b"\xff\0\r\n")
         assert sandbox.read(path) == b"\xff\0\r\n"
+
+    def test_a_folder_can_be_downloaded(self, sandbox: Sandbox, tmp_path: Path) -> None:
+        sandbox.run(_bash(r"mkdir -p made/in && printf '\377\0' > made/in/a && ln -s in/a made/b"))
+        sandbox.download(f"{sandbox.workdir}/made", tmp_path / "kept")
+        assert (tmp_path / "kept/b").is_symlink()
+        assert (tmp_path / "kept/b").read_bytes() == b"\xff\0"
+
+    def test_it_says_whether_it_is_local(
+        self, component: SandboxProvider, sandbox: Sandbox
+    ) -> None:
+        assert sandbox.is_local == is_local(component)
 
     def test_mounts_can_be_read(self, sandboxes: Sandboxes, tmp_path: Path) -> None:
         source = write_files(tmp_path / "mounted", {"folder/a": "1", "file": "2"})
