@@ -15,7 +15,7 @@ from soma_bench_lab.check import Checker
 from soma_bench_lab.findings import Finding, Findings
 from soma_bench_lab.imports import missing_imports
 from soma_bench_lab.sources import Sources
-from soma_bench_miner.options import TIMEOUT
+from soma_bench_miner import TIMEOUT
 from soma_bench_miner.sidecar.faults import MinerFault
 from soma_bench_miner.sidecar.session import unloaded_sidecar
 

@@ -6,7 +6,7 @@ from importlib import import_module
 from soma_bench import Command, Registry, Settings, hookimpl
 from soma_bench import options as core
 from soma_bench_lab import options
-from soma_bench_miner.options import FOR_SIDECAR
+from soma_bench_miner import SIDECAR_OPTIONS
 
 
 @hookimpl
@@ -19,7 +19,7 @@ def soma_bench_commands() -> Iterable[Command]:
             "miner check",
             "Check a miner against the contract and the competition's rules.",
             _on_use("check"),
-            (options.FILE, options.FROM, core.JSON, core.PROTECT, *FOR_SIDECAR),
+            (options.FILE, options.FROM, core.JSON, core.PROTECT, *SIDECAR_OPTIONS),
         ),
         Command(
             "miner replay",

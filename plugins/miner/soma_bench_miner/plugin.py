@@ -16,7 +16,7 @@ from soma_bench import (
     Sidecar,
     hookimpl,
 )
-from soma_bench_miner import options
+from soma_bench_miner import _options
 
 _REFERENCE_MINERS = {
     "identity": "Changes nothing.",
@@ -29,7 +29,7 @@ _REFERENCE_MINERS = {
 class MinerCompressor:
     name = "miner"
     summary = "Runs a Python file's compress_messages in a child process or a container."
-    options = options.FOR_SIDECAR
+    options = _options.SIDECAR_OPTIONS
     is_default = True
 
     def describe(self, miner: Miner, settings: Settings) -> MinerInputs:

@@ -11,7 +11,7 @@ from typing import Any
 from attrs import evolve, frozen
 
 from soma_bench import Context, Miner, Mount, Sandbox, Sandboxes, SandboxSpec
-from soma_bench_miner import options
+from soma_bench_miner import _options
 from soma_bench_miner.sidecar.dependencies import granted_paths
 from soma_bench_miner.sidecar.image import miner_environment
 from soma_bench_miner.sidecar.pipe import Streams
@@ -47,7 +47,7 @@ class Container:
 class ContainerRuntime:
     sandboxes: Sandboxes
     spec: SandboxSpec
-    remedy = f"Give {options.IMAGE.flag} an image with python3, 3.8 or later, on its PATH."
+    remedy = f"Give {_options.IMAGE.flag} an image with python3, 3.8 or later, on its PATH."
 
     @contextmanager
     def place(self) -> Iterator[Container]:

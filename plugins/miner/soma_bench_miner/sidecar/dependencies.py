@@ -17,7 +17,7 @@ from soma_bench import Miner, MinerInputs, Settings, UsageError
 from soma_bench import options as core
 from soma_bench.files import folder_sha256
 from soma_bench.redaction import fingerprint, is_secret
-from soma_bench_miner import contract, options
+from soma_bench_miner import _options, contract
 from soma_bench_miner.sidecar.interpreter import INHERITED, Interpreter
 
 _WELL_KNOWN = sys.stdlib_module_names | contract.MODULES | contract.INCIDENTAL_MODULES
@@ -38,7 +38,7 @@ class Dependencies:
     def of(cls, miner: Miner, settings: Settings) -> Dependencies:
         beside = Path(miner.origin).parent
         interpreter = None
-        if settings[options.RUNTIME] == "process":
+        if settings[_options.RUNTIME] == "process":
             # It may exist only on the machines that run attempts, where opening reports a fault.
             with suppress(UsageError):
                 interpreter = Interpreter.of(settings)
@@ -70,10 +70,10 @@ class Dependencies:
 
 
 def granted_paths(settings: Settings) -> Sequence[Path]:
-    for path in settings[options.READ]:
+    for path in settings[_options.READ]:
         if not (path.is_file() or path.is_dir()):
-            raise UsageError(f"{options.READ.flag}: there is no file or folder {path}.")
-    return settings[options.READ]
+            raise UsageError(f"{_options.READ.flag}: there is no file or folder {path}.")
+    return settings[_options.READ]
 
 
 def imported_by(tree: ast.AST) -> Iterator[str]:

@@ -21,7 +21,7 @@ from soma_bench import (
     UsageError,
     programs,
 )
-from soma_bench_miner import contract, options
+from soma_bench_miner import _options, contract
 from soma_bench_miner.sidecar import vocabulary
 
 _DOCKERFILE = """\
@@ -46,25 +46,25 @@ _WITHOUT_WHEELS = ("summa",)
 def miner_environment(miner: Miner, context: Context, sandboxes: Sandboxes) -> Environment:
     """The image that the settings ask for, pulled or built."""
     settings = context.settings
-    folder, image = settings[options.BUILD_CONTEXT], settings[options.IMAGE]
+    folder, image = settings[_options.BUILD_CONTEXT], settings[_options.IMAGE]
     if folder and not (folder / "Dockerfile").is_file():
-        raise UsageError(f"{settings.origin(options.BUILD_CONTEXT)}: {folder} has no Dockerfile.")
-    if image and not (folder or settings[options.REBUILD]):
+        raise UsageError(f"{settings.origin(_options.BUILD_CONTEXT)}: {folder} has no Dockerfile.")
+    if image and not (folder or settings[_options.REBUILD]):
         environment = Environment(image=image)
     else:
         if image:
             context.notify(f"The miner's image is built as asked, so {image} is not used.")
         environment = Environment(build=folder or _build_context(miner, context, sandboxes))
-        if settings[options.REBUILD]:
+        if settings[_options.REBUILD]:
             sandboxes.discard(environment)
     sandboxes.fetch(environment)
     return environment
 
 
 def _build_context(miner: Miner, context: Context, sandboxes: Sandboxes) -> Path:
-    base = context.settings[options.BASE_IMAGE]
+    base = context.settings[_options.BASE_IMAGE]
     if not re.fullmatch(r"[\w./:@-]+", base):
-        raise UsageError(f"{context.settings.origin(options.BASE_IMAGE)}: {base!r} is no image.")
+        raise UsageError(f"{context.settings.origin(_options.BASE_IMAGE)}: {base!r} is no image.")
     dockerfile = _DOCKERFILE.format(base=base)
     cache = vocabulary.cache_for(miner, context)
 
@@ -89,7 +89,7 @@ def _pip_target(base: str, sandboxes: Sandboxes) -> list[str]:
     if not found:
         raise UsageError(
             f"The miner's base image {base} needs python3 with venv, on glibc "
-            f"({done.complaint()}). Choose another with {options.BASE_IMAGE.flag}."
+            f"({done.complaint()}). Choose another with {_options.BASE_IMAGE.flag}."
         )
     python, machine, glibc = found.groups()
     tags = [f"manylinux_2_{minor}" for minor in range(int(glibc), 16, -1)] + ["manylinux2014"]

@@ -14,7 +14,7 @@ from urllib.parse import unquote, urlsplit
 from attrs import frozen
 
 from soma_bench import Settings, UsageError, files
-from soma_bench_miner import options
+from soma_bench_miner import _options
 
 INHERITED = (
     "PATH",
@@ -25,7 +25,7 @@ INHERITED = (
     "PYTHONPATH",
     "TIKTOKEN_CACHE_DIR",
 )
-REMEDY = f"Give {options.PYTHON.flag} an interpreter of Python 3.8 or later."
+REMEDY = f"Give {_options.PYTHON.flag} an interpreter of Python 3.8 or later."
 
 _PROBE = """import json, site, sys
 print(json.dumps([sys.executable, [sys.prefix, sys.base_prefix], sys.path[1:],
@@ -44,10 +44,10 @@ class Interpreter:
 
     @classmethod
     def of(cls, settings: Settings) -> Interpreter:
-        wanted = settings[options.PYTHON] or sys.executable
+        wanted = settings[_options.PYTHON] or sys.executable
         found = shutil.which(os.path.expanduser(wanted))  # noqa: PTH111 (keeps a leading ./)
         if not found:
-            raise UsageError(f"{settings.origin(options.PYTHON)}: there is no program {wanted}.")
+            raise UsageError(f"{settings.origin(_options.PYTHON)}: there is no program {wanted}.")
         return _probe(str(Path(found).absolute()), tuple(inherited_variables().items()))
 
     def is_its_own(self, folder: Path) -> bool:

@@ -14,7 +14,7 @@ from attrs import field, frozen
 
 from soma_bench import Context, InfrastructureError, Miner, ModelRequest, UsageError, log_to
 from soma_bench.recording import PrefixBreak, PrefixTracker
-from soma_bench_miner import contract, options
+from soma_bench_miner import _options, contract
 from soma_bench_miner.messages import Message, thinking
 from soma_bench_miner.sidecar.child import WITHHELD
 from soma_bench_miner.sidecar.dependencies import Dependencies
@@ -87,7 +87,7 @@ def _package_hint(cause: str) -> str:
         return ""
     return (
         "\nThe network's runtime has this package. Install it here, or use "
-        f"{options.PYTHON.flag}, or {options.RUNTIME.flag} container with its default image."
+        f"{_options.PYTHON.flag}, or {_options.RUNTIME.flag} container with its default image."
     )
 
 
@@ -151,7 +151,7 @@ class Session:
             pipe = Pipe(sidecar.runtime, _ENV | sidecar.env, self._log.write)
             if pipe.facts:
                 self.metadata["miner_sandbox"] = dict(pipe.facts)
-            timeout = sidecar.context.settings[options.TIMEOUT]
+            timeout = sidecar.context.settings[_options.TIMEOUT]
             worker = self._worker = Worker(pipe, sidecar.miner, timeout)
         if self._ended:
             pipe.abort()

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from soma_bench import Miner
-from soma_bench_miner import options
+from soma_bench_miner import _options
 from soma_bench_miner.messages import Message, common_prefix
 from soma_bench_miner.sidecar.faults import MinerFault
 from soma_bench_miner.sidecar.pipe import NoPython, Pipe
@@ -78,7 +78,7 @@ class Worker:
         cause = cause[:5000].encode(errors="backslashreplace").decode()
         if "Permission denied" in cause:
             cause += (
-                f"\nA miner has no network, and reads only its code. {options.READ.flag} PATH "
+                f"\nA miner has no network, and reads only its code. {_options.READ.flag} PATH "
                 "grants a path, and --no-confine-miner everything."
             )
         return MinerFault(rule, cause.replace(self.pipe.script, self._miner.origin))

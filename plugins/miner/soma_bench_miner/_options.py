@@ -1,9 +1,9 @@
-"""The options of the sidecar and of the `miner` commands."""
+"""The options of the sidecar."""
 
 from pathlib import Path
 from typing import Any
 
-from soma_bench import Option
+from soma_bench import Option, Role
 
 RUNTIME = Option[str](
     "miner_runtime",
@@ -12,6 +12,7 @@ RUNTIME = Option[str](
     "Where miners run. A container is used anyway where a process cannot be confined.",
     choices=("process", "container"),
     env=("SOMA_MINER_RUNTIME",),
+    role=Role.COMPRESSION,
 )
 PYTHON = Option[str | None](
     "miner_python",
@@ -20,6 +21,7 @@ PYTHON = Option[str | None](
     "The interpreter of the process runtime. Default: the one that runs soma-bench.",
     env=("SOMA_MINER_PYTHON",),
     metavar="PROGRAM",
+    role=Role.COMPRESSION,
 )
 IMAGE = Option[str | None](
     "miner_image",
@@ -27,6 +29,7 @@ IMAGE = Option[str | None](
     None,
     "A ready image for the container runtime. Default: one is built on first use.",
     env=("SOMA_MINER_IMAGE", "SOMA_COPILOT_COMPRESSION_SERVICE_IMAGE"),
+    role=Role.COMPRESSION,
 )
 BASE_IMAGE = Option[str](
     "miner_base_image",
@@ -34,6 +37,7 @@ BASE_IMAGE = Option[str](
     "python:3.12-slim",
     "What that image is built from.",
     env=("SOMA_MINER_BASE_IMAGE",),
+    role=Role.COMPRESSION,
 )
 BUILD_CONTEXT = Option[Path | None](
     "miner_build_context",
@@ -41,6 +45,7 @@ BUILD_CONTEXT = Option[Path | None](
     None,
     "A folder with your own Dockerfile for that image.",
     env=("SOMA_COPILOT_COMPRESSION_SERVICE_BUILD_CONTEXT",),
+    role=Role.COMPRESSION,
 )
 REBUILD = Option[bool](
     "miner_rebuild",
@@ -49,6 +54,7 @@ REBUILD = Option[bool](
     "Build that image again first.",
     env=("SOMA_COPILOT_COMPRESSION_SERVICE_AUTOBUILD",),
     affects_results=False,
+    role=Role.COMPRESSION,
 )
 TIMEOUT = Option[float](
     "miner_timeout",
@@ -57,6 +63,7 @@ TIMEOUT = Option[float](
     "Seconds that a miner may take per call.",
     env=("PROXY_COMPRESSION_TIMEOUT_SECONDS",),
     minimum=0.1,
+    role=Role.COMPRESSION,
 )
 READ = Option[tuple[Path, ...]](
     "miner_read",
@@ -65,6 +72,7 @@ READ = Option[tuple[Path, ...]](
     "A file or folder that miners may read, beside their own code. Repeatable.",
     multiple=True,
     affects_results=False,  # its content is part of the miner's identity
+    role=Role.COMPRESSION,
 )
 CONFINE = Option[bool](
     "confine_miner",
@@ -72,9 +80,10 @@ CONFINE = Option[bool](
     True,
     "Keep miners from your files and from the network.",
     affects_results=False,
+    role=Role.COMPRESSION,
 )
 
-FOR_SIDECAR: tuple[Option[Any], ...] = (
+SIDECAR_OPTIONS: tuple[Option[Any], ...] = (
     RUNTIME,
     PYTHON,
     IMAGE,
