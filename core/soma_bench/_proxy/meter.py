@@ -13,8 +13,9 @@ from soma_bench._providers import hosts
 from soma_bench._providers.usage import count_tokens, hour_cache_tokens, raw_usage, reported_cost
 from soma_bench._proxy.reply import Reply
 from soma_bench._wires.api import ODD_SHAPE, Api, Body
+from soma_bench.messages import as_chat
 from soma_bench.prices import Pricing
-from soma_bench.recording import Call, as_chat
+from soma_bench.recording import Call
 
 
 def metered(call: Call, reply: Reply, provider: hosts.Provider, pricing: Pricing | None) -> Call:

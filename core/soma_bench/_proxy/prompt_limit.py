@@ -11,7 +11,8 @@ from soma_bench._model.usage import CallFigures
 from soma_bench._providers.errors import Meaning, ProviderError
 from soma_bench._wires import APIS
 from soma_bench.files import dumps
-from soma_bench.recording import Call, messages_of
+from soma_bench.messages import messages_of
+from soma_bench.recording import Call
 
 # A request for a summary has no more, and neither has a task that has only begun.
 _NOTHING_TO_SUMMARISE = 2

@@ -12,7 +12,8 @@ from soma_bench._providers.usage import count_tokens
 from soma_bench._wires import APIS
 from soma_bench._wires.cache_marks import has_marks, unmarked
 from soma_bench.files import dumps
-from soma_bench.recording import Call, messages_of, read_calls, shared_prefix
+from soma_bench.messages import messages_of, shared_prefix
+from soma_bench.recording import Call, read_calls
 
 # Bytes. Most caches match token by token, and so also into a message that has changed.
 _PIECE = 256

@@ -2,19 +2,18 @@
 
 from soma_bench.recording._atif_writer import write_trajectory
 from soma_bench.recording._calls import Call, read_calls
-from soma_bench.recording._changes import Change, changes
-from soma_bench.recording._messages import as_chat, messages_of
-from soma_bench.recording._prefixes import PrefixBreak, PrefixTracker, shared_prefix
+from soma_bench.recording._changes import CallChanges, Change, ChangeTracker, DiffLine, changes
+from soma_bench.recording._prefixes import PrefixBreak, PrefixTracker
 
 __all__ = [
     "Call",
+    "CallChanges",
     "Change",
+    "ChangeTracker",
+    "DiffLine",
     "PrefixBreak",
     "PrefixTracker",
-    "as_chat",
     "changes",
-    "messages_of",
     "read_calls",
-    "shared_prefix",
     "write_trajectory",
 ]

@@ -11,9 +11,8 @@ from soma_bench._model.usage import Usage
 from soma_bench._model.work import Message
 from soma_bench.files import dumps
 from soma_bench.layout import AttemptFolder
+from soma_bench.messages import as_chat, shared_prefix
 from soma_bench.recording._calls import Call, read_calls
-from soma_bench.recording._messages import as_chat
-from soma_bench.recording._prefixes import shared_prefix
 
 Json = dict[str, Any]
 

@@ -17,10 +17,11 @@ from attrs import asdict, field, fields, frozen
 from soma_bench._errors import UsageError
 from soma_bench._model.usage import Usage
 from soma_bench._model.work import Message, Wire
+from soma_bench._wires import APIS
 from soma_bench._wires.cache_marks import has_marks
 from soma_bench.files import dumps, loads
 from soma_bench.layout import AttemptFolder
-from soma_bench.recording._messages import history_field
+from soma_bench.messages import shared_prefix
 
 _SIDES = ("request", "sent")
 
@@ -81,7 +82,7 @@ class CallWriter:
         row = asdict(call, recurse=False) | {"usage": asdict(call.usage)}
         for side in _SIDES:
             if row[side] is not None:
-                row[side] = self._body(side, history_field(call.wire), row[side], lines)
+                row[side] = self._body(side, APIS[call.wire].history_field, row[side], lines)
         with self._path.open("ab") as file:
             file.write(b"\n".join([*lines, dumps(row), b""]))
 
@@ -89,10 +90,7 @@ class CallWriter:
         history = body.get(key)
         if not isinstance(history, list):
             return {"body": self._part(body, lines)}
-        old = self._last[side]
-        keep = 0
-        while keep < min(len(old), len(history)) and old[keep] == history[keep]:
-            keep += 1
+        keep = shared_prefix(self._last[side], history, exact=True)
         added = [self._part(message, lines) for message in history[keep:]]
         self._last[side] = history
         return {"body": self._part({**body, key: None}, lines), "keep": keep, "add": added}
@@ -133,6 +131,6 @@ def _call(row: dict[str, Any], parts: Mapping[int, Any], last: dict[str, list[An
             row[side] = dict(parts[stored["body"]])
             if "keep" in stored:
                 last[side] = last[side][: stored["keep"]] + [parts[n] for n in stored["add"]]
-                row[side][history_field(row["wire"])] = last[side]
+                row[side][APIS[row["wire"]].history_field] = last[side]
     row["usage"] = Usage(**row["usage"])
     return Call(**{each.name: row[each.name] for each in fields(Call) if each.name in row})

@@ -4,23 +4,14 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Sequence
-from typing import Any
 
 from attrs import field, frozen
 
 from soma_bench._model.work import Message
-from soma_bench._wires.cache_marks import unmarked
+from soma_bench.messages import shared_prefix
 
 # An agent and its sub-agents interleave their conversations.
 _CONVERSATIONS_FOLLOWED = 8
-
-
-def shared_prefix(a: Sequence[Any], b: Sequence[Any]) -> int:
-    """How many leading messages are equal, apart from where cache marks sit."""
-    for index, (left, right) in enumerate(zip(a, b, strict=False)):
-        if left is not right and left != right and unmarked(left) != unmarked(right):
-            return index
-    return min(len(a), len(b))
 
 
 @frozen

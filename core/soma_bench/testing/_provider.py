@@ -12,8 +12,8 @@ from attrs import evolve, field, frozen
 
 from soma_bench._model.usage import Usage
 from soma_bench._wires.cache_marks import unmarked
+from soma_bench.messages import messages_of
 from soma_bench.prices import Pricing
-from soma_bench.recording import messages_of
 from soma_bench.testing._script import Conversation, Cut, Fault, Stale
 
 _ROUTERS_REFUSAL = {"code": 400, "message": "Provider returned error", "metadata": {"raw": "busy"}}

@@ -16,7 +16,7 @@ from attrs import evolve, field, frozen
 from soma_bench._model.usage import Usage
 from soma_bench._model.work import Wire
 from soma_bench._wires import APIS
-from soma_bench.recording import as_chat
+from soma_bench.messages import as_chat
 from soma_bench.testing._provider import FAULTS, NO_USAGE, Billing, Provider
 from soma_bench.testing._replies import Json, Reply, render
 from soma_bench.testing._script import (

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from soma_bench import recording
+from soma_bench.messages import as_chat
 from soma_bench_explore.regions import Region
 
 _LIST_OF_OBJECTS = re.compile(r'\[\s*\{\s*"')
@@ -33,7 +34,7 @@ def _texts(attempt_folder: Path) -> Sequence[str]:
     """Replies and tool results, in order. Not the prompt, and not what a miner made of them."""
     texts: dict[str, None] = {}
     for call in recording.read_calls(attempt_folder):
-        for message in recording.as_chat(call.wire, call.request):
+        for message in as_chat(call.wire, call.request):
             if message.get("role") in ("assistant", "tool"):
                 texts.setdefault(message.get("content") or "")
         reply = (call.reply or {}).get("content") or ""

@@ -10,8 +10,9 @@ from attrs import evolve, frozen
 
 from soma_bench import Arm, Result, SomaBenchError
 from soma_bench.files import dumps, safe_name, write_atomically
+from soma_bench.messages import messages_of
 from soma_bench.protection import Protection
-from soma_bench.recording import messages_of, read_calls
+from soma_bench.recording import read_calls
 from soma_bench_classic._scaffold import save
 from soma_bench_classic._translate import Named
 

@@ -5,15 +5,14 @@ from __future__ import annotations
 from collections import defaultdict
 from pathlib import Path
 
-from attrs import define, evolve, field
+from attrs import define, field
 
 from soma_bench import UsageError, __version__, files
-from soma_bench.recording import Change, changes
+from soma_bench.recording import Change, ChangeTracker
 from soma_bench_lab import replay_report
-from soma_bench_miner.messages import Message, common_prefix
+from soma_bench_miner.messages import Message
 
 _MOST_CHARACTERS = 10_000_000
-_LINE_CLASSES = {"+": "plus", "-": "minus", "@": "hunk"}
 
 
 @define
@@ -26,30 +25,23 @@ class _History:
 class Page:
     def __init__(self) -> None:
         self._histories = defaultdict[tuple[str, str], _History](_History)
-        self._last: dict[str, tuple[list[Message], list[Message]]] = {}
-        self._seen: dict[str, set[Change]] = {}
+        self._trackers: dict[str, ChangeTracker] = {}
         self._room = _MOST_CHARACTERS
 
     def add(
         self, miner: str, conversation: str, call: int, asked: list[Message], sent: list[Message]
     ) -> None:
         if (miner, conversation) not in self._histories:
-            self._last[miner], self._seen[miner] = ([], []), set()
+            self._trackers[miner] = ChangeTracker()
         history = self._histories[miner, conversation]
         if self._room < 0:
             history.clipped = True
             return
-        last_asked, last_sent = self._last[miner]
-        self._last[miner] = asked, sent
-        old = min(common_prefix(last_asked, asked), common_prefix(last_sent, sent))
-        if len(asked) != len(sent):  # places no longer correspond
-            old = 0
-        for change in changes(asked[old:], sent[old:]):
-            change = evolve(change, index=change.index + old)
-            if change not in self._seen[miner]:
-                self._seen[miner].add(change)
-                self._room -= len(change.diff)
-                history.cuts.setdefault(call, []).append(change)
+        tracker = self._trackers[miner]
+        for number in tracker.follow(asked, sent).new:
+            change = tracker.changes[number]
+            self._room -= len(change.diff)
+            history.cuts.setdefault(call, []).append(change)
 
     def write(self, path: Path, report: replay_report.Json) -> None:
         import jinja2
@@ -62,7 +54,6 @@ class Page:
             report=report,
             histories=self._histories,
             spell=replay_report,
-            line_classes=_LINE_CLASSES,
             version=__version__,
         )
         try:

@@ -9,8 +9,9 @@ from attrs import define, evolve, field, frozen
 
 from soma_bench import CompressorSession, MinerError, Settings, protection
 from soma_bench import options as core
+from soma_bench.messages import shared_prefix
 from soma_bench.prices import Pricing
-from soma_bench.recording import PrefixTracker, shared_prefix
+from soma_bench.recording import PrefixTracker
 from soma_bench_lab.billing import Bill, Scale
 from soma_bench_lab.cache import Charge, PrefixCache
 from soma_bench_lab.conversations import Conversation, Request

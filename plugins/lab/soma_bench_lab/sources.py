@@ -10,6 +10,7 @@ from pathlib import Path
 from attrs import evolve
 
 from soma_bench import Settings, UsageError, files, recording
+from soma_bench.messages import messages_of
 from soma_bench.options import PROTECT
 from soma_bench_lab import options
 from soma_bench_lab.atif import atif_requests
@@ -148,7 +149,7 @@ def _is_recording(path: Path) -> bool:
 
 def _calls(folder: Path) -> Iterator[Request]:
     for call in sorted(recording.read_calls(folder), key=lambda call: call.number):
-        messages = recording.messages_of(call.wire, call.request)
+        messages = messages_of(call.wire, call.request)
         if not call.relayed:  # the proxy's own retry, of which agent and miner knew nothing
             continue
         if (call.sent is None and call.miner is None) or not _are_objects(messages):
@@ -156,7 +157,7 @@ def _calls(folder: Path) -> Iterator[Request]:
         usage, recorded = call.usage, None
         if call.sent is not None and usage.prompt_tokens:
             recorded = Recorded(
-                messages=recording.messages_of(call.wire, call.sent),
+                messages=messages_of(call.wire, call.sent),
                 prompt=usage.prompt_tokens,
                 output=usage.output_tokens,
                 cache_read=usage.cache_read_tokens,

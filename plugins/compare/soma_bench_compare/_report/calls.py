@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from soma_bench.recording import Call, Change, as_chat, changes, messages_of, read_calls
+from soma_bench.messages import as_chat, messages_of
+from soma_bench.recording import Call, Change, changes, read_calls
 
 Json = dict[str, Any]
 

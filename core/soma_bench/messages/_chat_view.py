@@ -1,4 +1,4 @@
-"""One view of the conversations of three provider APIs. Any JSON is tolerated: agents send it."""
+"""A request's history in its API's own form, and in one form for all three APIs."""
 
 from __future__ import annotations
 
@@ -8,18 +8,18 @@ from typing import Any
 
 from soma_bench._model.work import Message, Wire
 from soma_bench._wires import APIS
-
-
-def history_field(wire: Wire) -> str:
-    return APIS[wire].history_field
+from soma_bench.messages._parts import blocks
+from soma_bench.messages._text import text_of
 
 
 def messages_of(wire: Wire, body: Mapping[str, Any]) -> list[Message]:
-    """A request's history in the wire's own form."""
-    history = body.get(history_field(wire))
+    """A request's history in its API's own form."""
+    history = body.get(APIS[wire].history_field)
     if isinstance(history, str):
         return [{"role": "user", "content": history}]
-    return history if isinstance(history, list) else []
+    if isinstance(history, list):
+        return history
+    return []
 
 
 def as_chat(wire: Wire, body: Mapping[str, Any]) -> list[Message]:
@@ -27,24 +27,17 @@ def as_chat(wire: Wire, body: Mapping[str, Any]) -> list[Message]:
 
     For reading, not for sending: images and signatures are left out.
     """
-    system = text_of(body.get("system") or body.get("instructions"))
-    chat: list[Message] = [{"role": "system", "content": system}] if system else []
+    chat: list[Message] = []
+    if system := text_of(body.get("system") or body.get("instructions")):
+        chat.append({"role": "system", "content": system})
     for item in messages_of(wire, body):
         for message in _to_chat(item):
-            joins = wire == "responses" and message["role"] == "assistant"
-            if joins and chat and chat[-1]["role"] == "assistant":
+            # The Responses API has an item for each part of one reply.
+            if wire == "responses" and chat and chat[-1]["role"] == message["role"] == "assistant":
                 chat[-1] = _joined(chat[-1], message)
             else:
                 chat.append(message)
     return chat
-
-
-def text_of(content: object) -> str:
-    if isinstance(content, list):
-        return "\n".join(filter(None, map(text_of, content)))
-    if isinstance(content, dict):
-        return str(content["text"]) if "text" in content else f"[{content.get('type', 'part')}]"
-    return "" if content is None else str(content)
 
 
 def _to_chat(item: object) -> Iterator[Message]:
@@ -55,16 +48,11 @@ def _to_chat(item: object) -> Iterator[Message]:
     if kind.endswith("_call_output"):
         yield _result(item.get("call_id"), item.get("output"))
     elif kind.endswith("_call"):
-        call = _call(
-            item.get("call_id"), item.get("name"), item.get("arguments", item.get("input"))
-        )
+        call = _call(item.get("call_id"), item)
         yield {"role": "assistant", "content": "", "tool_calls": [call]}
     elif kind == "reasoning":
-        yield {
-            "role": "assistant",
-            "content": "",
-            "reasoning_content": text_of(item.get("summary")),
-        }
+        summary = text_of(item.get("summary"))
+        yield {"role": "assistant", "content": "", "reasoning_content": summary}
     elif item.get("role") == "tool":
         yield _result(item.get("tool_call_id"), item.get("content"))
     else:
@@ -72,20 +60,20 @@ def _to_chat(item: object) -> Iterator[Message]:
 
 
 def _from_blocks(item: Message) -> Iterator[Message]:
-    content = item.get("content")
-    said, results = [], []
+    """A message for each tool result in it, and one for all the rest."""
+    content: Any = item.get("content")
+    if not isinstance(content, list):
+        content = [content]
+    said = []
+    results = []
     thoughts = [item.get("reasoning_content") or item.get("reasoning")]
-    listed = item.get("tool_calls")
-    calls = (
-        [_chat_call(c) for c in listed if isinstance(c, dict)] if isinstance(listed, list) else []
-    )
-    blocks: list[Any] = content if isinstance(content, list) else [content]
-    for block in blocks:
+    calls = [_chat_call(call) for call in blocks(item, field="tool_calls")]
+    for block in content:
         match block:
             case {"type": "tool_result"}:
                 results.append(_result(block.get("tool_use_id"), block.get("content")))
             case {"type": "tool_use"}:
-                calls.append(_call(block.get("id"), block.get("name"), block.get("input")))
+                calls.append(_call(block.get("id"), block))
             case {"type": "thinking" | "redacted_thinking"}:
                 thoughts.append(block.get("thinking"))
             case _:
@@ -101,14 +89,18 @@ def _from_blocks(item: Message) -> Iterator[Message]:
 
 
 def _chat_call(call: Message) -> Message:
-    inner = call.get("function") or call.get("custom")
-    inner = inner if isinstance(inner, dict) else {}
-    return _call(call.get("id"), inner.get("name"), inner.get("arguments", inner.get("input")))
+    tool = call.get("function") or call.get("custom")
+    if not isinstance(tool, dict):
+        tool = {}
+    return _call(call.get("id"), tool)
 
 
-def _call(call_id: object, name: object, arguments: object) -> Message:
-    text = arguments if isinstance(arguments, str) else json.dumps(arguments or {})
-    function = {"name": text_of(name), "arguments": text}
+def _call(call_id: object, tool: Message) -> Message:
+    arguments = tool.get("arguments", tool.get("input"))
+    if not isinstance(arguments, str):
+        # Recordings hold this text, with the standard library's spacing.
+        arguments = json.dumps(arguments or {})
+    function = {"name": text_of(tool.get("name")), "arguments": arguments}
     return {"id": text_of(call_id), "type": "function", "function": function}
 
 
@@ -118,4 +110,7 @@ def _result(call_id: object, content: object) -> Message:
 
 def _joined(first: Message, second: Message) -> Message:
     joined = first | second
-    return joined | {k: first[k] + second[k] for k in first.keys() & second.keys() - {"role"}}
+    for key in first.keys() & second.keys():
+        if key != "role":
+            joined[key] = first[key] + second[key]
+    return joined

@@ -1,0 +1,57 @@
+"""The parts of one Chat Completions or Anthropic message."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from soma_bench._model.work import Message
+
+MEDIA_TYPES = ("image", "image_url", "input_image", "input_audio", "document", "file")
+
+
+def blocks(message: Message, kind: str | None = None, field: str = "content") -> list[Message]:
+    """The objects in a message's list of content parts or tool calls."""
+    parts = message.get(field)
+    if not isinstance(parts, list):
+        return []
+    return [each for each in parts if isinstance(each, dict) and kind in (None, each.get("type"))]
+
+
+def call_ids(message: Message) -> list[str]:
+    """The ids of the tool calls that the message makes."""
+    calls = blocks(message, field="tool_calls") + blocks(message, "tool_use")
+    return [str(call.get("id")) for call in calls]
+
+
+def result_ids(message: Message) -> list[str]:
+    """The ids of the tool calls that the message answers."""
+    if message.get("role") == "tool":
+        return [str(message.get("tool_call_id"))]
+    return [str(block.get("tool_use_id")) for block in blocks(message, "tool_result")]
+
+
+def signed_reasoning(message: Message) -> list[Message]:
+    """The blocks of reasoning that the provider has signed, and refuses if they are altered."""
+    details = blocks(message, field="reasoning_details")
+    signed = [each for each in details if each.get("signature")]
+    return signed + blocks(message, "thinking") + blocks(message, "redacted_thinking")
+
+
+def media(message: Message) -> list[Message]:
+    """The message's images, sounds and files, and then those inside its tool results."""
+    parts = blocks(message)
+    inner = [block for part in parts for block in blocks(part)]
+    return [block for block in parts + inner if block.get("type") in MEDIA_TYPES]
+
+
+class Outline(NamedTuple):
+    """What tells a message from its neighbours, whatever becomes of its text."""
+
+    role: str
+    call_ids: tuple[str, ...] = ()
+    result_ids: tuple[str, ...] = ()
+
+
+def outline(message: Message) -> Outline:
+    """The message's role, and the ids of the tool calls that it makes and answers."""
+    return Outline(str(message.get("role")), tuple(call_ids(message)), tuple(result_ids(message)))

@@ -1,0 +1,20 @@
+"""How much of one list of messages another repeats."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from soma_bench._wires.cache_marks import unmarked
+
+
+def shared_prefix(a: Sequence[object], b: Sequence[object], *, exact: bool = False) -> int:
+    """How many leading messages are equal.
+
+    A provider's cache ignores where the cache marks sit, and so does this unless it is `exact`.
+    """
+    for index, (left, right) in enumerate(zip(a, b, strict=False)):
+        if left is right or left == right:
+            continue
+        if exact or unmarked(left) != unmarked(right):
+            return index
+    return min(len(a), len(b))
