@@ -24,7 +24,15 @@ from soma_bench.files import Problems
 if TYPE_CHECKING:
     import cattrs
 
-__all__ = ["Form", "Where", "positive_number", "read_fields", "structure", "unknown_fields"]
+__all__ = [
+    "FieldReader",
+    "Form",
+    "Where",
+    "positive_number",
+    "read_fields",
+    "structure",
+    "unknown_fields",
+]
 
 T = TypeVar("T")
 Where = str | Callable[[str], str]
@@ -37,6 +45,7 @@ _KIND_NAMES: dict[type, str] = {
     float: "a number",
     list: "a list",
     dict: "an object",
+    type(None): "nothing",
 }
 
 
@@ -46,6 +55,8 @@ class Form:
 
     parse: Callable[[Any], Any] | None = None
     """Converts the value as it is in the file, or raises `ValueError` with what is wrong."""
+    before: Callable[[Any], Any] | None = attrs.field(default=None, kw_only=True)
+    """Like `parse`, but what it gives is then read as the field's type."""
     hint: str = attrs.field(default="", kw_only=True)
     """Added to the message when the field is missing or wrong."""
 
@@ -58,9 +69,50 @@ def read_fields(data: object, kind: type[T], problems: Problems, where: Where) -
         return _converter().structure(data, kind)
     except (cattrs.BaseValidationError, ValueError) as error:
         for name, cause in _faults(error, ""):
-            place = where if isinstance(where, str) else where(name)
-            problems.add(place, f"{name}: {cause}" if name else cause)
+            _report(problems, where, name, cause)
         return None
+
+
+class FieldReader:
+    """For data whose fields must also be checked against each other, or against files.
+
+    Where `read_fields` gives up, this gives a wrong field its default. So the further checks
+    still run, and the user sees every fault at once, but only the first of each field.
+    """
+
+    def __init__(self, data: dict[str, Any], problems: Problems, where: Where) -> None:
+        self.data = data
+        self._problems = problems
+        self._where = where
+        self._faulty: set[str] = set()
+
+    def read(self, kind: type[T]) -> T:
+        """Some of the data's fields, as a record in which every field has a default."""
+        import cattrs
+
+        try:
+            return _converter().structure(self.data, kind)
+        except cattrs.BaseValidationError as error:
+            faults = list(_faults(error, ""))
+        for name, cause in faults:
+            if not self.is_faulty(name):
+                _report(self._problems, self._where, name, cause)
+        sound = self.data
+        for name, _ in faults:
+            field = name.partition("[")[0]  # a list with a wrong item goes as a whole
+            sound, dropped = _without(sound, field)
+            self._faulty.add(dropped)
+        return _converter().structure(sound, kind)
+
+    def fault(self, name: str, cause: str) -> None:
+        """Report what a further check found, unless the field has been reported already."""
+        if not self.is_faulty(name):
+            self._faulty.add(name)
+            _report(self._problems, self._where, name, cause)
+
+    def is_faulty(self, name: str) -> bool:
+        """Whether the field with this dotted name, or one that holds it, has been reported."""
+        return any(f"{name}.".startswith((f"{each}.", f"{each}[")) for each in self._faulty)
 
 
 def structure(data: object, kind: type[T]) -> T:
@@ -91,6 +143,20 @@ def positive_number(value: Any) -> float:
     if isinstance(value, bool) or not 0 < number < math.inf:
         raise ValueError("expected a number above 0")
     return number
+
+
+def _report(problems: Problems, where: Where, name: str, cause: str) -> None:
+    place = where if isinstance(where, str) else where(name)
+    problems.add(place, f"{name}: {cause}" if name else cause)
+
+
+def _without(data: dict[str, Any], name: str) -> tuple[dict[str, Any], str]:
+    """A copy that lacks a field, and the dotted name of what had to go for that."""
+    key, _, rest = name.partition(".")
+    if rest and isinstance(data.get(key), dict):
+        inner, dropped = _without(data[key], rest)
+        return data | {key: inner}, f"{key}.{dropped}"
+    return {other: value for other, value in data.items() if other != key}, key
 
 
 @functools.cache
@@ -124,9 +190,13 @@ def _converter() -> cattrs.Converter:
 
     def for_form(annotated: Any) -> Callable[[Any, Any], Any]:
         kind, form = get_args(annotated)
-        if form.parse is None:
-            return lambda value, _: converter.structure(value, kind)
-        return lambda value, _: form.parse(value)
+
+        def convert(value: Any, _: Any) -> Any:
+            if form.before:
+                value = form.before(value)
+            return form.parse(value) if form.parse else converter.structure(value, kind)
+
+        return convert
 
     converter.register_structure_hook_factory(_is_a(list), for_list)
     converter.register_structure_hook_factory(_is_a(dict), for_object)
@@ -143,34 +213,32 @@ def _exactly(value: Any, kind: type) -> Any:
     if type(value) is kind:
         return value
     wanted = "a whole number" if kind is int else _KIND_NAMES[kind]
-    raise ValueError(f"expected {wanted}, found {_KIND_NAMES.get(type(value), 'nothing')}")
+    found = _KIND_NAMES.get(type(value), f"a {type(value).__name__}")  # TOML has dates and times
+    raise ValueError(f"expected {wanted}, found {found}")
 
 
 def _number(value: Any, kind: type) -> Any:
     return value if type(value) is int else _exactly(value, kind)
 
 
-def _faults(error: BaseException, name: str) -> Iterator[tuple[str, str]]:
-    """Each field's dotted name, with what is wrong in it."""
+def _faults(error: BaseException, name: str, hint: str = "") -> Iterator[tuple[str, str]]:
+    """Each field's dotted name, with what is wrong in it and the nearest hint."""
     import cattrs
 
     if isinstance(error, cattrs.ClassValidationError):
         of_fields, of_record = error.group_exceptions()
         for cause, field in of_fields:
             inner = f"{name}.{field.name}" if name else field.name
-            hint = _hint(error.cl, field.name)
-            for place, message in _faults(cause, inner):
-                yield place, f"{message}; {hint}" if hint else message
+            yield from _faults(cause, inner, _hint(error.cl, field.name) or hint)
         yield from ((name, str(cause)) for cause in of_record)
     elif isinstance(error, cattrs.IterableValidationError):
         of_items, of_whole = error.group_exceptions()
         for cause, item in of_items:
-            yield from _faults(cause, f"{name}[{item.index!r}]")
+            yield from _faults(cause, f"{name}[{item.index!r}]", hint)
         yield from ((name, str(cause)) for cause in of_whole)
-    elif isinstance(error, KeyError):
-        yield name, "missing"
     else:
-        yield name, str(error)
+        message = "missing" if isinstance(error, KeyError) else str(error)
+        yield name, f"{message}; {hint}" if hint else message
 
 
 def _hint(kind: Any, name: str) -> str:
