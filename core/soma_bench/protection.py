@@ -10,6 +10,8 @@ from soma_bench.messages import blocks, outline, result_ids
 
 __all__ = ["Protection", "compress"]
 
+_SYSTEM_ROLES = ("system", "developer")
+
 
 def compress(session: CompressorSession, request: ModelRequest, rule: str) -> list[Message]:
     """The messages to send for a whole request, under a rule of `--protect`."""
@@ -21,7 +23,7 @@ def compress(session: CompressorSession, request: ModelRequest, rule: str) -> li
 class _Hidden:
     index: int
     message: Message
-    rides_with: str | None = None
+    parted_from: str | None = None
     """Anthropic puts a user's words in the same message as tool results. If these were parted
     from such a message, the id of its first result."""
 
@@ -37,32 +39,35 @@ class Protection:
 
     @classmethod
     def of(cls, messages: list[Message], rule: str) -> Protection:
+        """Part the messages under a rule of `--protect`."""
+        if rule == "none":
+            return cls(rule, messages, list(messages), [])
         shown: list[Message] = []
         hidden: list[_Hidden] = []
-        hide_user = rule != "none"
+        hides_next_user = True
         for index, message in enumerate(messages):
-            role = message.get("role")
-            if rule != "none" and role in ("system", "developer"):
+            if message.get("role") in _SYSTEM_ROLES:
                 hidden.append(_Hidden(index, message))
-            elif role != "user" or not hide_user or _only_results(message):
-                shown.append(message)
-            else:
-                hide_user = rule == "all-user"
+            elif hides_next_user and _has_users_words(message):
+                hides_next_user = rule == "all-user"
                 if ids := result_ids(message):
                     results, words = _part(message)
                     shown.append(results)
                     hidden.append(_Hidden(index, words, ids[0]))
                 else:
                     hidden.append(_Hidden(index, message))
+            else:
+                shown.append(message)
         return cls(rule, messages, shown, hidden)
 
     @property
     def places(self) -> list[int]:
         """The index in the request of each shown message."""
-        gone = {each.index for each in self.hidden if each.rides_with is None}
+        gone = {each.index for each in self.hidden if each.parted_from is None}
         return [index for index in range(len(self.original)) if index not in gone]
 
     def applied_to(self, request: ModelRequest) -> ModelRequest:
+        """The request as a compressor is shown it."""
         return evolve(request, messages=self.shown, restore=self.restore)
 
     def restore(self, returned: list[Message]) -> list[Message]:
@@ -73,10 +78,11 @@ class Protection:
         if returned == self.shown:
             return list(self.original)
         messages = [each for each in map(self._permitted, returned) if each is not None]
+        # If every message has kept its place, so do the hidden ones, wherever the agent had them.
         in_place = list(map(outline, messages)) == list(map(outline, self.shown))
         earliest = 0
         for hidden in self.hidden:
-            index = _host(messages, hidden, earliest)
+            index = _place_of_results(messages, hidden, earliest)
             if index is None:
                 index = min(max(hidden.index, earliest), len(messages))
                 while not in_place and 0 < index < len(messages) and result_ids(messages[index]):
@@ -90,32 +96,39 @@ class Protection:
 
     def _permitted(self, message: Message) -> Message | None:
         """A miner cannot write in a role that is wholly hidden from it."""
-        role = message.get("role")
-        if self.rule != "none" and role in ("system", "developer"):
+        if self.rule != "none" and message.get("role") in _SYSTEM_ROLES:
             return None
-        if self.rule == "all-user" and role == "user" and not _only_results(message):
-            return _part(message)[0] if result_ids(message) else None
-        return message
+        if self.rule != "all-user" or not _has_users_words(message):
+            return message
+        if not result_ids(message):
+            return None
+        results, _ = _part(message)
+        return results
 
 
-def _only_results(message: Message) -> bool:
-    return 0 < len(blocks(message, "tool_result")) == len(message["content"])
+def _has_users_words(message: Message) -> bool:
+    """Anthropic's tool results are `user` messages too, but no user wrote them."""
+    if message.get("role") != "user":
+        return False
+    results = blocks(message, "tool_result")
+    return not results or len(results) < len(message["content"])
 
 
 def _part(message: Message) -> tuple[Message, Message]:
+    """A message with only the tool results, and one with the rest."""
     results = blocks(message, "tool_result")
     words = [block for block in message["content"] if block not in results]
     return {**message, "content": results}, {"role": "user", "content": words}
 
 
-def _host(messages: list[Message], hidden: _Hidden, earliest: int) -> int | None:
+def _place_of_results(messages: list[Message], hidden: _Hidden, earliest: int) -> int | None:
     """Where the results that the hidden words came with are now. Ids may repeat."""
-    if hidden.rides_with is None:
+    if hidden.parted_from is None:
         return None
-    hosts = [
+    places = [
         index
         for index in range(earliest, len(messages))
         if blocks(messages[index], "tool_result")
-        and hidden.rides_with in result_ids(messages[index])
+        and hidden.parted_from in result_ids(messages[index])
     ]
-    return min(hosts, key=lambda index: abs(index - hidden.index), default=None)
+    return min(places, key=lambda index: abs(index - hidden.index), default=None)

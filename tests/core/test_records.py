@@ -11,7 +11,14 @@ from hypothesis import strategies as st
 from soma_bench import Arm, Attempt, Environment, Failure, Grading, Result, Task, Usage
 from soma_bench._proxy.compression import MinerStage
 from soma_bench.messages import as_chat
-from soma_bench.recording import Call, ChangeTracker, changes, read_calls, write_trajectory
+from soma_bench.recording import (
+    Call,
+    ChangeTracker,
+    changes,
+    read_calls,
+    trajectory_calls,
+    write_trajectory,
+)
 from soma_bench.recording._calls import CallWriter
 
 TASK = Task(instance_id="t", prompt="Fix.", environment=Environment(), grading=Grading(grader="g"))
@@ -176,6 +183,33 @@ def test_a_trajectory_pairs_results_with_calls_and_keeps_sub_agents_apart(tmp_pa
     assert replies[0]["tool_calls"][0]["arguments"] == {"command": "ls"}
     assert document["final_metrics"]["total_prompt_tokens"] == 45
     assert document["subagent_trajectories"][0]["steps"][0]["message"] == "a side job"
+
+
+def test_a_trajectory_reads_back_as_the_calls_that_it_was_written_from(tmp_path):
+    usage = Usage(input_tokens=10, cache_read_tokens=5, output_tokens=1, calls=1)
+    histories = [[user("task")], [user("task"), asks("1"), answer("1")]]
+    replies = [asks("1"), {"role": "assistant", "content": "Done."}]
+    writer = CallWriter(tmp_path)
+    for history, reply in zip(histories, replies, strict=True):
+        writer.write(call(history, reply=reply, usage=usage))
+    path = write_trajectory(tmp_path, Attempt(TASK, Arm("a", "b")), "1")
+    calls = trajectory_calls(json.loads(path.read_text()))
+    assert [each.request["messages"] for each in calls] == histories
+    assert [each.reply for each in calls] == replies
+    assert {(c.prompt_tokens, c.cache_read_tokens, c.output_tokens) for c in calls} == {(15, 5, 1)}
+
+
+def test_a_trajectorys_compaction_replaces_all_but_the_system_prompt():
+    compaction = {"context_management": {"boundary": "replace"}}
+    steps = [
+        {"source": "system", "message": "rules"},
+        {"source": "user", "message": "task"},
+        {"source": "user", "message": "summary", "extra": compaction},
+        {"source": "agent", "message": "", "llm_call_count": 2, "metrics": {"prompt_tokens": 9}},
+    ]
+    (only,) = trajectory_calls({"agent": {}, "steps": steps})
+    assert [each["content"] for each in only.request["messages"]] == ["rules", "summary"]
+    assert only.prompt_tokens is None  # the count is of two calls
 
 
 def test_a_result_survives_its_row():

@@ -114,8 +114,10 @@ def test_a_finding_gives_the_rule_the_message_and_an_excerpt(cli, tmp_path):
     write_conversations(tmp_path / "in.jsonl", {"id": "talk", "messages": chat("long " * 99)})
     done = cli("miner", "check", "mine.py", "--from", "in.jsonl")
     assert done.returncode == 1
-    assert "Competition rules:\n  error [markers] talk, call 2, message 3\n" in done.stdout
-    assert "| [output truncated]" in done.stdout
+    contract, _, competition = done.stdout.partition("Competition rules")
+    assert "markers" not in contract
+    for fact in ("error", "markers", "talk", "call 2", "message 3", "[output truncated]"):
+        assert fact in competition
 
 
 def test_the_starter_does_something_passes_and_is_never_written_over(cli, tmp_path):

@@ -6,9 +6,9 @@ import pytest
 from tokenizers import Tokenizer, models, pre_tokenizers
 
 from soma_bench import UsageError
-from soma_bench_lab.billing import Scale
-from soma_bench_lab.cache import Charge, PrefixCache
-from soma_bench_lab.counting import Counted, TokenCounter
+from soma_bench_lab._replay.billing import Scale
+from soma_bench_lab._replay.cache import Charge, PrefixCache
+from soma_bench_lab._replay.counting import Counted, TokenCounter
 from support.miner import TASK, anthropic, chat, miner_source, write_conversations
 
 LONG = [f"line {n} " * 500 for n in range(14)]
@@ -219,6 +219,13 @@ def test_the_page_shows_each_cut_once_and_as_text(lab, tmp_path):
     assert "<script" not in page and "<b>" not in page
     assert page.count("prefix break at message") == page.count("+[[Omitted]]") == 4
     assert "Message 9, tool: edited" in page and "nothing about the resolve rate" in page
+
+
+def test_the_page_shows_a_fault_at_the_first_call(lab, tmp_path):
+    (tmp_path / "bad.py").write_text(miner_source("1 / 0"))
+    source = write_conversations(tmp_path / "in.jsonl", chat("a"))
+    lab("replay", source, miners=[tmp_path / "bad.py"], html=tmp_path / "page.html")
+    assert "ZeroDivisionError" in (tmp_path / "page.html").read_text()
 
 
 def test_breaks_are_found_although_a_sub_agents_calls_come_between(lab, tmp_path):

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from soma_bench.protection import Protection
-from soma_bench_miner.sidecar.structure import flaws
+from soma_bench_miner._sidecar.structure import flaws
 from support.miner import SYSTEM, TASK, anthropic, call, chat, result
 
 RULES = st.sampled_from(["first-user", "all-user", "none"])

@@ -1,6 +1,7 @@
 """What the reference miners keep, and what they cut."""
 
 import copy
+import hashlib
 import importlib
 import re
 
@@ -8,10 +9,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from soma_bench_lab.competition import Referee
-from soma_bench_miner.miners import batched_mask, mask, stable
-from soma_bench_miner.sidecar.session import Exchange
-from support.miner import anthropic, chat
+from soma_bench_lab._check.competition import CompetitionRules
+from soma_bench_miner._miners import batched_mask, mask, stable
+from support.miner import REFERENCE, anthropic, chat, registry
 
 CODE = [
     line
@@ -30,6 +30,17 @@ def listing(first, last, code=CODE):
 
 def results(miner, *outputs):
     return [each["content"] for each in miner.compress_messages(chat(*outputs)[2:])[1::2]]
+
+
+def test_the_sources_are_those_that_stored_runs_have_hashed():
+    """After any edit, even of a comment, a run with that miner can no longer be resumed."""
+    sources = {name: registry().miner(name).source for name in REFERENCE}
+    assert {name: hashlib.sha256(text).hexdigest()[:12] for name, text in sources.items()} == {
+        "identity": "7bc24e52e27d",
+        "mask": "1a4b6c6f9fa9",
+        "batched-mask": "1ee7e6782792",
+        "stable": "b2bc00dd7029",
+    }
 
 
 def test_mask_omits_all_but_the_last_ten_turns():
@@ -129,7 +140,7 @@ def test_stable_never_changes_its_mind_and_keeps_the_rules(outputs, seen):
     assert results(importlib.reload(stable), *outputs) == later
     shown = chat(*outputs)[2:]
     returned = stable.compress_messages(copy.deepcopy(shown))
-    assert not list(Referee().breaches(Exchange(shown, returned, returned, None)))
+    assert not list(CompetitionRules().breaches(shown, returned))
 
 
 @given(st.lists(st.tuples(st.integers(1, 200), st.integers(0, 150)), max_size=5))

@@ -12,7 +12,9 @@ from pathlib import Path
 import psutil
 import pytest
 
-from soma_bench import InfrastructureError, MinerError, UsageError
+from soma_bench import InfrastructureError, MinerError, Role, UsageError, can_lock_down
+from soma_bench_miner import SIDECAR_OPTIONS
+from soma_bench_miner._sidecar import pipe
 from support import eventually
 from support.miner import (
     SYSTEM,
@@ -204,7 +206,7 @@ def test_a_late_change_ahead_of_signed_reasoning_is_warned_of(tmp_path, results,
         protected(session).compress(request(messages[:3], "anthropic"))
         protected(session).compress(request(messages, "anthropic"))
     assert len(notes) == warned
-    assert ("warnings" in session.metadata) == warned
+    assert len(session.warnings) == warned
 
 
 @pytest.mark.parametrize("how", ["leave", "stop"])
@@ -227,6 +229,34 @@ def test_a_session_leaves_no_process_thread_or_folder(tmp_path):
         *pids, folder = value_of(session, f"[os.getpid(), os.getppid(), {spawn}, os.getcwd()]")
     eventually(lambda: all(map(is_gone, pids)) and threading.active_count() <= threads)
     assert not Path(folder).exists()
+
+
+def test_a_child_that_does_not_end_with_its_input_is_killed(tmp_path):
+    with session_of(OBEDIENT, tmp_path) as session:
+        pids = value_of(session, "[os.getpid(), os.getppid()]")
+        for pid in pids:
+            psutil.Process(pid).suspend()
+    eventually(lambda: all(map(is_gone, pids)))
+
+
+def test_an_oversize_answer_is_a_fault_and_the_next_call_works(tmp_path, monkeypatch):
+    monkeypatch.setattr(pipe, "_LONGEST_REPLY", 10_000)
+    with session_of(OBEDIENT, tmp_path) as session:
+        with pytest.raises(MinerError, match="returned more than"):
+            obey(session, "messages[1]['content'] = 'x' * 20_000")
+        assert value_of(session, "calls") == 1
+
+
+def test_a_miner_is_never_put_in_a_sandbox_that_cannot_lock_it_down(tmp_path, monkeypatch):
+    context = context_for(tmp_path, miner_runtime="container", sandbox="local")
+    for provider in filter(can_lock_down, context.registry.sandboxes):
+        monkeypatch.setattr(type(provider), "can_lock_down", False)
+    with pytest.raises(UsageError, match="No installed sandbox can lock"):
+        sidecar_of(OBEDIENT, context).__enter__()
+
+
+def test_the_arms_of_a_comparison_may_differ_in_any_option_of_the_sidecar():
+    assert {option.role for option in SIDECAR_OPTIONS} == {Role.COMPRESSION}
 
 
 def test_a_stuck_miner_ends_by_itself_when_the_run_is_killed(tmp_path):

@@ -10,7 +10,7 @@ import pytest
 
 from soma_bench import UsageError, load_run
 from soma_bench.testing import ScriptedModel
-from soma_bench_miner.sidecar import confinement
+from soma_bench_miner._sidecar import confinement
 from support import BASE_IMAGE, need
 from support.core import SOLVE, make_tasks, run_args, start
 from support.miner import chat, context_for, miner_source, request, session_of, sidecar_of

@@ -3,7 +3,7 @@
 Agents and miners write them, so a malformed message is read as far as it goes and never refused.
 """
 
-from soma_bench.messages._chat_view import as_chat, messages_of
+from soma_bench.messages._chat_view import as_chat, is_shown_to_miners, messages_of, route_of
 from soma_bench.messages._pairing import Unpaired, unpaired
 from soma_bench.messages._parts import (
     Outline,
@@ -23,11 +23,13 @@ __all__ = [
     "as_chat",
     "blocks",
     "call_ids",
+    "is_shown_to_miners",
     "media",
     "messages_of",
     "outline",
     "prompt_text",
     "result_ids",
+    "route_of",
     "shared_prefix",
     "signed_reasoning",
     "text_of",

@@ -12,6 +12,16 @@ from soma_bench.messages._parts import blocks
 from soma_bench.messages._text import text_of
 
 
+def route_of(wire: Wire) -> str:
+    """An API's path without its version, such as `/chat/completions`."""
+    return APIS[wire].path
+
+
+def is_shown_to_miners(wire: Wire) -> bool:
+    """Whether a run passes this API's calls through its miner."""
+    return APIS[wire].shown_to_miners
+
+
 def messages_of(wire: Wire, body: Mapping[str, Any]) -> list[Message]:
     """A request's history in its API's own form."""
     history = body.get(APIS[wire].history_field)

@@ -1,16 +1,17 @@
-"""What each call of an attempt used, what it could have read from its own cache, and what a call
-without usage is likely to have used. Budgets and comparisons both go by these."""
+"""What each call of an attempt used, also where the provider did not say.
+
+That includes what a call could have read from its own attempt's cache. Budgets and comparisons
+both go by these figures.
+"""
 
 from soma_bench.metering._estimates import (
-    CACHED_WEIGHT,
-    OUTPUT_WEIGHT,
     Estimated,
     Habits,
     OwnCache,
     estimate,
-    weighted_tokens,
 )
 from soma_bench.metering._figures import figures_of_recording
+from soma_bench.metering._weights import CACHED_WEIGHT, OUTPUT_WEIGHT, weighted_tokens
 
 __all__ = [
     "CACHED_WEIGHT",

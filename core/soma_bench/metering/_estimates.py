@@ -2,25 +2,20 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from statistics import fmean
+from typing import NamedTuple
 
 from attrs import field, frozen
 
 from soma_bench._model.usage import CallFigures
 
-CACHED_WEIGHT, OUTPUT_WEIGHT = 0.1, 3
 _BYTES_PER_TOKEN = 4
 _DENSITY_SPREAD = 2
 """One part of a prompt may have this many times more or fewer tokens to a byte than the whole."""
 _MARGIN = 1.25
+"""An upper bound is this many times the estimate."""
 _NEARLY_ALL = 0.9
-
-
-def weighted_tokens(uncached: float, cache_reads: float, output: float) -> float:
-    """Cache writes are `uncached`. Were they free, breaking the cache would pay."""
-    return uncached + CACHED_WEIGHT * cache_reads + OUTPUT_WEIGHT * output
 
 
 @frozen(kw_only=True)
@@ -62,12 +57,16 @@ class Habits:
 
     @classmethod
     def of(cls, attempts: Iterable[Sequence[CallFigures]]) -> Habits:
+        """Measure them on the calls of these attempts."""
         known: list[CallFigures] = []
-        read, offered = Counter[bool](), dict.fromkeys((False, True), 0.0)
+        read = {False: 0, True: 0}
+        offered = {False: 0.0, True: 0.0}
         for calls in attempts:
             known += [call for call in calls if call.prompt_tokens]
             for call, estimated in zip(calls, estimate(calls, cls()), strict=True):
-                reads, own = call.cache_read_tokens or 0, estimated.own_cache
+                reads = call.cache_read_tokens or 0
+                own = estimated.own_cache
+                # A call that read another attempt's cache says nothing about its own.
                 if call.prompt_tokens and call.kind == "whole" and reads <= own.most:
                     read[own.extends] += reads
                     offered[own.extends] += own.messages
@@ -108,7 +107,8 @@ def estimate(calls: Sequence[CallFigures], habits: Habits) -> list[Estimated]:
         most_prompt = call.prompt_tokens or own.messages + _MARGIN * (prompt - own.messages)
         if call.output_tokens is None:
             written = call.reply_size / _BYTES_PER_TOKEN
-            output, most = max(mean_output, written), max(most_output, _MARGIN * written)
+            output = max(mean_output, written)
+            most = max(most_output, _MARGIN * written)
         else:
             output = most = call.output_tokens
         found.append(
@@ -123,35 +123,42 @@ def estimate(calls: Sequence[CallFigures], habits: Habits) -> list[Estimated]:
     return found
 
 
+class _Point(NamedTuple):
+    size: int
+    tokens: int
+
+
 def _prompt_tokens(size: int, counted: Sequence[CallFigures], habits: Habits) -> float:
     """Between the two calls nearest in size, or in proportion to the nearest."""
-    points = [(call.size, call.prompt_tokens or 0) for call in counted]
-    below = max((point for point in points if point[0] <= size), default=None)
-    above = min((point for point in points if point[0] > size), default=None)
+    points = [_Point(call.size, call.prompt_tokens or 0) for call in counted]
+    below = max((point for point in points if point.size <= size), default=None)
+    above = min((point for point in points if point.size > size), default=None)
     if below and above:
-        return below[1] + (above[1] - below[1]) * (size - below[0]) / (above[0] - below[0])
+        rise = (above.tokens - below.tokens) * (size - below.size) / (above.size - below.size)
+        return below.tokens + rise
     if nearest := below or above:
-        return size * nearest[1] / nearest[0]
+        return size * nearest.tokens / nearest.size
     return size * habits.tokens_per_byte
 
 
 def _own_cache(
     call: CallFigures, prompt: float, earlier: CallFigures, earlier_prompt: float
 ) -> OwnCache:
+    """What `earlier`, the call that shares most with this one, could have cached for it."""
     density = earlier_prompt / earlier.size
     least_density = density / _DENSITY_SPREAD
     text_size = min(call.shared_text_size, call.size)
     # The rest of this prompt is new, and has some tokens whatever its text.
     most = prompt - least_density * (call.size - text_size)
-    if call.shared_size == earlier.size == text_size:
+    if call.shared_size == earlier.size == text_size:  # it repeats all of the earlier prompt
         messages = text = min(earlier_prompt, prompt)
-        if earlier.prompt_tokens:
+        if earlier.prompt_tokens:  # the provider counted that, so there is no doubt
             most = messages
     else:
         messages = min(density * call.shared_size, prompt)
         text = min(density * text_size, prompt)
         most = min(most, _DENSITY_SPREAD * text)
-        if text_size < earlier.size:
+        if text_size < earlier.size:  # what it lacks of the earlier prompt had tokens too
             most = min(most, earlier_prompt - least_density * (earlier.size - text_size))
     return OwnCache(
         messages=messages,

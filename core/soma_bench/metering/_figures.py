@@ -40,13 +40,16 @@ class CallMeasurer:
         """The index of a call, by the key of each prefix that it sent."""
 
     def add(self, call: Call) -> CallFigures:
+        """Measure the next call, and keep its figures."""
         assert call.sent is not None
-        api, usage = APIS[call.wire], call.usage
+        api = APIS[call.wire]
+        usage = call.usage
         preamble = [call.sent.get(name) for name in api.preamble_fields]
         prefixes = self._prefixes_of([preamble, *messages_of(call.wire, call.sent)])
         size = prefixes[-1].size
         follows, shared, shared_text = self._longest_shared(prefixes)
         if self.figures and any(map(call.sent.get, api.server_history_fields)):
+            # The provider holds the history, so the request has only what is new.
             follows = len(self.figures) - 1
             shared = shared_text = self.figures[-1].size
             size += shared
@@ -75,24 +78,32 @@ class CallMeasurer:
     def _prefixes_of(self, parts: list[Any]) -> list[_Prefix]:
         """Only what the last prompt lacked is hashed."""
         prefixes = self._prefixes[: shared_prefix(self._parts, parts)]
-        key, size = (prefixes[-1].key, prefixes[-1].size) if prefixes else (0, 0)
+        key = size = 0
+        if prefixes:
+            key = prefixes[-1].key
+            size = prefixes[-1].size
         for part in parts[len(prefixes) :]:
-            text, pieces = dumps(unmarked(part)), []
+            text = dumps(unmarked(part))
+            pieces = []
             for start in range(0, len(text), _PIECE):
                 key = hash((key, text[start : start + _PIECE]))
                 pieces.append(key)
             size += len(text)
             prefixes.append(_Prefix(key, size, tuple(pieces)))
-        self._parts, self._prefixes = parts, prefixes
+        self._parts = parts
+        self._prefixes = prefixes
         return prefixes
 
     def _longest_shared(self, prefixes: list[_Prefix]) -> tuple[int | None, int, int]:
-        follows, shared = None, 0
+        """The `follows`, `shared_size` and `shared_text_size` of a prompt with these prefixes."""
+        follows = None
+        shared = 0
         for prefix in prefixes:
             if prefix.key not in self._sent_by:
                 pieces = [key for key in prefix.pieces if key in self._sent_by]
                 return follows, shared, shared + _PIECE * len(pieces)
-            follows, shared = self._sent_by[prefix.key], prefix.size
+            follows = self._sent_by[prefix.key]
+            shared = prefix.size
         return follows, shared, shared
 
     def _remember(self, prefixes: list[_Prefix], index: int) -> None:
@@ -123,9 +134,12 @@ def _recounted(call: Call) -> Call:
 def _kind(call: Call) -> Literal["whole", "broken", "control"]:
     if call.control:
         return "control"
+    if call.error is None:
+        return "whole"
     # With `--on-miner-error passthrough`, a good call carries the miner's error.
-    failed = call.error is not None and not (call.miner == "failed" and call.usage.output_tokens)
-    return "broken" if failed else "whole"
+    if call.miner == "failed" and call.usage.output_tokens:
+        return "whole"
+    return "broken"
 
 
 def _reply_size(call: Call) -> int:

@@ -1,7 +1,12 @@
-"""Reading the proxy's record of an attempt's model calls."""
+"""The record of an attempt's model calls, and what can be told from it.
 
+`calls.jsonl` holds every call, and `trajectory.json` the same conversation in ATIF. The two
+trackers follow a sequence of calls, live or recorded, and say what a compressor did to them.
+"""
+
+from soma_bench.recording._atif_reader import TrajectoryCall, trajectory_calls
 from soma_bench.recording._atif_writer import write_trajectory
-from soma_bench.recording._calls import Call, read_calls
+from soma_bench.recording._calls import Call, is_recording, read_calls
 from soma_bench.recording._changes import CallChanges, Change, ChangeTracker, DiffLine, changes
 from soma_bench.recording._prefixes import PrefixBreak, PrefixTracker
 
@@ -13,7 +18,10 @@ __all__ = [
     "DiffLine",
     "PrefixBreak",
     "PrefixTracker",
+    "TrajectoryCall",
     "changes",
+    "is_recording",
     "read_calls",
+    "trajectory_calls",
     "write_trajectory",
 ]

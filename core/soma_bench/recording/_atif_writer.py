@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import json
 from pathlib import Path
 from typing import Any
 
 from soma_bench._model.tasks import Attempt
 from soma_bench._model.usage import Usage
 from soma_bench._model.work import Message
-from soma_bench.files import dumps
+from soma_bench.files import dumps, loads
 from soma_bench.layout import AttemptFolder
 from soma_bench.messages import as_chat, shared_prefix
 from soma_bench.recording._calls import Call, read_calls
@@ -18,22 +17,19 @@ Json = dict[str, Any]
 
 
 def write_trajectory(folder: Path, attempt: Attempt, version: str) -> Path:
-    """The messages are the agent's own, before any miner; the metrics are what was billed."""
-    threads: list[_Thread] = []
-    for call in read_calls(folder):
-        messages = as_chat(call.wire, call.request)
-        thread = next((each for each in threads if each.opening == _opening(messages)), None)
-        if thread is None:
-            threads.append(thread := _Thread(call, messages))
-        thread.add(call, messages)
+    """Write it beside the recording in `folder`, and return its path.
+
+    The messages are the agent's own, before any miner; the metrics are what was billed.
+    """
+    threads = _threads_of(folder)
     name = "/".join(map(str, attempt.key))
     agent = {"name": attempt.arm.backend, "version": version}
-    documents = [
-        thread.to_json(agent, f"{name}#{number}" if number else name)
-        for number, thread in enumerate(threads)
-    ]
-    prompt_only = {"step_id": 1, "source": "user", "message": attempt.task.prompt}
-    main, *others = documents or [_document(agent, name, [prompt_only], Usage())]
+    if threads:
+        main = threads[0].to_json(agent, name)
+    else:  # ATIF demands a step
+        prompt_only = {"step_id": 1, "source": "user", "message": attempt.task.prompt}
+        main = _document(agent, name, [prompt_only], Usage())
+    others = [each.to_json(agent, f"{name}#{n}") for n, each in enumerate(threads[1:], 1)]
     if others:
         main["subagent_trajectories"] = others
         main["final_metrics"] |= _totals(sum((thread.usage for thread in threads), Usage()))
@@ -42,49 +38,56 @@ def write_trajectory(folder: Path, attempt: Attempt, version: str) -> Path:
     return path
 
 
+def _threads_of(folder: Path) -> list[_Thread]:
+    """Calls belong together if their first user message is the same."""
+    threads: dict[str, _Thread] = {}
+    for call in read_calls(folder):
+        messages = as_chat(call.wire, call.request)
+        opening = next((each["content"] for each in messages if each["role"] == "user"), "")
+        if opening not in threads:
+            threads[opening] = _Thread(call)
+        threads[opening].add(call, messages)
+    return list(threads.values())
+
+
 class _Thread:
     """The calls that continue one conversation: the agent's, or a sub-agent's."""
 
-    def __init__(self, first: Call, messages: list[Message]) -> None:
-        self.opening = _opening(messages)
+    def __init__(self, first: Call) -> None:
         self.usage = Usage()
         self._tools = first.request.get("tools")
         self._model = (first.sent or first.request).get("model")
         self._steps: list[Json] = []
         self._seen: list[Message] = []
         self._unanswered: list[Json] = []
-        self._reply_is_told = False
+        self._reply_has_a_step = False
 
     def add(self, call: Call, messages: list[Message]) -> None:
+        """Add a step for each message that is new in this call, and one for its reply."""
         for message in messages[shared_prefix(self._seen, messages) :]:
             if message["role"] == "tool":
                 self._observe(message)
             elif message["role"] != "assistant":
                 source = "user" if message["role"] == "user" else "system"
                 self._steps.append({"source": source, "message": message["content"]})
-            elif self._reply_is_told:
-                self._reply_is_told = False
+            elif self._reply_has_a_step:  # the agent sends our last reply back
+                self._reply_has_a_step = False
             else:
                 self._reply(message, {"is_copied_context": True})
         self._seen = messages
         self.usage += call.usage
-        if call.reply and call.relayed and not (call.error and call.miner != "failed"):
-            usage = call.usage
-            metrics = {
-                "prompt_tokens": usage.prompt_tokens,
-                "cached_tokens": usage.cache_read_tokens,
-                "completion_tokens": usage.output_tokens,
-                "cost_usd": usage.cost,
-                "extra": {"cache_creation_tokens": usage.cache_creation_tokens},
-            }
-            self._reply(call.reply, {"timestamp": call.started, "metrics": metrics})
-            self._reply_is_told = True
+        if call.reply and _agent_got_reply(call):
+            self._reply(call.reply, {"timestamp": call.started, "metrics": _metrics(call.usage)})
+            self._reply_has_a_step = True
 
     def to_json(self, agent: Json, name: str) -> Json:
-        tools = {"tool_definitions": self._tools} if isinstance(self._tools, list) else {}
+        """The ATIF document of this conversation."""
+        agent = agent | {"model_name": self._model}
+        if isinstance(self._tools, list):
+            agent["tool_definitions"] = self._tools
         steps = self._steps or [{"source": "user", "message": ""}]
         numbered = [{"step_id": number} | step for number, step in enumerate(steps, 1)]
-        return _document(agent | {"model_name": self._model} | tools, name, numbered, self.usage)
+        return _document(agent, name, numbered, self.usage)
 
     def _reply(self, message: Message, extra: Json) -> None:
         step = {"source": "agent", "message": message["content"]} | extra
@@ -98,30 +101,45 @@ class _Thread:
     def _observe(self, message: Message) -> None:
         step = next((each for each in reversed(self._steps) if each["source"] == "agent"), None)
         if step is None:
-            self._steps.append(step := {"source": "system", "message": ""})
+            step = {"source": "system", "message": ""}
+            self._steps.append(step)
         result = {"content": message["content"]}
         # Some agents rewrite call ids, so order decides when no id matches.
         named = [c for c in self._unanswered if c["tool_call_id"] == message["tool_call_id"]]
-        for call in (named or self._unanswered)[:1]:
+        if self._unanswered:
+            call = (named or self._unanswered)[0]
             self._unanswered.remove(call)
             result["source_call_id"] = call["tool_call_id"]
         step.setdefault("observation", {"results": []})["results"].append(result)
 
 
-def _opening(messages: list[Message]) -> str:
-    return next((str(each["content"]) for each in messages if each["role"] == "user"), "")
+def _agent_got_reply(call: Call) -> bool:
+    # With `--on-miner-error passthrough`, a good call carries the miner's error.
+    return call.relayed and (not call.error or call.miner == "failed")
+
+
+def _metrics(usage: Usage) -> Json:
+    return {
+        "prompt_tokens": usage.prompt_tokens,
+        "cached_tokens": usage.cache_read_tokens,
+        "completion_tokens": usage.output_tokens,
+        "cost_usd": usage.cost,
+        "extra": {"cache_creation_tokens": usage.cache_creation_tokens},
+    }
 
 
 def _tool_call(call: Message) -> Json:
     text = call["function"]["arguments"]
     try:
-        arguments = json.loads(text)
+        arguments = loads(text)
     except ValueError:
         arguments = None
+    if not isinstance(arguments, dict):  # ATIF demands an object
+        arguments = {"input": text}
     return {
         "tool_call_id": call["id"],
         "function_name": call["function"]["name"],
-        "arguments": arguments if isinstance(arguments, dict) else {"input": text},
+        "arguments": arguments,
     }
 
 

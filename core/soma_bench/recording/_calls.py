@@ -24,6 +24,7 @@ from soma_bench.layout import AttemptFolder
 from soma_bench.messages import shared_prefix
 
 _SIDES = ("request", "sent")
+_PART_START = b'{"part":'
 
 
 @frozen(kw_only=True)
@@ -72,12 +73,15 @@ class Call:
 
 
 class CallWriter:
+    """Appends one attempt's calls to its recording."""
+
     def __init__(self, folder: Path) -> None:
         self._path = AttemptFolder(folder).calls
         self._numbers: dict[bytes, int] = {}
         self._last: dict[str, list[Any]] = {side: [] for side in _SIDES}
 
     def write(self, call: Call) -> None:
+        """Append the call, after those of its parts that the file lacks."""
         lines: list[bytes] = []
         row = asdict(call, recurse=False) | {"usage": asdict(call.usage)}
         for side in _SIDES:
@@ -96,12 +100,21 @@ class CallWriter:
         return {"body": self._part({**body, key: None}, lines), "keep": keep, "add": added}
 
     def _part(self, value: object, lines: list[bytes]) -> int:
+        """The number of the part with this value. A new one is added to `lines`."""
         data = dumps(value)
         digest = hashlib.blake2b(data, digest_size=16).digest()
         if digest not in self._numbers:
             self._numbers[digest] = len(self._numbers)
-            lines.append(b'{"part":%d,"value":%s}' % (self._numbers[digest], data))
+            lines.append(b'%s%d,"value":%s}' % (_PART_START, self._numbers[digest], data))
         return self._numbers[digest]
+
+
+def is_recording(path: Path) -> bool:
+    """Whether it is the file that `read_calls` reads in its folder, and not just named alike."""
+    if path != AttemptFolder(path.parent).calls or not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return file.read(len(_PART_START)) == _PART_START
 
 
 def read_calls(attempt_folder: Path) -> Iterator[Call]:
@@ -122,15 +135,20 @@ def read_calls(attempt_folder: Path) -> Iterator[Call]:
                 else:
                     yield _call(row, parts, last)
             except (ValueError, LookupError, TypeError) as error:
-                raise UsageError(f"{path}:{number}: the recording is damaged: {error}") from error
+                raise UsageError(
+                    f"the recording is damaged: {error}", where=f"{path}:{number}"
+                ) from error
 
 
 def _call(row: dict[str, Any], parts: Mapping[int, Any], last: dict[str, list[Any]]) -> Call:
     for side in _SIDES:
-        if (stored := row[side]) is not None:
-            row[side] = dict(parts[stored["body"]])
-            if "keep" in stored:
-                last[side] = last[side][: stored["keep"]] + [parts[n] for n in stored["add"]]
-                row[side][APIS[row["wire"]].history_field] = last[side]
+        stored = row[side]
+        if stored is None:
+            continue
+        row[side] = dict(parts[stored["body"]])
+        if "keep" in stored:
+            last[side] = last[side][: stored["keep"]] + [parts[n] for n in stored["add"]]
+            row[side][APIS[row["wire"]].history_field] = last[side]
     row["usage"] = Usage(**row["usage"])
+    # Other releases wrote fewer fields, or more.
     return Call(**{each.name: row[each.name] for each in fields(Call) if each.name in row})

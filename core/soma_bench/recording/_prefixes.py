@@ -16,6 +16,8 @@ _CONVERSATIONS_FOLLOWED = 8
 
 @frozen
 class PrefixBreak:
+    """Where a call stops repeating the prompt that the provider has cached."""
+
     message: int
     """The first sent message, from 0, that is not what the earlier call sent there."""
     earlier: Sequence[Message] = field(repr=False)
@@ -36,13 +38,16 @@ class PrefixTracker:
 
     def follow(self, asked: Sequence[Message], sent: Sequence[Message]) -> PrefixBreak | None:
         """Note the next call, and say where it breaks the prefix if it does."""
-        found = self._compare_with_earlier(asked, sent) if self._recent else None
+        found = self._compare_with_earlier(asked, sent)
         self._recent.append((asked, sent))
         return found
 
     def _compare_with_earlier(
         self, asked: Sequence[Message], sent: Sequence[Message]
     ) -> PrefixBreak | None:
+        if not self._recent:
+            return None
+        # The call that this one continues shares most with it, and is the latest that does.
         kept, index = max(
             (shared_prefix(earlier, asked), index)
             for index, (earlier, _) in enumerate(self._recent)

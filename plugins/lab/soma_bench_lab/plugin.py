@@ -1,53 +1,63 @@
-"""The hooks: the `miner` commands."""
+"""The hooks: the `miner` commands. Each loads its module only when it is run."""
 
-from collections.abc import Callable, Iterable
-from importlib import import_module
+from collections.abc import Iterable
 
 from soma_bench import Command, Registry, Settings, hookimpl
 from soma_bench import options as core
-from soma_bench_lab import options
+from soma_bench_lab import _options
 from soma_bench_miner import SIDECAR_OPTIONS
 
 
 @hookimpl
 def soma_bench_commands() -> Iterable[Command]:
-    pricing = (options.TOKENIZER, core.MODEL, core.PRICES)
-    outputs = (options.HTML, options.KEEP, core.JSON)
+    """`miner new`, `check`, `replay` and `serve`."""
+    pricing = (_options.TOKENIZER, core.MODEL, core.PRICES)
+    outputs = (_options.HTML, _options.KEEP, core.JSON)
+    mining = (core.COMPRESSOR, core.PROTECT, core.ON_MINER_ERROR)
     return [
-        Command("miner new", "Write a starter miner.", _on_use("new"), (options.NEW_FILE,)),
+        Command("miner new", "Write a starter miner.", _new, (_options.NEW_FILE,)),
         Command(
             "miner check",
             "Check a miner against the contract and the competition's rules.",
-            _on_use("check"),
-            (options.FILE, options.FROM, core.JSON, core.PROTECT, *SIDECAR_OPTIONS),
+            _check,
+            (_options.FILE, _options.FROM, core.JSON, core.PROTECT, *SIDECAR_OPTIONS),
         ),
         Command(
             "miner replay",
             "Estimate what miners would save on recorded runs, after cache effects.",
-            _on_use("replay"),
-            (
-                options.MINERS,
-                options.FROM,
-                *pricing,
-                *outputs,
-                core.COMPRESSOR,
-                core.PROTECT,
-                core.ON_MINER_ERROR,
-            ),
+            _replay,
+            (_options.MINERS, _options.FROM, *pricing, *outputs, *mining),
             uses=("compressor",),
         ),
         Command(
             "miner serve",
             "Offer a miner as POST /transform and GET /health, on loopback.",
-            _on_use("serve"),
-            (options.FILE, options.PORT, core.COMPRESSOR, core.PROTECT),
+            _serve,
+            (_options.FILE, _options.PORT, core.COMPRESSOR, core.PROTECT),
             uses=("compressor",),
         ),
     ]
 
 
-def _on_use(command: str) -> Callable[[Registry, Settings], int]:
-    def run(registry: Registry, settings: Settings) -> int:
-        return int(import_module(f"soma_bench_lab.{command}_command").run(registry, settings))
+def _new(registry: Registry, settings: Settings) -> int:
+    from soma_bench_lab._new import write_starter
 
-    return run
+    return write_starter(settings)
+
+
+def _check(registry: Registry, settings: Settings) -> int:
+    from soma_bench_lab._check.command import check
+
+    return check(registry, settings)
+
+
+def _replay(registry: Registry, settings: Settings) -> int:
+    from soma_bench_lab._replay.command import replay
+
+    return replay(registry, settings)
+
+
+def _serve(registry: Registry, settings: Settings) -> int:
+    from soma_bench_lab._serve import serve
+
+    return serve(registry, settings)

@@ -82,6 +82,8 @@ CONFINE = Option[bool](
     affects_results=False,
     role=Role.COMPRESSION,
 )
+UNCONFINED = "--no-confine-miner"
+"""The flag that switches `CONFINE` off."""
 
 SIDECAR_OPTIONS: tuple[Option[Any], ...] = (
     RUNTIME,

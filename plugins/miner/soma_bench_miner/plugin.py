@@ -1,4 +1,4 @@
-"""The hooks: the `miner` sidecar, the reference miners and the `miner` commands."""
+"""The hooks: the `miner` compressor and the reference miners."""
 
 from __future__ import annotations
 
@@ -16,42 +16,49 @@ from soma_bench import (
     Sidecar,
     hookimpl,
 )
-from soma_bench_miner import _options
-
-_REFERENCE_MINERS = {
-    "identity": "Changes nothing.",
-    "mask": "Omits tool output older than the last 10 turns.",
-    "batched-mask": "The same in rare, large steps, which spare the prompt cache.",
-    "stable": "Shortens a result once, on first sight, and refers back to repeated output.",
-}
+from soma_bench_miner import _miners, _options
 
 
 class MinerCompressor:
+    """Runs a miner the way that the competition's network does, out of this process."""
+
     name = "miner"
     summary = "Runs a Python file's compress_messages in a child process or a container."
     options = _options.SIDECAR_OPTIONS
     is_default = True
 
     def describe(self, miner: Miner, settings: Settings) -> MinerInputs:
-        from soma_bench_miner.sidecar.dependencies import Dependencies
+        from soma_bench_miner._sidecar.dependencies import Dependencies
 
         return Dependencies.of(miner, settings).describe(settings)
 
     def open(self, miner: Miner, context: Context) -> AbstractContextManager[Sidecar]:
-        from soma_bench_miner.sidecar.session import open_sidecar
+        from soma_bench_miner._sidecar.opening import open_sidecar
 
         return open_sidecar(miner, context)
 
 
 @hookimpl
 def soma_bench_compressors() -> Iterable[Compressor]:
+    """The sidecar."""
     return [MinerCompressor()]
 
 
 @hookimpl
 def soma_bench_miners() -> Iterable[NamedMiner]:
-    folder = Path(__file__).with_name("miners")
+    """The reference miners."""
+    folder = Path(_miners.__file__).parent
     return [
-        NamedMiner(name, folder / f"{name.replace('-', '_')}.py", summary)
-        for name, summary in _REFERENCE_MINERS.items()
+        NamedMiner("identity", folder / "identity.py", "Changes nothing."),
+        NamedMiner("mask", folder / "mask.py", "Omits tool output older than the last 10 turns."),
+        NamedMiner(
+            "batched-mask",
+            folder / "batched_mask.py",
+            "The same in rare, large steps, which spare the prompt cache.",
+        ),
+        NamedMiner(
+            "stable",
+            folder / "stable.py",
+            "Shortens a result once, on first sight, and refers back to repeated output.",
+        ),
     ]

@@ -1,0 +1,83 @@
+"""Running a miner over conversations, and judging each call."""
+
+from __future__ import annotations
+
+import time
+
+from attrs import evolve
+
+from soma_bench.messages import is_shown_to_miners
+from soma_bench.protection import Protection, compress
+from soma_bench_lab._check import contract
+from soma_bench_lab._check.competition import CompetitionRules
+from soma_bench_lab._check.findings import Finding, Findings
+from soma_bench_lab._sources.conversations import Conversation, Request
+from soma_bench_miner import CheckedSession, MinerFault
+
+
+class Checker:
+    """Collects the findings and the totals of one miner."""
+
+    def __init__(self, timeout: float, protect: str) -> None:
+        self.findings = Findings()
+        self.calls = 0
+        self.changed = 0
+        self.slowest = 0.0
+        self.has_hung = False
+        self._timeout = timeout
+        self._protect = protect
+
+    def check(
+        self, conversation: Conversation, session: CheckedSession, twin: CheckedSession
+    ) -> None:
+        """`twin` is the same miner in another process. The first fault ends the conversation."""
+        rules = CompetitionRules()
+        for call, request in enumerate(conversation.requests, 1):
+            if not is_shown_to_miners(request.wire):
+                continue
+            self.calls += 1
+            try:
+                found = self._judge(request, session, twin, rules)
+            except MinerFault as fault:
+                finding = contract.of_fault(fault)
+                self.findings.add(evolve(finding, conversation=conversation.id, call=call))
+                if fault.rule == "time":
+                    self.has_hung = True
+                return
+            for finding in found:
+                self.findings.add(evolve(finding, conversation=conversation.id, call=call))
+
+    def _judge(
+        self,
+        request: Request,
+        session: CheckedSession,
+        twin: CheckedSession,
+        rules: CompetitionRules,
+    ) -> list[Finding]:
+        protection = Protection.of(request.messages, self._protect)
+        started = time.perf_counter()
+        exchange = session.exchange(protection.applied_to(request.for_miner))
+        seconds = time.perf_counter() - started
+        sent_by_twin = compress(twin, request.for_miner, self._protect)
+
+        self.slowest = max(self.slowest, seconds)
+        found = [
+            *contract.slowness(seconds, self._timeout),
+            *contract.determinism(exchange.sent, sent_by_twin),
+            *contract.growth(request.messages, exchange.sent),
+            *contract.prefix(exchange),
+        ]
+        among_shown: list[Finding] = []
+        if exchange.sent != request.messages:
+            self.changed += 1
+            among_shown += contract.lost_fields(exchange.shown, exchange.returned)
+        # Also if nothing changed in the end: a run drops an added system message in silence.
+        among_shown += rules.breaches(exchange.shown, exchange.returned)
+        return found + [_placed_in_request(each, protection) for each in among_shown]
+
+
+def _placed_in_request(finding: Finding, protection: Protection) -> Finding:
+    """The user counts the protected messages too, which the miner was not shown."""
+    if finding.message is None:
+        return finding
+    return evolve(finding, message=protection.places[finding.message])

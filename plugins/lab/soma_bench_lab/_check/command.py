@@ -1,0 +1,112 @@
+"""`soma-bench miner check`."""
+
+from __future__ import annotations
+
+import textwrap
+
+from attrs import asdict, frozen
+
+from soma_bench import Context, ExitCode, Miner, Registry, Settings, UsageError
+from soma_bench import options as core
+from soma_bench.terminal import printable
+from soma_bench_lab import _options
+from soma_bench_lab._check import contract
+from soma_bench_lab._check.checker import Checker
+from soma_bench_lab._check.findings import Finding
+from soma_bench_lab._context import lab_context, print_json
+from soma_bench_lab._sources.reading import Sources
+from soma_bench_miner import TIMEOUT, MinerFault, open_for_checking
+
+_TITLES = {"contract": "Contract", "competition": "Competition rules"}
+
+
+@frozen(kw_only=True)
+class _Result:
+    """What `--json` prints."""
+
+    miner: str
+    ok: bool
+    entry_point: str | None
+    conversations: int
+    calls: int
+    changed: int
+    slowest_ms: float
+    findings: list[Finding]
+
+
+def check(registry: Registry, settings: Settings) -> int:
+    """Run the miner on the conversations, and print what it did wrong."""
+    miner = registry.miner(settings[_options.FILE])
+    sources = Sources(settings)
+    conversations = sources.count()
+    checker = Checker(settings[TIMEOUT], settings[core.PROTECT])
+    for finding in contract.imports(miner.source):
+        checker.findings.add(finding)
+    with lab_context(registry, settings) as context:
+        entry_point = _exercise(miner, context, sources, checker)
+    if entry_point and not checker.calls:
+        raise UsageError("--from has only Responses API calls, which miners are not shown.")
+    result = _Result(
+        miner=miner.origin,
+        ok=not any(each.severity == "error" for each in checker.findings),
+        entry_point=entry_point,
+        conversations=conversations,
+        calls=checker.calls,
+        changed=checker.changed,
+        slowest_ms=round(1000 * checker.slowest, 1),
+        findings=list(checker.findings),
+    )
+    if settings[core.JSON]:
+        print_json(asdict(result))
+    else:
+        print(printable(_as_text(miner, result)))
+    return ExitCode.OK if result.ok else ExitCode.INCOMPLETE
+
+
+def _exercise(miner: Miner, context: Context, sources: Sources, checker: Checker) -> str | None:
+    """Returns the entry point's name; None if the miner does not load."""
+    # Under two seeds, a miner that depends on the order of a set gives two answers.
+    with open_for_checking(miner, context, hash_seeds=(1, 2)) as (one, other):
+        try:
+            entry_point = one.probe()
+        except MinerFault as fault:
+            checker.findings.add(contract.of_fault(fault))
+            return None
+        for conversation in sources:
+            with (
+                one.session(context.folder / "1") as session,
+                other.session(context.folder / "2") as twin,
+            ):
+                checker.check(conversation, session, twin)
+            if checker.has_hung:  # each further one would cost the whole time limit
+                break
+    return entry_point
+
+
+def _as_text(miner: Miner, result: _Result) -> str:
+    lines = []
+    for group, title in _TITLES.items():
+        found = [each for each in result.findings if each.group == group]
+        if found:
+            lines += [f"{title}:", *map(_described, found)]
+        elif result.calls:
+            lines.append(f"{title}: nothing found")
+        else:
+            lines.append(f"{title}: not checked")
+    closing = f"{miner.name} passed." if result.ok else f"{miner.name} FAILED."
+    if result.calls:
+        closing += (
+            f" It changed {result.changed} of {result.calls} calls;"
+            f" the slowest took {result.slowest_ms:g} ms."
+        )
+    return "\n".join([*lines, "", closing])
+
+
+def _described(finding: Finding) -> str:
+    heading = f"  {finding.severity} [{finding.rule}] {finding.place}"
+    if finding.count > 1:
+        heading += f" (first of {finding.count})"
+    details = f"The miner {finding.cause}"
+    if finding.excerpt:
+        details += f"\n| {finding.excerpt}"
+    return f"{heading.rstrip()}\n{textwrap.indent(details, '    ')}"

@@ -1,0 +1,120 @@
+"""The rules of the contract that one call can break. Each function yields its findings."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Sequence
+
+from soma_bench import Message, files
+from soma_bench.messages import prompt_text, shared_prefix, signed_reasoning
+from soma_bench_lab._check.findings import Finding
+from soma_bench_lab._check.origins import origins
+from soma_bench_miner import UNBINDS_REASONING, Exchange, MinerFault, missing_imports
+
+_SLOW_SHARE = 1 / 3  # of the limit: the network's machines may be slower
+_MOST_GROWTH = 1.05
+_NOTICE_BYTES = 200  # room for a marker in a short request
+_REASONING_FIELDS = ("reasoning_content", "reasoning_details")
+
+
+def imports(source: bytes) -> Iterator[Finding]:
+    """Imports that the network's runtime could not satisfy."""
+    for missing in missing_imports(source):
+        yield Finding(
+            rule="imports",
+            severity="error" if missing.is_fatal else "warning",
+            cause=missing.cause,
+            line=missing.line,
+            excerpt=missing.code,
+        )
+
+
+def of_fault(fault: MinerFault) -> Finding:
+    """What would have failed an attempt."""
+    excerpt = _json(fault.message) if fault.message else ""
+    return Finding(rule=fault.rule, cause=fault.cause, message=fault.index, excerpt=excerpt)
+
+
+def slowness(seconds: float, timeout: float) -> Iterator[Finding]:
+    """A call that came near the time limit."""
+    if seconds > _SLOW_SHARE * timeout:
+        cause = f"took {seconds:.1f} s of the {timeout:g} s allowed"
+        yield Finding(rule="time", severity="warning", cause=cause)
+
+
+def determinism(one: list[Message], other: list[Message]) -> Iterator[Finding]:
+    """Two answers to the same call."""
+    if one != other:
+        index = shared_prefix(one, other, exact=True)
+        cause = "gave two answers in two processes; look for random, time, hash() or a set's order"
+        excerpt = _difference(one, other, index)
+        yield Finding(rule="determinism", cause=cause, message=index, excerpt=excerpt)
+
+
+def growth(asked: list[Message], sent: list[Message]) -> Iterator[Finding]:
+    """A request that the miner made longer."""
+    if sent == asked:
+        return
+    before = len(files.dumps(asked))
+    after = len(files.dumps(sent))
+    if after > _MOST_GROWTH * before + _NOTICE_BYTES:
+        index = shared_prefix(asked, sent, exact=True)
+        cause = f"grew the messages from {before:,} to {after:,} bytes"
+        excerpt = _difference(asked, sent, index)
+        yield Finding(rule="growth", cause=cause, message=index, excerpt=excerpt)
+
+
+def prefix(exchange: Exchange) -> Iterator[Finding]:
+    """A change to a message that an earlier call has sent."""
+    if exchange.prefix_break is None:
+        return
+    index = exchange.prefix_break.message
+    cause = "changed a message that it had already sent, which breaks the prompt cache from there"
+    excerpt = _difference(exchange.prefix_break.earlier, exchange.sent, index)
+    yield Finding(rule="prefix", severity="warning", cause=cause, message=index, excerpt=excerpt)
+    if exchange.unbinds_reasoning:
+        signed = next(filter(None, map(signed_reasoning, exchange.sent[index:])))
+        yield Finding(
+            rule="thinking",
+            severity="warning",
+            cause=UNBINDS_REASONING,
+            message=index,
+            excerpt=prompt_text(signed),
+        )
+
+
+def lost_fields(shown: list[Message], returned: list[Message]) -> Iterator[Finding]:
+    """Fields that an edit dropped. The findings' indices are among the shown messages."""
+    for new, index in zip(returned, origins(shown, returned), strict=True):
+        if index is None or new == shown[index]:
+            continue
+        for cause in _losses(shown[index], new):
+            yield Finding(
+                rule="fields", severity="warning", cause=cause, message=index, excerpt=_json(new)
+            )
+
+
+def _losses(old: Message, new: Message) -> Iterator[str]:
+    lost = [name for name in _REASONING_FIELDS if old.get(name) and not new.get(name)]
+    if len(signed_reasoning(new)) < len(signed_reasoning(old)):
+        lost.append("thinking")
+    if lost:
+        yield f"dropped {lost[0]}, which some providers demand back"
+    if _has_cache_mark(old) and not _has_cache_mark(new):
+        yield "dropped a cache_control marker, without which nothing is cached"
+
+
+def _has_cache_mark(message: Message) -> bool:
+    """At any depth. Inside a text, the quotes would be escaped."""
+    return b'"cache_control":' in files.dumps(message)
+
+
+def _difference(one: Sequence[Message], other: Sequence[Message], index: int) -> str:
+    """Both versions of a message, from just before where they part."""
+    sides = [_json(each[index]) if index < len(each) else "nothing" for each in (one, other)]
+    start = max(len(os.path.commonprefix(sides)) - 15, 0)  # noqa: RUF071
+    return "  ->  ".join(side[start : start + 70] for side in sides)
+
+
+def _json(value: object) -> str:
+    return files.dumps(value).decode()

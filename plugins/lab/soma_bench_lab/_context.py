@@ -1,0 +1,33 @@
+"""What the `miner` commands share."""
+
+from __future__ import annotations
+
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from soma_bench import Context, Registry, Settings, UsageError, files
+from soma_bench.terminal import say
+from soma_bench_lab import _options
+
+
+def print_json(value: object) -> None:
+    """Print a command's result for `--json`."""
+    print(files.dumps(value, indent=True).decode())
+
+
+@contextmanager
+def lab_context(registry: Registry, settings: Settings) -> Iterator[Context]:
+    """A context whose folder is `--output-dir`, or else a temporary one."""
+    with tempfile.TemporaryDirectory(prefix="soma-lab-") as temporary:
+        folder = settings[_options.KEEP] or Path(temporary)
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise UsageError(f"Cannot write to {folder}: {error.strerror}.") from None
+        run_id = os.urandom(6).hex()
+        yield Context(
+            registry=registry, settings=settings, run_id=run_id, folder=folder, notify=say
+        )

@@ -1,0 +1,126 @@
+"""The result of a replay, as `--json` prints it. The tables and the page are made from that."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from attrs import asdict
+
+from soma_bench import Usage
+from soma_bench.metering import CACHED_WEIGHT, OUTPUT_WEIGHT, weighted_tokens
+from soma_bench_lab._replay.replayer import Replayed
+
+Json = dict[str, Any]
+
+CAVEAT = (
+    "Replay holds the agent's behaviour fixed, so it tells nothing about the resolve rate, nor "
+    "about turns that an agent would spend on reading again what was cut."
+)
+MEASURES = ("raw_tokens", "weighted_tokens", "cost")
+_LATENCY_RANKS = {"median": 0.5, "p95": 0.95, "max": 1}
+
+
+def summary(conversations: Sequence[Replayed]) -> Json:
+    """The figures of one miner over some conversations."""
+    ended_early = sum(each.ended_early for each in conversations)
+    is_any_whole = ended_early < len(conversations)
+    before = _amounts(sum((each.before for each in conversations), Usage()))
+    after = _amounts(sum((each.after for each in conversations), Usage()))
+    return {
+        "calls": sum(each.calls for each in conversations),
+        "changed": sum(each.changed for each in conversations),
+        "skipped": sum(each.skipped for each in conversations),
+        "failed": sum(len(each.faults) for each in conversations),
+        "ended_early": ended_early,
+        "before": before if is_any_whole else None,
+        "after": after if is_any_whole else None,
+        "saved": {key: _saved(before[key], after[key]) for key in MEASURES},
+        "prefix_breaks": sum(len(each.breaks) for each in conversations),
+        "latency_ms": _latency([seconds for each in conversations for seconds in each.seconds]),
+    }
+
+
+def detail(conversation: Replayed) -> Json:
+    """The figures of one miner on one conversation."""
+    return {
+        "id": conversation.id,
+        **summary([conversation]),
+        "scaled_to_recorded_usage": conversation.is_scaled,
+        "recorded": _amounts(conversation.recorded) if conversation.recorded else None,
+        "breaks": [asdict(each) for each in conversation.breaks],
+        "faults": [asdict(each) for each in conversation.faults],
+    }
+
+
+def method_notes(
+    by_miner: Mapping[str, Sequence[Replayed]], counted_with: str, priced_by: set[str]
+) -> Iterator[str]:
+    """How the figures were come by, and how far they can be trusted."""
+    # The notes are about the conversations, so take them from the miner that got through most.
+    conversations = min(by_miner.values(), key=lambda each: sum(one.ended_early for one in each))
+    scaling = "and not scaled"
+    if scaled := sum(each.is_scaled for each in conversations):
+        scaling = (
+            f"scaled to the provider's usage in {scaled} of {len(conversations)} conversations"
+        )
+    yield f"Tokens are estimates, counted with {counted_with}, {scaling}."
+    yield (
+        f"Weighted tokens are 1 x uncached input + {CACHED_WEIGHT} x cached input + "
+        f"{OUTPUT_WEIGHT} x output."
+    )
+    yield from _accuracy_note(conversations)
+    if skipped := sum(each.skipped for each in conversations):
+        yield f"{skipped} calls use the Responses API, which miners are not shown."
+    if priced_by and all(each.before.cost is not None for each in conversations):
+        yield f"Cost follows {', '.join(sorted(priced_by))}."
+    else:
+        yield "Cost is unknown without a price for each kind of token: give --model or --prices."
+
+
+def _accuracy_note(conversations: Sequence[Replayed]) -> Iterator[str]:
+    modelled = billed = 0.0
+    for each in conversations:
+        if each.recorded and not each.ended_early:
+            modelled += _weighted(each.before)
+            billed += _weighted(each.recorded)
+    if billed:
+        gap = modelled / billed - 1
+        yield (
+            f"For the calls recorded without a miner, the cache model gives {modelled:,.0f} "
+            f"weighted tokens and the provider counted {billed:,.0f} ({gap:+.1%})."
+        )
+
+
+def _amounts(usage: Usage) -> Json:
+    return {
+        "raw_tokens": usage.prompt_tokens,
+        "weighted_tokens": _weighted(usage),
+        "input_tokens": usage.input_tokens,
+        "cache_read_tokens": usage.cache_read_tokens,
+        "cache_creation_tokens": usage.cache_creation_tokens,
+        "output_tokens": usage.output_tokens,
+        "cost": usage.cost,
+    }
+
+
+def _weighted(usage: Usage) -> float:
+    prompt, reads, output = usage.prompt_tokens, usage.cache_read_tokens, usage.output_tokens
+    assert prompt is not None and reads is not None and output is not None  # we estimated them
+    return round(weighted_tokens(prompt - reads, reads, output), 1)
+
+
+def _saved(before: float | None, after: float | None) -> float | None:
+    if not before or after is None:
+        return None
+    return round(1 - after / before, 6)
+
+
+def _latency(seconds: Sequence[float]) -> Json:
+    if not seconds:
+        return dict.fromkeys(_LATENCY_RANKS)
+    ordered = sorted(seconds)
+    last = len(ordered) - 1
+    return {
+        name: round(1000 * ordered[round(rank * last)], 2) for name, rank in _LATENCY_RANKS.items()
+    }

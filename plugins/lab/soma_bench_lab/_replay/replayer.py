@@ -1,0 +1,158 @@
+"""Passing one conversation through miners, and pricing what they would have sent."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Mapping
+
+from attrs import define, evolve, field, frozen
+
+from soma_bench import CompressorSession, Message, MinerError, Settings, Usage, protection
+from soma_bench import options as core
+from soma_bench.messages import is_shown_to_miners
+from soma_bench.recording import PrefixTracker
+from soma_bench_lab._replay.baseline import Baseline, BaselineCall, Prompts
+from soma_bench_lab._replay.billing import Prices
+from soma_bench_lab._replay.counting import TokenCounter
+from soma_bench_lab._sources.conversations import Conversation, Request
+
+Observer = Callable[[int, Request, list[Message]], None]
+"""Is told the call's number, the request, and the messages that were sent in its place."""
+
+
+@frozen
+class Break:
+    """A prefix break, and what it cost."""
+
+    call: int
+    message: int
+    """The first message, from 0, that differs from the last call's."""
+    tokens: int
+    """Of the last call's prompt, from that message on: what the cache no longer serves."""
+
+
+@frozen
+class Fault:
+    """A call at which the miner failed."""
+
+    call: int
+    message: str
+
+
+@define(kw_only=True)
+class Replayed:
+    """What one miner did to one conversation."""
+
+    id: str
+    calls: int = 0
+    changed: int = 0
+    skipped: int = 0
+    ended_early: bool = False
+    """A fault ended it, as it would have ended the attempt. It then saves nothing."""
+    before: Usage = field(factory=Usage)
+    after: Usage = field(factory=Usage)
+    recorded: Usage | None = None
+    """The provider's own counts, if it gave them for every call and no miner was at work."""
+    is_scaled: bool = False
+    breaks: list[Break] = field(factory=list)
+    faults: list[Fault] = field(factory=list)
+    seconds: list[float] = field(factory=list)
+
+
+@frozen
+class ReplayArm:
+    """A fresh session of one miner, and who is to be told what it sends."""
+
+    session: CompressorSession
+    observer: Observer
+
+
+def replay_conversation(
+    conversation: Conversation,
+    arms: Mapping[str, ReplayArm],
+    settings: Settings,
+    counter: TokenCounter,
+    prices: Prices,
+) -> dict[str, Replayed]:
+    """What each miner does to the conversation, which is read only once for all of them."""
+    baseline = Baseline(counter)
+    replays = {
+        name: _MinerReplay(conversation.id, arm, settings, counter) for name, arm in arms.items()
+    }
+    for number, request in enumerate(conversation.requests, 1):
+        billed = baseline.add(request) if request.billed else None
+        for replay in replays.values():
+            replay.add(number, request, billed)
+    before = baseline.usage_with(baseline.prompts, prices)
+    return {name: replay.finish(baseline, before, prices) for name, replay in replays.items()}
+
+
+class _MinerReplay:
+    """One miner on its way through one conversation."""
+
+    def __init__(
+        self, conversation: str, arm: ReplayArm, settings: Settings, counter: TokenCounter
+    ) -> None:
+        self._result = Replayed(id=conversation)
+        self._arm = arm
+        self._protect = settings[core.PROTECT]
+        self._passes_through = settings[core.ON_MINER_ERROR] == "passthrough"
+        self._counter = counter
+        self._prompts = Prompts(counter)
+        self._prefixes = PrefixTracker()
+
+    def add(self, number: int, request: Request, billed: BaselineCall | None) -> None:
+        """Replay the next call. `billed` is None if the provider refused it."""
+        if self._result.ended_early:
+            return
+        try:
+            sent = self._compress(request)
+        except MinerError as error:
+            self._result.faults.append(Fault(number, str(error)))
+            if not self._passes_through:
+                self._result.ended_early = True
+                return
+            sent = request.messages
+        self._arm.observer(number, request, sent)
+        if billed:
+            prompt = self._prompts.count(request, sent)
+            self._prompts.add(request, prompt, uses_markers=billed.uses_markers)
+            self._note_prefix_break(number, request, sent)
+
+    def finish(self, baseline: Baseline, before: Usage, prices: Prices) -> Replayed:
+        """The figures. Only now is the scale known, since it is fitted to all the calls."""
+        result = self._result
+        after = before
+        if result.changed and not result.ended_early:
+            after = baseline.usage_with(self._prompts, prices)
+        factor = baseline.scale.factor
+        return evolve(
+            result,
+            before=before,
+            after=after,
+            recorded=baseline.recorded,
+            is_scaled=baseline.is_scaled,
+            breaks=[evolve(each, tokens=round(each.tokens * factor)) for each in result.breaks],
+        )
+
+    def _compress(self, request: Request) -> list[Message]:
+        if not is_shown_to_miners(request.wire):
+            self._result.skipped += 1
+            return request.messages
+        self._result.calls += 1
+        started = time.perf_counter()
+        try:
+            sent = protection.compress(self._arm.session, request.for_miner, self._protect)
+        finally:
+            self._result.seconds.append(time.perf_counter() - started)
+        if sent != request.messages:
+            self._result.changed += 1
+        return sent
+
+    def _note_prefix_break(self, number: int, request: Request, sent: list[Message]) -> None:
+        found = self._prefixes.follow(request.messages, sent)
+        if found:
+            lost = sum(
+                self._counter.message(each).tokens for each in found.earlier[found.message :]
+            )
+            self._result.breaks.append(Break(number, found.message, lost))

@@ -1,0 +1,1 @@
+"""The conversations that `miner check` and `miner replay` work on."""

@@ -1,0 +1,98 @@
+"""Recorded conversations, as the requests that an agent made one after another."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from attrs import field, frozen
+
+from soma_bench import Message, ModelRequest, Wire
+from soma_bench.messages import blocks, route_of
+
+_PREAMBLE_FIELDS = ("tools", "system", "instructions")
+
+
+@frozen(kw_only=True)
+class Recorded:
+    """What the provider counted for a call, and the messages that it counted."""
+
+    messages: list[Message] = field(repr=False)
+    prompt: int
+    output: int | None
+    cache_read: int | None = None
+    cache_write: int | None = None
+    was_unpriced: bool = False
+    """Our proxy metered it, and found no cost."""
+
+
+@frozen(kw_only=True)
+class Request:
+    """One call of a conversation, as the agent made it."""
+
+    wire: Wire
+    messages: list[Message] = field(repr=False)
+    body: Mapping[str, Any] = field(factory=dict, repr=False)
+    """Read for the model's name and the preamble."""
+    reply: Message | None = field(default=None, repr=False)
+    recorded: Recorded | None = None
+    billed: bool = True
+    """False if the provider refused it. The miner saw it all the same."""
+    as_sent: bool = True
+    """False if it was cut from a transcript, whose cache markers say nothing about this call."""
+    marked_by_proxy: bool = False
+    """The proxy put cache marks on its last two messages."""
+
+    @property
+    def preamble(self) -> list[Any]:
+        """What comes ahead of the messages and is never shown to a miner."""
+        return [self.body[key] for key in _PREAMBLE_FIELDS if self.body.get(key)]
+
+    @property
+    def model(self) -> str | None:
+        """The model that it names, if any."""
+        model = self.body.get("model")
+        return model if isinstance(model, str) else None
+
+    @property
+    def marks_last_message(self) -> bool:
+        """A `cache_control` on the request itself stands for one on its last message."""
+        return bool(self.body.get("cache_control"))
+
+    @property
+    def for_miner(self) -> ModelRequest:
+        """With all its messages: the caller hides the protected ones."""
+        return ModelRequest(wire=self.wire, path=route_of(self.wire), messages=self.messages)
+
+
+@frozen
+class Conversation:
+    """The calls of one attempt or one transcript, in order."""
+
+    id: str
+    requests: Iterable[Request] = field(repr=False)
+    """May be read only once."""
+    note: str | None = None
+    """What a reader of its figures should know."""
+
+
+def wire_of(messages: list[Message], body: Mapping[str, Any], *, path: str = "") -> Wire:
+    """Guess the API of a request that does not name it. Plain text is alike in both."""
+    if path.endswith(route_of("anthropic")):
+        return "anthropic"
+    if any(each.get("role") in ("system", "developer", "tool") for each in messages):
+        return "chat"
+    has_blocks = any(blocks(each, "tool_use") or blocks(each, "tool_result") for each in messages)
+    if has_blocks or body.get("system"):
+        return "anthropic"
+    return "chat"
+
+
+def requests_of(messages: list[Message], body: Mapping[str, Any]) -> Iterator[Request]:
+    """A transcript's calls: one before each assistant message, and one for an unanswered end."""
+    wire = wire_of(messages, body)
+    for end in range(1, len(messages) + 1):
+        reply = messages[end] if end < len(messages) else None
+        is_models_turn = reply is None or reply.get("role") == "assistant"
+        if is_models_turn and messages[end - 1].get("role") != "assistant":
+            yield Request(wire=wire, messages=messages[:end], body=body, reply=reply, as_sent=False)

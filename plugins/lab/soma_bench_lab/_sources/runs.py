@@ -1,0 +1,104 @@
+"""Conversations from what runs leave behind: recordings and trajectories."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from soma_bench import files, layout, recording
+from soma_bench.messages import messages_of
+from soma_bench_lab._sources.conversations import Conversation, Recorded, Request
+
+_ATTEMPT = layout.AttemptFolder(Path())
+# The fullest kind first. Each stands for the folder that it is in, and takes its name.
+RECORD_NAMES = (_ATTEMPT.calls.name, "messages-in.jsonl", _ATTEMPT.trajectory.name)
+
+_MINED = "Some conversations were recorded with a miner, which shaped what the agent did."
+
+
+def records_in(folder: Path) -> Sequence[Path]:
+    """The files of the fullest kind of record that a folder has."""
+    calls = _ATTEMPT.calls.name
+    # Looking only where they belong leaves out the attempts that a run has set aside.
+    if (folder / layout.ATTEMPTS).is_dir():
+        if attempts := sorted(folder.glob(f"{layout.ATTEMPTS}/*/*/{calls}")):
+            return attempts
+    elif (folder / calls).is_file():
+        return [folder / calls]
+    for name in RECORD_NAMES:
+        if found := sorted(folder.rglob(name)):
+            return found
+    if (folder / layout.OUTPUT).exists():  # a run with no calls, whose rows are no conversations
+        return []
+    return sorted(
+        each
+        for each in folder.iterdir()
+        if each.suffix in (".json", ".jsonl") and not each.name.startswith(".")
+    )
+
+
+def from_recording(name: str, attempt_folder: Path) -> Conversation:
+    """An attempt's calls, as its agent sent them."""
+    was_mined = any(call.miner == "changed" for call in recording.read_calls(attempt_folder))
+    return Conversation(name, _requests(attempt_folder), _MINED if was_mined else None)
+
+
+def _requests(attempt_folder: Path) -> Iterator[Request]:
+    for call in sorted(recording.read_calls(attempt_folder), key=lambda call: call.number):
+        if not call.relayed:  # the proxy's own retry, of which agent and miner knew nothing
+            continue
+        if call.sent is None and call.miner is None:  # refused before a miner would have seen it
+            continue
+        messages = messages_of(call.wire, call.request)
+        if all(isinstance(each, dict) for each in messages):
+            yield Request(
+                wire=call.wire,
+                messages=messages,
+                body=call.request,
+                reply=call.reply,
+                recorded=_recorded(call),
+                billed=call.usage.calls > 0,
+                marked_by_proxy=call.marked_by_proxy,
+            )
+
+
+def _recorded(call: recording.Call) -> Recorded | None:
+    usage = call.usage
+    if call.sent is None or not usage.prompt_tokens:
+        return None
+    return Recorded(
+        messages=messages_of(call.wire, call.sent),
+        prompt=usage.prompt_tokens,
+        output=usage.output_tokens,
+        cache_read=usage.cache_read_tokens,
+        cache_write=usage.cache_creation_tokens,
+        was_unpriced=usage.cost is None,
+    )
+
+
+def from_trajectory(name: str, record: files.Record, problems: files.Problems) -> Conversation:
+    """The calls of an ATIF document. It has none if the document is not valid."""
+    requests = []
+    with problems.collecting(record.where):
+        requests = [_trajectory_request(call) for call in recording.trajectory_calls(record.data)]
+    return Conversation(name, requests)
+
+
+def _trajectory_request(call: recording.TrajectoryCall) -> Request:
+    messages = messages_of("chat", call.request)
+    recorded = None
+    if call.prompt_tokens:
+        recorded = Recorded(
+            messages=messages,
+            prompt=call.prompt_tokens,
+            output=call.output_tokens,
+            cache_read=call.cache_read_tokens,
+        )
+    return Request(
+        wire="chat",
+        messages=messages,
+        body=call.request,
+        reply=call.reply,
+        recorded=recorded,
+        as_sent=False,
+    )

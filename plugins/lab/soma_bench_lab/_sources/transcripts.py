@@ -1,0 +1,89 @@
+"""Conversations from rows of `{"messages": [...]}`: whole transcripts, or a log of requests."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import chain
+from typing import Any
+
+from attrs import evolve
+
+from soma_bench import Message, files
+from soma_bench_lab._sources.conversations import Conversation, Request, requests_of, wire_of
+
+_ROLES = ("system", "developer", "user", "assistant", "tool", "function")
+_STRIPPED = (
+    "messages-in.jsonl lacks the protected messages and tool schemas, so its percentages "
+    "overstate the saving."
+)
+
+
+def from_transcript(name: str, record: files.Record, problems: files.Problems) -> Conversation:
+    """One row that holds a whole conversation. It has no calls if the row is not valid."""
+    return Conversation(name, requests_of(_messages(record, problems), record.data))
+
+
+def from_request_log(
+    name: str,
+    first: files.Record,
+    rest: Iterable[files.Record],
+    protect: str,
+    problems: files.Problems,
+) -> Conversation:
+    """The rows of a `messages-in.jsonl`, each of which is one call as the miner was shown it."""
+    # The earliest releases hid nothing, so their logs have the system prompt.
+    is_whole = any(each["role"] == "system" for each in _messages(first, files.Problems()))
+    # A stand-in for the task, so that the user message after it is not hidden in its place.
+    opening: list[Message] = []
+    if not is_whole and protect != "none":
+        opening = [{"role": "user", "content": "task"}]
+    requests = (
+        _logged_request(opening + _messages(row, problems), row.data)
+        for row in chain([first], rest)
+    )
+    return Conversation(name, _with_replies(requests), None if is_whole else _STRIPPED)
+
+
+def _logged_request(messages: list[Message], row: Mapping[str, Any]) -> Request:
+    wire = wire_of(messages, {}, path=str(row.get("path")))
+    return Request(wire=wire, messages=messages, body=row, as_sent=False)
+
+
+def _with_replies(requests: Iterable[Request]) -> Iterator[Request]:
+    """The log has no replies, but each is the first new message of the next request."""
+    last = None
+    for request in requests:
+        if last:
+            match request.messages[len(last.messages) :]:
+                case [{"role": "assistant"} as reply, *_]:
+                    yield evolve(last, reply=reply)
+                case _:
+                    yield last
+        last = request
+    if last:
+        yield last
+
+
+def _messages(record: files.Record, problems: files.Problems) -> list[Message]:
+    messages = record.data.get("messages")
+    if isinstance(messages, str):  # as data sets often store it
+        try:
+            messages = files.loads(messages)
+        except ValueError:
+            messages = None
+    if not isinstance(messages, list):
+        problems.add(record.where, 'expected "messages" with a list of messages')
+        return []
+    for index, message in enumerate(messages):
+        if cause := _fault_of(message):
+            problems.add(record.where, f"message {index} {cause}; use the OpenAI or Anthropic form")
+            return []
+    return messages
+
+
+def _fault_of(message: object) -> str | None:
+    if not isinstance(message, dict) or not message.get("role"):
+        return "is not an object with a role"
+    if message["role"] not in _ROLES:
+        return f"has the role {message['role']!r:.40}"
+    return None

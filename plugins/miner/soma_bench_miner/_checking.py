@@ -1,0 +1,39 @@
+"""The sidecar as `miner check` needs it: a fault is a finding there, and each stage is shown."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
+from typing import Protocol
+
+from soma_bench import CompressorSession, Context, Miner, ModelRequest
+from soma_bench_miner._exchange import Exchange
+
+
+class CheckedSession(CompressorSession, Protocol):
+    """A session that can also tell how it came to its answer."""
+
+    def exchange(self, request: ModelRequest) -> Exchange:
+        """Make the call that `compress` would. Raises `MinerFault`."""
+
+
+class CheckedSidecar(Protocol):
+    """A sidecar whose miner has not been loaded yet, and that prints no warnings."""
+
+    def probe(self) -> str:
+        """Load the miner once, and name its entry point. Raises `MinerFault`."""
+
+    def session(self, folder: Path) -> AbstractContextManager[CheckedSession]:
+        """Fresh miner state, with its log in `folder`."""
+
+
+@contextmanager
+def open_for_checking(
+    miner: Miner, context: Context, hash_seeds: Sequence[int]
+) -> Iterator[Sequence[CheckedSidecar]]:
+    """A sidecar for each seed of Python's `hash`, all in the runtime that a run would use."""
+    from soma_bench_miner._sidecar.opening import open_unloaded
+
+    with open_unloaded(miner, context) as sidecar:
+        yield [sidecar.for_checking(seed) for seed in hash_seeds]

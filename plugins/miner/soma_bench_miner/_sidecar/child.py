@@ -1,0 +1,248 @@
+"""The program that hosts a miner: `python child.py MINER_FILE`.
+
+It runs under the user's interpreter or image, so it needs only the standard library of Python
+3.8. It reads one JSON request a line and writes one JSON reply a line; whatever the miner prints
+goes to stderr.
+
+The miner runs in a fork. The first process only watches: a miner stuck in C code could not
+notice that its input has closed, which is how it learns that the run was killed.
+
+    at the start    {"python": "3.12"}, and after the import {"entry_point": NAME}
+    a request       {"keep": N, "add": [...], "path": ..., "timeout": ...}
+                    Its messages are the first N of the last request's, and then `add`.
+    its reply       {"messages": [...]}
+    at any time     {"fault": [RULE, CAUSE]}, or {"died": HOW}
+"""
+
+from __future__ import annotations
+
+import contextlib
+import faulthandler
+import json
+import os
+import signal
+import sys
+import types
+from collections.abc import Callable
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:  # importing typing would slow the start of every session
+    from typing import Any, NoReturn
+
+ENTRY_POINTS = ("compress_messages", "compress_payload", "process_request", "transform_payload")
+MODULE = "soma_compressor_miner"
+LOOKING_UP = ("os", "collections.abc")
+WITHHELD = "SOMA_WITHHELD_VARIABLES"
+"""Lists, as JSON, the names of the user's variables that the miner was not passed."""
+
+
+class Fault(Exception):
+    """Its arguments are the broken rule and the cause."""
+
+
+class HostedMiner:
+    """A loaded miner, and the messages of its last call, which the next one extends."""
+
+    def __init__(self, file: str) -> None:
+        module = sys.modules[MODULE] = types.ModuleType(MODULE)
+        module.__file__ = file
+        self.missed = watch_variables(os.path.dirname(file))  # noqa: PTH120
+        try:
+            with open(file, "rb") as source:  # noqa: PTH123 (pathlib is slow to import)
+                exec(compile(source.read(), file, "exec", dont_inherit=True), vars(module))
+        except BaseException as error:  # noqa: BLE001 (the miner's own)
+            raise Fault("load", "does not import:\n" + trace(error)) from None
+        self.refuse_missed_variables()
+        names = [name for name in ENTRY_POINTS if callable(getattr(module, name, None))]
+        if not names:
+            raise Fault("entry-point", "has no entry point. Define " + " or ".join(ENTRY_POINTS))
+        self.name = names[0]
+        self.function = getattr(module, self.name)
+        self.keywords = keywords_of(self.name, self.function)
+        self.history: list[Any] = []
+
+    def call(self, request: dict[str, Any]) -> list[Any]:
+        """Each message that the miner returns: its old index if unchanged, else `[message]`."""
+        self.history[request["keep"] :] = request["add"]
+        messages = copied(self.history)  # the miner may edit them in place
+        places = {id(message): index for index, message in enumerate(messages)}
+        path = request["path"]
+        offered = {"messages": messages, "path": path, "metadata": {"path": path}}
+        try:
+            if self.keywords:
+                answer = self.function(**{name: offered[name] for name in self.keywords})
+            else:
+                answer = self.function(messages)
+        except BaseException as error:  # noqa: BLE001 (the miner's own)
+            summary = f"raised {type(error).__name__}: {str(error)[:300]}"
+            raise Fault("exception", f"{summary}\n{trace(error)}") from None
+        self.refuse_missed_variables()
+        if isinstance(answer, dict) and isinstance(answer.get("messages"), list):
+            answer = answer["messages"]
+        if not isinstance(answer, list):
+            found = f"a value of type {type(answer).__name__}"
+            if answer is None:
+                found = "None"
+            raise Fault("return-type", f"returned {found}; it must return the list of messages")
+        replies: list[Any] = []
+        for position, message in enumerate(answer):
+            index = places.get(id(message), position)
+            if index < len(self.history) and self.history[index] == message:
+                replies.append(index)
+            else:
+                replies.append([message])
+        return replies
+
+    def refuse_missed_variables(self) -> None:
+        """It has gone on with a default, and so is not the miner that the user meant."""
+        if self.missed:
+            cause = f"reads the variable {self.missed[0]}, which is set but was not passed to it"
+            raise Fault(
+                "variable",
+                f"{cause}. One is passed if it is no secret and the miner's source has its name",
+            )
+
+
+def watch_variables(folder: str) -> list[str]:
+    """A list that gains each withheld variable that code in the folder asks for."""
+    withheld = set(json.loads(os.environ.pop(WITHHELD, "[]")))
+    missed = []
+
+    class Watched(type(os.environ)):  # type: ignore[misc]
+        def __getitem__(self, name: str) -> Any:
+            if name in withheld and name not in list(self):
+                caller = sys._getframe(1)
+                # `os.getenv` and `Mapping.get` only ask on another's behalf.
+                while caller.f_back and caller.f_globals.get("__name__") in LOOKING_UP:
+                    caller = caller.f_back
+                if caller.f_code.co_filename.startswith(folder):
+                    missed.append(name)
+            return super().__getitem__(name)
+
+    os.environ.__class__ = Watched
+    return missed
+
+
+def copied(value: Any) -> Any:
+    """A deep copy that shares its strings, which also makes comparing with it quick."""
+    if type(value) is dict:
+        # Most values are strings, and this runs over the whole history at every call.
+        return {key: each if type(each) is str else copied(each) for key, each in value.items()}
+    if type(value) is list:
+        return [copied(each) for each in value]
+    return value
+
+
+def keywords_of(name: str, function: Callable[..., Any]) -> list[str]:
+    """The arguments to pass by keyword. With none, the list is passed by position."""
+    import inspect
+
+    if inspect.iscoroutinefunction(function):
+        raise Fault("signature", f"declares {name} async, but it is never awaited")
+    try:
+        signature = inspect.signature(function)
+    except (TypeError, ValueError):
+        return []
+    keywords = [each for each in ("messages", "path", "metadata") if each in signature.parameters]
+    try:
+        if keywords:
+            signature.bind(**dict.fromkeys(keywords))
+        else:
+            signature.bind(None)
+    except TypeError as error:
+        cause = f"has {name}{signature}, which cannot be called: {error}"
+        raise Fault("signature", f"{cause}. Declare only messages, path and metadata") from None
+    return keywords
+
+
+def trace(error: BaseException) -> str:
+    """The end of an error's traceback, without this file's frame."""
+    import traceback
+
+    below_ours = error.__traceback__ and error.__traceback__.tb_next
+    return "".join(traceback.format_exception(type(error), error, below_ours)).rstrip()[-4000:]
+
+
+def write(descriptor: int, data: bytes) -> None:
+    """Write all of it: `os.write` may take only a part."""
+    view = memoryview(data)
+    while view:
+        view = view[os.write(descriptor, view) :]
+
+
+def reply(descriptor: int, **fields: Any) -> None:
+    """Send one line of the protocol."""
+    write(descriptor, json.dumps(fields, allow_nan=False).encode() + b"\n")
+
+
+def serve(file: str, requests: int, replies: int) -> None:
+    """Load the miner, and answer requests until there are no more."""
+    faulthandler.enable()
+    try:
+        miner = HostedMiner(file)
+    except Fault as fault:
+        reply(replies, fault=fault.args)
+        return
+    reply(replies, entry_point=miner.name)
+    for line in os.fdopen(requests, "rb"):
+        request = json.loads(line)
+        # Shortly before the time is up, print the line that a hanging miner is on.
+        faulthandler.dump_traceback_later(0.9 * request["timeout"], file=2)
+        try:
+            reply(replies, messages=miner.call(request))
+        except Fault as fault:
+            reply(replies, fault=fault.args)
+        except (TypeError, ValueError, RecursionError) as error:
+            reply(replies, fault=("return-type", f"returned messages that are not JSON: {error}"))
+        faulthandler.cancel_dump_traceback_later()
+
+
+def watch(fork: int, requests: int, replies: int) -> NoReturn:
+    """Relay the input to the fork, and end everything when either of them ends."""
+    import threading
+
+    def relay() -> None:
+        with contextlib.suppress(OSError):
+            while chunk := os.read(0, 1 << 20):
+                write(requests, chunk)
+            os.kill(fork, signal.SIGKILL)
+
+    threading.Thread(target=relay, daemon=True).start()
+    status = os.waitpid(fork, 0)[1]
+    if os.WIFSIGNALED(status):
+        ending = f"signal {os.WTERMSIG(status)} ({signal.strsignal(os.WTERMSIG(status))})"
+    else:
+        ending = f"exit code {os.WEXITSTATUS(status)}"
+    try:
+        write(replies, b"\n")  # it may have died in the middle of a line
+        reply(replies, died=ending)
+    except OSError:  # nobody is listening: the run was killed and cannot tidy up
+        if os.getpgrp() == os.getpid():
+            os.killpg(0, signal.SIGKILL)
+    os._exit(0)
+
+
+def main() -> NoReturn:
+    """Set the descriptors up, and fork into the watcher and the miner."""
+    (file,) = sys.argv[1:]
+    # The miner may import its helpers, but not the modules that lie beside this file.
+    here = os.path.dirname(os.path.realpath(__file__))  # noqa: PTH120
+    sys.path[:] = [each for each in sys.path if each != here]
+    sys.path.append(os.path.dirname(file))  # noqa: PTH120
+    # Replies get a descriptor of their own, so that nothing the miner prints is taken for one.
+    replies = os.dup(1)
+    os.dup2(2, 1)
+    reply(replies, python="{}.{}".format(*sys.version_info))
+    reading, writing = os.pipe()
+    if fork := os.fork():
+        os.close(reading)
+        watch(fork, writing, replies)
+    os.close(writing)
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)  # or `input()` would take a request
+    sys.argv[:] = [file]
+    serve(file, reading, replies)
+    os._exit(0)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,97 @@
+"""Our side of the protocol that `child.py` speaks."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from soma_bench import InfrastructureError, Message, Miner
+from soma_bench.messages import shared_prefix
+from soma_bench_miner import _options
+from soma_bench_miner._faults import MinerFault
+from soma_bench_miner._sidecar.pipe import GARBLED, Pipe
+
+_START_SECONDS = 120
+_LONGEST_CAUSE = 5000
+
+
+class NoPython(InfrastructureError):
+    """The child did not get as far as reading the miner."""
+
+
+class LoadedMiner:
+    """A miner in one child process. After a hang or a death, it must be replaced."""
+
+    def __init__(self, pipe: Pipe, miner: Miner, timeout: float) -> None:
+        self.pipe = pipe
+        self.miner = miner
+        self.is_usable = False
+        self.entry_point = ""
+        self._timeout = timeout
+        self._last_request: list[Message] = []
+
+    def load(self) -> None:
+        """Wait for Python to start, which is not on the miner's time, and then for its import."""
+        try:
+            self.pipe.receive(_START_SECONDS)
+        except (MinerFault, TimeoutError):
+            self.pipe.close()
+            raise NoPython(f"Python did not start for the miner. {self.pipe.printed}") from None
+        reply = self._receive(max(4 * self._timeout, 10), "import")
+        self._raise_if_fault(reply)
+        self.entry_point = str(reply.get("entry_point"))
+        self.is_usable = True
+
+    def call(self, messages: list[Message], path: str) -> list[Message]:
+        """What the miner returns. Only new and changed messages cross the pipe."""
+        keep = shared_prefix(self._last_request, messages, exact=True)
+        self._last_request = list(messages)
+        self.is_usable = False  # a late answer would be taken for the next call's
+        self.pipe.send(
+            {"keep": keep, "add": messages[keep:], "path": path, "timeout": self._timeout}
+        )
+        reply = self._receive(self._timeout, "answer")
+        self.is_usable = True
+        self._raise_if_fault(reply)
+        try:
+            returned = [_expanded(each, messages) for each in reply["messages"]]
+        except (LookupError, TypeError):
+            self.is_usable = False
+            raise MinerFault("crash", GARBLED) from None
+        for index, message in enumerate(returned):
+            if not isinstance(message, dict):
+                cause = f"returned a list whose item {index} is {message!r:.60}, not a message"
+                raise MinerFault("return-type", cause)
+        return returned
+
+    def _receive(self, timeout: float, verb: str) -> dict[str, Any]:
+        try:
+            return self.pipe.receive(timeout)
+        except TimeoutError:
+            fault = MinerFault("time", f"did not {verb} within {timeout:g} s")
+        except MinerFault as raised:
+            fault = raised
+        self.pipe.close()  # so that all that it printed has arrived
+        raise self._explained(fault.rule, f"{fault.cause}\n{self.pipe.printed}".rstrip())
+
+    def _raise_if_fault(self, reply: dict[str, Any]) -> None:
+        match reply:
+            case {"fault": [str(rule), str(cause)]}:
+                raise self._explained(rule, cause)
+
+    def _explained(self, rule: str, cause: str) -> MinerFault:
+        """The fault as the user should read it, with their own file in place of the copy."""
+        # The miner's error may quote half a surrogate pair, which could not be printed.
+        cause = cause[:_LONGEST_CAUSE].encode(errors="backslashreplace").decode()
+        if "Permission denied" in cause:
+            cause += (
+                f"\nA miner has no network, and reads only its code. {_options.READ.flag} PATH "
+                f"grants a path, and {_options.UNCONFINED} everything."
+            )
+        return MinerFault(rule, cause.replace(self.pipe.script, self.miner.origin))
+
+
+def _expanded(item: Any, request: list[Message]) -> Any:
+    """The child gives an unchanged message as its index, and any other inside a list."""
+    if isinstance(item, int):
+        return request[item]
+    return item[0]

@@ -1,0 +1,141 @@
+"""The process runtime: a child of this program, confined unless the user says otherwise."""
+
+from __future__ import annotations
+
+import os
+import subprocess
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from attrs import field, frozen
+
+from soma_bench import Context, Execution, InfrastructureError, Miner, processes
+from soma_bench import options as core
+from soma_bench_miner._sidecar import vocabulary
+from soma_bench_miner._sidecar.confinement import confined
+from soma_bench_miner._sidecar.dependencies import granted_paths
+from soma_bench_miner._sidecar.interpreter import REMEDY, Interpreter, inherited_variables
+from soma_bench_miner._sidecar.pipe import Streams
+from soma_bench_miner._sidecar.readable import Readable, readable
+
+CHILD = Path(__file__).with_name("child.py")
+SCRIPT = "base_miner.py"
+"""The name under which the network loads a miner."""
+
+# The child ends when its input does, and reaps its fork first. Force is the last resort.
+_GRACE_SECONDS = 2
+_VARIABLES_THAT_NAME_DATA = ("LD_LIBRARY_PATH", "NLTK_DATA", "TIKTOKEN_CACHE_DIR")
+
+
+@frozen
+class ProcessRuntime:
+    """Gives each child a fresh folder that holds the miner and its helpers."""
+
+    files: Mapping[str, bytes] = field(repr=False)
+    python: str
+    variables: Mapping[str, str]
+    readable: Readable | None = field(repr=False)
+    """None if the miner is not confined."""
+    parent: Path
+    """Of each child's own folder."""
+    remedy = REMEDY
+
+    @classmethod
+    @contextmanager
+    def open(
+        cls, miner: Miner, helpers: Mapping[str, bytes], context: Context, *, confine: bool
+    ) -> Iterator[ProcessRuntime]:
+        """Work out once, for all of the miner's children, what they are given."""
+        interpreter = Interpreter.of(context.settings)
+        # Named, since tiktoken would look under the miner's own temporary folder.
+        cache: Path | None = vocabulary.users_cache()
+        has_tiktoken = any((folder / "tiktoken").is_dir() for folder in interpreter.path)
+        if confine and has_tiktoken and vocabulary.is_used_by(miner):
+            cache = vocabulary.cache_for(miner, context)
+        variables = inherited_variables() | {"TIKTOKEN_CACHE_DIR": str(cache)}
+        allowed = None
+        if confine:
+            allowed = _readable_by(miner, interpreter, variables, context)
+        files = {**helpers, SCRIPT: miner.source}
+        with _folder_that_dies_with_us() as parent:
+            yield cls(files, interpreter.program, variables, allowed, parent)
+
+    @contextmanager
+    def place(self) -> Iterator[ChildFolder]:
+        with tempfile.TemporaryDirectory(dir=self.parent, ignore_cleanup_errors=True) as name:
+            for path, content in self.files.items():
+                Path(name, path).parent.mkdir(parents=True, exist_ok=True)
+                Path(name, path).write_bytes(content)
+            Path(name, ".env").touch()  # dotenv climbs from the script until it finds one
+            yield ChildFolder(Path(name), self)
+
+
+def _readable_by(
+    miner: Miner, interpreter: Interpreter, variables: Mapping[str, str], context: Context
+) -> Readable:
+    also = [CHILD, Path(miner.origin), *granted_paths(context.settings)]
+    for name in _VARIABLES_THAT_NAME_DATA:
+        entries = map(Path, variables.get(name, "").split(os.pathsep))
+        # An empty or relative entry would grant our working folder.
+        also += [entry for entry in entries if entry.is_absolute()]
+    private = [Path.cwd(), Path(".env"), context.folder]
+    if tasks := context.settings[core.TASKS]:
+        private.append(tasks)
+    return readable(interpreter, also, private)
+
+
+@contextmanager
+def _folder_that_dies_with_us() -> Iterator[Path]:
+    """A shell removes it when its input closes, which happens even if we are killed.
+
+    A confined child could not remove its own.
+    """
+    folder = tempfile.mkdtemp(prefix="soma-miner-")
+    remover = ["sh", "-c", 'read -r _; rm -rf "$0" || { sleep 1; rm -rf "$0"; }', folder]
+    with subprocess.Popen(
+        remover, stdin=subprocess.PIPE, stderr=subprocess.DEVNULL, start_new_session=True
+    ):
+        yield Path(folder)
+
+
+@frozen
+class ChildFolder:
+    """The child's working folder and home, where it can write."""
+
+    path: Path
+    runtime: ProcessRuntime
+    facts: Mapping[str, Any] = field(factory=dict)
+
+    @property
+    def script(self) -> str:
+        return str(self.path / SCRIPT)
+
+    def run(self, streams: Streams, env: dict[str, str]) -> int | None:
+        folder = str(self.path)
+        execution = Execution(
+            argv=(self.runtime.python, str(CHILD), self.script),
+            cwd=folder,
+            env={**self.runtime.variables, "HOME": folder, "TMPDIR": folder, **env},
+            stdin=streams.stdin,
+            stdout=streams.stdout,
+            stderr=streams.stderr,
+            timeout=None,
+            stop=streams.stop,
+        )
+        process = self._start(execution)
+        try:
+            return processes.supervise(process, execution, grace=_GRACE_SECONDS).exit_code
+        finally:
+            processes.kill_group(process.pid)  # whatever the miner started
+
+    def _start(self, execution: Execution) -> subprocess.Popen[bytes]:
+        try:
+            if self.runtime.readable is None:
+                return processes.start(execution)
+            return confined(lambda: processes.start(execution), self.runtime.readable, self.path)
+        except OSError as error:
+            message = f"Could not start {self.runtime.python}: {error.strerror}"
+            raise InfrastructureError(message) from None

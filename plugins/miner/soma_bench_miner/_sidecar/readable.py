@@ -1,0 +1,108 @@
+"""What a confined miner may read: the system's programs, and what its Python can import."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+from attrs import frozen
+
+from soma_bench import layout
+from soma_bench_miner._sidecar.interpreter import Interpreter
+
+_SYSTEM = (
+    "bin",
+    "sbin",
+    "lib*",
+    "nix/store",
+    "etc/ld.so.*",
+    "etc/localtime",
+    "etc/passwd",
+    "etc/group",
+    "etc/nsswitch.conf",
+    "etc/mime.types",
+    "etc/python*",
+    "etc/ssl/certs",
+    "dev/random",
+    "dev/urandom",
+    "dev/zero",
+    "proc/cpuinfo",
+    "proc/meminfo",
+    "sys/devices/system/cpu",
+    "sys/fs/cgroup",
+)
+_IN_A_PREFIX = ("bin", "lib*", "share", "nltk_data", "pyvenv.cfg")
+_CODE = re.compile(r".*\.(pyc?|so(\.[\d.]+)?)")
+# A folder with one of these is a task, a run or another Python, even if it looks importable.
+_NOT_A_PACKAGE = ("task.yaml", "task.yml", "task.toml", layout.RECORD, "pyvenv.cfg")
+_DEEPEST_NAMESPACE = 3
+_SEMAPHORES = Path("/dev/shm")  # `multiprocessing` keeps them there
+
+
+@frozen
+class Readable:
+    """The paths that the kernel is to allow. Everything else is refused."""
+
+    paths: Sequence[Path]
+    """Files, and folders with all that is in them."""
+    listed: Sequence[Path]
+    """Folders whose names can be read, which importing needs."""
+    shared: Sequence[Path] = ()
+    """Folders in which files can be made and used, but not listed."""
+
+
+def readable(interpreter: Interpreter, also: Iterable[Path], private: Iterable[Path]) -> Readable:
+    """`private` paths are cut out of any folder that holds them."""
+    prefixes = (*interpreter.prefixes, Path("/usr"), Path("/usr/local"))
+    whole = [path for pattern in _SYSTEM for path in Path("/").glob(pattern)]
+    whole += [path for prefix in prefixes for each in _IN_A_PREFIX for path in prefix.glob(each)]
+    whole += [Path(interpreter.program), *also]
+    listed = []
+    for entry in interpreter.path:
+        if interpreter.is_its_own(entry) or entry.is_file():
+            whole.append(entry)
+        elif entry.is_dir():  # often the user's whole project, with its keys and tasks
+            listed.append(entry)
+            whole += _importable(entry, _DEEPEST_NAMESPACE)
+    hidden = [path.resolve() for path in private]
+    paths: list[Path] = []
+    for path in dict.fromkeys(path.resolve() for path in whole if path.exists()):
+        paths += _without(path, [*hidden, path / ".env"], listed)
+    if any(path.is_relative_to(_SEMAPHORES) for path in hidden):  # the user works in there
+        return Readable(paths, listed)
+    return Readable(paths, listed, shared=[_SEMAPHORES])
+
+
+def _importable(folder: Path, depth: int) -> Iterator[Path]:
+    """The modules and packages in a folder, also those of namespace packages."""
+    for path in _entries(folder):
+        if path.is_file():
+            if _CODE.fullmatch(path.name):
+                yield path
+        elif any(os.path.lexists(path / name) for name in _NOT_A_PACKAGE):
+            continue
+        elif os.path.lexists(path / "__init__.py") or path.suffix in (".dist-info", ".libs"):
+            yield path
+        elif depth > 1 and path.name.isidentifier() and path.name != "node_modules":
+            yield from _importable(path, depth - 1)
+
+
+def _without(path: Path, hidden: Sequence[Path], listed: list[Path]) -> Iterator[Path]:
+    """The kernel can only allow, so a folder that holds something private is taken apart."""
+    inside = [each for each in hidden if path in each.parents and os.path.lexists(each)]
+    if not inside:
+        yield path
+        return
+    listed.append(path)
+    for entry in _entries(path):
+        # A link is left out, since allowing it would allow its target.
+        if entry not in inside and not entry.is_symlink():
+            yield from _without(entry, inside, listed)
+
+
+def _entries(folder: Path) -> list[Path]:
+    if folder.is_dir() and os.access(folder, os.R_OK | os.X_OK):
+        return list(folder.iterdir())
+    return []

@@ -1,0 +1,139 @@
+"""A miner's state in one attempt: its child, its log and the checks on each answer."""
+
+from __future__ import annotations
+
+import json
+import threading
+import time
+from collections.abc import Callable
+from typing import Any
+
+from soma_bench import InfrastructureError, Message, ModelRequest, Sink
+from soma_bench.messages import signed_reasoning
+from soma_bench.recording import PrefixBreak, PrefixTracker
+from soma_bench_miner._exchange import UNBINDS_REASONING, Exchange
+from soma_bench_miner._faults import MinerFault
+from soma_bench_miner._sidecar.loaded import LoadedMiner
+from soma_bench_miner._sidecar.structure import require_no_new_flaws
+
+
+class MinerSession:
+    """Passes an attempt's calls to a child, and replaces a child that has hung or died.
+
+    Calls come one at a time, but `abort` and `close` may come from any thread.
+    """
+
+    def __init__(
+        self, start_child: Callable[[Sink], LoadedMiner], log: Sink, warn: Callable[[str], None]
+    ) -> None:
+        self.metadata: dict[str, Any] = {}
+        self.warnings: tuple[str, ...] = ()
+        self._start_child = start_child
+        self._log = _Log(log)
+        self._warn = warn
+        self._lock = threading.Lock()
+        self._child: LoadedMiner | None = None
+        self._has_ended = False
+        self._calls = 0
+        self._prefixes = PrefixTracker()
+
+    def compress(self, request: ModelRequest) -> list[Message]:
+        return self.exchange(request).returned
+
+    def exchange(self, request: ModelRequest) -> Exchange:
+        """Make one call, check its answer and log it."""
+        self._calls += 1
+        shown = request.messages
+        asked = request.restore(shown)
+        facts = {"call": self._calls, "path": request.path, "ok": False, "messages_in": len(shown)}
+        started = time.perf_counter()
+        try:
+            child = self._usable_child()
+            returned = child.call(shown, request.path)
+            sent = request.restore(returned)
+            changed = sent != asked
+            if changed:
+                require_no_new_flaws(request.wire, asked, sent)
+            facts |= {"ok": True, "messages_out": len(returned), "changed": changed}
+        except MinerFault as fault:
+            facts["error"] = str(fault)
+            raise
+        finally:
+            facts["duration_ms"] = round(1000 * (time.perf_counter() - started), 3)
+            # Spaced as in the network's own log, which miners' authors search as text.
+            self._log.line(f"[compression-service][compressor.exec] {json.dumps(facts)}")
+
+        prefix_break = self._prefixes.follow(asked, sent)
+        unbinds = _unbinds_reasoning(sent, prefix_break)
+        if unbinds:
+            warning = f"The miner {child.miner.name} {UNBINDS_REASONING}."
+            self.warnings = (warning,)
+            self._warn(warning)
+        return Exchange(shown, returned, sent, prefix_break, unbinds)
+
+    def start(self) -> LoadedMiner:
+        """Load the miner in a fresh child, in place of any earlier one."""
+        with self._lock:
+            if self._has_ended:
+                raise InfrastructureError("The miner's session has ended.", retryable=False)
+            if self._child:
+                self._child.pipe.close()
+            child = self._child = self._start_child(self._log.write)
+            if child.pipe.facts:
+                self.metadata["miner_sandbox"] = dict(child.pipe.facts)
+        # `abort` takes no lock, so it may have come while there was no child for it to end.
+        if self._has_ended:
+            child.pipe.abort()
+        child.load()
+        return child
+
+    def abort(self) -> None:
+        """End any call in progress. It never blocks, so a `Stop` may call it."""
+        self._has_ended = True
+        if self._child:
+            self._child.pipe.abort()
+
+    def close(self) -> None:
+        """End the child, and wait until it is gone."""
+        self.abort()
+        with self._lock:
+            if self._child:
+                self._child.pipe.close()
+        self._log.close()
+
+    def _usable_child(self) -> LoadedMiner:
+        if self._child and self._child.is_usable:
+            return self._child
+        return self.start()
+
+
+def _unbinds_reasoning(sent: list[Message], prefix_break: PrefixBreak | None) -> bool:
+    if prefix_break is None:
+        return False
+    return any(map(signed_reasoning, sent[prefix_break.message + 1 :]))
+
+
+class _Log:
+    """Joins what the miner prints with our own lines, which always start a line."""
+
+    def __init__(self, sink: Sink) -> None:
+        self._sink: Sink | None = sink
+        self._lock = threading.RLock()
+        self._is_mid_line = False
+
+    def write(self, chunk: bytes) -> None:
+        with self._lock:
+            if self._sink and chunk:
+                self._sink(chunk)
+                self._is_mid_line = not chunk.endswith(b"\n")
+
+    def line(self, text: str) -> None:
+        with self._lock:
+            if self._is_mid_line:
+                self.write(b"\n")
+            self.write(text.encode() + b"\n")
+
+    def close(self) -> None:
+        """A call that was cut short still logs its end, perhaps after the file is closed."""
+        with self._lock:
+            self._sink = None

@@ -1,0 +1,132 @@
+"""What a provider demands of a message list, so that its refusal is laid to the miner at once."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+
+from attrs import field, frozen
+
+from soma_bench import Message, Wire
+from soma_bench.messages import blocks, outline, signed_reasoning, unpaired
+from soma_bench_miner._faults import MinerFault
+
+_HEADLINES = {"pairing": "broke tool-call pairing", "structure": "made a bad message"}
+
+
+@frozen
+class Flaw:
+    """Equal to another if it is the same flaw, even in another place."""
+
+    rule: str
+    cause: str
+    """Continues "message N ..."."""
+    index: int = field(eq=False)
+
+
+def require_no_new_flaws(wire: Wire, before: list[Message], after: list[Message]) -> None:
+    """Raise `MinerFault` for a flaw that the agent's own messages did not have."""
+    if before and not after:
+        raise MinerFault("structure", "left no message to send")
+    found = [*flaws(wire, after), *_altered_reasoning(before, after)]
+    if not found:
+        return
+    excused = Counter(flaws(wire, before))
+    for flaw in found:
+        excused[flaw] -= 1
+        if excused[flaw] < 0:
+            cause = f"{_HEADLINES[flaw.rule]}: message {flaw.index} {flaw.cause}"
+            raise MinerFault(flaw.rule, cause, flaw.index, after[flaw.index])
+
+
+def flaws(wire: Wire, messages: list[Message]) -> Iterator[Flaw]:
+    """Each reason for which a provider would refuse the list."""
+    malformed = _MESSAGE_RULES[wire]
+    for index, message in enumerate(messages):
+        for cause in malformed(message):
+            yield Flaw("structure", cause, index)
+    for each in unpaired(map(outline, messages)):
+        if each.lacks == "call":
+            cause = f"answers {each.call_id:.80}, which is no open call before it"
+        else:
+            cause = f"calls {each.call_id:.80}, but no result follows it"
+        yield Flaw("pairing", cause, each.index)
+
+
+def _malformed_for_chat(message: Message) -> Iterator[str]:
+    yield from _malformed(message, ("system", "developer", "user", "assistant", "tool", "function"))
+    calls = message.get("tool_calls")
+    if calls is None:
+        return
+    if not isinstance(calls, list) or not calls:
+        yield "has tool_calls that is not a list of calls"
+        return
+    for call in calls:
+        match call:
+            case {"function": {"name": str(), "arguments": str()}}:
+                pass
+            case _:
+                yield "has a tool call without a name and arguments as text"
+
+
+def _malformed_for_anthropic(message: Message) -> Iterator[str]:
+    yield from _malformed(message, ("user", "assistant"))
+    yield from _blank_blocks(message)
+    content = message.get("content")
+    if content == [] or _is_blank(content):
+        yield "is blank"
+    results = blocks(message, "tool_result")
+    if results != blocks(message)[: len(results)]:
+        yield "has text ahead of its tool results"
+    for result in results:
+        yield from _malformed_content(result.get("content") or "")
+        yield from _blank_blocks(result)
+    if not all(isinstance(call.get("input"), dict) for call in blocks(message, "tool_use")):
+        yield "has a tool call whose input is not an object"
+
+
+_MESSAGE_RULES = {"chat": _malformed_for_chat, "anthropic": _malformed_for_anthropic}
+
+
+def _malformed(message: Message, roles: tuple[str, ...]) -> Iterator[str]:
+    """The rules that the APIs share."""
+    role = message.get("role")
+    if role not in roles:
+        yield f"has the role {role!r:.40}"
+    if message.get("content") is not None:
+        yield from _malformed_content(message["content"])
+    elif role != "assistant" or not (message.get("tool_calls") or message.get("function_call")):
+        yield "has no content"
+
+
+def _malformed_content(content: object) -> Iterator[str]:
+    if isinstance(content, str):
+        return
+    if not isinstance(content, list):
+        yield f"has content of type {type(content).__name__}, not text or a list of parts"
+        return
+    for part in content:
+        if not isinstance(part, dict) or not isinstance(part.get("type"), str):
+            yield "has a content part with no type"
+        elif part["type"] == "text" and not isinstance(part.get("text"), str):
+            yield "has a text part with no text"
+
+
+def _blank_blocks(holder: Message) -> Iterator[str]:
+    for block in blocks(holder, "text"):
+        if _is_blank(block.get("text")):
+            yield "has a blank text block"
+
+
+def _is_blank(text: object) -> bool:
+    return isinstance(text, str) and not text.strip()
+
+
+def _altered_reasoning(before: list[Message], after: list[Message]) -> Iterator[Flaw]:
+    kept = [(index, block) for index, each in enumerate(after) for block in signed_reasoning(each)]
+    if not kept:
+        return
+    signed = [block for each in before for block in signed_reasoning(each)]
+    for index, block in kept:
+        if block not in signed:
+            yield Flaw("structure", "has altered reasoning, which voids its signature", index)

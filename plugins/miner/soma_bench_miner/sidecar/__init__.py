@@ -1,1 +1,0 @@
-"""Running a miner in a child process, and checking what comes back."""
