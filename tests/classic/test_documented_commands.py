@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from soma_bench.recording import read_calls
 from soma_bench.testing import Edit, ScriptedModel, Shell, by_prompt, steps
 from support import BASE_IMAGE, ROOT, clean_env, rows
 from support.backends import BUGGY, apply_gold, assert_billed
@@ -189,7 +190,7 @@ def test_copilot_on_one_instance(shell, documented, model):
     assert trajectory.read_bytes() == Path(fields["trajectory_path"]).read_bytes()
     assert fields["compose_project"] and fields["exit_code"] == 0
     assert fields["swe_sandbox_image"].endswith("pallets_1776_flask-5014:latest")
-    assert "SOMA_COPILOT_COMPOSE_FILE is no longer needed" in said
+    assert "SOMA_COPILOT_COMPOSE_FILE is not a setting" in said
 
 
 @pytest.mark.parametrize("image", ["small", pytest.param("whole", marks=pytest.mark.full)])
@@ -206,12 +207,9 @@ def test_copilot_with_a_miner_in_a_container(shell, documented, model, tmp_path,
     assert fields["compression_script_path"] == str(script)
     assert model.exchanges[-1].body["messages"][-1]["content"] == "/app/miner/base_miner.py ['lo']"
     assert Path(fields["compression-service_log"]).read_text().count("[compressor.exec]") == 3
-    before, after = (
-        json.loads(Path(fields[f"messages_{side}_path"]).read_bytes().splitlines()[1])["messages"]
-        for side in ("in", "out")
-    )
-    assert [message["role"] for message in before] == ["assistant", "tool"]
-    assert "1500" in before[1]["content"] and "base_miner" in after[1]["content"]
+    call = list(read_calls(Path(fields["tmp_run_dir"])))[1]
+    assert "1500" in call.request["messages"][-1]["content"]
+    assert "base_miner" in call.sent["messages"][-1]["content"]
 
 
 def test_copilot_on_a_cached_task_list(shell, documented, model, soma_tasks):

@@ -4,11 +4,11 @@ from pathlib import Path
 
 import pytest
 
-from soma_bench import Registry, Settings, UsageError, load_tasks
-from soma_bench_classic._translate import ready_to_grade
-from soma_bench_rows import cache
+from soma_bench import Settings, UsageError, load_tasks
+from soma_bench_classic._grading import ready_to_grade
+from soma_bench_rows import store_cached
 from support import rows
-from support.tasks import jsonl, soma_row, swebench_row
+from support.tasks import installed, jsonl, soma_row, swebench_row
 
 MODEL = {"LLM_MODEL": "m", "LLM_BASE_URL": "http://127.0.0.1:9/v1", "LLM_API_KEY": "sk-secret-key"}
 FLASK_IMAGE = "swebench/sweb.eval.x86_64.pallets_1776_flask-5014:latest"
@@ -28,7 +28,7 @@ report = {"resolved": True, "patch_successfully_applied": True, "seen": vars(arg
 
 
 def tasks_in(path, **values):
-    return load_tasks(Registry.discover(), Settings({"tasks": path, **values}))
+    return load_tasks(installed(), Settings({"tasks": path, **values}))
 
 
 @pytest.mark.parametrize(
@@ -40,12 +40,13 @@ def tasks_in(path, **values):
         (swebench_row(ground_truth=TRUTH), "swe_explorer_explore"),
     ],
 )
-def test_a_manifest_gives_back_the_task_that_it_was_made_from(cli, tmp_path, row, kind):
-    jsonl(source := tmp_path / "rows.jsonl", row)
-    cli(
-        "benchmark-make-manifest", "--tasks", source, "--benchmark-type", kind, "--output-file", "m"
-    )
-    (direct,), (back,) = tasks_in(source, benchmark_type=kind), tasks_in(tmp_path / "m")
+def test_a_manifest_gives_back_the_task_that_it_was_made_from(tmp_path, row, kind):
+    source = jsonl(tmp_path / "rows.jsonl", row)
+    flags = {"tasks": source, "benchmark_type": kind, "output_file": tmp_path / "m"}
+    installed().commands["benchmark-make-manifest"].run(installed(), Settings(flags))
+    (direct,) = tasks_in(source, benchmark_type=kind)
+    source.unlink()  # the manifest must hold the row itself
+    (back,) = tasks_in(tmp_path / "m")
     for part in ("benchmark_id", "prompt", "environment", "gold_patch", "outputs"):
         assert getattr(back, part) == getattr(direct, part)
     assert back.grading.grader == direct.grading.grader
@@ -85,9 +86,15 @@ def test_every_fault_of_a_manifest_is_named_with_its_line(manifest):
 
 
 def test_a_row_without_a_prompt_is_given_to_no_agent(manifest):
-    rows = {"user_prompt": "Fix it."}, {"instance_id": "b__c-1", "user_prompt": None}
+    unsaid = {"instance_id": "b__c-1", "user_prompt": None, "expected_next_action": "Go on."}
+    rows = {"user_prompt": "Fix it."}, unsaid
     told, blank = tasks_in(manifest(*rows))
     assert told.refusal is None and ":2: user_prompt: empty" in blank.refusal
+
+
+def test_a_rows_misspelt_benchmark_type_is_named_with_its_line(manifest):
+    with pytest.raises(UsageError, match=r":1: metadata.benchmark_type is 'edit'; use one of: swe"):
+        tasks_in(manifest({"metadata": {"benchmark_type": "edit"}}))
 
 
 def test_a_row_cannot_point_at_a_manifest(manifest, tmp_path):
@@ -98,9 +105,9 @@ def test_a_row_cannot_point_at_a_manifest(manifest, tmp_path):
 
 def test_an_older_row_is_graded_with_its_datasets_test_script(manifest, tmp_path):
     settings = Settings({"grade": True}, {"SOMA_BENCHMARK_CACHE_DIR": str(tmp_path)})
-    cache.store("lamps", [swebench_row(eval_script="pytest")], settings, source="test")
+    store_cached("lamps", [swebench_row(eval_script="pytest")], settings, source="test")
     old = tasks_in(manifest({"fail_to_pass": ["mine"], "hidden_eval": {"benchmark": "lamps"}}))
-    (task,) = ready_to_grade(old, Registry.discover(), settings)
+    (task,) = ready_to_grade(old, installed(), settings)
     assert (task.grading.data["eval_script"], task.grading.data["FAIL_TO_PASS"]) == (
         "pytest",
         ["mine"],
@@ -121,11 +128,19 @@ def test_without_execute_only_the_plans_are_written(cli, manifest, tmp_path):
     assert plan == dry.json() | {"execution_mode": "scaffold-only"}
     assert (plan["llm"]["model"], plan["instance_count"], rows(out)) == ("m", 2, [])
 
-    images = cli("benchmark-build-images", *flags, "--image", "i", "--output-file", "images.json")
-    (image,) = images.json()["planned_images"]
-    assert image["agent_image"] == "i:acme_1776_lamp-7-container"
-    assert image["benchmark_ids"] == ["one", "two"]
-    assert json.loads((tmp_path / "images.json").read_text()) == images.json()
+
+def test_solve_without_execute_writes_the_manifest_and_the_image_plan(cli, tmp_path):
+    jsonl(tmp_path / "rows.jsonl", swebench_row())
+    task = ["--benchmark", "rows.jsonl", "--instance-id", "Acme__lamp-7"]
+    env = MODEL | {"SOMA_BENCHMARK_OUTPUT_DIR": "o"}
+    outputs = cli("benchmark-solve", "--agent-name", "copilot", *task, env=env).json()["outputs"]
+    assert (
+        Path(outputs["manifest"]) == tmp_path / "o/rows.jsonl/Acme__lamp-7/benchmark-manifest.jsonl"
+    )
+    assert [task.instance_id for task in tasks_in(outputs["manifest"])] == ["Acme__lamp-7"]
+    (image,) = json.loads(Path(outputs["image_plan"]).read_text())["planned_images"]
+    assert image["agent_image"] == "local/copilot-cli:latest:acme_1776_lamp-7-container"
+    assert image["benchmark_ids"] == ["Acme__lamp-7"]
 
 
 @pytest.mark.parametrize(

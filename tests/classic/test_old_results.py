@@ -57,8 +57,11 @@ def test_both_token_formats_are_read(cli, tmp_path, backend, usage):
     assert tokens.items() <= arm["tokens"].items()
 
 
-def test_info_names_the_package_and_its_backends(cli):
-    brief, whole = cli("info").json(), cli("benchmark-info").json()
-    assert brief.items() <= whole.items()
-    assert (brief["package"], whole["execution_state"]) == ("soma-bench", "scaffolded")
-    assert {"copilot", "openclaw"} <= set(whole["runtime_backends"])
+def test_a_tally_replaces_only_an_earlier_tally(cli, tmp_path):
+    jsonl(tmp_path / "output.jsonl", old_row("a", "copilot", FLAT, True))
+    for _ in range(2):
+        printed = cli("benchmark-eval", "output.jsonl", "--output-file", "tally.json").stdout
+        assert printed and (tmp_path / "tally.json").read_text() == printed
+    (tmp_path / "notes").write_text("mine")
+    assert cli("benchmark-eval", "output.jsonl", "--output-file", "notes").returncode == 2
+    assert (tmp_path / "notes").read_text() == "mine"

@@ -4,12 +4,11 @@ import json
 import shlex
 import signal
 import subprocess
-import time
 
 import pytest
 
 from soma_bench import load_run, locked
-from support import SOMA_BENCH, clean_env, rows, with_flags
+from support import SOMA_BENCH, clean_env, eventually, rows, with_flags
 
 
 @pytest.fixture
@@ -108,8 +107,7 @@ def test_an_interrupted_run_is_finished_not_repeated(cli, infer_args, tmp_path):
     script = f"case $0 in *b.*) test -e {waiting} || {{ touch {waiting}; sleep 60; }};; esac"
     args = infer_args("--command", shlex.join(["sh", "-c", script]))
     with subprocess.Popen([SOMA_BENCH, *args], cwd=tmp_path, env=clean_env()) as process:
-        while not waiting.exists() and process.poll() is None:
-            time.sleep(0.05)
+        eventually(lambda: waiting.exists() or process.poll() is not None)
         process.send_signal(signal.SIGTERM)
     assert (process.returncode, keys(tmp_path / "out")) == (130, ["a1"])
     assert cli(*args).json()["result_count"] == 3
@@ -123,24 +121,7 @@ def test_an_interrupted_append_finishes_each_tasks_own_repetition(cli, infer_arg
     cli(*args, "--n-limit", 2)
     hold.touch()
     with subprocess.Popen([SOMA_BENCH, *args], cwd=tmp_path, env=clean_env()) as process:
-        while hold.exists() and process.poll() is None:
-            time.sleep(0.05)
+        eventually(lambda: not hold.exists() or process.poll() is not None)
         process.send_signal(signal.SIGTERM)
     cli(*args)
     assert keys(tmp_path / "out") == ["a1", "b1", "a2", "b2", "c1"]
-
-
-def test_a_batch_runs_each_of_its_tasks(cli, lamps, quick, tmp_path):
-    tasks = [
-        {"run_id": n, "benchmark": "tasks", "instance_id": name} for n, name in enumerate("bba")
-    ]
-    (tmp_path / "batch.json").write_text(json.dumps({"batch_id": "7", "tasks": tasks}))
-    flags = ["--agent-name", "command", "--batch-input-json", "batch.json", *with_flags(quick, ())]
-    answer = cli(
-        "benchmark-solve", *flags, "--execute", env={"SOMA_BENCHMARK_OUTPUT_DIR": "o"}
-    ).json()
-    assert (answer["manifest_row_count"], answer["planned_image_count"]) == (3, 2)
-    found = [
-        (row["benchmark_id"], row["metadata"]["run_id"]) for row in rows(tmp_path / "o/tasks/7")
-    ]
-    assert found == [("b", "0"), ("b-1", "1"), ("a", "2")]

@@ -65,6 +65,17 @@ def test_all_faults_of_a_file_are_named_with_their_lines(tmp_path):
         read_predictions(save_lines(tmp_path / "p", records))
 
 
+def test_a_null_prediction_is_never_replaced_by_the_gold_patch_beside_it(tmp_path):
+    records = [TWO | {"patch": LAMP_FIX}, {"instance_id": 7, "patch": LAMP_FIX}]
+    found = read_predictions(save_lines(tmp_path / "p", records))
+    assert [(p.task_id, p.patch) for p in found] == [("fan", b""), ("7", LAMP_FIX.encode())]
+
+
+def test_the_limit_counts_only_tasks_that_have_a_prediction(grade, tmp_path):
+    assert grade(save_lines(tmp_path / "p.jsonl", [ONE]), "--limit", 1).returncode == 0
+    assert verdicts(tmp_path / "out") == {("lamp", "m", 1): True}
+
+
 def test_several_predictions_for_one_task_each_get_a_row(grade, tmp_path):
     bad = ONE | {"model_patch": new_file("notes", "x")}
     records = [ONE, bad, bad | {"model_name_or_path": "org/m"}, ONE | {"instance_id": "other"}]

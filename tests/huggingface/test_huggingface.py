@@ -9,9 +9,8 @@ import pyarrow.parquet
 import pytest
 
 from soma_bench import UsageError
-from soma_bench_huggingface.plugin import HuggingFaceSource
 from support import clean_env
-from support.tasks import SAVED, TRUTH, folder_of, jsonl, swebench_row, with_cache
+from support.tasks import SAVED, TRUTH, folder_of, jsonl, source, swebench_row, with_cache
 
 ROWS = [swebench_row(1), swebench_row(2)]
 EXPLORED = [{"instance_id": f"Acme__lamp-{n}", "ground_truth": TRUTH} for n in (2, 3)]
@@ -21,8 +20,8 @@ EXPLORED = [{"instance_id": f"Acme__lamp-{n}", "ground_truth": TRUTH} for n in (
 def load(tmp_path):
     def load(location, **flags):
         settings = with_cache(tmp_path, **flags)
-        assert HuggingFaceSource().confidence(location, settings)
-        return HuggingFaceSource().load(location, settings)
+        assert source("huggingface").confidence(location, settings)
+        return source("huggingface").load(location, settings)
 
     return load
 
@@ -57,8 +56,9 @@ def test_parquet_reads_like_json(tmp_path, load):
 
 
 def test_a_local_file_does_not_import_datasets(tmp_path):
-    program = """import sys, pathlib, soma_bench, soma_bench_huggingface.plugin as plugin
-assert plugin.HuggingFaceSource().load(pathlib.Path(sys.argv[1]), soma_bench.Settings())
+    program = """import sys, pathlib, soma_bench
+source = soma_bench.Registry.discover().sources["huggingface"]
+assert source.load(pathlib.Path(sys.argv[1]), soma_bench.Settings())
 print({"datasets", "pyarrow"} & set(sys.modules))"""
     argv = [sys.executable, "-c", program, jsonl(tmp_path / "rows.jsonl", *ROWS)]
     assert subprocess.check_output(argv, text=True) == "set()\n"
@@ -78,18 +78,24 @@ configs:
         jsonl(data / f"{split}.jsonl", swebench_row(number, created_at="2022-07-18T01:36:33Z"))
     # A process of its own, since `datasets` reads its variables on import.
     program = """import sys, soma_bench
-from soma_bench_huggingface.plugin import HuggingFaceSource
+source = soma_bench.Registry.discover().sources["huggingface"]
 for variables in {}, {"SOMA_BENCHMARK_CONFIG": "large"}, {"SOMA_BENCHMARK_SPLIT": "valid"}:
     try:
-        [task] = HuggingFaceSource().load(sys.argv[1], soma_bench.Settings({}, variables))
+        [task] = source.load(sys.argv[1], soma_bench.Settings({}, variables))
         print(task.instance_id, task.grading.data["created_at"])
     except soma_bench.UsageError as error:
-        print(error)"""
-    argv = [sys.executable, "-c", program, data]
+        print(error)
+try:
+    source.load(sys.argv[2], soma_bench.Settings())
+except soma_bench.UsageError as error:
+    print(error.cause)"""
+    other = jsonl(tmp_path / "other/test.jsonl", {"text": "a"}, {"text": "b"}).parent
+    argv = [sys.executable, "-c", program, data, other]
     assert subprocess.check_output(argv, text=True, env=clean_env(offline)).splitlines() == [
         "Acme__lamp-1 2022-07-18T01:36:33",
         "Acme__lamp-2 2022-07-18T01:36:33",
         f"{data} has no split 'valid'; use one of: dev, test.",
+        f"Could not load the dataset {other}: it has no column instance_id, only ['text']",
     ]
 
 

@@ -8,7 +8,7 @@ import soma_bench_rows as rows
 from soma_bench import Settings, UsageError
 from soma_bench.files import Problems, Record
 from soma_bench_rows import tasks_from_rows
-from support.tasks import TRUTH, soma_row, swebench_row
+from support.tasks import TRUTH, installed, soma_row, swebench_row
 
 OFFICIAL = "swebench/sweb.eval.x86_64.acme_1776_lamp-7:latest"
 
@@ -16,7 +16,8 @@ OFFICIAL = "swebench/sweb.eval.x86_64.acme_1776_lamp-7:latest"
 def load(*rows, env=None, benchmark=None, **flags):
     problems = Problems()
     records = [Record(f"rows.jsonl:{line}", row) for line, row in enumerate(rows, 1)]
-    tasks = tasks_from_rows(records, Settings(flags, env or {}), problems, benchmark=benchmark)
+    settings = Settings(flags, env or {})
+    tasks = tasks_from_rows(records, installed(), settings, problems, benchmark=benchmark)
     problems.raise_if_any()
     return tasks[0]
 
@@ -27,6 +28,7 @@ def test_the_prompt_holds_the_issue_but_no_hint_or_answer():
     assert "golden" not in task.prompt and "test_zero" not in task.prompt
     assert task.grading.data == swebench_row(extra=1)
     assert task.info == {"repo": "Acme/lamp", "base_commit": "9c1f0e2", "benchmark": "SWE-bench/x"}
+    assert (task.repository, task.base_commit) == ("Acme/lamp", "9c1f0e2")
 
 
 def test_with_no_issue_and_no_hints_the_prompt_names_the_instance():
@@ -64,13 +66,6 @@ def test_overrides_move_the_agent_and_not_the_grader(row, graded_in):
     assert (task.grading.environment.image, task.grading.environment.workdir) == graded_in
 
 
-def test_a_soma_row_follows_its_images():
-    task = load(soma_row(images=json.dumps(soma_row()["images"])))
-    assert (task.environment.image, task.environment.workdir) == ("acme/tasks:lamp", "/repo")
-    assert task.grading.grader == "run_tests"
-    assert task.grading.data == soma_row(run_tests="/soma/go.sh")
-
-
 @pytest.mark.parametrize("written", [["t[a b]"], '["t[a b]"]', "['t[a b]']", "t[a b]"])
 @pytest.mark.parametrize("name", ["FAIL_TO_PASS", "fail_to_pass"])
 def test_a_test_list_reads_alike_in_every_form(name, written):
@@ -83,6 +78,23 @@ def test_edit_names_the_files_of_the_true_fix(changes):
     task = load(swebench_row(**changes), benchmark_type="swe_explorer_edit")
     assert "these files:\n- lamp.py\n\n" in task.prompt
     assert task.grading.grader == "swebench"
+
+
+def test_edit_names_each_file_whose_lines_change_and_nothing_else():
+    patch = (
+        "diff --git a/old.py b/new.py\nrename from old.py\nrename to new.py\n"
+        "--- a/old.py\n+++ b/new.py\n@@ -1 +1 @@\n--- a/comment.sql\n+++ b/comment.sql\n"
+        '--- /dev/null\n+++ "b/caf\\303\\251.py"\n@@ -0,0 +1 @@\n+x\n'
+        "--- a/my lamp.py\n+++ b/my lamp.py\n@@ -1 +1 @@\n-x\n+y\n"
+        "diff --git a/run.sh b/run.sh\nold mode 100644\nnew mode 100755\n"
+    )
+    task = load(swebench_row(patch=patch), benchmark_type="swe_explorer_edit")
+    assert "files:\n- old.py\n- new.py\n- café.py\n- my lamp.py\n\n" in task.prompt
+
+
+def test_a_bad_flag_is_one_fault_however_many_rows_there_are():
+    with pytest.raises(UsageError, match=r"^--repo-path is 'src'; use an absolute path.$"):
+        load(swebench_row(1), swebench_row(2), repo_path="src")
 
 
 def test_explore_asks_for_regions_and_keeps_the_truth_hidden():
@@ -107,7 +119,7 @@ def test_faults_are_reported_together_with_line_and_field():
         "rows.jsonl:3: instance_id: missing or empty",
         "rows.jsonl:4: problem_statement: expected text, found a number",
         "rows.jsonl:4: FAIL_TO_PASS: starts like a list, but is not valid JSON",
-        "rows.jsonl:4: PASS_TO_PASS: expected every item to be text",
+        "rows.jsonl:4: PASS_TO_PASS[0]: expected text, found a number",
         "rows.jsonl:5: problem_statement: missing; it is the text that the agent is given",
         "rows.jsonl:5: image: missing; name the image that the agent works in",
         "rows.jsonl:6: images.env.ref: missing; name the image that the agent works in",
@@ -115,6 +127,7 @@ def test_faults_are_reported_together_with_line_and_field():
     ]
 
 
+TYPES = (rows.SOLVE, rows.EDIT, rows.EXPLORE)
 NAMES = st.sampled_from([*soma_row(), "ground_truth", "env", "test", "ref", "modified_core_files"])
 JSON = st.recursive(
     st.none() | st.booleans() | st.integers() | st.text("[]{}'\",a/ ", max_size=4),
@@ -123,8 +136,10 @@ JSON = st.recursive(
 )
 
 
-@given(st.dictionaries(NAMES, JSON, max_size=3), st.sampled_from(rows.BENCHMARK_TYPE.choices))
+@given(st.dictionaries(NAMES, JSON, max_size=3), st.sampled_from(TYPES))
 def test_any_row_is_either_a_task_or_a_problem(changes, kind):
     problems, row = Problems(), soma_row(ground_truth=TRUTH) | changes
-    tasks = tasks_from_rows([Record("x:1", row)], Settings({"benchmark_type": kind}), problems)
+    tasks = tasks_from_rows(
+        [Record("x:1", row)], installed(), Settings({"benchmark_type": kind}), problems
+    )
     assert bool(tasks) != bool(problems)

@@ -1,8 +1,9 @@
 """Small tasks of every kind, for the tests of sources and graders."""
 
+import functools
 import json
 
-from soma_bench import Settings
+from soma_bench import Registry, Settings
 
 TRUTH = {
     "read_core_files": ["lamp.py", "wick.py"],
@@ -61,3 +62,13 @@ def folder_of(path, files):
 
 def with_cache(tmp_path, **values):
     return Settings(values, {"SOMA_BENCHMARK_CACHE_DIR": str(tmp_path / "cache")})
+
+
+@functools.cache
+def installed():
+    """Every installed plugin. Tests share it, so none may register another in it."""
+    return Registry.discover()
+
+
+def source(name):
+    return installed().sources[name]

@@ -1,9 +1,8 @@
 import pytest
 
-from soma_bench import Settings, UsageError
-from soma_bench_script.plugin import ScriptGrader
-from soma_bench_task_dirs.plugin import TaskFolderSource
-from support.tasks import SAVED, folder_of
+from soma_bench import Registry, Settings, UsageError, hookimpl
+from soma_bench_task_dirs import plugin
+from support.tasks import SAVED, folder_of, installed, source
 
 PLAIN = {
     "task.yaml": """instruction: |-
@@ -34,8 +33,8 @@ HARBOR = {
 
 
 def load(path, **flags):
-    assert TaskFolderSource().confidence(path, Settings()) == 3
-    return TaskFolderSource().load(path, Settings(flags))
+    assert source("task_dirs").confidence(path, Settings()) == 3
+    return source("task_dirs").load(path, Settings(flags))
 
 
 def test_a_plain_folder_keeps_its_commands_as_written(tmp_path):
@@ -125,4 +124,43 @@ def test_faults_are_reported_together_with_line_and_field(tmp_path):
 def test_a_task_that_cannot_be_graded_loads_and_is_refused_when_chosen(tmp_path, files, message):
     [task] = load(folder_of(tmp_path, files))
     with pytest.raises(UsageError, match=message):
-        ScriptGrader().check(task, Settings({"sandbox": "local"}))
+        installed().graders["script"].check(task, Settings({"sandbox": "local"}))
+
+
+def test_a_wrong_field_hides_neither_its_neighbours_nor_their_faults(tmp_path):
+    toml = '[environment]\ndocker_image = "i"\ncpus = "all"\nmemory = "lots"\nenv = "A=1"\n'
+    files = {name: text for name, text in HARBOR.items() if "Dockerfile" not in name}
+    with pytest.raises(UsageError) as caught:
+        load(folder_of(tmp_path, files | {"task.toml": toml}))
+    assert str(caught.value).replace(f"{tmp_path}/task.toml:", "").split("\n  ")[1:] == [
+        "3: environment.cpus: expected a number above 0",
+        "5: environment.env: expected an object, found text; "
+        'write a table, such as { NAME = "value" }',
+        "4: environment.memory: 'lots' is not a size such as 4G",
+    ]
+
+
+@pytest.mark.parametrize("local", [True, False])
+def test_the_provider_says_whether_a_task_can_do_without_an_image(tmp_path, local):
+    class Provider:
+        name, summary, options = "mine", "A third party's sandboxes.", ()
+        is_default, is_local = True, local
+
+        @hookimpl
+        def soma_bench_sandboxes(self):
+            return [self]
+
+    registry = Registry()
+    registry.register(plugin, "task_dirs")
+    registry.register(Provider(), "mine")
+    folder_of(tmp_path, {"task.yaml": "instruction: x\n", "run-tests.sh": "true\n"})
+    if local:
+        assert registry.sources["task_dirs"].load(tmp_path, Settings())
+    else:
+        with pytest.raises(UsageError, match="Dockerfile: missing"):
+            registry.sources["task_dirs"].load(tmp_path, Settings())
+
+
+def test_a_misspelt_benchmark_type_is_refused_though_folders_have_none(tmp_path):
+    with pytest.raises(UsageError, match="use one of: swe_explorer_edit, "):
+        load(folder_of(tmp_path, PLAIN), benchmark_type="explore")

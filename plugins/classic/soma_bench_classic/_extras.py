@@ -2,110 +2,74 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from attrs import evolve, frozen
+from attrs import evolve
 
-from soma_bench import Arm, Result, SomaBenchError
-from soma_bench.files import dumps, safe_name, write_atomically
-from soma_bench.messages import messages_of
-from soma_bench.protection import Protection
-from soma_bench.recording import read_calls
-from soma_bench_classic._scaffold import save
-from soma_bench_classic._translate import Named
+from soma_bench import Plan, Result
+from soma_bench.files import write_atomically
+from soma_bench_classic import _folder, _options
+from soma_bench_classic._printing import pretty
 
 
-@frozen(kw_only=True)
 class Extras:
-    folder: Path
-    arm: Arm
-    named: Named
-    run_plan: Mapping[str, Any]
-    items: Mapping[str, Any]
-    """The run plan's items, by `benchmark_id`."""
-    run_id: str | None
-    run_ids: Mapping[str, str]
-    """The caller's own id for an attempt, by `benchmark_id`. It wins over `run_id`."""
+    """What readers of SOMA Bench 0.1's results look for, the SOMA network's among them."""
 
-    def __call__(self, result: Result) -> Result:
-        attempt = self.folder / (result.attempt_dir or "")
-        fields, warnings = (
-            self._for_every_agent(result, attempt) | {**result.metadata},
-            result.warnings,
-        )
-        if run_id := self.run_ids.get(result.benchmark_id) or self.run_id:
-            fields["run_id"] = run_id
-        copilot = result.runtime_backend == "copilot"
-        fields |= self._for_copilot(result) if copilot else {}
+    def __init__(self, plan: Plan, run_plan: Mapping[str, Any]) -> None:
+        self._folder = plan.folder
+        self._miner = plan.arms[0].miner
+        self._run_id = plan.settings[_options.COPILOT_RUN_ID]
+        self._run_plan = run_plan
+        self._items = {item["benchmark_id"]: item for item in run_plan["run_plan"]}
+
+    def add_to(self, result: Result) -> Result:
+        """Write the attempt's further files, and give its result the further fields."""
+        attempt = self._folder / (result.attempt_dir or "")
+        metadata = self._for_every_agent(result, attempt) | dict(result.metadata)
+        if self._run_id:
+            metadata["run_id"] = self._run_id
+        is_copilot = result.runtime_backend == _options.COPILOT
+        if is_copilot:
+            metadata |= self._for_copilot(result)
+        warnings = result.warnings
         try:
-            own_plan = {"instance_count": 1, "run_plan": [self.items[result.benchmark_id]]}
-            save(attempt.parent / "run-plan.json", {**self.run_plan, **own_plan})
-            if copilot:
+            self._write_own_plan(result, attempt)
+            if is_copilot:
                 self._copy_trajectory(result)
-                fields |= self._write_messages(attempt) if self.arm.miner else {}
-        except (OSError, SomaBenchError) as error:  # the row matters more than these copies
+        except OSError as error:  # the row matters more than these copies
             warnings += (f"Some files of the classic layout were not written: {error}",)
-        return evolve(result, metadata=fields, warnings=warnings)
+        return evolve(result, metadata=metadata, warnings=warnings)
 
     def _for_every_agent(self, result: Result, attempt: Path) -> dict[str, Any]:
         fields = {
             "tmp_run_dir": str(attempt),
-            "run_root": str(self.folder),
+            "run_root": str(self._folder),
             "compose_project": result.metadata.get("run_id"),
-            "runtime_options": self.run_plan["runtime_options"],
-            "compression-service_log": None,
+            "runtime_options": self._run_plan["runtime_options"],
+            "compression-service_log": None,  # unless a miner ran, and its own field replaces this
         }
         if result.failure and result.failure.kind == "infrastructure":
             fields["error_type"] = "InfrastructureError"
         return fields
 
     def _for_copilot(self, result: Result) -> dict[str, Any]:
-        task, sandbox = (result.metadata.get(part) or {} for part in ("task", "sandbox"))
-        context = self.named["miner_build_context"]
+        sandbox = result.metadata.get("sandbox") or {}
         return {
-            "repo": task.get("repo"),
-            "repo_commit": task.get("base_commit"),
-            "repo_workspace": result.metadata.get("cwd"),
-            "agent_timed_out": result.status == "timeout",
-            "stream_log_path": result.metadata.get("stdout_log"),
-            "compression_enabled": self.arm.miner is not None,
-            "compression_script_path": self.arm.miner and self.arm.miner.origin,
-            "compression_service_image": self.named["miner_image"],
-            "compression_service_autobuild": self.named["miner_rebuild"],
-            "compression_service_build_context": context and str(context),
-            "network_isolation": sandbox.get("network_isolated"),
-            "keep_stack": self.named["keep_containers"],
-            "swe_sandbox_enabled": True,
+            "compression_script_path": self._miner.origin if self._miner else None,
             "swe_sandbox_image": sandbox.get("image"),
-            "swe_sandbox_repo_path": result.metadata.get("cwd"),
         }
+
+    def _write_own_plan(self, result: Result, attempt: Path) -> None:
+        """The run's plan, cut down to one task, lies in that task's folder."""
+        own = {"instance_count": 1, "run_plan": [self._items[result.benchmark_id]]}
+        content = pretty({**self._run_plan, **own})
+        write_atomically(attempt.parent / _folder.RUN_PLAN, content, private=True)
 
     def _copy_trajectory(self, result: Result) -> None:
         """The instance's latest attempt is in the top folder; each row still names its own."""
-        name = f"copilot-trajectory-{safe_name(result.instance_id.replace('/', '_'))}.jsonl"
         if source := result.metadata.get("trajectory_path"):
+            copy = self._folder / _folder.trajectory_of(result.instance_id)
             with Path(source).open("rb") as file:
-                write_atomically(self.folder / name, file, private=True)
-
-    def _write_messages(self, attempt: Path) -> dict[str, str]:
-        paths = {side: attempt / f"messages-{side}.jsonl" for side in ("in", "out")}
-        for side, path in paths.items():
-            write_atomically(path, self._message_lines(attempt, side), private=True)
-        return {f"messages_{side}_path": str(path) for side, path in paths.items()}
-
-    def _message_lines(self, attempt: Path, side: str) -> Iterator[bytes]:
-        for call in read_calls(attempt):
-            body = call.request if side == "in" else call.sent
-            if body and call.relayed:
-                line = {
-                    "request_id": f"{call.number:08x}",
-                    "path": call.path.removeprefix("/v1"),
-                    "query": "",
-                    "model": body.get("model"),
-                    "messages": Protection.of(
-                        messages_of(call.wire, body), self.named["protect"]
-                    ).shown,
-                }
-                yield dumps(line) + b"\n"
+                write_atomically(copy, file, private=True)

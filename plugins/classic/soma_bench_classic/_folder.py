@@ -1,4 +1,4 @@
-"""Running into a folder that was used before. Nothing in it is ever deleted."""
+"""The classic commands' folder, and running into one that was used before. Nothing is deleted."""
 
 from __future__ import annotations
 
@@ -7,54 +7,60 @@ import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
-from soma_bench import Plan, Run, Task, load_run, locked
-from soma_bench.files import dumps, loads, write_atomically
+import soma_bench_openclaw as openclaw
+from soma_bench import Plan, Result, Run, Task, layout, load_run, locked
+from soma_bench.files import dumps, loads, safe_name, write_atomically
 from soma_bench.own_files import OwnFiles
-from soma_bench_classic._variables import say
+from soma_bench_classic._printing import say
 
-OUTPUT = "output.jsonl"
+MANIFEST = "benchmark-manifest.jsonl"
+IMAGE_PLAN = "image-plan.json"
+RUN_PLAN = "run-plan.json"
+_TRAJECTORY = "copilot-trajectory-{}.jsonl"
 _UNDER_WAY = "repetitions.json"
 # By name, because the folder may also hold the user's own files. The record moves last, so that
 # a move that is cut short still leaves a folder that is known to be used.
-_A_RUNS_FILES = (
-    "instances",
-    "openclaw-gateway-state*",
-    "copilot-trajectory-*.jsonl",
-    "predictions.jsonl",
-    "predictions.*@*.jsonl",
-    "evaluation-summary.json",
-    "superseded.jsonl",
-    "spend.jsonl",
-    "run-plan.json",
-    "image-plan.json",
+_MOVED_ASIDE = (
+    layout.ATTEMPTS,
+    f"{openclaw.STATE_FOLDER}*",
+    _TRAJECTORY.format("*"),
+    layout.PREDICTIONS,
+    layout.NAMED_PREDICTIONS,
+    layout.SUMMARY,
+    layout.SUPERSEDED,
+    layout.SPEND,
+    RUN_PLAN,
+    IMAGE_PLAN,
     _UNDER_WAY,
-    OUTPUT,
-    "run.json",
+    layout.OUTPUT,
+    layout.RECORD,
 )
+# These also stay where they are, since either may be the next run's input.
+_COPIED_ASIDE = (MANIFEST, f"{layout.MINERS}/*.py")
+
+
+def trajectory_of(instance_id: str) -> str:
+    """The name of the copy of Copilot's events, in the run's top folder."""
+    return _TRAJECTORY.format(safe_name(instance_id.replace("/", "_")))
 
 
 def earlier_run(folder: Path) -> Run | None:
-    return load_run(folder) if (folder / OUTPUT).is_file() else None
-
-
-def is_used(folder: Path) -> bool:
-    has_rows = (folder / OUTPUT).is_file() and (folder / OUTPUT).stat().st_size > 0
-    return has_rows or (folder / "run.json").exists() or any(folder.glob("instances/*/*/*"))
+    """The run that the folder holds, if any."""
+    return load_run(folder) if (folder / layout.OUTPUT).is_file() else None
 
 
 def set_aside(folder: Path) -> None:
     """Move the folder's run, if it has one, to `earlier/<n>`."""
     with locked(folder):
-        if not is_used(folder):
+        if not _is_used(folder):
             return
         target = _new_earlier_folder(folder)
-        for kept in (*folder.glob("benchmark-manifest.jsonl"), *_miner_copies(folder)):
-            copy = target / kept.relative_to(folder)  # either may be this very run's input
+        for path in _matching(folder, _COPIED_ASIDE):
+            copy = target / path.relative_to(folder)
             copy.parent.mkdir(exist_ok=True)
-            shutil.copyfile(kept, copy)
-        for pattern in _A_RUNS_FILES:
-            for path in list(folder.glob(pattern)):
-                path.rename(target / path.name)
+            shutil.copyfile(path, copy)
+        for path in _matching(folder, _MOVED_ASIDE):
+            path.rename(target / path.name)
     say(f"The earlier run was moved to {target}.")
 
 
@@ -67,47 +73,62 @@ def write_named(path: Path, content: bytes) -> None:
     own_files.write(path.name, content)
 
 
-def next_repetitions(earlier: Run, tasks: Sequence[Task], arm: str) -> list[int]:
-    """Each task's next repetition; after an unfinished run, the one that was under way."""
+def next_repetitions(earlier: Run, tasks: Sequence[Task], arm: str) -> dict[str, int]:
+    """Each task's next repetition; after an unfinished run, the one that was under way.
+
+    They are noted in the folder, since rows alone cannot tell an interrupted command's finished
+    attempts from those of the command before it.
+    """
     done = {result.key for result in earlier.iter_results() if not result.set_aside_for}
-    noted = earlier.folder / _UNDER_WAY
-    under_way: dict[str, int] = {}
-    if earlier.halted:  # a folder's first run notes nothing, since its repetitions are all 1
-        first = dict.fromkeys(earlier.record["tasks"], 1)
-        under_way = loads(noted.read_bytes()) if noted.exists() else first
-
-    def first_free(name: str) -> int:
-        return next(n for n in itertools.count(1) if (name, arm, n) not in done)
-
-    names = [task.benchmark_id for task in tasks]
-    numbers = under_way | {name: first_free(name) for name in names if name not in under_way}
+    numbers = _under_way(earlier)
+    for name in (task.benchmark_id for task in tasks):
+        if name not in numbers:
+            numbers[name] = next(n for n in itertools.count(1) if (name, arm, n) not in done)
     with locked(earlier.folder):
-        write_atomically(noted, dumps(numbers))
-    return [numbers[name] for name in names]
+        write_atomically(earlier.folder / _UNDER_WAY, dumps(numbers))
+    return numbers
 
 
 def put_in_order(plan: Plan) -> None:
     """Rows are written as attempts end, but parsers pair them with the manifest's by position."""
-    rank: dict[object, int] = {attempt.key: index for index, attempt in enumerate(plan.attempts)}
+    places = {attempt.key: index for index, attempt in enumerate(plan.attempts)}
+    before_all = -1  # the rows of earlier commands, which keep their order
 
     def place(line: bytes) -> int:
-        row = loads(line) if line.strip() else {}
-        return rank.get((row.get("benchmark_id"), row.get("arm"), row.get("repetition")), -1)
+        if not line.strip():
+            return before_all
+        return places.get(Result.from_row(loads(line)).key, before_all)
 
+    output = plan.folder / layout.OUTPUT
     with locked(plan.folder):
-        with (plan.folder / OUTPUT).open("rb") as file:
+        with output.open("rb") as file:
             lines = file.readlines()
-        if (ordered := sorted(lines, key=place)) != lines:
-            write_atomically(plan.folder / OUTPUT, ordered, private=True)
+        ordered = sorted(lines, key=place)
+        if ordered != lines:
+            write_atomically(output, ordered, private=True)
+
+
+def _is_used(folder: Path) -> bool:
+    output = folder / layout.OUTPUT
+    has_rows = output.is_file() and output.stat().st_size > 0
+    has_attempts = any(folder.glob(f"{layout.ATTEMPTS}/*/*/*"))
+    return has_rows or has_attempts or (folder / layout.RECORD).exists()
+
+
+def _matching(folder: Path, patterns: Sequence[str]) -> list[Path]:
+    return [path for pattern in patterns for path in folder.glob(pattern)]
+
+
+def _under_way(earlier: Run) -> dict[str, int]:
+    if not earlier.halted:
+        return {}
+    noted = earlier.folder / _UNDER_WAY
+    if noted.exists():
+        return dict(loads(noted.read_bytes()))
+    return dict.fromkeys(earlier.setup.tasks, 1)  # a folder's first command notes nothing
 
 
 def _new_earlier_folder(folder: Path) -> Path:
-    taken = (int(path.name) for path in folder.glob("earlier/*") if path.name.isdecimal())
-    target = folder / "earlier" / str(max(taken, default=0) + 1)
+    target = layout.next_earlier_folder(folder)
     target.mkdir(0o700, parents=True)
     return target
-
-
-def _miner_copies(folder: Path) -> list[Path]:
-    arms = {path.name.partition("@")[0].rpartition("+")[2] for path in folder.glob("instances/*/*")}
-    return [path for path in folder.glob("miners/*.py") if path.stem in arms]

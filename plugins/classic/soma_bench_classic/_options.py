@@ -8,15 +8,17 @@ from attrs import evolve
 import soma_bench_rows as rows
 from soma_bench import Option, options
 
+COPILOT = "copilot"
+OPENCLAW = "openclaw"
+"""The two backends of SOMA Bench 0.1, which have flags and variables of their own here."""
+
 AGENT_NAME = Option[str]("agent_name", str, "", "copilot, openclaw or any backend.", required=True)
-BATCH = Option[Path | None]("batch_input_json", Path, None, "Tasks, in place of --instance-id.")
 OUTPUT_DIR = evolve(options.OUTPUT_DIR, help="The run's folder. Default: under ./outputs.")
 EXECUTE = Option[bool]("execute", bool, False, "Run the agent. Without it, only write the plans.")
 
 DATASET = Option[Path]("dataset", Path, Path(), "The manifest.", required=True)
-RUNTIME_BACKEND = Option[str]("runtime_backend", str, "openclaw", "The agent to run.")
+RUNTIME_BACKEND = Option[str]("runtime_backend", str, OPENCLAW, "The agent to run.")
 WORKSPACE = Option[str]("workspace", str, "docker", "Recorded in the plan.", choices=("docker",))
-MAX_ITERATIONS = Option[int]("max_iterations", int, 100, "Recorded in the plan.", minimum=1)
 N_LIMIT = Option[int]("n_limit", int, 0, "Only the first N rows; 0 is all.", minimum=0)
 IMAGE = Option[str | None]("image", str, None, "How the plan's agent_image labels begin.")
 TARGET = Option[str]("target", str, "container", "How the plan's agent_image labels end.")
@@ -33,7 +35,11 @@ GRADE_TIMEOUT = Option[float | None](
     "swerebench_timeout", float, None, "The same as --grade-timeout.", minimum=0.1
 )
 RUN_ID_HEADER = Option[str | None](
-    "openclaw_run_id_header_value", str, None, "Sent to the model's endpoint as X-Run-Id."
+    "openclaw_run_id_header_value",
+    str,
+    None,
+    "Sent to the model's endpoint as X-Run-Id.",
+    env=("SOMA_COPILOT_RUN_ID_HEADER_VALUE", "SOMA_OPENCLAW_RUN_ID_HEADER_VALUE"),
 )
 IGNORE_API_KEY = Option[bool]("openclaw_ignore_api_key", bool, False, "The same as --keyless.")
 CONTAINER_IMAGE = Option[str | None](
@@ -63,51 +69,34 @@ def _variable(name: str, kind: type, default: Any) -> Option[Any]:
 
 
 OUTPUT_ROOT = _variable("SOMA_BENCHMARK_OUTPUT_DIR", Path, Path("outputs/soma-bench-local"))
+EXECUTE_VARIABLE = evolve(EXECUTE, env=("SOMA_BENCHMARK_EXECUTE",))
 USE_SIDECAR = _variable("SOMA_COPILOT_USE_COMPOSE_COMPRESSION_SERVICE", bool, True)
-COMPRESSION_ENABLED = _variable("PROXY_COMPRESSION_ENABLED", bool, True)
 COPILOT_TIMEOUT = _variable("SOMA_COPILOT_AGENT_TIMEOUT_SECONDS", float, 0.0)
 COPILOT_RUN_ID = _variable("SOMA_COPILOT_RUN_ID", str, None)
-KEEP_WORKSPACE = _variable("SOMA_OPENCLAW_KEEP_WORKSPACE", bool, False)
-CLEANUP_REPO = _variable("SOMA_COPILOT_CLEANUP_REPO", bool, True)
 PLUGIN_ENABLED = _variable("SOMA_OPENCLAW_PLUGIN_ENABLED", bool, None)
-RUN_ID_HEADER_VARIABLES = evolve(
-    RUN_ID_HEADER,
-    env=(
-        "SOMA_COPILOT_RUN_ID_HEADER_VALUE",
-        "SOMA_OPENCLAW_RUN_ID_HEADER_VALUE",
-        "PROXY_RUN_ID_HEADER_VALUE",
-    ),
-)
-MAX_ITERATIONS_VARIABLE = evolve(MAX_ITERATIONS, env=("SOMA_BENCHMARK_MAX_ITERATIONS",))
-SOLVE_DEFAULTS: options.Group = (
-    evolve(EXECUTE, env=("SOMA_BENCHMARK_EXECUTE",)),
-    evolve(WORKSPACE, env=("SOMA_BENCHMARK_WORKSPACE",)),
-    MAX_ITERATIONS_VARIABLE,
-)
-"""Variables that only `benchmark-solve` reads."""
+
+VARIABLES_OF_SOLVE: options.Group = (OUTPUT_ROOT, EXECUTE_VARIABLE)
+"""`benchmark-run-infer` does not read them."""
 VARIABLES: options.Group = (
-    OUTPUT_ROOT,
+    *VARIABLES_OF_SOLVE,
     USE_SIDECAR,
-    COMPRESSION_ENABLED,
     COPILOT_TIMEOUT,
     COPILOT_RUN_ID,
-    KEEP_WORKSPACE,
-    CLEANUP_REPO,
     PLUGIN_ENABLED,
-    RUN_ID_HEADER_VARIABLES,
-    *SOLVE_DEFAULTS,
 )
 
+FLAGS_OF_AGENT: dict[str, options.Group] = {
+    OPENCLAW: (CONTAINER_IMAGE, CURRENT_USER),
+    COPILOT: (SCRIPT, AUTOBUILD, BUILD_CONTEXT),
+}
 AGENT_FLAGS: options.Group = (
     GRADE,
     GRADE_TIMEOUT,
+    # In spite of their names, the SOMA network gives these two to every agent.
     RUN_ID_HEADER,
     IGNORE_API_KEY,
-    CONTAINER_IMAGE,
-    CURRENT_USER,
-    SCRIPT,
-    AUTOBUILD,
-    BUILD_CONTEXT,
+    *FLAGS_OF_AGENT[OPENCLAW],
+    *FLAGS_OF_AGENT[COPILOT],
 )
 _FOR_RUNNING: options.Group = (
     rows.BENCHMARK_TYPE,
@@ -125,7 +114,8 @@ _FOR_RUNNING: options.Group = (
     options.RETRY_DELAY,
     options.REMOVE_IMAGES,
 )
-_FOR_MANIFESTS: options.Group = (
+FOR_SOLVE: options.Group = (AGENT_NAME, options.BENCHMARK, options.INSTANCE_ID, *_FOR_RUNNING)
+FOR_RUN_INFER: options.Group = (
     DATASET,
     RUNTIME_BACKEND,
     rows.SPLIT,
@@ -133,27 +123,9 @@ _FOR_MANIFESTS: options.Group = (
     options.SELECT,
     IMAGE,
     TARGET,
-)
-FOR_SOLVE: options.Group = (
-    AGENT_NAME,
-    options.BENCHMARK,
-    options.INSTANCE_ID,
-    BATCH,
-    *_FOR_RUNNING,
-)
-FOR_RUN_INFER: options.Group = (
-    *_FOR_MANIFESTS,
     WORKSPACE,
-    MAX_ITERATIONS,
     options.DRY_RUN,
     *_FOR_RUNNING,
 )
-FOR_BUILD_IMAGES: options.Group = (*_FOR_MANIFESTS, OUTPUT_FILE)
-_PREBAKE_VALUES = "repo dataset split namespace concurrency limit select instance_id source_image"
-FOR_PREBAKE: options.Group = (
-    *(Option(name, str, None, "") for name in (*_PREBAKE_VALUES.split(), "base_dind_image")),
-    *(
-        Option(name, bool, False, "")
-        for name in ("dry_run", "force", "keep_source_images", "no_push")
-    ),
-)
+FOR_MAKE_MANIFEST: options.Group = (*options.FOR_TASKS, MANIFEST_FILE)
+FOR_EVAL: options.Group = (RESULTS, OUTPUT_FILE)

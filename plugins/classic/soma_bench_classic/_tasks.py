@@ -2,94 +2,109 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from attrs import evolve
 
 import soma_bench_rows as rows
-from soma_bench import Registry, Settings, Task, UsageError, load_tasks
+from soma_bench import Registry, Settings, Task, UsageError, load_tasks, options
 from soma_bench.files import Problems, Record
-from soma_bench_classic._manifest import FROM_THE_START, Entry, is_manifest
+from soma_bench_classic._manifest import FROM_THE_START, TASK_SOURCE, Entry, is_manifest
 
 
 class Lookup:
     """Finds tasks in the sources that rows name, loading each source once."""
 
-    def __init__(self, registry: Registry, settings: Settings) -> None:
+    def __init__(self, registry: Registry) -> None:
         self._registry = registry
-        self._settings = settings.replace(
-            tasks=None, benchmark=None, instance_id=None, select=None, limit=None, sample=None
-        )
-        self._loaded: dict[tuple[object, object], dict[str, Task]] = {}
+        self._loaded: dict[tuple[Path | str, str], dict[str, Task]] = {}
 
-    def find(self, instance_id: str, *, tasks: object = None, benchmark: object = None) -> Task:
-        if (tasks, benchmark) not in self._loaded:
-            if is_manifest(Path(str(tasks or benchmark))):
-                raise UsageError(f"{tasks or benchmark} is a manifest, not a source of tasks.")
-            there = self._settings.replace(tasks=tasks, benchmark=benchmark)
-            found = load_tasks(self._registry, there)
-            self._loaded[tasks, benchmark] = {task.instance_id: task for task in found}
-        if instance_id not in self._loaded[tasks, benchmark]:
-            raise UsageError(f"{tasks or benchmark} has no instance {instance_id!r}.")
-        return self._loaded[tasks, benchmark][instance_id]
+    def find(self, instance_id: str, location: Path | str, settings: Settings) -> Task:
+        """The task at a path or in a named benchmark, for the benchmark type in the settings."""
+        key = (location, settings[rows.BENCHMARK_TYPE])
+        if key not in self._loaded:
+            self._loaded[key] = {task.instance_id: task for task in self._load(location, settings)}
+        if instance_id not in self._loaded[key]:
+            raise UsageError(f"{location} has no instance {instance_id!r}.")
+        return self._loaded[key][instance_id]
+
+    def _load(self, location: Path | str, settings: Settings) -> list[Task]:
+        if is_manifest(Path(location).expanduser()):  # it might point at itself
+            raise UsageError(f"{location} is a manifest, not a source of tasks.")
+        # The user's flags choose among the manifest's rows, and not among this source's tasks.
+        unchosen = settings.override(dict.fromkeys(options.FOR_TASKS))
+        option = options.TASKS if isinstance(location, Path) else options.BENCHMARK
+        return load_tasks(self._registry, unchosen.override({option: location}))
 
 
 def tasks_of(entries: Sequence[Entry], registry: Registry, settings: Settings) -> list[Task]:
-    problems, lookup, tasks = Problems(), Lookup(registry, settings), []
+    """Each row's task, under the row's `benchmark_id`, or a `UsageError` with every fault."""
+    rows.check_flags(registry, settings)
+    problems = Problems()
+    lookup = Lookup(registry)
+    tasks = []
     for entry in entries:
-        if "task_source" in entry.hidden_eval:
-            found = _pointed_at(entry, lookup, problems)
-        else:
-            found = _spelt_out(entry, settings, problems)
-        blank = f"{entry.where}: user_prompt: empty; it is the text that the agent is given"
-        refusal = None if _has_text(entry) else blank
-        tasks += [
-            evolve(t, benchmark_id=entry.benchmark_id, refusal=refusal or t.refusal) for t in found
-        ]
+        with problems.collecting():
+            typed = _with_benchmark_type(entry, registry, settings)
+            if TASK_SOURCE in entry.hidden_eval:
+                task = _pointed_at(entry, lookup, typed)
+            else:
+                task = _spelt_out(entry, registry, typed)
+            tasks.append(evolve(task, benchmark_id=entry.benchmark_id))
     problems.raise_if_any()
     return tasks
 
 
-def _has_text(entry: Entry) -> bool:
-    elsewhere = ("problem_statement", "hints_text", "task_source")
-    return any((entry.user_prompt, entry.resume_prompt, *map(entry.hidden_eval.get, elsewhere)))
+def _with_benchmark_type(entry: Entry, registry: Registry, settings: Settings) -> Settings:
+    """The type that the row was made for holds, unless the user gives another."""
+    kind = entry.metadata.get("benchmark_type")
+    if not kind or settings.origin(rows.BENCHMARK_TYPE):
+        return settings
+    rows.check_benchmark_type(registry, str(kind), f"{entry.where}: metadata.benchmark_type")
+    return settings.override({rows.BENCHMARK_TYPE: kind})
 
 
-def _pointed_at(entry: Entry, lookup: Lookup, problems: Problems) -> list[Task]:
+def _pointed_at(entry: Entry, lookup: Lookup, settings: Settings) -> Task:
     try:
-        match entry.hidden_eval["task_source"]:
-            case {"tasks": str(path)}:
-                task = lookup.find(entry.instance_id, tasks=path)
-            case {"benchmark": str(name)}:
-                task = lookup.find(entry.instance_id, benchmark=name)
-            case _:
-                raise UsageError('expected {"tasks": PATH} or {"benchmark": NAME}')
+        task = lookup.find(entry.instance_id, _location(entry), settings)
     except UsageError as error:
-        problems.add(entry.where, f"hidden_eval.task_source: {error}")
-        return []
-    return [evolve(task, prompt=_with_next_step(entry.user_prompt or task.prompt, entry))]
+        raise UsageError(f"hidden_eval.{TASK_SOURCE}: {error}", where=entry.where) from None
+    return evolve(task, prompt=_with_next_step(entry.user_prompt or task.prompt, entry))
 
 
-def _spelt_out(entry: Entry, settings: Settings, problems: Problems) -> list[Task]:
-    if not settings.origin(rows.BENCHMARK_TYPE):
-        kind = entry.metadata.get("benchmark_type") or rows.BENCHMARK_TYPE.default
-        origin = f"{entry.where}: metadata.benchmark_type"
-        settings = settings.replace(benchmark_type=rows.BENCHMARK_TYPE.parse(kind, origin))
-    solving = settings[rows.BENCHMARK_TYPE] == rows.BENCHMARK_TYPE.default
-    if not settings[rows.HINTS] and (hints := str(entry.hidden_eval.get("hints_text") or "")):
-        bare = entry.user_prompt.strip().removesuffix(f"Hints:\n{hints.strip()}").strip()
-        entry = evolve(entry, user_prompt=bare)
-    record = Record(entry.where, {**entry.hidden_eval, **_facts(entry), **_text(entry, solving)})
+def _location(entry: Entry) -> Path | str:
+    match entry.hidden_eval[TASK_SOURCE]:
+        case {"tasks": str(path)}:
+            return Path(path)
+        case {"benchmark": str(name)}:
+            return name
+    raise UsageError('expected {"tasks": PATH} or {"benchmark": NAME}')
+
+
+def _spelt_out(entry: Entry, registry: Registry, settings: Settings) -> Task:
+    """Put the dataset's row together again, and let its format make the task."""
+    row = Record(entry.where, entry.hidden_eval | _facts(entry) | _text(entry, settings))
     benchmark = entry.hidden_eval.get("benchmark") or entry.metadata.get("benchmark")
-    return rows.tasks_from_rows(
-        [record], settings, problems, benchmark=str(benchmark or "") or None
-    )
+    task = rows.task_from_row(row, registry, settings, str(benchmark) if benchmark else None)
+    # The next action alone is no task. Other formats take their text from fields of their own.
+    holds_an_issue = isinstance(rows.format_of(row, registry, settings), rows.IssueFormat)
+    if holds_an_issue and not _has_text(entry):
+        refusal = f"{entry.where}: user_prompt: empty; it is the text that the agent is given"
+        return evolve(task, refusal=refusal)
+    return task
+
+
+def _has_text(entry: Entry) -> bool:
+    hidden = entry.hidden_eval
+    own = entry.user_prompt or entry.resume_prompt
+    return bool(own or hidden.get("problem_statement") or hidden.get("hints_text"))
 
 
 def _facts(entry: Entry) -> dict[str, Any]:
-    facts = {
+    """The entry's own fields, by the dataset's names. It cannot tell empty from absent."""
+    facts: dict[str, Any] = {
         "instance_id": entry.instance_id,
         "repo": entry.repo,
         "base_commit": entry.base_commit,
@@ -97,20 +112,26 @@ def _facts(entry: Entry) -> dict[str, Any]:
         "install_config": entry.install_config,
         "requirements": entry.requirements,
     }
-    tests = {"FAIL_TO_PASS": entry.fail_to_pass, "PASS_TO_PASS": entry.pass_to_pass}
-    return {name: value for name, value in facts.items() if value} | (
-        tests if any(tests.values()) else {}
-    )
+    facts = {name: value for name, value in facts.items() if value}
+    if entry.fail_to_pass or entry.pass_to_pass:
+        facts |= {"FAIL_TO_PASS": entry.fail_to_pass, "PASS_TO_PASS": entry.pass_to_pass}
+    return facts
 
 
-def _text(entry: Entry, solving: bool) -> Mapping[str, Any]:
-    """`user_prompt` has the hints in it already. The explorer types start from the bare issue."""
+def _text(entry: Entry, settings: Settings) -> dict[str, str]:
+    """`user_prompt` has the hints in it already. The other types start from the bare issue."""
+    prompt = entry.user_prompt
+    hints = str(entry.hidden_eval.get("hints_text") or "")
+    if hints and not settings[rows.HINTS]:
+        prompt = prompt.removesuffix(f"Hints:\n{hints.strip()}").strip()
     issue = str(entry.hidden_eval.get("problem_statement") or "")
-    if entry.user_prompt and (solving or not issue):
-        return {"problem_statement": _with_next_step(entry.user_prompt, entry), "hints_text": ""}
+    if prompt and (settings[rows.BENCHMARK_TYPE] == rows.SOLVE or not issue):
+        return {"problem_statement": _with_next_step(prompt, entry), "hints_text": ""}
     return {"problem_statement": _with_next_step(issue, entry)}
 
 
 def _with_next_step(prompt: str, entry: Entry) -> str:
-    action = entry.expected_next_action if entry.stage_boundary != FROM_THE_START else ""
-    return "\n\n".join(filter(None, [prompt, entry.resume_prompt, action]))
+    paragraphs = [prompt, entry.resume_prompt]
+    if entry.stage_boundary != FROM_THE_START:
+        paragraphs.append(entry.expected_next_action)
+    return "\n\n".join(filter(None, paragraphs))

@@ -3,177 +3,151 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from attrs import evolve
-
-from soma_bench import Registry, Settings, Task, UsageError, options
+import soma_bench_miner as miner
+import soma_bench_openclaw as openclaw
+import soma_bench_rows as rows
+import soma_bench_swebench as swebench
+from soma_bench import Option, Registry, Settings, UsageError, options
 from soma_bench_classic import _options
-from soma_bench_classic._tasks import Lookup
-from soma_bench_classic._variables import all_options, say, screened
+from soma_bench_classic._options import COPILOT, OPENCLAW
+from soma_bench_classic._printing import say
+from soma_bench_classic._variables import screened
 
-_EVERY_AGENTS = (_options.RUN_ID_HEADER.name, _options.IGNORE_API_KEY.name)
-_MINER_IMAGE_OPTIONS = ("miner_image", "miner_build_context", "miner_rebuild")
-_HARNESS_OPTIONS = ("swerebench_cache_level", "swerebench_max_workers", "swerebench_run_id_prefix")
+_Values = dict[Option[Any], Any]
+
+_FOR_THE_MINERS_IMAGE: options.Group = (
+    _options.AUTOBUILD,
+    _options.BUILD_CONTEXT,
+    miner.IMAGE,
+    miner.BUILD_CONTEXT,
+    miner.REBUILD,
+)
 _USUAL_PLUGIN = Path("../SOMA-plugin")
-_DEFAULT_TIMEOUT = 3600
+_RUNNERS_TIMEOUT = 3600
 _SECONDS_TO_WIND_DOWN = 60
 
 
-class Named:
-    """Other plugins' settings, which this one knows only by name."""
-
-    def __init__(self, registry: Registry, settings: Settings) -> None:
-        self._options = {option.name: option for option in all_options(registry)}
-        self._settings = settings
-
-    def __getitem__(self, name: str) -> Any:
-        return self._settings[self._options[name]] if name in self._options else None
-
-    def origin(self, name: str) -> str | None:
-        return self._settings.origin(self._options[name]) if name in self._options else None
-
-
 def translated(registry: Registry, settings: Settings, backend: str) -> Settings:
-    registry.backends[backend]  # refuses an unknown one
-    for name, value in settings.values.items():
-        foreign = name.startswith(("copilot_", "openclaw_")) and not name.startswith(backend)
-        if foreign and value is not None and name not in _EVERY_AGENTS:
-            say(f"--{name.replace('_', '-')} has no effect on a run of {backend}.")
+    """The settings with which the runner does what the classic ones ask of this backend."""
+    _note_flags_of_other_agents(registry, settings, backend)
     settings = screened(registry, settings, backend)
-    settings = settings.replace(backend=backend, **dict(_for_every_agent(settings)))
-    if backend == "copilot":
-        settings = settings.replace(**dict(_for_copilot(registry, settings)))
-    if backend == "openclaw":
-        settings = settings.replace(**dict(_for_openclaw(registry, settings)))
-    return settings
+    values = _for_every_agent(settings, backend)
+    if backend == COPILOT:
+        values |= _copilot_timeout(settings) | _copilot_miner(registry, settings)
+    elif backend == OPENCLAW:
+        values |= _openclaw_image(settings) | _openclaw_timeout(settings)
+        values |= _openclaw_plugin(settings)
+    return settings.override(values)
 
 
-def ready_to_grade(tasks: Sequence[Task], registry: Registry, settings: Settings) -> list[Task]:
-    """The tasks with the grader that the flags ask for, and all that it needs."""
-    named = Named(registry, settings)
-    fork = named.origin("swerebench_harness_root") or named.origin("swerebench_harness_python")
-    graded = settings[options.GRADE] and any(t.grading.grader == "swebench" for t in tasks)
-    for name in () if fork and graded else _HARNESS_OPTIONS:
-        if origin := named.origin(name):
-            say(f"{origin} has an effect only when a harness root or Python grades a patch.")
-    if not graded:
-        if fork:
-            say(f"{fork} has an effect only on SWE-bench tasks, with {_options.GRADE.flag}.")
-        return list(tasks)
-    lookup = Lookup(registry, settings)
-    change = _with_own_harness if fork else lambda task: _with_test_script(task, lookup)
-    return [change(task) if task.grading.grader == "swebench" else task for task in tasks]
+def _is_flag_given(settings: Settings, option: Option[Any]) -> bool:
+    return settings.origin(option) == option.flag
 
 
-def _with_own_harness(task: Task) -> Task:
-    return evolve(task, grading=evolve(task.grading, grader="swebench_harness"))
+def _note_flags_of_other_agents(registry: Registry, settings: Settings, backend: str) -> None:
+    own = (*registry.backends[backend].options, *_options.FLAGS_OF_AGENT.get(backend, ()))
+    of_all = [option for flags in _options.FLAGS_OF_AGENT.values() for option in flags]
+    of_all += [option for each in registry.backends for option in each.options]
+    for flag in sorted({o.flag for o in of_all if o not in own and _is_flag_given(settings, o)}):
+        say(f"{flag} has no effect on a run of {backend}.")
 
 
-def _with_test_script(task: Task, lookup: Lookup) -> Task:
-    """Older manifests lack the columns that swebench 5 grades with; their dataset has them."""
-    if task.grading.data.get("eval_script") or not task.info.get("benchmark"):
-        return task
-    try:
-        whole = lookup.find(task.instance_id, benchmark=task.info["benchmark"])
-    except UsageError as error:
-        cause = f"{task.instance_id} can only be graded with its row of {task.info['benchmark']}"
-        raise UsageError(f"{cause}. {error}") from None
-    data = {**whole.grading.data, **task.grading.data}
-    return evolve(task, grading=evolve(task.grading, data=data))
-
-
-def _for_every_agent(settings: Settings) -> Iterator[tuple[str, Any]]:
-    yield "grade", settings[_options.GRADE]
-    yield "hints", True
-    if timeout := settings[_options.GRADE_TIMEOUT]:
-        yield "grade_timeout", timeout
-    if (namespace := settings.values.get("swerebench_namespace")) is not None:
-        yield "image_namespace", settings.values.get("image_namespace", namespace)
-    if settings[_options.IGNORE_API_KEY]:
-        yield "keyless", True
-    if run_id := settings[_options.RUN_ID_HEADER_VARIABLES]:
-        yield "header", (*settings[options.HEADER], f"X-Run-Id: {run_id}")
-    keep = settings[_options.KEEP_WORKSPACE] or not settings[_options.CLEANUP_REPO]
-    if keep and settings.values.get("keep_containers") is None:
-        yield "keep_containers", True  # the workspace is in the container
-    if origin := settings.origin(_options.MAX_ITERATIONS_VARIABLE):
-        say(f"{origin} is only recorded in the plan. --max-calls limits an agent.")
-
-
-def _for_copilot(registry: Registry, settings: Settings) -> Iterator[tuple[str, Any]]:
-    if (limit := settings.origin(_options.COPILOT_TIMEOUT)) and not settings.origin(
-        options.TIMEOUT
-    ):
-        if settings[_options.COPILOT_TIMEOUT] > 0:
-            yield "timeout", settings[_options.COPILOT_TIMEOUT]
-        else:
-            say(f"{limit} cannot lift the time limit. Give it a large number of seconds.")
-    image = {
-        "miner_rebuild": settings.values.get(_options.AUTOBUILD.name),
-        "miner_build_context": settings[_options.BUILD_CONTEXT],
+def _for_every_agent(settings: Settings, backend: str) -> _Values:
+    values: _Values = {
+        options.BACKEND: backend,
+        options.GRADE: settings[_options.GRADE],
+        rows.HINTS: True,  # SOMA Bench 0.1 always showed them
     }
-    yield from ((name, value) for name, value in image.items() if value is not None)
+    if timeout := settings[_options.GRADE_TIMEOUT]:
+        values[options.GRADE_TIMEOUT] = timeout
+    # Its namespace was that of the agent's image as well as the harness's.
+    has_own_namespace = _is_flag_given(settings, rows.IMAGE_NAMESPACE)
+    if _is_flag_given(settings, swebench.NAMESPACE) and not has_own_namespace:
+        values[rows.IMAGE_NAMESPACE] = settings[swebench.NAMESPACE]
+    if settings[_options.IGNORE_API_KEY]:
+        values[options.KEYLESS] = True
+    if run_id := settings[_options.RUN_ID_HEADER]:
+        values[options.HEADER] = (*settings[options.HEADER], f"X-Run-Id: {run_id}")
+    return values
 
-    named, script = Named(registry, settings), settings[_options.SCRIPT]
-    switches = (_options.USE_SIDECAR, _options.COMPRESSION_ENABLED)
-    off = next((settings.origin(each) for each in switches if not settings[each]), None)
-    runtime = named["miner_runtime"]
-    if off:
-        runtime = None
-        if script:
-            say(f"{off} is false, so the miner {script} does not run.")
-    elif script:
-        if not script.is_file():
-            raise UsageError(f"{settings.origin(_options.SCRIPT)}: there is no file {script}.")
-        runtime = runtime if named.origin("miner_runtime") else "container"
-        yield from {"miner": (str(script),), "miner_runtime": runtime}.items()
-    else:
-        # By its path, since a file in the working folder would win over the name.
-        yield "miner", (str(registry.miners["identity"].path),)
-    origins = [settings.origin(_options.AUTOBUILD), settings.origin(_options.BUILD_CONTEXT)]
-    for origin in (
-        () if runtime == "container" else [*origins, *map(named.origin, _MINER_IMAGE_OPTIONS)]
-    ):
-        if origin:
+
+def _copilot_timeout(settings: Settings) -> _Values:
+    origin = settings.origin(_options.COPILOT_TIMEOUT)
+    if not origin or settings.origin(options.TIMEOUT):
+        return {}
+    if settings[_options.COPILOT_TIMEOUT] <= 0:
+        say(f"{origin} cannot lift the time limit. Give it a large number of seconds.")
+        return {}
+    return {options.TIMEOUT: settings[_options.COPILOT_TIMEOUT]}
+
+
+def _copilot_miner(registry: Registry, settings: Settings) -> _Values:
+    values = _chosen_miner(registry, settings)
+    if settings[_options.AUTOBUILD]:
+        values[miner.REBUILD] = True
+    if context := settings[_options.BUILD_CONTEXT]:
+        values[miner.BUILD_CONTEXT] = context
+    runtime = values.get(miner.RUNTIME, settings[miner.RUNTIME])
+    if options.MINER not in values or runtime != "container":
+        for origin in filter(None, map(settings.origin, _FOR_THE_MINERS_IMAGE)):
             say(f"{origin} has no effect, since no miner runs in a container.")
+    return values
 
 
-def _for_openclaw(registry: Registry, settings: Settings) -> Iterator[tuple[str, Any]]:
-    named, variables = Named(registry, settings), settings.environment
-    given = {"openclaw_command": named["openclaw_command"]}
-    if image := settings[_options.CONTAINER_IMAGE]:
-        given["openclaw_gateway_image"] = image
-    for name, variable in (
-        ("openclaw_command", "SOMA_OPENCLAW_AGENT_ARGS"),
-        ("openclaw_gateway_image", "SOMA_OPENCLAW_GATEWAY_IMAGE"),
-    ):
-        if given.get(name) and variables.get(variable, given[name]) != given[name]:
-            say(f"{variable} wins over the flag, as it always has.")
-            given[name] = variables[variable]
-    yield from given.items()
-    image = given.get("openclaw_gateway_image") or named["openclaw_gateway_image"]
-    if "openclaw" in (image or "") and not named.origin("openclaw_version"):
+def _chosen_miner(registry: Registry, settings: Settings) -> _Values:
+    """The user's script in a container, else the identity miner, unless the sidecar is off."""
+    script = settings[_options.SCRIPT]
+    if not settings[_options.USE_SIDECAR]:
+        if script:
+            switch = settings.origin(_options.USE_SIDECAR)
+            say(f"{switch} is false, so the miner {script} does not run.")
+        return {}
+    if script is None:
+        # By its path, since a file in the working folder would win over the name.
+        return {options.MINER: (str(registry.miners["identity"].path),)}
+    if not script.is_file():
+        raise UsageError(f"there is no file {script}.", where=settings.origin(_options.SCRIPT))
+    runtime = settings[miner.RUNTIME] if settings.origin(miner.RUNTIME) else "container"
+    return {options.MINER: (str(script),), miner.RUNTIME: runtime}
+
+
+def _openclaw_image(settings: Settings) -> _Values:
+    image = settings[_options.CONTAINER_IMAGE] or settings[openclaw.GATEWAY_IMAGE]
+    if not image:
+        return {}
+    # In SOMA Bench 0.1 the image held OpenClaw, so its tag chose the release.
+    if "openclaw" in image and not settings.origin(openclaw.VERSION):
         say(
-            f"OpenClaw {named['openclaw_version']} runs, not the release in the image {image}. "
-            "--openclaw-version chooses another."
+            f"OpenClaw {settings[openclaw.VERSION]} runs, not the release in the image {image}. "
+            f"{openclaw.VERSION.flag} chooses another."
         )
+    return {openclaw.GATEWAY_IMAGE: image}
 
-    asked = re.findall(r"--timeout[= ]+(\d+)", given["openclaw_command"])
-    if asked and int(asked[-1]) >= _DEFAULT_TIMEOUT and not settings.origin(options.TIMEOUT):
-        yield "timeout", int(asked[-1]) + _SECONDS_TO_WIND_DOWN
 
+def _openclaw_timeout(settings: Settings) -> _Values:
+    """The runner's own limit must not end an agent that was given longer than that."""
+    asked = re.findall(r"--timeout[= ]+(\d+)", settings[openclaw.COMMAND])
+    seconds = int(asked[-1]) if asked else 0
+    if seconds < _RUNNERS_TIMEOUT or settings.origin(options.TIMEOUT):
+        return {}
+    return {options.TIMEOUT: seconds + _SECONDS_TO_WIND_DOWN}
+
+
+def _openclaw_plugin(settings: Settings) -> _Values:
     enabled = settings[_options.PLUGIN_ENABLED]
-    if enabled is False and not settings.values.get("openclaw_plugin_path"):
-        yield "openclaw_disable_plugin", True
-    elif not named["openclaw_plugin_path"] and not named["openclaw_disable_plugin"]:
-        if (_USUAL_PLUGIN / "openclaw.plugin.json").is_file():
-            say(f"Using the plugin {_USUAL_PLUGIN.resolve()}.")
-            yield "openclaw_plugin_path", _USUAL_PLUGIN.resolve()
-        elif enabled:
-            raise UsageError(
-                "SOMA_OPENCLAW_PLUGIN_ENABLED is true, but no plugin is named. "
-                "Give --openclaw-plugin-path."
-            )
+    if enabled is False and not _is_flag_given(settings, openclaw.PLUGIN_PATH):
+        return {openclaw.DISABLE_PLUGIN: True}
+    if settings[openclaw.PLUGIN_PATH] or settings[openclaw.DISABLE_PLUGIN]:
+        return {}
+    if (_USUAL_PLUGIN / "openclaw.plugin.json").is_file():
+        say(f"Using the plugin {_USUAL_PLUGIN.resolve()}.")
+        return {openclaw.PLUGIN_PATH: _USUAL_PLUGIN.resolve()}
+    if enabled:
+        raise UsageError(
+            f"{settings.origin(_options.PLUGIN_ENABLED)} is true, but no plugin is named. "
+            f"Give {openclaw.PLUGIN_PATH.flag}."
+        )
+    return {}

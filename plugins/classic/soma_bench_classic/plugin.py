@@ -1,93 +1,95 @@
-"""What this package registers."""
+"""The hooks: the source of manifests and the `benchmark-*` commands.
+
+The commands load the runner, so each is imported only when it is used.
+"""
 
 from __future__ import annotations
 
-import importlib
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import soma_bench_rows as rows
-from soma_bench import Command, Registry, Settings, Source, Task, hookimpl, options
-from soma_bench_classic import _options
+from soma_bench import Command, Kind, Registry, Settings, Source, Task, hookimpl
+from soma_bench_classic import _manifest, _options
+
+_KINDS_IN_A_RUN: tuple[Kind, ...] = ("source", "backend", "compressor", "grader", "sandbox")
 
 
 class ManifestSource:
+    """Lets every command that takes `--tasks` read a manifest."""
+
     name = "manifest"
     summary = "Benchmark manifests, as benchmark-run-infer reads them."
-    options = rows.OPTIONS
+    options = rows.SOURCE_OPTIONS
+
+    def __init__(self, registry: Registry) -> None:
+        self._registry = registry
 
     def confidence(self, location: Path | str, settings: Settings) -> int:
-        from soma_bench_classic._manifest import is_manifest
-
-        return 3 if isinstance(location, Path) and is_manifest(location) else 0
+        return 3 if isinstance(location, Path) and _manifest.is_manifest(location) else 0
 
     def load(self, location: Path | str, settings: Settings) -> Sequence[Task]:
-        from soma_bench_classic._manifest import read
         from soma_bench_classic._tasks import tasks_of
 
-        return tasks_of(read(Path(location)), Registry.discover(), settings)
+        return tasks_of(_manifest.read(Path(location)), self._registry, settings)
 
 
-def _on_use(module: str, function: str) -> Callable[[Registry, Settings], int]:
-    def run(registry: Registry, settings: Settings) -> int:
-        command = getattr(importlib.import_module(f"soma_bench_classic.{module}"), function)
-        return int(command(registry, settings))
+def _solve(registry: Registry, settings: Settings) -> int:
+    from soma_bench_classic._solve import solve
 
-    return run
+    return solve(registry, settings)
+
+
+def _run_infer(registry: Registry, settings: Settings) -> int:
+    from soma_bench_classic._infer import run_infer
+
+    return run_infer(registry, settings)
+
+
+def _make_manifest(registry: Registry, settings: Settings) -> int:
+    from soma_bench_classic._make_manifest import make_manifest
+
+    return make_manifest(registry, settings)
+
+
+def _tally(registry: Registry, settings: Settings) -> int:
+    from soma_bench_classic._tally import tally
+
+    return tally(settings)
 
 
 @hookimpl
-def soma_bench_sources() -> Iterable[Source]:
-    return [ManifestSource()]
+def soma_bench_sources(registry: Registry) -> Iterable[Source]:
+    """Offer manifests."""
+    return [ManifestSource(registry)]
 
 
 @hookimpl
 def soma_bench_commands() -> Iterable[Command]:
+    """Offer the commands of SOMA Bench 0.1, and one that makes their manifests."""
     return [
         Command(
             "benchmark-solve",
             "Run one instance, afresh. Prints JSON.",
-            _on_use("_solve", "solve"),
+            _solve,
             _options.FOR_SOLVE,
-            uses=("source", "backend", "compressor", "grader", "sandbox"),
+            uses=_KINDS_IN_A_RUN,
         ),
         Command(
             "benchmark-run-infer",
             "Run the rows of a manifest. Appends to output.jsonl and prints JSON.",
-            _on_use("_infer", "run_infer"),
+            _run_infer,
             _options.FOR_RUN_INFER,
-            uses=("source", "backend", "compressor", "grader", "sandbox"),
+            uses=_KINDS_IN_A_RUN,
         ),
         Command(
             "benchmark-make-manifest",
             "Write a manifest of tasks from any source.",
-            _on_use("_small_commands", "make_manifest"),
-            (*options.FOR_TASKS, _options.MANIFEST_FILE),
+            _make_manifest,
+            _options.FOR_MAKE_MANIFEST,
             uses=("source",),
         ),
         Command(
-            "benchmark-eval",
-            "Tally an output.jsonl. Runs no tests.",
-            _on_use("_small_commands", "tally"),
-            (_options.RESULTS, _options.OUTPUT_FILE),
+            "benchmark-eval", "Tally an output.jsonl. Runs no tests.", _tally, _options.FOR_EVAL
         ),
-        Command(
-            "benchmark-build-images",
-            "Print a manifest's image plan. Builds nothing.",
-            _on_use("_small_commands", "plan_images"),
-            _options.FOR_BUILD_IMAGES,
-        ),
-        Command(
-            "benchmark-prebake-dind-images",
-            "No longer needed.",
-            _on_use("_small_commands", "prebake"),
-            _options.FOR_PREBAKE,
-            hidden=True,
-        ),
-        Command(
-            "benchmark-info",
-            "Print the backends and defaults as JSON.",
-            _on_use("_small_commands", "benchmark_info"),
-        ),
-        Command("info", "Print the version as JSON.", _on_use("_small_commands", "info")),
     ]

@@ -1,11 +1,10 @@
-"""Pairing given patches with their tasks."""
+"""`soma-bench grade`: pairing given patches with their tasks."""
 
-import sys
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 
 from soma_bench import (
-    Arm,
+    GOLD_ARM,
     Attempt,
     Plan,
     Registry,
@@ -13,6 +12,7 @@ from soma_bench import (
     Task,
     UsageError,
     choose_folder,
+    layout,
     options,
     run_plan,
     terminal,
@@ -20,83 +20,96 @@ from soma_bench import (
 from soma_bench_grade._options import PREDICTIONS
 from soma_bench_grade._predictions import Prediction, read_predictions
 
-GOLD = Arm("gold", "gold")
-
 
 def grade(registry: Registry, settings: Settings) -> int:
-    """`soma-bench grade`."""
-    return run_plan(registry, plan(registry, settings, settings[PREDICTIONS]))
+    """Grade the patches that `--predictions` names, as a run in which no agent works."""
+    given = settings[PREDICTIONS]
+    if given == GOLD_ARM.name:
+        plan = _plan_of_solutions(registry, settings)
+    else:
+        plan = _plan_of_predictions(registry, settings, Path(given).expanduser().absolute())
+    return run_plan(registry, plan)
 
 
-def plan(registry: Registry, settings: Settings, given: str) -> Plan:
-    path = Path(given).expanduser().absolute()
-    if given == GOLD.name:
-        chosen = choose_folder(registry, settings, "grade-gold")
-        return Plan(_gold(chosen.tasks), chosen.settings, chosen.folder, chosen.source)
-    predictions = read_predictions(path)
-    # The limit counts only the tasks that have a prediction.
-    chosen = choose_folder(registry, settings.replace(limit=None), f"grade-{path.stem}", path)
-    # The runner rewrites these files, so they cannot also be its input.
-    inside = path.parent if path.name in ("output.jsonl", "predictions.jsonl") else path
-    if inside.resolve() == chosen.folder.resolve():
-        raise UsageError(f"Grading would overwrite {path}. Choose another --output-dir.")
-    settings = chosen.settings.replace(limit=settings[options.LIMIT])
-    attempts = _pair(chosen.tasks, predictions, settings, path)
-    return Plan(attempts, settings, chosen.folder, chosen.source)
-
-
-def has_gold(task: Task) -> bool:
-    return bool(task.gold_patch or task.gold_script)
-
-
-def _gold(tasks: Sequence[Task]) -> list[Attempt]:
-    if lacking := [task.benchmark_id for task in tasks if not has_gold(task)]:
+def _plan_of_solutions(registry: Registry, settings: Settings) -> Plan:
+    chosen = choose_folder(registry, settings, "grade-gold")
+    if lacking := [task.benchmark_id for task in chosen.tasks if not task.has_solution]:
         raise UsageError(
             f"There is no gold patch or solution script for {_some(lacking)}. "
             "Choose other tasks with --instance-id or --select."
         )
-    return [
-        Attempt(task, GOLD, patch=task.gold_patch.encode(errors="surrogateescape"))
-        if task.gold_patch
-        else Attempt(task, GOLD)
-        for task in tasks
+    attempts = [Attempt.of_solution(task) for task in chosen.tasks]
+    return Plan(attempts, chosen.settings, chosen.folder, chosen.source)
+
+
+def _plan_of_predictions(registry: Registry, settings: Settings, path: Path) -> Plan:
+    predictions = read_predictions(path)
+    # The limit counts only the tasks that have a prediction, so it is applied after pairing.
+    limit = settings[options.LIMIT]
+    unlimited = settings.override({options.LIMIT: None})
+    chosen = choose_folder(registry, unlimited, f"grade-{path.stem}", path)
+    _refuse_overwriting(path, chosen.folder)
+    if answered := [task.benchmark_id for task in chosen.tasks if task.outputs]:
+        raise UsageError(f"The answer to {_some(answered)} is a file, which a patch does not hold.")
+
+    paired = _paired(chosen.tasks, predictions)
+    _account_for_the_unpaired(chosen.tasks, predictions, paired, settings, path)
+    attempts = [
+        Attempt(task, each.arm, each.repetition, each.patch)
+        for task, of_task in paired[:limit]
+        for each in of_task
     ]
+    limited = chosen.settings.override({options.LIMIT: limit})
+    return Plan(attempts, limited, chosen.folder, chosen.source)
 
 
-def _pair(
-    tasks: Sequence[Task], predictions: Sequence[Prediction], settings: Settings, path: Path
-) -> list[Attempt]:
-    by_task: dict[str, list[Prediction]] = {}
+def _refuse_overwriting(path: Path, folder: Path) -> None:
+    """The runner rewrites these files of its folder, so they cannot also be its input."""
+    is_a_runs_file = path.name in (layout.OUTPUT, layout.PREDICTIONS)
+    source_folder = path.parent if is_a_runs_file else path
+    if source_folder.resolve() == folder.resolve():
+        raise UsageError(f"Grading would overwrite {path}. Choose another --output-dir.")
+
+
+def _paired(
+    tasks: Sequence[Task], predictions: Sequence[Prediction]
+) -> list[tuple[Task, list[Prediction]]]:
+    """The tasks that have patches, each with its own."""
+    by_id: dict[str, list[Prediction]] = {}
     for each in predictions:
         if each.patch is not None:
-            by_task.setdefault(each.task_id, []).append(each)
+            by_id.setdefault(each.task_id, []).append(each)
+    paired = []
+    for task in tasks:
+        if of_task := by_id.get(task.benchmark_id) or by_id.get(task.instance_id):
+            paired.append((task, of_task))
+    return paired
 
-    def of(task: Task) -> list[Prediction]:
-        return by_task.get(task.benchmark_id) or by_task.get(task.instance_id, [])
 
-    if answered := [task.benchmark_id for task in tasks if task.outputs]:
-        raise UsageError(f"The answer to {_some(answered)} is a file, which a patch does not hold.")
-    without = [task.benchmark_id for task in tasks if not of(task)]
-    if len(without) == len(tasks) or (without and settings[options.INSTANCE_ID]):
-        raise UsageError(f"{path} has no patch for {_some(without)}. It has: {_some(by_task)}.")
+def _account_for_the_unpaired(
+    tasks: Sequence[Task],
+    predictions: Sequence[Prediction],
+    paired: Sequence[tuple[Task, object]],
+    settings: Settings,
+    path: Path,
+) -> None:
+    """Name whatever will not be graded. A task that the user named must have a patch."""
+    predicted = {each.task_id for each in predictions if each.patch is not None}
+    without = {task.benchmark_id for task in tasks} - {task.benchmark_id for task, _ in paired}
+    if not paired or (without and settings[options.INSTANCE_ID]):
+        raise UsageError(f"{path} has no patch for {_some(without)}. It has: {_some(predicted)}.")
     _note(without, "have no prediction, and are neither graded nor counted")
-    if not settings[options.INSTANCE_ID] and settings[options.SELECT] is None:
+    if not settings[options.INSTANCE_ID] and not settings[options.SELECT]:
         known = {name for task in tasks for name in (task.benchmark_id, task.instance_id)}
-        _note(
-            [name for name in by_task if name not in known], "are predicted, but are no task here"
-        )
-    _note(
-        {each.task_id for each in predictions if each.patch is None}, "have attempts with no patch"
-    )
-    chosen = [task for task in tasks if of(task)][: settings[options.LIMIT]]
-    return [Attempt(task, p.arm, p.repetition, p.patch) for task in chosen for p in of(task)]
+        _note(predicted - known, "are predicted, but are no task here")
+    uncaptured = {each.task_id for each in predictions if each.patch is None}
+    _note(uncaptured, "have attempts with no patch")
 
 
 def _note(names: Collection[str], what: str) -> None:
     if names:
-        print(terminal.printable(f"These ids {what}: {_some(names)}."), file=sys.stderr)
+        terminal.say(f"These ids {what}: {_some(names)}.")
 
 
-def _some(names: Collection[str]) -> str:
-    more = f" and {len(names) - 3} more" if len(names) > 3 else ""
-    return (", ".join(sorted(names)[:3]) or "none") + more
+def _some(names: Iterable[str]) -> str:
+    return terminal.some(sorted(names))

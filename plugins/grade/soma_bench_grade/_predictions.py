@@ -1,27 +1,57 @@
 """Reading the patches to grade: a predictions file in any of its forms, or an earlier run."""
 
-import hashlib
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Annotated
 
 from attrs import field, frozen
 
-from soma_bench import Arm, UsageError
-from soma_bench.files import Problems, Record, read_records
+from soma_bench import Arm, Result, UsageError, load_run
+from soma_bench.fields import FieldReader, Form
+from soma_bench.files import Problems, Record, file_sha256, read_records
 
 _UNNAMED = "predictions"
-_PATCH_KEYS = ("model_patch", "patch")
 
 
 @frozen
 class Prediction:
+    """One patch for one task."""
+
     task_id: str
     arm: Arm
     repetition: int
     patch: bytes | None = field(repr=False)
     """None if an earlier run captured none, which is not the same as an empty patch."""
+
+
+def _id_as_text(value: object) -> object:
+    return str(value).strip() if type(value) in (str, int) else value
+
+
+def _patch_bytes(value: object) -> bytes:
+    if not isinstance(value, str):
+        raise ValueError("expected text")
+    try:
+        patch = value.encode(errors="surrogateescape")  # which restores bytes that are not UTF-8
+    except UnicodeError:
+        raise ValueError("holds half of a surrogate pair") from None
+    return patch if patch.strip() else b""
+
+
+_Patch = Annotated[bytes, Form(_patch_bytes)]
+
+
+@frozen
+class _Entry:
+    instance_id: Annotated[str, Form(before=_id_as_text)] = ""
+    model_name_or_path: str = ""
+    model_patch: _Patch = b""
+
+
+@frozen
+class _OtherName:
+    patch: _Patch = b""
 
 
 def read_predictions(path: Path) -> list[Prediction]:
@@ -32,17 +62,14 @@ def read_predictions(path: Path) -> list[Prediction]:
         )
     if path.is_dir():
         return _of_run(path)
-    problems, found = Problems(), []
+    problems = Problems()
+    found = []
     seen: Counter[tuple[str, str]] = Counter()
     for record in read_records(path, problems):
-        if "runtime_backend" in record.data and "metadata" in record.data:
+        if _is_a_runs_row(record):
             return _of_run(path)
         for entry in _entries(record):
-            try:
-                task_id, model, patch = _fields(entry.data)
-            except ValueError as error:
-                problems.add(entry.where, str(error))
-                continue
+            task_id, model, patch = _read_entry(entry, problems)
             seen[task_id, model] += 1
             found.append(Prediction(task_id, Arm(model, model), seen[task_id, model], patch))
     problems.raise_if_any()
@@ -51,9 +78,13 @@ def read_predictions(path: Path) -> list[Prediction]:
     return found
 
 
+def _is_a_runs_row(record: Record) -> bool:
+    return "runtime_backend" in record.data and "metadata" in record.data
+
+
 def _entries(record: Record) -> Iterator[Record]:
     """The record itself or, if it maps instance ids to predictions, each of those."""
-    if record.data.keys() & {"instance_id", "model_name_or_path", *_PATCH_KEYS}:
+    if record.data.keys() & {"instance_id", "model_name_or_path", "model_patch", "patch"}:
         yield record
         return
     for key, value in record.data.items():
@@ -61,40 +92,40 @@ def _entries(record: Record) -> Iterator[Record]:
         yield Record(f"{record.where}, {key!r}", {"instance_id": key, **data})
 
 
-def _fields(data: dict[str, Any]) -> tuple[str, str, bytes]:
-    task_id, model = data.get("instance_id"), data.get("model_name_or_path") or _UNNAMED
-    if type(task_id) not in (str, int) or not str(task_id).strip():
-        raise ValueError("instance_id is missing, or is not text")
-    if not isinstance(model, str):
-        raise ValueError("model_name_or_path must be text")
-    key = next((key for key in _PATCH_KEYS if key in data), None)
-    if key is None:
-        raise ValueError('model_patch is missing; give "" or null for no change')
-    if not isinstance(data[key], str | None):
-        raise ValueError(f"{key} must be text, not {type(data[key]).__name__}")
-    try:
-        patch = (data[key] or "").encode(errors="surrogateescape")
-    except UnicodeError:
-        raise ValueError(f"{key} holds half of a surrogate pair") from None
-    return str(task_id).strip(), model, patch if patch.strip() else b""
+def _read_entry(record: Record, problems: Problems) -> tuple[str, str, bytes]:
+    """Its task's id, its model's name and its patch."""
+    reader = FieldReader(record.data, problems, record.where)
+    entry = reader.read(_Entry)
+    if not entry.instance_id:
+        reader.fault("instance_id", "missing or empty")
+    patch = entry.model_patch
+    # A null `model_patch` is an empty one. The `patch` beside it may be the dataset's gold patch.
+    if "model_patch" not in record.data:
+        patch = reader.read(_OtherName).patch
+        if "patch" not in record.data:
+            reader.fault("model_patch", 'missing; give "" or null for no change')
+    return entry.instance_id, entry.model_name_or_path or _UNNAMED, patch
 
 
 def _of_run(path: Path) -> list[Prediction]:
-    from soma_bench import load_run
-
-    problems, found = Problems(), []
+    problems = Problems()
+    found = []
     for result in load_run(path).iter_results():
-        capture = result.capture
         try:
             patch = result.patch()
         except OSError as error:
             problems.add(error.filename, f"cannot be read: {error.strerror}")
             continue
-        if patch and capture.has_changes and capture.patch_path:
-            stored = Path(capture.patch_path).read_bytes()
-            if capture.sha256 not in (None, hashlib.sha256(stored).hexdigest()):
-                problems.add(capture.patch_path, "is no longer the patch that the run captured")
+        if patch and _has_changed_since(result):
+            problems.add(result.capture.patch_path, "is no longer the patch that the run captured")
         arm = Arm(result.arm, result.runtime_backend)
         found.append(Prediction(result.benchmark_id, arm, result.repetition, patch))
     problems.raise_if_any()
     return found
+
+
+def _has_changed_since(result: Result) -> bool:
+    capture = result.capture
+    if not (capture.has_changes and capture.patch_path and capture.sha256):
+        return False
+    return file_sha256(Path(capture.patch_path)) != capture.sha256

@@ -1,8 +1,14 @@
-"""The options that every source of rows shares."""
-
-from typing import Any
+"""The options that sources of rows and row formats share."""
 
 from soma_bench import Option, Role
+from soma_bench.options import Group
+
+SOLVE = "swebench_verified"
+"""The benchmark type in which the agent is given the issue alone, and must fix it."""
+EDIT = "swe_explorer_edit"
+"""The agent is also told which files the true fix changes."""
+EXPLORE = "swe_explorer_explore"
+"""The agent fixes nothing, and names the code that someone must read to fix the issue."""
 
 SPLIT = Option[str | None](
     "split",
@@ -53,20 +59,16 @@ HINTS = Option[bool](
     affects_results=False,  # they are part of each task's hash
     role=Role.TASK_TEXT,
 )
+# It has no `choices`, since a row format may add a type: see `check_benchmark_type`.
 BENCHMARK_TYPE = Option[str](
     "benchmark_type",
     str,
-    "swebench_verified",
-    "What the agent is asked to do.",
-    choices=("swebench_verified", "swe_explorer_edit", "swe_explorer_explore"),
+    SOLVE,
+    f"What the agent is asked to do: {SOLVE}, {EDIT}, {EXPLORE}, or a plugin's own type.",
+    metavar="TYPE",
 )
 
-OPTIONS: tuple[Option[Any], ...] = (
-    HINTS,
-    BENCHMARK_TYPE,
-    SPLIT,
-    DATASET_CONFIG,
-    AGENT_IMAGE,
-    REPO_PATH,
-    IMAGE_NAMESPACE,
-)
+SOURCE_OPTIONS: Group = (BENCHMARK_TYPE, SPLIT, DATASET_CONFIG)
+"""What every source of rows declares."""
+ISSUE_OPTIONS: Group = (HINTS, AGENT_IMAGE, REPO_PATH)
+"""What every `IssueFormat` declares."""

@@ -1,4 +1,7 @@
-"""What the agent is asked, for each benchmark type."""
+"""What the agent is asked, for each benchmark type.
+
+A prompt is part of its task's hash, so a change to these words stops stored runs from resuming.
+"""
 
 from __future__ import annotations
 
@@ -23,17 +26,22 @@ Lines count from 1, and both ends are included. Change no other file."""
 
 
 def solve_prompt(instance_id: str, issue: str, hints: str) -> str:
+    """The issue, with the hints if there are any, and the request to fix it."""
     if not issue and not hints:
         return f"Resolve the benchmark instance {instance_id}.\n"
-    return _paragraphs(issue, hints and f"Hints:\n{hints.strip()}", _FIX)
+    if hints:
+        return _paragraphs(issue, f"Hints:\n{hints.strip()}", _FIX)
+    return _paragraphs(issue, _FIX)
 
 
 def edit_prompt(issue: str, files: Sequence[str]) -> str:
+    """The issue, the files that the true fix changes, and the request to fix it."""
     listed = "".join(f"\n- {path}" for path in files)
     return _paragraphs(issue, f"The known fix changes these files:{listed}", _FIX)
 
 
 def explore_prompt(issue: str) -> str:
+    """The issue, and the request for the regions that someone must read."""
     return _paragraphs(issue, _EXPLORE)
 
 

@@ -1,0 +1,106 @@
+"""SWE-bench's rows: the names of their images, and the grader that judges them."""
+
+from typing import Any
+
+from attrs import evolve, field, frozen
+
+from soma_bench import Environment, Grading, Settings
+from soma_bench.fields import FieldReader
+from soma_bench.files import Record
+from soma_bench_rows._forms import JsonObject, Word
+from soma_bench_rows._images import agent_environment, named_image
+from soma_bench_rows._issues import IssueFormat
+from soma_bench_rows._options import IMAGE_NAMESPACE, ISSUE_OPTIONS
+
+# SWE-bench images keep conda in the first place, SWE-rebench's in the second.
+SWEBENCH_ACTIVATION = """\
+for _conda in /opt/miniconda3 /opt/conda; do
+  if [ -d "$_conda/envs/testbed" ]; then . "$_conda/bin/activate"; conda activate testbed; break; fi
+done"""
+
+
+@frozen
+class _PublishedImage:
+    image: Word = ""
+
+
+@frozen
+class _OtherImages:
+    test_image: Word = ""
+    images: JsonObject = field(factory=dict)
+
+
+class SweBenchFormat(IssueFormat):
+    """A row with one image, in which the agent works and the patch is tested."""
+
+    name = "swebench"
+    summary = "SWE-bench style rows, with SWE-Explore's ground truth if they have it."
+    options = (*ISSUE_OPTIONS, IMAGE_NAMESPACE)
+
+    def confidence(self, row: Record, settings: Settings) -> int:
+        # The last resort for every row, so that one that fits no format is told what it lacks.
+        return 1
+
+    def environment_and_grading(
+        self, instance_id: str, reader: FieldReader, settings: Settings, benchmark: str | None
+    ) -> tuple[Environment, Grading]:
+        _refuse_a_second_image(reader)
+        own = evolve(named_image(reader), activation=SWEBENCH_ACTIVATION)
+        if not own.image:
+            own = evolve(own, image=_published_image(instance_id, reader, settings, benchmark))
+        agent = agent_environment(own, reader, settings, "image")
+        if not own.image:
+            own = evolve(own, image=agent.image)
+        # The user's flags move only the agent. Its patch is still tested in the row's own image.
+        return agent, Grading(grader="swebench", environment=None if agent == own else own)
+
+
+def is_swebench_benchmark(benchmark_name: str | None) -> bool:
+    """Whether a benchmark's images follow SWE-bench's naming."""
+    return "swe-bench" in (benchmark_name or "").lower()
+
+
+def swebench_id(instance_id: str) -> str:
+    """An instance id as it is spelt in the names of published SWE-bench images."""
+    return instance_id.lower().replace("__", "_1776_")
+
+
+def _refuse_a_second_image(reader: FieldReader) -> None:
+    """Such a row is of another format. Here it would be graded in the wrong image."""
+    row = reader.read(_OtherImages)
+    others = {f"images.{role}": image for role, image in row.images.items() if role != "env"}
+    others["test_image"] = row.test_image
+    for name, image in others.items():
+        if _holds_something(image):
+            reader.fault(
+                name,
+                "a SWE-bench row has only one image, and no installed row format reads this "
+                "one; install the plugin for it, and see `soma-bench plugins`",
+            )
+
+
+def _holds_something(value: Any) -> bool:
+    """In a table that mixes formats, Arrow gives every row every field, with nulls in it."""
+    return any(value.values()) if isinstance(value, dict) else bool(value)
+
+
+def _published_image(
+    instance_id: str, reader: FieldReader, settings: Settings, benchmark: str | None
+) -> str | None:
+    """The column `image`, else SWE-bench's name for the instance, in the user's namespace."""
+    named = reader.read(_PublishedImage).image
+    namespace = settings[IMAGE_NAMESPACE]
+    if named and (namespace is None or "sweb.eval." not in named):
+        return named
+    if named:
+        name = named.rpartition("/")[2]
+    elif is_swebench_benchmark(benchmark) or "__" in instance_id:
+        name = f"sweb.eval.x86_64.{swebench_id(instance_id)}:latest"
+    else:
+        return None
+    if namespace is None:
+        return f"swebench/{name}"
+    namespace = namespace.strip().rstrip("/")
+    if not namespace:  # only published images replace the `__`
+        return name.replace("_1776_", "__")
+    return f"{namespace}/{name}"
