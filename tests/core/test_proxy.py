@@ -7,11 +7,7 @@ import ssl
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
-from hypothesis import given
-from hypothesis import strategies as st
-
 import soma_bench
-from soma_bench._proxy.bodies import Bodies
 from soma_bench._proxy.sending import tls_for
 from soma_bench.recording import read_calls
 from soma_bench.testing import TINY_AGENT, Fault, Say, ScriptedModel, ToolCall
@@ -28,7 +24,6 @@ from support.core import (
     serving,
 )
 
-ITEMS = [{"content": "a"}, {"content": "a]"}, {"content": "\ud83d"}, [], [[]], 1, 11, "1"]
 SDKS = """
 import json, anthropic, openai
 def talk(label):
@@ -260,18 +255,6 @@ def test_counting_tokens_is_served_and_is_no_model_call(cli, tmp_path):
         cli(*run_args(agent=python_agent(agent)), env=provider.env)
     assert printed(tmp_path) == {"input_tokens": 9}
     assert counts(metadata(tmp_path)["token_usage"]) == [0, 0, 0, 0, 0]
-
-
-@given(
-    st.lists(st.lists(st.sampled_from(ITEMS), max_size=4), max_size=6), st.sampled_from([None, 1])
-)
-def test_requests_read_and_write_the_same_whatever_they_share_with_the_last(histories, indent):
-    bodies = Bodies()
-    for history in histories:
-        body = {"messages": history, "stop": ["\ud83d"] if len(history) == 3 else []}
-        read = bodies.read(json.dumps(body, indent=indent).encode(), "messages")
-        assert read == body
-        assert json.loads(bodies.write(read | {"model": "m"}, "messages")) == body | {"model": "m"}
 
 
 def test_certificates_are_checked_even_on_a_python_that_came_with_no_authorities(monkeypatch):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from typing import TypeGuard
 
 from attrs import evolve
 
@@ -10,14 +11,14 @@ from soma_bench import protection
 from soma_bench._errors import MinerError
 from soma_bench._model.findings import Compression
 from soma_bench._model.protocols import CompressorSession
-from soma_bench._model.work import ModelRequest
+from soma_bench._model.work import Message, ModelRequest
+from soma_bench._proxy.bodies import ListSizer
 from soma_bench._wires import APIS
-from soma_bench.files import dumps
 from soma_bench.recording import Call, PrefixTracker
 
 
 class MinerStage:
-    """Used from one thread at a time."""
+    """One attempt's miner and its figures. It is used from one thread at a time."""
 
     def __init__(
         self, miner: str, session: CompressorSession, *, protect: str, passes_through: bool
@@ -29,6 +30,8 @@ class MinerStage:
         self._session = session
         self._protect = protect
         self._prefixes = PrefixTracker()
+        self._sizes_before = ListSizer()
+        self._sizes_after = ListSizer()
 
     def apply(self, call: Call) -> Call:
         """The call with what the miner made of its messages; if it failed, with the originals."""
@@ -38,26 +41,26 @@ class MinerStage:
         if not api.shown_to_miners or not _is_conversation(before):
             self.stats = evolve(self.stats, skipped=self.stats.skipped + 1)
             return evolve(call, miner="skipped")
-        assert isinstance(before, list)
-        started, after, error = time.perf_counter(), before, None
-        try:
-            request = ModelRequest(wire=call.wire, path=call.path, messages=before)
-            after = protection.compress(self._session, request, self._protect)
-        except MinerError as fault:
-            error = str(fault)
-            self.first_error = self.first_error or error
+
+        started = time.perf_counter()
+        after, error = self._compress(call, before)
         seconds = time.perf_counter() - started
+
         changed = after != before
-        after = after if changed else before
-        size = len(dumps(before))
+        size_before = self._sizes_before.size(before)
+        if changed:
+            size_after = self._sizes_after.size(after)
+        else:
+            # The agent's own objects, which need not be encoded again.
+            after, size_after = before, size_before
         broke = self._prefixes.follow(before, after) is not None
         self.stats = evolve(
             self.stats,
             calls=self.stats.calls + 1,
             changed=self.stats.changed + changed,
             failed=self.stats.failed + (error is not None),
-            bytes_before=self.stats.bytes_before + size,
-            bytes_after=self.stats.bytes_after + (len(dumps(after)) if changed else size),
+            bytes_before=self.stats.bytes_before + size_before,
+            bytes_after=self.stats.bytes_after + size_after,
             seconds=self.stats.seconds + seconds,
             prefix_breaks=self.stats.prefix_breaks + broke,
         )
@@ -70,6 +73,15 @@ class MinerStage:
             prefix_break=broke,
         )
 
+    def _compress(self, call: Call, messages: list[Message]) -> tuple[list[Message], str | None]:
+        """The miner's messages, or the originals and its fault."""
+        request = ModelRequest(wire=call.wire, path=call.path, messages=messages)
+        try:
+            return protection.compress(self._session, request, self._protect), None
+        except MinerError as fault:
+            self.first_error = self.first_error or str(fault)
+            return messages, str(fault)
 
-def _is_conversation(messages: object) -> bool:
+
+def _is_conversation(messages: object) -> TypeGuard[list[Message]]:
     return isinstance(messages, list) and all(isinstance(each, dict) for each in messages)
