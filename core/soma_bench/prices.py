@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import math
-import re
 from collections.abc import Mapping
 from datetime import datetime
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from attrs import evolve, frozen
 
@@ -14,6 +13,7 @@ from soma_bench import options
 from soma_bench._errors import UsageError
 from soma_bench._model.settings import Settings
 from soma_bench._model.usage import Usage
+from soma_bench._providers import price_list
 
 if TYPE_CHECKING:
     from genai_prices.types import PriceCalculation
@@ -24,8 +24,6 @@ EXAMPLE_PRICES = "--prices input=1,output=4,cache_read=0.1,cache_write=1.25"
 
 _KINDS = ("input", "output", "cache_read", "cache_write")
 _DEAREST_WRITE = 2  # times the input price
-# Ollama's tags and a file's name. The price list would take them for the hosted model.
-_RUNS_LOCALLY = re.compile(r":(latest$|[\dx.]+[bm]\b)|gguf", re.IGNORECASE)
 
 
 @frozen
@@ -44,12 +42,14 @@ class Pricing:
 
     @classmethod
     def of(cls, settings: Settings, model: str | None = None) -> Pricing:
+        """With the rates of `--prices`, for this model or else the run's."""
         text = settings[options.PRICES]
         rates = _parse_rates(text) if text else None
         return cls(model or settings[options.MODEL], None, rates)
 
     @property
     def known(self) -> bool:
+        """Whether the model has a price at all."""
         return self.cost(Usage(input_tokens=1)) is not None
 
     @property
@@ -89,14 +89,12 @@ class Pricing:
         """What a budget charges: the cost, or a bound on it where the cache has no price."""
         if (cost := self.cost(usage)) is not None or usage.total_tokens is None:
             return cost
-        cached = (usage.cache_read_tokens or 0) + _DEAREST_WRITE * (
-            usage.cache_creation_tokens or 0
-        )
-        fresh = (usage.input_tokens or 0) + cached
-        return self.cost(Usage(input_tokens=fresh, output_tokens=usage.output_tokens))
+        reads, writes = usage.cache_read_tokens or 0, usage.cache_creation_tokens or 0
+        as_input = (usage.input_tokens or 0) + reads + _DEAREST_WRITE * writes
+        return self.cost(Usage(input_tokens=as_input, output_tokens=usage.output_tokens))
 
     def _listed(self, usage: Usage, hour_cache_tokens: int) -> PriceCalculation | None:
-        if not self.model or _RUNS_LOCALLY.search(self.model):
+        if not self.model:
             return None
         import genai_prices
 
@@ -108,13 +106,7 @@ class Pricing:
             output_tokens=usage.output_tokens,
             **hour,
         )
-        vendor, slash, bare = self.model.partition("/")
-        guesses: list[tuple[str, dict[str, Any]]] = [(self.model, {})]
-        if slash:
-            guesses = [(self.model, {"provider_id": "openrouter"}), (bare, {"provider_id": vendor})]
-        if self.base_url:
-            guesses = [(self.model, {"provider_api_url": self.base_url})]
-        for model, provider in guesses:
+        for model, provider in price_list.listings(self.model, self.base_url):
             try:
                 listed: PriceCalculation = genai_prices.calc_price(
                     tokens, model, genai_request_timestamp=self.at, **provider
@@ -137,7 +129,7 @@ def _parse_rates(text: str) -> dict[str, float]:
         try:
             rates[kind] = float(number)
         except ValueError:
-            rates[kind] = math.nan
+            rates[kind] = math.nan  # which is refused below
     usable = all(kind in _KINDS and 0 <= rate < math.inf for kind, rate in rates.items())
     if not usable or not {"input", "output"} <= rates.keys():
         raise UsageError(

@@ -18,6 +18,7 @@ from soma_bench import options
 from soma_bench._model.option import Option
 from soma_bench._model.results import Result
 from soma_bench._model.settings import Settings
+from soma_bench._providers.hosts import PUBLIC_HEADERS
 from soma_bench._registry import Registry
 from soma_bench.files import write_atomically
 
@@ -39,11 +40,6 @@ _NUMBER_OR_SWITCH = re.compile(r"[-+]?[\d.,_]{0,11}|true|false|yes|no|on|off", r
 _WORD = r"([a-z]{1,15}|\d{1,8}|[a-z\d]{1,4})"
 _SETTING_SHAPE = re.compile(
     rf"(?!.*(secret|token|key|pass)){_WORD}([-_./:]{_WORD})*|[<\[.].{{,15}}"
-)
-_PUBLIC_HEADERS = re.compile(
-    r"accept.*|content-type|user-agent|(http-)?referer|x-(openrouter-)?title|x-run-id"
-    r"|anthropic-(beta|version)",
-    re.IGNORECASE,
 )
 _BLOCK = 1 << 24
 
@@ -113,7 +109,7 @@ class Redactor:
 
     @classmethod
     def of_headers(cls, headers: Mapping[str, str]) -> Redactor:
-        return cls(pair for pair in headers.items() if not _PUBLIC_HEADERS.fullmatch(pair[0]))
+        return cls(pair for pair in headers.items() if not PUBLIC_HEADERS.fullmatch(pair[0]))
 
     @staticmethod
     def secrets_in_dotenv(variables: Mapping[str, str]) -> list[tuple[str, str]]:

@@ -8,13 +8,24 @@ from soma_bench import options
 from soma_bench._errors import UsageError
 from soma_bench._model.settings import Settings
 from soma_bench._providers import hosts
+from soma_bench._wires import APIS
+from soma_bench._wires.api import Api
 
-_OUR_URL, _OUR_KEY = "LLM_BASE_URL", "LLM_API_KEY"
+_OUR_URL = "LLM_BASE_URL"
+_OUR_KEY = "LLM_API_KEY"
+_AZURES_KEY_HEADER = "api-key"
 _PROVIDERS = tuple(each for name in options.API_KEY.env for each in hosts.with_key_variable(name))
+
+KEY_HEADERS = frozenset(
+    {_AZURES_KEY_HEADER, *(name for api in APIS.values() for name in api.key_headers(""))}
+)
+"""Every header in which a client may send its key."""
 
 
 @frozen
 class Credentials:
+    """An endpoint and the key that may be sent to it."""
+
     url: str
     url_origin: str | None
     """The flag or variable; None for a provider's usual address."""
@@ -23,11 +34,14 @@ class Credentials:
 
 
 def credentials(settings: Settings) -> Credentials:
+    """The pair that the settings give. Raises `UsageError` if the two may not belong together."""
     url, url_origin = settings[options.BASE_URL], settings.origin(options.BASE_URL)
     key, key_origin = settings[options.API_KEY], settings.origin(options.API_KEY)
     if settings[options.KEYLESS]:
-        usual = [each.default_url for each in hosts.with_key_variable(key_origin)]
-        return Credentials(_required(url or next(iter(usual), None)), url_origin, None, key_origin)
+        # The key is not sent, but its variable still tells whose endpoint is meant.
+        for provider in hosts.with_key_variable(key_origin):
+            url = url or provider.default_url
+        return Credentials(_required(url), url_origin, None, key_origin)
     if key is None:
         raise UsageError(
             "No API key is set. Set LLM_API_KEY (or OPENAI_API_KEY or OPENROUTER_API_KEY) in the "
@@ -38,10 +52,23 @@ def credentials(settings: Settings) -> Credentials:
         if url and not url_is_ours:
             raise _mixed(key_origin, url_origin)
         return Credentials(_required(url), url_origin, key, key_origin)
+    # Only a provider's own variable has a key.
     found = _key_for(url, url_origin, settings) if url and url_is_ours else _providers_own(settings)
     if found is None:
         raise _mixed(key_origin, url_origin)
     return found
+
+
+def key_headers(
+    provider: hosts.Provider, api: Api, key: str, api_version: str | None
+) -> dict[str, str]:
+    """The headers in which this endpoint may look for its key."""
+    headers = {}
+    if provider.takes_bearer:
+        headers["authorization"] = f"Bearer {key}"
+    if api_version:  # only Azure has versions, and it may stand behind any address
+        headers[_AZURES_KEY_HEADER] = key
+    return headers | api.key_headers(key)
 
 
 def _providers_own(settings: Settings) -> Credentials | None:
@@ -62,7 +89,8 @@ def _providers_own(settings: Settings) -> Credentials | None:
 def _key_for(url: str, origin: str | None, settings: Settings) -> Credentials | None:
     """The key of the provider that lives at this address, else of one whose variable names it."""
     at_home = [each for each in _PROVIDERS if each.is_at(url)]
-    named = [e for e in _PROVIDERS if _value(settings, e.url_variable) == url.rstrip("/")]
+    address = url.rstrip("/")
+    named = [each for each in _PROVIDERS if _value(settings, each.url_variable) == address]
     for provider in (*at_home, *named):
         if key := _value(settings, provider.key_variable):
             if provider not in at_home:

@@ -16,19 +16,24 @@ from email.utils import parsedate_to_datetime
 from attrs import field, frozen
 
 from soma_bench._providers.hosts import Provider
-from soma_bench._wires.api import Body, dig
+from soma_bench._wires.api import Api, Body, dig
 from soma_bench.files import dumps, loads
 
 
 class Meaning(enum.Enum):
+    """What an error says about trying again, and about whose fault it is."""
+
     PASSING = enum.auto()
     """A rate limit, an overload or a broken connection."""
     UNREACHABLE = enum.auto()
+    """No model's endpoint answered at that address."""
     TIMED_OUT = enum.auto()
     ROUTERS_REFUSAL = enum.auto()
     """A refusal that a router gives both for a bad request and for a host's passing trouble."""
     REFUSAL = enum.auto()
+    """The provider will not take this request."""
     OVERFLOW = enum.auto()
+    """The prompt is too long."""
     BAD_KEY = enum.auto()
     NO_CREDIT = enum.auto()
     NO_MODEL = enum.auto()
@@ -38,6 +43,8 @@ class Meaning(enum.Enum):
 
 @frozen
 class ProviderError:
+    """Why one call failed."""
+
     meaning: Meaning
     message: str
     """For the user, with the provider's own reason."""
@@ -47,6 +54,11 @@ class ProviderError:
     """What to try if it lasts."""
     text: str = field(default="", repr=False)
     """All that the provider said."""
+
+    @property
+    def may_hide_a_refusal(self) -> bool:
+        """llama.cpp answers 500 to messages that the model's template does not take."""
+        return self.status == 500 and self.meaning is Meaning.PASSING
 
 
 _CODES = {
@@ -120,7 +132,7 @@ _WORDING = {
     Meaning.ROUTERS_REFUSAL: (r"provider returned error|no models provided|no endpoints found",),
 }
 
-FAULTY_FINISH_REASONS = {
+_FAULTY_FINISH_REASONS = {
     "error",  # OpenRouter, Mistral, vLLM
     "abort",  # vLLM
     "aborted",  # DeepSeek
@@ -128,11 +140,12 @@ FAULTY_FINISH_REASONS = {
     "network_error",  # Z.ai
 }
 
+# HTTP statuses.
 _REFUSING = (400, 413, 422)
 _PASSING = (408, 409, 423, 424, 425, 429, 498, 499)
 _CODE_FIELDS = ("code", "type", "status", "reason", "error_type", "error_code", "limit_source")
-_LONGEST_WAIT = 600.0
-_LONGEST_REASON = 600
+_LONGEST_WAIT = 600.0  # seconds
+_LONGEST_REASON = 600  # characters, as is the next
 _LONGEST_SEARCHED = 2000
 
 
@@ -165,11 +178,27 @@ def inside_reply(error: object, circumstances: Circumstances) -> ProviderError:
     return _judge(status, "an error inside HTTP 200", error, None, circumstances)
 
 
-def hidden_error(reply: Body) -> object:
-    """MiniMax answers HTTP 200, with its error in a field of its own."""
-    if code := dig(reply, "base_resp", "status_code"):
+def shown_error(api: Api, reply: Body) -> object:
+    """The error in a reply with a good status, in a form that an agent would notice too."""
+    if reply.get("object") == "error":  # vLLM's and Mistral's flat form
+        return reply
+    return api.error(reply)
+
+
+def hidden_error(api: Api, reply: Body) -> object:
+    """The error in a reply that an agent would take for a good one."""
+    if code := dig(reply, "base_resp", "status_code"):  # MiniMax
         return {"code": code, "message": dig(reply, "base_resp", "status_msg")}
+    if (reason := api.finish_reason(reply)) in _FAULTY_FINISH_REASONS:
+        return f"finish_reason is {reason!r}"
     return None
+
+
+def status_for_agent(status: int | None, error: ProviderError) -> int | None:
+    """OpenRouter asks for a pause with a 402, which no SDK would try again."""
+    if status == 402 and error.meaning is Meaning.PASSING:
+        return 429
+    return status
 
 
 def _judge(
@@ -179,17 +208,23 @@ def _judge(
     retry_after: float | None,
     circumstances: Circumstances,
 ) -> ProviderError:
-    codes, reason = set(_codes(body)), _reason(body)
-    meaning = _by_code(codes, circumstances) or _by_status(status, retry_after, circumstances)
-    if meaning is None:
-        meaning = _by_wording(status, body, circumstances) or _otherwise(status, body)
+    codes = set(_codes(body))
+    meaning = (
+        _by_code(codes, circumstances)
+        or _by_status(status, retry_after, circumstances)
+        or _by_wording(status, body, circumstances)
+        or _otherwise(status, body)
+    )
+    remedy = ""
+    if "insufficient_quota" in codes:
+        remedy = "If this is not a rate limit, add credit."
     return ProviderError(
         meaning,
-        f"The provider answered {label}: {reason[:_LONGEST_REASON]}",
-        status,
-        retry_after,
-        "If this is not a rate limit, add credit." if "insufficient_quota" in codes else "",
-        body if isinstance(body, str) else dumps(body).decode(),
+        f"The provider answered {label}: {_reason(body)[:_LONGEST_REASON]}",
+        status=status,
+        retry_after=retry_after,
+        remedy=remedy,
+        text=body if isinstance(body, str) else dumps(body).decode(),
     )
 
 
@@ -197,25 +232,30 @@ def _by_code(codes: set[str], circumstances: Circumstances) -> Meaning | None:
     for meaning, known in _CODES.items():
         if codes & known:
             if meaning is Meaning.NO_MODEL and circumstances.has_answered:
-                return Meaning.PASSING
+                return Meaning.PASSING  # the model exists, so one of its hosts is away
             return meaning
     if "insufficient_quota" in codes:
-        return Meaning.NO_CREDIT if circumstances.provider.quota_means_credit else Meaning.PASSING
+        if circumstances.provider.quota_means_credit:
+            return Meaning.NO_CREDIT
+        return Meaning.PASSING
     return None
 
 
 def _by_status(
     status: int | None, retry_after: float | None, circumstances: Circumstances
 ) -> Meaning | None:
-    if status == 401:
-        return Meaning.BAD_KEY
-    if status == 402:
-        return Meaning.NO_CREDIT if retry_after is None else Meaning.PASSING
-    if status == 404:
-        return Meaning.PASSING if circumstances.has_answered else Meaning.NO_MODEL
-    if status == 413:
-        return Meaning.OVERFLOW
-    return Meaning.PASSING if status in _PASSING else None
+    match status:
+        case 401:
+            return Meaning.BAD_KEY
+        case 402 if retry_after is None:
+            return Meaning.NO_CREDIT
+        case 404 if not circumstances.has_answered:
+            return Meaning.NO_MODEL
+        case 413:
+            return Meaning.OVERFLOW
+    if status in (402, 404, *_PASSING):
+        return Meaning.PASSING
+    return None
 
 
 def _by_wording(status: int | None, body: object, circumstances: Circumstances) -> Meaning | None:
@@ -225,14 +265,16 @@ def _by_wording(status: int | None, body: object, circumstances: Circumstances) 
     if status in _REFUSING:
         possible.append(Meaning.ROUTERS_REFUSAL)
     for meaning in possible:
-        # A router's host speaks of its own key and credit, which are not the user's.
-        reason = _reason(body) if meaning is Meaning.OVERFLOW else _message(body)
-        for pattern in _WORDING[meaning]:
-            if meaning is Meaning.OVERFLOW:
-                # Agents' own prompts speak of a context window, so the words beside it count too.
-                pattern = rf"(\w{{1,20}} )?(?:{pattern})( \w{{1,20}})?"
-            if _says(pattern, reason[:_LONGEST_SEARCHED], circumstances.request):
-                return meaning
+        if meaning is Meaning.OVERFLOW:
+            reason = _reason(body)
+            # Agents' own prompts speak of a context window, so the words beside it count too.
+            patterns = [rf"(\w{{1,20}} )?(?:{each})( \w{{1,20}})?" for each in _WORDING[meaning]]
+        else:
+            # A router's host speaks of its own key and credit, which are not the user's.
+            reason = _message(body)
+            patterns = list(_WORDING[meaning])
+        if any(_says(each, reason[:_LONGEST_SEARCHED], circumstances.request) for each in patterns):
+            return meaning
     return None
 
 
@@ -250,12 +292,12 @@ def _says(pattern: str, reason: str, request: bytes) -> bool:
 def _otherwise(status: int | None, body: object) -> Meaning:
     if status is None or status >= 500:
         return Meaning.PASSING
-    error = _innermost(body)
+    metadata = dig(_innermost(body), "metadata")
     if status in _REFUSING:
-        from_a_host = dig(error, "metadata", "raw") or dig(error, "metadata", "provider_name")
-        return Meaning.ROUTERS_REFUSAL if from_a_host else Meaning.REFUSAL
-    moderated = dig(error, "metadata", "reasons") or dig(error, "metadata", "flagged_input")
-    return Meaning.REFUSAL if moderated else Meaning.UNUSABLE
+        is_from_a_host = dig(metadata, "raw") or dig(metadata, "provider_name")
+        return Meaning.ROUTERS_REFUSAL if is_from_a_host else Meaning.REFUSAL
+    is_moderated = dig(metadata, "reasons") or dig(metadata, "flagged_input")
+    return Meaning.REFUSAL if is_moderated else Meaning.UNUSABLE
 
 
 def _innermost(body: object) -> object:
@@ -268,18 +310,16 @@ def _innermost(body: object) -> object:
 def _codes(body: object) -> Iterator[str]:
     error = _innermost(body)
     details = dig(error, "details")
-    holders = [
-        error,
-        dig(error, "metadata"),
-        *(details if isinstance(details, list) else [details]),
-    ]
-    for holder in holders:
+    if not isinstance(details, list):
+        details = [details]
+    for holder in (error, dig(error, "metadata"), *details):
         for name in _CODE_FIELDS:
             if isinstance(code := dig(holder, name), str | int):
                 yield str(code).lower()
     # The code of a router's host counts only for overflow: the host's key is not the user's.
-    with contextlib.suppress(ValueError, TypeError):
-        yield from _CODES[Meaning.OVERFLOW] & set(_codes(loads(dig(error, "metadata", "raw"))))
+    with contextlib.suppress(ValueError):
+        if isinstance(hosts_error := dig(error, "metadata", "raw"), str):
+            yield from _CODES[Meaning.OVERFLOW] & set(_codes(loads(hosts_error)))
 
 
 def _message(body: object) -> str:
@@ -301,6 +341,7 @@ def _reason(body: object) -> str:
 
 
 def _retry_after(headers: Mapping[str, str]) -> float | None:
+    """The seconds that the provider asks us to wait. It may give them as a date."""
     for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1.0)):
         if re.fullmatch(r"\d+(\.\d+)?", headers.get(name, "")):
             return min(float(headers[name]) * unit, _LONGEST_WAIT)

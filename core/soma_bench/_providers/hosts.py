@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+import re
+from collections.abc import Mapping
 from urllib.parse import urlsplit
 
 from attrs import frozen
+
+from soma_bench._wires.api import Body, Json
 
 
 @frozen(kw_only=True)
@@ -22,6 +26,7 @@ class Provider:
     routes: bool = False
     """It passes each call to one of several hosts, and names it in the reply."""
     reports_cost: bool = False
+    """Its replies say what they cost, so a budget needs no price."""
     failed_replies_are_free: bool = False
     nests_effort: bool = False
     """Chat Completions takes `reasoning.effort` in place of `reasoning_effort`."""
@@ -30,16 +35,20 @@ class Provider:
     quota_means_credit: bool = False
     """Elsewhere `insufficient_quota` may mean this minute's tokens."""
     is_openai: bool = False
+    """It passes requests to OpenAI's models as they are, so their limits apply."""
 
     @property
     def key_variable(self) -> str:
+        """The variable with its key."""
         return f"{self.variables}_API_KEY"
 
     @property
     def url_variable(self) -> str:
+        """The variable with its endpoint."""
         return f"{self.variables}_BASE_URL"
 
     def is_at(self, url: str) -> bool:
+        """Whether the URL's host is one of its domains, or below one."""
         try:
             host = urlsplit(url).hostname or ""
         except ValueError:
@@ -74,16 +83,23 @@ KNOWN = (
 
 SESSION_HEADER = "x-session-id"
 """Routers keep a session on one host. Without it they go by messages that a miner may edit."""
-GENERATION_HEADER = "x-generation-id"
 UNWANTED_HEADERS = ("x-openrouter-cache",)
 """OpenRouter's response cache would replay answers at no cost, and spoil repetitions."""
 OTHER_MODEL_FIELDS = ("models", "fallbacks")
 """How OpenRouter and Anthropic are told to fall back on other models."""
+PUBLIC_HEADERS = re.compile(
+    r"accept.*|content-type|user-agent|(http-)?referer|x-(openrouter-)?title|x-run-id"
+    r"|anthropic-(beta|version)",
+    re.IGNORECASE,
+)
+"""The value of any other header that the user adds is taken for a secret."""
 
+_GENERATION_HEADER = "x-generation-id"
 _OPENROUTERS_OWN = ("openrouter/auto", "openrouter/free", "openrouter/bodybuilder")
 
 
 def with_key_variable(name: str | None) -> list[Provider]:
+    """The providers that keep their key in this variable."""
     return [each for each in KNOWN if each.variables and each.key_variable == name]
 
 
@@ -99,5 +115,20 @@ def model_id(provider: Provider, model: str) -> str:
     if provider is not OPENROUTER or model in _OPENROUTERS_OWN:
         return model
     model = model.removeprefix("openrouter/")
-    needs_vendor = "/" not in model and model.startswith(("gpt-", "o1", "o3", "o4"))
-    return f"openai/{model}" if needs_vendor else model
+    if "/" not in model and model.startswith(("gpt-", "o1", "o3", "o4")):
+        return f"openai/{model}"
+    return model
+
+
+def host_named_in(reply: Body) -> str | None:
+    """The host that served a call, if a router says."""
+    host = reply.get("provider")
+    return host if host and isinstance(host, str) else None
+
+
+def facts_of(reply: Body, headers: Mapping[str, str]) -> Json:
+    """What the provider says of a call, by which a user can look it up there."""
+    facts = {name: reply[name] for name in ("id", "model", "provider") if reply.get(name)}
+    if generation := headers.get(_GENERATION_HEADER):
+        facts["generation_id"] = generation
+    return facts

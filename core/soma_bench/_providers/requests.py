@@ -9,6 +9,7 @@ from typing import Any
 
 from soma_bench._providers.hosts import Provider
 from soma_bench._wires.api import Api, Body, Json, merged
+from soma_bench._wires.chat import ChatCompletions
 
 
 class Repair(enum.Enum):
@@ -23,6 +24,7 @@ class Repair(enum.Enum):
     NO_REASONING = "reasoning_effort set to none"
 
 
+# The words by which an error asks for each repair.
 _ASKED_FOR_BY = {
     Repair.NO_STREAM_OPTIONS: r"stream_options|include_usage",
     Repair.NO_CACHE_MARKS: r"cache_control|prompt_cache_breakpoint",
@@ -34,6 +36,12 @@ _ASKED_FOR_BY = {
 }
 OF_OUR_ADDITIONS = (Repair.NO_STREAM_OPTIONS, Repair.NO_CACHE_MARKS, Repair.NO_HOST)
 """These take back what the proxy added, so they are worth a try even if no error names them."""
+REPAIR_WARNINGS = {
+    Repair.NO_REASONING: (
+        "This model takes tools on Chat Completions only with its reasoning turned off."
+    ),
+}
+"""For the row, since these change what is measured."""
 
 _CLAUDE = re.compile(r"claude|^anthropic/")
 _ALIBABAS_OWN = re.compile(r"qwen[\d.]*-(coder-)?(max|plus|flash)(?!-\d)")
@@ -54,6 +62,7 @@ def known_repairs(provider: Provider, model: str) -> frozenset[Repair]:
 
 
 def repairs_named_in(error_text: str) -> Iterator[Repair]:
+    """The repairs that an error's own words ask for."""
     for repair, pattern in _ASKED_FOR_BY.items():
         if re.search(pattern, error_text, re.IGNORECASE):
             yield repair
@@ -69,6 +78,7 @@ def needs_cache_marks(model: str) -> bool:
 
 
 def with_cache_marks(api: Api, request: Body, provider: Provider, model: str) -> Json:
+    """With the kind of mark that this model takes, where this provider wants it."""
     model = model.lower()
     if _CLAUDE.search(model) and provider.places_claudes_marks:
         return {**request, **_ANTHROPICS_MARK}
@@ -87,12 +97,19 @@ def with_effort(api: Api, request: Body, provider: Provider, effort: str) -> Jso
 
 
 def with_host(request: Body, host: str) -> Json:
+    """Telling a router to use this host and no other."""
     return merged(request, {"provider": {"order": [host], "allow_fallbacks": False}})
 
 
 def chooses_host(body: Body) -> bool:
+    """Whether the body already tells a router which hosts to use."""
     routing = body.get("provider")
     return isinstance(routing, dict) and bool(routing.get("order") or routing.get("only"))
+
+
+def lets_provider_shorten(request: Body) -> bool:
+    """Whether the agent itself asks the provider to cut or edit a long history."""
+    return bool(request.get("context_management") or request.get("truncation"))
 
 
 def repaired(api: Api, request: Body, repairs: frozenset[Repair]) -> Json:
@@ -100,8 +117,13 @@ def repaired(api: Api, request: Body, repairs: frozenset[Repair]) -> Json:
     changed = dict(request)
     if Repair.NO_STREAM_OPTIONS in repairs:
         changed.pop("stream_options", None)
-    if "max_completion_tokens" not in api.output_cap_fields:  # the rest are Chat's alone
-        return changed
+    if isinstance(api, ChatCompletions):
+        _repair_chat(changed, repairs)
+    return changed
+
+
+def _repair_chat(changed: Json, repairs: frozenset[Repair]) -> None:
+    """Every server has its own reading of this API."""
     if Repair.OLD_CAP_FIELD in repairs and "max_completion_tokens" in changed:
         changed["max_tokens"] = changed.pop("max_completion_tokens")
     elif Repair.NEW_CAP_FIELD in repairs and "max_tokens" in changed:
@@ -110,7 +132,6 @@ def repaired(api: Api, request: Body, repairs: frozenset[Repair]) -> Json:
         changed["messages"] = _without_user_after_tool(changed["messages"])
     if Repair.NO_REASONING in repairs and changed.get("tools"):
         changed["reasoning_effort"] = "none"
-    return changed
 
 
 def _without_user_after_tool(messages: list[Any]) -> list[Any]:
@@ -131,4 +152,6 @@ def _joined(first: object, second: object) -> object:
 
 
 def _blocks(content: object) -> list[Any]:
-    return content if isinstance(content, list) else [{"type": "text", "text": content or ""}]
+    if isinstance(content, list):
+        return content
+    return [{"type": "text", "text": content or ""}]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import math
+import sys
 
 from soma_bench._model.usage import Usage
 from soma_bench._wires.api import Api, Body, FieldPath, dig
@@ -31,8 +31,8 @@ _DOLLARS_PER_UNIT: dict[FieldPath, float] = {
 
 def raw_usage(api: Api, reply: Body) -> Body:
     """All that the reply says of its tokens and cost."""
-    usage = api.usage(reply)
-    if usage and isinstance(reply.get("timings"), dict):
+    usage = api.usage(reply) or _misplaced_usage(reply)
+    if usage and isinstance(reply.get("timings"), dict):  # llama.cpp has its cache reads there
         return {**usage, "timings": reply["timings"]}
     return usage
 
@@ -64,12 +64,18 @@ def count_tokens(api: Api, raw: Body) -> Usage:
         unknown_calls=int(output is None),
         known_tokens=fresh + cached + (output or 0),
     )
-    return sum(map(_compaction, _compactions(raw)), usage)
+    for step in _compactions(raw):
+        usage += _compaction(step)
+    return usage
 
 
 def reported_cost(raw: Body) -> float | None:
-    costs = ((_number(raw, *path), unit) for path, unit in _DOLLARS_PER_UNIT.items())
-    cost = next((amount * unit for amount, unit in costs if amount is not None), None)
+    """The dollars that the provider says the call cost."""
+    cost = None
+    for path, unit in _DOLLARS_PER_UNIT.items():
+        if (amount := _number(raw, *path)) is not None:
+            cost = amount * unit
+            break
     if cost is not None and raw.get("is_byok") is True:
         # With the user's own provider key, OpenRouter's figure is only its fee.
         upstream = _number(raw, "cost_details", "upstream_inference_cost")
@@ -80,6 +86,15 @@ def reported_cost(raw: Body) -> float | None:
 def hour_cache_tokens(raw: Body) -> int:
     """The cache writes that Anthropic keeps for an hour, at a higher price."""
     return _count(raw, "cache_creation", "ephemeral_1h_input_tokens") or 0
+
+
+def _misplaced_usage(reply: Body) -> Body:
+    match reply:
+        case {"choices": [{"usage": dict(usage)}, *_]} if usage:  # Moonshot
+            return usage
+        case {"x_groq": {"usage": dict(usage)}}:
+            return usage
+    return {}
 
 
 def _counts_cache_apart(raw: Body, prompt: int, cached: int) -> bool:
@@ -97,8 +112,10 @@ def _compactions(raw: Body) -> list[Body]:
 
 
 def _compaction(step: Body) -> Usage:
-    names = ("input", "cache_read_input", "cache_creation_input", "output")
-    fresh, read, written, output = (_count(step, f"{name}_tokens") or 0 for name in names)
+    fresh = _count(step, "input_tokens") or 0
+    read = _count(step, "cache_read_input_tokens") or 0
+    written = _count(step, "cache_creation_input_tokens") or 0
+    output = _count(step, "output_tokens") or 0
     return Usage(
         input_tokens=fresh,
         cache_read_tokens=read,
@@ -123,4 +140,7 @@ def _count(raw: Body, *path: str) -> int | None:
 
 def _number(raw: Body, *path: str) -> float | None:
     value = dig(raw, *path)
-    return float(value) if type(value) in (int, float) and 0 <= value < math.inf else None
+    # By its exact type, since `true` is an int too.
+    if type(value) in (int, float) and 0 <= value <= sys.float_info.max:
+        return float(value)
+    return None

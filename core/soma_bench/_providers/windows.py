@@ -2,7 +2,16 @@
 
 from __future__ import annotations
 
+from soma_bench._wires import APIS
 from soma_bench._wires.api import FieldPath, dig
+
+LISTING_PATH = "/models"
+LISTING_API = APIS["chat"]
+"""The list is part of OpenAI's API, and wants the key as that does."""
+TRUNCATION_REMEDY = (
+    "Give the server a larger window, as Ollama's OLLAMA_CONTEXT_LENGTH does, and name it with "
+    "--context-window."
+)
 
 _WINDOW_FIELDS: tuple[FieldPath, ...] = (
     ("max_prompt_tokens",),  # a host at OpenRouter
@@ -17,8 +26,13 @@ _WINDOW_FIELDS: tuple[FieldPath, ...] = (
 )
 
 
+def hosts_path(model: str) -> str:
+    """Where a router lists the hosts of a model."""
+    return f"{LISTING_PATH}/{model}/endpoints"
+
+
 def window_in_listing(listing: object, model: str) -> int | None:
-    """From the answer to `GET /models`."""
+    """The model's window, from the answer at `LISTING_PATH`."""
     entries = listing if isinstance(listing, list) else dig(listing, "data")
     if not isinstance(entries, list):
         return None
@@ -32,7 +46,7 @@ def window_in_listing(listing: object, model: str) -> int | None:
 
 
 def window_of_hosts(listing: object, host: str) -> int | None:
-    """From a router's answer to `GET /models/ID/endpoints`: the least that this host offers."""
+    """The least window that this host offers, from the answer at `hosts_path`."""
     windows = []
     for entry in dig(listing, "data", "endpoints") or ():
         tag = str(dig(entry, "tag"))
@@ -43,5 +57,8 @@ def window_of_hosts(listing: object, host: str) -> int | None:
 
 
 def _window(entry: object) -> int | None:
-    sizes = (dig(entry, *path) for path in _WINDOW_FIELDS)
-    return next((size for size in sizes if type(size) is int and size > 0), None)
+    for path in _WINDOW_FIELDS:
+        size = dig(entry, *path)
+        if type(size) is int and size > 0:
+            return size
+    return None

@@ -16,6 +16,7 @@ from soma_bench._model.protocols import Ledger
 from soma_bench._model.settings import Settings
 from soma_bench._model.stop import Stop
 from soma_bench._model.usage import CallFigures
+from soma_bench._providers.windows import TRUNCATION_REMEDY
 from soma_bench._proxy.bounds import upper_bound
 from soma_bench._proxy.outcome import CutReply, Outcome, ProviderFault
 from soma_bench._proxy.truncation import TruncationWatch
@@ -33,7 +34,10 @@ _DEAREST_TOKEN = 15e-6
 
 
 class Account:
-    """Its methods may block, on a disk or on another machine. One thread calls them all."""
+    """Admits, charges and records the calls of one attempt.
+
+    Its methods may block, on a disk or on another machine. One thread calls them all.
+    """
 
     def __init__(
         self,
@@ -59,18 +63,22 @@ class Account:
 
     @property
     def outcome(self) -> Outcome:
+        """What has been settled so far."""
         return evolve(self._outcome, calls=tuple(self._measurer.figures))
 
     def pin(self, host: str | None) -> str | None:
+        """Offer a host for the whole run, and get the one that is pinned. None only asks."""
         return self._ledger.pin(self._key, host)
 
     def halt(self, reason: Failure | ProviderFault) -> None:
+        """Stop the attempt. The first reason is the one that counts."""
         self._note(halted_by=self._outcome.halted_by or reason)
         self._stop.set()
 
     def refusal(self) -> Failure | None:
         """Why the attempt may make no more calls, if it may not."""
-        if isinstance(halted := self._outcome.halted_by, ProviderFault):
+        halted = self._outcome.halted_by
+        if isinstance(halted, ProviderFault):
             return Failure("infrastructure", "run", halted.error.message)
         if halted:
             return halted
@@ -81,7 +89,8 @@ class Account:
             (options.MAX_ATTEMPT_COST, usage.known_cost + usage.estimated_cost, "${:.4f}"),
         )
         for option, amount, text in used:
-            if (limit := self._settings[option]) is not None and amount >= limit:
+            limit = self._settings[option]
+            if limit is not None and amount >= limit:
                 return self._over(option, f"The attempt has used {text.format(amount)}")
         return None
 
@@ -95,7 +104,7 @@ class Account:
         return None
 
     def record_unsent(self, call: Call) -> None:
-        """A call that went no further than the proxy."""
+        """Record a call that went no further than the proxy."""
         self._writer.write(evolve(call, sent=None))
 
     def settle(self, call: Call, other_attempts: Sequence[Sequence[CallFigures]]) -> None:
@@ -108,20 +117,23 @@ class Account:
         self._note(usage=self._outcome.usage + call.usage)
         try:
             self._ledger.charge(self._key, call.usage)
-        finally:
+        finally:  # it was paid for, so it is recorded even if the ledger fails
             self._writer.write(call)
         if call.usage.calls and self._measurer.figures[-1].kind == "whole":
             self._note_reply(call)
 
     def note_retry(self) -> None:
+        """Count one more try of the proxy's own."""
         self._note(retries=self._outcome.retries + 1)
 
     def note_fault(self, fault: ProviderFault) -> None:
+        """Remember why a request failed, and stop the attempt if it cannot go on."""
         self._note(last_fault=fault)
         if fault.ends_attempt:
             self.halt(fault)
 
     def note_abandoned(self, waited: float, *, was_last: bool) -> None:
+        """Remember that the attempt's end cut off a call after so many seconds."""
         self._note(
             longest_abandoned=max(self._outcome.longest_abandoned, waited),
             last_call_abandoned=self._outcome.last_call_abandoned or was_last,
@@ -137,30 +149,29 @@ class Account:
         if evidence := self._truncation.check(call, self._measurer.figures):
             message = (
                 f"The server truncates long prompts: {evidence} tokens. The model does not see "
-                "the whole conversation.\nGive the server a larger window, as Ollama's "
-                "OLLAMA_CONTEXT_LENGTH does, and name it with --context-window."
+                f"the whole conversation.\n{TRUNCATION_REMEDY}"
             )
             self.halt(Failure("infrastructure", "run", message, fatal=True))
 
     def _with_bound(self, call: Call, other_attempts: Sequence[Sequence[CallFigures]]) -> Call:
-        usage, limits = call.usage, (options.MAX_COST, options.MAX_ATTEMPT_COST)
-        if not usage.unknown_calls and usage.cost is not None:
-            return call
+        """With the most that the unknown part of its usage may be, for budgets to charge."""
+        usage = call.usage
+        limits = (options.MAX_COST, options.MAX_ATTEMPT_COST)
         needs_cost = any(self._settings[limit] is not None for limit in limits)
-        if not usage.unknown_calls and not needs_cost:
+        if not usage.unknown_calls and (usage.cost is not None or not needs_cost):
             return call
         bound = upper_bound(self._measurer.figures, other_attempts, self.pricing)
-        cost = bound.cost
-        if self.pricing and not usage.unknown_calls:  # only the price of its cache is unknown
+        if usage.cost is not None:
+            cost: float | None = 0.0
+        elif self.pricing and not usage.unknown_calls:  # only the price of its cache is unknown
             cost = self.pricing.most(usage)
+        else:
+            cost = bound.cost
         if cost is None and needs_cost:
             cost = bound.weighted_tokens * _DEAREST_TOKEN
         tokens = max(0, math.ceil(bound.tokens) - usage.known_tokens)
-        if usage.cost is not None:
-            cost = None
-        return evolve(
-            call, usage=evolve(usage, estimated_tokens=tokens, estimated_cost=cost or 0.0)
-        )
+        bounded = evolve(usage, estimated_tokens=tokens, estimated_cost=cost or 0.0)
+        return evolve(call, usage=bounded)
 
     def _over(self, option: Option[Any], what: str) -> Failure:
         message = f"{what}; {option.flag} is {self._settings[option]}."
@@ -173,7 +184,8 @@ class Account:
 def _cut_reply(call: Call) -> CutReply | None:
     if call.finish_reason != "length":
         return None
-    cap, output = _output_cap(call, call.sent or {}), call.usage.output_tokens
+    cap = _output_cap(call, call.sent or {})
+    output = call.usage.output_tokens
     if cap is None or (output is not None and output < _NEARLY_THE_CAP * cap):
         return CutReply(cap=None, cap_was_replaced=False)
     return CutReply(cap=cap, cap_was_replaced=cap != _output_cap(call, call.request))

@@ -27,7 +27,10 @@ class NotAdmitted(Exception):
 
 
 class Bookkeeper:
-    """One thread works in order, so a call is charged before the agent's next one is admitted."""
+    """Does an account's work in a thread of its own.
+
+    That thread works in order, so a call is charged before the agent's next one is admitted.
+    """
 
     def __init__(self, account: Account) -> None:
         self.account = account
@@ -45,10 +48,11 @@ class Bookkeeper:
         self._thread.submit(guarded)
 
     async def ask(self, question: Callable[[], T]) -> T:
+        """Do it after all that was told, and give its answer."""
         return await asyncio.wrap_future(self._thread.submit(question))
 
     def ask_and_wait(self, question: Callable[[], T]) -> T:
-        """For any thread but the event loop's."""
+        """Like `ask`, for any thread but the event loop's."""
         return self._thread.submit(question).result()
 
     async def admit(self, call: Call) -> None:
@@ -59,6 +63,7 @@ class Bookkeeper:
             if admission.result() is None:
                 self.account.settle(evolve(call, sent=None, error=ABANDONED), ())
 
+        # If the attempt ends meanwhile, the admission may still succeed, and must then be closed.
         try:
             failure = await asyncio.shield(asyncio.wrap_future(admission))
         except asyncio.CancelledError:
@@ -68,6 +73,7 @@ class Bookkeeper:
             raise self.turn_away(call, failure)
 
     def turn_away(self, call: Call, failure: Failure) -> NotAdmitted:
+        """Stop the attempt and record the call as unsent. Returns the exception to raise."""
         self.tell(lambda: self.account.halt(failure))
         self.tell(lambda: self.account.record_unsent(evolve(call, error=failure.message)))
         return NotAdmitted(failure)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from attrs import frozen
+from attrs import evolve, frozen
 
 from soma_bench._model.usage import CallFigures, Usage
 from soma_bench.metering import Habits, estimate, weighted_tokens
@@ -14,6 +14,8 @@ from soma_bench.prices import Pricing
 
 @frozen
 class Bound:
+    """The most that one call is taken to have used."""
+
     tokens: float
     weighted_tokens: float
     cost: float | None
@@ -25,15 +27,17 @@ def upper_bound(
     other_attempts: Sequence[Sequence[CallFigures]],
     pricing: Pricing | None,
 ) -> Bound:
-    """Of the last of an attempt's calls."""
+    """The bound of the last of `calls`, judged by the others and by other attempts."""
     attempts = [calls, *other_attempts]
-    habits, call = Habits.of(attempts), calls[-1]
+    habits = Habits.of(attempts)
+    call = calls[-1]
     estimated = estimate(calls, habits)[-1]
     reads: float = call.cache_read_tokens or 0
     # No discount is assumed until the provider has been seen to give one.
     if call.prompt_tokens is None and estimated.own_cache.extends in habits.hit_rates:
         reads = habits.likely_reads(estimated.own_cache) if habits.reports_cache else 0
-    uncached, output = estimated.most_prompt - reads, estimated.most_output
+    uncached = estimated.most_prompt - reads
+    output = estimated.most_output
     weighted = weighted_tokens(uncached, reads, output)
     costs = [
         weighted * price
@@ -42,11 +46,12 @@ def upper_bound(
         if (price := _price_of_weighted_token(each)) is not None
     ]
     if pricing:
-        rest = {"cache_read_tokens": math.floor(reads), "output_tokens": math.ceil(output)}
-        kinds = ["input_tokens"]
+        rest = Usage(cache_read_tokens=math.floor(reads), output_tokens=math.ceil(output))
+        possible = [evolve(rest, input_tokens=math.ceil(uncached))]
+        # With marks, the uncached part may have been written to the cache, which costs more.
         if any(each.has_cache_marks or each.cache_creation_tokens for each in calls):
-            kinds.append("cache_creation_tokens")
-        costs += [pricing.most(Usage(**{kind: math.ceil(uncached)}, **rest)) or 0 for kind in kinds]
+            possible.append(evolve(rest, cache_creation_tokens=math.ceil(uncached)))
+        costs += [pricing.most(usage) or 0 for usage in possible]
     return Bound(estimated.most_prompt + output, weighted, max(costs, default=None))
 
 

@@ -9,7 +9,7 @@ import time
 from aiohttp import web
 from attrs import evolve, frozen
 
-from soma_bench._providers.errors import Circumstances, Meaning, ProviderError
+from soma_bench._providers.errors import Circumstances, Meaning, ProviderError, status_for_agent
 from soma_bench._providers.requests import Repair
 from soma_bench._proxy.bookkeeper import ABANDONED, Bookkeeper
 from soma_bench._proxy.downstream import Downstream, refuse
@@ -46,9 +46,12 @@ class _Tried:
 
 
 class Delivery:
+    """The tries of one request. Each is a call of its own in the recording."""
+
     def __init__(self, services: Services, call: Call, agent: Downstream) -> None:
         self._services = services
-        self._books, self._account = services.books, services.books.account
+        self._books = services.books
+        self._account = services.books.account
         self._traffic = services.traffic
         self._call = call
         self._agent = agent
@@ -69,12 +72,14 @@ class Delivery:
         this = Try(repairs=self._services.endpoint.repairs)
         while True:
             tried = await self._send(this)
+            # A control is only a test: neither its reply nor its error is the agent's.
             if not this.control:
                 if tried.error is None:
                     self._traffic.note_answered(self._request_number)
                     self._settle(tried.call, tried.reply)
                     return await self._agent.finish()
                 error = tried.error
+
             following = None
             if self._agent_is_waiting():
                 following = self._recovery.after(this, tried.error, was_stale=tried.reply.was_stale)
@@ -86,14 +91,17 @@ class Delivery:
             if following is None or not self._agent_is_waiting():
                 return await self._give_up(error, tried.reply if relayed else None)
             self._books.tell(self._account.note_retry)
-            self._call, this = self._traffic.renumbered(self._call), following
+            self._call = self._traffic.renumbered(self._call)
+            this = following
 
     async def _send(self, this: Try) -> _Tried:
+        """Shape, admit and send one try. The caller must settle it."""
         draft = self._draft(control=this.control)
         sent = draft.shaped(this.repairs)
         call = evolve(self._call, sent=sent, control=this.control)
         data = self._traffic.bodies.write(sent, self._api.history_field)
-        reply, began = Reply(self._api), time.monotonic()
+        reply = Reply(self._api)
+        began = time.monotonic()
 
         def note_accepted() -> None:
             self._services.routing.note_served_by(reply.host)
@@ -115,11 +123,13 @@ class Delivery:
         error = reply.fault(circumstances)
         if error is None and not self._agent.has_seen_reply:
             note_accepted()
-        message = error.message if error else call.error
+        message = error.message if error else call.error  # a miner's fault may be there
         return _Tried(evolve(call, seconds=_since(began), error=message), reply, error)
 
     def _settle(self, call: Call, reply: Reply) -> None:
-        provider, endpoint = self._services.sender.upstream.provider, self._services.endpoint
+        """Meter, charge and record a try, off the event loop."""
+        provider = self._services.sender.upstream.provider
+        endpoint = self._services.endpoint
 
         def meter_and_record() -> None:
             billed = metered(call, reply, provider, self._account.pricing)
@@ -137,15 +147,15 @@ class Delivery:
     async def _wait(self, seconds: float, error: ProviderError) -> None:
         if not seconds:
             return
-        policy, number = self._services.retries, self._recovery.retries
+        number = self._recovery.retries
         if number > 1:  # a single retry is no news
             news = f"Retry {number} of a model call in {seconds:.0f} s. {error.message}"
-            self._books.tell(lambda: policy.notify(news))
+            self._books.tell(lambda: self._services.retries.notify(news))
         with contextlib.suppress(TimeoutError):
             await asyncio.wait_for(self._traffic.closing.wait(), seconds)
 
     async def _give_up(self, error: ProviderError, held: Reply | None) -> web.StreamResponse:
-        """`held` is the reply with the error, if the agent's end still holds it."""
+        """Pass the error on. `held` is the reply with it, if the agent's end still holds that."""
         fault = ProviderFault(error=error, pinned_host=self._services.routing.host)
         if self._agent_is_waiting():
             blamed = self._recovery.blames_miner(error)
@@ -161,9 +171,7 @@ class Delivery:
             return refuse(error.status or 502, error.message)
         if not held.shows_its_error:
             return self._agent.drop()
-        # OpenRouter asks for a pause with a 402, which no SDK would try again.
-        is_pause = held.status == 402 and error.meaning is Meaning.PASSING
-        return await self._agent.finish(429 if is_pause else None)
+        return await self._agent.finish(status_for_agent(held.status, error))
 
     def _agent_is_waiting(self) -> bool:
         agent = self._agent

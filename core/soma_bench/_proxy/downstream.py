@@ -7,15 +7,17 @@ from collections.abc import Mapping
 
 from aiohttp import web
 
+from soma_bench._providers.credentials import KEY_HEADERS
+
 _PER_HOP = {"connection", "keep-alive", "te", "trailer", "transfer-encoding", "upgrade", "expect"}
 _OF_THE_BODY = {"content-length", "content-encoding"}
-_CREDENTIALS = {"authorization", "proxy-authorization", "x-api-key", "api-key", "cookie"}
+_CREDENTIALS = {*KEY_HEADERS, "proxy-authorization", "cookie"}
 _NOT_SENT_UP = _PER_HOP | _OF_THE_BODY | _CREDENTIALS | {"host"}
 _NOT_SENT_DOWN = _PER_HOP | _OF_THE_BODY | {"set-cookie", "location", "alt-svc"}
 
 
 def refuse(status: int, message: str) -> web.Response:
-    """An error in a form that both providers' SDKs show, and do not retry."""
+    """An error in a form that the SDKs of every API show, and do not retry."""
     error = {"type": "error", "error": {"type": "soma_bench_error", "message": message}}
     return web.json_response(error, status=status, headers={"x-should-retry": "false"})
 
@@ -38,10 +40,12 @@ class Downstream:
 
     @property
     def has_seen_reply(self) -> bool:
+        """Whether some of a reply has gone out, so that no other can take its place."""
         return self._stream is not None
 
     @property
     def has_hung_up(self) -> bool:
+        """Whether the agent has closed its connection."""
         return self._request.transport is None or self._request.transport.is_closing()
 
     def begin(self, status: int, headers: Mapping[str, str]) -> None:
@@ -50,6 +54,7 @@ class Downstream:
         self._held = []
 
     def hold(self, chunk: bytes) -> None:
+        """Keep more of the reply for the next `release` or for `finish`."""
         self._held.append(chunk)
 
     async def release(self) -> None:

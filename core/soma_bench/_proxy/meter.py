@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-from typing import Any
 
 from attrs import evolve
 
@@ -20,14 +19,13 @@ from soma_bench.recording import Call
 
 def metered(call: Call, reply: Reply, provider: hosts.Provider, pricing: Pricing | None) -> Call:
     """The call with its reply and what was billed for it."""
-    api, response = reply.api, reply.body()
-    body = response if isinstance(response, dict) and not reply.is_refusal else {}
-    raw, message = raw_usage(api, body), _message(api, body)
-    facts: dict[str, Any] = {
-        name: body[name] for name in ("id", "model", "provider") if body.get(name)
-    }
-    if generation := reply.headers.get(hosts.GENERATION_HEADER):
-        facts["generation_id"] = generation
+    api = reply.api
+    response = reply.body()
+    body: Body = {}
+    if isinstance(response, dict) and not reply.is_refusal:
+        body = response
+    raw = raw_usage(api, body)
+    message = _message(api, body)
     # With nothing written, it is a refusal that only came with the wrong status.
     failed_for_free = reply.error and (message is None or provider.failed_replies_are_free)
     if reply.is_refusal or not reply.may_be_billed or (failed_for_free and not raw):
@@ -41,7 +39,7 @@ def metered(call: Call, reply: Reply, provider: hosts.Provider, pricing: Pricing
         response=response,
         finish_reason=api.finish_reason(body),
         usage=usage,
-        provider=facts | {"usage": raw},
+        provider=hosts.facts_of(body, reply.headers) | {"usage": raw},
     )
 
 

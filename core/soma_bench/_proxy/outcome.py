@@ -10,7 +10,9 @@ from soma_bench._providers.errors import Meaning, ProviderError
 from soma_bench._providers.requests import Repair
 
 OUTAGES = (Meaning.PASSING, Meaning.UNREACHABLE, Meaning.TIMED_OUT)
+"""Errors that waiting may mend."""
 HOPELESS = (Meaning.BAD_KEY, Meaning.NO_CREDIT, Meaning.NO_MODEL)
+"""Errors that every further call would get too."""
 
 
 @frozen(kw_only=True)
@@ -44,12 +46,14 @@ class CutReply:
 
 @frozen(kw_only=True)
 class Outcome:
+    """An attempt's calls, and how the last of them ended."""
+
     usage: Usage = Usage()
     calls: tuple[CallFigures, ...] = field(default=(), repr=False)
     requests: int = 0
-    """From the agent, whatever became of them."""
+    """How many the agent made, whatever became of them."""
     replies: int = 0
-    """Whole ones."""
+    """How many whole replies the agent got."""
     retries: int = 0
     lost_seconds: float = 0.0
     """Spent on calls that failed, and on waiting to try them again."""

@@ -12,12 +12,15 @@ from soma_bench._providers.requests import OF_OUR_ADDITIONS, Repair, repairs_nam
 
 REFUSALS = (Meaning.REFUSAL, Meaning.ROUTERS_REFUSAL)
 _FEW_RETRIES = 2
-_LONGEST_DELAY = 60.0
+_LONGEST_DELAY = 60.0  # seconds
+_MOST_DOUBLINGS = 30  # or the power would overflow
 _JITTER = 0.1  # so that attempts which were refused together do not return together
 
 
 @frozen(kw_only=True)
 class Try:
+    """How to send a request this time."""
+
     repairs: frozenset[Repair]
     guess: frozenset[Repair] = frozenset()
     """Those among them that no error has asked for."""
@@ -28,6 +31,8 @@ class Try:
 
 @frozen(kw_only=True)
 class RetryPolicy:
+    """How often and how soon the user wants a failed call tried again."""
+
     most: int
     first_delay: float
     notify: Callable[[str], None]
@@ -67,11 +72,12 @@ class Recovery:
         if self._may_retry(error):
             self.retries += 1
             # A stale connection says nothing of the provider's load, and a new one is at hand.
-            at_once = was_stale and self.retries - self._waits <= _FEW_RETRIES
-            return evolve(last, wait=0.0 if at_once else self._next_wait(error))
+            if was_stale and self.retries - self._waits <= _FEW_RETRIES:
+                return evolve(last, wait=0.0)
+            return evolve(last, wait=self._next_wait(error))
         if last.control:
             return None
-        repairs = last.repairs - last.guess
+        repairs = last.repairs - last.guess  # that guess did not help
         if refused and (guess := self._guessed_repair(repairs)):
             return Try(repairs=repairs | guess, guess=guess)
         if self._needs_control and self._may_be_about_the_request(error):
@@ -80,6 +86,7 @@ class Recovery:
         return None
 
     def blames_miner(self, error: ProviderError) -> bool:
+        """Whether the provider took the agent's own messages, and still refuses the miner's."""
         return self._control_passed and self._may_be_about_the_request(error)
 
     def _may_retry(self, error: ProviderError) -> bool:
@@ -99,7 +106,7 @@ class Recovery:
         return False
 
     def _next_wait(self, error: ProviderError) -> float:
-        doubled = self._delay * 2.0 ** min(self._waits, 30)
+        doubled = self._delay * 2.0 ** min(self._waits, _MOST_DOUBLINGS)
         self._waits += 1
         delay = min(doubled, max(self._delay, _LONGEST_DELAY)) * random.uniform(1, 1 + _JITTER)
         return max(delay, error.retry_after or 0.0)
@@ -118,6 +125,5 @@ class Recovery:
         return frozenset()
 
     def _may_be_about_the_request(self, error: ProviderError) -> bool:
-        # llama.cpp answers 500 to messages that the model's template does not take.
-        is_lasting = error.meaning is Meaning.PASSING and self.retries > 0
-        return error.meaning in REFUSALS or (error.status == 500 and is_lasting)
+        has_lasted = self.retries > 0
+        return error.meaning in REFUSALS or (error.may_hide_a_refusal and has_lasted)

@@ -5,18 +5,23 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Mapping
 
-from soma_bench._providers import errors
+from soma_bench._providers import errors, hosts
 from soma_bench._providers.errors import Circumstances, Meaning, ProviderError
+from soma_bench._providers.usage import raw_usage
 from soma_bench._proxy.sse import EventParser
 from soma_bench._wires.api import ODD_SHAPE, Api, Body, Json, Progress
 from soma_bench.files import loads
 
 # An error or a finish reason, the usage, the closing event, and one that a gateway may add.
 _CLOSING_EVENTS = 4
+_END_OF_STREAM = b"[DONE]"  # gateways send it on any API
 
 
 class Reply:
-    """It looks only at what decides whether to relay. `body` does the rest, later."""
+    """One reply, while it arrives and afterwards.
+
+    On the event loop it reads only what decides whether to relay. `body` does the rest, later.
+    """
 
     def __init__(self, api: Api) -> None:
         self.api = api
@@ -37,17 +42,19 @@ class Reply:
 
     @property
     def is_refusal(self) -> bool:
+        """Whether its HTTP status is not a success."""
         return self.status is not None and self.status >= 300
 
     @property
     def was_stale(self) -> bool:
         """The connection closed at once, with no answer."""
-        broke = self.transport_error and self.transport_error.meaning is Meaning.PASSING
-        return bool(broke) and not self.may_be_billed
+        if self.transport_error is None or self.may_be_billed:
+            return False
+        return self.transport_error.meaning is Meaning.PASSING
 
     @property
     def shows_its_error(self) -> bool:
-        """Otherwise an agent could take this failed reply for a whole one."""
+        """Whether an agent would notice that this reply failed, and not take it for a whole one."""
         return self.is_refusal or (bool(self.error) and not self._hides_error)
 
     def fault(self, circumstances: Circumstances) -> ProviderError | None:
@@ -65,6 +72,7 @@ class Reply:
         return ProviderError(Meaning.PASSING, "The provider's reply ended before it was complete.")
 
     def feed(self, chunk: bytes) -> None:
+        """Take the next bytes of the body."""
         # The first byte tells a stream from a whole body; some servers mislabel the type.
         if self.is_stream is None and chunk.strip():
             self.is_stream = not self.is_refusal and not chunk.lstrip().startswith(b"{")
@@ -78,10 +86,11 @@ class Reply:
         if self.is_stream:
             self._read_events(self._parser.finish())
             return
-        data, self._chunks = b"".join(self._chunks), []
+        data = b"".join(self._chunks)
+        self._chunks = []
         try:
             self._whole = loads(data)
-        except ValueError:
+        except ValueError:  # an error page, say
             self._whole = data.decode(errors="replace").strip() or None
         if isinstance(self._whole, dict) and not self.is_refusal:
             with contextlib.suppress(*ODD_SHAPE):
@@ -92,7 +101,8 @@ class Reply:
     def body(self) -> object:
         """All that came: JSON, or else text. A stream is joined, on the first call."""
         if self._events:
-            events, self._events = map(_event, self._events), []
+            events = [_event(data) for data in self._events]
+            self._events = []
             self._whole = self.api.assemble([event for event in events if event])
         return self._whole
 
@@ -104,9 +114,9 @@ class Reply:
                 self._read_event(data)
 
     def _read_event(self, data: bytes) -> None:
-        if data.strip() == b"[DONE]":
+        if data.strip() == _END_OF_STREAM:
             if self.progress is Progress.OPENED and not self.error and not self._has_usage():
-                self.error, self._hides_error = "The stream was empty.", True
+                self._note_hidden_error("The stream was empty.")
             self.progress = Progress.CLOSED
         elif event := _event(data):
             with contextlib.suppress(*ODD_SHAPE):  # an event that we cannot read still goes on
@@ -114,19 +124,20 @@ class Reply:
                 self.progress = max(self.progress, self.api.progress(event))
 
     def _has_usage(self) -> bool:
-        return any(self.api.usage(_event(data) or {}) for data in self._events)
+        return any(raw_usage(self.api, _event(data) or {}) for data in self._events)
 
     def _inspect(self, part: Body) -> None:
-        if self.host is None and isinstance(part.get("provider"), str):
-            self.host = part["provider"] or None
+        self.host = self.host or hosts.host_named_in(part)
         if self.error:
             return
-        if error := self.api.error(part):
+        if error := errors.shown_error(self.api, part):
             self.error = error
-        elif error := errors.hidden_error(part):
-            self.error, self._hides_error = error, True
-        elif (reason := self.api.finish_reason(part)) in errors.FAULTY_FINISH_REASONS:
-            self.error, self._hides_error = f"finish_reason is {reason!r}", True
+        elif error := errors.hidden_error(self.api, part):
+            self._note_hidden_error(error)
+
+    def _note_hidden_error(self, error: object) -> None:
+        self.error = error
+        self._hides_error = True
 
 
 def _event(data: bytes) -> Json | None:

@@ -8,6 +8,8 @@ from soma_bench._proxy.upstream import ANY_HOST
 
 
 class Routing:
+    """The host that one attempt asks a router for."""
+
     def __init__(self, chosen: str | None, endpoint: Endpoint, books: Bookkeeper) -> None:
         self._own = chosen or books.account.pin(None)
         self._endpoint = endpoint
@@ -20,10 +22,12 @@ class Routing:
 
     @property
     def host(self) -> str | None:
+        """The one to name in requests, if any."""
         host = self._own or self._endpoint.host
         return None if host == ANY_HOST else host
 
     def note_served_by(self, host: str | None) -> None:
+        """Pin the host that a reply named, if none is chosen yet."""
         if host is None or not self.is_open:
             return
         self._endpoint.host = host

@@ -28,14 +28,16 @@ _MAX_ERROR_BYTES = 1 << 20
 _LONGEST_HOLD = 30.0
 # A connection that closes this soon, with no answer, was stale: the model never ran.
 _STALE_WITHIN = 5.0
-_LONGEST_DRAIN = 5.0
+_LONGEST_DRAIN = 5.0  # for the end of a body whose last event has come
 
 
 def open_client() -> aiohttp.ClientSession:
+    """An HTTP client with no limit on its connections, and none on a reply's time."""
     return aiohttp.ClientSession(
         # Servers close idle connections after as little as 5 s.
         connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=4),
         timeout=aiohttp.ClientTimeout(total=None, sock_connect=30),
+        # All attempts share this client, so a cookie would tie them together.
         cookie_jar=aiohttp.DummyCookieJar(),
     )
 
@@ -64,7 +66,8 @@ class Sender:
 
         Without it, and for a whole body or an error, the agent's end only holds the reply.
         """
-        url, began = reply.api.url(self.upstream.base_url) + subpath, time.monotonic()
+        url = reply.api.url(self.upstream.base_url) + subpath
+        began = time.monotonic()
         try:
             # Keep-alives would defeat a limit on silence, so the limit is on the whole call.
             async with asyncio.timeout(self._timeout):
@@ -112,7 +115,7 @@ class Sender:
             params=agent.query | self.upstream.query,
             data=aiohttp.BytesPayload(data),
             headers=headers,
-            allow_redirects=False,
+            allow_redirects=False,  # the key must not follow to another host
             proxy=self._via,
             ssl=self._tls,
         )
@@ -125,11 +128,13 @@ class Sender:
         on_relay: Callable[[], None] | None,
         began: float,
     ) -> None:
-        reply.status, reply.headers = response.status, response.headers
+        reply.status = response.status
+        reply.headers = response.headers
         agent.begin(response.status, self._without_key(response))
-        upstream = self.upstream
-        redactor = upstream.error_redactor if reply.is_refusal else upstream.reply_redactor
-        limit = _MAX_ERROR_BYTES if reply.is_refusal else MAX_REPLY_BYTES
+        if reply.is_refusal:
+            redactor, limit = self.upstream.error_redactor, _MAX_ERROR_BYTES
+        else:
+            redactor, limit = self.upstream.reply_redactor, MAX_REPLY_BYTES
         async for received in response.content.iter_any():
             chunk = redactor.data(received)
             reply.feed(chunk)
@@ -156,7 +161,7 @@ class Sender:
             response.release()
             return
         draining = asyncio.create_task(_drain(response))
-        self._draining.add(draining)
+        self._draining.add(draining)  # the event loop keeps only a weak reference
         draining.add_done_callback(self._draining.discard)
 
 

@@ -14,6 +14,7 @@ from aiohttp import web
 from soma_bench import options
 from soma_bench._errors import UsageError
 from soma_bench._model.work import Context
+from soma_bench._providers.credentials import KEY_HEADERS
 from soma_bench._proxy.account import Account
 from soma_bench._proxy.bookkeeper import Bookkeeper
 from soma_bench._proxy.compression import MinerStage
@@ -32,11 +33,16 @@ T = TypeVar("T")
 
 MAX_REQUEST_BYTES = 64 << 20
 _MAX_OPEN_CALLS = 64
-_COUNT_TOKENS = "/messages/count_tokens"
-_ROUTES = {api.path: api for api in APIS.values()} | {_COUNT_TOKENS: APIS["anthropic"]}
+_ROUTES = {
+    api.path + subpath: (api, subpath)
+    for api in APIS.values()
+    for subpath in ("", *api.free_subpaths)
+}
 
 
 class Proxy:
+    """Listens while it is entered, and hands each request to the pipeline of its token."""
+
     def __init__(self, address: str) -> None:
         self._host, self.port = listen_address(address)
         self._pipelines: dict[str, Pipeline] = {}
@@ -66,7 +72,8 @@ class Proxy:
         self, context: Context, upstream: Upstream, account: Account, miner: MinerStage | None
     ) -> Iterator[Pipeline]:
         """Honour a new token during the block. After it, the pipeline has its outcome."""
-        settings, books = context.settings, Bookkeeper(account)
+        settings = context.settings
+        books = Bookkeeper(account)
         endpoint = self._endpoints.setdefault(
             (upstream.base_url, upstream.model), Endpoint(upstream)
         )
@@ -88,7 +95,7 @@ class Proxy:
             yield pipeline
         finally:
             self._wait_for(self._close(pipeline, context))
-            pipeline.outcome()
+            pipeline.outcome()  # which ends its threads, even if nobody asks for it
 
     def _wait_for(self, work: Coroutine[Any, Any, T]) -> T:
         return asyncio.run_coroutine_threadsafe(work, self._loop).result()
@@ -112,11 +119,7 @@ class Proxy:
         await pipeline.traffic.close(hurry=context.stop)
 
     async def _handle(self, request: web.BaseRequest) -> web.StreamResponse:
-        offered = (
-            request.headers.get(name, "") for name in ("authorization", "x-api-key", "api-key")
-        )
-        tokens = (value.rpartition(" ")[2] for value in offered)
-        pipeline = next(filter(None, map(self._pipelines.get, tokens)), None)
+        pipeline = self._pipeline_of(request)
         if pipeline is None:
             return refuse(401, "This token is not that of a running attempt.")
         route = request.path.removeprefix("/v1")
@@ -134,28 +137,37 @@ class Proxy:
         call.add_done_callback(open_calls.discard)
         return await call
 
+    def _pipeline_of(self, request: web.BaseRequest) -> Pipeline | None:
+        """That of the attempt whose token the request has in place of a key."""
+        for name in sorted(KEY_HEADERS):
+            token = request.headers.get(name, "").rpartition(" ")[2]  # without "Bearer"
+            if token in self._pipelines:
+                return self._pipelines[token]
+        return None
+
 
 async def _pass_on(pipeline: Pipeline, request: web.BaseRequest, route: str) -> web.StreamResponse:
     raw = await _body(request)
     if raw is None:
         return refuse(413, "The request is over the proxy's limit of 64 MiB.")
-    try:
-        body = pipeline.traffic.bodies.read(raw, _ROUTES[route].history_field)
-    except ValueError as error:
-        return refuse(400, f"The request is not JSON that a model takes: {error}")
-    if route == _COUNT_TOKENS:
-        return await pipeline.count_tokens(Downstream(request), _ROUTES[route], body)
-    return await pipeline.handle(Downstream(request), _ROUTES[route], body, raw)
+    api, subpath = _ROUTES[route]
+    if subpath:
+        return await pipeline.pass_through(Downstream(request), api, raw, subpath)
+    return await pipeline.handle(Downstream(request), api, raw)
 
 
 async def _body(request: web.BaseRequest) -> bytes | None:
+    """The request's bytes, or None if they are over the limit."""
     if (request.content_length or 0) > MAX_REQUEST_BYTES:
         return None
+    # aiohttp's low-level server leaves this to us, and a client would wait for it.
     if request.headers.get("expect", "").lower() == "100-continue" and request.transport:
         request.transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
-    chunks, size = [], 0
+    chunks = []
+    size = 0
     async for chunk in request.content.iter_any():
-        if (size := size + len(chunk)) > MAX_REQUEST_BYTES:
+        size += len(chunk)
+        if size > MAX_REQUEST_BYTES:
             return None
         chunks.append(chunk)
     return b"".join(chunks)

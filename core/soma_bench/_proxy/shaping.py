@@ -22,6 +22,7 @@ class Draft:
     host: str | None
 
     def shaped(self, repairs: frozenset[Repair]) -> Json:
+        """The body to send with these repairs."""
         api, upstream = self.api, self.upstream
         body = _without(self.body, hosts.OTHER_MODEL_FIELDS) | {"model": upstream.model}
         body = api.with_usage_asked(body)
@@ -36,13 +37,16 @@ class Draft:
         if upstream.effort:
             body = requests.with_effort(api, body, upstream.provider, upstream.effort)
         if any(name in upstream.extra_body for name in api.output_cap_fields):
+            # The agent's cap may have another name, and would then stay beside the user's.
             body = _without(body, api.output_cap_fields)
         return merged(body, upstream.extra_body)
 
     def is_changed_by(self, repair: Repair, repairs: frozenset[Repair]) -> bool:
+        """Whether one more repair would alter the body."""
         return self.shaped(repairs | {repair}) != self.shaped(repairs)
 
     def repairs_in_effect(self, repairs: frozenset[Repair]) -> set[Repair]:
+        """Those of the repairs that alter this body."""
         return {repair for repair in repairs if self.is_changed_by(repair, repairs - {repair})}
 
 

@@ -2,6 +2,8 @@
 
 
 class EventParser:
+    """Gives the data of each event. Comments and other fields are skipped."""
+
     def __init__(self) -> None:
         self._partial: list[bytes] = []
         self._data: list[bytes] = []
@@ -11,9 +13,12 @@ class EventParser:
         """The data of each event that this chunk completes."""
         if not chunk:
             return []
-        skip_lf = self._after_cr and chunk.startswith(b"\n")
+        # A line may end in CR LF, and the stream may be split between the two.
+        after_cr = self._after_cr
         self._after_cr = chunk.endswith(b"\r")
-        *ended, rest = chunk[skip_lf:].replace(b"\r\n", b"\n").replace(b"\r", b"\n").split(b"\n")
+        if after_cr:
+            chunk = chunk.removeprefix(b"\n")
+        *ended, rest = chunk.replace(b"\r\n", b"\n").replace(b"\r", b"\n").split(b"\n")
         if ended:
             ended[0] = b"".join([*self._partial, ended[0]])
             self._partial = []
@@ -21,7 +26,7 @@ class EventParser:
         events = []
         for line in ended:
             if line.startswith(b"data:"):
-                self._data.append(line[5:].removeprefix(b" "))
+                self._data.append(line.removeprefix(b"data:").removeprefix(b" "))
             elif not line and self._data:
                 events.append(b"\n".join(self._data))
                 self._data = []

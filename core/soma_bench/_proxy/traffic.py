@@ -26,19 +26,22 @@ class LostTime:
         self._counted = (0.0, 0.0)  # one value, since the attempt's clock reads it from its thread
 
     def add(self, start: float, end: float) -> None:
-        """By the monotonic clock. The end may lie ahead, and spans that overlap count once."""
+        """Count a span of the monotonic clock. Its end may lie ahead, and overlaps count once."""
         seconds, until = self._counted
         self._counted = (seconds + max(0.0, end - max(start, until)), max(until, end))
 
     def so_far(self) -> float:
+        """Without the part of a wait that is still to come."""
         seconds, until = self._counted
         return seconds - max(0.0, until - time.monotonic())
 
 
 class Traffic:
+    """One attempt's requests, and those of its calls that are open."""
+
     def __init__(self) -> None:
         self.requests = 0
-        """From the agent. The proxy's retries are not among them."""
+        """How many the agent has made. The proxy's retries are not among them."""
         self.latest_answered = 0
         """The number of the latest of those that got a whole reply."""
         self.repairs: set[Repair] = set()
@@ -52,8 +55,10 @@ class Traffic:
         self._last_request: bytes | None = None
 
     def arrival(self, api: Api, body: Json, raw: bytes) -> Call:
+        """The call for a new request of the agent's."""
         self.requests += 1
-        repeated, self._last_request = raw == self._last_request, raw
+        repeated = raw == self._last_request
+        self._last_request = raw
         self._calls += 1
         return Call(
             number=self._calls,
@@ -66,10 +71,11 @@ class Traffic:
         )
 
     def note_answered(self, request_number: int) -> None:
+        """Remember that this request got a whole reply."""
         self.latest_answered = max(self.latest_answered, request_number)
 
     def renumbered(self, call: Call) -> Call:
-        """As the next call, which begins now."""
+        """The same request as the next call, which begins now."""
         self._calls += 1
         return evolve(call, number=self._calls, started=_now())
 

@@ -1,20 +1,21 @@
-"""Noticing a server that cuts long prompts in silence, as Ollama does."""
+"""Noticing a server that cuts long prompts in silence."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 
-from attrs import frozen
+from attrs import evolve, frozen
 
 from soma_bench._model.usage import CallFigures
+from soma_bench._providers.requests import lets_provider_shorten
 from soma_bench.recording import Call
 
 # Bytes that a prompt must gain. A count may also fall because a gateway has changed its host.
-_GROWTH_FOR_SAME_COUNT, _GROWTH_FOR_LOWER_COUNT = 2000, 8000
+_GROWTH_FOR_SAME_COUNT = 2000
+_GROWTH_FOR_LOWER_COUNT = 8000
 _SMALLEST_WINDOW = 2000  # tokens
 _BYTES_PER_TOKEN = 5  # on the high side
 _DROPPED_WEIGHT = 8  # text that the agent dropped may have been far denser than what it added
-_EDITED_BY_PROVIDER = ("context_management", "truncation")  # at the agent's own wish
 
 
 @frozen(kw_only=True)
@@ -43,17 +44,19 @@ class _Trend:
 
 
 class TruncationWatch:
-    """A prompt that gains text must gain tokens."""
+    """Follows one attempt's conversations: a prompt that gains text must gain tokens."""
 
     def __init__(self) -> None:
         self._trends: dict[int, _Trend] = {}
 
     def check(self, call: Call, calls: Sequence[CallFigures]) -> str | None:
         """The evidence in words, if the latest call was truncated."""
-        latest, tokens = calls[-1], calls[-1].prompt_tokens
-        if not tokens or call.sent is None or any(map(call.sent.get, _EDITED_BY_PROVIDER)):
+        latest = calls[-1]
+        tokens = latest.prompt_tokens
+        if not tokens or call.sent is None or lets_provider_shorten(call.sent):
             return None
         trend = _Trend(peak=tokens)
+        # Hosts count in different ways, so a trend does not cross from one to another.
         if latest.follows in self._trends and calls[latest.follows].host == latest.host:
             trend = _continued(self._trends[latest.follows], calls[latest.follows], latest)
         self._trends[len(calls) - 1] = trend
@@ -64,24 +67,33 @@ class TruncationWatch:
 
 
 def _continued(trend: _Trend, earlier: CallFigures, latest: CallFigures) -> _Trend:
-    tokens, output = latest.prompt_tokens or 0, earlier.output_tokens or 0
+    """The trend after `latest`, which continues the conversation of `earlier`."""
+    tokens = latest.prompt_tokens or 0
     rise = tokens - (earlier.prompt_tokens or 0)
-    added, dropped = latest.size - latest.shared_size, earlier.size - latest.shared_size
-    gained = added - dropped
-    if added < _DROPPED_WEIGHT * dropped:
-        forgettable: float = trend.forgettable + output
-    else:
-        new_tokens = max(0, gained - earlier.reply_size) / _BYTES_PER_TOKEN
-        forgettable = trend.forgettable + min(output, rise - new_tokens)
+    gained = latest.size - earlier.size
+    forgettable = trend.forgettable + _newly_forgettable(earlier, latest, rise)
     has_cause = forgettable >= 0
-    starts_anew = tokens > trend.peak or (rise < 0 and has_cause)
-    return _Trend(
-        peak=tokens if starts_anew else trend.peak,
+    following = evolve(
+        trend,
         has_grown=trend.has_grown or rise > 0,
         forgettable=max(0, forgettable),
-        falls=0 if starts_anew else trend.falls + (rise < 0),
-        gained_since_peak=0 if starts_anew else trend.gained_since_peak + gained,
+        falls=trend.falls + int(rise < 0),
+        gained_since_peak=trend.gained_since_peak + gained,
         gained_at_same_count=0 if rise else trend.gained_at_same_count + gained,
         # With a cause, one equal count is chance. Two in a row are not.
         is_stuck=not rise and (not has_cause or trend.gained_at_same_count > 0),
     )
+    if tokens > trend.peak or (rise < 0 and has_cause):
+        return evolve(following, peak=tokens, falls=0, gained_since_peak=0)
+    return following
+
+
+def _newly_forgettable(earlier: CallFigures, latest: CallFigures, rise: int) -> float:
+    """How much of the earlier call's output is in the new count. Below 0, the count lacks some."""
+    output = earlier.output_tokens or 0
+    added = latest.size - latest.shared_size
+    dropped = earlier.size - latest.shared_size
+    if added < _DROPPED_WEIGHT * dropped:
+        return output
+    new_tokens = max(0, added - dropped - earlier.reply_size) / _BYTES_PER_TOKEN
+    return min(output, rise - new_tokens)

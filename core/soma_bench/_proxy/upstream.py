@@ -14,19 +14,24 @@ from soma_bench import options
 from soma_bench._errors import UsageError
 from soma_bench._model.settings import Settings
 from soma_bench._providers import hosts
-from soma_bench._providers.credentials import credentials
+from soma_bench._providers.credentials import credentials, key_headers
 from soma_bench._providers.requests import chooses_host, needs_cache_marks
+from soma_bench._wires import APIS
 from soma_bench._wires.api import Api, Json
 from soma_bench.files import loads
 from soma_bench.redaction import Redactor
 
 ANY_HOST = "any"
+"""The value of `--provider` that pins no host."""
 _SURELY_A_KEY = 24  # characters
-_THE_AGENTS_OWN = ("model", "messages", "input", "stream")
+_HISTORY_FIELDS = tuple(api.history_field for api in APIS.values())
+_NOT_FOR_EXTRA_BODY = ("model", *_HISTORY_FIELDS, "stream", *hosts.OTHER_MODEL_FIELDS)
 
 
 @frozen(kw_only=True)
 class Upstream:
+    """The model and its endpoint, with what the user wants added to each request."""
+
     model: str
     base_url: str
     provider: hosts.Provider
@@ -70,22 +75,20 @@ class Upstream:
 
     @property
     def address(self) -> str:
+        """The endpoint's host name, which may be stored, as its whole URL may not."""
         return urlsplit(self.base_url).hostname or ""
 
     @property
     def query(self) -> dict[str, str]:
+        """The parameters to add to each URL."""
         return {"api-version": self.api_version} if self.api_version else {}
 
     def headers_for(self, api: Api) -> dict[str, str]:
         """The user's own headers, and the key."""
         headers = dict(self.headers)
-        if self.key is None:
-            return headers
-        if self.provider.takes_bearer:
-            headers["authorization"] = f"Bearer {self.key}"
-        if self.api_version:  # Azure's name for it
-            headers["api-key"] = self.key
-        return headers | api.key_headers(self.key)
+        if self.key is not None:
+            headers |= key_headers(self.provider, api, self.key, self.api_version)
+        return headers
 
     @functools.cached_property
     def error_redactor(self) -> Redactor:
@@ -95,7 +98,9 @@ class Upstream:
     @functools.cached_property
     def reply_redactor(self) -> Redactor:
         """A model's words must not be altered over a placeholder such as `no-key-required`."""
-        return Redactor([("key", self.key)] if self.key and len(self.key) >= _SURELY_A_KEY else [])
+        if self.key and len(self.key) >= _SURELY_A_KEY:
+            return Redactor([("key", self.key)])
+        return Redactor()
 
 
 def listen_address(text: str) -> tuple[str, int]:
@@ -116,7 +121,7 @@ def _extra_body(text: str | None) -> Json:
         raise UsageError(f"--extra-body is not JSON: {error}. Give an object, {example}.") from None
     if not isinstance(body, dict):
         raise UsageError(f"--extra-body must be a JSON object, {example}.")
-    for name in (*_THE_AGENTS_OWN, *hosts.OTHER_MODEL_FIELDS):
+    for name in _NOT_FOR_EXTRA_BODY:
         if name in body:
             raise UsageError(f"--extra-body cannot set {name!r}, which the run decides. Remove it.")
     return body

@@ -8,10 +8,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import aiohttp
 
-from soma_bench._providers.windows import window_in_listing, window_of_hosts
+from soma_bench._providers import windows
 from soma_bench._proxy.sending import http_proxy_for, open_client, tls_for
 from soma_bench._proxy.upstream import ANY_HOST, Upstream
-from soma_bench._wires import APIS
 from soma_bench.files import loads
 from soma_bench.prices import Pricing
 
@@ -29,10 +28,11 @@ def look_up_window(upstream: Upstream, pricing: Pricing) -> int | None:
 async def _ask_endpoint(upstream: Upstream) -> int | None:
     host = upstream.chosen_host
     if upstream.provider.routes and host and host != ANY_HOST:
-        listing = await _get(upstream, f"/models/{upstream.model}/endpoints")
-        if window := window_of_hosts(listing, host):
+        listing = await _get(upstream, windows.hosts_path(upstream.model))
+        if window := windows.window_of_hosts(listing, host):
             return window
-    return window_in_listing(await _get(upstream, "/models"), upstream.model)
+    listing = await _get(upstream, windows.LISTING_PATH)
+    return windows.window_in_listing(listing, upstream.model)
 
 
 async def _get(upstream: Upstream, path: str) -> object:
@@ -44,11 +44,12 @@ async def _get(upstream: Upstream, path: str) -> object:
             client.get(
                 upstream.base_url + path,
                 params=upstream.query,
-                headers=upstream.headers_for(APIS["chat"]),
+                headers=upstream.headers_for(windows.LISTING_API),
                 allow_redirects=False,
                 proxy=http_proxy_for(upstream.base_url),
                 ssl=tls_for(upstream.base_url),
             ) as response,
         ):
-            return loads(await response.read()) if response.ok else None
+            if response.ok:
+                return loads(await response.read())
     return None

@@ -14,7 +14,7 @@ from soma_bench._model.stop import Stop
 from soma_bench._model.tasks import Attempt
 from soma_bench._model.usage import Usage
 from soma_bench._model.work import Ending, Job, ModelAccess
-from soma_bench._providers.requests import Repair
+from soma_bench._providers.requests import REPAIR_WARNINGS
 from soma_bench._proxy.account import Account
 from soma_bench._proxy.compression import MinerStage
 from soma_bench._proxy.outcome import Outcome
@@ -184,8 +184,9 @@ class AgentPhase:
             yield f"{unknown} model call(s) reported no usage, so the totals are unknown."
         if outcome.cut_reply:
             yield "The last reply ended on `length`: the model was cut off before it had finished."
-        if Repair.NO_REASONING in outcome.repairs:
-            yield "This model takes tools on Chat Completions only with its reasoning turned off."
+        for repair, warning in REPAIR_WARNINGS.items():
+            if repair in outcome.repairs:
+                yield warning
         if self._miner:
             yield from _about_the_miner(self._miner)
 

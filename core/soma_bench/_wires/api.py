@@ -42,27 +42,39 @@ class UsageFields:
 
 
 class Api(Protocol):
-    """Requests are never changed in place: each `with_` method returns a new one."""
+    """One model API. Requests are never changed in place: each `with_` method returns a new one."""
 
     wire: Wire
     path: str
     """The route without its version."""
+    free_subpaths: tuple[str, ...]
+    """Routes below `path` that call no model and cost nothing, so they only pass through."""
     history_field: str
+    system_field: str | None
+    """Where the system prompt is, if it is not a message of the history."""
     preamble_fields: tuple[str, ...]
     """What the model reads ahead of the history."""
     output_cap_fields: tuple[str, ...]
+    """Each of these limits the length of the reply."""
     server_history_fields: tuple[str, ...]
     """A request with one of these continues a history that the provider holds."""
     usage_fields: UsageFields
+    splits_replies: bool
+    """Each part of one reply is an item of the history, so a reader must join them."""
     shown_to_miners: bool
+    """Its history is a list of messages with roles, which is what miners expect."""
 
-    def url(self, base_url: str) -> str: ...
+    def url(self, base_url: str) -> str:
+        """The address of its route at an endpoint."""
 
-    def key_headers(self, key: str) -> dict[str, str]: ...
+    def key_headers(self, key: str) -> dict[str, str]:
+        """The headers that carry a key."""
 
-    def with_effort(self, request: Body, effort: str) -> Json: ...
+    def with_effort(self, request: Body, effort: str) -> Json:
+        """With this level of reasoning effort."""
 
-    def with_usage_asked(self, request: Body) -> Json: ...
+    def with_usage_asked(self, request: Body) -> Json:
+        """With whatever makes the reply report its usage."""
 
     def with_cache_marks(self, request: Body, mark: Body) -> Json:
         """With the fields of `mark` wherever a prompt cache entry should end."""
@@ -70,7 +82,8 @@ class Api(Protocol):
     def overflow_error(self, reason: str) -> Json:
         """The body by which this API's own provider says that a prompt is too long."""
 
-    def progress(self, event: Body) -> Progress: ...
+    def progress(self, event: Body) -> Progress:
+        """How far a stream has come by this event."""
 
     def reply_part(self, event: Body) -> Body:
         """The part of an event that has the fields of a whole reply."""
@@ -78,7 +91,8 @@ class Api(Protocol):
     def assemble(self, events: Sequence[Json]) -> Json:
         """The reply as it would have come without streaming, with nothing left out."""
 
-    def is_whole(self, reply: Body) -> bool: ...
+    def is_whole(self, reply: Body) -> bool:
+        """Whether a body that came without streaming is a model's reply."""
 
     def error(self, reply: Body) -> object:
         """The error that a reply with a good status holds, or None."""
@@ -86,7 +100,8 @@ class Api(Protocol):
     def finish_reason(self, reply: Body) -> str | None:
         """Why the model stopped. An output limit is `length` in every API."""
 
-    def usage(self, reply: Body) -> Body: ...
+    def usage(self, reply: Body) -> Body:
+        """The reply's counts of tokens, or nothing."""
 
     def history_items(self, reply: Body) -> list[Message]:
         """What the reply adds to the history."""

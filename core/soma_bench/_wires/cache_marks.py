@@ -14,8 +14,8 @@ _LAST_MESSAGES_MARKED = 2
 def has_marks(request: Body) -> bool:
     """Whether the request itself, a tool, a message or a block of one has a mark."""
     holders: list[Any] = [request]
-    for name in ("tools", "system", "messages", "input"):
-        for item in _objects(request.get(name)):
+    for value in request.values():
+        for item in _objects(value):
             holders += [item, *_objects(item.get("content"))]
     return any(name in holder for holder in holders for name in MARK_FIELDS)
 
@@ -24,12 +24,7 @@ def marked_history(messages: object, mark: Body) -> Any:
     """With a mark on the system message, and on the last messages that the model did not write."""
     if not isinstance(messages, list):
         return messages
-    places = [
-        index
-        for index, message in enumerate(messages)
-        if isinstance(message, dict) and message.get("role") != "assistant"
-        if message.get("content")
-    ]
+    places = [index for index, message in enumerate(messages) if _takes_mark(message)]
     chosen = places[-_LAST_MESSAGES_MARKED:]
     if places and messages[places[0]].get("role") in ("system", "developer"):
         chosen.append(places[0])
@@ -41,6 +36,7 @@ def marked_history(messages: object, mark: Body) -> Any:
 
 
 def marked_content(content: object, mark: Body) -> Any:
+    """With a mark on its last block. Blank text gets none, since a blank block is refused."""
     if isinstance(content, str) and content.strip():
         return [{"type": "text", "text": content, **mark}]
     if isinstance(content, list) and content and isinstance(content[-1], dict):
@@ -61,5 +57,13 @@ def unmarked(value: Any) -> Any:
     return parts
 
 
+def _takes_mark(message: object) -> bool:
+    if not isinstance(message, dict):
+        return False
+    return message.get("role") != "assistant" and bool(message.get("content"))
+
+
 def _objects(value: object) -> list[dict[str, Any]]:
-    return [each for each in value if isinstance(each, dict)] if isinstance(value, list) else []
+    if not isinstance(value, list):
+        return []
+    return [each for each in value if isinstance(each, dict)]

@@ -13,7 +13,6 @@ from soma_bench._wires.api import (
     Json,
     Progress,
     UsageFields,
-    dig,
     merged,
     update_present,
 )
@@ -24,9 +23,13 @@ _LABELS = ("role", "id", "type", "name", "format")
 
 
 class ChatCompletions:
+    """A stream is a series of deltas, each shaped like a whole reply."""
+
     wire: Wire = "chat"
     path = "/chat/completions"
+    free_subpaths: tuple[str, ...] = ()
     history_field = "messages"
+    system_field: str | None = None
     preamble_fields: tuple[str, ...] = ("tools",)
     output_cap_fields: tuple[str, ...] = ("max_completion_tokens", "max_tokens")
     server_history_fields: tuple[str, ...] = ()
@@ -37,6 +40,7 @@ class ChatCompletions:
         cache_write=("prompt_tokens_details", "cache_write_tokens"),
         prompt_includes_cache=True,
     )
+    splits_replies = False
     shown_to_miners = True
 
     def url(self, base_url: str) -> str:
@@ -94,8 +98,6 @@ class ChatCompletions:
         return bool(reply.get("choices") or self.usage(reply))
 
     def error(self, reply: Body) -> object:
-        if reply.get("object") == "error":  # vLLM's and Mistral's flat form
-            return reply
         return reply.get("error") or _first_choice(reply).get("error") or None
 
     def finish_reason(self, reply: Body) -> str | None:
@@ -103,12 +105,8 @@ class ChatCompletions:
         return str(reason) if reason else None
 
     def usage(self, reply: Body) -> Body:
-        # Moonshot puts it in the choice, and Groq under a field of its own.
-        places = (reply, _first_choice(reply), reply.get("x_groq"))
-        for usage in (dig(place, "usage") for place in places):
-            if usage and isinstance(usage, dict):
-                return usage
-        return {}
+        usage = reply.get("usage")
+        return usage if isinstance(usage, dict) else {}
 
     def history_items(self, reply: Body) -> list[Message]:
         message = _first_choice(reply).get("message")
@@ -127,17 +125,19 @@ def _first_choice(reply: Body) -> Json:
 
 
 def _add_delta(whole: Json, delta: Body) -> None:
+    """Join a delta to what came before, field by field, so that unknown fields are kept too."""
     for name, piece in delta.items():
         so_far = whole.get(name)
         if isinstance(piece, list):
-            whole[name] = so_far = so_far if isinstance(so_far, list) else []
+            if not isinstance(so_far, list):
+                whole[name] = []
             for item in piece:
-                _add_item(so_far, item)
+                _add_item(whole[name], item)
         elif isinstance(piece, dict) and isinstance(so_far, dict):
             _add_delta(so_far, piece)
         elif isinstance(piece, str) and isinstance(so_far, str) and name not in _LABELS:
             whole[name] = so_far + piece
-        elif piece or so_far is None:
+        elif piece or so_far is None:  # an empty piece never wipes what came before
             whole[name] = piece
 
 
@@ -151,7 +151,7 @@ def _add_item(items: list[Any], item: object) -> None:
 
 
 def _continues(earlier: Json, piece: Json) -> bool:
-    # Gemini gives every tool call the index 0, and OpenRouter every kind of reasoning.
+    # The index alone is not enough: some servers give every item the index 0.
     for name in ("id", "type"):
         if piece.get(name) and earlier.get(name) and piece[name] != earlier[name]:
             return False

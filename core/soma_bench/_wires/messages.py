@@ -29,9 +29,13 @@ _OUT_OF_ROOM = ("max_tokens", "model_context_window_exceeded")
 
 
 class Messages:
+    """A stream opens the reply, then builds its blocks of content one by one."""
+
     wire: Wire = "anthropic"
     path = "/messages"
+    free_subpaths: tuple[str, ...] = ("/count_tokens",)
     history_field = "messages"
+    system_field: str | None = "system"
     preamble_fields: tuple[str, ...] = ("tools", "system")
     output_cap_fields: tuple[str, ...] = ("max_tokens",)
     server_history_fields: tuple[str, ...] = ()
@@ -42,6 +46,7 @@ class Messages:
         cache_write=("cache_creation_input_tokens",),
         prompt_includes_cache=False,
     )
+    splits_replies = False
     shown_to_miners = True
 
     def url(self, base_url: str) -> str:
@@ -71,7 +76,10 @@ class Messages:
         return _PROGRESS.get(event.get("type", ""), Progress.WRITING)
 
     def reply_part(self, event: Body) -> Body:
-        return dig(event, "message") if event.get("type") == "message_start" else event
+        part: Body = event
+        if event.get("type") == "message_start":
+            part = event["message"]
+        return part
 
     def assemble(self, events: Sequence[Json]) -> Json:
         reply: Json = {}
@@ -129,4 +137,7 @@ def _add_delta(block: Json, delta: Json) -> None:
         block["citations"] = [*(block.get("citations") or ()), delta["citation"]]
         return
     for name, piece in delta.items():
-        block[name] = (block.get(name) or "") + piece if isinstance(piece, str) else piece
+        if isinstance(piece, str):
+            block[name] = (block.get(name) or "") + piece
+        else:
+            block[name] = piece

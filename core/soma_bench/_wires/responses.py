@@ -21,9 +21,13 @@ _ERROR_EVENTS = ("error", "response.error")
 
 
 class Responses:
+    """A stream sends each item of the reply, and closes with the whole reply."""
+
     wire: Wire = "responses"
     path = "/responses"
+    free_subpaths: tuple[str, ...] = ()
     history_field = "input"
+    system_field: str | None = "instructions"
     preamble_fields: tuple[str, ...] = ("tools", "instructions")
     output_cap_fields: tuple[str, ...] = ("max_output_tokens",)
     server_history_fields: tuple[str, ...] = ("previous_response_id", "conversation")
@@ -34,6 +38,7 @@ class Responses:
         cache_write=("input_tokens_details", "cache_write_tokens"),
         prompt_includes_cache=True,
     )
+    splits_replies = True
     shown_to_miners = False
 
     def url(self, base_url: str) -> str:
@@ -50,7 +55,9 @@ class Responses:
 
     def with_cache_marks(self, request: Body, mark: Body) -> Json:
         # Gateways take Anthropic's mark for the request as a whole. OpenAI needs none here.
-        return {**request, **mark} if "cache_control" in mark else dict(request)
+        if "cache_control" in mark:
+            return {**request, **mark}
+        return dict(request)
 
     def overflow_error(self, reason: str) -> Json:
         error = {
@@ -78,6 +85,7 @@ class Responses:
                     reply.update(event["response"])
                 elif error := self.error(event):
                     reply["error"] = error
+        # A stream that was cut has no closing event to list the items.
         return reply | {"output": reply.get("output") or list(items.values())}
 
     def is_whole(self, reply: Body) -> bool:
@@ -88,14 +96,20 @@ class Responses:
             return reply["error"]
         if reply.get("type") in _ERROR_EVENTS:
             return reply
-        return "The response failed." if reply.get("status") == "failed" else None
+        if reply.get("status") == "failed":
+            return "The response failed."
+        return None
 
     def finish_reason(self, reply: Body) -> str | None:
         status = reply.get("status")
+        if status == "completed":
+            return "stop"
         if status != "incomplete":
-            return "stop" if status == "completed" else None
+            return None
         reason = dig(reply, "incomplete_details", "reason")
-        return "length" if reason in (None, "max_output_tokens") else str(reason)
+        if reason in (None, "max_output_tokens"):
+            return "length"
+        return str(reason)
 
     def usage(self, reply: Body) -> Body:
         usage = reply.get("usage")

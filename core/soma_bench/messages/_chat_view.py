@@ -37,13 +37,13 @@ def as_chat(wire: Wire, body: Mapping[str, Any]) -> list[Message]:
 
     For reading, not for sending: images and signatures are left out.
     """
+    api = APIS[wire]
     chat: list[Message] = []
-    if system := text_of(body.get("system") or body.get("instructions")):
+    if api.system_field and (system := text_of(body.get(api.system_field))):
         chat.append({"role": "system", "content": system})
     for item in messages_of(wire, body):
         for message in _to_chat(item):
-            # The Responses API has an item for each part of one reply.
-            if wire == "responses" and chat and chat[-1]["role"] == message["role"] == "assistant":
+            if api.splits_replies and chat and chat[-1]["role"] == message["role"] == "assistant":
                 chat[-1] = _joined(chat[-1], message)
             else:
                 chat.append(message)
