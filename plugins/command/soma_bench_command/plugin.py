@@ -1,4 +1,4 @@
-"""What this package registers."""
+"""Registers the `command` backend."""
 
 from __future__ import annotations
 
@@ -7,28 +7,30 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 from soma_bench import Agent, Backend, Context, Sandboxes, Settings, hookimpl
+from soma_bench_command._agent import CommandAgent
 from soma_bench_command._options import COMMAND, ENV, MOUNT
 
 
 class CommandBackend:
+    """Runs `--command`. It installs nothing: the program is in the image, or is mounted."""
+
     name = "command"
     summary = "Any program as the agent, with the prompt as its last argument."
     options = (COMMAND, MOUNT, ENV)
     needs_model = False
 
     def describe(self, settings: Settings) -> Mapping[str, Any]:
-        from soma_bench_command._agent import CommandAgent
-
-        return CommandAgent.of(settings).describe()
+        agent = CommandAgent.of(settings)
+        hashes = {mount.target: agent.file_hash(mount.source) for mount in agent.mounts}
+        return {"version": None, "command": list(agent.argv), "mounts": hashes}
 
     def open(self, context: Context, sandboxes: Sandboxes) -> AbstractContextManager[Agent]:
-        from soma_bench_command._agent import CommandAgent, refuse_mounts_of
-
         agent = CommandAgent.of(context.settings)
-        refuse_mounts_of(context.folder, "the run's own results", agent.mounts)
+        agent.refuse_results(context.folder)
         return nullcontext(agent)
 
 
 @hookimpl
 def soma_bench_backends() -> Iterable[Backend]:
+    """Offer the backend."""
     return [CommandBackend()]
