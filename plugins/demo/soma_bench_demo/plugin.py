@@ -1,28 +1,26 @@
-"""What this package registers."""
+"""Registers the `demo` command."""
 
 from collections.abc import Iterable
 
-from attrs import evolve
-
 from soma_bench import Command, Registry, Settings, hookimpl, options
-
-BACKEND = evolve(options.BACKEND, default="openclaw")
+from soma_bench_demo._options import BACKEND, OUTPUT_DIR
 
 
 def _run(registry: Registry, settings: Settings) -> int:
-    from soma_bench_demo.demo import run_demo
+    from soma_bench_demo._demo import run_demo
 
     return run_demo(registry, settings)
 
 
 @hookimpl
 def soma_bench_commands() -> Iterable[Command]:
-    summary = (
+    """Offer the command, as the place for a newcomer to start."""
+    demo = Command(
+        "demo",
         "Compare a baseline with a miner, with no key or Docker. A real agent works on three "
-        "small tasks; the model is scripted."
+        "small tasks; the model is scripted.",
+        _run,
+        (BACKEND, OUTPUT_DIR, options.JSON),
+        introduction="Start with `soma-bench demo`, which needs no key and no Docker.",
     )
-    folder = evolve(options.OUTPUT_DIR, help="Default: a new folder under ./outputs.")
-    introduction = "Start with `soma-bench demo`, which needs no key and no Docker."
-    return [
-        Command("demo", summary, _run, (BACKEND, folder, options.JSON), introduction=introduction)
-    ]
+    return [demo]
