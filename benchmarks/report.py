@@ -9,7 +9,7 @@ Opening is timed if Playwright and Chromium are installed.
 """
 
 import argparse
-import json
+import itertools
 import os
 import random
 import resource
@@ -24,6 +24,8 @@ from pathlib import Path
 from attrs import evolve
 
 import soma_bench
+from soma_bench import layout
+from soma_bench.files import dumps, json_lines, loads
 from soma_bench.testing import TINY_AGENT, ScriptedModel, Shell, by_prompt, steps
 
 CALLS = (12, 20, 28, 35, 55)
@@ -39,6 +41,7 @@ CHROMIUM_FLAGS = [
 
 
 def record(folder: Path) -> soma_bench.Run:
+    """Really run one task of each length, in both arms."""
     scripts = {}
     for calls in CALLS:
         task = folder / "tasks" / f"calls-{calls}"
@@ -46,7 +49,7 @@ def record(folder: Path) -> soma_bench.Run:
         shutil.copy(argparse.__file__, task / "repo" / "source.py")
         checks = [["head", "-n", "200", "source.py"]]
         described = {"instruction": f"Make {calls} calls.", "checks": checks}
-        (task / "task.yaml").write_text(json.dumps(described))
+        (task / "task.yaml").write_bytes(dumps(described))
         reads = [Shell(f"sed -n {n * 45 + 1},+60p source.py") for n in range(calls - 2)]
         scripts[f"Make {calls} calls."] = steps(*reads, Shell("sed -i 1,40d source.py"))
     with ScriptedModel(by_prompt(scripts)) as model:
@@ -66,40 +69,49 @@ def record(folder: Path) -> soma_bench.Run:
 
 
 def multiply(recorded: soma_bench.Run, folder: Path, tasks: int) -> None:
+    """Make a run of so many tasks, each of which is like one of the recorded ones."""
     chance = random.Random(0)
     names = [f"owner__repo-{n:04}" for n in range(tasks)]
-    folder.mkdir()
-    with (folder / "output.jsonl").open("w") as rows:
-        for name in names:
-            like, ease = f"calls-{chance.choice(CALLS)}", chance.betavariate(0.3, 0.2)
-            for result in (each for each in recorded.results if each.instance_id == like):
-                for repetition in range(1, REPETITIONS + 1):
-                    place = f"instances/{name}/{result.arm}@{repetition}"
-                    source = recorded.attempt_folder(result)
-                    shutil.copytree(source, folder / place, copy_function=os.link)
-                    row = evolve(
-                        result,
-                        instance_id=name,
-                        benchmark_id=name,
-                        repetition=repetition,
-                        run_dir=str(folder),
-                        attempt_dir=place,
-                        evaluation=evolve(result.evaluation, resolved=chance.random() < ease),
-                    )
-                    print(json.dumps(row.to_row()), file=rows)
-    arms = {k: arm | {"repetitions": REPETITIONS} for k, arm in recorded.record["arms"].items()}
-    described = {**recorded.record, "arms": arms, "tasks": dict.fromkeys(names, "")}
-    (folder / "run.json").write_text(json.dumps(described))
+    rows = []
+    for name in names:
+        like = f"calls-{chance.choice(CALLS)}"
+        ease = chance.betavariate(0.3, 0.2)  # most tasks are nearly always or never solved
+        originals = [result for result in recorded.results if result.instance_id == like]
+        for result, repetition in itertools.product(originals, range(1, REPETITIONS + 1)):
+            place = layout.attempt_dir(name, result.runtime_backend, result.arm, repetition)
+            shutil.copytree(recorded.attempt_folder(result), folder / place, copy_function=os.link)
+            copy = evolve(
+                result,
+                instance_id=name,
+                benchmark_id=name,
+                repetition=repetition,
+                run_dir=str(folder),
+                attempt_dir=place,
+                evaluation=evolve(result.evaluation, resolved=chance.random() < ease),
+            )
+            rows.append(copy.to_row())
+    (folder / layout.OUTPUT).write_bytes(json_lines(rows))
+    arms = {name: evolve(arm, repetitions=REPETITIONS) for name, arm in recorded.setup.arms.items()}
+    setup = evolve(recorded.setup, arms=arms, tasks=dict.fromkeys(names, ""))
+    (folder / layout.RECORD).write_bytes(dumps(setup.to_json()))
 
 
 def time_building(folder: Path) -> None:
-    size = sum(path.stat().st_size for path in folder.glob("instances/*/*/calls.jsonl"))
-    cpu, started = resource.getrusage(resource.RUSAGE_CHILDREN), time.perf_counter()
+    """Run `soma-bench report`, and print its time and the sizes of what it read and wrote."""
+    recordings = (
+        layout.AttemptFolder(each).calls for each in folder.glob(f"{layout.ATTEMPTS}/*/*")
+    )
+    size = sum(path.stat().st_size for path in recordings)
     command = [Path(sys.executable).with_name("soma-bench"), "report", folder, "--json"]
-    card = json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
-    seconds, used = time.perf_counter() - started, resource.getrusage(resource.RUSAGE_CHILDREN)
-    attempts, calls = (sum(arm[k] for arm in card["arms"].values()) for k in ("attempts", "calls"))
-    busy = used.ru_utime + used.ru_stime - cpu.ru_utime - cpu.ru_stime
+
+    cpu_before = cpu_of_children()
+    started = time.perf_counter()
+    card = loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
+    seconds = time.perf_counter() - started
+    busy = cpu_of_children() - cpu_before
+
+    attempts = sum(arm["attempts"] for arm in card["arms"].values())
+    calls = sum(arm["calls"] for arm in card["arms"].values())
     beside = sum(path.stat().st_size for path in folder.glob("report-files/*"))
     page = (folder / "report.html").stat().st_size
     print(f"{attempts:,} attempts, {calls:,} calls of a scripted model, {size / 1e6:.0f} MB")
@@ -107,7 +119,14 @@ def time_building(folder: Path) -> None:
     print(f"The page is {page / 1e6:.1f} MB, with {beside / 1e6:.0f} MB beside it")
 
 
+def cpu_of_children() -> float:
+    """Seconds that all finished child processes have used."""
+    used = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return used.ru_utime + used.ru_stime
+
+
 def time_opening(page_path: Path) -> None:
+    """Print how long Chromium takes to show the page, and then one attempt."""
     from playwright.sync_api import sync_playwright
 
     with sync_playwright() as playwright:
@@ -126,6 +145,7 @@ def time_opening(page_path: Path) -> None:
 
 
 def main() -> None:
+    """Record, multiply and time."""
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--tasks", type=int, default=500)
     parser.add_argument("--keep", type=Path, help="a new folder to leave the run in")

@@ -8,13 +8,13 @@ import subprocess
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from soma_bench import Settings
+from soma_bench import Failure, Registry, Settings
 from soma_bench.testing import TINY_AGENT, Say, ScriptedModel, Shell, Write, steps
-from soma_bench_compare import _output
+from soma_bench_compare import Report
 from soma_bench_compare._report import page as report_page
 from soma_bench_compare._report.attempt import MANY_ATTEMPTS
 from support import SOMA_BENCH, clean_env, need
-from support.compare import arm, write_run
+from support.compare import arm, result, write_run
 
 MARKUP = "</script><!--<script>window.ran=1</script><img src=x onerror='window.ran=1'>&amp;"
 FLAGS = [
@@ -140,6 +140,29 @@ def test_the_miners_changes_are_shown_call_by_call(run, visit):
     expect(panel).to_have_text("This arm has no miner.")
 
 
+def test_a_tool_calls_large_integers_keep_every_digit(run, visit, tmp_path):
+    moved = shutil.copytree(run, tmp_path / "moved")
+    recording = moved / "instances/passes/command/calls.jsonl"
+    large = "123456789012345678901234567890"
+    arguments = f'seq 101 140\\", \\"id\\": {large}, \\"ids\\": [{large}]'
+    recording.write_text(recording.read_text().replace('seq 101 140\\"', arguments))
+    page = visit(Report.of([moved], Registry(), Settings()).save(moved))
+    open_attempt(page, "passes", 0)
+    expect(page.locator("#panel")).to_contain_text(f"id: {large}\nids: [{large}]")
+
+
+def test_an_attempts_heading_has_its_outcome_whatever_the_tooltip_says(visit, tmp_path):
+    crash = Failure("agent", "run", "It crashed.")
+    results = [result("won", "baseline"), result("lost", "baseline", False, failure=crash)]
+    folder = write_run(tmp_path / "run", results)
+    page = visit(Report.of([folder], Registry(), Settings()).save(folder))
+    page.locator("#grid a").evaluate_all("all => all.forEach(a => a.title = 'Reworded')")
+    for task, state, outcome in [("won", "solved", "Solved"), ("lost", "failed", "Not solved")]:
+        open_attempt(page, task, 0)
+        expect(page.locator(f"#attempt-title .badge.{state}")).to_have_text(outcome)
+        page.keyboard.press("Escape")
+
+
 def test_filters_links_themes_and_a_narrow_screen(run, visit):
     narrow = {"viewport": {"width": 360, "height": 700}, "color_scheme": "dark"}
     page = visit(run / "report.html", "#attempt-0", **narrow)
@@ -158,7 +181,7 @@ def test_filters_links_themes_and_a_narrow_screen(run, visit):
 
 def test_large_details_move_beside_the_page(run, visit, tmp_path, monkeypatch):
     monkeypatch.setattr(report_page, "LARGEST_INLINE", 5000)
-    _output.report_command(Settings({"runs": [run], "output_dir": tmp_path}))
+    Report.of([run], Registry(), Settings()).save(tmp_path)
     assert "Handle" not in (tmp_path / "report.html").read_text()
     page = visit(tmp_path / "report.html")
     open_attempt(page, "fails", 0)

@@ -1,12 +1,25 @@
 import json
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
 
 import soma_bench
-from soma_bench import Compression, Evaluation, Failure, Usage, UsageError
-from soma_bench_compare import Scorecard, scorecard
+from soma_bench import (
+    Compression,
+    Evaluation,
+    Failure,
+    Option,
+    Registry,
+    Role,
+    Settings,
+    Usage,
+    UsageError,
+    hookimpl,
+    options,
+)
+from soma_bench_compare import Report, Scorecard, TargetFacts, scorecard
 from support.compare import arm, result, usage, write_run
 
 NO_VERDICT = Evaluation(status="not-evaluated")
@@ -14,7 +27,7 @@ NO_VERDICT = Evaluation(status="not-evaluated")
 
 @pytest.fixture
 def card(tmp_path):
-    return lambda results, **options: scorecard(write_run(tmp_path / "run", results), **options)
+    return lambda results, **given: scorecard(write_run(tmp_path / "run", results), **given)
 
 
 def codes(card):
@@ -172,7 +185,7 @@ def test_missing_repeated_and_lone_rows(card):
         ([], arm("baseline", [1, 1], runtime_backend="other"), {}),
         (["different_agents"], arm("miner", [1, 1], runtime_backend="other"), {}),
         (["different_agents"], arm("miner", [1, 1]), {"agent": {"version": "2.0"}}),
-        (["different_agents"], arm("miner", [1, 1], metadata={"agent_setup": 2}), {}),
+        (["different_agents"], arm("miner", [1, 1], agent_setup=2), {}),
         (["different_settings"], arm("miner", [1, 1]), {"settings": {"max_calls": 9}}),
         (["different_models"], arm("miner", [1, 1], model="other"), {}),
         (["different_tasks"], arm("miner", [1]), {}),
@@ -188,6 +201,64 @@ def test_separate_runs_must_be_alike(tmp_path, expected, rows, record):
     trial = scorecard(*runs, product_trial=True)
     assert trial.comparison_kind == "product_trial"
     assert codes(trial) == [code for code in expected if code.endswith("_tasks")]
+
+
+def two_runs_that_differ_in(tmp_path, setting):
+    return [
+        write_run(tmp_path / name, arm(name, [1, 1]), settings={setting: name})
+        for name in ("baseline", "miner")
+    ]
+
+
+@pytest.mark.parametrize("setting", ["protect", "miner_timeout", "openclaw_plugin_timeout"])
+def test_a_compressors_own_settings_may_differ(tmp_path, setting):
+    assert codes(scorecard(*two_runs_that_differ_in(tmp_path, setting))) == []
+
+
+@pytest.mark.parametrize(
+    "name, role, expected",
+    [("foo_plugins", None, ["different_settings"]), ("foo_level", Role.COMPRESSION, [])],
+)
+def test_a_third_partys_setting_is_under_test_by_its_role_and_not_its_name(
+    tmp_path, name, role, expected
+):
+    option = Option(name, str, "", "Made up.", role=role)
+    backend = SimpleNamespace(name="foo", summary="Made up.", options=(option,))
+
+    class Plugin:
+        @hookimpl
+        def soma_bench_backends(self):
+            return [backend]
+
+    registry = Registry()
+    registry.register(Plugin(), "foo")
+    report = Report.of(two_runs_that_differ_in(tmp_path, name), registry, Settings())
+    assert codes(report.scorecard) == expected
+
+
+@pytest.mark.parametrize("is_built, expected", [(False, ["different_images"]), (True, [])])
+def test_one_name_must_stand_for_one_image_unless_it_was_built(card, is_built, expected):
+    def in_image(name, image_id):
+        facts = {"image": "task:1", "image_id": image_id, "image_is_built": is_built}
+        return arm(name, [1], metadata={"sandbox": facts})
+
+    assert codes(card(in_image("baseline", "a") + in_image("miner", "b"))) == expected
+
+
+def test_a_compressor_inside_the_agent_is_the_arms_miner(tmp_path):
+    skipping = Compression(calls=2, changed=1, skipped=1)
+    rows = arm("engine", [1], compression=skipping)
+    on = write_run(tmp_path / "on", rows, own_compressor="engine")
+    found = scorecard(on, write_run(tmp_path / "off", arm("baseline", [1])))
+    assert (found.baseline, found.arms["engine"].miner, codes(found)) == ("baseline", "engine", [])
+
+
+def test_a_targets_facts_come_back_from_its_row_and_decide_its_blockers(card):
+    facts = TargetFacts(provider="p", configuration_verified=False, details={"revision": "1"})
+    marked = facts.added_to(result(0, "miner", runtime_backend="other"))
+    assert TargetFacts.of(soma_bench.Result.from_row(marked.to_row())) == facts
+    assert TargetFacts.of(result(0, "miner")) is None
+    assert codes(card([result(0, "baseline"), marked])) == ["unverified_configuration"]
 
 
 def test_arms_that_share_a_name_are_called_by_their_folders(tmp_path):
@@ -218,14 +289,14 @@ def test_results_of_earlier_releases_with_a_folder_for_each_attempt(tmp_path):
     nested = {
         "total": {"input_tokens": 24_000, "cache_read_tokens": 260_000, "output_tokens": 10_000}
     }
-    sides = {
+    by_folder = {
         "off": {"token_usage": flat},
         "on": {"token_usage": nested, "plugin": {"enabled": True}},
     }
-    for side, metadata in sides.items():
+    for name, metadata in by_folder.items():
         for n in range(5):
-            (tmp_path / side / str(n)).mkdir(parents=True)
-            (tmp_path / side / str(n) / "output.jsonl").write_text(old_row("t", True, **metadata))
+            (tmp_path / name / str(n)).mkdir(parents=True)
+            (tmp_path / name / str(n) / "output.jsonl").write_text(old_row("t", True, **metadata))
     found = scorecard(tmp_path / "on", tmp_path / "off")
     [task] = found.comparisons["plugin"].soma_score.tasks
     assert (task.runs, task.solved, round(task.score, 4)) == (5, 5, 0.3219)
@@ -252,7 +323,7 @@ def test_report_prints_each_format_and_labels_a_scripted_model(cli, tmp_path):
     rows = arm("baseline", [1, 0], model="scripted-1") + arm(name, [1, 1], model="scripted-1")
     folder = write_run(tmp_path / "run", rows)
     text = cli("report", folder).stdout
-    assert "a|b[red]<i> [2J" in text
+    assert "a|b[red]<i>?[2J" in text
     assert text.endswith(f"Report: {folder / 'report.html'}\n")
     markdown = cli("report", folder / "output.jsonl", "--markdown", "--no-html").stdout
     assert markdown == (folder / "scorecard.md").read_text()
@@ -275,7 +346,7 @@ def test_an_arm_that_has_no_row_yet_is_shown_as_missing(cli, tmp_path):
 
 def test_bad_input_is_named(tmp_path):
     run = write_run(tmp_path / "run", arm("baseline", [1]))
-    for arguments, options, message in [
+    for arguments, keywords, message in [
         ([tmp_path / "absent"], {}, "does not exist"),
         ([run, run / "output.jsonl"], {}, "named twice"),
         ([write_run(tmp_path / "empty", [])], {}, "no result yet"),
@@ -284,17 +355,30 @@ def test_bad_input_is_named(tmp_path):
         ([run], {"score_version": "Z"}, "A, B, Doc"),
     ]:
         with pytest.raises(UsageError, match=message):
-            scorecard(*arguments, **options)
+            scorecard(*arguments, **keywords)
 
 
-def test_a_run_of_one_arm_ends_with_a_hint_and_imports_nothing(tmp_path):
+@pytest.mark.parametrize("as_json", [False, True])
+@pytest.mark.parametrize("model", ["scripted-1", "made-up"])
+@pytest.mark.parametrize("arms", [["baseline"], ["baseline", "miner"]])
+def test_every_run_of_a_scripted_model_ends_by_saying_so(tmp_path, capsys, arms, model, as_json):
+    folder = write_run(tmp_path / "run", [result(0, name, model=model) for name in arms])
+    settings = Settings().override({options.JSON: as_json})
+    Registry.discover().reporters["scorecard"].report(soma_bench.load_run(folder), settings)
+    out, err = capsys.readouterr()
+    said = (err if as_json else out).count("say nothing about a real model")
+    assert said == (model == "scripted-1")
+    assert not (as_json and out)
+
+
+def test_a_run_of_one_arm_ends_with_a_hint_and_loads_nothing_slow(tmp_path):
     folder = write_run(tmp_path / "run", [result(0, "baseline")])
     program = (
-        "import sys, soma_bench, soma_bench_compare.plugin as plugin;"
-        "run = soma_bench.load_run(sys.argv[1]);"
-        "plugin.ScorecardReporter().report(run, soma_bench.Settings());"
-        "print(*sorted(m for m in sys.modules if m.startswith(('soma_bench_compare.', 'jinja'))))"
+        "import sys, soma_bench;"
+        "reporter = soma_bench.Registry.discover().reporters['scorecard'];"
+        "reporter.report(soma_bench.load_run(sys.argv[1]), soma_bench.Settings());"
+        "print(*sys.modules)"
     )
     done = subprocess.run([sys.executable, "-c", program, folder], capture_output=True, text=True)
-    assert done.stdout.split() == ["soma_bench_compare._options", "soma_bench_compare.plugin"]
+    assert not {"jinja2", "numpy", "scipy", "soma_bench_compare._records"} & {*done.stdout.split()}
     assert f"soma-bench report {folder}" in done.stderr

@@ -14,7 +14,7 @@ from soma_bench.metering._figures import CallMeasurer
 from soma_bench.prices import Pricing
 from soma_bench.recording import Call
 from soma_bench_compare import scorecard
-from soma_bench_compare._rates import Bill, PriceList
+from soma_bench_compare._rates import BilledCall, PriceList
 from support import rough_module
 from support.compare import result, write_run
 
@@ -103,7 +103,9 @@ def test_prices_are_found_from_the_bills_whatever_the_hour_and_the_length(levels
             *chance.sample(range(900), 2),
         )
         bills.append(
-            Bill(number // 40, counts, counts, price(counts) * levels[number // 40 % len(levels)])
+            BilledCall(
+                number // 40, counts, counts, price(counts) * levels[number // 40 % len(levels)]
+            )
         )
     prices = PriceList.of(bills, Pricing(None))
     for base in (10_000, 220_000):
@@ -124,7 +126,7 @@ def test_a_price_cut_between_the_arms_is_no_saving_when_only_one_has_long_prompt
     for number, (level, longest) in enumerate([(1, 60_000)] * 5 + [(0.5, 25_000)] * 5):
         for cached in range(0, longest, 2000):
             counts = (chance.randint(100, 3000), cached, 0, chance.randint(10, 900))
-            bills.append(Bill(number, counts, counts, price(counts) * level))
+            bills.append(BilledCall(number, counts, counts, price(counts) * level))
     prices = PriceList.of(bills, Pricing(None))
     short, long = (900, 9000, 0, 300), (900, 50_000, 0, 300)
     ratio = prices.cost(short) / prices.cost(long)

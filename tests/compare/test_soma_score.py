@@ -2,20 +2,20 @@ import pytest
 
 from soma_bench import Usage
 from soma_bench_compare import _options
-from soma_bench_compare._network import FORMULAS, Trial, soma_score
+from soma_bench_compare._soma_score import FORMULAS, JudgedAttempt, TaskAttempts, soma_score
 from soma_bench_compare._spend import Spend
 
 
-def trials(solved, tokens, runs=5):
-    return [Trial(n < solved, tokens) for n in range(runs)]
+def attempts(solved, tokens, runs=5):
+    return [JudgedAttempt(n < solved, tokens) for n in range(runs)]
 
 
 WORKED_EXAMPLE = {
-    "1": (trials(5, 100_000), trials(5, 80_000)),
-    "2": (trials(5, 200_000), trials(3, 100_000)),
-    "3": (trials(2, 150_000), trials(5, 150_000)),
-    "4": (trials(1, 120_000), trials(2, 60_000)),
-    "5": (trials(0, 90_000), trials(0, 70_000)),
+    "1": TaskAttempts(attempts(5, 100_000), attempts(5, 80_000)),
+    "2": TaskAttempts(attempts(5, 200_000), attempts(3, 100_000)),
+    "3": TaskAttempts(attempts(2, 150_000), attempts(5, 150_000)),
+    "4": TaskAttempts(attempts(1, 120_000), attempts(2, 60_000)),
+    "5": TaskAttempts(attempts(0, 90_000), attempts(0, 70_000)),
 }
 
 
@@ -48,16 +48,20 @@ def test_weighted_tokens():
 
 
 def test_only_formula_a_averages_the_baselines_failed_runs():
-    paired = {"t": (trials(2, 100, runs=2) + trials(0, 400, runs=2), trials(2, 100, runs=4))}
-    assert [soma_score(paired, v).tasks[0].baseline_tokens for v in FORMULAS] == [250, 100, 100]
+    by_task = {
+        "t": TaskAttempts(
+            attempts(2, 100, runs=2) + attempts(0, 400, runs=2), attempts(2, 100, runs=4)
+        )
+    }
+    assert [soma_score(by_task, v).tasks[0].baseline_tokens for v in FORMULAS] == [250, 100, 100]
 
 
 def test_a_hard_task_never_subtracts_and_the_saving_is_clamped():
-    paired = {
-        "hard": (trials(1, 100), trials(1, 900)),
-        "main": (trials(5, 10_000), trials(5, 1)),
+    by_task = {
+        "hard": TaskAttempts(attempts(1, 100), attempts(1, 900)),
+        "main": TaskAttempts(attempts(5, 10_000), attempts(5, 1)),
     }
-    assert [task.score for task in soma_score(paired, "B").tasks] == [0, 2]
+    assert [task.score for task in soma_score(by_task, "B").tasks] == [0, 2]
 
 
 @pytest.mark.parametrize(
@@ -73,5 +77,7 @@ def test_a_hard_task_never_subtracts_and_the_saving_is_clamped():
     ],
 )
 def test_gates(solved, tokens, passed):
-    paired = {str(n): (trials(5, 100), trials(y, tokens)) for n, y in enumerate(solved)}
-    assert [gate.passed for gate in soma_score(paired, "A").gates] == passed
+    by_task = {
+        str(n): TaskAttempts(attempts(5, 100), attempts(y, tokens)) for n, y in enumerate(solved)
+    }
+    assert [gate.passed for gate in soma_score(by_task, "A").gates] == passed

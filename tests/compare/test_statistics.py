@@ -11,7 +11,8 @@ from scipy import stats
 from statsmodels.stats.contingency_tables import mcnemar
 from statsmodels.stats.multitest import multipletests
 
-from soma_bench_compare import _distributions, _stats, _verdict
+from soma_bench_compare import _stats, _verdict
+from soma_bench_compare._arms import Tally
 
 
 def ends(estimate):
@@ -22,17 +23,12 @@ def covers(estimate, truth):
     return estimate.low <= truth <= estimate.high
 
 
-@given(st.floats(0.001, 0.999), st.floats(0.1, 5000), st.floats(0.1, 5000))
-def test_beta_quantile_agrees_with_scipy(probability, a, b):
-    expected = stats.beta.ppf(probability, a, b)
-    assert _distributions.beta_quantile(probability, a, b) == pytest.approx(expected, abs=1e-8)
-
-
-@pytest.mark.parametrize("degrees", [1, 2, 5, 19, 499, 50_000])
+@pytest.mark.parametrize("tasks", [2, 3, 20, 500])
 @pytest.mark.parametrize("confidence", [0.95, 0.9975])
-def test_t_critical_agrees_with_scipy(degrees, confidence):
-    expected = stats.t.ppf((1 + confidence) / 2, degrees)
-    assert _distributions.t_critical(confidence, degrees) == pytest.approx(expected, rel=1e-7)
+def test_a_mean_has_the_t_interval(tasks, confidence):
+    values = np.random.default_rng(0).normal(size=tasks)
+    expected = stats.ttest_1samp(values, 0).confidence_interval(confidence)
+    assert ends(_stats.mean(values.tolist(), confidence)) == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("solved, tasks", [(0, 1), (1, 1), (0, 20), (7, 20), (20, 20), (311, 500)])
@@ -145,7 +141,8 @@ def test_a_miner_that_loses_just_the_margin_is_rarely_called_no_worse():
 
 def test_the_suggested_number_of_tasks_settles_most_comparisons():
     random = np.random.default_rng(0)
-    pilot = [((1, 1), (0, 1))] * 3 + [((0, 1), (1, 1))] * 3 + [((1, 1), (1, 1))] * 34
+    won, lost = Tally(1, 1), Tally(0, 1)
+    pilot = [(won, lost)] * 3 + [(lost, won)] * 3 + [(won, won)] * 34
     needed = _verdict.shortfall(pilot, 0.05, 0.95)
     assert needed.more_attempts == 2 * needed.more_tasks
     runs = random.choice([-1, 0, 1], (300, 40 + needed.more_tasks), p=[0.075, 0.85, 0.075])

@@ -1,19 +1,23 @@
+import hashlib
 import json
 import shlex
+import shutil
+import stat
 import sys
 from pathlib import Path
 
 import pytest
 
-from soma_bench import UsageError
+from soma_bench import UsageError, load_run
 from soma_bench.testing import TINY_AGENT, ScriptedModel, Write, steps
-from soma_bench_manifests.printed import read_printed
-from soma_bench_manifests.reading import read_manifest
-from soma_bench_manifests.seeds import stage
-from support import BASE_IMAGE
+from soma_bench_manifests._manifest import read_manifest
+from soma_bench_manifests._printed import read_printed
+from soma_bench_manifests._seeds import stage
+from support import BASE_IMAGE, ROOT
 
 FIX = "echo 42 > answer.txt"
 BILL = """echo '{"cost_usd": 0.25, "total_tokens": 70, "provider": "p", "model": "m"}'"""
+OTHER_MODELS_BILL = BILL.replace('"m"', '"other"')
 VERIFY = 'assert open("answer.txt").read().strip() == "42"\n'
 
 
@@ -70,7 +74,7 @@ def test_the_documented_form_runs_on_fresh_copies_with_the_callers_environment(
     report = ran.json()
     assert ran.returncode == 0
     assert report == json.loads((tmp_path / "out/results.json").read_text())
-    assert "on this host with your whole environment" in ran.stderr
+    assert "environment" in ran.stderr, "the user is told what the targets can see"
     order = [(row["target"][0], row["repetition"], row["status"]) for row in report["results"]]
     assert order[:4] == [
         ("c", 1, "passed"),
@@ -92,15 +96,17 @@ def test_the_documented_form_runs_on_fresh_copies_with_the_callers_environment(
 def test_each_way_to_fail_and_what_is_kept_of_it(cli, manifest, tmp_path):
     outside = tmp_path / "outside.txt"
     outside.write_text("not the workspace's")
+    oddities = f"ln -s {outside} link; ln -s .. up; mkfifo pipe; ln *.txt twin; chmod 4777 twin"
     path = manifest(
         {"timeout_seconds": 5, "expected_text": "DONE"},
-        good=f"{FIX}; ln -s {outside} link; ln -s .. up; mkfifo pipe; echo DONE; {BILL}",
+        good=f"{FIX}; {oddities}; echo DONE; {BILL}",
         quiet=f"{FIX}; {BILL}",
         crashes=f"{FIX}; echo DONE; {BILL}; exit 3",
+        lacks=f"{FIX}; echo DONE; {BILL}; no-such-program",
         hangs=f"{FIX}; echo DONE; {BILL}; sleep 60",
         cheats=f": > verify.py; echo DONE; {BILL}",
         unbilled=f"{FIX}; echo DONE",
-        swaps=f"{FIX}; echo DONE; {BILL.replace('m' + chr(34) + '}', 'other' + chr(34) + '}')}",
+        swaps=f"{FIX}; echo DONE; {OTHER_MODELS_BILL}",
     )
     ran = cli("compare", path, "--repetitions", 1, "--concurrency", 2, "--artifacts", "kept")
     rows = by_target(ran)
@@ -109,6 +115,7 @@ def test_each_way_to_fail_and_what_is_kept_of_it(cli, manifest, tmp_path):
         "good": ("passed", True),
         "quiet": ("failed", True),
         "crashes": ("failed", False),
+        "lacks": ("failed", False),
         "hangs": ("timeout", False),
         "cheats": ("failed", True),
         "unbilled": ("passed", False),
@@ -118,7 +125,7 @@ def test_each_way_to_fail_and_what_is_kept_of_it(cli, manifest, tmp_path):
     assert (rows["good"]["grader_unchanged"], rows["cheats"]["grader_unchanged"]) == (True, False)
     card = ran.json()["scorecard"]
     assert {each["code"]: each["arms"] for each in card["comparison_blockers"]} == {
-        "unknown_usage": ["crashes", "hangs", "unbilled"],
+        "unknown_usage": ["crashes", "lacks", "hangs", "unbilled"],
         "unverified_configuration": ["unbilled", "swaps"],
     }
     hangs = card["targets"]["hangs"]
@@ -128,6 +135,8 @@ def test_each_way_to_fail_and_what_is_kept_of_it(cli, manifest, tmp_path):
     assert Path(rows["hangs"]["artifact_directory"], "workspace/answer.txt").read_text() == "42\n"
     kept = Path(rows["good"]["artifact_directory"], "workspace")
     assert ((kept / "link").readlink(), (kept / "up").readlink()) == (outside, Path(".."))
+    assert not (kept / "pipe").exists()
+    assert not (kept / "twin").stat().st_mode & (stat.S_ISUID | stat.S_IWOTH)
 
 
 def test_a_dry_run_starts_nothing_and_lists_every_blocker(cli, manifest, tmp_path):
@@ -153,7 +162,7 @@ def test_nothing_is_kept_inside_a_seed_even_through_a_link(cli, manifest, tmp_pa
     (tmp_path / "alias").symlink_to("fixtures/bug-fix")
     ran = cli("compare", manifest(a=FIX, b=FIX), flag, "alias/kept")
     assert (ran.returncode, (tmp_path / "alias/kept").exists()) == (2, False)
-    assert "inside the folder of the task bug-fix" in ran.stderr
+    assert flag in ran.stderr and "bug-fix" in ran.stderr
 
 
 def test_a_task_in_the_working_folder_never_sees_the_results(cli, manifest, tmp_path_factory):
@@ -173,11 +182,68 @@ def test_unlike_models_are_a_product_trial_and_a_named_folder_resumes(cli, manif
     first, meant = cli(*command), cli(*command, "--product-trial")
     assert (codes(first), codes(meant)) == (["different_models"], [])
     assert first.json()["scorecard"]["comparison_kind"] == "product_trial"
-    assert "the targets name 'm' and 'n'" in first.stderr
+    warned = [ran.stderr.count("Warning:") for ran in (first, meant)]
+    assert warned == [1, 0]
     assert meant.json()["results"] == first.json()["results"]
     assert (tmp_path / "log").read_text() == "ran\n"
+    wrapper = tmp_path / "a-wrapper"
+    assert load_run(tmp_path / "run").setup.arms["a"].agent == {  # as the first release had it
+        "version": "r1",
+        "command": [str(wrapper)],
+        "files": {str(wrapper): hashlib.sha256(wrapper.read_bytes()).hexdigest()},
+    }
     manifest(a="true", b=other)
     assert cli(*command).returncode == 2
+
+
+def test_a_run_of_the_first_release_opens_and_resumes(cli, tmp_path):
+    shutil.copytree(ROOT / "tests/manifests/first_release", tmp_path, dirs_exist_ok=True)
+    stored = (tmp_path / "run/output.jsonl").read_text()
+    ran = cli("compare", "comparison.json", "--repetitions", 2, "--output-dir", "run")
+    assert (ran.returncode, codes(ran)) == (0, [])
+    assert (tmp_path / "run/output.jsonl").read_text().startswith(stored)
+    totals = ran.json()["scorecard"]["targets"]
+    assert [(each["passed_attempts"], each["total_cost_usd"]) for each in totals.values()] == [
+        (2, 0.5),
+        (0, 0.5),
+    ]
+
+
+def test_a_cost_is_unknown_if_the_log_lost_some_of_what_was_printed(cli, manifest):
+    flood = f"{BILL}; head -c 68000000 /dev/zero; echo; {BILL}"
+    quotes_the_notice = f"echo; echo '[soma-bench left out 5 bytes]'; {BILL}"
+    rows = by_target(cli("compare", manifest(a=flood, b=quotes_the_notice), "--repetitions", 1))
+    assert (rows["a"]["usage_complete"], rows["b"]["usage_complete"]) == (False, True)
+
+
+def test_a_workspace_that_cannot_be_kept_costs_no_verdict(cli, manifest, tmp_path):
+    path = manifest(a=f"{FIX}; rm -r {tmp_path}/kept; {BILL}", b=BILL)
+    ran = cli("compare", path, "--repetitions", 1, "--artifacts", "kept")
+    assert (ran.returncode, by_target(ran)["a"]["status"]) == (0, "passed")
+    first = load_run(ran.json()["run_directory"]).results[0]
+    assert sum("not kept" in warning for warning in first.warnings) == 1
+
+
+@pytest.mark.parametrize(
+    "fields, cause",
+    [
+        ({"command": ["true", "--key", "sk-test-0123456789"]}, "real key"),
+        ({"mounts": ["."]}, ".env"),
+        ({"mounts": ["results"]}, "results/run"),
+        ({"options": {"command": "other"}}, "no option 'command'"),
+    ],
+)
+def test_a_target_is_refused_what_the_command_backend_refuses(
+    cli, manifest, tmp_path, fields, cause
+):
+    (tmp_path / ".env").write_text("LLM_API_KEY=sk-test-0123456789\n")
+    (tmp_path / "results").mkdir()
+    plain = {"command": ["true"], "provider": "p", "model": "m", "revision": "1"}
+    path = manifest(fine=plain, leaky=plain | fields)
+    ran = cli("compare", path, "--dry-run", "--sandbox", "docker", "--output-dir", "results/run")
+    (blocker,) = ran.json()["blockers"]
+    assert "leaky" in blocker and cause in blocker
+    assert "0123456789" not in ran.stdout + ran.stderr
 
 
 def test_a_target_may_be_a_backend_with_a_miner(cli, manifest, tmp_path):
@@ -211,13 +277,22 @@ def test_in_docker_a_wrapper_is_mounted_and_reaches_only_the_proxy(cli, manifest
     assert Path(rows["agent"]["artifact_directory"], "workspace/answer.txt").read_text() == "42"
 
 
-def test_every_fault_of_a_manifest_is_named_at_once(manifest):
-    task = {"checks": ["pytest -q"], "timeout_seconds": 0}
-    path = manifest(task, a={"command": "agent -p", "revision": 1.0, "provider": "p"}, b="true")
+def test_every_fault_of_a_manifest_is_named_at_once_with_its_file_entry_and_field(manifest):
+    task = {"checks": ["pytest -q"], "timeout_seconds": 0, "prompt": None}
+    broken = {"command": "agent -p", "revision": 1.0, "provider": "p"}
+    path = manifest(task, a=broken, b={"name": "a", "command": ["true"], "backend": "noop"})
     with pytest.raises(UsageError) as raised:
         read_manifest(path)
-    for part in ("[0]: command is", "model is missing", "revision is 1.0", "checks is", "above 0"):
-        assert part in str(raised.value)
+    faults = str(raised.value).splitlines()[1:]
+    expected = [
+        *(f"targets[0]: {field}" for field in ("command", "revision", "model")),
+        "targets[1]: give a command or a backend",
+        "the target 'a'",
+        *(f"tasks[0]: {field}" for field in ("prompt", "checks", "timeout_seconds")),
+    ]
+    assert len(faults) == len(expected)
+    for place in expected:
+        assert any(f"{path}: {place}" in fault for fault in faults), place
 
 
 def test_a_misspelt_key_is_an_error_and_windows_text_reads_alike(manifest):

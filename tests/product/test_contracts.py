@@ -90,7 +90,7 @@ class TestRockBackend(contracts.BackendContract):
 
 class TestTargetBackend(contracts.BackendContract):
     name = "target"
-    options = {"target_command": TINY_AGENT}
+    options = {"command": shlex.join(TINY_AGENT), "target_revision": "1"}
 
 
 class TestMinerInAProcess(contracts.CompressorContract):

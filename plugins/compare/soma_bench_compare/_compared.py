@@ -8,34 +8,30 @@ from __future__ import annotations
 
 import contextlib
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from datetime import datetime
-from typing import Any
 
 from attrs import evolve
 
-from soma_bench import CallFigures, Result, Run, Settings, UsageError
+from soma_bench import CallFigures, Result, Run, UsageError
 from soma_bench.metering import Estimated, Habits, estimate, figures_of_recording
 from soma_bench.prices import Pricing
-from soma_bench_compare._rates import Bill, Counts, PriceList
-from soma_bench_compare._sides import Side
-from soma_bench_compare._spend import Compared, Spend
+from soma_bench_compare._arms import ArmResults
+from soma_bench_compare._rates import BilledCall, Counts, PriceList, given_prices, list_pricing
+from soma_bench_compare._spend import ComparedSpend, Spend
 
 
-def add_compared(sides: Sequence[Side]) -> None:
-    """Fill in `Side.calls` and `Side.compared`. Arms on one endpoint and model are read alike."""
-    groups: defaultdict[object, list[Side]] = defaultdict(list)
-    for side in sides:
-        side.calls = [_calls_of(run, result) for run, result in side.rows]
-        prices = side.record.get("settings", {}).get("prices")
-        groups[tuple(side.models), side.record.get("endpoint"), prices].append(side)
+def add_compared(arms: Sequence[ArmResults]) -> None:
+    """Fill in each arm's `calls` and `compared`. Arms on one endpoint and model are read alike."""
+    groups: defaultdict[object, list[ArmResults]] = defaultdict(list)
+    for arm in arms:
+        arm.calls = [_calls_of(run, result) for run, result in arm.rows]
+        groups[tuple(arm.models), arm.setup.endpoint, given_prices(arm.setup)].append(arm)
     for group in groups.values():
-        terms = _Terms([calls for side in group for calls in side.calls], _pricing(group))
-        for side in group:
-            side.compared = [
-                terms.compare(calls) if calls else _as_billed(result)
-                for calls, result in zip(side.calls, side.results, strict=True)
-            ]
+        billing = _Billing([calls for arm in group for calls in arm.calls], _pricing(group))
+        for arm in group:
+            attempts = zip(arm.results, arm.calls, strict=True)
+            arm.compared = [billing.compare(result, calls) for result, calls in attempts]
 
 
 def _calls_of(run: Run, result: Result) -> Sequence[CallFigures]:
@@ -49,69 +45,73 @@ def _calls_of(run: Run, result: Result) -> Sequence[CallFigures]:
     return ()
 
 
-def _as_billed(result: Result) -> Compared | None:
+def _as_billed(result: Result) -> ComparedSpend | None:
     spend = Spend.billed(result.usage)
-    return Compared.exactly(spend) if spend else None
+    return ComparedSpend.exactly(spend) if spend else None
 
 
-def _pricing(group: Sequence[Side]) -> Pricing:
+def _pricing(group: Sequence[ArmResults]) -> Pricing:
     """As on the day and hour that the first of these runs began."""
-    record: Mapping[str, Any] = group[0].record
-    given = Settings({"prices": record.get("settings", {}).get("prices")})
-    starts = (
-        start
-        for side in group
-        for run, _ in side.rows[:1]
-        for start in run.record.get("starts", ())
-    )
-    first = min((start["at"] for start in starts), default=None)
-    return evolve(
-        Pricing.of(given, record.get("model")),
-        base_url=record.get("endpoint") and f"https://{record['endpoint']}/",
-        at=datetime.fromisoformat(first) if first else None,
-    )
+    starts: list[str] = []
+    for arm in group:
+        if arm.rows:
+            first_run, _ = arm.rows[0]
+            starts += [start.at for start in first_run.setup.starts]
+    setup = group[0].setup
+    pricing = list_pricing(setup.model, setup.endpoint, given_prices(setup))
+    if not starts:
+        return pricing
+    return evolve(pricing, at=datetime.fromisoformat(min(starts)))
 
 
-class _Terms:
+class _Billing:
     """How one endpoint counts and charges for one model, as all its calls together show."""
 
     def __init__(self, attempts: Sequence[Sequence[CallFigures]], pricing: Pricing) -> None:
         self._habits = Habits.of(attempts)
         self._counts_tokens = any(call.prompt_tokens for calls in attempts for call in calls)
         self._write_shares = _write_shares(attempts)
-        bills: defaultdict[str | None, list[Bill]] = defaultdict(list)
+        bills = self._billed_calls_by_host(attempts)
+        # The host that served most comes first: it also prices a call whose host is unknown.
+        by_use = sorted(bills, key=lambda host: -len(bills[host]))
+        self._prices = {host: PriceList.of(bills[host], pricing) for host in by_use}
+
+    def compare(self, result: Result, calls: Sequence[CallFigures]) -> ComparedSpend | None:
+        """What one attempt itself caused. None if its tokens are unknown, with no estimate."""
+        if not calls:
+            return _as_billed(result)
+        if not self._counts_tokens:  # no call at all reported usage to estimate from
+            return None
+        estimates = estimate(calls, self._habits)
+        parts = (self._compare_call(*each) for each in zip(calls, estimates, strict=True))
+        total = sum(parts, ComparedSpend())
+        return evolve(total, reads_are_estimated=not self._habits.reports_cache)
+
+    def _billed_calls_by_host(
+        self, attempts: Sequence[Sequence[CallFigures]]
+    ) -> dict[str | None, list[BilledCall]]:
+        bills: defaultdict[str | None, list[BilledCall]] = defaultdict(list)
         for number, calls in enumerate(attempts):
             for call, estimated in zip(calls, estimate(calls, self._habits), strict=True):
                 if call.cost is not None and call.prompt_tokens and call.output_tokens is not None:
                     reported = _split(call, call.cache_read_tokens or 0)
                     counts = _split(call, self._reads(call, estimated))
-                    bills[call.host].append(Bill(number, reported, counts, call.cost))
-        # The host that served most comes first: it also prices a call whose host is unknown.
-        by_use = sorted(bills, key=lambda host: -len(bills[host]))
-        self._prices = {host: PriceList.of(bills[host], pricing) for host in by_use}
+                    bills[call.host].append(BilledCall(number, reported, counts, call.cost))
+        return bills
 
-    def compare(self, calls: Sequence[CallFigures]) -> Compared | None:
-        """None if no call at all reported usage, which leaves nothing to estimate from."""
-        if not self._counts_tokens:
-            return None
-        estimates = estimate(calls, self._habits)
-        parts = (self._compare_call(*each) for each in zip(calls, estimates, strict=True))
-        total = sum(parts, Compared())
-        return evolve(total, reads_are_estimated=not self._habits.reports_cache)
-
-    def _compare_call(self, call: CallFigures, estimated: Estimated) -> Compared:
+    def _compare_call(self, call: CallFigures, estimated: Estimated) -> ComparedSpend:
         if call.kind == "control":  # the proxy's own doing
-            return Compared()
+            return ComparedSpend()
         reads = self._reads(call, estimated)
         own_reads = reads
-        if reads > estimated.own_cache.most:
+        if reads > estimated.own_cache.most:  # some of it was another attempt's cache
             own_reads = self._habits.likely_reads(estimated.own_cache)
         value = self._spend(call, estimated.prompt, own_reads, estimated.output)
         if call.prompt_tokens and call.output_tokens is not None:
-            known = Compared(low=value, value=value, high=value, borrowed=reads - own_reads)
+            known = ComparedSpend(low=value, value=value, high=value, borrowed=reads - own_reads)
         else:
             high = self._spend(call, estimated.most_prompt, own_reads, estimated.most_output)
-            known = Compared(value=value, high=high, estimated=value.weighted)
+            known = ComparedSpend(value=value, high=high, estimated=value.weighted)
         if call.kind == "broken":
             # The agent asked again, and that call stands for this one: the arm did not break it.
             return evolve(known, low=Spend(), value=Spend())
@@ -124,11 +124,11 @@ class _Terms:
         return self._habits.likely_reads(estimated.own_cache)
 
     def _spend(self, call: CallFigures, prompt: float, reads: float, output: float) -> Spend:
+        # What counts as fresh here, but was billed as a cache read or not at all.
+        not_billed_as_fresh = (call.cache_read_tokens or 0) if call.prompt_tokens else prompt
+        newly_fresh = max(0, not_billed_as_fresh - reads)
         # Where fresh text is billed as a cache write, so would these tokens have been.
-        unbilled = (call.cache_read_tokens or 0) - reads if call.prompt_tokens else prompt - reads
-        writes = call.cache_creation_tokens + self._write_shares[call.has_cache_marks] * max(
-            0, unbilled
-        )
+        writes = call.cache_creation_tokens + self._write_shares[call.has_cache_marks] * newly_fresh
         counts = (max(0, prompt - reads - writes), reads, writes, output)
         prices = self._prices.get(call.host) or next(iter(self._prices.values()), None)
         return Spend(*counts, cost=prices.cost(counts) if prices else None)
@@ -148,7 +148,8 @@ def _write_shares(attempts: Sequence[Sequence[CallFigures]]) -> dict[bool, float
             if call.prompt_tokens:
                 written[call.has_cache_marks] += call.cache_creation_tokens
                 fresh[call.has_cache_marks] += call.prompt_tokens - (call.cache_read_tokens or 0)
-    return {
-        marked: written[marked] / fresh[marked] if fresh[marked] else float(marked)
-        for marked in (False, True)
-    }
+    shares = {False: 0.0, True: 1.0}  # where no call tells
+    for has_marks, tokens in fresh.items():
+        if tokens:
+            shares[has_marks] = written[has_marks] / tokens
+    return shares

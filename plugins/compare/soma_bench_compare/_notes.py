@@ -4,18 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from soma_bench_compare._figures import count
-from soma_bench_compare._sides import Side
+from soma_bench_compare._arms import ArmResults, Baselines
+from soma_bench_compare._formats import count
+from soma_bench_compare._paired import lacks_repetitions
 from soma_bench_compare._summary import compared_totals
+from soma_bench_compare._targets import is_self_reported
 
 
-def notes(sides: Sequence[Side]) -> Iterator[str]:
-    for side in sides:
-        compression = [result.compression for result in side.results]
-        if any(c.calls for c in compression) and not any(c.changed for c in compression):
-            yield f"The miner of {side.name} ran, but changed no request."
-    yield from _on_compared_figures(sides)
-    results = [result for side in sides for result in side.results]
+def notes(arms: Sequence[ArmResults], baselines: Baselines) -> Iterator[str]:
+    """Each note that applies, in whole sentences."""
+    for arm in arms:
+        miner_ran = any(result.compression.calls for result in arm.results)
+        if miner_ran and not any(result.compression.changed for result in arm.results):
+            yield f"The miner of {arm.name} ran, but changed no request."
+    yield from _on_compared_figures(arms)
+    results = [result for arm in arms for result in arm.results]
     usages = [result.usage for result in results]
     if any(usage.cost is None and usage.total_tokens is not None for usage in usages):
         yield (
@@ -24,20 +27,30 @@ def notes(sides: Sequence[Side]) -> Iterator[str]:
         )
     if any(usage.cache_creation_tokens for usage in usages):
         yield "Cache writes count in cost and weighted tokens, but not in the SOMA score or gates."
-    if unnamed := [s.name for s in sides if not s.record and not s.models]:
-        yield f"The model and settings of {', '.join(unnamed)} were not recorded: check them."
-    if any(result.metadata.get("target", {}).get("self_reported") for result in results):
+    unrecorded = [arm.name for arm in arms if not arm.is_recorded and not arm.models]
+    if unrecorded:
+        yield f"The model and settings of {', '.join(unrecorded)} were not recorded: check them."
+    if any(map(is_self_reported, results)):
         yield "Costs that a target prints are its own estimate, not a bill."
+    if any(lacks_repetitions(baseline, arm) for arm, baseline in baselines.items()):
+        yield (
+            "There is no SOMA score, since with so few repetitions a lost task would not lower it. "
+            "The network runs five: add --repetitions 5."
+        )
 
 
-def _on_compared_figures(sides: Sequence[Side]) -> Iterator[str]:
-    totals = {side.name: found for side in sides if (found := compared_totals(side))}
+def _on_compared_figures(arms: Sequence[ArmResults]) -> Iterator[str]:
+    totals = {arm.name: found for arm in arms if (found := compared_totals(arm))}
     if any(each.borrowed_tokens for each in totals.values()):
         yield (
             "Some calls read a cache that another attempt had filled. Ratios and the SOMA score "
             "count those borrowed reads as fresh input, in every arm."
         )
-    shares = [f"{t.estimated_share:.1%} in {n}" for n, t in totals.items() if t.estimated_share]
+    shares = [
+        f"{each.estimated_share:.1%} in {name}"
+        for name, each in totals.items()
+        if each.estimated_share
+    ]
     if shares:
         yield (
             f"Calls without usage are estimated, at {', '.join(shares)} of the weighted tokens. "
@@ -48,13 +61,14 @@ def _on_compared_figures(sides: Sequence[Side]) -> Iterator[str]:
             "The server reports no cache reads, so they are estimated from unchanged prefixes. "
             "vLLM reports them with --enable-prompt-tokens-details."
         )
-    unrecorded = sum(
-        bool(result.usage.cache_read_tokens) and not calls
-        for side in sides
-        for result, calls in zip(side.results, side.calls, strict=True)
-    )
+    unrecorded = sum(map(_attempts_with_unexplained_reads, arms))
     if unrecorded:
         yield (
             f"There is no record of the calls of {count(unrecorded, 'attempt')}, so any cache "
             "that they borrowed from other attempts is counted as it was billed."
         )
+
+
+def _attempts_with_unexplained_reads(arm: ArmResults) -> int:
+    attempts = zip(arm.results, arm.calls, strict=True)
+    return sum(1 for result, calls in attempts if result.usage.cache_read_tokens and not calls)

@@ -7,20 +7,25 @@ import functools
 
 from attrs import evolve
 
-from soma_bench import Result, Run, Settings, Usage, UsageError
+from soma_bench import Result, Run, Usage, UsageError
 from soma_bench.metering import figures_of_recording
 from soma_bench.prices import Pricing
 from soma_bench.recording import Call, read_calls
+from soma_bench_compare._rates import given_prices, list_pricing
 
 _EVERY_KIND = Usage(input_tokens=1, cache_read_tokens=1, cache_creation_tokens=1, output_tokens=1)
+_cached_pricing = functools.cache(list_pricing)
 
 
 def without_guessed_cost(run: Run, result: Result) -> Result:
-    arm = run.record.get("arms", {}).get(result.arm, {})
+    """The result, with its cost unknown if the recording shows that a price was guessed."""
     # Only rows of the first release lack the figures of their calls.
-    if result.calls or not result.usage.known_cost or not arm.get("endpoint"):
+    if result.calls or not result.usage.known_cost:
         return result
-    pricing = _pricing(arm["model"], arm["endpoint"], arm["settings"].get("prices"))
+    setup = run.setup.arms.get(result.arm)
+    if setup is None or not setup.endpoint:
+        return result
+    pricing = _cached_pricing(setup.model, setup.endpoint, given_prices(setup))
     if pricing.cost(_EVERY_KIND) is not None:
         return result
     folder = run.attempt_folder(result)
@@ -28,13 +33,9 @@ def without_guessed_cost(run: Run, result: Result) -> Result:
         if any(_was_guessed(call, pricing) for call in read_calls(folder)):
             calls = tuple(evolve(call, cost=None) for call in figures_of_recording(folder))
             usage = evolve(result.usage, cost=None, known_cost=0.0)
-            return evolve(result, usage=usage, calls=calls if len(calls) == usage.calls else ())
+            is_whole = len(calls) == usage.calls
+            return evolve(result, usage=usage, calls=calls if is_whole else ())
     return result
-
-
-@functools.cache
-def _pricing(model: str, host: str, prices: str | None) -> Pricing:
-    return evolve(Pricing.of(Settings({"prices": prices}), model), base_url=f"https://{host}/")
 
 
 def _was_guessed(call: Call, pricing: Pricing) -> bool:

@@ -1,9 +1,8 @@
-"""This package's options."""
+"""The options of `soma-bench report`, some of which `run` and other commands take too."""
 
 from pathlib import Path
-from typing import Any
 
-from soma_bench import Option
+from soma_bench import Option, options
 
 RUNS = Option[tuple[Path, ...]](
     "runs",
@@ -56,4 +55,7 @@ REPORT_DIR = Option[Path | None](
     None,
     "Where to write. Default: one run's own folder, else ./outputs/report.",
 )
-FOR_SCORECARD: tuple[Option[Any], ...] = (AGAINST, MARGIN, SCORE_VERSION, PRODUCT_TRIAL)
+
+SCORECARD_OPTIONS: options.Group = (AGAINST, MARGIN, SCORE_VERSION, PRODUCT_TRIAL)
+"""Those that decide what a scorecard says."""
+FOR_REPORT: options.Group = (RUNS, *SCORECARD_OPTIONS, options.JSON, MARKDOWN, HTML, REPORT_DIR)

@@ -3,77 +3,101 @@
 from __future__ import annotations
 
 import json
+import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import IO, Any
 
-from soma_bench import ExitCode, Registry, Run, Settings, UsageError, options
+from attrs import field, frozen
+
+from soma_bench import ExitCode, Registry, Run, Settings, UsageError, options, terminal
 from soma_bench.files import dumps
 from soma_bench.own_files import OwnFiles
 from soma_bench.redaction import Redactor
-from soma_bench_compare import _options, _text
-from soma_bench_compare._records import Scorecard
-from soma_bench_compare._scorecard import build
-from soma_bench_compare._sides import Side, gather
+from soma_bench_compare import _options, _terminal
+from soma_bench_compare._arms import ArmResults
+from soma_bench_compare._gathering import gather
+from soma_bench_compare._scorecard import Scorecard, build
 
 
-def report_command(settings: Settings) -> int:
+@frozen
+class Report:
+    """A scorecard with the results behind it, ready to be shown and saved."""
+
+    scorecard: Scorecard
+    _arms: Sequence[ArmResults] = field(repr=False)
+    _registry: Registry = field(repr=False)
+    _settings: Settings = field(repr=False)
+
+    @classmethod
+    def of(
+        cls, runs: Sequence[Run | str | os.PathLike[str]], registry: Registry, settings: Settings
+    ) -> Report:
+        """Compare the arms of these runs, by the settings' `SCORECARD_OPTIONS`."""
+        arms = gather(runs)
+        return cls(build(arms, registry, settings), arms, registry, settings)
+
+    def show(self, file: IO[str]) -> None:
+        """Print the scorecard, in colour on a terminal."""
+        _terminal.show(self.scorecard, file)
+
+    def save(self, folder: Path) -> Path:
+        """Write the scorecard's files and report.html in a folder, and return the page's path."""
+        from soma_bench_compare._report.page import render_page
+
+        card, redactor = self.scorecard, Redactor.of(self._registry, self._settings)
+        try:
+            own_files = OwnFiles(folder)
+            own_files.write("scorecard.json", dumps(card.to_json(), indent=True) + b"\n")
+            own_files.write("scorecard.md", card.to_markdown().encode())
+            return own_files.write("report.html", render_page(self._arms, card, folder, redactor))
+        except OSError as error:
+            raise UsageError(
+                f"The report cannot be written in {folder}: {error.strerror}. "
+                "Name another place with `soma-bench report --output-dir`, or use --no-html."
+            ) from None
+
+
+def report_command(registry: Registry, settings: Settings) -> int:
+    """The whole of `soma-bench report`. Returns the exit code."""
     as_json, as_markdown = settings[options.JSON], settings[_options.MARKDOWN]
     if as_json and as_markdown:
         raise UsageError("Give --json or --markdown, not both.")
-    sides = gather(settings[_options.RUNS])
-    card = build(sides, settings)
+    arms = gather(settings[_options.RUNS])
+    report = Report(build(arms, registry, settings), arms, registry, settings)
     if as_markdown:
-        print(card.to_markdown(), end="")
+        print(report.scorecard.to_markdown(), end="")
     elif not as_json:
-        _text.show(card, sys.stdout)
+        report.show(sys.stdout)
+
     page = None
     if settings[_options.HTML]:
-        folder = settings[_options.REPORT_DIR] or _default_folder(settings, sides)
-        page = save(sides, card, folder, settings)
-        say_where(page, sys.stderr if as_json or as_markdown else sys.stdout)
+        page = str(report.save(settings[_options.REPORT_DIR] or _default_folder(arms, settings)))
+        print(f"\nReport: {page}", file=sys.stderr if as_json or as_markdown else sys.stdout)
     if as_json:
-        print(json.dumps(card.to_json() | {"report": page and str(page)}, indent=2))
+        # Unlike `dumps` in ASCII, which suits any terminal.
+        print(json.dumps(report.scorecard.to_json() | {"report": page}, indent=2))
     return ExitCode.OK
 
 
-def after_run(run: Run, settings: Settings) -> dict[str, Any]:
-    sides = gather([run])
-    card = build(sides, settings)
+def after_run(run: Run, registry: Registry, settings: Settings) -> dict[str, Any]:
+    """Show and save the report of a run that has ended. Returns its part of the run's JSON."""
+    report = Report.of([run], registry, settings)
     if not settings[options.JSON]:
-        _text.show(card, sys.stdout)
+        report.show(sys.stdout)
+    page = None
     try:
-        page = save(sides, card, run.folder, settings)
+        page = str(report.save(run.folder))
     except UsageError as error:  # the run itself is whole, and its exit code must say so
-        print(error, file=sys.stderr)
-        return {"scorecard": card.to_json(), "report": None}
-    if not settings[options.JSON]:
-        say_where(page, sys.stdout)
-    return {"scorecard": card.to_json(), "report": str(page)}
+        terminal.say(str(error))
+    if page and not settings[options.JSON]:
+        print(f"\nReport: {page}")
+    return {"scorecard": report.scorecard.to_json(), "report": page}
 
 
-def save(sides: Sequence[Side], card: Scorecard, folder: Path, settings: Settings) -> Path:
-    from soma_bench_compare._report.page import render_report
-
-    redactor = Redactor.of(Registry(), settings)
-    try:
-        own_files = OwnFiles(folder)
-        own_files.write("scorecard.json", dumps(card.to_json(), indent=True) + b"\n")
-        own_files.write("scorecard.md", card.to_markdown().encode())
-        return own_files.write("report.html", render_report(sides, card, folder, redactor))
-    except OSError as error:
-        raise UsageError(
-            f"The report cannot be written in {folder}: {error.strerror}. "
-            "Name another place with `soma-bench report --output-dir`, or use --no-html."
-        ) from None
-
-
-def say_where(page: Path, file: IO[str]) -> None:
-    print(f"\nReport: {page}", file=file)
-
-
-def _default_folder(settings: Settings, sides: Sequence[Side]) -> Path:
-    if len(settings[_options.RUNS]) == 1:
-        return sides[0].origin if sides[0].origin.is_dir() else sides[0].folder
-    return Path("outputs", "report").absolute()
+def _default_folder(arms: Sequence[ArmResults], settings: Settings) -> Path:
+    if len(settings[_options.RUNS]) > 1:
+        return Path("outputs", "report").absolute()
+    first = arms[0]
+    return first.origin if first.origin.is_dir() else first.folder

@@ -1,11 +1,11 @@
-"""The scorecard. Its JSON form has the same names. None is unknown, never zero."""
+"""The parts of a scorecard. Its JSON form has the same names. None is unknown, never zero."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any, Literal
+from typing import Literal
 
-from attrs import asdict, field, frozen
+from attrs import field, frozen
 
 Verdict = Literal["better", "no_worse", "worse", "inconclusive"]
 SpendVerdict = Literal["cheaper", "dearer", "inconclusive", "unknown"]
@@ -22,13 +22,15 @@ class Estimate:
 
 @frozen(kw_only=True)
 class Tokens:
+    """Tokens by kind. The first four do not overlap."""
+
     input: int | None
     cache_read: int | None
     cache_creation: int | None
     output: int | None
     total: int | None
     weighted: float | None
-    """Input + cache writes + 0.1 x cache reads + 3 x output."""
+    """By `soma_bench.metering.weighted_tokens`, with cache writes as uncached input."""
 
 
 @frozen(kw_only=True)
@@ -96,8 +98,11 @@ class ArmSummary:
 
 @frozen(kw_only=True)
 class TaskScore:
+    """One task's part in the SOMA score."""
+
     task: str
     group: Literal["main", "hard", "ignored"]
+    """Main tasks are those that the baseline solved at least twice."""
     runs: int
     baseline_solved: int
     solved: int
@@ -112,8 +117,11 @@ class TaskScore:
 
 @frozen(kw_only=True)
 class Gate:
+    """One of the network's screening stages, which a miner must pass to be scored."""
+
     name: str
     passed: bool | None
+    """None if only the saving is in doubt, and that is unknown."""
     detail: str
 
 
@@ -187,6 +195,8 @@ class Comparison:
 
 @frozen
 class Row:
+    """Names one attempt."""
+
     arm: str
     task: str
     repetition: int
@@ -200,38 +210,3 @@ class Blocker:
     message: str
     arms: tuple[str, ...]
     rows: tuple[Row, ...] = field(repr=False)
-
-
-@frozen(kw_only=True)
-class Scorecard:
-    comparison_kind: Literal["matched_model", "product_trial"]
-    comparison_ready: bool
-    comparison_blockers: tuple[Blocker, ...]
-    scripted: bool
-    """Some arm's figures come from a scripted model, and say nothing about a real one."""
-    baseline: str
-    margin: float
-    """The loss in resolve rate that still counts as no worse, as a fraction."""
-    arms: Mapping[str, ArmSummary]
-    comparisons: Mapping[str, Comparison]
-    notes: tuple[str, ...]
-    format_version: int = 1
-
-    def to_json(self) -> dict[str, Any]:
-        """Plain JSON, as `soma-bench report --json` prints it."""
-        plain: dict[str, Any] = _plain(asdict(self))
-        return plain
-
-    def to_markdown(self) -> str:
-        from soma_bench_compare._text import markdown
-
-        return markdown(self)
-
-    def _repr_markdown_(self) -> str:
-        return self.to_markdown()
-
-
-def _plain(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {str(key): _plain(each) for key, each in value.items()}
-    return [_plain(each) for each in value] if isinstance(value, list | tuple) else value

@@ -1,24 +1,56 @@
-"""Putting the scorecard together."""
+"""The scorecard, and putting it together."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal
 
-from soma_bench import Run, Settings
+from attrs import asdict, frozen
+
+from soma_bench import Registry, Role, Run, Settings
 from soma_bench_compare import _options
-from soma_bench_compare._blockers import blockers
+from soma_bench_compare._arms import ArmResults, own_baseline, pick_baseline
+from soma_bench_compare._attempt_blockers import attempt_blockers
 from soma_bench_compare._compared import add_compared
+from soma_bench_compare._gathering import gather
+from soma_bench_compare._markdown import markdown
 from soma_bench_compare._notes import notes
-from soma_bench_compare._paired import compare_all, lacks_repetitions
-from soma_bench_compare._records import Scorecard
-from soma_bench_compare._sides import Side, gather, own_baselines, pick_baseline
+from soma_bench_compare._paired import compare_all
+from soma_bench_compare._records import ArmSummary, Blocker, Comparison
+from soma_bench_compare._setup_blockers import DIFFERENT_MODELS, setup_blockers
 from soma_bench_compare._summary import summarise
 
-_NO_SCORE = (
-    "There is no SOMA score, since with so few repetitions a lost task would not lower it. "
-    "The network runs five: add --repetitions 5."
-)
+
+@frozen(kw_only=True)
+class Scorecard:
+    """What a comparison of arms came to. Its JSON form has the same names."""
+
+    comparison_kind: Literal["matched_model", "product_trial"]
+    comparison_ready: bool
+    """There is no blocker. Until then, each verdict is provisional."""
+    comparison_blockers: tuple[Blocker, ...]
+    scripted: bool
+    """Some arm's figures come from a scripted model, and say nothing about a real one."""
+    baseline: str
+    margin: float
+    """The loss in resolve rate that still counts as no worse, as a fraction."""
+    arms: Mapping[str, ArmSummary]
+    comparisons: Mapping[str, Comparison]
+    notes: tuple[str, ...]
+    format_version: int = 1
+
+    def to_json(self) -> dict[str, Any]:
+        """Plain JSON, as `soma-bench report --json` prints it."""
+        plain: dict[str, Any] = _plain(asdict(self))
+        return plain
+
+    def to_markdown(self) -> str:
+        """As `soma-bench report --markdown` prints it."""
+        return markdown(self)
+
+    def _repr_markdown_(self) -> str:
+        return self.to_markdown()  # what a notebook shows
 
 
 def scorecard(
@@ -32,34 +64,53 @@ def scorecard(
 
     `margin` is in points: 5 means five tasks in a hundred. Bad input raises `UsageError`.
     """
-    values = {
-        "against": against,
-        "margin": margin,
-        "score_version": score_version,
-        "product_trial": product_trial,
-    }
-    return build(gather(runs_or_folders), Settings(values))
+    settings = Settings().override(
+        {
+            _options.AGAINST: against,
+            _options.MARGIN: margin,
+            _options.SCORE_VERSION: score_version,
+            _options.PRODUCT_TRIAL: product_trial,
+        }
+    )
+    return build(gather(runs_or_folders), Registry.discover(), settings)
 
 
-def build(sides: Sequence[Side], settings: Settings) -> Scorecard:
-    baseline = pick_baseline(sides, settings[_options.AGAINST])
-    others = [side for side in sides if side is not baseline]
-    ordered, margin = [baseline, *others], settings[_options.MARGIN] / 100
-    add_compared(ordered)
+def build(gathered: Sequence[ArmResults], registry: Registry, settings: Settings) -> Scorecard:
+    """The scorecard of these arms. The registry tells which settings belong to a compressor."""
+    baseline = pick_baseline(gathered, settings[_options.AGAINST])
+    others = [arm for arm in gathered if arm is not baseline]
+    arms = [baseline, *others]
+    if settings[_options.AGAINST]:
+        baselines = dict.fromkeys(others, baseline)
+    else:
+        baselines = {arm: own_baseline(arm, arms, baseline) for arm in others}
+    add_compared(arms)
+
     product_trial = settings[_options.PRODUCT_TRIAL]
-    baselines = own_baselines(ordered, baseline, was_named=bool(settings[_options.AGAINST]))
-    found = tuple(blockers(ordered, baselines, product_trial=product_trial))
-    unlike = product_trial or any(blocker.code == "different_models" for blocker in found)
-    comparisons = compare_all(baselines, margin, settings[_options.SCORE_VERSION])
-    too_few = any(lacks_repetitions(before, side) for side, before in baselines.items())
+    under_test = {option.name for option in registry.options_with(Role.COMPRESSION)}
+    blockers = (
+        *setup_blockers(arms, baselines, under_test, product_trial=product_trial),
+        *attempt_blockers(arms),
+    )
+    models_differ = any(blocker.code == DIFFERENT_MODELS for blocker in blockers)
+    margin = settings[_options.MARGIN] / 100
     return Scorecard(
-        comparison_kind="product_trial" if unlike else "matched_model",
-        comparison_ready=not found,
-        comparison_blockers=found,
-        scripted=any(side.scripted for side in sides),
+        comparison_kind="product_trial" if product_trial or models_differ else "matched_model",
+        comparison_ready=not blockers,
+        comparison_blockers=blockers,
+        scripted=any(arm.scripted for arm in arms),
         baseline=baseline.name,
         margin=margin,
-        arms={side.name: summarise(side) for side in ordered},
-        comparisons=comparisons,
-        notes=(*notes(ordered), *([_NO_SCORE] if too_few else [])),
+        arms={arm.name: summarise(arm) for arm in arms},
+        comparisons=compare_all(baselines, margin, settings[_options.SCORE_VERSION]),
+        notes=tuple(notes(arms, baselines)),
     )
+
+
+def _plain(value: Any) -> Any:
+    """With text for keys and lists for tuples, as it would read back from a file."""
+    if isinstance(value, dict):
+        return {str(key): _plain(each) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(each) for each in value]
+    return value

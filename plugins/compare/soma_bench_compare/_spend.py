@@ -10,6 +10,8 @@ from soma_bench.metering import weighted_tokens
 
 @frozen
 class Spend:
+    """Tokens by kind, which may be estimates, and their cost. A cost of None is unknown."""
+
     input: float = 0.0
     cache_read: float = 0.0
     cache_creation: float = 0.0
@@ -21,17 +23,19 @@ class Spend:
         """None if the tokens are unknown."""
         if usage.input_tokens is None or usage.output_tokens is None:
             return None
-        cached = usage.cache_read_tokens or 0, usage.cache_creation_tokens or 0
-        if min(usage.input_tokens, usage.output_tokens, *cached) < 0:
+        reads, writes = usage.cache_read_tokens or 0, usage.cache_creation_tokens or 0
+        if min(usage.input_tokens, reads, writes, usage.output_tokens) < 0:
             return None
-        return cls(usage.input_tokens, *cached, usage.output_tokens, usage.cost)
+        return cls(usage.input_tokens, reads, writes, usage.output_tokens, usage.cost)
 
     @property
     def total(self) -> float:
+        """All tokens, whatever their kind."""
         return self.input + self.cache_read + self.cache_creation + self.output
 
     @property
     def weighted(self) -> float:
+        """What stands for cost where there are no prices."""
         return weighted_tokens(self.input + self.cache_creation, self.cache_read, self.output)
 
     @property
@@ -50,8 +54,8 @@ class Spend:
 
 
 @frozen(kw_only=True)
-class Compared:
-    """What one or more attempts themselves caused to be spent."""
+class ComparedSpend:
+    """What one or more attempts themselves caused to be spent, with its bounds."""
 
     low: Spend = Spend()
     """With nothing for the calls that reported no usage."""
@@ -66,15 +70,19 @@ class Compared:
     reads_are_estimated: bool = False
 
     @classmethod
-    def exactly(cls, spend: Spend) -> Compared:
+    def exactly(cls, spend: Spend) -> ComparedSpend:
+        """For a spend with nothing estimated or borrowed in it."""
         return cls(low=spend, value=spend, high=spend)
 
     @property
     def estimated_share(self) -> float:
-        return self.estimated / (self.low.weighted + self.estimated) if self.estimated else 0.0
+        """The share of the weighted tokens that is an estimate."""
+        if not self.estimated:
+            return 0.0
+        return self.estimated / (self.low.weighted + self.estimated)
 
-    def __add__(self, other: Compared) -> Compared:
-        return Compared(
+    def __add__(self, other: ComparedSpend) -> ComparedSpend:
+        return ComparedSpend(
             low=self.low + other.low,
             value=self.value + other.value,
             high=self.high + other.high,

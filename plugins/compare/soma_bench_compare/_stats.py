@@ -8,11 +8,11 @@ from fractions import Fraction
 from operator import add
 from statistics import fmean
 
-from soma_bench_compare._distributions import beta_quantile, t_critical
 from soma_bench_compare._records import Estimate
 
 CONFIDENCE = 0.95
 _FINEST_STEP = 120
+"""The exact test rounds gaps to one part in this many, which bounds its work."""
 
 
 def rate(shares: Sequence[float], confidence: float = CONFIDENCE) -> Estimate:
@@ -21,14 +21,16 @@ def rate(shares: Sequence[float], confidence: float = CONFIDENCE) -> Estimate:
     With one attempt a task that number is the number of tasks. Repetitions raise it only as far
     as they show that outcomes vary within a task. The 1s keep a few tasks from showing much.
     """
-    mean = fmean(shares)
-    size = len(shares) * (len(shares) * mean * (1 - mean) + 1) / (squares(shares) + 1)
-    solved, unsolved, tail = size * mean, size * (1 - mean), (1 - confidence) / 2
-    return Estimate(
-        mean,
-        beta_quantile(tail, solved, unsolved + 1) if mean > 0 else 0.0,
-        beta_quantile(1 - tail, solved + 1, unsolved) if mean < 1 else 1.0,
-    )
+    from scipy.special import betaincinv  # the beta distribution's quantile
+
+    share, tasks = fmean(shares), len(shares)
+    effective_tasks = tasks * (tasks * share * (1 - share) + 1) / (squares(shares) + 1)
+    solved = effective_tasks * share
+    unsolved = effective_tasks * (1 - share)
+    tail = (1 - confidence) / 2
+    low = betaincinv(solved, unsolved + 1, tail) if share > 0 else 0
+    high = betaincinv(solved + 1, unsolved, 1 - tail) if share < 1 else 1
+    return Estimate(share, float(low), float(high))
 
 
 def rate_difference(gaps: Sequence[float], confidence: float = CONFIDENCE) -> Estimate:
@@ -43,10 +45,11 @@ def rate_difference(gaps: Sequence[float], confidence: float = CONFIDENCE) -> Es
 
 def mean(values: Sequence[float], confidence: float = CONFIDENCE) -> Estimate:
     """Student's t interval."""
-    centre, n = fmean(values), len(values)
+    centre = fmean(values)
+    n = len(values)
     if n < 2:
         return Estimate(centre)
-    reach = t_critical(confidence, n - 1) * math.sqrt(squares(values) / (n - 1) / n)
+    reach = _t_critical(confidence, n - 1) * math.sqrt(squares(values) / (n - 1) / n)
     return Estimate(centre, centre - reach, centre + reach)
 
 
@@ -54,39 +57,48 @@ def ratio(
     top: Sequence[float], bottom: Sequence[float], confidence: float = CONFIDENCE
 ) -> Estimate | None:
     """The ratio of totals with Fieller's interval: each R for which `top - R * bottom` may be 0."""
-    n, y, x = len(top), fmean(top), fmean(bottom)
+    n = len(top)
+    y, x = fmean(top), fmean(bottom)
     if x <= 0:
         return None
+    value = y / x
     if n < 3:  # two tasks that happen to agree would give an interval of width 0
-        return Estimate(y / x)
-    scale = t_critical(confidence, n - 1) ** 2 / (n - 1) / n
-    together = math.fsum((a - y) * (b - x) for a, b in zip(top, bottom, strict=True))
-    a, b, c = (
-        x * x - scale * squares(bottom),
-        x * y - scale * together,
-        y * y - scale * squares(top),
-    )
+        return Estimate(value)
+    scale = _t_critical(confidence, n - 1) ** 2 / (n - 1) / n
+    products = math.fsum((t - y) * (b - x) for t, b in zip(top, bottom, strict=True))
+    # The ends are the roots of a * R**2 - 2 * b * R + c.
+    a = x * x - scale * squares(bottom)
+    b = x * y - scale * products
+    c = y * y - scale * squares(top)
     if a <= 0:  # so few and unlike tasks that no upper end exists
-        return Estimate(y / x)
+        return Estimate(value)
     root = math.sqrt(max(0.0, b * b - a * c))
-    return Estimate(y / x, max(0.0, min(y / x, (b - root) / a)), max(y / x, (b + root) / a))
+    # Rounding must not leave the value outside its own interval.
+    low = min(value, (b - root) / a)
+    high = max(value, (b + root) / a)
+    return Estimate(value, max(0.0, low), high)
 
 
 def sign_flip_p(gaps: Sequence[Fraction]) -> float:
     """The exact two-sided permutation test. With one attempt a task it is McNemar's."""
     scale = min(math.lcm(*(gap.denominator for gap in gaps)), _FINEST_STEP)
-    steps = [step for gap in gaps if (step := round(gap * scale))]
-    smaller_side = min(sum(s for s in steps if s > 0), -sum(s for s in steps if s < 0))
-    chances = [1.0] + [0.0] * smaller_side  # of each sum of the steps that fall on one side
-    for step in steps:
+    steps = [round(gap * scale) for gap in gaps]
+    gained = sum(step for step in steps if step > 0)
+    lost = -sum(step for step in steps if step < 0)
+    # Were each sign a coin's toss: the chance of each sum of losses, up to the smaller one seen.
+    chances = [1.0] + [0.0] * min(gained, lost)
+    for step in filter(None, steps):
         shifted = [0.0] * abs(step) + chances
         chances = [each / 2 for each in map(add, chances, shifted)]
     return min(1.0, 2 * math.fsum(chances))
 
 
 def holm(p_values: Sequence[float]) -> list[float]:
-    adjusted, highest = list(p_values), 0.0
-    for rank, index in enumerate(sorted(range(len(p_values)), key=p_values.__getitem__)):
+    """Holm's correction of p-values for their number, in the order given."""
+    adjusted = list(p_values)
+    smallest_first = sorted(range(len(p_values)), key=lambda index: p_values[index])
+    highest = 0.0
+    for rank, index in enumerate(smallest_first):
         highest = max(highest, min(1.0, (len(p_values) - rank) * p_values[index]))
         adjusted[index] = highest
     return adjusted
@@ -103,5 +115,13 @@ def pass_all(k: int, counts: Sequence[tuple[int, int]]) -> float:
 
 
 def squares(values: Sequence[float]) -> float:
+    """The sum of squared distances from the mean."""
     centre = fmean(values)
     return math.fsum((value - centre) ** 2 for value in values)
+
+
+def _t_critical(confidence: float, degrees: int) -> float:
+    """How many standard errors a two-sided Student's t interval reaches on each side."""
+    from scipy.special import stdtrit  # the t distribution's quantile
+
+    return float(stdtrit(degrees, (1 + confidence) / 2))

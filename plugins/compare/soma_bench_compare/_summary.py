@@ -6,61 +6,55 @@ from collections import Counter
 from statistics import median
 
 from soma_bench import Usage
-from soma_bench_compare import _stats
+from soma_bench_compare import _metadata, _stats
+from soma_bench_compare._arms import ArmResults
 from soma_bench_compare._records import ArmSummary, ComparedTotals, Tokens
-from soma_bench_compare._sides import Side
-from soma_bench_compare._spend import Compared, Spend
+from soma_bench_compare._spend import ComparedSpend, Spend
 
 
-def summarise(side: Side) -> ArmSummary:
-    results, counts = side.results, list(side.counts.values())
+def summarise(arm: ArmResults) -> ArmSummary:
+    """An arm's totals, over all its attempts."""
+    results = arm.results
+    tallies = list(arm.tallies.values())
+    solved = sum(tally.solved for tally in tallies)
+    fewest_attempts = min((tally.attempts for tally in tallies), default=0)
+    ks = range(1, fewest_attempts + 1)
     usage = sum((result.usage for result in results), Usage())
-    solved = sum(solved for solved, _ in counts)
-    ks = range(1, min((n for _, n in counts), default=0) + 1)
+    with_earlier_tries = sum((result.earlier_usage for result in results), usage)
     seconds = [
-        result.seconds["run"] - result.metadata.get("provider_wait_seconds", 0)
+        result.seconds["run"] - _metadata.provider_wait_seconds(result)
         for result in results
         if "run" in result.seconds
     ]
-    spent = sum((result.earlier_usage for result in results), usage)
-    billed = Spend.billed(usage)
     summaries = [result.summaries for result in results if result.summaries is not None]
-    cached, prompt = usage.cache_read_tokens, usage.prompt_tokens
+    limits = (run.setup.only_the_first for run, _ in arm.rows)
+    # Usage that no proxy counted comes without a number of calls.
     calls_known = all(result.usage.calls or result.usage.total_tokens == 0 for result in results)
     return ArmSummary(
-        name=side.name,
-        backend=side.backend,
-        miner=side.miner,
-        model=", ".join(side.models) or None,
-        scripted=side.scripted,
-        tasks=len(side.by_task),
-        only_the_first=next(
-            filter(None, (run.record.get("only_the_first") for run, _ in side.rows)), None
-        ),
+        name=arm.name,
+        backend=arm.backend,
+        miner=arm.miner,
+        model=", ".join(arm.models) or None,
+        scripted=arm.scripted,
+        tasks=len(arm.by_task),
+        only_the_first=next(filter(None, limits), None),
         attempts=len(results),
-        judged=sum(n for _, n in counts),
+        judged=sum(tally.attempts for tally in tallies),
         solved=solved,
-        resolve_rate=_stats.rate([c / n for c, n in counts]) if counts else None,
-        pass_at_k={k: _stats.pass_at(k, counts) for k in ks},
-        pass_all_k={k: _stats.pass_all(k, counts) for k in ks},
-        scores={name: _stats.mean(list(t.values())) for name, t in side.scores.items()},
-        tokens=Tokens(
-            input=usage.input_tokens,
-            cache_read=cached,
-            cache_creation=usage.cache_creation_tokens,
-            output=usage.output_tokens,
-            total=usage.total_tokens,
-            weighted=billed.weighted if billed else None,
-        ),
-        cache_hit_rate=cached / prompt if prompt and cached is not None else None,
+        resolve_rate=_stats.rate([tally.share for tally in tallies]) if tallies else None,
+        pass_at_k={k: _stats.pass_at(k, tallies) for k in ks},
+        pass_all_k={k: _stats.pass_all(k, tallies) for k in ks},
+        scores={name: _stats.mean(list(tasks.values())) for name, tasks in arm.scores.items()},
+        tokens=_billed_tokens(usage),
+        cache_hit_rate=_quotient(usage.cache_read_tokens, usage.prompt_tokens),
         cost=usage.cost,
-        known_cost=usage.known_cost if usage.cost is None else usage.cost,
-        cost_per_solved=usage.cost / solved if solved and usage.cost is not None else None,
-        total_spend=spent.cost,
-        known_spend=spent.known_cost if spent.cost is None else spent.cost,
-        compared=compared_totals(side),
-        hosts=side.hosts,
-        provider_retries=sum(result.metadata.get("provider_retries", 0) for result in results),
+        known_cost=_known_cost(usage),
+        cost_per_solved=_quotient(usage.cost, solved),
+        total_spend=with_earlier_tries.cost,
+        known_spend=_known_cost(with_earlier_tries),
+        compared=compared_totals(arm),
+        hosts=arm.hosts,
+        provider_retries=sum(map(_metadata.provider_retries, results)),
         summaries=sum(summaries) if summaries else None,
         calls=usage.calls if calls_known else None,
         seconds=sum(seconds) if seconds else None,
@@ -72,11 +66,12 @@ def summarise(side: Side) -> ArmSummary:
     )
 
 
-def compared_totals(side: Side) -> ComparedTotals | None:
-    attempts = [compared for task in side.spending.values() for _, compared in task]
+def compared_totals(arm: ArmResults) -> ComparedTotals | None:
+    """What the arm itself caused; None if any attempt's tokens cannot even be estimated."""
+    attempts = [compared for task in arm.spending.values() for _, compared in task]
     if None in attempts:
         return None
-    total = sum(filter(None, attempts), Compared())
+    total = sum(filter(None, attempts), ComparedSpend())
     spend = total.value
     return ComparedTotals(
         tokens=Tokens(
@@ -92,3 +87,25 @@ def compared_totals(side: Side) -> ComparedTotals | None:
         estimated_share=total.estimated_share,
         cache_reads_estimated=total.reads_are_estimated,
     )
+
+
+def _billed_tokens(usage: Usage) -> Tokens:
+    spend = Spend.billed(usage)
+    return Tokens(
+        input=usage.input_tokens,
+        cache_read=usage.cache_read_tokens,
+        cache_creation=usage.cache_creation_tokens,
+        output=usage.output_tokens,
+        total=usage.total_tokens,
+        weighted=spend.weighted if spend else None,
+    )
+
+
+def _known_cost(usage: Usage) -> float:
+    return usage.known_cost if usage.cost is None else usage.cost
+
+
+def _quotient(top: float | None, bottom: float | None) -> float | None:
+    if top is None or not bottom:
+        return None
+    return top / bottom

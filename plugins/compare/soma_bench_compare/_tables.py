@@ -4,24 +4,26 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from attrs import frozen
 
-from soma_bench_compare import _figures as spell
-from soma_bench_compare._blockers import ABOUT_WHOLE_ARMS
+from soma_bench import terminal
+from soma_bench_compare import _formats, _scripted, _setup_blockers
 from soma_bench_compare._records import (
     ArmSummary,
     Blocker,
     ComparedTotals,
     Comparison,
     Estimate,
-    Scorecard,
+    SomaScore,
 )
+
+if TYPE_CHECKING:
+    from soma_bench_compare._scorecard import Scorecard
 
 T = TypeVar("T")
 
-SCRIPTED = "These are a scripted model's figures. They say nothing about a real model."
 VERDICTS = {
     "better": "Better",
     "no_worse": "No worse",
@@ -30,6 +32,7 @@ VERDICTS = {
 }
 SPEND_VERDICTS = {"cheaper": "Cheaper", "dearer": "Dearer"}
 KINDS = {"matched_model": "Matched-model comparison", "product_trial": "Product trial"}
+_GATE_WORDS = {True: "passes", False: "fails", None: _formats.UNKNOWN}
 _NONE = "-"
 _ROWS_NAMED = 5
 _TOO_SMALL_TO_SHOW = 5e-4
@@ -37,6 +40,8 @@ _TOO_SMALL_TO_SHOW = 5e-4
 
 @frozen
 class Table:
+    """Text alone, with a column for each arm."""
+
     title: str
     columns: Sequence[str]
     rows: Sequence[Sequence[str]]
@@ -44,11 +49,14 @@ class Table:
 
 
 def tables(card: Scorecard) -> list[Table]:
-    arms, comparisons = list(card.arms.values()), list(card.comparisons.values())
-    label = " (scripted model)" if card.scripted else ""
-    found = [Table(f"Arms{label}", list(card.arms), list(_arm_rows(arms)))]
+    """One of the arms, and one of the comparisons if there are any."""
+    label = _scripted.LABEL if card.scripted else ""
+    arm_rows = list(_arm_rows(list(card.arms.values())))
+    found = [Table(f"Arms{label}", list(card.arms), arm_rows)]
+    comparisons = list(card.comparisons.values())
     if comparisons:
-        rows, against = list(_comparison_rows(comparisons)), card.baseline
+        rows = list(_comparison_rows(comparisons))
+        against = card.baseline
         if any(each.baseline != card.baseline for each in comparisons):
             rows.insert(0, _row("Baseline", comparisons, lambda c: c.baseline))
             against = "their baselines"
@@ -57,20 +65,25 @@ def tables(card: Scorecard) -> list[Table]:
 
 
 def verdict(card: Scorecard, comparison: Comparison) -> str:
-    spend = SPEND_VERDICTS.get(comparison.spend_verdict)
-    words = VERDICTS[comparison.verdict] + (f"; {spend.lower()}" if spend else "")
-    return words if card.comparison_ready else f"{words} (provisional)"
+    """Both of a comparison's verdicts, as in `No worse; cheaper (provisional)`."""
+    words = VERDICTS[comparison.verdict]
+    if comparison.spend_verdict in SPEND_VERDICTS:
+        words += f"; {comparison.spend_verdict}"
+    if not card.comparison_ready:
+        words += " (provisional)"
+    return words
 
 
 def rows_named(blocker: Blocker) -> str:
-    if blocker.code in ABOUT_WHOLE_ARMS:
+    """The first few of a blocker's attempts; nothing if it is about whole arms."""
+    if blocker.code in _setup_blockers.CODES:
         return ""
-    named = [f"{row.arm}: {row.task} #{row.repetition}" for row in blocker.rows[:_ROWS_NAMED]]
-    more = len(blocker.rows) - len(named)
-    return ", ".join(named) + (f" and {more:,} more" if more else "")
+    names = [f"{row.arm}: {row.task} #{row.repetition}" for row in blocker.rows]
+    return terminal.some(names, _ROWS_NAMED)
 
 
 def footnotes(card: Scorecard) -> list[str]:
+    """How to read the tables, and then the scorecard's notes."""
     method = "Brackets hold 95% intervals over tasks"
     if len(card.comparisons) > 1:
         method += f", widened against the baseline so that all {len(card.comparisons)} hold at once"
@@ -85,84 +98,83 @@ def _row(label: str, items: Sequence[T], cell: Callable[[T], str]) -> list[str]:
 
 
 def _arm_rows(arms: Sequence[ArmSummary]) -> Iterator[list[str]]:
+    """A row that would say nothing about any arm is left out."""
     if len({(arm.backend, arm.model) for arm in arms}) > 1:
         yield _row("Agent", arms, lambda a: a.backend)
         yield _row("Model", arms, lambda a: a.model or _NONE)
     yield _row("Tasks / attempts", arms, lambda a: f"{a.tasks:,} / {a.attempts:,}")
+    yield from _outcome_rows(arms)
+    yield from _token_rows(arms)
+    yield from _cost_rows(arms)
+    yield from _compared_rows(arms)
+    yield from _call_rows(arms)
+    yield _row("Median time", arms, lambda a: _formats.seconds(a.median_seconds))
+    yield _row("Failures", arms, _failures)
+
+
+def _outcome_rows(arms: Sequence[ArmSummary]) -> Iterator[list[str]]:
     if any(arm.judged for arm in arms):
         yield _row("Solved", arms, lambda a: f"{a.solved:,} of {a.judged:,}")
         first = next(filter(None, (arm.only_the_first for arm in arms)), None)
         label = f"Resolve rate of the first {first} tasks" if first else "Resolve rate"
-        yield _row(label, arms, lambda a: spell.interval(a.resolve_rate, spell.percent))
-    if (k := min(len(arm.pass_at_k) for arm in arms)) > 1:
-        yield [f"pass@{k}", *(spell.percent(arm.pass_at_k[k]) for arm in arms)]
-        yield [f"pass^{k}", *(spell.percent(arm.pass_all_k[k]) for arm in arms)]
+        yield _row(label, arms, lambda a: _formats.interval(a.resolve_rate, _formats.percent))
+    k = min(len(arm.pass_at_k) for arm in arms)
+    if k > 1:
+        yield _row(f"pass@{k}", arms, lambda a: _formats.percent(a.pass_at_k[k]))
+        yield _row(f"pass^{k}", arms, lambda a: _formats.percent(a.pass_all_k[k]))
     for name in dict.fromkeys(name for arm in arms for name in arm.scores):
-        yield [name, *(spell.interval(arm.scores.get(name), "{:.3f}".format) for arm in arms)]
-    if any(arm.tokens.input is not None for arm in arms):
-        yield from _token_rows(arms)
-    else:
-        yield _row("Tokens", arms, lambda a: spell.UNKNOWN)
-    yield _row("Cost", arms, lambda a: _cost(a.cost, a.known_cost))
-    yield _row(
-        "Cost per solved task",
-        arms,
-        lambda a: spell.dollars(a.cost_per_solved) if a.solved else _NONE,
-    )
-    if any((arm.total_spend, arm.known_spend) != (arm.cost, arm.known_cost) for arm in arms):
-        yield _row("Spend with earlier tries", arms, lambda a: _cost(a.total_spend, a.known_spend))
-    yield from _compared_rows(arms)
-    yield _row("Model calls", arms, lambda a: spell.whole(a.calls))
-    if any(arm.provider_retries for arm in arms):
-        yield _row("Retries at the proxy", arms, lambda a: spell.whole(a.provider_retries))
-    if any(arm.hosts for arm in arms):
-        yield _row("Served by", arms, lambda a: spell.host_shares(a.hosts) or _NONE)
-    if any(arm.summaries for arm in arms):
-        yield _row("Agent's own summaries", arms, lambda a: spell.whole(a.summaries))
-    if any(arm.miner_calls for arm in arms):
-        yield _row(
-            "Changed by the miner",
-            arms,
-            lambda a: f"{a.miner_changed:,} of {a.miner_calls:,}" if a.miner else _NONE,
-        )
-        yield _row("Prefix breaks", arms, lambda a: f"{a.prefix_breaks:,}" if a.miner else _NONE)
-    yield _row("Median time", arms, lambda a: spell.duration(a.median_seconds))
-    yield _row(
-        "Failures",
-        arms,
-        lambda a: ", ".join(f"{n:,} {kind}" for kind, n in sorted(a.failures.items())) or "none",
-    )
+        yield _row(name, [arm.scores.get(name) for arm in arms], _formats.decimal)
 
 
 def _token_rows(arms: Sequence[ArmSummary]) -> Iterator[list[str]]:
-    yield _row("Input tokens", arms, lambda a: spell.whole(a.tokens.input))
-    yield _row("Cache reads", arms, lambda a: spell.whole(a.tokens.cache_read))
+    if all(arm.tokens.input is None for arm in arms):
+        yield _row("Tokens", arms, lambda a: _formats.UNKNOWN)
+        return
+    yield _row("Input tokens", arms, lambda a: _formats.whole(a.tokens.input))
+    yield _row("Cache reads", arms, lambda a: _formats.whole(a.tokens.cache_read))
     if any(arm.tokens.cache_creation for arm in arms):
-        yield _row("Cache writes", arms, lambda a: spell.whole(a.tokens.cache_creation))
-    yield _row("Output tokens", arms, lambda a: spell.whole(a.tokens.output))
-    yield _row("Weighted tokens", arms, lambda a: spell.whole(a.tokens.weighted))
-    yield _row(
-        "Cache hit rate",
-        arms,
-        lambda a: _NONE if a.tokens.total == 0 else spell.percent(a.cache_hit_rate),
-    )
+        yield _row("Cache writes", arms, lambda a: _formats.whole(a.tokens.cache_creation))
+    yield _row("Output tokens", arms, lambda a: _formats.whole(a.tokens.output))
+    yield _row("Weighted tokens", arms, lambda a: _formats.whole(a.tokens.weighted))
+    yield _row("Cache hit rate", arms, _cache_hit_rate)
+
+
+def _cache_hit_rate(arm: ArmSummary) -> str:
+    return _NONE if arm.tokens.total == 0 else _formats.percent(arm.cache_hit_rate)
+
+
+def _cost_rows(arms: Sequence[ArmSummary]) -> Iterator[list[str]]:
+    yield _row("Cost", arms, lambda a: _cost(a.cost, a.known_cost))
+    yield _row("Cost per solved task", arms, _cost_per_solved)
+    if any((arm.total_spend, arm.known_spend) != (arm.cost, arm.known_cost) for arm in arms):
+        yield _row("Spend with earlier tries", arms, lambda a: _cost(a.total_spend, a.known_spend))
+
+
+def _cost(cost: float | None, at_least: float) -> str:
+    if cost is None and at_least:
+        return f"unknown, at least {_formats.dollars(at_least)}"
+    return _formats.dollars(cost)
+
+
+def _cost_per_solved(arm: ArmSummary) -> str:
+    return _formats.dollars(arm.cost_per_solved) if arm.solved else _NONE
 
 
 def _compared_rows(arms: Sequence[ArmSummary]) -> Iterator[list[str]]:
     """Only where they differ from what was billed."""
 
     def row(label: str, cell: Callable[[ComparedTotals], str]) -> list[str]:
-        return _row(label, arms, lambda a: cell(a.compared) if a.compared else spell.UNKNOWN)
+        return _row(label, arms, lambda a: cell(a.compared) if a.compared else _formats.UNKNOWN)
 
     known = [(arm, arm.compared) for arm in arms if arm.compared]
     if any(compared.borrowed_tokens for _, compared in known):
-        yield row("Borrowed cache reads", lambda c: spell.whole(c.borrowed_tokens))
+        yield row("Borrowed cache reads", lambda c: _formats.whole(c.borrowed_tokens))
     if any(compared.estimated_share for _, compared in known):
-        yield row("Estimated, for lack of usage", lambda c: spell.percent(c.estimated_share))
+        yield row("Estimated, for lack of usage", lambda c: _formats.percent(c.estimated_share))
     if any(_differ(arm.tokens.weighted, compared.tokens.weighted) for arm, compared in known):
-        yield row("Weighted tokens as compared", lambda c: spell.whole(c.tokens.weighted))
+        yield row("Weighted tokens as compared", lambda c: _formats.whole(c.tokens.weighted))
     if any(_differ(arm.cost, compared.cost) for arm, compared in known):
-        yield row("Cost as compared", lambda c: spell.dollars(c.cost))
+        yield row("Cost as compared", lambda c: _formats.dollars(c.cost))
 
 
 def _differ(billed: float | None, compared: float | None) -> bool:
@@ -171,45 +183,70 @@ def _differ(billed: float | None, compared: float | None) -> bool:
     return not math.isclose(billed, compared, rel_tol=_TOO_SMALL_TO_SHOW)
 
 
-def _ratio_rows(
-    label: str, pairs: Sequence[tuple[Estimate | None, Estimate | None]]
-) -> Iterator[list[str]]:
-    """From each comparison's compared and billed ratio."""
-    yield _row(label, pairs, lambda pair: spell.times(pair[0]))
-    if any(
-        billed and compared and _differ(billed.value, compared.value) for compared, billed in pairs
-    ):
-        yield _row(f"{label} as billed", pairs, lambda pair: spell.times(pair[1]))
+def _call_rows(arms: Sequence[ArmSummary]) -> Iterator[list[str]]:
+    def miners_row(label: str, cell: Callable[[ArmSummary], str]) -> list[str]:
+        return _row(label, arms, lambda a: cell(a) if a.miner else _NONE)
+
+    yield _row("Model calls", arms, lambda a: _formats.whole(a.calls))
+    if any(arm.provider_retries for arm in arms):
+        yield _row("Retries at the proxy", arms, lambda a: _formats.whole(a.provider_retries))
+    if any(arm.hosts for arm in arms):
+        yield _row("Served by", arms, lambda a: _formats.host_shares(a.hosts) or _NONE)
+    if any(arm.summaries for arm in arms):
+        yield _row("Agent's own summaries", arms, lambda a: _formats.whole(a.summaries))
+    if any(arm.miner_calls for arm in arms):
+        yield miners_row(
+            "Changed by the miner", lambda a: f"{a.miner_changed:,} of {a.miner_calls:,}"
+        )
+        yield miners_row("Prefix breaks", lambda a: f"{a.prefix_breaks:,}")
 
 
-def _cost(cost: float | None, at_least: float) -> str:
-    if cost is None and at_least:
-        return f"unknown, at least {spell.dollars(at_least)}"
-    return spell.dollars(cost)
+def _failures(arm: ArmSummary) -> str:
+    counts = [f"{count:,} {kind}" for kind, count in sorted(arm.failures.items())]
+    return ", ".join(counts) or "none"
 
 
 def _comparison_rows(found: Sequence[Comparison]) -> Iterator[list[str]]:
     if any(each.resolve_difference for each in found):
-        yield _row("Resolve rate", found, lambda c: spell.points(c.resolve_difference))
+        yield _row("Resolve rate", found, lambda c: _formats.points(c.resolve_difference))
         label = "p-value" if len(found) == 1 else "p-value (Holm)"
         yield _row(label, found, lambda c: f"{c.p_value_adjusted:.2g}" if c.tasks else _NONE)
-        yield _row(
-            "Solved by both / neither", found, lambda c: f"{c.pairs.both} / {c.pairs.neither}"
-        )
-        yield _row(
-            "Tasks gained / lost", found, lambda c: f"{c.pairs.only_arm} / {c.pairs.only_baseline}"
-        )
+        pairs = [each.pairs for each in found]
+        yield _row("Solved by both / neither", pairs, lambda p: f"{p.both} / {p.neither}")
+        yield _row("Tasks gained / lost", pairs, lambda p: f"{p.only_arm} / {p.only_baseline}")
     for name in dict.fromkeys(name for each in found for name in each.score_differences):
-        differences = (each.score_differences.get(name) for each in found)
-        yield [name, *(spell.interval(d, lambda v: spell.signed(v, 3)) for d in differences)]
-    yield _row("Token ratio", found, lambda c: spell.times(c.token_ratio))
-    weighted = [(each.weighted_token_ratio, each.billed_weighted_token_ratio) for each in found]
-    yield from _ratio_rows("Weighted token ratio", weighted)
-    yield from _ratio_rows("Cost ratio", [(c.cost_ratio, c.billed_cost_ratio) for c in found])
-    scores = [each.soma_score for each in found]
-    if known := next(filter(None, scores), None):
-        label = f"SOMA score (estimate, formula {known.version})"
-        yield [label, *(f"{s.value:.4f}" if s else spell.UNKNOWN for s in scores)]
-        words = {True: "passes", False: "fails", None: spell.UNKNOWN}
-        for n, gate in enumerate(known.gates):
-            yield [f"Gate, {gate.name}", *(words[s.gates[n].passed if s else None] for s in scores)]
+        differences = [each.score_differences.get(name) for each in found]
+        yield _row(name, differences, _formats.score_difference)
+    yield _row("Token ratio", found, lambda c: _formats.decimal(c.token_ratio))
+    yield from _ratio_rows(
+        "Weighted token ratio",
+        [each.weighted_token_ratio for each in found],
+        [each.billed_weighted_token_ratio for each in found],
+    )
+    yield from _ratio_rows(
+        "Cost ratio",
+        [each.cost_ratio for each in found],
+        [each.billed_cost_ratio for each in found],
+    )
+    yield from _soma_score_rows([each.soma_score for each in found])
+
+
+def _ratio_rows(
+    label: str, compared: Sequence[Estimate | None], billed: Sequence[Estimate | None]
+) -> Iterator[list[str]]:
+    """The compared ratios, and the billed ones too if any differs."""
+    yield _row(label, compared, _formats.decimal)
+    pairs = zip(billed, compared, strict=True)
+    if any(_differ(one.value, other.value) for one, other in pairs if one and other):
+        yield _row(f"{label} as billed", billed, _formats.decimal)
+
+
+def _soma_score_rows(scores: Sequence[SomaScore | None]) -> Iterator[list[str]]:
+    known = next(filter(None, scores), None)
+    if known is None:
+        return
+    label = f"SOMA score (estimate, formula {known.version})"
+    yield _row(label, scores, lambda score: f"{score.value:.4f}" if score else _formats.UNKNOWN)
+    for index, gate in enumerate(known.gates):
+        passed = [score.gates[index].passed if score else None for score in scores]
+        yield _row(f"Gate, {gate.name}", passed, lambda each: _GATE_WORDS[each])

@@ -1,67 +1,60 @@
-"""What this package registers."""
+"""Registers `soma-bench report`, and the reporter that does the same at the end of a run."""
 
 from __future__ import annotations
 
-import sys
+import shlex
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
-from soma_bench import (
-    Command,
-    Registry,
-    Reporter,
-    Settings,
-    hookimpl,
-    options,
-)
-from soma_bench_compare import _options
+from soma_bench import Command, Registry, Reporter, Settings, hookimpl, options, terminal
+from soma_bench_compare import _options, _scripted
 
 if TYPE_CHECKING:
     from soma_bench import Run
 
 
 class ScorecardReporter:
+    """Compares the arms of a run that has several, and says so if the model was scripted."""
+
     name = "scorecard"
     summary = "After a run of several arms: the scorecard and report.html."
     options = (_options.MARGIN, _options.SCORE_VERSION)
 
+    def __init__(self, registry: Registry) -> None:
+        self._registry = registry
+
     def report(self, run: Run, settings: Settings) -> Mapping[str, Any]:
-        if len(run.record.get("arms", ())) > 1 and run.results:
+        arms = run.setup.arms.values()
+        is_scripted = any(_scripted.is_scripted(arm.model) for arm in arms)
+        if is_scripted and settings[options.JSON]:
+            terminal.say(_scripted.NOTICE)  # stdout holds only the JSON
+        if len(arms) > 1 and run.results:
             from soma_bench_compare._output import after_run
 
-            return after_run(run, settings)
+            return after_run(run, self._registry, settings)  # the scorecard has the notice
         if not settings[options.JSON]:
-            import shlex
-
-            command = f"soma-bench report {shlex.quote(str(run.folder))}"
-            print(f"To browse the attempts: {command}", file=sys.stderr)
+            if is_scripted:
+                print(_scripted.NOTICE, flush=True)
+            terminal.say(
+                f"To browse the attempts: soma-bench report {shlex.quote(str(run.folder))}"
+            )
         return {}
 
 
 def _report(registry: Registry, settings: Settings) -> int:
     from soma_bench_compare._output import report_command
 
-    return report_command(settings)
+    return report_command(registry, settings)
 
 
 @hookimpl
 def soma_bench_commands() -> Iterable[Command]:
-    report = Command(
-        "report",
-        "Compare the arms of one or several runs, and write report.html.",
-        _report,
-        (
-            _options.RUNS,
-            *_options.FOR_SCORECARD,
-            options.JSON,
-            _options.MARKDOWN,
-            _options.HTML,
-            _options.REPORT_DIR,
-        ),
-    )
-    return [report]
+    """Offer `soma-bench report`."""
+    summary = "Compare the arms of one or several runs, and write report.html."
+    return [Command("report", summary, _report, _options.FOR_REPORT)]
 
 
 @hookimpl
-def soma_bench_reporters() -> Iterable[Reporter]:
-    return [ScorecardReporter()]
+def soma_bench_reporters(registry: Registry) -> Iterable[Reporter]:
+    """Offer the scorecard at the end of `soma-bench run`."""
+    return [ScorecardReporter(registry)]

@@ -1,1 +1,1 @@
-"""Comparison manifests: `soma-bench compare`."""
+"""Comparison manifests: `soma-bench compare`. It has no Python interface."""

@@ -1,8 +1,11 @@
-"""The options of `soma-bench compare`."""
+"""The options of `soma-bench compare`, and of the backend that runs its command targets."""
 
 from pathlib import Path
 
-from soma_bench import Option
+from attrs import evolve
+
+from soma_bench import Option, options
+from soma_bench_compare import SCORECARD_OPTIONS
 
 MANIFEST = Option[Path | None](
     "manifest",
@@ -12,9 +15,6 @@ MANIFEST = Option[Path | None](
     positional=True,
     required=True,
     affects_results=False,
-)
-REPETITIONS = Option[int](
-    "repetitions", int, 3, "Attempts per task and target.", minimum=1, affects_results=False
 )
 OUTPUT = Option[Path | None](
     "output", Path, None, "Also write the JSON here.", metavar="FILE", affects_results=False
@@ -27,16 +27,51 @@ ARTIFACTS = Option[Path | None](
     metavar="DIR",
     affects_results=False,
 )
-SANDBOX = Option[str | None](
-    "sandbox",
+# These three are core's, with the defaults that a manifest has.
+REPETITIONS = evolve(options.REPETITIONS, default=3, help="Attempts per task and target.")
+SANDBOX = evolve(
+    options.SANDBOX,
+    help="Where targets and checks run. Default: docker for a backend, local for a command.",
+)
+RUN_DIR = evolve(
+    options.OUTPUT_DIR, help="The run's folder; naming it again resumes. Default: a new one."
+)
+
+REVISION = Option[str | None](
+    "target_revision",
     str,
     None,
-    "Where targets and checks run. Default: docker for a backend, local for a command.",
+    "A target's revision. `soma-bench compare` takes it from the manifest.",
+    affects_results=False,  # it does so as the agent's version, in the backend's description
 )
-RUN_DIR = Option[Path | None](
-    "output_dir",
-    Path,
-    None,
-    "The run's folder; naming it again resumes. Default: a new one.",
-    affects_results=False,
+
+FOR_COMPARE: options.Group = (
+    MANIFEST,
+    REPETITIONS,
+    OUTPUT,
+    options.DRY_RUN,
+    ARTIFACTS,
+    RUN_DIR,
+    SANDBOX,
+    options.CONCURRENCY,
+    options.RETRIES,
+    options.RETRY_DELAY,
+    options.MAX_COST,
+    options.PROTECT,
+    *options.FOR_MODEL,
+    *SCORECARD_OPTIONS,
 )
+PER_TARGET: options.Group = (
+    options.BASE_URL,
+    options.PROVIDER,
+    options.EFFORT,
+    options.EXTRA_BODY,
+    options.CONTEXT_WINDOW,
+    options.PRICES,
+    options.PROTECT,
+    options.ON_MINER_ERROR,
+    options.MAX_CALLS,
+    options.MAX_TOKENS,
+    options.MAX_ATTEMPT_COST,
+)
+"""Those of core's that a target's `options` may set, beside its backend's and its miner's."""

@@ -1,4 +1,4 @@
-"""What this package registers."""
+"""Registers `soma-bench compare`, with the backend and the grader that its runs use."""
 
 from __future__ import annotations
 
@@ -19,31 +19,32 @@ from soma_bench import (
     Submission,
     Task,
     hookimpl,
-    options,
+    is_local,
 )
-from soma_bench_compare._options import FOR_SCORECARD
-from soma_bench_manifests import _options
+from soma_bench_command import COMMAND, MOUNT
+from soma_bench_manifests import _grading, _options, _target_agent
 
 
 class TargetBackend:
-    name = "target"
+    """The command backend's agent, under the name and description that manifests' runs store."""
+
+    name = _target_agent.BACKEND
     summary = "A command target of a comparison manifest. Only `soma-bench compare` uses it."
-    options = ()
+    options = (COMMAND, MOUNT, _options.REVISION)
     needs_model = False
 
     def describe(self, settings: Settings) -> Mapping[str, Any]:
-        from soma_bench_manifests.agent import TargetAgent
-
-        return TargetAgent.of(settings).describe()
+        return _target_agent.describe(settings)
 
     def open(self, context: Context, sandboxes: Sandboxes) -> AbstractContextManager[Agent]:
-        from soma_bench_manifests.agent import TargetAgent
-
-        return nullcontext(TargetAgent.of(context.settings))
+        on_host = is_local(context.registry.sandboxes.chosen(context.settings))
+        return nullcontext(_target_agent.agent_of(context.settings, on_host=on_host))
 
 
 class ManifestGrader:
-    name = "manifest"
+    """Adds a manifest's rules to the `script` grader's."""
+
+    name = _grading.GRADER
     summary = "A comparison manifest's checks, protected paths and expected text."
     options = ()
     place: Literal["agent"] = "agent"
@@ -52,49 +53,32 @@ class ManifestGrader:
         """`soma-bench compare` has checked every task before it makes a plan."""
 
     def grade(self, submission: Submission) -> Evaluation:
-        from soma_bench_manifests.grading import grade
-
-        return grade(submission)
+        return _grading.grade(submission)
 
 
 def _compare(registry: Registry, settings: Settings) -> int:
-    from soma_bench_manifests.command import compare_command
+    from soma_bench_manifests._command import compare_command
 
     return compare_command(registry, settings)
 
 
 @hookimpl
 def soma_bench_commands() -> Iterable[Command]:
-    for_manifests: options.Group = (
-        _options.MANIFEST,
-        _options.REPETITIONS,
-        _options.OUTPUT,
-        options.DRY_RUN,
-        _options.ARTIFACTS,
-        _options.RUN_DIR,
-        _options.SANDBOX,
-        options.CONCURRENCY,
-        options.RETRIES,
-        options.RETRY_DELAY,
-        options.MAX_COST,
-        options.PROTECT,
-        *options.FOR_MODEL,
-        *FOR_SCORECARD,
-    )
+    """Offer the command, also as superqode spells it."""
     summary = "Run the targets of a comparison manifest on its tasks, and compare them."
     return [
-        *(
-            Command(name, summary, _compare, for_manifests, uses=("sandbox", "compressor"))
-            for name in ("compare", "benchmark compare")
-        ),
+        Command(name, summary, _compare, _options.FOR_COMPARE, uses=("sandbox", "compressor"))
+        for name in ("compare", "benchmark compare")
     ]
 
 
 @hookimpl
 def soma_bench_backends() -> Iterable[Backend]:
+    """Offer the backend of command targets."""
     return [TargetBackend()]
 
 
 @hookimpl
 def soma_bench_graders() -> Iterable[Grader]:
+    """Offer the grader of a manifest's tasks."""
     return [ManifestGrader()]

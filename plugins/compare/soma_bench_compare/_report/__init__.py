@@ -1,1 +1,1 @@
-"""report.html."""
+"""report.html: `page` puts it together, from `charts` and from each `attempt` with its `calls`."""

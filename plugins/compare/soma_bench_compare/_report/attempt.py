@@ -9,53 +9,52 @@ import sys
 import threading
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 from attrs import frozen
 
 from soma_bench import Result, Run, UsageError
 from soma_bench.files import dumps
-from soma_bench.scores import is_scored
-from soma_bench_compare import _figures as spell
-from soma_bench_compare._report.calls import LONGEST_TEXT, Story, clipped
+from soma_bench.layout import AttemptFolder
+from soma_bench.recording import read_calls
+from soma_bench_compare import _formats
+from soma_bench_compare._report.calls import Conversation
+from soma_bench_compare._report.texts import (
+    Block,
+    blocks,
+    clipped,
+    patch_lines,
+    read_clipped,
+)
 
 MANY_ATTEMPTS = 400
+_MOST_WORKERS = 8
 _LONGEST_PATCH = 200_000
 _MOST_EVIDENCE_FILES = 8
-
-STATES = {
-    "solved": "Solved",
-    "unsolved": "Not solved",
-    "failed": "Not solved, and the agent, miner or a budget failed",
-    "scored": "Scored",
-    "unjudged": "No verdict",
-}
 
 
 @frozen
 class Detail:
+    """All that the page knows of one attempt."""
+
     json: bytes
-    """Safe inside a script element."""
+    """For report.js. It is safe inside a script element."""
     context_sizes: list[int]
     """Prompt tokens of each call that reported them."""
 
 
-def state_of(result: Result) -> str:
-    solved = result.solved
-    if solved is None:
-        return "scored" if is_scored(result) else "unjudged"
-    return "solved" if solved else "failed" if result.failure else "unsolved"
-
-
 def details(rows: Sequence[tuple[Run, Result]]) -> Iterator[Detail]:
     """In order. Many attempts are read on several cores, if forking is safe."""
-    results, folders = [result for _, result in rows], [_folder(*row) for row in rows]
-    if len(rows) < MANY_ATTEMPTS or sys.platform != "linux" or threading.active_count() > 1:
+    results = [result for _, result in rows]
+    folders = [_folder(run, result) for run, result in rows]
+    can_fork = sys.platform == "linux" and threading.active_count() == 1
+    if len(rows) < MANY_ATTEMPTS or not can_fork:
         yield from map(_detail, results, folders)
         return
     from concurrent.futures import ProcessPoolExecutor
     from multiprocessing import get_context
 
-    workers = min(len(os.sched_getaffinity(0)), 8)
+    workers = min(len(os.sched_getaffinity(0)), _MOST_WORKERS)
     pool = ProcessPoolExecutor(workers, get_context("fork"), _start_worker)
     try:
         yield from pool.map(_detail, results, folders, chunksize=8)
@@ -68,69 +67,83 @@ def _start_worker() -> None:
     gc.freeze()  # or each collection would walk, and so copy, all of the parent's rows
 
 
-def _folder(run: Run, result: Result) -> Path | None:
+def _folder(run: Run, result: Result) -> AttemptFolder | None:
+    """None also if the row names a place outside its run, whose files are not ours to show."""
     folder = run.attempt_folder(result).resolve()
-    return folder if folder.is_dir() and folder.is_relative_to(run.folder.resolve()) else None
+    if folder.is_dir() and folder.is_relative_to(run.folder.resolve()):
+        return AttemptFolder(folder)
+    return None
 
 
-def _detail(result: Result, folder: Path | None) -> Detail:
-    story, warnings = Story(), list(result.warnings)
+def _detail(result: Result, folder: AttemptFolder | None) -> Detail:
+    conversation = Conversation()
+    warnings = list(result.warnings)
+    files: dict[str, Any] = {"prompt": None, "patch": None, "evidence": [], "logs": []}
     if folder is None:
         warnings.append("This attempt's folder is not beside its results: only its row is shown.")
     else:
+        files = _files_json(folder)
         try:
-            story.read(folder)
-        except (UsageError, OSError) as error:
+            for call in read_calls(folder.path):
+                conversation.add(call)
+        except (UsageError, OSError) as error:  # the calls before the damage are still shown
             warnings.append(str(error))
-    evaluation, failure, usage = result.evaluation, result.failure, result.usage
     data = {
-        "folder": result.attempt_dir,
-        "failure": failure and f"{failure.kind} failure ({failure.phase}): {failure.message}",
+        **_row_json(result),
+        **files,
         "warnings": warnings,
-        "facts": [
-            ["Cost", spell.dollars(usage.cost)],
-            ["Tokens", spell.whole(usage.total_tokens)],
-            ["From cache", spell.whole(usage.cache_read_tokens)],
-            ["Calls", spell.whole(usage.calls)],
-            ["Agent time", spell.duration(result.seconds.get("run"))],
-        ],
-        "miner": result.compression.miner,
-        "calls": story.calls,
-        "changes": story.changes,
-        "prompt": folder and _text(folder / "prompt.txt"),
-        "patch": folder and _text(folder / "patch-eval" / "agent.patch", _LONGEST_PATCH),
-        "grading": ": ".join(filter(None, [evaluation.status, evaluation.reason])),
-        "findings": clipped(dumps(dict(evaluation.details), indent=True).decode()),
-        "evidence": _files(_evidence(folder)),
-        "logs": _files([folder / "stdout.log", folder / "stderr.log"] if folder else []),
+        "calls": conversation.calls,
+        "changes": conversation.changes,
     }
-    sizes = [call["prompt"] for call in story.calls if call["prompt"] is not None]
+    sizes = [call["prompt"] for call in conversation.calls if call["prompt"] is not None]
+    # With no `<` in it, no text can end the script element or open a comment.
     return Detail(dumps(data).replace(b"<", b"\\u003c"), sizes)
 
 
-def _evidence(folder: Path | None) -> list[Path]:
-    if folder is None or not (folder / "patch-eval").is_dir():
+def _row_json(result: Result) -> dict[str, Any]:
+    evaluation, failure, usage = result.evaluation, result.failure, result.usage
+    failed = f"{failure.kind} failure ({failure.phase}): {failure.message}" if failure else None
+    return {
+        "folder": result.attempt_dir,
+        "failure": failed,
+        "facts": [
+            ("Cost", _formats.dollars(usage.cost)),
+            ("Tokens", _formats.whole(usage.total_tokens)),
+            ("From cache", _formats.whole(usage.cache_read_tokens)),
+            ("Calls", _formats.whole(usage.calls)),
+            ("Agent time", _formats.seconds(result.seconds.get("run"))),
+        ],
+        "miner": result.compression.miner,
+        "grading": ": ".join(filter(None, [evaluation.status, evaluation.reason])),
+        "findings": clipped(dumps(dict(evaluation.details), indent=True).decode()),
+    }
+
+
+def _files_json(folder: AttemptFolder) -> dict[str, Any]:
+    return {
+        "prompt": read_clipped(folder.prompt),
+        "patch": _patch(folder),
+        "evidence": _named_texts(_evidence(folder)),
+        "logs": _named_texts([folder.stdout, folder.stderr]),
+    }
+
+
+def _patch(folder: AttemptFolder) -> tuple[str, list[Block]] | None:
+    """Its file's name and its diff; None if none was captured."""
+    text = read_clipped(folder.patch, _LONGEST_PATCH)
+    if text is None:
+        return None
+    return folder.patch.name, blocks(patch_lines(text)) if text else []
+
+
+def _evidence(folder: AttemptFolder) -> list[Path]:
+    """The grader's files, without the patches that lie among them."""
+    if not folder.evidence.is_dir():
         return []
-    found = sorted((folder / "patch-eval").iterdir())
-    return [path for path in found if ".patch" not in path.name][:_MOST_EVIDENCE_FILES]
+    found = sorted(folder.evidence.iterdir())
+    return [path for path in found if folder.patch.suffix not in path.name][:_MOST_EVIDENCE_FILES]
 
 
-def _files(paths: list[Path]) -> list[tuple[str, str]]:
-    return [(path.name, text) for path in paths if (text := _text(path))]
-
-
-def _text(path: Path, limit: int = LONGEST_TEXT) -> str | None:
-    """The start and the end of a file. A link is not followed: reports get passed around."""
-    if path.is_symlink():
-        return None
-    try:
-        with path.open("rb") as file:
-            size = os.fstat(file.fileno()).st_size
-            if size <= limit:
-                return file.read().decode(errors="replace")
-            head = file.read(limit // 2)
-            file.seek(size - limit // 2)
-            gap = f"\n[{size - limit:,} bytes left out here; the attempt's folder has them]\n"
-            return (head + gap.encode() + file.read()).decode(errors="replace")
-    except OSError:
-        return None
+def _named_texts(paths: Sequence[Path]) -> list[tuple[str, str]]:
+    texts = ((path.name, read_clipped(path)) for path in paths)
+    return [(name, text) for name, text in texts if text]

@@ -8,30 +8,39 @@ from statistics import median, quantiles
 
 from attrs import frozen
 
-from soma_bench_compare import _figures as spell
-from soma_bench_compare import _ratios, _stats
-from soma_bench_compare._records import Comparison, Estimate, Scorecard
-from soma_bench_compare._sides import Side
+from soma_bench_compare import _formats, _ratios, _stats, _verdict
+from soma_bench_compare._arms import ArmResults
+from soma_bench_compare._records import Comparison, Estimate
+from soma_bench_compare._scorecard import Scorecard
 
+# The edges of the plot, in the units of the template's SVG.
 _LEFT, _RIGHT, _TOP, _BOTTOM = 52, 466, 12, 236
+
+_Quartiles = tuple[float, float, float]
 
 
 @frozen
 class Axis:
+    """Maps a range of values onto a stretch of the drawing."""
+
     low: float
     high: float
     start: float
     end: float
+    """Where `low` and `high` are drawn."""
     ticks: Sequence[tuple[float, str]] = ()
     """Each value and its label."""
 
     def at(self, value: float) -> float:
+        """Where a value is drawn. One outside the range is drawn at its end."""
         share = (min(max(value, self.low), self.high) - self.low) / (self.high - self.low)
         return round(self.start + share * (self.end - self.start), 1)
 
 
 @frozen
 class Dot:
+    """One arm, by its number, with an interval in each direction."""
+
     arm: int
     x: Estimate
     y: Estimate
@@ -40,14 +49,19 @@ class Dot:
 
 @frozen
 class Line:
+    """One arm's median by call, in a band that holds the middle half of its attempts."""
+
     arm: int
     middle: str
     band: str
+    """These two are lists of SVG points."""
     last: tuple[float, float]
 
 
 @frozen
 class Chart:
+    """Two axes, with dots or lines."""
+
     x: Axis
     y: Axis
     x_label: str
@@ -56,7 +70,7 @@ class Chart:
 
 
 @frozen
-class Strip:
+class IntervalBar:
     """One interval on a line whose middle is no change, in percent of its width."""
 
     label: str
@@ -66,111 +80,145 @@ class Strip:
     value: float
     high: float
     tone: str
+    """A class of report.css."""
     margin: float | None = None
 
 
-def spend_against_solving(sides: Sequence[Side], card: Scorecard) -> Chart | None:
-    measures: list[tuple[str, _ratios.Measure, Callable[[float], str]]] = [
-        ("Cost per attempt", _ratios.COST, lambda v: f"${v:g}"),
-        ("Weighted tokens per attempt", _ratios.WEIGHTED, _short),
-    ]
-    for label, measure, tick in measures:
-        dots = []
-        for n, side in enumerate(sides):
-            spend, rate = _per_attempt(side, measure), card.arms[side.name].resolve_rate
-            if spend and rate:
-                title = f"{side.name}: {spell.interval(rate, spell.percent)}, {spend.value:,.4g}"
-                dots.append(Dot(n, spend, rate, title))
-        most = max((dot.x.high or dot.x.value for dot in dots), default=0)
-        if len(dots) == len(sides) and most > 0:
-            low = math.floor(min(dot.y.low or 0 for dot in dots) * 10) / 10
-            high = math.ceil(max(dot.y.high or 1 for dot in dots) * 10) / 10
-            y = _axis(low, high, _BOTTOM, _TOP, "{:.0%}".format)
-            return Chart(_axis(0, most, _LEFT, _RIGHT, tick), y, label, dots=dots)
-    return None
+def spend_against_solving(arms: Sequence[ArmResults], card: Scorecard) -> Chart | None:
+    """By cost, or by weighted tokens where a cost is unknown. None if those are unknown too."""
+    by_cost = _spend_chart(arms, card, _ratios.COST, "Cost per attempt", "${:g}".format)
+    if by_cost:
+        return by_cost
+    return _spend_chart(arms, card, _ratios.WEIGHTED, "Weighted tokens per attempt", _short)
 
 
 def context_sizes(arms: Sequence[Sequence[Sequence[int]]]) -> Chart | None:
     """From each arm's attempts' prompt sizes. A line ends when few attempts are still running."""
-    columns = [_quartiles_by_call(attempts) for attempts in arms]
-    most = max((high for column in columns for _, _, high in column), default=0)
+    by_arm = [_quartiles_by_call(attempts) for attempts in arms]
+    most = max((high for by_call in by_arm for _, _, high in by_call), default=0)
     if not most:
         return None
-    calls = max(2, *map(len, columns))
+    calls = max(2, *map(len, by_arm))
     every = math.ceil(_step(calls))
     x = Axis(1, calls, _LEFT, _RIGHT, [(n, str(n)) for n in range(every, calls + 1, every)])
     y = _axis(0, most, _BOTTOM, _TOP, _short)
-
-    def line(arm: int, column: list[tuple[float, float, float]]) -> Line:
-        low, middle, high = (
-            [f"{x.at(n)},{y.at(each[part])}" for n, each in enumerate(column, 1)]
-            for part in range(3)
-        )
-        last = x.at(len(column)), y.at(column[-1][1])
-        return Line(arm, " ".join(middle), " ".join(high + low[::-1]), last)
-
-    lines = [line(arm, column) for arm, column in enumerate(columns) if column]
+    lines = [_line(arm, by_call, x, y) for arm, by_call in enumerate(by_arm) if by_call]
     return Chart(x, y, "Model call", lines=lines)
 
 
-def strips(comparison: Comparison, margin: float) -> list[Strip]:
+def interval_bars(comparison: Comparison, margin: float) -> list[IntervalBar]:
+    """One for each of a comparison's main figures that is known."""
     found = []
     if difference := comparison.resolve_difference:
-        found.append(_strip("Resolve rate", difference, " points", comparison.verdict, margin))
+        found.append(_bar("Resolve rate", difference, " points", comparison.verdict, margin))
     ratios = {"Cost": comparison.cost_ratio, "Weighted tokens": comparison.weighted_token_ratio}
     for label, ratio in ratios.items():
         if ratio:
-            low, high = (None if end is None else end - 1 for end in (ratio.low, ratio.high))
-            tone = "better" if (high or 0) < 0 else "worse" if (low or 0) > 0 else "inconclusive"
-            found.append(_strip(label, Estimate(ratio.value - 1, low, high), "%", tone))
+            found.append(_bar(label, _as_change(ratio), "%", _verdict.on_spend(ratio)))
     return found
 
 
-def _strip(label: str, gap: Estimate, unit: str, tone: str, margin: float | None = None) -> Strip:
-    low, high = (gap.value if end is None else end for end in (gap.low, gap.high))
+def _spend_chart(
+    arms: Sequence[ArmResults],
+    card: Scorecard,
+    measure: _ratios.Measure,
+    label: str,
+    spell_tick: Callable[[float], str],
+) -> Chart | None:
+    dots = []
+    for number, arm in enumerate(arms):
+        spend = _per_attempt(arm, measure)
+        rate = card.arms[arm.name].resolve_rate
+        if spend is None or rate is None:
+            return None
+        title = f"{arm.name}: {_formats.interval(rate, _formats.percent)}, {spend.value:,.4g}"
+        dots.append(Dot(number, spend, rate, title))
+    most = max(dot.x.high or dot.x.value for dot in dots)
+    if most <= 0:
+        return None
+    low = math.floor(min(dot.y.low or 0 for dot in dots) * 10) / 10
+    high = math.ceil(max(dot.y.high or 1 for dot in dots) * 10) / 10
+    y = _axis(low, high, _BOTTOM, _TOP, "{:.0%}".format)
+    return Chart(_axis(0, most, _LEFT, _RIGHT, spell_tick), y, label, dots=dots)
+
+
+def _per_attempt(arm: ArmResults, measure: _ratios.Measure) -> Estimate | None:
+    by_task = _ratios.compared_by_task(arm, measure)
+    means = [bounds.value for bounds in by_task.values() if bounds]
+    if not means or len(means) < len(by_task):
+        return None
+    return _stats.mean(means)
+
+
+def _quartiles_by_call(attempts: Sequence[Sequence[int]]) -> list[_Quartiles]:
+    found = []
+    for call in range(max(map(len, attempts), default=0)):
+        sizes = [each[call] for each in attempts if len(each) > call]
+        if len(sizes) * 10 < len(attempts):
+            break
+        low = high = float(sizes[0])
+        if len(sizes) > 1:
+            low, _, high = quantiles(sizes, method="inclusive")
+        found.append((low, median(sizes), high))
+    return found
+
+
+def _line(arm: int, by_call: Sequence[_Quartiles], x: Axis, y: Axis) -> Line:
+    def points(sizes: Sequence[float]) -> list[str]:
+        return [f"{x.at(call)},{y.at(size)}" for call, size in enumerate(sizes, 1)]
+
+    lows, medians, highs = zip(*by_call, strict=True)
+    outline = [*points(highs), *reversed(points(lows))]
+    last = x.at(len(medians)), y.at(medians[-1])
+    return Line(arm, " ".join(points(medians)), " ".join(outline), last)
+
+
+def _as_change(ratio: Estimate) -> Estimate:
+    if ratio.low is None or ratio.high is None:
+        return Estimate(ratio.value - 1)
+    return Estimate(ratio.value - 1, ratio.low - 1, ratio.high - 1)
+
+
+def _bar(
+    label: str, gap: Estimate, unit: str, tone: str, margin: float | None = None
+) -> IntervalBar:
+    low = high = gap.value
+    interval = "too few tasks for an interval"
+    if gap.low is not None and gap.high is not None:
+        low, high = gap.low, gap.high
+        interval = f"{_formats.signed(low * 100, 1)} to {_formats.signed(high * 100, 1)}"
     reach = 1.15 * max(-low, high, margin or 0, 0.05)
     axis = Axis(-reach, reach, 0, 100)
-    ends = " to ".join(spell.signed(end * 100, 1) for end in (low, high))
-    return Strip(
-        label,
-        spell.signed(gap.value * 100, 1) + unit,
-        "too few tasks for an interval" if gap.low is None else ends,
-        axis.at(low),
-        axis.at(gap.value),
-        axis.at(high),
-        tone,
-        None if margin is None else axis.at(-margin),
+    return IntervalBar(
+        label=label,
+        figure=_formats.signed(gap.value * 100, 1) + unit,
+        interval=interval,
+        low=axis.at(low),
+        value=axis.at(gap.value),
+        high=axis.at(high),
+        tone=tone,
+        margin=None if margin is None else axis.at(-margin),
     )
-
-
-def _per_attempt(side: Side, measure: _ratios.Measure) -> Estimate | None:
-    by_task = _ratios.compared_by_task(side, measure)
-    means = [bounds.value for bounds in by_task.values() if bounds]
-    return _stats.mean(means) if means and len(means) == len(by_task) else None
-
-
-def _quartiles_by_call(attempts: Sequence[Sequence[int]]) -> list[tuple[float, float, float]]:
-    found: list[tuple[float, float, float]] = []
-    while True:
-        sizes = [each[len(found)] for each in attempts if len(each) > len(found)]
-        if not sizes or len(sizes) * 10 < len(attempts):
-            return found
-        low, _, high = quantiles(sizes, method="inclusive") if len(sizes) > 1 else sizes * 3
-        found.append((low, median(sizes), high))
 
 
 def _axis(low: float, high: float, start: float, end: float, label: Callable[[float], str]) -> Axis:
     step = _step(high - low)
-    first, last = math.floor(low / step + 1e-9), math.ceil(high / step - 1e-9)
+    # An end that lies on a tick must not get one more from rounding.
+    first = math.floor(low / step + 1e-9)
+    last = math.ceil(high / step - 1e-9)
     ticks = [(n * step, label(n * step)) for n in range(first, last + 1)]
     return Axis(first * step, last * step, start, end, ticks)
 
 
 def _step(span: float) -> float:
+    """A round distance between ticks that gives about five of them."""
     power = 10.0 ** math.floor(math.log10(span / 5))
     return next(size * power for size in (1, 2, 5, 10) if span / (size * power) <= 6)
 
 
 def _short(number: float) -> str:
-    size, suffix = (1e6, "M") if number >= 1e6 else (1e3, "k") if number >= 1e3 else (1, "")
-    return f"{number / size:g}{suffix}"
+    if number >= 1e6:
+        return f"{number / 1e6:g}M"
+    if number >= 1e3:
+        return f"{number / 1e3:g}k"
+    return f"{number:g}"

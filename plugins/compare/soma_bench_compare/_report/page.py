@@ -1,133 +1,97 @@
-"""Writing report.html."""
+"""Putting report.html together from its template, its style and its script."""
 
 from __future__ import annotations
 
 import base64
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from importlib.resources import files
 from pathlib import Path
-from statistics import fmean
 
 import jinja2
-from attrs import frozen
 
-from soma_bench import Result, __version__
+from soma_bench import __version__
 from soma_bench.redaction import Redactor
-from soma_bench_compare import _figures, _tables
-from soma_bench_compare._records import Scorecard, TaskScore
-from soma_bench_compare._report import charts
-from soma_bench_compare._report.attempt import STATES, details, state_of
-from soma_bench_compare._sides import Side
+from soma_bench_compare import _formats, _scripted, _tables
+from soma_bench_compare._arms import ArmResults
+from soma_bench_compare._report import charts, grid
+from soma_bench_compare._report.attempt import details
+from soma_bench_compare._scorecard import Scorecard
 
 BESIDE = "report-files"
 LARGEST_INLINE = 24 << 20
 """Bytes of attempts' details. Beyond it they become files beside the page."""
 
 
-@frozen
-class Cell:
-    attempts: Sequence[tuple[int, int, str]]
-    """The number, repetition and state of each."""
-    spend: str
-    score: TaskScore | None
-
-
-@frozen
-class GridRow:
-    task: str
-    cells: Sequence[Cell]
-    differs: bool
-    troubled: bool
-
-
-class _Details:
+class _DetailStore:
     """Attempts' details: in the page while they fit, else one script file each."""
 
     def __init__(self, folder: Path) -> None:
         self.inline: list[bytes] = []
-        self._folder, self._count, self._size = folder, 0, 0
+        self._folder = folder
+        self._written = 0
+        self._size = 0
         for stale in folder.glob("attempt-*.js"):
             stale.unlink()
 
     def add(self, json: bytes) -> None:
         self.inline.append(json)
-        self._count += 1
         self._size += len(json)
         if self._size > LARGEST_INLINE:
-            self._folder.mkdir(0o700, parents=True, exist_ok=True)
-            for number, each in enumerate(self.inline, self._count - len(self.inline)):
-                # A script, since a page opened from disk may not fetch.
-                script = b"somaAttempt(%d,%b)" % (number, each)
-                (self._folder / f"attempt-{number}.js").write_bytes(script)
-            self.inline.clear()
+            self._move_to_files()
+
+    def _move_to_files(self) -> None:
+        self._folder.mkdir(0o700, parents=True, exist_ok=True)
+        for json in self.inline:
+            # A script, since a page opened from disk may not fetch.
+            script = b"somaAttempt(%d,%b)" % (self._written, json)
+            (self._folder / f"attempt-{self._written}.js").write_bytes(script)
+            self._written += 1
+        self.inline.clear()
 
 
-def render_report(
-    given: Sequence[Side], card: Scorecard, folder: Path, redactor: Redactor
+def render_page(
+    gathered: Sequence[ArmResults], card: Scorecard, folder: Path, redactor: Redactor
 ) -> bytes:
     """The page. Details that do not fit in it are written in the folder."""
-    by_name = {side.name: side for side in given}
-    sides = [by_name[name] for name in card.arms]
-    stored = _Details(folder / BESIDE)
-    rows = [row for side in sides for row in side.rows]
-    arms = [arm for arm, side in enumerate(sides) for _ in side.rows]
-    numbers = {id(result): number for number, (_, result) in enumerate(rows)}
-    sizes: list[list[list[int]]] = [[] for _ in sides]
-    for arm, detail in zip(arms, details(rows), strict=True):
-        stored.add(redactor.data(detail.json))  # the first release redacted nothing
+    by_name = {arm.name: arm for arm in gathered}
+    arms = [by_name[name] for name in card.arms]  # the baseline first
+
+    store = _DetailStore(folder / BESIDE)
+    sizes: dict[ArmResults, list[list[int]]] = {arm: [] for arm in arms}
+    owners = [arm for arm in arms for _ in arm.rows]
+    rows = [row for arm in arms for row in arm.rows]
+    for arm, detail in zip(owners, details(rows), strict=True):
+        store.add(redactor.data(detail.json))  # the first release redacted nothing
         if detail.context_sizes:
             sizes[arm].append(detail.context_sizes)
 
-    assets = files(__package__)
-    script = assets.joinpath("report.js").read_text("utf-8")
+    script = _asset("report.js")
     templates = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
-    page = templates.from_string(assets.joinpath("report.html").read_text("utf-8")).render(
+    page = templates.from_string(_asset("report.html")).render(
         card=card,
         words=_tables,
-        spell=_figures,
-        strips=charts.strips,
-        spend_chart=charts.spend_against_solving(sides, card),
-        context_chart=charts.context_sizes(sizes),
-        grid=list(_grid(sides, card, numbers)),
-        states=STATES,
-        used_states={state_of(result) for side in sides for result in side.results},
-        details=[each.decode() for each in stored.inline],
+        formats=_formats,
+        scripted_notice=_scripted.NOTICE,
+        scripted_label=_scripted.LABEL if card.scripted else "",
+        interval_bars=charts.interval_bars,
+        spend_chart=charts.spend_against_solving(arms, card),
+        context_chart=charts.context_sizes(list(sizes.values())),
+        grid=grid.grid_rows(arms, card),
+        legend=grid.legend(arms),
+        details=[each.decode() for each in store.inline],
         beside=BESIDE,
-        runs=list(dict.fromkeys(side.origin.name for side in sides)),
+        runs=list(dict.fromkeys(arm.origin.name for arm in arms)),
         version=__version__,
-        style=assets.joinpath("report.css").read_text("utf-8"),
+        style=_asset("report.css"),
         script=script,
+        # The page's security policy lets only the script with this hash run.
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )
     return page.encode(errors="replace")
 
 
-def _grid(sides: Sequence[Side], card: Scorecard, numbers: dict[int, int]) -> Iterator[GridRow]:
-    scores = {
-        (name, score.task): score
-        for name, comparison in card.comparisons.items()
-        for score in (comparison.soma_score.tasks if comparison.soma_score else ())
-    }
-    for task in sorted({task for side in sides for task in side.by_task}):
-        cells, everything = [], []
-        for side in sides:
-            results = sorted(side.by_task.get(task, ()), key=lambda result: result.repetition)
-            attempts = [(numbers[id(r)], r.repetition, state_of(r)) for r in results]
-            cells.append(Cell(attempts, _mean_spend(results), scores.get((side.name, task))))
-            everything += results
-        counts = [side.counts[task] for side in sides if task in side.counts]
-        differs = len({solved / attempts for solved, attempts in counts}) > 1
-        yield GridRow(task, cells, differs, any(result.failure for result in everything))
-
-
-def _mean_spend(results: Sequence[Result]) -> str:
-    costs = [cost for result in results if (cost := result.usage.cost) is not None]
-    tokens = [total for result in results if (total := result.usage.total_tokens) is not None]
-    if not results:
-        return "not run"
-    if len(costs) == len(results):
-        return _figures.dollars(fmean(costs))
-    return f"{fmean(tokens):,.0f} tokens" if len(tokens) == len(results) else _figures.UNKNOWN
+def _asset(name: str) -> str:
+    return files(__package__).joinpath(name).read_text("utf-8")

@@ -5,9 +5,10 @@ const $ = (id) => document.getElementById(id);
 const root = document.documentElement;
 const dialog = $("attempt");
 const LONG = 1500; // characters from which a message starts folded
-const waiting = new Map();
+const waiting = new Map(); // by attempt, what to call when its file has loaded
 let tab = "Conversation";
 
+// Children that are false, null or empty are left out, so `condition && child` may be passed.
 function element(tag, className, ...children) {
   const node = document.createElement(tag);
   if (className) node.className = className;
@@ -23,70 +24,57 @@ const empty = (text) => [element("p", "empty", text)];
 // The content is built on first opening, which keeps long attempts quick.
 function box(title, aside, open, content, className = "") {
   const node = element("details", `box ${className}`, element("summary", "", title, quiet(aside)));
-  const fill = () => node.children.length === 1 && node.append(...[content()].flat().filter(Boolean));
+  const fill = () => {
+    const isFilled = node.children.length > 1;
+    if (!isFilled) node.append(...[content()].flat().filter(Boolean));
+  };
   node.addEventListener("toggle", fill);
   if (open) fill();
   node.open = open;
   return node;
 }
 
-function diff(text, longestRun = Infinity) {
-  const kind = (line) =>
-    /^(@@|diff --git |index |--- (a|\/dev)\/|\+\+\+ (b|\/dev)\/)/.test(line)
-      ? "hunk"
-      : { "+": "plus", "-": "minus" }[line[0]];
-  const lines = text.replace(/\n$/, "").split("\n");
-  const spans = (some) => some.map((line) => element("span", kind(line), line));
-  const runs = [];
-  for (const line of lines) {
-    if (runs.length && kind(runs.at(-1)[0]) === kind(line)) runs.at(-1).push(line);
-    else runs.push([line]);
-  }
-  const folded = (run) => {
-    if (run.length <= longestRun) return spans(run);
-    const middle = run.slice(4, -2);
+// Each block has lines of one kind. One of more than `longestBlock` lines starts folded.
+function diff(blocks, longestBlock = Infinity) {
+  const draw = ([kind, text]) => {
+    const lines = text.split("\n");
+    const spans = (some) => some.map((line) => element("span", kind, line));
+    if (lines.length <= longestBlock) return spans(lines);
+    const middle = lines.slice(4, -2);
     const more = element("button", "", `Show ${number(middle.length)} more lines`);
     more.onclick = () => more.replaceWith(...spans(middle));
-    return [...spans(run.slice(0, 4)), more, ...spans(run.slice(-2))];
+    return [...spans(lines.slice(0, 4)), more, ...spans(lines.slice(-2))];
   };
-  return element("pre", "diff", runs.flatMap(folded));
-}
-
-function readable(argumentsJson) {
-  try {
-    const entries = Object.entries(JSON.parse(argumentsJson));
-    if (!argumentsJson.trimStart().startsWith("{")) return argumentsJson;
-    const text = (value) => (typeof value === "string" ? value : JSON.stringify(value));
-    return entries.map(([name, value]) => `${name}: ${text(value)}`).join("\n");
-  } catch {
-    return argumentsJson;
-  }
+  return element("pre", "diff", blocks.flatMap(draw));
 }
 
 function message({ role, text, size = text.length, reasoning, tools = [] }) {
-  const ours = role === "assistant";
-  const open = ours || (role !== "system" && (text.length < LONG || role === "user"));
-  const aside = ours ? tools.map(([name]) => name).join(", ") : plural(size, "character");
   const content = () => [
     reasoning && element("p", "quiet", reasoning),
     text && element(role === "tool" ? "pre" : "p", "", text),
-    ...tools.map(([, input]) => element("pre", "", readable(input))),
+    ...tools.map(([, input]) => element("pre", "", input)),
   ];
-  return box(role === "tool" ? "tool result" : role, aside, open, content, ours ? "assistant" : "");
+  if (role === "assistant") {
+    return box(role, tools.map(([name]) => name).join(", "), true, content, "assistant");
+  }
+  const open = role === "user" || (role !== "system" && text.length < LONG);
+  return box(role === "tool" ? "tool result" : role, plural(size, "character"), open, content);
+}
+
+function usage(call) {
+  if (call.prompt === null) return `no usage, status ${call.status ?? "none"}`;
+  const input = `${number(call.prompt)} tokens in (${number(call.cached)} cached)`;
+  return `${input}, ${number(call.output)} out`;
 }
 
 function callHeading(call) {
-  const usage =
-    call.prompt === null
-      ? `no usage, status ${call.status ?? "none"}`
-      : `${number(call.prompt)} tokens in (${number(call.cached)} cached), ${number(call.output)} out`;
   const badge = (tone, text) => element("span", `badge ${tone}`, text);
   const tone = { changed: "scored", failed: "worse", skipped: "inconclusive" }[call.miner];
   return element(
     "h3",
     "",
     `Call ${call.number}`,
-    quiet(usage),
+    quiet(usage(call)),
     tone && badge(tone, `miner ${call.miner}`),
     call.prefixBreak && badge("inconclusive", "prefix break"),
   );
@@ -95,28 +83,33 @@ function callHeading(call) {
 const callError = (call) => call.error && element("p", "notice worse", call.error);
 const file = ([name, text]) => box(name, "", true, () => element("pre", "", text));
 
-function change({ index, role, kind, before, after, diff: text }, open) {
+function change({ index, role, kind, before, after, diff: blocks }, open) {
   const sizes = `${number(before)} \u2192 ${plural(after, "character")}`;
-  return box(`Message ${index + 1} (${role}) ${kind}`, sizes, open, () => diff(text, 12));
+  return box(`Message ${index + 1} (${role}) ${kind}`, sizes, open, () => diff(blocks, 12));
 }
 
 function minerCall(call, changes, open) {
-  const kept = () => call.kept.map((each) => change(changes[each], false));
-  const unseen = call.miner === "changed" && !call.fresh.length && !call.kept.length;
+  const { newChanges, repeatedChanges } = call;
+  const repeated = () => repeatedChanges.map((each) => change(changes[each], false));
+  const nothingToShow = call.miner === "changed" && !newChanges.length && !repeatedChanges.length;
   return [
     callHeading(call),
     callError(call),
-    ...call.fresh.map((each) => change(changes[each], open)),
-    call.kept.length && box(plural(call.kept.length, "earlier change"), "made again", false, kept),
-    unseen && element("p", "quiet", "The same messages were reordered, repeated or left out."),
+    ...newChanges.map((each) => change(changes[each], open)),
+    repeatedChanges.length &&
+      box(plural(repeatedChanges.length, "earlier change"), "made again", false, repeated),
+    nothingToShow && element("p", "quiet", "The same messages were reordered, repeated or left out."),
   ];
 }
 
 const PANELS = {
-  Conversation: ({ calls, prompt }) =>
-    calls.length
-      ? calls.flatMap((call) => [callHeading(call), ...call.messages.map(message), callError(call)])
-      : [prompt && message({ role: "user", text: prompt }), ...empty("No model call was recorded.")],
+  Conversation: ({ calls, prompt }) => {
+    if (!calls.length) {
+      const asked = prompt && message({ role: "user", text: prompt });
+      return [asked, ...empty("No model call was recorded.")];
+    }
+    return calls.flatMap((call) => [callHeading(call), ...call.messages.map(message), callError(call)]);
+  },
   Miner: ({ miner, calls, changes }) => {
     if (!miner) return empty("This arm has no miner.");
     if (!calls.some((call) => call.miner)) {
@@ -126,10 +119,12 @@ const PANELS = {
     if (!touched.length) return empty(`The miner left ${plural(calls.length, "call")} unchanged.`);
     return touched.flatMap((call, n) => minerCall(call, changes, n < 10));
   },
-  Patch: ({ patch }) =>
-    patch
-      ? [box("agent.patch", "", true, () => diff(patch))]
-      : empty(patch === "" ? "The agent changed nothing." : "No patch was captured."),
+  Patch: ({ patch }) => {
+    if (!patch) return empty("No patch was captured.");
+    const [name, blocks] = patch;
+    if (!blocks.length) return empty("The agent changed nothing.");
+    return [box(name, "", true, () => diff(blocks))];
+  },
   Tests: ({ grading, findings, evidence }) => [
     element("p", "", `Grading: ${grading}`),
     findings !== "{}" && file(["The grader's findings", findings]),
@@ -162,6 +157,7 @@ function showTab(data) {
   $("panel").scrollTop = 0;
 }
 
+// Details that do not fit in the page are scripts beside it, each of which calls this.
 window.somaAttempt = (id, data) => waiting.get(String(id))?.(data);
 
 function load(id) {
@@ -180,9 +176,8 @@ function showHeading(mark) {
   const row = mark.closest("tr");
   const arms = $("grid").tHead.rows[0].cells;
   const arm = arms[mark.closest("td").cellIndex].textContent;
-  const outcome = mark.title.split(": ")[1].split(",")[0];
   $("attempt-title").replaceChildren(
-    element("span", `badge ${mark.classList[1]}`, outcome),
+    element("span", `badge ${mark.dataset.state}`, mark.dataset.outcome),
     row.cells[0].textContent,
     quiet(` ${arm}, repetition ${mark.dataset.repetition}${root.dataset.label}`),
   );
@@ -199,12 +194,13 @@ async function route() {
   const mark = id && $("grid").querySelector(`[href="#attempt-${id}"]`);
   if (!mark) return dialog.close();
   const data = await load(id);
-  if (location.hash !== mark.hash) return;
+  if (location.hash !== mark.hash) return; // the reader has moved on while it loaded
   showHeading(mark);
   const fact = ([name, value]) => element("div", "", element("dt", "", name), element("dd", "", value));
   $("facts").replaceChildren(...(data?.facts ?? []).map(fact));
-  if (data) showTab(data);
-  else {
+  if (data) {
+    showTab(data);
+  } else {
     $("tabs").replaceChildren();
     $("panel").replaceChildren(...empty(`Keep the folder ${root.dataset.beside} beside this page.`));
   }
@@ -224,8 +220,14 @@ function filter() {
 
 $("search").oninput = $("only").onchange = filter;
 $("close").onclick = () => dialog.close();
-dialog.addEventListener("click", (event) => event.target === dialog && dialog.close());
-dialog.onclose = () => dialog.open || history.replaceState(null, "", location.href.split("#")[0]);
+dialog.addEventListener("click", (event) => {
+  const isOnBackdrop = event.target === dialog;
+  if (isOnBackdrop) dialog.close();
+});
+dialog.onclose = () => {
+  // The event comes late, and another attempt may have been opened since.
+  if (!dialog.open) history.replaceState(null, "", location.href.split("#")[0]);
+};
 $("theme").onclick = () => {
   const preferred = matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light";
   root.style.colorScheme = (root.style.colorScheme || preferred) === "dark" ? "light" : "dark";

@@ -1,0 +1,157 @@
+"""The blockers about single attempts: those that are missing, unlike or not to be relied on."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+
+from soma_bench import Result
+from soma_bench.scores import is_scored
+from soma_bench_compare import _metadata
+from soma_bench_compare._arms import ArmResults
+from soma_bench_compare._formats import count
+from soma_bench_compare._records import Blocker, Row
+from soma_bench_compare._spend import ComparedSpend
+from soma_bench_compare._targets import TargetFacts, is_self_reported
+
+_MOST_ESTIMATED = 0.05
+"""The share of an arm's weighted tokens that may be an estimate."""
+
+# Each follows a number of attempts, as in "3 attempts not run yet."
+_MESSAGES = {
+    "different_tasks": "on tasks that only another arm was given. Run the same tasks.",
+    "missing_attempts": "not run yet. Resume, with the same --repetitions for all.",
+    "duplicate_attempts": "with several rows. Keep one of each.",
+    "changed_tasks": "on tasks whose content differs under one id. Run those again.",
+    "different_images": "in images that differ under one name. Run those again.",
+    "infrastructure_errors": "hit an infrastructure fault, which is no verdict. Resume the run.",
+    "run_budget": "stopped by the whole run's --max-cost. Raise it and resume.",
+    "ungraded": "without a verdict. Grade them.",
+    "miner_never_ran": "in which the arm's miner was never called.",
+    "miner_bypassed": "in which requests went out without the miner.",
+    "unverified_configuration": (
+        "in which the target did not report its declared provider and model."
+    ),
+    "unknown_usage": (
+        f"with unknown usage, which is not free and is over {_MOST_ESTIMATED:.0%} of the arm's "
+        "weighted tokens or cannot be estimated. Run those again with --redo unknown-usage."
+    ),
+}
+
+
+def attempt_blockers(arms: Sequence[ArmResults]) -> Iterator[Blocker]:
+    """One blocker for each cause, with all the attempts that it holds for."""
+
+    def rows_where(applies: Callable[[ArmResults, Result], bool]) -> list[Row]:
+        return [arm.row_of(each) for arm in arms for each in arm.results if applies(arm, each)]
+
+    not_given, not_run = _absent_rows(arms)
+    rows_by_code = {
+        "different_tasks": not_given,
+        "missing_attempts": not_run,
+        "duplicate_attempts": _repeated_rows(arms),
+        "changed_tasks": _rows_that_disagree(arms, _task_hashes),
+        "different_images": _rows_that_disagree(arms, lambda result: result.named_images),
+        "infrastructure_errors": rows_where(lambda _, result: _hit_a_fault(result)),
+        "run_budget": rows_where(lambda _, result: result.set_aside_for == "run_budget"),
+        "ungraded": rows_where(lambda _, result: _is_ungraded(result)),
+        "miner_never_ran": rows_where(_miner_never_ran),
+        "miner_bypassed": rows_where(_miner_was_bypassed),
+        "unverified_configuration": rows_where(lambda _, result: _is_unverified(result)),
+        "unknown_usage": [arm.row_of(result) for arm in arms for result in _too_uncertain(arm)],
+    }
+    for code, rows in rows_by_code.items():
+        if rows:
+            message = f"{count(len(rows), 'attempt')} {_MESSAGES[code]}"
+            yield Blocker(code, message, tuple(dict.fromkeys(row.arm for row in rows)), tuple(rows))
+
+
+def _absent_rows(arms: Sequence[ArmResults]) -> tuple[list[Row], list[Row]]:
+    """The attempts that an arm lacks: at tasks that it was never given, and at its own."""
+    wanted: dict[str, int] = defaultdict(int)
+    for arm in arms:
+        for task, repetitions in arm.planned.items():
+            wanted[task] = max(wanted[task], repetitions)
+    not_given, not_run = [], []
+    for arm in arms:
+        present = set(map(arm.row_of, arm.results))
+        for task, repetitions in wanted.items():
+            rows = (Row(arm.name, task, number) for number in range(1, repetitions + 1))
+            absent = [row for row in rows if row not in present]
+            if task in arm.planned:
+                not_run += absent
+            else:
+                not_given += absent
+    return not_given, not_run
+
+
+def _repeated_rows(arms: Sequence[ArmResults]) -> list[Row]:
+    counts = Counter(arm.row_of(result) for arm in arms for result in arm.results)
+    return [row for row, times in counts.items() if times > 1]
+
+
+def _rows_that_disagree(
+    arms: Sequence[ArmResults], facts_of: Callable[[Result], Mapping[str, str | None]]
+) -> list[Row]:
+    """The attempts that name a fact which has several values among the attempts at their task."""
+    attempts = [(arm.row_of(result), facts_of(result)) for arm in arms for result in arm.results]
+    values = defaultdict(set)
+    for row, facts in attempts:
+        for name, value in facts.items():
+            if value:  # an earlier release may not have recorded it
+                values[row.task, name].add(value)
+    return [
+        row for row, facts in attempts if any(len(values[row.task, name]) > 1 for name in facts)
+    ]
+
+
+def _task_hashes(result: Result) -> dict[str, str | None]:
+    return {"task": result.task_sha256, "files": _metadata.task_files_sha256(result)}
+
+
+def _hit_a_fault(result: Result) -> bool:
+    if result.set_aside_for == "infrastructure":
+        return True
+    return result.evaluation.status == "error" and result.solved is None  # in the oldest rows
+
+
+def _is_ungraded(result: Result) -> bool:
+    if result.set_aside_for or _hit_a_fault(result):  # another blocker names the cause
+        return False
+    return result.solved is None and not is_scored(result)
+
+
+def _miner_never_ran(arm: ArmResults, result: Result) -> bool:
+    # Results without a record say that a miner was on, but not what it did.
+    if arm.miner is None or not arm.is_recorded:
+        return False
+    failed_before_a_call = result.failure is not None and not result.usage.calls
+    if failed_before_a_call or not result.ran_its_course:
+        return False
+    return result.compression.calls == 0
+
+
+def _miner_was_bypassed(arm: ArmResults, result: Result) -> bool:
+    # The first release counted an agent's own summaries as skipped by the compressor inside it.
+    if result.compression.skipped and not arm.setup.own_compressor:
+        return True
+    # A fault that ended the attempt has counted against the arm, and nothing was sent.
+    ended_the_attempt = result.failure is not None and result.failure.kind == "miner"
+    return bool(result.compression.failed) and not ended_the_attempt
+
+
+def _is_unverified(result: Result) -> bool:
+    facts = TargetFacts.of(result)
+    return facts is not None and not facts.configuration_verified
+
+
+def _too_uncertain(arm: ArmResults) -> Iterator[Result]:
+    attempts = [attempt for task in arm.spending.values() for attempt in task]
+    total = sum((compared for _, compared in attempts if compared), ComparedSpend())
+    estimates_too_much = total.estimated_share > _MOST_ESTIMATED
+    for result, compared in attempts:
+        if is_self_reported(result):  # such a target gives a cost, and no tokens
+            if result.usage.cost is None:
+                yield result
+        elif compared is None or (compared.estimated and estimates_too_much):
+            yield result

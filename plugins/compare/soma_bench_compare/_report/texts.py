@@ -1,0 +1,87 @@
+"""Texts and diffs, cut to a size that a page can hold. A long one loses its middle."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Iterator
+from itertools import groupby
+from pathlib import Path
+
+from soma_bench.recording import DiffLine
+
+LONGEST_TEXT = 20_000
+
+Block = tuple[str, str]
+"""Consecutive lines of a diff that are of one kind: that kind, and the lines as one text."""
+
+
+def clipped(text: str) -> str:
+    """The start and the end of a text."""
+    if len(text) <= LONGEST_TEXT:
+        return text
+    half = LONGEST_TEXT // 2
+    return "\n".join([text[:half], _gap(len(text) - 2 * half, "characters"), text[-half:]])
+
+
+def read_clipped(path: Path, limit: int = LONGEST_TEXT) -> str | None:
+    """The start and the end of a file. A link is not followed: reports get passed around."""
+    if path.is_symlink():
+        return None
+    try:
+        with path.open("rb") as file:
+            size = os.fstat(file.fileno()).st_size
+            if size <= limit:
+                return file.read().decode(errors="replace")
+            head = file.read(limit // 2)
+            file.seek(size - limit // 2)
+            gap = _gap(size - limit, "bytes").encode()
+            return b"\n".join([head, gap, file.read()]).decode(errors="replace")
+    except OSError:
+        return None
+
+
+def blocks(lines: Iterable[DiffLine]) -> list[Block]:
+    """A diff as the page draws it."""
+    by_kind = groupby(lines, key=lambda line: line.kind)
+    return [(kind, "\n".join(line.text for line in group)) for kind, group in by_kind]
+
+
+def clipped_blocks(whole: list[Block]) -> list[Block]:
+    """The start and the end of a diff. A line that is cut keeps its kind."""
+    size = sum(len(text) for _, text in whole)
+    if size <= LONGEST_TEXT:
+        return whole
+    half = LONGEST_TEXT // 2
+    head = [(kind, text[:room]) for kind, text, room in _that_fit(whole, half)]
+    tail = [(kind, text[-room:]) for kind, text, room in _that_fit(reversed(whole), half)]
+    return [*head, ("hunk", _gap(size - 2 * half, "characters")), *reversed(tail)]
+
+
+def patch_lines(patch: str) -> Iterator[DiffLine]:
+    """Every line of a git patch with its kind, even if the patch has been cut."""
+    in_header = False  # where `---` and `+++` name files, and are no changed lines
+    for line in patch.removesuffix("\n").split("\n"):
+        if line.startswith(("diff --git ", "@@")):
+            in_header = line.startswith("diff")
+            yield DiffLine("hunk", line)
+        elif in_header:
+            yield DiffLine("hunk", line)
+        elif line.startswith("+"):
+            yield DiffLine("plus", line)
+        elif line.startswith("-"):
+            yield DiffLine("minus", line)
+        else:
+            yield DiffLine("context", line)
+
+
+def _that_fit(some: Iterable[Block], room: int) -> Iterator[tuple[str, str, int]]:
+    """Each block that begins within so many characters, with the room that is left for it."""
+    for kind, text in some:
+        if room <= 0:
+            return
+        yield kind, text, room
+        room -= len(text)
+
+
+def _gap(amount: int, unit: str) -> str:
+    return f"[{amount:,} {unit} left out here; the attempt's folder has them]"

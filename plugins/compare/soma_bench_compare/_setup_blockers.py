@@ -1,0 +1,160 @@
+"""The blockers about whole arms: they differ in more than the compressor under test."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Sequence
+from typing import Any
+
+from soma_bench import ArmRecord, options
+from soma_bench_compare import _metadata
+from soma_bench_compare._arms import ArmResults, Baselines
+from soma_bench_compare._formats import host_shares
+from soma_bench_compare._records import Blocker
+from soma_bench_compare._targets import TargetFacts
+
+SINGLE_ARM = "single_arm"
+DIFFERENT_MODELS = "different_models"
+DIFFERENT_AGENTS = "different_agents"
+DIFFERENT_SETTINGS = "different_settings"
+DIFFERENT_PROVIDERS = "different_providers"
+CODES = (SINGLE_ARM, DIFFERENT_MODELS, DIFFERENT_AGENTS, DIFFERENT_SETTINGS, DIFFERENT_PROVIDERS)
+
+_REMEDY = "Use --product-trial if that is what you compare."
+_MOST_CALLS_ELSEWHERE = 0.1
+"""The share of an arm's calls that may have gone to other hosts than the baseline's did."""
+
+
+def setup_blockers(
+    arms: Sequence[ArmResults],
+    baselines: Baselines,
+    under_test: Collection[str],
+    *,
+    product_trial: bool,
+) -> Iterator[Blocker]:
+    """`under_test` names the settings that a comparison varies on purpose."""
+    if len(arms) < 2:
+        message = "There is one arm. Add --baseline or another --miner, or name a second run."
+        yield _blocker(SINGLE_ARM, message, arms)
+    if product_trial:
+        return
+    for message in _unlike_models(arms):
+        yield _blocker(DIFFERENT_MODELS, f"{message} {_REMEDY}", arms)
+    for arm, baseline in baselines.items():
+        # The targets of a manifest are meant to differ in all but the model.
+        if any(map(TargetFacts.of, arm.results)):
+            continue
+        for message in _unlike_agents(baseline, arm):
+            yield _blocker(DIFFERENT_AGENTS, f"{message} {_REMEDY}", [baseline, arm])
+        for message in _unlike_settings(baseline, arm, under_test):
+            yield _blocker(DIFFERENT_SETTINGS, f"{message} {_REMEDY}", [baseline, arm])
+    for arm, baseline in baselines.items():
+        for message in _unlike_hosts(baseline, arm):
+            yield _blocker(DIFFERENT_PROVIDERS, message, [baseline, arm])
+
+
+def _blocker(code: str, message: str, arms: Sequence[ArmResults]) -> Blocker:
+    rows = tuple(arm.row_of(result) for arm in arms for result in arm.results)
+    return Blocker(code, message, tuple(arm.name for arm in arms), rows)
+
+
+def _unlike_models(arms: Sequence[ArmResults]) -> Iterator[str]:
+    models = {model for arm in arms for model in arm.models}
+    providers = {provider for arm in arms for provider in _declared_providers(arm)}
+    if len(models) > 1 or len(providers) > 1:
+        used = []
+        for arm in arms:
+            names = " ".join([*_declared_providers(arm), *arm.models])
+            used.append(f"{arm.name}: {names or 'none'}")
+        yield f"The models differ ({'; '.join(used)})."
+
+
+def _declared_providers(arm: ArmResults) -> list[str]:
+    targets = filter(None, map(TargetFacts.of, arm.results))
+    return sorted({facts.provider for facts in targets if facts.provider})
+
+
+def _unlike_agents(baseline: ArmResults, arm: ArmResults) -> Iterator[str]:
+    agents = " and ".join(f"{each.backend} {_version(each)}".strip() for each in (baseline, arm))
+    if arm.backend != baseline.backend:
+        # Two agents with the same miner, or with none, are a fair comparison of agents.
+        if arm.miner != baseline.miner:
+            yield f"Both the agent ({agents}) and the miner differ."
+    elif _known_to_differ(_version(baseline), _version(arm)):
+        yield f"The agent's version differs: {agents}."
+    elif _known_to_differ(_agent_setups(baseline), _agent_setups(arm)):
+        yield (
+            f"{baseline.name} and {arm.name} are from releases of SOMA Bench that set "
+            f"{arm.backend} up differently. Run both in a new folder."
+        )
+
+
+def _known_to_differ(one: object, other: object) -> bool:
+    return bool(one and other) and one != other
+
+
+def _version(arm: ArmResults) -> str:
+    return str(arm.setup.agent.get("version") or "")
+
+
+def _agent_setups(arm: ArmResults) -> set[int | None]:
+    return {result.agent_setup for result in arm.results if result.usage.calls}
+
+
+def _unlike_settings(
+    baseline: ArmResults, arm: ArmResults, under_test: Collection[str]
+) -> Iterator[str]:
+    if _only_one_got_cache_marks(baseline, arm):
+        yield f"Only one of {baseline.name} and {arm.name} was given cache marks."
+    before, after = _settings(baseline.setup), _settings(arm.setup)
+    # A setting that only one has belongs to its own backend or miner, or to another release.
+    shared = [name for name in before if name in after and name not in under_test]
+    differing = [
+        f"{name} ({before[name]!r} and {after[name]!r})"
+        for name in shared
+        if before[name] != after[name]
+    ]
+    if differing:
+        yield f"{baseline.name} and {arm.name} differ in {', '.join(differing)}."
+
+
+def _settings(setup: ArmRecord) -> dict[str, Any]:
+    """All that two arms must agree in, under the names that a message gives them."""
+    settings = setup.settings | setup.grading
+    if setup.endpoint:
+        settings["endpoint"] = setup.endpoint
+    if setup.endpoint_url:
+        settings["endpoint_url"] = setup.endpoint_url
+    for name, digest in setup.variables.items():
+        settings[f"the hash of {name}"] = digest
+    # What counts is the window that the agent was told, whether it was given or looked up.
+    settings.pop(options.CONTEXT_WINDOW.name, None)
+    if setup.context_window:
+        settings[options.CONTEXT_WINDOW.name] = setup.context_window
+    return settings
+
+
+def _only_one_got_cache_marks(one: ArmResults, other: ArmResults) -> bool:
+    """The proxy adds none where an agent sends its own, so the calls decide."""
+    if one.setup.cache_marks == other.setup.cache_marks and _repairs(one) == _repairs(other):
+        return False
+    return one.models == other.models and _has_cache_marks(one) != _has_cache_marks(other)
+
+
+def _repairs(arm: ArmResults) -> set[str]:
+    return {repair for result in arm.results for repair in _metadata.request_repairs(result)}
+
+
+def _has_cache_marks(arm: ArmResults) -> bool:
+    return any(call.has_cache_marks for calls in arm.calls for call in calls)
+
+
+def _unlike_hosts(baseline: ArmResults, arm: ArmResults) -> Iterator[str]:
+    if not arm.hosts or not baseline.hosts or arm.models != baseline.models:
+        return
+    alike = sum(min(share, baseline.hosts.get(host, 0)) for host, share in arm.hosts.items())
+    if 1 - alike > _MOST_CALLS_ELSEWHERE:
+        served = "; ".join(f"{each.name}: {host_shares(each.hosts)}" for each in (baseline, arm))
+        yield (
+            f"Different hosts served the arms ({served}), and hosts differ in price and "
+            "quality. Run them with one --provider, or use --product-trial."
+        )
