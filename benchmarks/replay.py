@@ -24,13 +24,16 @@ FINAL_BYTES = 200_000
 
 
 def conversation(number: int, calls: int, corpus: str) -> list[dict]:
-    chance, size = random.Random(number), FINAL_BYTES // (calls - 1) - 300
+    """A transcript of that many calls, whose last request has about `FINAL_BYTES`."""
+    chance = random.Random(number)
+    size = FINAL_BYTES // (calls - 1) - 300
     messages = [
         {"role": "system", "content": "You fix bugs."},
         {"role": "user", "content": f"Fix bug {number}."},
     ]
     for turn in range(calls - 1):
-        name, start = f"call_{number}_{turn}", chance.randrange(len(corpus) - size)
+        name = f"call_{number}_{turn}"
+        start = chance.randrange(len(corpus) - size)
         function = {"name": "bash", "arguments": json.dumps({"command": f"cat {name}.py"})}
         call = {"id": name, "type": "function", "function": function}
         output = f"# {name}\n{corpus[start : start + size]}"
@@ -39,10 +42,18 @@ def conversation(number: int, calls: int, corpus: str) -> list[dict]:
     return messages
 
 
+def cpu_of_children() -> float:
+    """The seconds that all ended child processes have used."""
+    times = os.times()
+    return times.children_user + times.children_system
+
+
 def replay(source: Path, miner: str, *flags: str) -> tuple[dict, float, float, float]:
     """The report, wall and CPU seconds, and the peak MB of the command with its children."""
     command = [Path(sys.executable).with_name("soma-bench"), "miner", "replay", miner, *flags]
-    started, before, peak = time.perf_counter(), os.times(), 0
+    started = time.perf_counter()
+    cpu_before = cpu_of_children()
+    peak = 0
     with tempfile.TemporaryFile() as output:
         process = psutil.Popen([*command, "--from", source, "--json"], stdout=output)
         while process.poll() is None:
@@ -55,13 +66,14 @@ def replay(source: Path, miner: str, *flags: str) -> tuple[dict, float, float, f
         if process.returncode:
             raise subprocess.CalledProcessError(process.returncode, command)
         output.seek(0)
-        cpu = sum(os.times()[2:4]) - sum(before[2:4])
+        cpu = cpu_of_children() - cpu_before
         return json.load(output), time.perf_counter() - started, cpu, peak / 1e6
 
 
 def sidecar_ms(miner: str, requests: list[list[dict]], folder: Path) -> float:
     """The median for requests that share nothing with the one before, which is the worst case."""
-    registry, times = Registry.discover(), []
+    registry = Registry.discover()
+    times = []
     context = Context(
         registry=registry, settings=Settings(), run_id="benchmark", folder=folder, notify=print
     )
@@ -75,6 +87,7 @@ def sidecar_ms(miner: str, requests: list[list[dict]], folder: Path) -> float:
 
 
 def main() -> None:
+    """Write the conversations, replay them with and without confinement, and print the times."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--conversations", type=int, default=500)
     parser.add_argument("--calls", type=int, default=50)
@@ -95,7 +108,7 @@ def main() -> None:
         unrelated = [conversation(number, asked.calls, corpus) for number in range(100)]
         worst = sidecar_ms(asked.miner, unrelated, Path(name))
     (miner,) = report["miners"]
-    print(f"replay: {miner['calls']} calls, {wall:.0f} s ({cpu:.0f} s of CPU), peak {peak:.0f} MB")
+    print(f"replay: {miner['calls']} calls, {wall:.0f} s ({cpu:.1f} s of CPU), peak {peak:.0f} MB")
     print(f"confinement: {wall / unconfined:.3f} times the {unconfined:.0f} s without it")
     print(f"tokenized: {report['texts_tokenized']} texts, with {report['counted_with']}")
     print(f"sidecar, a call that extends the last: median {miner['latency_ms']['median']:.2f} ms")

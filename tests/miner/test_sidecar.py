@@ -60,31 +60,44 @@ def is_gone(pid):
         return True
 
 
-@pytest.mark.parametrize(
-    ("code", "cause", "restarts"),
-    [
-        ("1 / 0", r'(?s)raised ZeroDivisionError.*File "/home/me/mine.py", line 7', False),
-        ("sys.exit(0)", "raised SystemExit", False),
-        ("time.sleep(600)", r"(?s)did not answer within 2 s.*/home/me/mine.py\", line 7", True),
-        ("re.match('(a+)+$', 'a' * 99 + 'b')", "did not answer within 2 s", True),
-        ("print('bye'); os._exit(7)", "died with exit code 7\nbye", True),
-        ("os.kill(os.getpid(), 11)", "died with signal 11", True),
-        ("answer = None", "returned None", False),
-        ("answer = {'model': 'cheaper'}", "returned a value of type dict", False),
-        ("answer = ['text']", "item 0 is 'text', not a message", False),
-        ("messages[0]['x'] = {1}", "not JSON", False),
-        ("answer = messages[-3:]", "pairing: message 1 answers c0", False),
-        ("answer = messages[:-1]", "pairing: message 4 calls c1, but no result", False),
-        ("messages[1]['content'] = 5", "message 3 has content of type int", False),
-    ],
-    ids=lambda value: str(value)[:20],
-)
-def test_a_fault_names_its_cause_and_the_next_call_works(tmp_path, runtime, code, cause, restarts):
-    limit = 2 if "within" in cause else 30
+SURVIVED = {
+    "1 / 0": r'(?s)raised ZeroDivisionError.*File "/home/me/mine.py", line 7',
+    "sys.exit(0)": "raised SystemExit",
+    "answer = None": "returned None",
+    "answer = {'model': 'cheaper'}": "returned a value of type dict",
+    "answer = ['text']": "item 0 is 'text', not a message",
+    "messages[0]['x'] = {1}": "not JSON",
+    "answer = messages[-3:]": "pairing: message 1 answers c0",
+    "answer = messages[:-1]": "pairing: message 4 calls c1, but no result",
+    "messages[1]['content'] = 5": "message 3 has content of type int",
+}
+DEATHS = {
+    "print('bye'); os._exit(7)": "died with exit code 7\nbye",
+    "os.kill(os.getpid(), 11)": "died with signal 11",
+}
+HANGS = {
+    "time.sleep(600)": r'(?s)did not answer within 2 s.*/home/me/mine.py", line 7',
+    "re.match('(a+)+$', 'a' * 99 + 'b')": "did not answer within 2 s",
+}
+
+
+def test_a_fault_names_its_cause_and_the_miner_keeps_its_state(tmp_path, runtime):
+    with session_of(OBEDIENT, tmp_path, **runtime) as session:
+        for number, (code, cause) in enumerate(SURVIVED.items(), 1):
+            with pytest.raises(MinerError, match=cause):
+                obey(session, code)
+            assert value_of(session, "calls") == 2 * number, code
+
+
+@pytest.mark.parametrize(("faults", "limit"), [(DEATHS, 30), (HANGS, 2)], ids=["death", "hang"])
+def test_a_death_or_hang_names_its_cause_and_the_miner_starts_afresh(
+    tmp_path, runtime, faults, limit
+):
     with session_of(OBEDIENT, tmp_path, miner_timeout=limit, **runtime) as session:
-        with pytest.raises(MinerError, match=cause):
-            obey(session, code)
-        assert value_of(session, "calls") == (1 if restarts else 2)
+        for code, cause in faults.items():
+            with pytest.raises(MinerError, match=cause):
+                obey(session, code)
+            assert value_of(session, "calls") == 1, code
 
 
 @pytest.mark.parametrize(

@@ -153,23 +153,27 @@ def compress_messages(messages):
 """
 
 
-@pytest.mark.parametrize(
-    "value",
-    [
-        'os.environ.get("TRIM_KEEP", "default")',
-        'os.getenv("TRIM_KEEP")',
-        'setting("KEEP")',
-        'next(v for k, v in os.environ.items() if k.startswith("TRIM"))',
-    ],
-)
-def test_n16_a_variable_that_a_miner_reads_is_passed_and_recorded(cli, tmp_path, value):
+# Each name starts differently, so that no way of reading can stand in for another.
+WAYS_TO_READ = {
+    "LINES_KEPT": 'os.environ.get("LINES_KEPT", "default")',
+    "WIDTH_KEPT": 'os.getenv("WIDTH_KEPT")',
+    "TRIM_KEEP": 'setting("KEEP")',
+    "SNIP_AT": 'next(v for k, v in os.environ.items() if k.startswith("SNIP"))',
+}
+
+
+def test_n16_a_variable_that_a_miner_reads_is_passed_and_recorded(cli, tmp_path):
     make_tasks(tmp_path)
-    (tmp_path / "trim.py").write_text(SETS_RESULT.format(value=value))
+    (tmp_path / "trim.py").write_text(SETS_RESULT.format(value=" + ".join(WAYS_TO_READ.values())))
     with ScriptedModel(SOLVE) as model:
-        cli(*run_args("--miner", "trim.py"), env=model.env | {"TRIM_KEEP": "17"})
-        changed = cli(*run_args("--miner", "trim.py"), env=model.env | {"TRIM_KEEP": "18"})
-    assert model.exchanges[-1].body["messages"][-1]["content"] == "17"
-    assert changed.returncode == 2 and "variable TRIM_KEEP has changed" in changed.stderr
+        first = dict(zip(WAYS_TO_READ, "1234", strict=True))
+        cli(*run_args("--miner", "trim.py"), env=model.env | first)
+        others = dict.fromkeys(WAYS_TO_READ, "9")
+        changed = cli(*run_args("--miner", "trim.py"), env=model.env | others)
+    assert model.exchanges[-1].body["messages"][-1]["content"] == "1234"
+    assert changed.returncode == 2
+    for name in WAYS_TO_READ:
+        assert f"variable {name} has changed" in changed.stderr
 
 
 def test_n16_a_secret_that_a_miner_reads_is_refused_before_any_call(cli, tmp_path):
