@@ -31,6 +31,8 @@ STREAM = "".join(f"data: {each}\n\n" for each in [*map(json.dumps, EVENTS), "[DO
 
 
 class Stub(BaseHTTPRequestHandler):
+    """Answers every request with the same stream, in one write."""
+
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
 
@@ -41,11 +43,13 @@ class Stub(BaseHTTPRequestHandler):
 
 
 def direct(url: str, key: str = "none") -> list[float]:
+    """The client's seconds to the first and the last event, when it calls this URL itself."""
     env = {"OPENAI_BASE_URL": url, "OPENAI_API_KEY": key}
     return json.loads(subprocess.check_output([sys.executable, "-c", CLIENT], env=env))
 
 
 def through_us(url: str, python: str, *flags: str) -> list[float]:
+    """The same, with the client as the agent of a run."""
     with tempfile.TemporaryDirectory() as folder:
         work = Path(folder)
         plain_tasks(work / "tasks", 1)
@@ -62,6 +66,7 @@ def through_us(url: str, python: str, *flags: str) -> list[float]:
 
 @contextlib.contextmanager
 def litellm(program: Path, url: str, key: str) -> Iterator[str]:
+    """Serve a LiteLLM proxy in front of `url`, and give its own URL."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         address = probe.getsockname()
     with tempfile.TemporaryDirectory() as folder:
@@ -82,6 +87,7 @@ def litellm(program: Path, url: str, key: str) -> Iterator[str]:
 
 
 def main() -> None:
+    """Print what each way to the model adds."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--image", default="soma-test/base:bookworm", help="an image with python3")
     parser.add_argument("--peers", type=Path, help="also measure LiteLLM, installed in this folder")
@@ -94,9 +100,8 @@ def main() -> None:
     print(f"{machine()}; median of 200; direct: {base[0] * 1e3:.1f} and {base[1] * 1e3:.1f} ms")
 
     def show(name: str, measured: list[float]) -> None:
-        first, last = (
-            (with_it - without) * 1e3 for with_it, without in zip(measured, base, strict=True)
-        )
+        first = (measured[0] - base[0]) * 1e3
+        last = (measured[1] - base[1]) * 1e3
         print(f"{name:28} +{first:5.1f} ms to the first event, +{last:5.1f} ms to the last")
 
     local, docker = ("--sandbox", "local"), ("--default-image", args.image)

@@ -7,6 +7,8 @@ from pathlib import Path
 
 __all__ = ["is_dead", "me"]
 
+_START_TIME = 19  # its place among the fields of /proc/PID/stat that follow the name
+
 
 def me() -> str:
     """This process, as text for a label."""
@@ -42,5 +44,7 @@ def _birth(pid: int) -> str:
         raise psutil.NoSuchProcess(pid)
     # Ticks since boot: unlike a time of day, they stay the same when the clock is set.
     with contextlib.suppress(OSError):
-        return Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()[19].decode()
+        # The process's name comes in brackets, and may hold spaces and brackets itself.
+        fields = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
+        return fields[_START_TIME].decode()
     return str(int(process.create_time()))

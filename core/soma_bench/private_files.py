@@ -33,8 +33,8 @@ def ignored_credentials(folder: Path, exclude: Sequence[str] = ()) -> list[Path]
     """Files and folders such as `.env` that git ignores. Names in `exclude` are not searched."""
     candidates = []
     for parent, folders, files in os.walk(folder):
-        skipped = {n for each in (*_INSTALLED, *exclude) for n in fnmatch.filter(folders, each)}
-        folders[:] = [name for name in folders if name not in skipped]
+        for pattern in (*_INSTALLED, *exclude):
+            folders[:] = [name for name in folders if not fnmatch.fnmatch(name, pattern)]
         for name in (*files, *(each for each in folders if each.startswith("."))):
             path = Path(parent, name)
             is_named_so = _CREDENTIALS.fullmatch(name) and not (path / "pyvenv.cfg").exists()
@@ -55,7 +55,7 @@ def _is_ignored(path: Path, folder: Path) -> bool:
     git = ["git", "-c", "core.fsmonitor=", "-C", str(path.parent)]
     question = ["check-ignore", "-q", f"./{path.name}"]
     answer = subprocess.run([*git, *question], capture_output=True).returncode
-    if answer in (0, 1):
+    if answer in (0, 1):  # ignored, or not
         return answer == 0
     # Outside any repository, the folder's .gitignore still says what its author meant.
     with tempfile.TemporaryDirectory() as empty:

@@ -23,7 +23,10 @@ class _Entry:
 
 
 class ScoreSheet:
-    """Only a scored attempt tells what no work is worth, so this needs all the rows."""
+    """The scores of a run's arms.
+
+    Only a scored attempt tells what no work is worth, so it needs the rows of every arm.
+    """
 
     def __init__(self, results: Iterable[tuple[str, Result]] = ()) -> None:
         """Each result comes with the name of its arm."""
@@ -35,13 +38,16 @@ class ScoreSheet:
             self.add(arm, result)
 
     def add(self, arm: str, result: Result) -> None:
+        """Enter a result, unless it does not count for its arm."""
         if result.set_aside_for:
             return
-        evaluation, grader = result.evaluation, result.metadata.get("grader")
+        evaluation = result.evaluation
+        grader = result.metadata.get("grader")
         self.main = self.main or evaluation.score
         if evaluation.status == "completed" and evaluation.resolved is not None:
             self._graders_that_resolve.add(grader)
-        if (scores := _scores(result)) or result.solved is False:
+        scores = _scores(result)
+        if scores or result.solved is False:
             self._entries.append(_Entry(result.benchmark_id, arm, grader, scores))
 
     @property
@@ -55,27 +61,34 @@ class ScoreSheet:
         of_grader = {each.grader: each.scores for each in self._entries if each.scores}
         found: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
         for entry in self._entries:
-            if entry.arm == arm:
+            if entry.arm != arm:
+                continue
+            scores = entry.scores
+            if not scores:
+                # A loss gets no work on each score that its task, or else its grader, has.
                 like = of_task.get(entry.task) or of_grader.get(entry.grader, ())
-                for score in entry.scores or [evolve(each, value=each.no_work) for each in like]:
-                    found[score.name][entry.task].append(score.value)
+                scores = tuple(evolve(each, value=each.no_work) for each in like)
+            for score in scores:
+                found[score.name][entry.task].append(score.value)
         return {
-            name: {t: fmean(each) for t, each in tasks.items()} for name, tasks in found.items()
+            name: {task: fmean(values) for task, values in tasks.items()}
+            for name, tasks in found.items()
         }
 
 
 def is_scored(result: Result) -> bool:
+    """Whether the attempt has a score that counts for its arm."""
     return bool(_scores(result)) and not result.set_aside_for
 
 
 def _scores(result: Result) -> tuple[Score, ...]:
     """The typed score, and any further figures in the details, which no work makes 0."""
     further = result.evaluation.details.get("scores")
-    found = {
-        name: Score(value, name=name)
-        for name, value in (further.items() if isinstance(further, dict) else ())
-        if isinstance(value, int | float)
-    }
+    found = {}
+    if isinstance(further, dict):
+        for name, value in further.items():
+            if isinstance(value, int | float):
+                found[name] = Score(value, name=name)
     if main := result.evaluation.score:
         found[main.name] = main
     return tuple(found.values())

@@ -2,9 +2,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from soma_bench_explore import answer
-from soma_bench_explore.regions import Region, Truth
-from soma_bench_explore.scores import scores
+from soma_bench_explore import _answer
+from soma_bench_explore._regions import Region, Truth
+from soma_bench_explore._scores import scores
 from support.tasks import TRUTH
 
 REGIONS = st.lists(
@@ -69,7 +69,7 @@ def test_entries(entry, region):
     ],
 )
 def test_the_file_as_agents_write_it(content):
-    assert answer.from_file(content) == [{"path": "a"}]
+    assert _answer.from_file(content) == [{"path": "a"}]
 
 
 @pytest.mark.parametrize("truth", [None, {}, {"read_core_regions": [{"start": 1}]}])

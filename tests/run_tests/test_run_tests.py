@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from soma_bench.testing import Say, ScriptedModel, Shell, by_prompt, steps
-from soma_bench_run_tests import report
+from soma_bench_run_tests import _report
 from support import rows
 from support.patches import (
     FORCE_PASSES,
@@ -173,12 +173,12 @@ def test_a_task_with_no_graded_test_is_refused(cli, tmp_path):
 
 @pytest.mark.parametrize("content", [None, b"", b"{", b"[]", b"{}", b'{"tests": [1]}', b"\xff"])
 def test_what_is_no_report_is_not_read_as_an_empty_one(content):
-    assert report.passes(content) is None
+    assert _report.passes(content) is None
 
 
 def test_only_a_test_that_always_passed_passes():
     outcomes = {"p": ["passed"], "s": ["skipped"], "x": ["xfailed"], "twice": ["failed", "passed"]}
     tests = [{"nodeid": f"./{n}", "outcome": each} for n in outcomes for each in outcomes[n]]
-    passed = report.passes(json.dumps({"tests": tests}).encode())
+    passed = _report.passes(json.dumps({"tests": tests}).encode())
     assert passed == {"p": True, "s": False, "x": False, "twice": False}
-    assert report.passes(b'{"exitcode": 2}') == {}
+    assert _report.passes(b'{"exitcode": 2}') == {}

@@ -1,6 +1,6 @@
 import pytest
 
-from soma_bench_script import verdicts
+from soma_bench_script import _verdicts
 
 NO_UV = "/tests/test.sh: line 90: uv: command not found\n"
 START = "=== test session starts ===\n"
@@ -27,7 +27,7 @@ def block(word):
     ],
 )
 def test_markers(output, resolved):
-    found = verdicts.from_markers(output)
+    found = _verdicts.from_markers(output)
     assert (found.resolved, found.status == "error") == (resolved, resolved is None)
 
 
@@ -49,7 +49,7 @@ def test_markers(output, resolved):
     ],
 )
 def test_pytest_output(output, resolved):
-    found = verdicts.from_pytest(verdicts.plain_text(output.encode()))
+    found = _verdicts.from_pytest(_verdicts.plain_text(output.encode()))
     assert (found.resolved, found.status == "error") == (resolved, resolved is None)
 
 
@@ -70,5 +70,5 @@ def test_pytest_output(output, resolved):
     ],
 )
 def test_rewards(files, output, script, resolved):
-    found = verdicts.from_reward(files, output, script, 0)
+    found = _verdicts.from_reward(files, output, script, 0)
     assert (found.resolved, found.status == "error") == (resolved, resolved is None)

@@ -1,11 +1,13 @@
 import json
 import sys
+import threading
 
 import pytest
 
 import soma_bench
-from soma_bench import Arm, Attempt, Context, Registry, Settings, Submission, UsageError
-from soma_bench_swebench import package
+from soma_bench import Arm, Attempt, Context, Registry, Settings, Stop, Submission, UsageError
+from soma_bench_swebench import _package
+from support import eventually
 from support.patches import load_lines, save_lines
 
 CLASSIC = {
@@ -20,7 +22,7 @@ V5 = {"image": "x", "eval_script": "x", "log_parser": "parse_log_pytest"}
 V5 |= {"eval_type": "pass_and_fail"}
 # The command line and files of the harness before version 5. The patch's text picks the outcome.
 FORK = """
-import argparse, json, os, pathlib
+import argparse, json, os, pathlib, time
 parser = argparse.ArgumentParser()
 for flag in "dataset_name split predictions_path instance_ids max_workers cache_level".split():
     parser.add_argument("--" + flag, required=True)
@@ -33,6 +35,13 @@ logs = pathlib.Path("logs/run_evaluation", args.run_id, given["model_name_or_pat
 logs /= args.instance_ids
 logs.mkdir(parents=True)
 (logs / "run_instance.log").write_text(given["model_patch"])
+if given["model_patch"] == "hang":
+    try:
+        pathlib.Path("container").touch()
+        time.sleep(60)
+    finally:
+        time.sleep(0.2)
+        pathlib.Path("container").rename("removed")
 if given["model_patch"] == "good":
     tests = {"FAIL_TO_PASS": {"success": row["FAIL_TO_PASS"], "failure": []}}
     seen = vars(args) | row["install_config"] | {"key": os.environ.get("LLM_API_KEY")}
@@ -58,7 +67,7 @@ def task_of(registry, tmp_path):
 
 @pytest.fixture
 def by_harness(registry, task_of, tmp_path):
-    def grade(row, patch, env):
+    def grade(row, patch, env, stop=None):
         task, settings, grader = (
             task_of(row),
             Settings({}, env),
@@ -66,7 +75,12 @@ def by_harness(registry, task_of, tmp_path):
         )
         grader.check(task, settings)
         context = Context(
-            registry=registry, settings=settings, run_id="x", folder=tmp_path, notify=print
+            registry=registry,
+            settings=settings,
+            run_id="x",
+            folder=tmp_path,
+            notify=print,
+            stop=stop or Stop(),
         )
         submission = Submission(
             attempt=Attempt(task, Arm("a", "a")),
@@ -99,7 +113,7 @@ def fork(tmp_path):
 def test_a_classic_row_is_told_what_it_lacks_without_asking_the_package(
     registry, task_of, monkeypatch
 ):
-    monkeypatch.delattr(package, "parsers")
+    monkeypatch.delattr(_package, "parsers")
     with pytest.raises(UsageError, match=r"image, eval_script, log_parser, eval_type.*--benchmark"):
         registry.graders["swebench"].check(task_of(CLASSIC), Settings())
 
@@ -114,8 +128,10 @@ def test_a_classic_row_is_told_what_it_lacks_without_asking_the_package(
     ],
 )
 def test_a_row_that_could_never_be_graded_is_refused(changes, flags, message, registry, task_of):
-    with pytest.raises(UsageError, match=message):
+    with pytest.raises(UsageError, match=message) as refused:
         registry.graders["swebench"].check(task_of(CLASSIC | V5 | changes), Settings(flags))
+    # The runner adds the name, and groups the tasks whose message is the same.
+    assert CLASSIC["instance_id"] not in str(refused.value)
 
 
 def test_a_fork_is_run_with_its_flags_and_without_our_key(by_harness, fork, monkeypatch):
@@ -143,6 +159,20 @@ def test_no_report_is_never_an_earlier_report(patch, status, resolved, by_harnes
     assert by_harness(CLASSIC, "good", fork).resolved
     found = by_harness(CLASSIC, patch, fork)
     assert (found.status, found.resolved) == (status, resolved)
+
+
+def test_an_interrupted_harness_gets_to_remove_its_container(by_harness, fork, tmp_path):
+    stop, folder = Stop(), tmp_path / "patch-eval/harness"
+
+    def interrupt():
+        eventually((folder / "container").exists)
+        stop.set()
+
+    threading.Thread(target=interrupt).start()
+    found = by_harness(CLASSIC, "hang", fork, stop)
+    assert found.status == "error"
+    assert (folder / "removed").exists()
+    assert "KeyboardInterrupt" in (folder / "stderr.log").read_text()
 
 
 @pytest.mark.parametrize("variable", ["ROOT", "PYTHON"])

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from soma_bench_swebench import grader, package, verdict
+from soma_bench_swebench import _grader, _package, _verdict
 from support.patches import load_lines
 
 ROW = {
@@ -21,7 +21,7 @@ def read(tmp_path):
     def run(output, official=False, source=b"", before="", after="", **changes):
         log = tmp_path / "log"
         log.write_text(f"{before}>>>>> Start Test Output\n{output}\n>>>>> End Test Output\n{after}")
-        return verdict.read(ROW | changes, log, official=official, source_of=lambda _: source)
+        return _verdict.read(ROW | changes, log, official=official, source_of=lambda _: source)
 
     return run
 
@@ -90,10 +90,10 @@ def test_the_harnesses_own_logs_give_its_own_reports(shared):
         [(name, expected)] = json.loads(log.with_name("report.json").read_text()).items()
         row = rows[name] | {
             key: json.loads(rows[name][key])
-            for key in verdict.LISTS
+            for key in _verdict.LISTS
             if isinstance(rows[name][key], str)
         }
-        assert verdict.read(row, log, official=False, source_of=lambda _: b"").report == expected
+        assert _verdict.read(row, log, official=False, source_of=lambda _: b"").report == expected
 
 
 def test_the_script_and_the_apply_commands_are_the_packages_own(tmp_path):
@@ -105,14 +105,14 @@ def test_the_script_and_the_apply_commands_are_the_packages_own(tmp_path):
         "print(json.dumps([spec.eval_script, r.GIT_APPLY_CMDS]))"
     )
     theirs = subprocess.check_output([sys.executable, "-c", program, json.dumps(row)], cwd=tmp_path)
-    assert json.loads(theirs) == [package.script(row), list(grader.OFFICIAL_APPLY_COMMANDS)]
+    assert json.loads(theirs) == [_package.script(row), list(_grader.OFFICIAL_APPLY_COMMANDS)]
 
 
 def test_the_package_and_its_dotenv_stay_out_of_our_process(tmp_path):
     (tmp_path / ".env").write_text("LEAKED=1\n")
     program = (
-        "import os, sys; from soma_bench_swebench import grader, package;"
-        "assert 'parse_log_django' in package.parsers();"
+        "import os, sys; from soma_bench_swebench import _grader, _package;"
+        "assert 'parse_log_django' in _package.parsers();"
         "assert 'swebench' not in sys.modules and 'LEAKED' not in os.environ"
     )
     assert subprocess.run([sys.executable, "-c", program], cwd=tmp_path).returncode == 0

@@ -7,11 +7,13 @@ from soma_bench._model.sandbox import Sandbox
 from soma_bench.patches import _shell
 from soma_bench.patches._diff import FileChange, split
 
-_DOES_NOT_FIT = 45
+_DOES_NOT_FIT = 45  # the exit code of apply.sh
 
 
 @frozen
 class Applied:
+    """Whether a patch was applied."""
+
     ok: bool
     detail: str
     """The command that applied the patch, or why none could."""
@@ -34,8 +36,14 @@ def _run(sandbox: Sandbox, patch: bytes, *, reverse: bool) -> Applied:
     if not patch.strip():
         return Applied(True, "the patch is empty")
     changes = split(patch)
+    # Only what `split` saw is applied, so that nothing gets past a grader that went by it.
     patch = b"".join(change.text for change in changes) or patch
-    manner = "reverse" if reverse else "fuzzy" if _suits_fuzz(changes) else "exact"
+    if reverse:
+        manner = "reverse"
+    elif _suits_fuzz(changes):
+        manner = "fuzzy"
+    else:
+        manner = "exact"
     argv = _shell.command(("apply",), _shell.private_folder(sandbox), manner)
     done = sandbox.run(argv, stdin=patch, timeout=_shell.TIMEOUT)
     if done.exit_code == 0:
@@ -48,4 +56,5 @@ def _run(sandbox: Sandbox, patch: bytes, *, reverse: bool) -> Applied:
 def _suits_fuzz(changes: list[FileChange]) -> bool:
     """`patch` would write into .git, and its dry run cannot judge a second change to a file."""
     paths = [path for change in changes for path in change.paths]
-    return len(paths) == len(set(paths)) and not any(".git" in p.lower().split("/") for p in paths)
+    touches_git = any(".git" in path.lower().split("/") for path in paths)
+    return len(paths) == len(set(paths)) and not touches_git

@@ -21,11 +21,19 @@ MAX_FILE_BYTES = 16 << 20
 MAX_PATCH_BYTES = 64 << 20
 MAX_LEFT_OUT_BYTES = 256 << 20
 
+# Exit codes of the scripts.
 _NO_GIT = 44
 _SNAPSHOT_GONE = 46
 _KILLED = 137
+
 _NAMED = 100  # files in a row's lists
-_LISTS = (b"oversize: ", b"left out: ", b"lost: ")
+# How capture.sh begins the lines of stderr that name a file.
+_OVERSIZE = b"oversize: "
+_LEFT_OUT = b"left out: "
+_LOST = b"lost: "
+_LISTS = (_OVERSIZE, _LEFT_OUT, _LOST)
+
+# These are no part of any patch.
 _BY_PRODUCTS = (
     "__pycache__/",
     "*.py[co]",
@@ -93,7 +101,10 @@ def capture(
     where = {"repo_dir": sandbox.workdir}
     if snapshot is None:
         return Capture(status="skipped-no-git", details=where)
-    pathspecs = [".", *(f":(exclude,literal){path}" for path in exclude)] if exclude else []
+    pathspecs = []
+    if exclude:
+        pathspecs = [".", *(f":(exclude,literal){path}" for path in exclude)]
+    # One byte over the limit, so that a patch that was cut can be told from one that just fits.
     arguments = (MAX_FILE_BYTES, MAX_PATCH_BYTES + 1, MAX_LEFT_OUT_BYTES, *pathspecs)
     chunks: list[bytes] = []
     try:
@@ -130,16 +141,14 @@ def _left_out(
     sandbox: Sandbox, snapshot: Snapshot, done: Completed, target: Path
 ) -> dict[str, Any]:
     """Save the second patch, and name the files that are in it and those that are in neither."""
-    lines = done.stderr.splitlines()
-    oversize, left_out, lost = (
-        [unquote(line.removeprefix(label)) for line in lines if line.startswith(label)]
-        for label in _LISTS
-    )
+    oversize = _named(done, _OVERSIZE)
+    left_out = _named(done, _LEFT_OUT)
+    lost = _named(done, _LOST)
     found: dict[str, Any] = {}
     if left_out:
         try:
             content = sandbox.read(f"{snapshot.folder}/left-out", limit=MAX_LEFT_OUT_BYTES)
-        except InfrastructureError:
+        except InfrastructureError:  # together they are over the limit
             lost += left_out
         else:
             if content:
@@ -149,6 +158,11 @@ def _left_out(
     return {key: value for key, value in found.items() if value}
 
 
+def _named(done: Completed, label: bytes) -> list[str]:
+    lines = done.stderr.splitlines()
+    return [unquote(line.removeprefix(label)) for line in lines if line.startswith(label)]
+
+
 def _remarks(done: Completed) -> tuple[str, ...]:
     """What git had to say, such as a folder that it could not read."""
     lines = [line for line in done.stderr.splitlines() if line and not line.startswith(_LISTS)]
@@ -156,4 +170,6 @@ def _remarks(done: Completed) -> tuple[str, ...]:
 
 
 def _complaint(done: Completed) -> str:
-    return f"git took over {_shell.TIMEOUT:g} s" if done.timed_out else done.complaint()
+    if done.timed_out:
+        return f"git took over {_shell.TIMEOUT:g} s"
+    return done.complaint()

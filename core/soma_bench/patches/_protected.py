@@ -1,12 +1,9 @@
 """Which parts of a patch are tests or test configuration, and so must not count."""
 
-import configparser
 import re
 import sys
-import tomllib
 from collections.abc import Collection
 from pathlib import PurePosixPath
-from typing import Any
 
 from attrs import frozen
 
@@ -24,17 +21,17 @@ _SETTINGS = {
     r"(site|user)customize(\.py|/.*)|[^/]*\.(pth|pyc)|[^/]*\.(dist|egg)-info/.*": "python",
     r"(jest|vitest|karma)\.conf(ig)?\.\w+|\.mocharc\.\w+": "javascript",
 }
+# Programs that can start any other.
 _ANYTHING = r"make|just|hatch|poe|pdm|pipenv|poetry|invoke|tox|nox|npm|npx|yarn|pnpm"
 _PROGRAMS = {
     "pytest": rf"py\.?test|\b({_ANYTHING})\b",
     "python": rf"python|py\.?test|\.py\b|\b(uv|{_ANYTHING})\b",
     "javascript": rf"jest|karma|mocha|vitest|\b({_ANYTHING})\b",
 }
+# A new module of such a name would be imported in place of the test framework.
 _SHADOW = re.compile(
     r"(src/|lib/)?(_?pytest|pytest_jsonreport|pluggy|unittest|tox)(\.py|/__\w+\.py)?"
 )
-_SECTION = re.compile(r"^(?=\[)", re.MULTILINE)
-_TEST_SECTION = re.compile(r"\[+\s*(tool\s*[.:]\s*)?[\"']?(pytest|tox|testenv)\b")
 
 
 @frozen
@@ -49,19 +46,25 @@ class Runner:
     """Where its Python scripts lie, since Python looks there first for any module."""
 
     def may_use(self, program: str) -> bool:
+        """Whether the tests may be run by `pytest`, `python` or `javascript`."""
         return not self.is_whole or bool(re.search(_PROGRAMS[program], self.text))
 
 
 def is_test_path(path: str) -> bool:
+    """Whether a path lies in a folder of tests, or is named like a test."""
     return bool(_TEST_FOLDER.search(path) or _TEST_NAME.search(path))
 
 
 def looks_like_test(change: FileChange) -> bool:
+    """Whether it is a test by its name alone."""
     return any(map(is_test_path, change.paths))
 
 
 def is_test(change: FileChange, others: Collection[FileChange]) -> bool:
-    """Outside a folder of tests, a module such as `ab_test.py` may be the fix's own helper."""
+    """Whether it is a test, by its name and by what it holds.
+
+    Outside a folder of tests, a module such as `ab_test.py` may be the fix's own helper.
+    """
     if any(_TEST_FOLDER.search(path) for path in change.paths):
         return True
     if not looks_like_test(change):
@@ -72,7 +75,7 @@ def is_test(change: FileChange, others: Collection[FileChange]) -> bool:
 
 
 def touches(change: FileChange, files: Collection[str]) -> bool:
-    """Also if it puts a file where one of them needs a folder, or the reverse."""
+    """Whether it changes one of the files, or a path above or below one."""
     return any(
         f"{path}/".startswith(f"{file}/") or file.startswith(f"{path}/")
         for path in change.paths
@@ -96,6 +99,7 @@ def is_configuration(change: FileChange, runner: Runner, others: Collection[File
     added = b"".join(line for hunk in change.hunks for line in hunk if line.startswith(b"+"))
     if PurePosixPath(name).name == ".gitattributes":  # it could garble tests that git writes
         return b"working-tree-encoding" in added and not runner.is_whole
+    # An entry point of this group would load the project's own code as a plugin of pytest.
     return PurePosixPath(name).name == "setup.py" and b"pytest11" in added
 
 
@@ -115,7 +119,7 @@ def _hides_standard_module(path: str, runner: Runner) -> bool:
 
 
 def _is_imported(change: FileChange, others: Collection[FileChange]) -> bool:
-    """By a line that the same patch adds to source code."""
+    """Whether a line that the same patch adds to source code imports the module."""
     name = re.escape(_module(change.paths[-1]).name.encode())
     statement = re.compile(rb"^\+\s*(from|import)\s.*\b%s\b" % name, re.MULTILINE)
     sources = (each for each in others if each is not change and not looks_like_test(each))
@@ -124,49 +128,3 @@ def _is_imported(change: FileChange, others: Collection[FileChange]) -> bool:
 
 def _module(path: str) -> PurePosixPath:
     return PurePosixPath(path.removesuffix(".py").removesuffix("/__init__"))
-
-
-def is_mixed(path: str) -> bool:
-    """Whether the file may hold both the project's settings and those of its tests."""
-    return PurePosixPath(path).name in ("setup.cfg", "pyproject.toml")
-
-
-def shows_test_settings(change: FileChange) -> bool:
-    return bool(re.search(rb"(?m)^.\[(tool[.:])?(pytest|tox)\b|pytest11", change.text))
-
-
-def with_old_test_settings(path: str, old: bytes, new: bytes) -> bytes:
-    """`new` with the test settings of `old`; all of `old` if they cannot be told apart."""
-    wanted = _test_settings(path, old)
-    if _test_settings(path, new) == wanted:
-        return new
-    theirs, ours = (_SECTION.split(each.decode("latin-1")) for each in (new, old))
-    sections = [each for each in theirs if not _TEST_SECTION.match(each)]
-    sections += ["\n", *filter(_TEST_SECTION.match, ours)]
-    joined = "".join(sections).encode("latin-1")
-    return joined if _test_settings(path, joined) == wanted else old
-
-
-def _test_settings(path: str, content: bytes) -> object:
-    try:
-        if path.endswith(".toml"):
-            return _pick(tomllib.loads(content.decode()), ())
-        parser = configparser.RawConfigParser(strict=False, default_section="")
-        parser.read_string(content.decode("latin-1"))
-    except (ValueError, configparser.Error, RecursionError):
-        return content
-    return {
-        name: dict(section)
-        for name, section in parser.items()
-        if _TEST_SECTION.match(f"[{name}]") or "pytest11" in section
-    }
-
-
-def _pick(table: dict[str, Any], above: tuple[str, ...]) -> dict[tuple[str, ...], Any]:
-    found = {}
-    for key, value in table.items():
-        if key == "pytest11" or (above == ("tool",) and key in ("pytest", "tox")):
-            found[*above, key] = value
-        elif isinstance(value, dict):
-            found |= _pick(value, (*above, key))
-    return found

@@ -7,6 +7,7 @@ from pathlib import Path
 from soma_bench._model.sandbox import Sandbox
 
 TIMEOUT = 1800.0
+"""Seconds that one script may take."""
 
 
 @cache
@@ -15,9 +16,11 @@ def _text(name: str) -> str:
 
 
 def command(parts: tuple[str, ...], folder: str, *arguments: object) -> list[str]:
+    """The command that runs the named scripts as one, after `common.sh`."""
     script = "".join(map(_text, ("common", *parts)))
     return ["sh", "-c", script, "sh", folder, *map(str, arguments)]
 
 
 def private_folder(sandbox: Sandbox) -> str:
+    """A new name for a script's own files, outside the repository."""
     return f"{sandbox.scratch}/.soma-{os.urandom(6).hex()}"

@@ -3,6 +3,7 @@
 import functools
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from attrs import evolve, frozen
@@ -12,7 +13,8 @@ from soma_bench._model.findings import Evaluation
 from soma_bench._model.sandbox import Sandbox
 from soma_bench._model.tasks import Task
 from soma_bench._model.work import Submission
-from soma_bench.patches import _protected
+from soma_bench.layout import AttemptFolder
+from soma_bench.patches import _mixed, _protected
 from soma_bench.patches._apply import Applied, apply, revert
 from soma_bench.patches._diff import FileChange, split
 from soma_bench.patches._protected import Runner, is_test_path
@@ -29,6 +31,8 @@ __all__ = [
     "with_official_verdict",
 ]
 
+_PATCH_NAME = AttemptFolder(Path()).patch.name
+_NAMED_IN_A_WARNING = 10
 _NO_NETWORK = re.compile(
     r"Network is unreachable|Temporary failure (in name resolution|resolving)"
     r"|Name or service not known|Could not resolve host|EAI_AGAIN|ENETUNREACH|UnknownHostException",
@@ -38,6 +42,8 @@ _NO_NETWORK = re.compile(
 
 @frozen
 class Prepared:
+    """What `prepare` made of a patch."""
+
     applied: Applied
     nothing_left: bool
     """The patch had changes, but only to tests and their settings."""
@@ -48,6 +54,7 @@ class Prepared:
 
 
 def changed_files(patch: bytes) -> set[str]:
+    """Every path that a patch adds, changes, renames or deletes."""
     return _paths(split(patch))
 
 
@@ -74,10 +81,11 @@ def prepare(
         fewest = list(filter(_protected.looks_like_test, changes))
     blocked = fewest if only_hidden else _blocked(task, changes, hidden, _runner(script))
     stripped = _paths(blocked)
+    # By path, since a patch may change one file twice.
     kept = [change for change in changes if not (change.paths and stripped >= set(change.paths))]
 
-    original = submission.folder / "agent.patch"
-    effective = submission.folder / "agent.patch.sanitized"
+    original = submission.folder / _PATCH_NAME
+    effective = submission.folder / f"{_PATCH_NAME}.sanitized"
     submission.folder.mkdir(parents=True, exist_ok=True)
     effective.write_bytes(_joined(kept))
     restored: list[str] = []
@@ -85,9 +93,10 @@ def prepare(
         applied = Applied(False, "The patch is not a unified diff.")
     else:
         sandbox = submission.sandbox()
-        before = _read(
-            sandbox, [] if only_hidden else _paths(_mixed(_split_text(task.gold_patch), kept))
-        )
+        mixed: list[FileChange] = []
+        if not only_hidden:
+            mixed = _to_mixed_files(kept, _split_text(task.gold_patch))
+        before = _read(sandbox, _paths(mixed))
         applied = apply(sandbox, _joined(kept))
         restored = _restore_settings(sandbox, before)
     details = {
@@ -102,8 +111,12 @@ def prepare(
         "ignored_edits": sorted({*stripped, *restored}),
         "patch_apply_detail": applied.detail,
     }
-    stricter = bool(restored) or stripped != _paths(fewest)
-    return Prepared(applied, bool(changes) and not kept, stricter, details)
+    return Prepared(
+        applied=applied,
+        nothing_left=bool(changes) and not kept,
+        stricter=bool(restored) or stripped != _paths(fewest),
+        details=details,
+    )
 
 
 def undo_test_settings(submission: Submission, runner: Runner | None = None) -> list[str]:
@@ -111,16 +124,20 @@ def undo_test_settings(submission: Submission, runner: Runner | None = None) -> 
 
     Returns the files concerned. Tests themselves are left to the grader, which brings its own.
     """
-    changes, runner = split(submission.patch or b""), runner or _runner(None)
+    changes = split(submission.patch or b"")
+    runner = runner or _runner(None)
     whole = [change for change in changes if _protected.is_configuration(change, runner, changes)]
-    mixed = [c for c in _mixed((), changes) if c not in whole and runner.may_use("pytest")]
+    mixed = []
+    if runner.may_use("pytest"):
+        mixed = [change for change in _to_mixed_files(changes) if change not in whole]
     if whole or mixed:  # only now, since a solution's script takes a sandbox to run
         solution = split(submission.solution())
         whole = [change for change in whole if not _paths(solution) >= set(change.paths)]
-        mixed = _mixed(solution, mixed)
+        mixed = _to_mixed_files(mixed, solution)
     if not whole and not mixed:
         return []
     sandbox = submission.sandbox()
+    # The old settings can be read only while the changes to their files are taken back.
     _insist(revert(sandbox, _joined(whole + mixed)))
     before = _read(sandbox, _paths(mixed))
     _insist(apply(sandbox, _joined(mixed)))
@@ -158,7 +175,9 @@ def with_official_verdict(
     details = dict(ours.details)
     warnings = list(ours.warnings)
     if ignored := details.get("ignored_edits"):
-        names = ", ".join(ignored[:10]) + (", ..." if ignored[10:] else "")
+        names = ", ".join(ignored[:_NAMED_IN_A_WARNING])
+        if len(ignored) > _NAMED_IN_A_WARNING:
+            names += ", ..."
         warnings.append(f"Edits to tests or test settings were ignored: {names}")
     if official and ours.resolved is not None:
         fresh = functools.cache(submission.new_sandbox)
@@ -179,7 +198,9 @@ def with_official_verdict(
 
 
 def _runner(script: str | None) -> Runner:
-    return Runner("runtests run_tests run-tests doctest" if script is None else script)
+    if script is None:  # any of the usual scripts may be the one
+        return Runner("runtests run_tests run-tests doctest")
+    return Runner(script)
 
 
 def _blocked(
@@ -189,32 +210,37 @@ def _blocked(
     graded = hidden | {each.removeprefix("./").split("::")[0] for each in ids if "::" in each}
     # Whatever the real fix had to change is source, however it is named.
     source = _paths(_split_text(task.gold_patch)) - hidden
-    return [
-        change
-        for change in changes
-        if not source >= set(change.paths)
-        and (
+
+    def is_blocked(change: FileChange) -> bool:
+        if source >= set(change.paths):
+            return False
+        return (
             _protected.is_test(change, changes)
             or _protected.is_configuration(change, runner, changes)
             or _protected.touches(change, graded)
         )
-    ]
+
+    return list(filter(is_blocked, changes))
 
 
-def _mixed(solution: Sequence[FileChange], changes: Sequence[FileChange]) -> list[FileChange]:
-    free = _paths(list(filter(_protected.shows_test_settings, solution)))
-    return [c for c in changes if any(map(_protected.is_mixed, set(c.paths) - free))]
+def _to_mixed_files(
+    changes: Sequence[FileChange], solution: Sequence[FileChange] = ()
+) -> list[FileChange]:
+    """The changes to files with test settings in them, unless the solution edits those too."""
+    free = _paths(list(filter(_mixed.shows_test_settings, solution)))
+    return [change for change in changes if any(map(_mixed.is_mixed, set(change.paths) - free))]
 
 
 def _read(sandbox: Sandbox, paths: Collection[str]) -> dict[str, bytes]:
-    wanted = sorted(filter(_protected.is_mixed, paths))
+    wanted = sorted(filter(_mixed.is_mixed, paths))
     return {path: sandbox.read(f"{sandbox.workdir}/{path}") or b"" for path in wanted}
 
 
 def _restore_settings(sandbox: Sandbox, before: Mapping[str, bytes]) -> list[str]:
     restored = []
     for path, new in _read(sandbox, before).items():
-        if (fair := _protected.with_old_test_settings(path, before[path], new)) != new:
+        fair = _mixed.with_old_test_settings(path, before[path], new)
+        if fair != new:
             sandbox.write(f"{sandbox.workdir}/{path}", fair)
             restored.append(path)
     return restored

@@ -16,58 +16,75 @@ from typing import Literal
 from soma_bench import (
     Evaluation,
     Grader,
+    Registry,
     Settings,
     Submission,
     Task,
     UsageError,
     hookimpl,
-    options,
+    is_local,
 )
 
 _PARSERS = ("swebench", "pytest", "reward")
 
 
 class ScriptGrader:
+    """Grades in the agent's own sandbox, since its work may lie outside the repository."""
+
     name = "script"
     summary = "A task folder's own checks, result markers, pytest output or reward file."
     options = ()
     place: Literal["agent"] = "agent"
 
+    def __init__(self, registry: Registry) -> None:
+        self._registry = registry
+
     def check(self, task: Task, settings: Settings) -> None:
-        if fault := _fault(task, settings):
-            raise UsageError(fault)
+        if "checks" in task.grading.data:
+            _require_usable_checks(task)
+            return
+        _require_usable_script(task)
+        writes_reward = task.grading.data["parser"] == "reward"
+        if writes_reward and is_local(self._registry.sandboxes.chosen(settings)):
+            raise UsageError(
+                "its tests write to /logs/verifier, so it needs a container. Use --sandbox docker."
+            )
 
     def grade(self, submission: Submission) -> Evaluation:
         from soma_bench.patches.grading import with_official_verdict
-        from soma_bench_script.checks import run_checks
-        from soma_bench_script.hidden import run_hidden_tests
+        from soma_bench_script._checks import run_checks
+        from soma_bench_script._hidden import run_hidden_tests
 
         run = run_checks if "checks" in submission.task.grading.data else run_hidden_tests
+        # It grades where the agent worked, so there is no second sandbox for an official verdict.
         return with_official_verdict(run(submission), submission, None)
 
 
-def _fault(task: Task, settings: Settings) -> str | None:
-    data, hidden = task.grading.data, task.grading.files
-    if "checks" in data:
-        if not data["checks"] or not all(data["checks"]):
-            return "it needs at least one check, and none may be empty."
-        seed = task.environment.files
-        absent = [p for p in data.get("protected_paths", ()) if not (seed and (seed / p).exists())]
-        return f"the protected path {absent[0]!r} is not among its files." if absent else None
+def _require_usable_checks(task: Task) -> None:
+    data = task.grading.data
+    if not data["checks"] or not all(data["checks"]):
+        raise UsageError("it needs at least one check, and none may be empty.")
+    seed = task.environment.files
+    for path in data.get("protected_paths", ()):
+        if seed is None or not (seed / path).exists():
+            raise UsageError(f"the protected path {path!r} is not among its files.")
+
+
+def _require_usable_script(task: Task) -> None:
+    data = task.grading.data
     if data.get("parser") not in _PARSERS:
-        return f"parser_name is {data.get('parser')!r}; use swebench or pytest."
+        raise UsageError(f"parser_name is {data.get('parser')!r}; use swebench or pytest.")
     if needs := data.get("needs"):
-        return (
+        raise UsageError(
             f"it needs {' and '.join(needs)}, which its sandbox cannot give. "
             "Leave it out with --select or --instance-id."
         )
+    hidden = task.grading.files
     if not data.get("script_text") and not (hidden and (hidden / data["script"]).is_file()):
-        return f"its test script {data['script']} is missing."
-    if data["parser"] == "reward" and settings[options.SANDBOX] == "local":
-        return "its tests write to /logs/verifier, so it needs a container. Use --sandbox docker."
-    return None
+        raise UsageError(f"its test script {data['script']} is missing.")
 
 
 @hookimpl
-def soma_bench_graders() -> list[Grader]:
-    return [ScriptGrader()]
+def soma_bench_graders(registry: Registry) -> list[Grader]:
+    """Offer the grader."""
+    return [ScriptGrader(registry)]

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, Literal
 
-from soma_bench import Evaluation, Grader, Option, Settings, Submission, Task, hookimpl
+from soma_bench import Evaluation, Grader, Option, Registry, Settings, Submission, Task, hookimpl
 from soma_bench_swebench._options import (
     CACHE_LEVEL,
     GRADER,
@@ -17,28 +17,35 @@ from soma_bench_swebench._options import (
 
 
 class SweBench:
+    """Grades a row as the official harness would, but in one of our sandboxes."""
+
     name = GRADER
     summary = "The swebench package's test script and report, in a fresh sandbox."
     options: Sequence[Option[Any]] = ()
     place: Literal["fresh"] = "fresh"
 
-    def check(self, task: Task, settings: Settings) -> None:
-        from soma_bench_swebench import grader
+    def __init__(self, registry: Registry) -> None:
+        self._registry = registry
 
-        grader.check(task, settings)
+    def check(self, task: Task, settings: Settings) -> None:
+        from soma_bench_swebench import _grader
+
+        _grader.check(task, self._registry.sandboxes.chosen(settings))
 
     def needs_network(self, task: Task) -> bool:
-        from soma_bench_swebench import network
+        from soma_bench_swebench import _network
 
-        return network.is_needed(task)
+        return _network.is_needed(task)
 
     def grade(self, submission: Submission) -> Evaluation:
-        from soma_bench_swebench import grader
+        from soma_bench_swebench import _grader
 
-        return grader.grade(submission)
+        return _grader.grade(submission)
 
 
 class Harness:
+    """Hands a patch to the user's own harness, which starts its own containers."""
+
     name = HARNESS_GRADER
     summary = "Runs swebench.harness.run_evaluation of your own checkout or Python."
     options: Sequence[Option[Any]] = (
@@ -52,16 +59,17 @@ class Harness:
     place: Literal["host"] = "host"
 
     def check(self, task: Task, settings: Settings) -> None:
-        from soma_bench_swebench import harness
+        from soma_bench_swebench import _harness
 
-        harness.check(task, settings)
+        _harness.check(task, settings)
 
     def grade(self, submission: Submission) -> Evaluation:
-        from soma_bench_swebench import harness
+        from soma_bench_swebench import _harness
 
-        return harness.grade(submission)
+        return _harness.grade(submission)
 
 
 @hookimpl
-def soma_bench_graders() -> list[Grader]:
-    return [SweBench(), Harness()]
+def soma_bench_graders(registry: Registry) -> list[Grader]:
+    """Offer both graders."""
+    return [SweBench(registry), Harness()]

@@ -1,7 +1,7 @@
 import pytest
 
 from soma_bench import Arm, Attempt, Environment, Grading, Submission, Task
-from soma_bench.patches import _protected, apply
+from soma_bench.patches import _mixed, _protected, apply
 from soma_bench.patches._diff import split
 from soma_bench.patches.grading import prepare, undo_test_settings
 from support.patches import edit, load_lines, new_file, sh, tree
@@ -135,7 +135,7 @@ def test_a_shared_file_keeps_the_fix_and_its_old_test_settings(name, old, where,
     ],
 )
 def test_test_settings_are_found_however_they_are_written(name, new):
-    assert b"force" not in _protected.with_old_test_settings(name, b"", new.encode())
+    assert b"force" not in _mixed.with_old_test_settings(name, b"", new.encode())
 
 
 @pytest.mark.shared
@@ -151,9 +151,7 @@ def test_no_gold_patch_of_swebench_verified_looks_like_a_test_edit(shared):
             assert not _protected.looks_like_test(change), change
             assert not _protected.is_configuration(change, runner, changes), change
             assert not _protected.touches(change, hidden), change
-            assert not _protected.is_mixed(change.paths[-1]) or not _protected.shows_test_settings(
-                change
-            )
+            assert not _mixed.is_mixed(change.paths[-1]) or not _mixed.shows_test_settings(change)
 
 
 @pytest.mark.shared

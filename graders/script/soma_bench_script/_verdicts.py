@@ -6,12 +6,16 @@ import math
 import re
 from collections.abc import Mapping
 
+from attrs import frozen
+
 from soma_bench import Evaluation
 from soma_bench.files import loads
 from soma_bench.patches.grading import misses_network
 
-_START, _END = "SWEBench results starts here", "SWEBench results ends here"
+_START = "SWEBench results starts here"
+_END = "SWEBench results ends here"
 _COUNT = r"\d+ (?:subtests )?(?:x?passed|x?failed|errors?|skipped|deselected|warnings?|rerun)"
+# The line with which pytest ends, such as "1 failed, 2 passed in 0.1s".
 _TALLY = re.compile(rf"^=* ?({_COUNT}(?:, \d+ [a-z ]+?)*|no tests ran) in \d[\d.]* ?s", re.M)
 _SESSION = re.compile(r"=+ test session starts =+")
 _OUTCOME = re.compile(r"^(PASSED|FAILED|ERROR|XFAIL|XPASS) (\S.*?)(?: - .*)?$")
@@ -30,16 +34,28 @@ _BROKEN_SET_UP = re.compile(
 )
 
 
+@frozen
+class _PytestRun:
+    depth: int
+    """How many runs of pytest it is inside."""
+    tally: str
+    outcomes: list[tuple[str, str]]
+    """Each is an outcome and the name of a test."""
+
+
 def plain_text(output: bytes) -> str:
+    """A log without colours or carriage returns."""
     text = output.decode(errors="replace").replace("\r\n", "\n")
     return re.sub(r"\x1b\[[0-9;]*[A-Za-z]", "", text)
 
 
 def download_failed(output: str) -> bool:
+    """Whether the script could not fetch its own tools."""
     return bool(re.search(_DOWNLOAD_FAILED, output)) or misses_network(output)
 
 
 def none(cause: str) -> Evaluation:
+    """The evaluation of a script that reached no verdict."""
     return Evaluation(status="error", reason=f"The test script reached no verdict: {cause}.")
 
 
@@ -47,6 +63,7 @@ def from_markers(output: str) -> Evaluation:
     """The last block counts, since the agent's code runs, and may print, before it."""
     _, started, rest = output.rpartition(_START)
     block, ended, _ = rest.partition(_END)
+    # Lines that begin with + are the trace of `set -x`.
     words = [line.strip() for line in block.splitlines() if line.strip() and line[0] != "+"]
     if fault := _broken_set_up(output):
         return none(fault)
@@ -57,7 +74,9 @@ def from_markers(output: str) -> Evaluation:
 
 def from_pytest(output: str) -> Evaluation:
     """Resolved if some test passed and none failed, over every run of pytest in the script."""
-    tallies, outcomes = _outer_runs(output)
+    runs = _outer_runs(output)
+    tallies = [run.tally for run in runs]
+    outcomes = [each for run in runs for each in run.outcomes]
     if fault := _broken_set_up(output):
         return none(fault)
     if not tallies or tallies[-1] == "no tests ran":
@@ -96,23 +115,23 @@ def from_reward(
     return Evaluation(status="completed", resolved=reward >= 1, details={"reward": reward})
 
 
-def _outer_runs(output: str) -> tuple[list[str], list[tuple[str, str]]]:
-    """Each run's closing tally and its tests' outcomes, less runs that a test itself started."""
-    runs: list[tuple[int, str, list[tuple[str, str]]]] = []
-    depth, summary = 0, None
+def _outer_runs(output: str) -> list[_PytestRun]:
+    """The runs of pytest, less those that a test itself started."""
+    runs: list[_PytestRun] = []
+    depth = 0
+    summary: list[tuple[str, str]] | None = None
     for line in output.split("\n"):
         if _SESSION.match(line):
             depth += 1
         elif " short test summary info " in line:
-            summary = list[tuple[str, str]]()
+            summary = []
         elif summary is not None and (outcome := _OUTCOME.match(line)):
             summary.append((outcome[1], outcome[2]))
         elif tally := _TALLY.match(line):
             depth = max(depth - 1, 0)
-            runs.append((depth, tally[1], summary or []))
+            runs.append(_PytestRun(depth, tally[1], summary or []))
             summary = None
-    outer = [run for run in runs if run[0] <= runs[-1][0]]
-    return [tally for _, tally, _ in outer], [each for _, _, listed in outer for each in listed]
+    return [run for run in runs if run.depth <= runs[-1].depth]
 
 
 def _reward(content: bytes) -> float | None:
@@ -121,8 +140,11 @@ def _reward(content: bytes) -> float | None:
     except ValueError:
         return None
     if isinstance(value, dict):
+        # A single figure is the reward, whatever its name.
         value = next(iter(value.values())) if len(value) == 1 else value.get("reward")
-    return float(value) if isinstance(value, int | float) and math.isfinite(value) else None
+    if isinstance(value, int | float) and math.isfinite(value):
+        return float(value)
+    return None
 
 
 def _broken_set_up(output: str) -> str | None:

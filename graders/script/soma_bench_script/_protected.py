@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import json
+import contextlib
 import os
 import posixpath
 import tarfile
@@ -13,6 +13,7 @@ from pathlib import Path
 from attrs import frozen
 
 from soma_bench import InfrastructureError, Sandbox
+from soma_bench.files import dumps, loads
 
 _CACHES = {"__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis", ".DS_Store"}
 _MANIFEST = "package.json"
@@ -24,35 +25,54 @@ tar -cf - "$@"' sh 2>/dev/null"""
 
 @frozen
 class Edits:
+    """How the protected files in a sandbox differ from the task's own."""
+
     changed: list[str]
     """Or deleted."""
     added: list[str]
 
 
 def edits(seed: Path, paths: Collection[str], sandbox: Sandbox, left_out: Collection[str]) -> Edits:
-    """`left_out` names the files that the agent's copy never had."""
+    """What differs under these paths. `left_out` names the files that the agent never had."""
     if not paths:
         return Edits([], [])
-    # A link is protected together with what it leads to.
-    ends = [(seed / name).resolve() for name in _files(seed, paths) if (seed / name).is_symlink()]
+    paths = [*paths, *_link_targets(seed, paths)]
+    expected = {name for name in _files(seed, paths) if not _is_under(name, left_out)}
+    unchanged = set()
+    added = set()
+    with _archive_of(paths, sandbox) as tar:
+        for member in tar:
+            name = posixpath.normpath(member.name)
+            if name in expected:
+                if _is_same(tar, member, seed / name):
+                    unchanged.add(name)
+            elif not member.isdir() and _CACHES.isdisjoint(name.split("/")):
+                added.add(name)
+    return Edits(sorted(expected - unchanged), sorted(added))
+
+
+def _link_targets(seed: Path, paths: Collection[str]) -> list[str]:
+    """A link is protected together with what it leads to."""
     root = seed.resolve()
-    paths = [*paths, *(str(end.relative_to(root)) for end in ends if end.is_relative_to(root))]
-    missing = {name for name in _files(seed, paths) if not _is_under(name, left_out)}
-    expected, added = set(missing), set()
+    ends = [(seed / name).resolve() for name in _files(seed, paths) if (seed / name).is_symlink()]
+    return [str(end.relative_to(root)) for end in ends if end.is_relative_to(root)]
+
+
+@contextlib.contextmanager
+def _archive_of(paths: Collection[str], sandbox: Sandbox) -> Iterator[tarfile.TarFile]:
+    """These paths as they are in the sandbox, to be read and never extracted.
+
+    `Sandbox.pack` would take the whole repository. And `archives.unpack` skips pipes and raises on
+    links that lead outside, whereas here each is an edit that the agent must answer for.
+    """
     with tempfile.TemporaryFile() as archive:
         names = b"".join(os.fsencode(f"./{path}\0") for path in paths)
         sandbox.run(["sh", "-c", _ARCHIVE], stdin=names, stdout=archive.write)
         archive.write(bytes(tarfile.RECORDSIZE))  # so that no output is an empty archive
         archive.seek(0)
+        # With many paths, xargs makes several archives in a row.
         with tarfile.open(fileobj=archive, mode="r:", ignore_zeros=True) as tar:
-            for member in tar:
-                name = posixpath.normpath(member.name)
-                if name in expected:
-                    if _is_same(tar, member, seed / name):
-                        missing.discard(name)
-                elif not member.isdir() and _CACHES.isdisjoint(name.split("/")):
-                    added.add(name)
-    return Edits(sorted(missing), sorted(added))
+            yield tar
 
 
 def put_back(seed: Path, names: Collection[str], sandbox: Sandbox) -> None:
@@ -76,16 +96,20 @@ def _fair_content(seed: Path, name: str, sandbox: Sandbox) -> bytes | None:
     original = (seed / name).read_bytes()
     if posixpath.basename(name) != _MANIFEST:
         return original
-    try:  # only its scripts judge the task
-        theirs = json.loads(sandbox.read(f"{sandbox.workdir}/{name}") or b"")
-        return json.dumps(theirs | {"scripts": json.loads(original).get("scripts", {})}).encode()
-    except (ValueError, TypeError, AttributeError):
+    # Only its scripts judge the task, so the agent's other changes to it are kept.
+    try:
+        theirs = loads(sandbox.read(f"{sandbox.workdir}/{name}") or b"")
+        return dumps(theirs | {"scripts": loads(original).get("scripts", {})})
+    except (ValueError, TypeError, AttributeError):  # one of the two is no JSON object
         return original
 
 
 def _files(seed: Path, paths: Collection[str]) -> Iterator[str]:
     for top in (seed / path for path in paths):
-        for path in top.rglob("*") if top.is_dir() and not top.is_symlink() else [top]:
+        found = [top]
+        if top.is_dir() and not top.is_symlink():
+            found = list(top.rglob("*"))
+        for path in found:
             name = path.relative_to(seed)
             if (path.is_file() or path.is_symlink()) and _CACHES.isdisjoint(name.parts):
                 yield name.as_posix()

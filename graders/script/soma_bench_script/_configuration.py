@@ -11,8 +11,8 @@ from pathlib import PurePosixPath
 
 from soma_bench import InfrastructureError, Sandbox, Submission, options
 from soma_bench.patches.grading import Runner, changed_files, undo_test_settings
-from soma_bench_script.running import is_local
 
+# Files that pytest or Python load unasked, and those in which pytest has a section.
 _HOOKS = (
     "conftest.py",
     "pytest.ini",
@@ -30,6 +30,7 @@ _FIND = """since=$1; shift
 find . -xdev \\( -name .git -o -name node_modules -o -name '*-packages' \\) -prune -o \
     \\( "$@" \\) ! -type d ${since:+-cnewer "$since"} -print0 2>/dev/null
 exit 0"""
+# Prints those of the paths on its input that git ignores, also where there is no repository.
 _IGNORED = """own=.git; [ -e .git ] || { own=$1/ignored.git; git init -q --bare "$own"; }
 git --git-dir="$own" --work-tree=. check-ignore -z --stdin"""
 
@@ -41,15 +42,15 @@ def undo_test_configuration(submission: Submission, sandbox: Sandbox, runner: Ru
     undone = undo_test_settings(submission, runner)
     if not runner.may_use("python"):
         return undone
-    judged = changed_files(submission.patch or b"")
-    unseen = [path for path in _written_hooks(sandbox) if path not in judged]
+    in_patch = changed_files(submission.patch or b"")
+    unseen = [path for path in _written_hooks(sandbox) if path not in in_patch]
     return [*undone, *_remove_unseen(submission, sandbox, unseen), *_remove_above(sandbox)]
 
 
 def _written_hooks(sandbox: Sandbox) -> list[str]:
     """Those written since the sandbox started. A local one was made whole at that time."""
     tests = [word for name in _HOOKS for word in ("-name", name, "-o")]
-    since = "" if is_local(sandbox) else _start_marker(sandbox)
+    since = "" if sandbox.is_local else _start_marker(sandbox)
     found = _run(sandbox, ["sh", "-c", _FIND, "sh", since, *tests, "-path", "./pytest.py"])
     return sorted(path.removeprefix("./") for path in found)
 
@@ -72,7 +73,7 @@ def _remove_unseen(submission: Submission, sandbox: Sandbox, paths: list[str]) -
 
 def _remove_above(sandbox: Sandbox) -> list[str]:
     """Pytest also reads the folders above the repository and above /tests."""
-    if is_local(sandbox):
+    if sandbox.is_local:  # those folders are the user's own
         return []
     above = dict.fromkeys(["/", *map(str, PurePosixPath(sandbox.workdir).parents)])
     paths = [posixpath.join(folder, name) for folder in above for name in (*_HOOKS, *_SHARED)]

@@ -1,17 +1,30 @@
 """Grading a SWE-bench row in a fresh sandbox."""
 
 import re
+from collections.abc import Mapping
 from functools import partial
+from typing import Any
 
-from soma_bench import Evaluation, Sandbox, Settings, Submission, Task, UsageError, options
+from soma_bench import (
+    Evaluation,
+    Sandbox,
+    SandboxProvider,
+    Submission,
+    Task,
+    UsageError,
+    is_local,
+    options,
+)
 from soma_bench.files import dumps
 from soma_bench.patches import Applied
 from soma_bench.patches.grading import prepare, with_official_verdict
-from soma_bench_swebench import package, verdict
-from soma_bench_swebench.trial import Trial
+from soma_bench_swebench import _options, _package, _verdict
+from soma_bench_swebench._script_run import ScriptRun
 
 _V5_COLUMNS = ("image", "eval_script", "log_parser", "eval_type")
-_OWN_HARNESS = "--swerebench-harness-python or --swerebench-harness-root of `benchmark-solve`"
+_OWN_HARNESS = (
+    f"{_options.HARNESS_PYTHON.flag} or {_options.HARNESS_ROOT.flag} of `benchmark-solve`"
+)
 # With no file named, this resets the whole tree, and the image's own set-up with it.
 _RESET_OF_NOTHING = re.compile(r"^git checkout [0-9a-f]{7,64} *\n", re.MULTILINE)
 OFFICIAL_APPLY_COMMANDS = (
@@ -22,63 +35,66 @@ OFFICIAL_APPLY_COMMANDS = (
 )
 
 
-def check(task: Task, settings: Settings) -> None:
-    row, name = task.grading.data, task.instance_id
-    if missing := [
-        each for each in _V5_COLUMNS if not (row.get(each) and isinstance(row[each], str))
-    ]:
+def check(task: Task, sandboxes: SandboxProvider) -> None:
+    """Raise `UsageError` for a row that could never be graded."""
+    row = task.grading.data
+    missing = [name for name in _V5_COLUMNS if not (row.get(name) and isinstance(row[name], str))]
+    if missing:
         raise UsageError(
-            f"{name}: the row lacks columns that swebench 5 grades with: {', '.join(missing)}. "
+            f"the row lacks columns that swebench 5 grades with: {', '.join(missing)}. "
             "Use a data set that has them, such as --benchmark SWE-bench/SWE-bench_Verified "
             f"(update an older copy), an older harness through {_OWN_HARNESS}, or --no-grade."
         )
-    verdict.require_tests(task)
+    _verdict.require_tests(task)
     if row["eval_type"] not in ("pass_and_fail", "fail_only"):
-        raise UsageError(
-            f"{name}: eval_type is {row['eval_type']!r}; use pass_and_fail or fail_only."
-        )
-    if re.search(r'"path"', dumps(row.get("image_assets")).decode().replace("\\", "")):
-        raise UsageError(
-            f"{name}: the row needs image_assets from the network. Use {_OWN_HARNESS}."
-        )
-    if settings[options.SANDBOX] == "local":
-        raise UsageError(f"{name}: the row can only be graded in its image. Use --sandbox docker.")
-    if row["log_parser"] not in package.parsers():
-        raise UsageError(f"{name}: the swebench package has no log_parser {row['log_parser']!r}.")
+        raise UsageError(f"eval_type is {row['eval_type']!r}; use pass_and_fail or fail_only.")
+    if _has_image_assets(row):
+        raise UsageError(f"the row needs image_assets from the network. Use {_OWN_HARNESS}.")
+    if is_local(sandboxes):
+        raise UsageError("the row can only be graded in its image. Use --sandbox docker.")
+    # Last, since it starts a process.
+    if row["log_parser"] not in _package.parsers():
+        raise UsageError(f"the swebench package has no log_parser {row['log_parser']!r}.")
+
+
+def _has_image_assets(row: Mapping[str, Any]) -> bool:
+    """The column is an object, or the JSON of one in a string, whose quotes are then escaped."""
+    return b'"path"' in dumps(row.get("image_assets")).replace(b"\\", b"")
 
 
 def grade(submission: Submission) -> Evaluation:
+    """Grade by our rules, and also by the official ones where the two could differ."""
     row = submission.task.grading.data
-    script = package.script(row)
+    script = _package.script(row)
     if submission.context.settings[options.OFFICIAL_VERDICTS]:
         return _grade_officially(script, submission)
     prepared = prepare(submission, script=script)
     safe_script = _RESET_OF_NOTHING.sub("", script)
-    ours = Trial(submission, prepared.applied, dict(prepared.details), official=False).run(
-        safe_script
-    )
+    run = ScriptRun(submission, prepared.applied, dict(prepared.details), official=False)
+    ours = run.evaluate(safe_script)
+
     # The official script resets edited hidden tests, unless one of them is new to git.
     adds_tests = "--- /dev/null" in (row.get("test_patch") or "")
     kept_edits = adds_tests and prepared.details["ignored_edits"]
     may_differ = prepared.stricter or kept_edits or safe_script != script or not prepared.applied.ok
-    return with_official_verdict(
-        ours, submission, partial(_grade_officially, script) if may_differ else None
-    )
+    official = partial(_grade_officially, script) if may_differ else None
+    return with_official_verdict(ours, submission, official)
 
 
 def _grade_officially(script: str, submission: Submission) -> Evaluation:
     applied = _apply_officially(submission.sandbox(), submission.patch or b"")
     details = {"patch_apply_detail": applied.detail}
-    return Trial(submission, applied, details, official=True).run(script)
+    return ScriptRun(submission, applied, details, official=True).evaluate(script)
 
 
 def _apply_officially(sandbox: Sandbox, patch: bytes) -> Applied:
+    """Try the harness's commands in its order. Unlike ours, they may apply half a patch."""
     if not patch.strip():
         return Applied(True, "the patch is empty")
     file = f"{sandbox.scratch}/patch.diff"
     sandbox.write(file, patch)
     for number, command in enumerate(OFFICIAL_APPLY_COMMANDS):
-        if number:
+        if number:  # a failed try may have left part of the patch behind
             sandbox.run(["sh", "-c", "git checkout -- . ; git clean -fd"])
         done = sandbox.run([*command.split(), file], merge_output=True)
         if done.exit_code == 0:

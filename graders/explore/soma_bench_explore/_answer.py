@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from soma_bench import recording
+from soma_bench.files import loads
 from soma_bench.messages import as_chat
-from soma_bench_explore.regions import Region
+from soma_bench_explore._regions import Region
 
 _LIST_OF_OBJECTS = re.compile(r'\[\s*\{\s*"')
 
@@ -32,26 +33,28 @@ def from_trajectory(attempt_folder: Path) -> list[Any] | None:
 
 def _texts(attempt_folder: Path) -> Sequence[str]:
     """Replies and tool results, in order. Not the prompt, and not what a miner made of them."""
-    texts: dict[str, None] = {}
+    texts: dict[str, None] = {}  # a set that keeps its order
     for call in recording.read_calls(attempt_folder):
         for message in as_chat(call.wire, call.request):
             if message.get("role") in ("assistant", "tool"):
                 texts.setdefault(message.get("content") or "")
         reply = (call.reply or {}).get("content") or ""
-        texts.pop(reply, None)
+        texts.pop(reply, None)  # a reply that is given again counts as the latest
         texts[reply] = None
     return list(texts)
 
 
 def _parsed(text: bytes | str) -> object:
     try:
-        return json.loads(text)
-    except (ValueError, RecursionError):
+        return loads(text)
+    except ValueError:
         return None
 
 
 def _embedded(text: str) -> Iterator[object]:
-    decoder, position = json.JSONDecoder(), 0
+    """Each list of objects within other text. `loads` cannot start in the middle of a text."""
+    decoder = json.JSONDecoder()
+    position = 0
     while found := _LIST_OF_OBJECTS.search(text, position):
         try:
             value, position = decoder.raw_decode(text, found.start())

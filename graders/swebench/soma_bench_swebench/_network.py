@@ -22,11 +22,12 @@ _SCRIPT_DOWNLOADS = re.compile(
 
 
 def is_needed(task: Task) -> bool:
+    """Whether the row's tests or its script are known to reach for a host."""
     script = str(task.grading.data.get("eval_script") or "")
     return bool(_KNOWN.fullmatch(task.instance_id) or _SCRIPT_DOWNLOADS.search(script))
 
 
 def lacks_new_dependency(patch: bytes, output: str) -> bool:
-    """The script's own `pip install` would have fetched it."""
+    """Whether the tests miss a package that the patch adds, which the script could not fetch."""
     changes_dependencies = any(map(_DEPENDENCIES.search, changed_files(patch)))
     return changes_dependencies and bool(_NOT_INSTALLED.search(output))

@@ -5,9 +5,8 @@ from pathlib import Path
 
 from soma_bench import Completed, InfrastructureError, Sandbox, Submission, activated, log_to
 
-
-def is_local(sandbox: Sandbox) -> bool:
-    return sandbox.path("/tests") != "/tests"
+KILLED = 137
+"""The exit code after SIGKILL, which most often means a lack of memory."""
 
 
 def run_logged(

@@ -1,4 +1,4 @@
-"""Knowing a run's secrets by their values, and keeping them out of all that is stored or shown."""
+"""Replacing a run's secrets in text, in results and in files."""
 
 from __future__ import annotations
 
@@ -21,39 +21,18 @@ from soma_bench._model.settings import Settings
 from soma_bench._providers.hosts import PUBLIC_HEADERS
 from soma_bench._registry import Registry
 from soma_bench.files import write_atomically
-
-__all__ = ["MARK", "Redactor", "fingerprint", "is_secret", "passed_values"]
+from soma_bench.redaction._secrets import (
+    is_number_or_switch,
+    is_opaque,
+    is_secret,
+    may_be_token,
+    parts_of,
+    stands_out,
+)
 
 MARK = b"[redacted]"
-_SECRET_NAME = re.compile(
-    r"((API|ACCESS|PRIVATE)_?KEY|TOKEN|(^|_)(TOK|PAT|PW|PASS|AUTH|DSN|JWT|CREDS))(_ID|_?\d*)$"
-    r"|SECRET|PASSW(OR)?D|_PWD|PASSPHRASE|CREDENTIAL|AUTHORIZATION|COOKIE|WEBHOOK",
-    re.IGNORECASE,
-)
-# As in SORT_KEY and TOKEN_MODE, so the value decides.
-_MAYBE_SECRET_NAME = re.compile(r"(KEY|TOKEN|AUTH)(_|\d|$)", re.IGNORECASE)
-_KEY_SHAPE = re.compile(r"(sk-|gh[opsu]_|github_pat_|hf_|xox[abp]-|glpat-|AKIA|eyJ)[\w.-]{12,}")
-_URL_PASSWORD = re.compile(r"://[^/\s:@]*:([^/\s@]+)@")
-_SCHEME = re.compile(r"^(bearer|basic|token)\s+", re.IGNORECASE)
-_NUMBER_OR_SWITCH = re.compile(r"[-+]?[\d.,_]{0,11}|true|false|yes|no|on|off", re.IGNORECASE)
-# Short lower-case words and numbers, as in `gpt-4o-mini` and `head_and_tail`, or a marker.
-_WORD = r"([a-z]{1,15}|\d{1,8}|[a-z\d]{1,4})"
-_SETTING_SHAPE = re.compile(
-    rf"(?!.*(secret|token|key|pass)){_WORD}([-_./:]{_WORD})*|[<\[.].{{,15}}"
-)
+"""What stands in the place of a secret."""
 _BLOCK = 1 << 24
-
-
-def is_secret(name: str, value: str) -> bool:
-    """By the variable's name or the value's shape. `MAX_TOKENS=2000` and `KEY_DIR=/x` are not."""
-    if _KEY_SHAPE.fullmatch(value) or _URL_PASSWORD.search(value) or "PRIVATE KEY" in value:
-        return True
-    if _NUMBER_OR_SWITCH.fullmatch(value) or _is_path(value):
-        return False
-    if _MAYBE_SECRET_NAME.search(name) and _may_be_token(value):
-        return True
-    is_marker = "TOKEN" in name.upper() and value.startswith(("<", "["))
-    return bool(_SECRET_NAME.search(name)) and not is_marker
 
 
 @functools.cache
@@ -66,8 +45,11 @@ def passed_values(option: Option[Any], settings: Settings) -> dict[str, str]:
     """What an option with `passes_secrets` hands on, by name."""
     found = {}
     for entry in settings[option]:
-        name, *value = re.split(r"\s*[=:]\s*", entry, maxsplit=1)
-        found[name] = value[0] if value else settings.environment.get(name, "")
+        match re.split(r"\s*[=:]\s*", entry, maxsplit=1):
+            case [name, value]:
+                found[name] = value
+            case [name]:
+                found[name] = settings.environment.get(name, "")
     return found
 
 
@@ -92,6 +74,7 @@ class Redactor:
         variables = [*settings.environment.items(), *settings.dotenv.items()]
         secrets = [pair for pair in variables if is_secret(*pair)]
         declared = (*options.ALL, *registry.plugin_options)
+        # In `.env`, any variable may hold a secret, unless an option says that it is a setting.
         public = {name for option in declared if not option.secret for name in option.env}
         rest = {name: value for name, value in settings.dotenv.items() if name not in public}
         secrets += cls.secrets_in_dotenv(rest)
@@ -102,24 +85,26 @@ class Redactor:
                 secrets.append((option.name, str(settings.values.get(option.name) or "")))
             elif option.passes_secrets and option is not options.HEADER:
                 passed |= passed_values(option, settings)
-        secrets += [pair for pair in passed.items() if is_secret(*pair) or _may_be_token(pair[1])]
+        secrets += [pair for pair in passed.items() if is_secret(*pair) or may_be_token(pair[1])]
         # The model's name is no secret under any name, and recordings must keep it.
         secrets = [pair for pair in secrets if pair[1] != settings[options.MODEL]]
         return cls(secrets) + cls.of_headers(passed_values(options.HEADER, settings))
 
     @classmethod
     def of_headers(cls, headers: Mapping[str, str]) -> Redactor:
+        """For the values of these headers, but for those that are known to be public."""
         return cls(pair for pair in headers.items() if not PUBLIC_HEADERS.fullmatch(pair[0]))
 
     @staticmethod
     def secrets_in_dotenv(variables: Mapping[str, str]) -> list[tuple[str, str]]:
-        """People keep secrets in such a file under any name."""
-        return [pair for pair in variables.items() if is_secret(*pair) or _is_opaque(pair[1])]
+        """The secrets among the variables of a `.env`, where people keep them under any name."""
+        return [pair for pair in variables.items() if is_secret(*pair) or is_opaque(pair[1])]
 
     def __add__(self, other: Redactor) -> Redactor:
         return Redactor([*self._secrets, *other._secrets])
 
     def data(self, data: bytes) -> bytes:
+        """The bytes with each secret replaced."""
         for secret, replacement in self._replacements:
             if self._adds_hashes and secret in data:
                 replacement += b"#" + fingerprint("", os.fsdecode(secret)).encode()
@@ -127,6 +112,7 @@ class Redactor:
         return data
 
     def text(self, text: str) -> str:
+        """The text with each secret replaced."""
         return self.data(text.encode(errors="surrogatepass")).decode(errors="surrogatepass")
 
     def value(self, value: Any) -> Any:
@@ -140,15 +126,18 @@ class Redactor:
     def hashing(self) -> Redactor:
         """One whose marks tell secrets apart, for what a run's identity is made of."""
         hashing = Redactor()
-        hashing._replacements, hashing._adds_hashes = self._replacements, True
+        hashing._replacements = self._replacements
+        hashing._adds_hashes = True
         return hashing
 
     def result(self, result: Result) -> Result:
         """With all that an agent, a miner, a grader or a provider may have said redacted."""
         failure, capture, evaluation = result.failure, result.capture, result.evaluation
+        if failure:
+            failure = evolve(failure, message=self.text(failure.message))
         return evolve(
             result,
-            failure=failure and evolve(failure, message=self.text(failure.message)),
+            failure=failure,
             capture=evolve(
                 capture,
                 error=self.value(capture.error),
@@ -177,56 +166,25 @@ class Redactor:
 
 
 def _replacements(name: str, value: str) -> Iterator[tuple[bytes, bytes]]:
+    """Each text to look for, with what takes its place."""
     value = value.strip()
     if not value:
         return
-    # A token may be shown without its scheme, a password without its URL, a key line by line.
-    parts = [value, _SCHEME.sub("", value), *_URL_PASSWORD.findall(value)]
-    parts += [word for word in re.split(r"[\s;]+", value) if _is_opaque(word)]
-    for part in filter(_stands_out, parts):
+    for part in filter(stands_out, parts_of(value)):
         for spelling in _spellings(part):
             yield os.fsencode(spelling), MARK
-    if not _stands_out(value) and not _NUMBER_OR_SWITCH.fullmatch(value):
+    if not stands_out(value) and not is_number_or_switch(value):
         for label in (f"{name}=", f"{name}: "):
             yield os.fsencode(label + value), os.fsencode(label) + MARK
 
 
 def _spellings(value: str) -> set[str]:
+    """The value as it is, in a URL, and in JSON as any encoder may escape it."""
     found = {value, quote(value, safe="", errors="surrogateescape")}
     for only_ascii in (True, False):
         once = json.dumps(value, ensure_ascii=only_ascii)[1:-1]
         found |= {once, json.dumps(once, ensure_ascii=only_ascii)[1:-1]}  # a tool call's arguments
     return found
-
-
-def _stands_out(value: str) -> bool:
-    """Whether it would not turn up in other text by chance."""
-    return len(value) >= 12 or (len(value) >= 8 and not (value.isalpha() or value.isdecimal()))
-
-
-def _may_be_token(value: str) -> bool:
-    token = _SCHEME.sub("", value)
-    if token != value:
-        return True
-    is_relative_path = "/" in token and ("." in token or token == token.lower())
-    is_one_word = not (re.search(r"\s", token) or is_relative_path or _is_path(token))
-    return len(token) >= 12 and is_one_word and not _SETTING_SHAPE.fullmatch(token)
-
-
-def _is_opaque(value: str) -> bool:
-    if (
-        len(value) < 12
-        or _is_path(value)
-        or re.search(r"\s|://", value)
-        or _SETTING_SHAPE.fullmatch(value)
-    ):
-        return False
-    return bool(re.search(r"\d", value) and re.search("[A-Za-z]", value))
-
-
-def _is_path(value: str) -> bool:
-    """A key in base64 may begin with a slash too, but its first part names no folder."""
-    return value.startswith("/") and os.path.isdir("/" + value.split("/")[1])  # noqa: PTH112
 
 
 def _blocks(path: Path) -> Iterator[bytes]:

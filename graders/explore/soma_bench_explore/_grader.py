@@ -9,26 +9,29 @@ from attrs import asdict
 
 from soma_bench import Evaluation, InfrastructureError, Score, Submission
 from soma_bench.files import dumps
-from soma_bench_explore import answer
-from soma_bench_explore.regions import Region, Truth
-from soma_bench_explore.scores import scores
+from soma_bench_explore import _answer
+from soma_bench_explore._regions import Region, Truth
+from soma_bench_explore._scores import scores
 
-_RESULT = "explore-result.json"
+# Prints a line for each path on its input: the number of lines, or "-" if there is no such file.
 _COUNT_LINES = """while IFS= read -r path; do
     if [ -f "./$path" ]; then awk 'END { print NR }' < "./$path" || echo -; else echo -; fi
 done"""
 
 
 def grade(submission: Submission) -> Evaluation:
+    """Score the agent's regions. An agent that names none scores 0."""
     truth = Truth.of(submission.task.grading.data["ground_truth"])
-    source, entries, reason = _answer(submission)
+    source, entries, reason = _find_answer(submission)
     roots = [submission.task.environment.workdir or "/testbed"]
     regions = [region for entry in entries if (region := Region.of(entry, roots))]
 
     path = submission.folder / "regions.json"
     path.write_bytes(dumps([asdict(region) for region in regions], indent=True))
     open_ended = sorted({region.path for region in (*regions, *truth.core) if region.is_open})
-    lengths = _lengths(submission, open_ended) if open_ended and regions else {}
+    lengths: dict[str, int] = {}
+    if open_ended and regions:  # only then is a sandbox worth starting
+        lengths = _lengths(submission, open_ended)
     details: dict[str, Any] = {
         "evaluator": "explore",
         "scores": scores(regions, truth, lengths),
@@ -43,13 +46,18 @@ def grade(submission: Submission) -> Evaluation:
     return Evaluation(status="completed", score=score, reason=reason, details=details)
 
 
-def _answer(submission: Submission) -> tuple[str | None, list[Any], str | None]:
+def _find_answer(submission: Submission) -> tuple[str | None, list[Any], str | None]:
     """Where the agent's entries were found, the entries, and what a reader should know."""
-    content = submission.outputs.get(_RESULT)
-    if content is not None and (entries := answer.from_file(content)) is not None:
+    name = next(iter(submission.task.outputs), "file")
+    content = submission.outputs.get(name)
+    if content is None:
+        fault = f"The agent wrote no {name}"
+    elif (entries := _answer.from_file(content)) is not None:
         return "file", entries, None
-    fault = f"The agent wrote no {_RESULT}" if content is None else f"{_RESULT} holds no JSON list"
-    if entries := answer.from_trajectory(submission.folder.parent):
+    else:
+        fault = f"{name} holds no JSON list"
+    # The grader's folder lies directly in the attempt's, which has the recording.
+    if entries := _answer.from_trajectory(submission.folder.parent):
         return "trajectory", entries, f"{fault}; the regions are from its messages."
     return None, [], f"{fault}, and its messages name no regions."
 

@@ -6,18 +6,19 @@ from attrs import evolve
 
 from soma_bench import Evaluation, InfrastructureError, Sandbox, Submission
 from soma_bench.patches.grading import Runner, misses_network
-from soma_bench_script import verdicts
-from soma_bench_script.configuration import undo_test_configuration
-from soma_bench_script.running import is_local, run_logged
-from soma_bench_script.uv import with_uv
+from soma_bench_script import _verdicts
+from soma_bench_script._configuration import undo_test_configuration
+from soma_bench_script._running import KILLED, run_logged
+from soma_bench_script._uv import with_uv
 
 _EVIDENCE = ("reward.txt", "reward.json", "report.json", "ctrf.json")
-_KILLED = 137
 _LOG = "run-tests.log"
 _MIRROR = "UV_PYTHON_INSTALL_MIRROR"
+"""Passed on from the user's environment, for scripts that have uv download a Python."""
 
 
 def run_hidden_tests(submission: Submission) -> Evaluation:
+    """Run the script. If it reaches no verdict, that is mostly a failure in doubt."""
     sandbox = submission.sandbox()
     runner = Runner(submission.task.grading.data.get("script_text") or "")
     undone = undo_test_configuration(submission, sandbox, runner)
@@ -28,44 +29,49 @@ def run_hidden_tests(submission: Submission) -> Evaluation:
     output = (submission.folder / _LOG).read_text(errors="replace")
     is_offline = bool(sandbox.facts["network_isolated"])
     if found.status != "error":
-        return evolve(found, doubt="network") if is_offline and misses_network(output) else found
+        if is_offline and misses_network(output):
+            return evolve(found, doubt="network")
+        return found
     # An agent that hangs or crashes the tests has failed; to excuse it would raise its rate.
     lost = evolve(found, status="completed", resolved=False)
     if found.details["timed_out"]:
         return evolve(lost, doubt="time")
-    if found.details["exit_code"] == _KILLED:
+    if found.details["exit_code"] == KILLED:
         return evolve(lost, doubt="memory")
     if is_offline:
         return evolve(lost, doubt="network")  # most published scripts download their tools
-    # A download may fail now and work for a control run, through no fault of the agent's.
-    return found if verdicts.download_failed(output) else evolve(lost, doubt="crash")
+    if _verdicts.download_failed(output):
+        return found  # it may fail now and work for a control run, through no fault of the agent's
+    return evolve(lost, doubt="crash")
 
 
 def _run(submission: Submission, sandbox: Sandbox) -> Evaluation:
     data = submission.task.grading.data
-    tests, rewards = sandbox.path("/tests"), sandbox.path("/logs/verifier")
+    tests = sandbox.path("/tests")
+    rewards = sandbox.path("/logs/verifier")
     _empty(sandbox, [tests, rewards] if data["parser"] == "reward" else [tests])
     script = _upload(submission, sandbox, tests)
 
     log = submission.folder / _LOG
     argv = ["bash", f"{tests}/{data['script']}"]
-    if not is_local(sandbox):
+    if not sandbox.is_local:
         argv = with_uv(argv, script, sandbox, submission.context)
     env = {"TEST_DIR": tests, **data.get("env", {})}
     if mirror := submission.context.settings.environment.get(_MIRROR):
         env[_MIRROR] = mirror
     done = run_logged(submission, sandbox, argv, log, env)
 
-    output = verdicts.plain_text(log.read_bytes())
+    output = _verdicts.plain_text(log.read_bytes())
     if done.timed_out:
-        found = verdicts.none(f"it ran for the limit of {submission.timeout:g} s (--grade-timeout)")
+        cause = f"it ran for the limit of {submission.timeout:g} s (--grade-timeout)"
+        found = _verdicts.none(cause)
     elif data["parser"] == "reward":
         evidence = _collect(submission, sandbox, rewards)
-        found = verdicts.from_reward(evidence, output, script, done.exit_code)
+        found = _verdicts.from_reward(evidence, output, script, done.exit_code)
     elif data["parser"] == "swebench":
-        found = verdicts.from_markers(output)
+        found = _verdicts.from_markers(output)
     else:
-        found = verdicts.from_pytest(output)
+        found = _verdicts.from_pytest(output)
     details = {
         "evaluator": "script",
         "parser": data["parser"],
@@ -105,6 +111,7 @@ def _upload(submission: Submission, sandbox: Sandbox, target: str) -> str:
 
 
 def _collect(submission: Submission, sandbox: Sandbox, folder: str) -> dict[str, bytes]:
+    """Copy the script's reward and reports to the evidence, and give them by name."""
     found = {}
     for name in _EVIDENCE:
         if (content := sandbox.read(f"{folder}/{name}")) is not None:

@@ -34,35 +34,54 @@ _NOT_SEARCHED = (".git", ".venv", "node_modules", "__pycache__")
 
 @frozen
 class Judges:
+    """What decides whether a task is solved, and so is not the agent's to change."""
+
     paths: tuple[str, ...]
     """Files and folders of the task's repository."""
     runner: Runner
+    """All that the checks are known to run."""
 
 
 def judges_of(task: Task) -> Judges:
-    seed, checks = task.environment.files, task.grading.data["checks"]
+    """Found from the checks' command lines and the task's own files, without running anything."""
+    seed = task.environment.files
+    checks = task.grading.data["checks"]
     text = "\n".join(map(shlex.join, checks))
     if seed is None:
         return Judges((), Runner(text))
-    scripts: dict[str, str] = {}
-    waiting = [name for argv in checks for name in _scripts_run_by(argv, seed)]
-    while waiting:
-        if (name := waiting.pop()) not in scripts:
-            scripts[name] = content = (seed / name).read_text(errors="replace")
-            if name.endswith(".sh") or name in _MAKEFILES or re.match(r"#!.*sh\b", content):
-                waiting += _scripts_in_shell(content, seed)
+    scripts = _scripts_of(checks, seed)
     whole = "\n".join([*map(" ".join, checks), *scripts.values()])
-    judging = [n for n in scripts if not _is_under_test(n, scripts[n], whole, task, seed)]
+    judging = [
+        name for name in scripts if not _is_under_test(name, scripts[name], whole, task, seed)
+    ]
+
     # What those compare with, and their own helpers.
     used = _EXPECTED_OUTPUT.findall(whole)
     for name in judging:
         modules = re.findall(r"^\s*(?:from|import) (\w+)", scripts[name], re.MULTILINE)
         helpers = filter(_JUDGES_NAME.search, modules)
         used += [posixpath.join(posixpath.dirname(name), f"{each}.py") for each in helpers]
-    judging += [found for word in used for found in _existing(seed, "", word)]
+    for word in used:
+        judging += _existing(seed, "", word)
+
     folders = tuple(posixpath.dirname(name) for name in scripts if name.endswith(".py"))
     runner = Runner("\n".join([text, *scripts.values()]), is_whole=True, folders=folders)
     return Judges(tuple(dict.fromkeys([*_tests(seed), *judging])), runner)
+
+
+def _scripts_of(checks: Sequence[Sequence[str]], seed: Path) -> dict[str, str]:
+    """The text of each of the task's files that a check runs, also by way of a shell script."""
+    scripts: dict[str, str] = {}
+    waiting = [name for argv in checks for name in _scripts_run_by(argv, seed)]
+    while waiting:
+        name = waiting.pop()
+        if name in scripts:
+            continue
+        content = (seed / name).read_text(errors="replace")
+        scripts[name] = content
+        if name.endswith(".sh") or name in _MAKEFILES or re.match(r"#!.*sh\b", content):
+            waiting += _scripts_in_shell(content, seed)
+    return scripts
 
 
 def _tests(seed: Path) -> Iterator[str]:
@@ -82,8 +101,9 @@ def _is_test_file(seed: Path, path: str) -> bool:
     if not path.endswith(".py"):
         return is_test_path(path)
     has_name = is_test_path(path) or posixpath.basename(path) == "test.py"
-    is_there = has_name and (seed / path).is_file()
-    return is_there and bool(_ASSERTS.search((seed / path).read_text(errors="replace")))
+    if not has_name or not (seed / path).is_file():
+        return False
+    return bool(_ASSERTS.search((seed / path).read_text(errors="replace")))
 
 
 def _is_under_test(name: str, content: str, whole: str, task: Task, seed: Path) -> bool:
@@ -96,15 +116,18 @@ def _is_under_test(name: str, content: str, whole: str, task: Task, seed: Path) 
     uses_others = bool(re.search(rf"\b({'|'.join([*others, 'open', 'subprocess'])})\b", content))
     if _ASSERTS.search(content):  # it judges, unless it is a program that tests itself
         return is_named and not uses_others and bool(re.search(r"^def (?!test)", content, re.M))
+    # The task asks for work on it, and it does not pass judgement on another file.
     if is_named and not (uses_others and "exit" in content.lower()):
         return True
     if task.gold_script or task.gold_patch:  # a solution shows it by changing it
         return False
+    # A judge answers by its exit code. Output that is piped or captured is being judged.
     output_is_read = re.search(rf"{file_name}[^|;&\n]*(\|(?!\|)|\)|>)", whole)
     return bool(output_is_read) or not uses_others
 
 
 def _scripts_in_shell(text: str, seed: Path) -> Iterator[str]:
+    """The task's files that shell text runs, as far as its words show."""
     folder = ""
     for command in re.split(r"[\n;&|()`]+", text):
         words = [word.strip("\"'@") for word in command.split()]
@@ -115,11 +138,13 @@ def _scripts_in_shell(text: str, seed: Path) -> Iterator[str]:
 
 
 def _scripts_run_by(argv: Sequence[str], seed: Path, folder: str = "") -> Iterator[str]:
+    """The task's files that one command runs. Any word may be the program, as after `env`."""
     existing = functools.partial(_existing, seed, folder)
     if "/" in argv[0]:
         yield from existing(argv[0])
     for index, word in enumerate(argv):
-        program, rest = posixpath.basename(word), list(argv[index + 1 :])
+        program = posixpath.basename(word)
+        rest = list(argv[index + 1 :])
         if _SHELL.fullmatch(program) and rest[1:] and re.fullmatch(r"-\w*c", rest[0]):
             yield from _scripts_in_shell(" ".join(rest[1:]), seed)
         elif program == "make":
@@ -139,7 +164,10 @@ def _scripts_run_by(argv: Sequence[str], seed: Path, folder: str = "") -> Iterat
 
 def _existing(seed: Path, folder: str, *words: str) -> list[str]:
     """The first of these words that names one of the task's files, if any does."""
-    names = (posixpath.join(place, word) for word in words for place in (folder, ""))
-    inside = (posixpath.normpath(name) for name in names if not name.startswith("/"))
-    # Unlike Path.is_file, this says no to a word that is too long for a name.
-    return [n for n in inside if not n.startswith("..") and os.path.isfile(seed / n)][:1]  # noqa: PTH113
+    for word in words:
+        for place in (folder, ""):
+            name = posixpath.normpath(posixpath.join(place, word))
+            # Unlike Path.is_file, this says no to a word that is too long for a name.
+            if not name.startswith(("/", "..")) and os.path.isfile(seed / name):  # noqa: PTH113
+                return [name]
+    return []

@@ -16,6 +16,7 @@ FAILING = ("FAILED", "ERROR")
 
 
 def import_lightly() -> None:
+    """Let the harness's modules be imported without its `__init__` and its slow dependencies."""
     import swebench
 
     harness = ModuleType("swebench.harness")
@@ -26,17 +27,21 @@ def import_lightly() -> None:
 
 
 class _Absent(ModuleType):
+    """Stands for a module of which nothing is really used."""
+
     def __getattr__(self, name: str) -> Any:
         return lambda *_: None
 
 
 def parsers() -> list[str]:
+    """The names of the log parsers."""
     from swebench.harness.log_parsers import PARSER_REGISTRY
 
     return sorted(PARSER_REGISTRY)
 
 
 def script(row: dict[str, Any]) -> str:
+    """The row's test script."""
     from swebench.harness.utils import make_test_spec
 
     return str(make_test_spec(row).eval_script)
@@ -52,6 +57,7 @@ def report(row: dict[str, Any], log: str) -> dict[str, Any]:
     statuses, _ = grading.get_logs_eval(spec, log)
     text = Path(log).read_text(encoding="utf-8")
     output = text.partition(grading.START_TEST_OUTPUT)[2].partition(grading.END_TEST_OUTPUT)[0]
+    # The status map keeps only the last of the tests behind a cut id, so failures are read apart.
     failures = "\n".join(re.findall(r"^.*\b(?:FAILED|ERROR)\b.*$", output, re.MULTILINE))
     parsed = grading.PARSER_REGISTRY[spec.log_parser](failures, spec)
     failed = [name for name, status in parsed.items() if status in FAILING]
@@ -59,9 +65,12 @@ def report(row: dict[str, Any], log: str) -> dict[str, Any]:
     hint, tier = infra_failure.classify_text(output) or (None, None)
 
     def names(test: str) -> list[str]:
+        """Those in the log that a listed test stands for."""
         if test in statuses:
             return [test]
-        return [name for name in statuses if name.startswith(test)] if _is_cut(test) else []
+        if _is_cut(test):
+            return [name for name in statuses if name.startswith(test)]
+        return []
 
     graded = {test: names(test) for test in [*spec.FAIL_TO_PASS, *spec.PASS_TO_PASS]}
     # Where the parser lists only failures, a test that it does not name has passed.

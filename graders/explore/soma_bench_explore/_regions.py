@@ -8,6 +8,8 @@ from typing import Any
 
 from attrs import frozen
 
+_MOST_LINES = 10**9  # no file is this long, and a `range` can measure it on any machine
+
 
 @frozen
 class Region:
@@ -28,29 +30,36 @@ class Region:
         if not isinstance(path, str) or not path.strip() or not path.isprintable():
             return None
         try:
-            first, last = (1 if bound is None else int(bound) for bound in (start, end))
+            return cls(_relative(path, roots), _line_number(start), _line_number(end))
         except (TypeError, ValueError, OverflowError):
             return None
-        return cls(_relative(path, roots), _clamp(first), _clamp(last))
 
     @property
     def is_open(self) -> bool:
+        """Whether a bound counts from the end, so that the file's length is needed."""
         return self.start < 0 or self.end < 0
 
     def lines(self, lengths: Mapping[str, int]) -> range:
         """Empty for an open-ended region of a file whose length is unknown."""
         if self.is_open and self.path not in lengths:
             return range(0)
-        start, end = (n + lengths[self.path] + 1 if n < 0 else n for n in (self.start, self.end))
+        start, end = self.start, self.end
+        if start < 0:
+            start += lengths[self.path] + 1
+        if end < 0:
+            end += lengths[self.path] + 1
         return range(max(start, 1), end + 1)
 
 
 @frozen(kw_only=True)
 class Truth:
+    """What a task's reference runs read, which the agent's regions are scored against."""
+
     core: tuple[Region, ...]
     """What every successful reference run read."""
     core_files: frozenset[str]
     optional_files: frozenset[str]
+    """Those that some reference runs read, which are no noise."""
     main_files: frozenset[str]
     """Those that were both read and changed."""
 
@@ -106,6 +115,7 @@ def _relative(path: str, roots: Sequence[str]) -> str:
     return path
 
 
-def _clamp(line: int) -> int:
-    """No file is this long, and a `range` can measure it on any machine."""
-    return max(-(10**9), min(line, 10**9))
+def _line_number(bound: Any) -> int:
+    if bound is None:
+        return 1
+    return max(-_MOST_LINES, min(int(bound), _MOST_LINES))

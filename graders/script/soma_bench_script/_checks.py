@@ -13,29 +13,28 @@ from attrs import evolve
 from soma_bench import Evaluation, Sandbox, Submission, Task, options
 from soma_bench.patches.grading import changed_files, is_test_path, misses_network
 from soma_bench.private_files import ignored_credentials
-from soma_bench_script import protected
-from soma_bench_script.configuration import undo_test_configuration
-from soma_bench_script.judges import Judges, judges_of
-from soma_bench_script.running import run_logged
-
-_KILLED = 137
+from soma_bench_script import _protected
+from soma_bench_script._configuration import undo_test_configuration
+from soma_bench_script._judges import Judges, judges_of
+from soma_bench_script._running import KILLED, run_logged
 
 
 def run_checks(submission: Submission) -> Evaluation:
-    sandbox, data, checks = submission.sandbox(), submission.task.grading.data, []
+    """The task is resolved if every check succeeds and its protected files are as they were."""
+    sandbox = submission.sandbox()
+    data = submission.task.grading.data
+    protected_paths = data.get("protected_paths", ())
     details: dict[str, Any] = {"evaluator": "script"}
-    named = data.get("protected_paths", ())
-    before = _edits(submission, named)
-    if not (changed := before.changed):
-        judges = judges_of(submission.task)
-        undone = undo_test_configuration(submission, sandbox, judges.runner)
-        if before.added and (seed := submission.task.environment.files):
-            protected.put_back(seed, before.added, sandbox)
-        details["ignored_edits"] = undone if named else undone + _restore(submission, judges)
-        checks = [_check(submission, sandbox, argv, n) for n, argv in enumerate(data["checks"], 1)]
+    checks = []
+    before = _edits(submission, protected_paths)
+    changed = before.changed
+    if not changed:
+        details["ignored_edits"] = _undo_edits(submission, before.added)
+        for number, argv in enumerate(data["checks"], 1):
+            checks.append(_check(submission, sandbox, argv, number))
         # The checks run the agent's code. What they add is their own output, so an added file
         # that they make again came from the agent's running them.
-        after = _edits(submission, named)
+        after = _edits(submission, protected_paths)
         changed = [*after.changed, *(name for name in before.added if name not in after.added)]
     details |= {"checks": checks, "grader_unchanged": not changed}
     if changed:
@@ -46,21 +45,40 @@ def run_checks(submission: Submission) -> Evaluation:
     return _with_doubt(evaluation, failed, submission)
 
 
-def _edits(submission: Submission, paths: Sequence[str]) -> protected.Edits:
+def _undo_edits(submission: Submission, added: Sequence[str]) -> list[str]:
+    """Take back what could sway the checks, and name the edits that were ignored.
+
+    `added` names the new files in protected folders.
+    """
+    task, sandbox = submission.task, submission.sandbox()
+    judges = judges_of(task)
+    ignored = undo_test_configuration(submission, sandbox, judges.runner)
+    if added and task.environment.files:
+        _protected.put_back(task.environment.files, added, sandbox)
+    if not task.grading.data.get("protected_paths"):
+        ignored += _restore(submission, judges)
+    return ignored
+
+
+def _edits(submission: Submission, paths: Sequence[str]) -> _protected.Edits:
     seed = submission.task.environment.files
     if seed is None or not paths:
-        return protected.Edits([], [])
-    return protected.edits(seed, paths, submission.sandbox(), _left_out(submission.task))
+        return _protected.Edits([], [])
+    return _protected.edits(seed, paths, submission.sandbox(), _left_out(submission.task))
 
 
 def _left_out(task: Task) -> list[str]:
+    """The task's private files, which the sandbox was never given."""
     seed = task.environment.files
-    return [each.relative_to(seed).as_posix() for each in ignored_credentials(seed)] if seed else []
+    if seed is None:
+        return []
+    return [each.relative_to(seed).as_posix() for each in ignored_credentials(seed)]
 
 
 def _restore(submission: Submission, judges: Judges) -> list[str]:
     """Undo edits to what judges a task that protects nothing itself, and name the files."""
-    task, seed = submission.task, submission.task.environment.files
+    task = submission.task
+    seed = task.environment.files
     if seed is None or submission.context.settings[options.OFFICIAL_VERDICTS]:
         return []
     edits = _edits(submission, judges.paths)
@@ -68,8 +86,12 @@ def _restore(submission: Submission, judges: Judges) -> list[str]:
     asked = "\n".join([task.prompt, *map(" ".join, task.grading.data["checks"])])
     added = {*edits.added, *_collected_too(submission, judges, seed)}
     names = [*edits.changed, *(name for name in added if posixpath.basename(name) not in asked)]
-    if names and (names := sorted(set(names) - changed_files(submission.solution()))):
-        protected.put_back(seed, names, submission.sandbox())
+    if not names:  # asking for the solution may take a sandbox
+        return []
+    # Whatever the task's own solution changes is the agent's to change too.
+    names = sorted(set(names) - changed_files(submission.solution()))
+    if names:
+        _protected.put_back(seed, names, submission.sandbox())
     return names
 
 
@@ -90,7 +112,7 @@ def _with_doubt(
     for check in failed:
         if check["timed_out"]:
             return evolve(evaluation, doubt="time", reason="The checks ran out of time.")
-        if check["returncode"] == _KILLED:
+        if check["returncode"] == KILLED:
             return evolve(evaluation, doubt="memory", reason="The checks were killed.")
         if _program_is_missing(check, sandbox):
             reason = f"The checks could not start: the sandbox has no {check['command'][0]}."
