@@ -1,14 +1,12 @@
 """The real Copilot CLI, with a scripted model."""
 
 import json
-import os
 import re
-import signal
 import subprocess
-import time
 import uuid
 from pathlib import Path
 
+import psutil
 import pytest
 
 from soma_bench.testing import (
@@ -23,7 +21,7 @@ from soma_bench.testing import (
     steps,
     summarising,
 )
-from support import BASE_IMAGE, rows
+from support import BASE_IMAGE, eventually, rows
 from support.backends import (
     INSTRUCTION,
     MARKING_MINER,
@@ -31,6 +29,7 @@ from support.backends import (
     assert_billed,
     assert_miner_was_in_the_loop,
     lamp_task,
+    standin_tasks,
 )
 from support.core import as_openrouter
 
@@ -68,11 +67,8 @@ def last_tool_result(model):
 
 
 @pytest.mark.standins
-@pytest.mark.parametrize("count", [2, pytest.param(7, marks=pytest.mark.full)])
-def test_it_resolves_stand_in_instances(cli, tmp_path, shared, count):
-    source = shared / "data/swebench-verified-standins.jsonl"
-    tasks = [json.loads(line) for line in source.read_bytes().splitlines()]
-    tasks = sorted(tasks, key=lambda task: not task["repo"].startswith(("pal", "pyt")))[:count]
+def test_it_resolves_stand_in_instances(cli, tmp_path, shared, pytestconfig):
+    source, tasks = standin_tasks(shared, pytestconfig)
     titles = {task["instance_id"]: task["problem_statement"].splitlines()[0] for task in tasks}
     which_python = Shell("command -v python; swe-exec 'command -v python'")
     scripts = {titles[t["instance_id"]]: steps(Shell(apply_gold(t)), which_python) for t in tasks}
@@ -81,7 +77,7 @@ def test_it_resolves_stand_in_instances(cli, tmp_path, shared, count):
         flags = ["--tasks", source, *chosen, "--concurrency", 2, "--output-dir", "out"]
         done = cli("run", "--backend", "copilot", *flags, env=model.env)
     results = rows(tmp_path / "out")
-    assert (done.returncode, len(results)) == (0, count)
+    assert (done.returncode, len(results)) == (0, len(tasks))
     for row in results:
         assert row["metadata"]["patch_evaluation"]["resolved"] is True
         assert_billed(row, model.billed(titles[row["instance_id"]]))
@@ -150,9 +146,10 @@ def test_a_terminated_copilot_has_failed_although_it_exits_0(run, tmp_path):
     def terminate_it_mid_call(talk):
         if not talk.tool_results:
             return Shell("echo $PPID")
-        os.kill(int(talk.tool_results[0].split()[0]), signal.SIGTERM)
-        time.sleep(5)  # a reply that never came would be the provider's fault
-        return Say()
+        copilot = psutil.Process(int(talk.tool_results[0].split()[0]))
+        copilot.terminate()
+        eventually(lambda: not copilot.is_running())
+        return Say()  # a reply that never came would be the provider's fault
 
     run(terminate_it_mid_call)
     (row,) = rows(tmp_path / "out")

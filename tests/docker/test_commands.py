@@ -5,12 +5,15 @@ import itertools
 import random
 import socket
 import socketserver
+import struct
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from soma_bench import Stop
+from soma_bench_docker._channel import STOP_PROCESSES
+from soma_bench_docker._guest import guest_argv
 from support import eventually
 from support.docker import opened, spec
 
@@ -62,6 +65,10 @@ def test_arguments_variables_and_folder_arrive_as_given(box):
     assert done.stdout == f"{odd}||{odd}|/etc|".encode(errors="surrogateescape")
     assert sh(box, 'echo "$PWD$X"').stdout == b"/repo\n"
     assert b"cannot enter /nowhere" in box.run(["true"], cwd="/nowhere").stderr
+
+
+def test_half_a_surrogate_pair_is_replaced_and_spoils_no_other_byte(box):
+    assert box.run(["printf", "%s", "\ud83d é\udcff"]).stdout == "? é".encode() + b"\xff"
 
 
 def test_a_command_inherits_no_descriptor_and_no_ignored_signal(box):
@@ -231,3 +238,13 @@ def test_the_only_interface_is_loopback(box):
     assert sh(box, "ls -d /sys/class/net/*/").stdout == b"/sys/class/net/lo/\n"
     assert box.facts["network_isolated"] is True
     assert box.run(["getent", "hosts", "localhost"]).exit_code == 0
+
+
+def test_the_guest_refuses_to_run_unless_it_is_process_1(box):
+    """It stops processes with `kill -1`, so this is only ever tried inside the container."""
+    sh(box, "sleep 99 &")
+    eventually(lambda: sleepers(box) == 1)
+    request = STOP_PROCESSES + struct.pack(">II", 1, 0)
+    done = box.run(guest_argv("", 0), stdin=request, timeout=60)
+    assert sleepers(box) == 1
+    assert done.exit_code != 0 and b"process 1" in done.stderr

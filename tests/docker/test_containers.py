@@ -66,7 +66,7 @@ def test_the_users_limits_win_over_the_tasks_and_those_over_the_defaults(flags, 
 
 def test_limits_for_one_task_do_not_starve_a_gateway():
     settings = Settings({"docker_memory": "1g", "docker_pids": 0, "concurrency": 8})
-    limits = Limits.of_gateway(settings, Environment(memory="8g"), {"NCPU": 8})
+    limits = Limits.of_shared(settings, Environment(memory="8g"), {"NCPU": 8})
     assert limits == Limits(4, 8 << 30, 0, 65536)
 
 
@@ -175,7 +175,7 @@ def test_the_engine_is_the_one_of_the_docker_context(tmp_path, monkeypatch):
 
 def test_a_silent_command_outlasts_the_clients_timeout(tmp_path):
     with opened(tmp_path) as sandboxes:
-        sandboxes._engine.api.timeout = 3
+        sandboxes._engine.api.timeout = 3  # the SDK's own default would cut a silence at 60 s
         box = sandboxes.start(spec())
         assert box.run(["sh", "-c", "sleep 3.5; echo passed"]).stdout == b"passed\n"
 

@@ -199,13 +199,6 @@ def test_a_killed_runs_things_go_and_a_live_runs_stay(cli, tmp_path):
     assert rows(tmp_path / "live")[0]["metadata"]["tries"] == 1
 
 
-@pytest.mark.full
-def test_a_passing_test_may_be_silent_for_over_a_minute(cli, tmp_path):
-    task(tmp_path, "slow", check="sleep 65; test -e done")
-    cli(*RUN, "--output-dir=out")
-    assert outcomes(tmp_path / "out") == {"slow": True}
-
-
 @pytest.mark.parametrize("missing", ["engine", "image"])
 def test_what_is_missing_is_named_with_its_remedy_before_any_model_call(cli, tmp_path, missing):
     with closed_port() as port, ScriptedModel(steps()) as model:

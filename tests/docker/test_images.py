@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from soma_bench import Environment, InfrastructureError, SandboxSpec, UsageError
-from soma_bench_docker import _images
+from soma_bench_docker import _pulling
 from soma_bench_docker.plugin import DockerProvider
 from support import BASE_IMAGE
 from support.docker import (
@@ -104,7 +104,7 @@ def test_a_bad_image_name_is_not_retried(tmp_path, name):
 
 
 def test_a_pull_shows_its_progress(tmp_path, missing, monkeypatch):
-    monkeypatch.setattr(_images, "_PROGRESS_SECONDS", 0)
+    monkeypatch.setattr(_pulling, "_PROGRESS_SECONDS", 0)
     event = {"id": "a", "status": "Downloading", "progressDetail": {"current": 2e6, "total": 9e6}}
     notes = []
     with Relay() as relay, opened(tmp_path, env={"DOCKER_HOST": relay.url}, notes=notes) as boxes:

@@ -6,12 +6,13 @@ from contextlib import ExitStack, closing
 import pytest
 
 from soma_bench import Context, Environment, Registry, Settings, Stop, UsageError
+from soma_bench_openclaw import STATE_FOLDER
 from soma_bench_openclaw._engine import Engine
 from soma_bench_openclaw._engine_folder import EngineFolder
 from soma_bench_openclaw._engine_session import EngineSession
 from soma_bench_openclaw._install import install
 from soma_bench_openclaw._options import VERSION
-from soma_bench_openclaw._peer import Refused
+from soma_bench_openclaw._peer import CallFailed
 from soma_bench_openclaw._setup import Setup
 from support import clean_env
 from support.openclaw import write_plugin
@@ -79,7 +80,7 @@ def test_the_example_shortens_a_long_result_and_its_environment_is_reused(opened
 def test_each_fault_fails_the_attempt_with_its_cause(opened, tmp_path, body, files, said):
     timeout = 2 if "no answer" in said else 100
     session = opened(write_plugin(tmp_path, body, **files), openclaw_plugin_timeout=timeout)
-    with pytest.raises(Refused):
+    with pytest.raises(CallFailed):
         assemble(session)
     failure = session.failure(model_calls=0)
     assert failure.kind == "miner" and said in failure.message
@@ -104,6 +105,8 @@ def test_a_model_call_that_the_plugin_missed_fails_the_attempt(opened, tmp_path)
     assert assemble(session) is None
     assert session.failure(model_calls=1) is None
     assert "called for 1 of 2 model calls" in session.failure(model_calls=2).message
+    session.close()
+    assert not (tmp_path / STATE_FOLDER / "plugin-artifacts/s").exists()
 
 
 def test_a_plugin_may_import_openclaws_sdk_and_never_gets_a_dotenv(opened, tmp_path):
@@ -119,6 +122,21 @@ def test_a_plugin_may_import_openclaws_sdk_and_never_gets_a_dotenv(opened, tmp_p
     (plugin / ".env").write_text("LLM_API_KEY=secret")
     names = assemble(opened(plugin))[0]["content"].split(",")
     assert "base_miner.py" in names and ".env" not in names
+
+
+def test_its_own_logs_are_kept_without_their_links(opened, tmp_path):
+    body = """
+        fs.mkdirSync("logs/deep", { recursive: true });
+        fs.writeFileSync("logs/deep/mine.txt", "kept");
+        fs.symlinkSync("../index.js", "logs/link");
+        return params;
+    """
+    session = opened(write_plugin(tmp_path, body))
+    assemble(session)
+    session.close()
+    logs = tmp_path / STATE_FOLDER / "plugin-artifacts/s/logs"
+    assert [path.name for path in logs.iterdir()] == ["deep"]
+    assert (logs / "deep/mine.txt").read_text() == "kept"
 
 
 def test_requirements_that_cannot_be_installed_are_named(opened, tmp_path):

@@ -60,6 +60,10 @@ def test_both_arms_solve_the_task_through_one_gateway(ran):
     assert baseline["gateway_name"] == mined["gateway_name"]
 
 
+def test_nothing_is_found_that_would_differ_between_the_arms(ran):
+    assert not [text for arm in ran.arms.values() for text in arm["warnings"] if "differ" in text]
+
+
 def test_the_model_gets_the_miners_tool_results_and_the_protected_messages(ran):
     lasts = [each for each in ran.requests("a-lamp") if len(tool_results(each)) == 2]
     plain, changed = sorted(lasts, key=lambda each: "[[CMP]]" in tool_results(each))

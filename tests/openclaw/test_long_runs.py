@@ -4,14 +4,14 @@ import pytest
 
 import soma_bench
 from soma_bench.testing import Fault, Say, ScriptedModel, Shell, Stall, steps
-from soma_bench_openclaw import _gateway
+from soma_bench_openclaw import _gateway_pool
 from support.openclaw import by_name, run, write_plugin, write_task
 
 pytestmark = pytest.mark.full
 
 
 def test_a_used_up_gateway_is_replaced_without_failing_an_attempt(tmp_path, monkeypatch):
-    monkeypatch.setattr(_gateway, "AGENTS", 1)
+    monkeypatch.setattr(_gateway_pool, "AGENTS", 1)
     monkeypatch.chdir(tmp_path)
     write_task(tmp_path, "one")
     with ScriptedModel(steps(Shell("sed -i 's/- 2/- 1/' lamp.py"))) as model:

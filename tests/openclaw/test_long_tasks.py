@@ -67,12 +67,17 @@ def test_its_database_workers_are_off(long_task):
 
 @pytest.mark.full
 def test_a_plugins_run_is_ready_after_summaries_in_a_window_that_was_not_known(tmp_path):
-    plugin = write_plugin(tmp_path, "return params")
+    plugin = write_plugin(tmp_path, 'return { ...params, systemPromptAddition: "Mine." }')
     provider = rough_provider(printing(24), window=50_000)
     ran = run(tmp_path, provider, "--openclaw-plugin-path", plugin, "--baseline")
     assert [row["metadata"]["patch_evaluation"]["resolved"] for row in ran.rows] == [True, True]
     assert all(row["metadata"]["agent_summaries"] >= 2 for row in ran.rows)
     assert json.loads((ran.out / "scorecard.json").read_text())["comparison_blockers"] == []
+    arms = {row["arm"]: row["metadata"] for row in ran.rows}
+    enabled = {name: arm["plugin"]["enabled"] for name, arm in arms.items()}
+    assert enabled == {"baseline": False, "soma-miner": True}
+    marked = [body for body in provider.seen if body["messages"][0]["content"].startswith("Mine.")]
+    assert len(marked) == arms["soma-miner"]["compression"]["calls"] < len(provider.seen)
 
 
 @pytest.mark.full

@@ -8,7 +8,7 @@ import pytest
 
 from soma_bench.files import folder_sha256
 from soma_bench.testing import Edit, Shell, steps
-from support.openclaw import EXAMPLE, by_name, run, tool_results, write_plugin, write_task
+from support.openclaw import by_name, run, tool_results, write_plugin, write_task
 
 NAMES = ("one", "two", "three")
 
@@ -18,7 +18,7 @@ fs.appendFileSync(`${import.meta.dirname}/logs/hooks.jsonl`, `${calls}\\n`);
 const body = JSON.stringify({ messages: params.messages, session_id: params.sessionId });
 const url = `${process.env.SOMA_COMPRESSION_SERVICE_URL}/compress`;
 const { compress, trajectory } = await (await fetch(url, { method: "POST", body })).json();
-return compress ? trajectory : params;
+return { ...(compress ? trajectory : params), systemPromptAddition: "Cut text can be recalled." };
 """
 
 # Keeps its state in one file with a fixed name, and writes what it can see into each result.
@@ -39,6 +39,7 @@ changed = [
     for m in messages
 ]
 result = {"messages": changed, "baseMiner": {"changed": changed != messages}}
+result["systemPromptAddition"] = "Cut text can be recalled."
 print(json.dumps({"ok": True, "result": result}))
 """
 
@@ -77,6 +78,11 @@ def test_the_model_gets_the_plugins_results_made_from_its_own_tasks_state(ran):
         assert tool_results(third) == [f"seen: {name} {name} {name}"] * 2
         assert all(each["messages"][:2] == requests[0]["messages"][:2] for each in requests)
         assert ran.row(name)["metadata"]["patch_evaluation"]["resolved"] is True
+
+
+def test_the_plugins_addition_to_the_system_prompt_is_sent(ran):
+    for request in ran.requests("one"):
+        assert request["messages"][0]["content"].startswith("Cut text can be recalled.\n\n")
 
 
 def test_the_row_proves_that_the_plugin_ran(ran):
@@ -122,24 +128,3 @@ def test_a_plugin_that_does_not_load_stops_the_run_before_any_model_call(tmp_pat
     ran = run(tmp_path, steps(), "--sandbox", "local", "--openclaw-plugin-path", plugin)
     assert (ran.code, ran.model.exchanges) == (2, [])
     assert "does not load" in ran.said and "no good" in ran.said
-
-
-@pytest.mark.full
-def test_the_example_shortens_long_results(tmp_path):
-    write_task(tmp_path, "one")
-    flags = ["--sandbox", "local", "--openclaw-plugin-path", EXAMPLE, "--baseline"]
-    ran = run(tmp_path, steps(Shell("seq 2000")), *flags)
-    results = [text for each in ran.requests("one") for text in tool_results(each)]
-    assert sorted("characters left out" in text for text in results) == [False, True]
-    arms = {row["arm"]: row["metadata"]["plugin"]["enabled"] for row in ran.rows}
-    assert arms == {"baseline": False, "soma-miner": True}
-
-
-def test_the_plugins_addition_to_the_system_prompt_is_sent(tmp_path):
-    write_task(tmp_path, "one")
-    body = (
-        'return { messages: params.messages, systemPromptAddition: "Cut text can be recalled." };'
-    )
-    flags = ["--sandbox", "local", "--openclaw-plugin-path", write_plugin(tmp_path, body)]
-    (request,) = run(tmp_path, steps(), *flags).requests("one")
-    assert request["messages"][0]["content"].startswith("Cut text can be recalled.\n\n")

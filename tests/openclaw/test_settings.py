@@ -76,6 +76,7 @@ def test_a_variable_names_the_plugin_and_a_flag_or_variable_turns_it_off(name):
     assert describe(named, openclaw_disable_plugin=True)["plugin"] is None
     assert describe(named | off)["plugin"] is None
     assert describe(off, openclaw_plugin_path=EXAMPLE)["plugin"] == describe(named)["plugin"]
+    assert describe(openclaw_plugin_path=EXAMPLE, openclaw_plugin_enabled=False)["plugin"] is None
 
 
 def test_the_hash_follows_the_code_even_through_a_link_and_nothing_else(tmp_path):

@@ -9,7 +9,7 @@ from unidiff import PatchSet
 from soma_bench import Usage
 from soma_bench.testing import Edit, Read, Say, Shell, by_prompt, steps
 from support import rough_provider
-from support.backends import apply_gold, assert_billed
+from support.backends import apply_gold, assert_billed, standin_tasks
 from support.core import assert_tokens_equal_bill
 from support.docker import containers
 from support.openclaw import Finished, run, start, tool_results
@@ -38,11 +38,9 @@ def fix_then_idle(task):
     return lambda talk: (fix if talk.turn else next(openings))(talk)
 
 
-@pytest.fixture(scope="module", params=[2, pytest.param(7, marks=pytest.mark.full)])
+@pytest.fixture(scope="module")
 def ran(request, tmp_path_factory, shared):
-    source = shared / "data/swebench-verified-standins.jsonl"
-    tasks = [json.loads(line) for line in source.read_bytes().splitlines()]
-    tasks = sorted(tasks, key=lambda t: not t["repo"].startswith(("pal", "pyt")))[: request.param]
+    source, tasks = standin_tasks(shared, request.config)
     titles = {task["instance_id"]: task["problem_statement"].splitlines()[0] for task in tasks}
     script = by_prompt({titles[task["instance_id"]]: fix_then_idle(task) for task in tasks})
     chosen = [word for name in titles for word in ("--instance-id", name)]

@@ -3,6 +3,7 @@
 import random
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from importlib.resources import files
 
 import pytest
 
@@ -46,6 +47,17 @@ def test_text_stays_text_and_streams_are_apart_or_merged(box):
     raw = odd.encode(errors="surrogateescape")
     assert (done.stdout, done.stderr) == (raw + b"/repo", raw)
     assert sh(box, "echo 1; echo 2 >&2; echo 3", merge_output=True).stdout == b"1\n2\n3\n"
+
+
+def test_half_a_surrogate_pair_is_replaced_and_spoils_no_other_byte(box):
+    assert box.run(["printf", "%s", "\ud83d é\udcff"]).stdout == "? é".encode() + b"\xff"
+
+
+def test_a_process_that_ends_while_they_are_listed_does_not_fail_the_start(box):
+    helper = files("soma_bench_rock").joinpath("helper.sh").read_text()
+    only_the_first_is_left = 'inspect() { [ "$1" = /proc/1 ] && session=1; }; prepare /repo /'
+    done = box.run(["bash", "-c", helper, "helper", "eval", only_the_first_is_left])
+    assert (done.exit_code, done.stdout.split()) == (0, [b"/repo", box.scratch.encode(), b"1"])
 
 
 def test_bytes_of_any_size_pass_unchanged(box):

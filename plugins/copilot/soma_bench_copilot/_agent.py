@@ -9,10 +9,13 @@ from typing import Any
 from attrs import evolve, frozen
 
 from soma_bench import Completed, Ending, Failure, InfrastructureError, Job, Mount, Task
+from soma_bench.layout import AttemptFolder
+from soma_bench_copilot import _options
 from soma_bench_copilot._events import Events
 from soma_bench_copilot._install import Installation
 from soma_bench_copilot._invocation import Invocation, prompt_for, session_id
 
+_COULD_NOT_START = (126, 127)
 _NEEDS = "Copilot needs bash, glibc 2.28 or later and libstdc++ in the task's image"
 
 # It fails if there is no log, and prints only the start of each line, since a summary is long.
@@ -25,6 +28,8 @@ grep -ho '^{"type":"session.compaction_complete".\\{0,100\\}' "$@" || [ $? = 1 ]
 
 @frozen
 class CopilotAgent:
+    """Runs the installed program in each task's own sandbox."""
+
     invocation: Invocation
     installation: Installation
 
@@ -34,7 +39,7 @@ class CopilotAgent:
     def solve(self, job: Job) -> Ending:
         assert job.model is not None
         prompt = prompt_for(job).encode(errors="replace")
-        (job.folder / "prompt.txt").write_bytes(prompt)
+        AttemptFolder(job.folder).prompt.write_bytes(prompt)
         argv = self.invocation.argv(job)
         env = self.invocation.env(job.sandbox, job.model, unpacked=self.installation.unpacked)
         metadata = self._metadata(job, argv)
@@ -51,16 +56,19 @@ class CopilotAgent:
             done = job.run(argv, env=env, stdin=prompt, watch=events)
             events.end_line()
         _require_a_call(job, done, events)
-        too_large = f"{events.left_out} events were too large for {trajectory.name}."
+        warnings = []
+        if events.left_out:
+            warnings.append(f"{events.left_out} events were too large for {trajectory.name}.")
         return Ending(
             exit_code=done.exit_code,
             failure=_failure(done, events),
             summaries=_count_summaries(job, env),
-            warnings=(too_large,) if events.left_out else (),
+            warnings=tuple(warnings),
             metadata={**metadata, "agent_steps": events.steps, "trajectory_path": str(trajectory)},
         )
 
     def _metadata(self, job: Job, argv: list[str]) -> dict[str, Any]:
+        files = AttemptFolder(job.folder)
         return {
             "copilot_version": self.invocation.version,
             "copilot_context_limit": self.invocation.context_limit,
@@ -70,10 +78,10 @@ class CopilotAgent:
             "command": argv,
             "cwd": job.sandbox.workdir,
             "agent_timeout_seconds": job.timeout,
-            "command_path": str(job.folder / "command.txt"),
-            "prompt_path": str(job.folder / "prompt.txt"),
-            "stdout_log": str(job.folder / "stdout.log"),
-            "stderr_log": str(job.folder / "stderr.log"),
+            "command_path": str(files.command),
+            "prompt_path": str(files.prompt),
+            "stdout_log": str(files.stdout),
+            "stderr_log": str(files.stderr),
         }
 
 
@@ -92,11 +100,11 @@ def _require_a_call(job: Job, done: Completed, events: Events | None) -> None:
     if usage.calls + usage.failed_calls or job.stop.is_set():
         return
     if events and re.search("compaction|prompt budget", f"{events.warning} {events.error}"):
-        cause = "its first request does not fit in --copilot-context-limit"
+        cause = f"its first request does not fit in {_options.CONTEXT_LIMIT.flag}"
     elif events and events.error:
         raise InfrastructureError(f"Copilot did not reach the model: {events.error[:400]}")
     else:
-        remedy = _NEEDS if done.exit_code in (126, 127) else "Check --copilot-args"
+        remedy = _NEEDS if done.exit_code in _COULD_NOT_START else f"Check {_options.ARGS.flag}"
         cause = f"{done.complaint().rstrip('.')}. {remedy}"
     raise InfrastructureError(f"Copilot did not start: {cause}.", retryable=False)
 
@@ -108,4 +116,5 @@ def _failure(done: Completed, events: Events) -> Failure | None:
     if events.result is not None and events.result.get("exitCode") == 0:
         return None
     how = "failed" if events.result else "ended without a result"
-    return Failure("agent", "run", f"Copilot {how}: {(events.error or done.complaint())[:400]}")
+    cause = events.error or done.complaint()
+    return Failure("agent", "run", f"Copilot {how}: {cause[:400]}")

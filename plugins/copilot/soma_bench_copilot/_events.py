@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any, BinaryIO
 
+from soma_bench import LineSplitter
 from soma_bench.files import loads
 
 LONGEST_LINE = 8 << 20
@@ -21,37 +22,32 @@ class Events:
         self.result: dict[str, Any] | None = None
         """The closing event, which a Copilot that crashed never prints."""
         self.aborted = False
+        """The agent itself was interrupted, and not one of its sub-agents."""
         self.warning: str | None = None
+        """The type of the last warning."""
         self._trajectory = trajectory
         self._room = LARGEST_TRAJECTORY
-        self._line: bytearray | None = bytearray()  # None while a line too long goes by
+        self._lines = LineSplitter(self._read, limit=LONGEST_LINE, on_too_long=self._leave_out)
         self._errors: dict[str, str] = {}
 
     @property
     def error(self) -> str | None:
+        """Why the session failed, or else why its last failed model call did."""
         return self._errors.get("session.error") or self._errors.get("model.call_failure")
 
     def __call__(self, chunk: bytes) -> None:
-        *ended, rest = chunk.split(b"\n")
-        for piece in ended:
-            self._extend(piece)
-            self.end_line()
-        self._extend(rest)
+        self._lines(chunk)
 
     def end_line(self) -> None:
-        line, self._line = self._line, bytearray()
-        if line is None:
-            self.left_out += 1
-        elif line.lstrip().startswith(b"{"):
-            self._read(bytes(line))
+        """Read a last line that has no line break."""
+        self._lines.end_line()
 
-    def _extend(self, piece: bytes) -> None:
-        if self._line is not None:
-            self._line += piece
-            if len(self._line) > LONGEST_LINE:
-                self._line = None
+    def _leave_out(self) -> None:
+        self.left_out += 1
 
     def _read(self, line: bytes) -> None:
+        if not line.lstrip().startswith(b"{"):  # Copilot prints plain text too
+            return
         try:
             event = loads(line)
         except ValueError:
@@ -62,7 +58,7 @@ class Events:
             self._trajectory.write(line + b"\n")
             self._trajectory.flush()
         else:
-            self.left_out += 1
+            self._leave_out()
 
     def _note(self, event: dict[str, Any]) -> None:
         data = event["data"] if isinstance(event.get("data"), dict) else {}

@@ -4,19 +4,21 @@ from __future__ import annotations
 
 import hashlib
 import os
-import shutil
-import subprocess
-import tarfile
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 import certifi
 from attrs import frozen
 
-from soma_bench import Context, Mount, UsageError, programs
+from soma_bench import Context, Mount, UsageError, archives, processes, programs
+from soma_bench_copilot._options import VERSION
 
+# Where a sandbox finds them.
 PROGRAM = "/opt/soma/copilot"
 TOOLS = "/opt/soma/copilot-tools"
+
+_WANTED = ("package/copilot", "package/LICENSE.md")
 
 # PATH can be extended only here, after the task's own environment has been activated.
 _LAUNCHER = """#!/bin/sh
@@ -35,11 +37,14 @@ exec timeout -k 5 "$SOMA_SWE_EXEC_TIMEOUT" "$@"
 
 @frozen
 class Installation:
+    """Two folders in the user's cache: Copilot itself, and our scripts around it."""
+
     program: Path
     tools: Path
 
     @property
     def mounts(self) -> tuple[Mount, ...]:
+        """For each task's sandbox."""
         return Mount(self.program, PROGRAM), Mount(self.tools, TOOLS)
 
     @property
@@ -49,9 +54,11 @@ class Installation:
 
 
 def install(context: Context, version: str, platform: str) -> Installation:
+    """Install for the sandboxes' platform, which need not be this machine's."""
+
     def build(folder: Path) -> None:
         _download(context, f"@github/copilot-{platform}@{version}", folder)
-        _unpack(folder)
+        _start_once(context, folder)
 
     digest = hashlib.sha256((_LAUNCHER + _SWE_EXEC).encode()).hexdigest()[:12]
     return Installation(
@@ -64,19 +71,19 @@ def _download(context: Context, package: str, folder: Path) -> None:
     """`npm pack` checks the hash, runs no script, and fetches for any platform."""
     with tempfile.TemporaryDirectory(dir=folder) as downloads:
         programs.npm(context, "pack", "--ignore-scripts", package, cwd=Path(downloads))
-        with tarfile.open(next(Path(downloads).glob("*.tgz")), "r|gz") as archive:
-            for member in archive:
-                wanted = member.name in ("package/copilot", "package/LICENSE.md")
-                if wanted and (content := archive.extractfile(member)):
-                    with (folder / Path(member.name).name).open("wb") as file:
-                        shutil.copyfileobj(content, file)
+        with next(Path(downloads).glob("*.tgz")).open("rb") as archive:
+            archives.unpack(
+                archive, Path(downloads), lambda member: member.isfile() and member.name in _WANTED
+            )
+        for file in Path(downloads).glob("package/*"):
+            file.rename(folder / file.name)
     if not (folder / "copilot").is_file():
-        raise UsageError(f"{package} holds no program. Choose another --copilot-version.")
+        raise UsageError(f"{package} holds no program. Choose another {VERSION.flag}.")
     (folder / "copilot").chmod(0o755)
 
 
-def _unpack(folder: Path) -> None:
-    """Spare each attempt 3 s. A host of another platform cannot, and then each does its own."""
+def _start_once(context: Context, folder: Path) -> None:
+    """Let Copilot unpack itself, which spares each attempt 3 s. If it fails, each does so."""
     with tempfile.TemporaryDirectory(dir=folder) as home:
         env = {
             "PATH": os.defpath,
@@ -86,12 +93,11 @@ def _unpack(folder: Path) -> None:
             "COPILOT_AUTO_UPDATE": "false",
             "COPILOT_PKG_CACHE_HOME": f"{home}/unpacked",
         }
-        try:
-            argv = [str(folder / "copilot"), "--no-auto-update", "--version"]
-            subprocess.run(argv, env=env, cwd=home, capture_output=True, timeout=300, check=True)
-            Path(home, "unpacked").rename(folder / "unpacked")
-        except (OSError, subprocess.SubprocessError):
-            return
+        argv = [str(folder / "copilot"), "--no-auto-update", "--version"]
+        with suppress(OSError):  # this machine may be of another platform
+            done = processes.run(argv, env=env, cwd=Path(home), timeout=300, stop=context.stop)
+            if done.exit_code == 0:
+                Path(home, "unpacked").rename(folder / "unpacked")
 
 
 def _write_tools(folder: Path) -> None:

@@ -19,6 +19,8 @@ _SECONDS_FOR_BACKGROUND_COMMANDS = 120  # after the final answer; Copilot's own 
 
 @frozen(kw_only=True)
 class Invocation:
+    """The user's settings for Copilot, checked."""
+
     version: str
     args: tuple[str, ...]
     output_format: str
@@ -28,18 +30,20 @@ class Invocation:
 
     @classmethod
     def of(cls, settings: Settings) -> Invocation:
+        """Raises `UsageError` for a setting that would spoil the run."""
         version = settings[_options.VERSION]
         if not re.fullmatch(r"\d+\.\d+\.\d+(-[\w.]+)?", version, re.ASCII):
             raise UsageError(
-                f"--copilot-version is {version!r}; name one release, such as "
+                f"{_options.VERSION.flag} is {version!r}; name one release, such as "
                 f"{_options.VERSION.default}, so that the run can be repeated."
             )
         args = _user_args(settings)
         output_format = _value_of("--output-format", args) or settings[_options.OUTPUT_FORMAT]
         args = _with_default(args, "--output-format", output_format)
+        args = _with_default(args, "--stream", "off")
         return cls(
             version=version,
-            args=(*_with_default(args, "--stream", "off"), "--no-auto-update"),
+            args=(*args, "--no-auto-update"),
             output_format=output_format,
             context_limit=_context_limit(settings),
             api=settings[_options.API],
@@ -47,6 +51,7 @@ class Invocation:
         )
 
     def describe(self) -> dict[str, Any]:
+        """What a run stores of it."""
         return {
             "version": self.version,
             "args": list(self.args),
@@ -55,17 +60,20 @@ class Invocation:
         }
 
     def argv(self, job: Job) -> list[str]:
+        """Without the prompt, which goes to stdin, since it may be too long for an argument."""
         args = _with_default(self.args, "--session-id", session_id(job))
         return [f"{job.sandbox.path(TOOLS)}/copilot", *args]
 
     def env(self, sandbox: Sandbox, model: ModelAccess, *, unpacked: bool) -> dict[str, str]:
+        """With `unpacked`, Copilot uses the mounted copy of what it would otherwise unpack."""
         program = sandbox.path(PROGRAM)
+        package_cache = program if unpacked else sandbox.scratch
         proxy_host = model.url.partition("//")[2].rpartition(":")[0]
         return {
             **self._provider(model),
             "COPILOT_OFFLINE": "true",
             "COPILOT_HOME": f"{sandbox.scratch}/copilot",
-            "COPILOT_PKG_CACHE_HOME": f"{program if unpacked else sandbox.scratch}/unpacked",
+            "COPILOT_PKG_CACHE_HOME": f"{package_cache}/unpacked",
             # A login shell's PATH would go in front of the task's activated one.
             "COPILOT_DISABLE_LOGIN_SHELL_ENV": "1",
             "COPILOT_TASK_WAIT_TIMEOUT_SECONDS": str(_SECONDS_FOR_BACKGROUND_COMMANDS),
@@ -99,6 +107,7 @@ def session_id(job: Job) -> str:
 
 
 def prompt_for(job: Job) -> str:
+    """The task's text, and after it what Copilot should know of its sandbox."""
     notes = [
         "The repository is your working folder, and its dependencies are installed.",
         "Run commands directly; `swe-exec 'COMMAND'` runs one in the repository's root.",
@@ -109,6 +118,7 @@ def prompt_for(job: Job) -> str:
 
 
 def _context_limit(settings: Settings) -> int:
+    """The one that the user gave Copilot, else the model's window, else the default."""
     real = settings[options.CONTEXT_WINDOW]
     if real is None or settings.origin(_options.CONTEXT_LIMIT):
         return settings[_options.CONTEXT_LIMIT]
@@ -130,6 +140,7 @@ def _user_args(settings: Settings) -> tuple[str, ...]:
 
 
 def _value_of(flag: str, args: Sequence[str]) -> str | None:
+    """None if the flag is absent, and empty if nothing follows it."""
     for word, following in zip(args, (*args[1:], ""), strict=False):
         if word == flag:
             return following
@@ -139,4 +150,6 @@ def _value_of(flag: str, args: Sequence[str]) -> str | None:
 
 
 def _with_default(args: tuple[str, ...], flag: str, value: str) -> tuple[str, ...]:
-    return args if _value_of(flag, args) is not None else (*args, flag, value)
+    if _value_of(flag, args) is not None:
+        return args
+    return (*args, flag, value)

@@ -46,8 +46,8 @@ SWE_EXEC_TIMEOUT = Option[int](
 
 ALL = (VERSION, ARGS, CONTEXT_LIMIT, API, OUTPUT_FORMAT, SWE_EXEC_TIMEOUT)
 
-ONLY_CLASSIC: dict[str, Option[Any]] = {
+RUNNERS_VARIABLES: dict[str, Option[Any]] = {
     "SOMA_COPILOT_AGENT_TIMEOUT_SECONDS": options.TIMEOUT,
     "SOMA_COPILOT_RUN_ID_HEADER_VALUE": options.HEADER,
 }
-"""Variables for what the runner does, not the backend, each with the runner's own option."""
+"""Named like ours, but about what the runner does. `run` ignores them, and has these options."""

@@ -11,6 +11,8 @@ from soma_bench_copilot import _options
 
 
 class CopilotBackend:
+    """`--backend copilot`."""
+
     name = "copilot"
     summary = "GitHub's Copilot CLI, offline, on your own model."
     options = _options.ALL
@@ -31,14 +33,19 @@ class CopilotBackend:
         from soma_bench_copilot._invocation import Invocation
 
         invocation = Invocation.of(context.settings)
-        for variable, option in _options.ONLY_CLASSIC.items():
-            value = context.settings.environment.get(variable, "").strip()
-            if value not in ("", "0") and not context.settings.origin(option):
-                context.notify(f"{variable} is for the benchmark-* commands. Use {option.flag}.")
+        _warn_of_unused_variables(context)
         installation = install(context, invocation.version, sandboxes.platform)
         return nullcontext(CopilotAgent(invocation, installation))
 
 
+def _warn_of_unused_variables(context: Context) -> None:
+    for variable, option in _options.RUNNERS_VARIABLES.items():
+        value = context.settings.environment.get(variable, "").strip()
+        if value not in ("", "0") and not context.settings.origin(option):
+            context.warn(f"{variable} is for the benchmark-* commands. Use {option.flag}.")
+
+
 @hookimpl
 def soma_bench_backends() -> Iterable[Backend]:
+    """Offer the Copilot backend."""
     return [CopilotBackend()]

@@ -11,8 +11,9 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-_HEADER = struct.Struct(">BxxxI")
+_HEADER = struct.Struct(">BxxxI")  # the engine's: which stream, and the size of what follows
 _STDOUT = 1
+_STDERR_KEPT = 2000
 _NOT_NOW = (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError)
 
 
@@ -32,6 +33,7 @@ class Attachment:
         """The end of what process 1 wrote there, which says why it could not start."""
 
     def write(self, data: bytes) -> None:
+        """Send all of it to the standard input, without another thread's data in between."""
         rest = memoryview(data)
         with self._writing:
             while rest:
@@ -48,14 +50,15 @@ class Attachment:
             buffer += received
             while len(buffer) >= _HEADER.size:
                 origin, size = _HEADER.unpack_from(buffer)
-                if len(buffer) < (end := _HEADER.size + size):
+                end = _HEADER.size + size
+                if len(buffer) < end:
                     break
                 chunk = bytes(buffer[_HEADER.size : end])
                 del buffer[:end]
                 if origin == _STDOUT:
                     yield chunk
                 else:
-                    self.stderr = (self.stderr + chunk)[-2000:]
+                    self.stderr = (self.stderr + chunk)[-_STDERR_KEPT:]
 
     def hang_up(self) -> None:
         """End the connection, which wakes every thread that waits on it."""
@@ -63,9 +66,11 @@ class Attachment:
             socket.socket.shutdown(self._socket, socket.SHUT_RDWR)  # below any TLS layer
 
     def close(self) -> None:
+        """End the connection and free its socket."""
         self.hang_up()
         with self._writing, self._in_use:
             with suppress(OSError, ValueError):
+                # The SDK's HTTP response holds the socket open too.
                 self._attached._response.close()
             self._socket.close()
 

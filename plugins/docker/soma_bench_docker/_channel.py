@@ -18,15 +18,23 @@ from soma_bench_docker._attachment import Attachment
 WINDOW = 1 << 20
 
 # Requests, each answered by END.
-PREPARE, RUN, LISTEN, STOP_PROCESSES = b"P", b"R", b"L", b"S"
+PREPARE = b"P"
+RUN = b"R"
+LISTEN = b"L"
+STOP_PROCESSES = b"S"
 # To the guest, about a command.
 KILL = b"K"
 # In both directions.
-DATA, EOF, ACKNOWLEDGE = b"D", b"E", b"A"
+DATA = b"D"
+EOF = b"E"
+ACKNOWLEDGE = b"A"
 # From the guest.
-STDERR, CONNECTION, END = b"W", b"C", b"X"
-# Put in an inbox by the host itself.
-LOST, WAKE = b"lost", b"wake"
+STDERR = b"W"
+CONNECTION = b"C"
+END = b"X"
+# Put in an inbox by the host itself: the connection has ended, or the command is to be killed.
+LOST = b"lost"
+WAKE = b"wake"
 
 _HEADER = struct.Struct(">cII")
 _CHUNK = 1 << 17
@@ -65,12 +73,14 @@ class Stream:
         return not self.ended
 
     def consumed(self, size: int) -> None:
+        """Let the guest send that much more. It is told in batches, to spare frames."""
         self._unacknowledged += size
         if self._unacknowledged > WINDOW // 4:
             self.send((ACKNOWLEDGE, b"%d" % self._unacknowledged))
             self._unacknowledged = 0
 
     def deliver(self, kind: bytes, payload: bytes) -> None:
+        """Take a frame from the reading thread, which must never be kept waiting."""
         if kind in (ACKNOWLEDGE, END, LOST):
             with self._changed:
                 if kind == ACKNOWLEDGE:
@@ -83,6 +93,8 @@ class Stream:
 
 
 class Channel:
+    """Reads the guest's frames in a thread, and hands each to its stream."""
+
     def __init__(self, attachment: Attachment, on_connection: Callable[[Stream, int], None]):
         """`on_connection` gets each new connection and its host port. It must not block."""
         self.attachment = attachment
@@ -95,6 +107,7 @@ class Channel:
         self._reader.start()
 
     def open(self, number: int | None = None) -> Stream:
+        """A new stream. The guest chooses the `number` of those that it begins."""
         with self._lock:
             stream = Stream(number or next(self._numbers), self.attachment)
             if self._lost:
@@ -104,6 +117,7 @@ class Channel:
         return stream
 
     def close(self) -> None:
+        """End the connection. Every open stream gets `LOST`."""
         self.attachment.hang_up()
         self._reader.join()
         self.attachment.close()
@@ -128,7 +142,8 @@ class Channel:
                 kind, number, size = _HEADER.unpack_from(buffer)
                 if size > WINDOW:
                     raise ValueError("not a frame")
-                if len(buffer) < (end := _HEADER.size + size):
+                end = _HEADER.size + size
+                if len(buffer) < end:
                     break
                 payload = bytes(buffer[_HEADER.size : end])
                 del buffer[:end]

@@ -15,11 +15,14 @@ from soma_bench_docker._attachment import Attachment
 from soma_bench_docker._engine import ERRORS, Engine, failure, reporting
 from soma_bench_docker._guest import Guest, GuestLost
 from soma_bench_docker._images import SAVED
+from soma_bench_docker._options import MEMORY
 
-_FULL_DISK = 1 << 20
+_FULL_DISK = 1 << 20  # with fewer free bytes than this, the disk counts as full
 
 
 class Container(Sandbox):
+    """Its commands go through the guest, and only the rest through the engine."""
+
     facts: dict[str, Any]
 
     def __init__(
@@ -32,11 +35,12 @@ class Container(Sandbox):
         self._remove = remove
         self._closing = threading.Lock()
         self._closed = False
-        self._obituary: str | None = None
+        self._cause_of_loss: str | None = None
         streams = {"stdin": 1, "stdout": 1, "stderr": 1, "stream": 1}
         self._guest = Guest(Attachment(engine.api.attach_socket(name, streams)))
 
     def boot(self, workdir: str, *, read_only: bool) -> None:
+        """Start the container, and make its working and scratch folders."""
         self._engine.api.start(self.id)
         with self._alive():
             found = self._guest.prepare(workdir)
@@ -44,18 +48,19 @@ class Container(Sandbox):
         if not found.workdir_usable and not read_only:
             self.claim(workdir)
         if not found.scratch:
-            raise InfrastructureError(f"{self._image} has no writable /tmp or /var/tmp.", False)
+            message = f"{self._image} has no writable /tmp or /var/tmp."
+            raise InfrastructureError(message, retryable=False)
         self.facts["limits"]["nofile"] = found.open_files
-        self.workdir, self.scratch = workdir, found.scratch
-        if self.facts["image"].startswith(f"{SAVED}:"):
+        self.workdir = workdir
+        self.scratch = found.scratch
+        if self.facts["image"].startswith(f"{SAVED}:"):  # `save` left this file
             self.facts["start_marker"] = f"{self.scratch}/started"
 
     def claim(self, folder: str) -> None:
-        if (
-            self._user.startswith("0:")
-            and self.run(["mkdir", "-p", folder], cwd="/").exit_code == 0
-        ):
+        is_root = self._user.startswith("0:")
+        if is_root and self.run(["mkdir", "-p", folder], cwd="/").exit_code == 0:
             return
+        # The guest runs as the image's user, so only the engine can act as root.
         api = self._engine.api
         argv = ["sh", "-c", 'mkdir -p "$1" && chown -h "$2" "$1"', "sh", folder, self._user]
         with reporting(f"make {folder}"):
@@ -124,15 +129,17 @@ class Container(Sandbox):
 
     @contextmanager
     def _alive(self) -> Iterator[None]:
+        """Around a request to the guest. If that is lost, the error says what became of it."""
         if self._closed:
             raise InfrastructureError(f"The container {self.id} was closed.")
         try:
             yield
         except GuestLost:
-            self._obituary = self._obituary or self._cause_of_loss()
-            raise InfrastructureError(f"The container {self.id} {self._obituary}.") from None
+            if self._cause_of_loss is None:
+                self._cause_of_loss = self._find_cause_of_loss()
+            raise InfrastructureError(f"The container {self.id} {self._cause_of_loss}.") from None
 
-    def _cause_of_loss(self) -> str:
+    def _find_cause_of_loss(self) -> str:
         if self._closed:
             return "was closed"
         # It removes itself, so only the engine's recent events still tell.
@@ -145,13 +152,14 @@ class Container(Sandbox):
         if "kill" in events:
             return "was killed from outside"
         if "oom" in events:
-            return "ran out of memory. Raise --docker-memory"
+            return f"ran out of memory. Raise {MEMORY.flag}"
         code = events.get("die", {}).get("exitCode", "0")
         if code == "0":
             return "was lost with the connection to Docker, or stopped answering"
-        return f"died with exit code {code} {self._guest.last_words}".strip()
+        return f"died with exit code {code} {self._guest.stderr}".strip()
 
 
 def no_such_network(network: str) -> InfrastructureError:
+    """The error for a network that the engine does not have."""
     message = f"Docker has no network {network!r}. Choose one from `docker network ls`."
     return InfrastructureError(message, retryable=False)

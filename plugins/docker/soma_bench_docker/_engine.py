@@ -20,19 +20,22 @@ from docker.errors import APIError, DockerException, NotFound
 from docker.utils import kwargs_from_env, version_lt
 
 from soma_bench import Context, InfrastructureError, UsageError
+from soma_bench.options import REMOVE_IMAGES
 
 T = TypeVar("T")
 
 ERRORS = (DockerException, OSError, urllib3.exceptions.HTTPError)
 """All that the SDK raises when the engine refuses, is away, or breaks off a reply."""
 
-_API = "1.41"
+_API = "1.41"  # that of Docker 20.10
 _CALL_SECONDS = 600
 _RESTART_SECONDS = 120
 _ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
 
 
 class Engine:
+    """The SDK's low-level client as `api`, and what the engine says of itself as `info`."""
+
     def __init__(self, context: Context) -> None:
         self._context = context
         address = "its default socket"
@@ -59,7 +62,7 @@ class Engine:
         """Whether the engine sees this machine's files."""
         self.uses_containerd_store = "io.containerd" in str(self.info.get("DriverStatus"))
 
-    def patiently(self, call: Callable[[], T]) -> T:
+    def call_across_restart(self, call: Callable[[], T]) -> T:
         """Make a call that is safe to repeat, and if the engine is away, again once it is back."""
         try:
             return call()
@@ -68,13 +71,15 @@ class Engine:
             return call()
 
     def wait_until_back(self) -> None:
-        """Without this, a restart would use up the retries of every waiting attempt."""
-        deadline, pause = time.monotonic() + _RESTART_SECONDS, 0.05
+        """Wait out a restart, which would otherwise use up the retries of every attempt."""
+        deadline = time.monotonic() + _RESTART_SECONDS
+        pause = 0.05
         if self._answers():
             return
         self._context.notify("Docker does not answer. Waiting for it to come back.")
         while not self._answers():
-            if self._context.stop.wait(pause := min(2 * pause, 2)):
+            pause = min(2 * pause, 2)
+            if self._context.stop.wait(pause):
                 raise InfrastructureError("The run was stopped while Docker was away.")
             if time.monotonic() > deadline:
                 raise InfrastructureError(
@@ -85,12 +90,15 @@ class Engine:
 
     def free_bytes(self) -> float:
         """On the disk that holds images and containers; infinite if that is out of sight."""
+        if not self.is_local:
+            return math.inf
         try:
-            return shutil.disk_usage(self.info["DockerRootDir"]).free if self.is_local else math.inf
+            return shutil.disk_usage(self.info["DockerRootDir"]).free
         except (OSError, KeyError):
             return math.inf
 
     def remove_container(self, name: str) -> None:
+        """Remove it with its anonymous volumes, and return when it is gone."""
         try:
             self.api.remove_container(name, v=True, force=True)
         except NotFound:
@@ -101,6 +109,7 @@ class Engine:
             self.wait_until_removed(name, 120)  # it is removing itself
 
     def wait_until_removed(self, name: str, seconds: int) -> None:
+        """Wait for a container that removes itself."""
         try:
             self.api.wait(name, timeout=seconds, condition="removed")
         except NotFound:
@@ -130,9 +139,12 @@ def reporting(action: str) -> Iterator[None]:
 
 
 def failure(action: str, cause: str) -> InfrastructureError:
+    """The error for something that the engine could not do. A full disk stops the run."""
     message = f"Docker could not {action}: {cause.rstrip('.')}."
     if "no space left" in cause.lower():
-        remedy = "Free some disk space, then run the same command again; --remove-images helps."
+        remedy = (
+            f"Free some disk space, then run the same command again; {REMOVE_IMAGES.flag} helps."
+        )
         return InfrastructureError(f"{message} {remedy}", fatal=True)
     return InfrastructureError(message)
 
@@ -148,10 +160,13 @@ def explain(error: BaseException) -> str:
 
 def _api_version(offered: dict[str, Any]) -> str:
     """Ours, or the nearest that the engine speaks: later ones drop fields that are read here."""
-    oldest, newest = offered.get("MinAPIVersion", _API), offered["ApiVersion"]
+    oldest = str(offered.get("MinAPIVersion", _API))
+    newest = str(offered["ApiVersion"])
     if version_lt(newest, _API):
-        return str(newest)
-    return str(oldest) if version_lt(_API, oldest) else _API
+        return newest
+    if version_lt(_API, oldest):
+        return oldest
+    return _API
 
 
 def _client(connection: dict[str, Any], version: str, timeout: int) -> docker.APIClient:
@@ -176,9 +191,8 @@ def _connection(environment: dict[str, str]) -> dict[str, Any]:
 
 def _unreachable(address: str, error: BaseException) -> str:
     cause = explain(error)
-    remedy = (
-        "Add your user to the group `docker`, or use rootless Docker."
-        if "permission denied" in cause.lower()
-        else "Install and start Docker, or point DOCKER_HOST at an engine."
-    )
+    if "permission denied" in cause.lower():
+        remedy = "Add your user to the group `docker`, or use rootless Docker."
+    else:
+        remedy = "Install and start Docker, or point DOCKER_HOST at an engine."
     return f"Docker cannot be reached at {address}: {cause}. {remedy}"

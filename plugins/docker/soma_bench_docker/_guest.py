@@ -3,23 +3,25 @@
 from __future__ import annotations
 
 import functools
+import re
 import struct
 import threading
 import time
 from collections.abc import Iterable
-from contextlib import nullcontext
 from importlib.resources import files
 from queue import Empty
 
 from attrs import frozen
 
-from soma_bench import Completed, Execution, InfrastructureError
+from soma_bench import Completed, Execution, InfrastructureError, Stop
 from soma_bench_docker import _channel, _tunnel
 from soma_bench_docker._attachment import Attachment
 from soma_bench_docker._channel import Channel, Stream
 
 _ANSWER_SECONDS = 120
 _SYSCALLS = {"amd64": ("157", "302"), "arm64": ("167", "261")}  # prctl and prlimit64
+# JSON can hold these, and UTF-8 cannot. The surrogates in between stand for a file name's bytes.
+_HALF_A_PAIR = re.compile(r"[\ud800-\udc7f\udd00-\udfff]")
 
 
 class GuestLost(Exception):
@@ -28,20 +30,27 @@ class GuestLost(Exception):
 
 @frozen
 class Prepared:
+    """What the guest found when it set the container up."""
+
     workdir_usable: bool
     user: str
     """As `uid:gid`."""
     scratch: str
+    """Empty if no temporary folder can be written to."""
     open_files: int
 
 
 @functools.cache
 def guest_argv(architecture: str, open_files: int) -> list[str]:
+    """The container's entry point. The program is an argument, so no file need be mounted."""
     program = files("soma_bench_docker").joinpath("guest.pl").read_text()
+    # -C0 overrides an image's PERL_UNICODE, which would turn the channel's bytes into text.
     return ["perl", "-C0", "-e", program, str(open_files), *_SYSCALLS.get(architecture, ())]
 
 
 class Guest:
+    """The host's end of one container's guest. Any request may raise `GuestLost`."""
+
     def __init__(self, attachment: Attachment) -> None:
         self.oom_kills = 0
         """How many processes the kernel had killed for memory when the last command ended."""
@@ -49,14 +58,17 @@ class Guest:
         self._channel = Channel(attachment, self._connected)
 
     @property
-    def last_words(self) -> str:
+    def stderr(self) -> str:
+        """The end of what it printed as errors, which says why it could not start."""
         return self._channel.attachment.stderr.decode(errors="replace").strip()
 
     def prepare(self, workdir: str) -> Prepared:
+        """Make the working and scratch folders, and set the limit on open files."""
         usable, user, scratch, open_files = self._ask(_channel.PREPARE, workdir).split(" ")
         return Prepared(usable == "1", user, scratch, int(open_files))
 
     def expose(self, port: int) -> str:
+        """The address in the container that leads to this loopback port of the host."""
         if port not in self._exposed:
             answer = self._ask(_channel.LISTEN, str(port))
             if not answer.isdigit():
@@ -65,55 +77,60 @@ class Guest:
         return self._exposed[port]
 
     def stop_processes(self) -> None:
+        """Kill every process in the container but the guest."""
         if self._ask(_channel.STOP_PROCESSES):
             raise InfrastructureError("Some processes in the container could not be killed.")
 
     def execute(self, execution: Execution) -> Completed:
-        words = [*(word for pair in execution.env.items() for word in pair), *execution.argv]
+        """Run a command as `Sandbox.execute` describes."""
+        words = (*execution.env, *execution.env.values(), *execution.argv)
         if any("\0" in word for word in words):
-            (execution.stderr or execution.stdout)(b"A command cannot hold a NUL character.\n")
+            sink = execution.stderr or execution.stdout
+            sink(b"A command cannot hold a NUL character.\n")
             return Completed(126)
-        if execution.stop and execution.stop.is_set():
+        stop = execution.stop or Stop()
+        if stop.is_set():
             return Completed(None)
-        merged = str(int(execution.stderr is None))
-        request = _channel.RUN, _pack([merged, execution.cwd, str(len(execution.env)), *words])
-        stream, stdin = self._channel.open(), execution.stdin
-        faults: list[BaseException] = []
+        stream = self._channel.open()
+        input_errors: list[BaseException] = []
         try:
-            if isinstance(stdin, tuple) and sum(map(len, stdin)) <= _channel.WINDOW:
-                stream.send(request, (_channel.DATA, b"".join(stdin)), (_channel.EOF, b""))
-            else:
-                stream.send(request)
-                threading.Thread(target=_feed, args=(stream, stdin, faults), daemon=True).start()
-            wake = functools.partial(stream.inbox.put, (_channel.WAKE, b""))
-            with execution.stop.calling(wake) if execution.stop else nullcontext():
+            _begin(stream, execution, input_errors)
+            with stop.calling(lambda: stream.inbox.put((_channel.WAKE, b""))):
                 done = self._follow(stream, execution)
         finally:
-            if not stream.ended:
+            if not stream.ended:  # as when a sink has raised
                 stream.send((_channel.KILL, b""))
-        if faults:
-            raise faults[0]
+        if input_errors:
+            raise input_errors[0]
         return done
 
     def close(self) -> None:
+        """Hang up, upon which the guest exits and the container stops."""
         self._channel.close()
 
     def _follow(self, stream: Stream, execution: Execution) -> Completed:
-        deadline = None if execution.timeout is None else time.monotonic() + execution.timeout
+        """Hand on the command's output until it ends. Kill it at its timeout or on `WAKE`."""
+        deadline = None
+        if execution.timeout is not None:
+            deadline = time.monotonic() + execution.timeout
         killed = timed_out = False
         while True:
             kind, payload = _next_frame(stream, deadline)
+            is_late = kind is None
             if kind == _channel.END:
                 code, self.oom_kills = map(int, payload.split())
                 return Completed(None if killed else code, timed_out)
-            if kind == _channel.LOST or (kind is None and killed):
+            if kind == _channel.LOST or (is_late and killed):
                 raise GuestLost
-            if kind in (_channel.DATA, _channel.STDERR):
-                sink = execution.stderr if kind == _channel.STDERR else None
-                (sink or execution.stdout)(payload)
+            if kind == _channel.STDERR and execution.stderr:
+                execution.stderr(payload)
+                stream.consumed(len(payload))
+            elif kind in (_channel.DATA, _channel.STDERR):
+                execution.stdout(payload)
                 stream.consumed(len(payload))
             elif not killed:
-                killed, timed_out = True, kind is None
+                killed = True
+                timed_out = is_late
                 deadline = time.monotonic() + _ANSWER_SECONDS
                 stream.send((_channel.KILL, b""))
 
@@ -131,10 +148,33 @@ class Guest:
         _tunnel.carry(stream, port)
 
 
+def _begin(stream: Stream, execution: Execution, input_errors: list[BaseException]) -> None:
+    """Start the command. Input that is small and at hand goes with it; other input follows."""
+    request = (_channel.RUN, _run_request(execution))
+    stdin = execution.stdin
+    if isinstance(stdin, tuple) and sum(map(len, stdin)) <= _channel.WINDOW:
+        stream.send(request, (_channel.DATA, b"".join(stdin)), (_channel.EOF, b""))
+    else:
+        stream.send(request)
+        threading.Thread(target=_feed, args=(stream, stdin, input_errors), daemon=True).start()
+
+
+def _run_request(execution: Execution) -> bytes:
+    """The arguments of `run` in `guest.pl`, each after its length."""
+    merged = "1" if execution.stderr is None else "0"
+    words = [merged, execution.cwd, str(len(execution.env))]
+    for name, value in execution.env.items():
+        words += [name, value]
+    words += execution.argv
+    return b"".join(struct.pack(">I", len(word)) + word for word in map(_encode, words))
+
+
 def _next_frame(stream: Stream, deadline: float | None) -> tuple[bytes | None, bytes]:
     """The kind is None past the deadline, unless the stream has ended anyway."""
-    left = None if deadline is None or stream.ended else deadline - time.monotonic()
-    if left is not None and left <= 0:
+    if deadline is None or stream.ended:
+        return stream.inbox.get()
+    left = deadline - time.monotonic()
+    if left <= 0:  # a command that never stops printing never leaves the inbox empty
         return None, b""
     try:
         return stream.inbox.get(timeout=left)
@@ -142,21 +182,16 @@ def _next_frame(stream: Stream, deadline: float | None) -> tuple[bytes | None, b
         return None, b""
 
 
-def _feed(stream: Stream, chunks: Iterable[bytes], faults: list[BaseException]) -> None:
+def _feed(stream: Stream, chunks: Iterable[bytes], errors: list[BaseException]) -> None:
     try:
-        if all(stream.write(chunk) for chunk in chunks):
-            stream.send((_channel.EOF, b""))
-    except Exception as fault:  # noqa: BLE001 (raised again in the caller's thread)
-        faults.append(fault)
+        for chunk in chunks:
+            if not stream.write(chunk):
+                return
+        stream.send((_channel.EOF, b""))
+    except Exception as error:  # noqa: BLE001 (raised again in the caller's thread)
+        errors.append(error)
         stream.inbox.put((_channel.WAKE, b""))
 
 
-def _pack(words: Iterable[str]) -> bytes:
-    return b"".join(struct.pack(">I", len(word)) + word for word in map(_encode, words))
-
-
 def _encode(text: str) -> bytes:
-    try:
-        return text.encode(errors="surrogateescape")
-    except UnicodeEncodeError:  # half a surrogate pair, from JSON
-        return text.encode(errors="replace")
+    return _HALF_A_PAIR.sub("?", text).encode(errors="surrogateescape")

@@ -14,8 +14,12 @@ from soma_bench.options import CONCURRENCY
 from soma_bench_docker import _options
 
 T = TypeVar("T")
+Number = TypeVar("Number", int, float)
 
-_LEAST_MEMORY = 6 << 20  # the engine refuses less
+# The engine refuses less.
+_LEAST_MEMORY = 6 << 20
+_LEAST_CPUS = 0.01
+_UNITS = {None: 1, "k": 1 << 10, "m": 1 << 20, "g": 1 << 30, "t": 1 << 40}
 _THREAD_COUNTS = (
     "OMP_NUM_THREADS",  # `nproc` goes by it too
     "OPENBLAS_NUM_THREADS",
@@ -33,7 +37,7 @@ _THREAD_COUNTS = (
 
 @frozen
 class Limits:
-    """0 means no limit."""
+    """The CPUs, bytes of memory, processes and open files of one container. 0 is no limit."""
 
     cpus: float
     memory: int
@@ -45,52 +49,69 @@ class Limits:
         """The user's limits, else the task's, else the defaults, as far as the engine has them."""
         lifted = settings[_options.CPUS] == 0
 
-        def choose(option: Option[T], none: T, asked: T | None = None) -> T:
+        def choose(option: Option[T], unlimited: T, tasks_own: T | None = None) -> T:
             if settings.origin(option):
                 return settings[option]
-            return none if lifted else asked or option.default
+            if lifted:
+                return unlimited
+            return tasks_own or option.default
 
         cpus = min(choose(_options.CPUS, 0.0, environment.cpus), engine["NCPU"])
+        if cpus:
+            cpus = max(cpus, _LEAST_CPUS)
         origin = settings.origin(_options.MEMORY) or "The task's memory"
         memory = _size(choose(_options.MEMORY, "0", environment.memory), origin)
-        return cls(
-            cpus=max(cpus, 0.01) if cpus and engine.get("CpuCfsQuota", True) else 0,
-            memory=memory if engine.get("MemoryLimit", True) else 0,
-            pids=choose(_options.PIDS, 0) if engine.get("PidsLimit", True) else 0,
-            nofile=choose(_options.NOFILE, 0),
-        )
+        pids = choose(_options.PIDS, 0)
+        # An engine that lacks a cgroup controller, as a rootless one may, cannot apply its limit.
+        if not engine.get("CpuCfsQuota", True):
+            cpus = 0
+        if not engine.get("MemoryLimit", True):
+            memory = 0
+        if not engine.get("PidsLimit", True):
+            pids = 0
+        return cls(cpus, memory, pids, nofile=choose(_options.NOFILE, 0))
 
     @classmethod
-    def of_gateway(
+    def of_shared(
         cls, settings: Settings, environment: Environment, engine: Mapping[str, Any]
     ) -> Limits:
-        """A gateway serves all attempts at once, so limits meant for one must not starve it."""
-        one, asked = cls.of(settings, environment, engine), cls.of(Settings(), environment, engine)
+        """For a container that serves all attempts, which limits meant for one must not starve."""
+        users = cls.of(settings, environment, engine)
+        own = cls.of(Settings(), environment, engine)
         return cls(
-            cpus=one.cpus and max(one.cpus, asked.cpus),
-            memory=one.memory and max(one.memory, asked.memory),
-            pids=one.pids and max(one.pids, asked.pids) * settings[CONCURRENCY],
-            nofile=one.nofile and max(one.nofile, asked.nofile),
+            cpus=_at_least(users.cpus, own.cpus),
+            memory=_at_least(users.memory, own.memory),
+            pids=_at_least(users.pids, own.pids) * settings[CONCURRENCY],
+            nofile=_at_least(users.nofile, own.nofile),
         )
 
     def thread_variables(self) -> dict[str, str]:
         """Programs count the host's CPUs, and under a quota so many threads stall them."""
-        threads = str(math.ceil(self.cpus))
-        return dict.fromkeys(_THREAD_COUNTS, threads) if self.cpus else {}
+        if not self.cpus:
+            return {}
+        return dict.fromkeys(_THREAD_COUNTS, str(math.ceil(self.cpus)))
 
     def host_config(self) -> dict[str, Any]:
         """All but `nofile`, which the guest sets."""
         return {
             "nano_cpus": int(self.cpus * 1e9) or None,
             "mem_limit": self.memory or None,
-            "memswap_limit": self.memory or None,
+            "memswap_limit": self.memory or None,  # memory and swap together, so no swap
             "pids_limit": self.pids or None,
         }
 
 
+def _at_least(limit: Number, least: Number) -> Number:
+    """A limit that is lifted stays so."""
+    if limit == 0:
+        return limit
+    return max(limit, least)
+
+
 def _size(text: str, origin: str) -> int:
+    """The bytes in a size such as `512m` or `1.5 GiB`."""
     if found := re.fullmatch(r"(\d+(?:\.\d+)?) ?(?:([kmgt])i?)?b?", text.strip().lower()):
-        size = int(float(found[1]) * 1024 ** " kmgt".index(found[2] or " "))
+        size = int(float(found[1]) * _UNITS[found[2]])
         if size == 0 or size >= _LEAST_MEMORY:
             return size
     raise UsageError(f"{origin} is {text!r}; use a size such as 512m or 8g, or 0 for no limit.")

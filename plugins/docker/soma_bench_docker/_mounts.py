@@ -3,20 +3,21 @@
 from __future__ import annotations
 
 import os
-import tarfile
 import tempfile
 import threading
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from docker import types
 
-from soma_bench import Context, InfrastructureError, Mount
+from soma_bench import Context, InfrastructureError, Mount, archives
 from soma_bench_docker._engine import ERRORS, Engine, explain
 from soma_bench_docker._images import Image
 
 
 class Mounts:
+    """Binds host paths if the engine sees them, and else copies each into a volume, once."""
+
     def __init__(self, engine: Engine, context: Context, labels: Mapping[str, str]) -> None:
         self.can_bind = engine.is_local
         self._api = engine.api
@@ -27,9 +28,11 @@ class Mounts:
         self._lock = threading.Lock()
 
     def resolve(self, mount: Mount, image: Image) -> types.Mount:
+        """The engine's read-only mount. A copy needs some `image`, for a container to fill."""
         source = mount.source.resolve()
         if not source.exists():
-            raise InfrastructureError(f"{source} cannot be mounted: it does not exist.", False)
+            message = f"{source} cannot be mounted: it does not exist."
+            raise InfrastructureError(message, retryable=False)
         if self.can_bind:
             return types.Mount(mount.target, str(source), "bind", read_only=True)
         key = source, source.stat().st_mtime_ns
@@ -43,14 +46,15 @@ class Mounts:
         return types.Mount(mount.target, f"{folder}/file", "bind", read_only=True)
 
     def close(self) -> None:
+        """Remove the volumes."""
         for volume in self._volumes:
             try:
                 self._api.remove_volume(volume, force=True)
             except ERRORS as error:
-                self._context.notify(f"The volume {volume} is left: {explain(error)}")
+                self._context.warn(f"The volume {volume} is left: {explain(error)}")
 
     def _copy(self, source: Path, image: Image) -> tuple[str, str]:
-        """Fill a new volume, through a container that never starts."""
+        """Fill a new volume, through a container that never starts. Returns its name and path."""
         self._context.notify(f"Copying {source} to the Docker engine")
         name = f"soma-bench-files-{os.urandom(6).hex()}"
         volume = self._api.create_volume(name, labels=self._labels)
@@ -61,8 +65,7 @@ class Mounts:
         )
         try:
             with tempfile.TemporaryFile() as archive:
-                with tarfile.open(fileobj=archive, mode="w") as tar:
-                    tar.add(source, "." if source.is_dir() else "file", filter=_readable_by_all)
+                archives.pack(archive, _members(source), readable_by_all=True)
                 archive.seek(0)
                 self._api.put_archive(name, "/files", archive)
         finally:
@@ -70,7 +73,8 @@ class Mounts:
         return name, volume["Mountpoint"]
 
 
-def _readable_by_all(member: tarfile.TarInfo) -> tarfile.TarInfo:
-    member.uid = member.gid = 0
-    member.mode |= 0o555 if member.mode & 0o100 else 0o444
-    return member
+def _members(source: Path) -> Iterable[tuple[Path, str]]:
+    """A folder's content is the volume's, and a lone file is called `file` there."""
+    if source.is_dir():
+        return archives.entries(source, archives.walk(source))
+    return [(source, "file")]

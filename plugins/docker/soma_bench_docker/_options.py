@@ -35,6 +35,7 @@ NOFILE = Option[int](
     env=("SOMA_TASK_NOFILE",),
     minimum=0,
 )
+# Other providers declare this option too. They share the flag as long as all are equal.
 DEFAULT_IMAGE = Option[str](
     "default_image",
     str,

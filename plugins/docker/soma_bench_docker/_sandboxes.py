@@ -24,13 +24,19 @@ from soma_bench_docker._images import Image, Images
 from soma_bench_docker._limits import Limits
 from soma_bench_docker._mounts import Mounts
 
-RUN, OWNER, ROLE, KEPT = (f"soma-bench.{name}" for name in ("run", "owner", "role", "kept"))
+# Labels.
+RUN = "soma-bench.run"
+OWNER = "soma-bench.owner"
+ROLE = "soma-bench.role"
+KEPT = "soma-bench.kept"
 
 _NOBODY = "65534:65534"
 _TMPFS = "rw,exec,nosuid,nodev,mode=1777"
 
 
 class DockerSandboxes:
+    """The `Sandboxes` of one run, on one engine."""
+
     def __init__(self, context: Context) -> None:
         self._context = context
         self._keep = context.settings[_options.KEEP_CONTAINERS]
@@ -53,7 +59,9 @@ class DockerSandboxes:
 
     @property
     def platform(self) -> str:
-        return "linux-" + {"amd64": "x64"}.get(self._architecture, self._architecture)
+        if self._architecture == "amd64":
+            return "linux-x64"
+        return f"linux-{self._architecture}"
 
     def fetch(self, environment: Environment) -> None:
         self._images.fetch(environment)
@@ -65,7 +73,8 @@ class DockerSandboxes:
         self._images.fetch(spec.environment)
         with self._changed:
             if self._closed:
-                raise InfrastructureError("The run has ended, so no container can start.", False)
+                message = "The run has ended, so no container can start."
+                raise InfrastructureError(message, retryable=False)
             self._starting += 1
         try:
             with reporting("start a container"):
@@ -80,14 +89,15 @@ class DockerSandboxes:
                 self._changed.notify_all()
 
     def clean(self) -> Sequence[str]:
-        api, removed = self._engine.api, []
+        api = self._engine.api
+        removed = []
         with reporting("remove what dead runs left"):
             for container in api.containers(all=True, filters={"label": OWNER}):
                 labels = container["Labels"]
                 if KEPT not in labels and owners.is_dead(labels[OWNER]):
                     self._engine.remove_container(container["Id"])
-                    name = (container["Names"] or [container["Id"]])[0].lstrip("/")
-                    removed.append(f"container {name}")
+                    names = container["Names"] or [container["Id"]]
+                    removed.append(f"container {names[0].lstrip('/')}")
             for volume in api.volumes(filters={"label": OWNER})["Volumes"] or ():
                 if owners.is_dead(volume["Labels"][OWNER]):
                     with suppress(APIError):  # a kept container uses it, or another run was first
@@ -96,6 +106,7 @@ class DockerSandboxes:
         return removed
 
     def close(self) -> None:
+        """Remove all that the run has made, also containers that are just starting."""
         with self._changed:
             self._closed = True
             self._changed.wait_for(lambda: not self._starting)
@@ -106,7 +117,7 @@ class DockerSandboxes:
             try:
                 self._engine.remove_container(name)
             except ERRORS as error:
-                self._context.notify(
+                self._context.warn(
                     f"The container {name} may be left ({explain(error)}). Run `soma-bench clean`."
                 )
         if not self._keep:
@@ -115,10 +126,14 @@ class DockerSandboxes:
 
     def _start(self, spec: SandboxSpec) -> Container:
         image = self._images.fetch(spec.environment)
-        choose = Limits.of_gateway if spec.serves_all_attempts else Limits.of
-        limits = choose(self._context.settings, spec.environment, self._engine.info)
-        name = f"soma-bench-{re.sub(r'[^a-z0-9]+', '-', spec.role.lower())}-{os.urandom(6).hex()}"
-        workdir, network = _workdir(spec.environment, image), spec.network or "none"
+        if spec.serves_all_attempts:
+            limits = Limits.of_shared(self._context.settings, spec.environment, self._engine.info)
+        else:
+            limits = Limits.of(self._context.settings, spec.environment, self._engine.info)
+        role = re.sub(r"[^a-z0-9]+", "-", spec.role.lower())
+        name = f"soma-bench-{role}-{os.urandom(6).hex()}"
+        workdir = _workdir(spec.environment, image)
+        network = spec.network or "none"
         facts = {
             "image": image.name,
             "image_id": image.id,
@@ -132,7 +147,8 @@ class DockerSandboxes:
         container = None
         try:
             self._engine.api.create_container(image.id, name=name, **config)
-            container = self._running[name] = Container(self._engine, name, facts, self._remove)
+            container = Container(self._engine, name, facts, self._remove)
+            self._running[name] = container
             container.boot(workdir, read_only=spec.locked_down)
         except BaseException:
             if container:
@@ -141,34 +157,40 @@ class DockerSandboxes:
                 self._remove(name)
             raise
         if spec.mounts and image.architecture not in ("", self._architecture):
-            self._context.notify(
+            self._context.warn(
                 f"{image.name} is for {image.architecture}, and programs are installed for "
-                f"{self._architecture}. Set --docker-platform linux/{image.architecture}."
+                f"{self._architecture}. Set {_options.PLATFORM.flag} linux/{image.architecture}."
             )
         return container
 
     def _config(
         self, spec: SandboxSpec, image: Image, limits: Limits, workdir: str
     ) -> dict[str, Any]:
+        """The arguments of the SDK's `create_container`."""
         host: dict[str, Any] = limits.host_config() | {
             "network_mode": spec.network or "none",
             "mounts": [self._mounts.resolve(mount, image) for mount in spec.mounts],
             "auto_remove": not self._keep,
-            "init": False,
+            "init": False,  # the guest must be process 1
             "log_config": {"type": "none"},  # or the engine would store all that passes
         }
         threads = limits.thread_variables()
         variables = {name: threads[name] for name in threads if name not in image.variables}
+        labels = self._labels | {ROLE: spec.role}
+        if self._keep:
+            labels[KEPT] = "true"
         config: dict[str, Any] = {
             "environment": variables,
             "entrypoint": guest_argv(image.architecture, limits.nofile),
             "stdin_open": True,  # until our connection ends, however it ends
             "healthcheck": {"test": ["NONE"]},
-            "labels": self._labels | {ROLE: spec.role} | ({KEPT: "true"} if self._keep else {}),
+            "labels": labels,
             "use_config_proxy": spec.network not in (None, "none"),
         }
         if spec.locked_down:
-            writable = ["/tmp", "/var/tmp", *([workdir] if spec.environment.files else [])]
+            writable = ["/tmp", "/var/tmp"]
+            if spec.environment.files:
+                writable.append(workdir)
             config |= {"user": _NOBODY, "working_dir": workdir}
             variables["HOME"] = "/tmp"
             host |= {
@@ -184,7 +206,7 @@ class DockerSandboxes:
         cause = explain(error).lower()
         if not isinstance(error, APIError):
             self._engine.wait_until_back()
-        elif isinstance(error, ImageNotFound):
+        elif isinstance(error, ImageNotFound):  # it was removed since it was fetched
             self._images.forget(spec.environment)
         elif "bind source path does not exist" in cause:  # an engine with a view of its own
             self._mounts.can_bind = False
@@ -217,4 +239,6 @@ class DockerSandboxes:
 def _workdir(environment: Environment, image: Image) -> str:
     if environment.workdir:
         return str(PurePosixPath(image.workdir, environment.workdir))
-    return "/workspace" if environment.files and image.workdir == "/" else image.workdir
+    if environment.files and image.workdir == "/":  # the whole image must not be the repository
+        return "/workspace"
+    return image.workdir

@@ -15,15 +15,19 @@ def carry(stream: Stream, port: int) -> None:
 
 
 def _outwards(stream: Stream, port: int) -> None:
+    """Copy from the container to the server, until the guest ends the stream."""
     with socket.socket() as server:
         server.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         with suppress(OSError):  # reading then fails too, and the client sees the end
             server.connect(("127.0.0.1", port))
-        back = threading.Thread(target=_inwards, args=(server, stream), name="tunnel-in")
-        back.daemon = True
+        back = threading.Thread(
+            target=_inwards, args=(server, stream), name="tunnel-in", daemon=True
+        )
         back.start()
-        while (frame := stream.inbox.get())[0] in (DATA, EOF):
-            kind, payload = frame
+        while True:
+            kind, payload = stream.inbox.get()
+            if kind not in (DATA, EOF):
+                break
             # A server that stopped reading may still have a reply on its way.
             with suppress(OSError):
                 if kind == DATA:
@@ -37,7 +41,9 @@ def _outwards(stream: Stream, port: int) -> None:
 
 
 def _inwards(server: socket.socket, stream: Stream) -> None:
+    """Copy from the server to the container, until either has ended."""
     with suppress(OSError):
-        while (chunk := server.recv(1 << 17)) and stream.write(chunk):
-            pass
+        while chunk := server.recv(1 << 17):
+            if not stream.write(chunk):
+                break
     stream.send((EOF, b""))

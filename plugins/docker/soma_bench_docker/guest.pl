@@ -1,18 +1,34 @@
 # Process 1 of every container. It runs commands and carries connections for the host, in frames
-# on its standard streams (see channel.py), and takes the container down when its input ends.
+# on its standard streams (see _channel.py), and takes the container down when its input ends.
 #
 # Perl, because every Debian and Ubuntu image has it. No module is loaded: that is quicker, and
 # nothing breaks when an agent damages the image. The numbers below are Linux's.
 use strict;
 
-my ($WINDOW, $CHUNK, $MAX_CONNECTIONS) = (1 << 20, 1 << 16, 256);
+# `kill -1` must reach this container's processes and no others, and orphans must come here.
+$$ == 1 or die "The guest must be process 1 of its container, but it is process $$.\n";
+
+my $WINDOW = 1 << 20;    # as in _channel.py
+my $CHUNK = 1 << 16;
+my $HEADER_SIZE = 9;
+my $MAX_CONNECTIONS = 256;
 my ($F_SETFL, $O_NONBLOCK, $WNOHANG, $ENOENT, $EINTR, $EAGAIN) = (4, 2048, 1, 2, 4, 11);
 my ($AF_INET, $SOCK_STREAM, $IPPROTO_TCP, $TCP_NODELAY) = (2, 1, 6, 1);
 my ($PR_SET_DUMPABLE, $RLIMIT_NOFILE) = (4, 7);
 
+# The limit on open files, and the numbers of two system calls if they are known for this CPU.
 my ($wanted_files, $prctl, $prlimit) = map $_ + 0, @ARGV;
-my (%streams, %command_of_pid, %sources, %listeners, %connections);
-my ($received, $outgoing, $next_connection) = ('', '', 1 << 31);
+
+# A stream is a command or a connection. It has an `input` that the host's data is written to, and
+# `sources` whose data goes to the host: a command's stdout and stderr, or the connection's socket.
+my %streams;           # by id
+my %connections;       # the streams that are connections, by id
+my %command_of_pid;    # the streams that are commands
+my %sources;           # by descriptor
+my %listeners;         # by descriptor
+my $received = '';     # from the host, and not yet a whole frame
+my $outgoing = '';
+my $next_connection = 1 << 31;    # above every id that the host chooses
 
 # The kernel shields process 1 from signals. This also shields its channel from stray writes.
 $0 = 'soma-bench-guest';
@@ -24,6 +40,7 @@ open STDOUT, '>', '/dev/null';
 open STDERR, '>', '/dev/null';
 $SIG{$_} = sub { } for qw(CHLD PIPE);    # not IGNORE, which commands would inherit
 
+# Queues a frame for the host. _channel.py names the kinds.
 sub post {
     my ($kind, $id, $payload) = @_;
     $outgoing .= pack 'a N N/a*', $kind, $id, $payload // '';
@@ -46,6 +63,7 @@ sub open_stream {
     return $streams{$id} = { id => $id, input => $input, pending => '', credit => $WINDOW };
 }
 
+# From now on, what can be read from the handle goes to the host in frames of this kind.
 sub watch {
     my ($stream, $kind, $handle) = @_;
     unblock $handle;
@@ -59,18 +77,26 @@ sub unwatch {
     delete $source->{stream}{sources}{ $source->{kind} } if $source->{stream};
 }
 
+# How many processes the kernel has killed for memory, from cgroup v2 or v1.
 sub oom_kills {
     for my $path ('memory.events', 'memory/memory.oom_control') {
         open my $file, '<', "/sys/fs/cgroup/$path" or next;
-        /^oom_kill (\d+)/ and return $1 while <$file>;
+        while (my $line = <$file>) {
+            return $1 if $line =~ /^oom_kill (\d+)/;
+        }
     }
     return 0;
 }
 
+# Like `mkdir -p`. Returns whether the folder can be written to.
 sub make_folder {
+    my ($folder) = @_;
     my $path = '';
-    mkdir $path .= "/$_" for grep length, split m{/}, $_[0];
-    return -d $_[0] && -w _;
+    for my $name (grep length, split m{/}, $folder) {
+        $path .= "/$name";
+        mkdir $path;
+    }
+    return -d $folder && -w $folder;
 }
 
 # Set here, as far as it can be: an engine asked for more than its own limit starts nothing.
@@ -81,9 +107,11 @@ sub limit_open_files {
     my $most = unpack 'x8 Q', $limits;
     $most = $wanted_files if $wanted_files < $most;
     $limits = pack 'Q2', $most, $most;
-    return $most && syscall($prlimit, 0, $RLIMIT_NOFILE, $limits, 0) == 0 ? $most : 0;
+    return 0 unless $most && syscall($prlimit, 0, $RLIMIT_NOFILE, $limits, 0) == 0;
+    return $most;
 }
 
+# Answers with the fields of `Prepared` in _guest.py.
 sub prepare {
     my ($id, $workdir) = @_;
     my $usable = make_folder $workdir;
@@ -92,28 +120,39 @@ sub prepare {
     }
     my $scratch = '';
     for my $parent ('/var/tmp', '/tmp', '/dev/shm') {
-        $scratch = "$parent/soma-bench", last if make_folder "$parent/soma-bench";
+        next unless make_folder "$parent/soma-bench";
+        $scratch = "$parent/soma-bench";
+        last;
     }
-    post 'X', $id, join ' ', $usable ? 1 : 0, $> . ':' . ($) + 0), $scratch, limit_open_files;
+    my $user = sprintf '%d:%d', $>, $);    # the effective uid and gid
+    post 'X', $id, join ' ', $usable ? 1 : 0, $user, $scratch, limit_open_files;
 }
 
+# Starts a command in a process group of its own. `reap` reports its end.
 sub run {
     my ($id, $merged, $cwd, $variable_count, @words) = @_;
     my %variables = splice @words, 0, 2 * $variable_count;
-    my ($pid, $in, $input, $output, $out, $errors, $err);
-    $pid = fork if pipe($in, $input) && pipe($output, $out) && ($merged || pipe $errors, $err);
+    my ($input, $output, $errors);    # our ends of its pipes
+    my ($its_stdin, $its_stdout, $its_stderr);
+    my $has_pipes = pipe($its_stdin, $input)
+        && pipe($output, $its_stdout)
+        && ($merged || pipe($errors, $its_stderr));
+    my $pid = $has_pipes ? fork : undef;
     if (!defined $pid) {
         post $merged ? 'D' : 'W', $id, "$words[0]: cannot start a process: $!\n";
         return post 'X', $id, '126 ' . oom_kills;
     }
     setpgrp $pid, $pid;    # on both sides, so that the group exists whichever runs first
     if (!$pid) {
-        open STDIN, '<&', $in;
-        open STDOUT, '>&', $out;
-        open STDERR, '>&', $err // $out;
+        open STDIN, '<&', $its_stdin;
+        open STDOUT, '>&', $its_stdout;
+        open STDERR, '>&', $its_stderr // $its_stdout;
         @ENV{ keys %variables } = values %variables;
-        chdir $cwd or print(STDERR "cannot enter $cwd: $!\n"), exit 126;
-        { exec { $words[0] } @words }
+        if (!chdir $cwd) {
+            print STDERR "cannot enter $cwd: $!\n";
+            exit 126;
+        }
+        { exec { $words[0] } @words }    # this form never involves a shell
         my $code = $! == $ENOENT ? 127 : 126;
         print STDERR "$words[0]: $!\n";
         exit $code;
@@ -124,12 +163,14 @@ sub run {
     watch $stream, 'W', $errors unless $merged;
 }
 
-# Returns whether any child is left.
+# Reports each command that has ended, after the rest of its output. Returns whether any child
+# is left.
 sub reap {
     my $pid;
     while (($pid = waitpid -1, $WNOHANG) > 0) {
         my $stream = delete $command_of_pid{$pid} or next;
-        my $code = $? & 127 ? 128 + ($? & 127) : $? >> 8;
+        my $signal = $? & 127;
+        my $code = $signal ? 128 + $signal : $? >> 8;
         for my $source (values %{ delete $stream->{sources} // {} }) {
             my $rest;
             post $source->{kind}, $stream->{id}, $rest if sysread $source->{handle}, $rest, $WINDOW;
@@ -142,6 +183,7 @@ sub reap {
     return $pid == 0;
 }
 
+# Again and again, since a process may fork just as it is killed.
 sub stop_processes {
     my ($id) = @_;
     my $deadline = time + 30;
@@ -154,13 +196,15 @@ sub stop_processes {
     post 'X', $id;
 }
 
+# Answers with a new loopback port that stands for the host's, or with an error.
 sub listen_for {
     my ($id, $host_port) = @_;
     my $socket;
-    socket($socket, $AF_INET, $SOCK_STREAM, 0)
-        && bind($socket, pack 'S n C4 x8', $AF_INET, 0, 127, 0, 0, 1)
-        && listen($socket, 1024)
-        or return post 'X', $id, "$!";
+    my $any_loopback_port = pack 'S n C4 x8', $AF_INET, 0, 127, 0, 0, 1;
+    my $listens = socket($socket, $AF_INET, $SOCK_STREAM, 0)
+        && bind($socket, $any_loopback_port)
+        && listen($socket, 1024);
+    return post 'X', $id, "$!" unless $listens;
     unblock $socket;
     $listeners{ fileno $socket } = { socket => $socket, host_port => $host_port };
     post 'X', $id, unpack 'x2 n', getsockname $socket;
@@ -171,14 +215,16 @@ sub accept_from {
     accept(my $socket, $listener->{socket}) or return;
     setsockopt $socket, $IPPROTO_TCP, $TCP_NODELAY, 1;
     my $id = $next_connection++;
-    watch $connections{$id} = open_stream($id, $socket), 'D', $socket;
+    $connections{$id} = open_stream $id, $socket;
+    watch $connections{$id}, 'D', $socket;
     post 'C', $id, $listener->{host_port};
 }
 
 sub end_connection {
     my ($stream) = @_;
     unwatch $_ for values %{ $stream->{sources} };
-    delete $_->{ $stream->{id} } for \%streams, \%connections;
+    delete $streams{ $stream->{id} };
+    delete $connections{ $stream->{id} };
     post 'X', $stream->{id};
 }
 
@@ -189,14 +235,16 @@ sub read_from {
     return if !defined $count && must_wait;
     if (!$count) {
         unwatch $source;
-        return if !$stream || $stream->{pid};
-        return $stream->{input} ? post('E', $stream->{id}) : end_connection $stream;
+        return if !$stream || $stream->{pid};    # a command ends with its process
+        return post 'E', $stream->{id} if $stream->{input};    # the other direction is still open
+        return end_connection $stream;
     }
     return unless $stream;
     $stream->{credit} -= $count;
     post $source->{kind}, $stream->{id}, $chunk;
 }
 
+# Writes as much of the host's data as the stream takes, and closes its input after the last.
 sub write_to {
     my ($stream) = @_;
     my $input = $stream->{input} or return;
@@ -204,7 +252,9 @@ sub write_to {
         my $count = syswrite $input, $stream->{pending};
         if (!defined $count) {
             return if must_wait;
-            return $stream->{pid} ? delete $stream->{input} : end_connection $stream;
+            return end_connection $stream unless $stream->{pid};
+            delete $stream->{input};    # the command has stopped reading, and may go on
+            return;
         }
         substr $stream->{pending}, 0, $count, '';
         $stream->{taken} += $count;
@@ -217,7 +267,7 @@ sub write_to {
     end_connection $stream unless %{ $stream->{sources} };
 }
 
-sub obey {
+sub handle_frame {
     my ($kind, $id, $payload) = @_;
     return run $id, unpack '(N/a*)*', $payload if $kind eq 'R';
     return prepare $id, $payload if $kind eq 'P';
@@ -225,7 +275,11 @@ sub obey {
     return stop_processes $id if $kind eq 'S';
     my $stream = $streams{$id} or return;
     return $stream->{credit} += $payload if $kind eq 'A';
-    return kill('KILL', -$stream->{pid}), kill('KILL', $stream->{pid}) if $kind eq 'K';
+    if ($kind eq 'K') {
+        kill 'KILL', -$stream->{pid};
+        kill 'KILL', $stream->{pid};    # it may have left its group
+        return;
+    }
     $stream->{pending} .= $payload if $kind eq 'D';
     $stream->{ended} = 1 if $kind eq 'E';
     write_to $stream;
@@ -235,29 +289,42 @@ sub read_from_host {
     my $count = sysread $from_host, $received, $WINDOW, length $received;
     return if !defined $count && must_wait;
     exit 0 unless $count;
-    while (length $received >= 9) {
+    while (length $received >= $HEADER_SIZE) {
         my ($kind, $id, $size) = unpack 'a N N', $received;
-        last if length $received < 9 + $size;
-        obey $kind, $id, substr(substr($received, 0, 9 + $size, ''), 9);
+        last if length $received < $HEADER_SIZE + $size;
+        my $frame = substr $received, 0, $HEADER_SIZE + $size, '';
+        handle_frame $kind, $id, substr($frame, $HEADER_SIZE);
     }
 }
 
+# A source is left unread while the host has not acknowledged enough of its stream.
+sub may_read {
+    my $stream = $_[0]{stream};
+    return !$stream || $stream->{credit} > 0;
+}
+
 # A child that ends just before `select` does not interrupt it, so the wait starts short.
-my $patience = 0.001;
+my $wait = 0.001;
 while (1) {
     reap;
     flush;
     my @blocked = grep { $_->{input} && length $_->{pending} } values %streams;
-    my @readers = grep { !$sources{$_}{stream} || $sources{$_}{stream}{credit} > 0 } keys %sources;
+    my @readers = grep { may_read $sources{$_} } keys %sources;
     my @accepting = keys %connections < $MAX_CONNECTIONS ? keys %listeners : ();
     my ($readable, $writable) = ('', '');
     vec($readable, $_, 1) = 1 for fileno $from_host, @readers, @accepting;
     vec($writable, fileno $_->{input}, 1) = 1 for @blocked;
-    my $ready = select $readable, $writable, undef, %command_of_pid ? $patience : undef;
-    $patience = $ready ? 0.001 : $patience < 0.5 ? 2 * $patience : $patience;
+    my $ready = select $readable, $writable, undef, %command_of_pid ? $wait : undef;
+    if ($ready) {
+        $wait = 0.001;
+    } elsif ($wait < 0.5) {
+        $wait *= 2;
+    }
     next if $ready <= 0;
     write_to $_ for grep { vec $writable, fileno $_->{input}, 1 } @blocked;
-    $sources{$_} and read_from $sources{$_} for grep { vec $readable, $_, 1 } @readers;
+    for my $descriptor (grep { vec $readable, $_, 1 } @readers) {
+        read_from $sources{$descriptor} if $sources{$descriptor};    # a failed write may end it
+    }
     accept_from $listeners{$_} for grep { vec $readable, $_, 1 } @accepting;
     read_from_host if vec $readable, fileno $from_host, 1;
 }

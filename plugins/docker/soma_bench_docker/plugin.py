@@ -8,6 +8,8 @@ from soma_bench_docker._options import ALL
 
 
 class DockerProvider:
+    """`--sandbox docker`."""
+
     name = "docker"
     summary = "Containers with no network, on a local or remote Docker engine."
     options = ALL
@@ -22,4 +24,5 @@ class DockerProvider:
 
 @hookimpl
 def soma_bench_sandboxes() -> Iterable[SandboxProvider]:
+    """Offer the Docker sandbox."""
     return [DockerProvider()]

@@ -17,25 +17,21 @@ from soma_bench import (
     Sandbox,
     Sandboxes,
     SandboxSpec,
-    Stop,
     UsageError,
     owners,
 )
 from soma_bench.host import cache_dir
 from soma_bench_openclaw import _options
 from soma_bench_openclaw._engine_folder import EngineFolder
-from soma_bench_openclaw._install import OPENCLAW, PACKAGE, Installation, node_argv, place_scripts
-from soma_bench_openclaw._peer import Gone, Peer, Refused, settled
+from soma_bench_openclaw._engine_host import SOURCE, VENV, EngineHost
+from soma_bench_openclaw._install import Installation
+from soma_bench_openclaw._peer import CallFailed
 from soma_bench_openclaw._state import make_state_folder
 from soma_bench_openclaw._venv import Python, make_venv
 
-_SOURCE = "/opt/soma/plugin"
-_VENV = "/opt/soma/plugin-venv"
-_LOAD_SECONDS = 120
-
 
 class Engine:
-    """Making one proves that the plugin loads, before any model call."""
+    """The run's copy of the plugin. Making one proves that it loads, before any model call."""
 
     def __init__(
         self,
@@ -43,38 +39,42 @@ class Engine:
         sandboxes: Sandboxes,
         installation: Installation,
         folder: EngineFolder,
-        place: Environment,
+        environment: Environment,
     ) -> None:
         self.context = context
         self.folder = folder
         self.artifacts = make_state_folder(context.folder) / "plugin-artifacts"
         self._sandboxes = sandboxes
-        self._place = place
+        self._environment = environment
         self._mounts = installation.mounts
         self._copy = _private_folder(context)
         try:
             self.facts = self._install()
-            self.owns_compaction = self._check()
+            self.owns_compaction = bool(self._load_once()["ownsCompaction"])
         except BaseException:
             self.close()
             raise
 
     def start(self, log: Path) -> EngineHost:
-        return EngineHost(self._sandbox(), self.folder, log, venv="venv_path" in self.facts)
+        """A new sandbox for the plugin, so that no attempt sees another's state."""
+        return EngineHost(self._sandbox(), self.folder, log, has_venv="venv_path" in self.facts)
 
     def close(self) -> None:
+        """Remove the run's copy."""
         shutil.rmtree(self._copy, ignore_errors=True)
 
     def _sandbox(self) -> Sandbox:
         spec = SandboxSpec(
-            environment=self._place, role="miner", mounts=self._mounts, locked_down=True
+            environment=self._environment, role="miner", mounts=self._mounts, locked_down=True
         )
         return self._sandboxes.start(spec)
 
     def _install(self) -> dict[str, Any]:
-        source, venv = self._copy / "plugin", self._copy / "venv"
+        """Copy the plugin, and make its Python environment. Returns what a row says of them."""
+        source = self._copy / "plugin"
+        venv = self._copy / "venv"
         self.folder.copy_to(source)
-        self._mounts += (Mount(source, _SOURCE),)
+        self._mounts += (Mount(source, SOURCE),)
         reinstall = self.context.settings[_options.REINSTALL_PLUGIN]
         facts: dict[str, Any] = {
             "enabled": True,
@@ -91,7 +91,7 @@ class Engine:
         with closing(self._sandbox()) as sandbox:
             python = Python.find(sandbox)
         how = make_venv(self.context, source, python, venv)
-        self._mounts += (Mount(venv, _VENV),)
+        self._mounts += (Mount(venv, VENV),)
         return facts | {
             "venv_path": str(venv),
             "python": python.version,
@@ -99,78 +99,16 @@ class Engine:
             "reinstall_performed": reinstall,
         }
 
-    def _check(self) -> bool:
+    def _load_once(self) -> Any:
         log = self.artifacts / "load.log"
         with closing(self.start(log)) as host:
             try:
-                return bool(host.load(self.context.stop)["ownsCompaction"])
+                return host.load(self.context.stop)
             except MinerError as error:
                 message = f"The plugin {self.folder.path} does not load. {error}\nSee {log}."
                 raise UsageError(message) from None
-            except Refused:
+            except CallFailed:
                 raise InfrastructureError("The run was stopped.", retryable=False) from None
-
-
-class EngineHost:
-    """The plugin's own sandbox and process: no key, no network, and no other attempt's state."""
-
-    def __init__(self, sandbox: Sandbox, folder: EngineFolder, log: Path, *, venv: bool) -> None:
-        self.sandbox = sandbox
-        try:
-            self.home = place_scripts(sandbox)
-        except BaseException:
-            sandbox.close()
-            raise
-        self._log = log
-        self._starts = 0
-        self._peer: Peer | None = None
-        self._plugin = {
-            "id": folder.name,
-            "entry": folder.entry,
-            "source": sandbox.path(_SOURCE),
-            "venv": sandbox.path(_VENV) if venv else None,
-            "openclaw": f"{sandbox.path(OPENCLAW)}/{PACKAGE}",
-        }
-
-    def load(self, stop: Stop) -> Any:
-        log = self._log.with_suffix(f".{self._starts}.log") if self._starts else self._log
-        self._starts += 1
-        self._peer = Peer(self.sandbox, node_argv(self.sandbox, f"{self.home}/js/engine.mjs"), log)
-        try:
-            return self.call("load", self._plugin, stop, _LOAD_SECONDS)
-        except MinerError:
-            self._end()
-            raise
-
-    def call(self, method: str, params: dict[str, Any], stop: Stop, timeout: float) -> Any:
-        """Starts the plugin if it is not running, as after a hang that the user lets pass."""
-        if not self._peer:
-            self.load(stop)
-        assert self._peer
-        answer = self._peer.call(method, **params)
-        try:
-            if settled(answer, stop, timeout):
-                return answer.result()
-            fault = f"It gave no answer in {timeout:g} s."
-        except Refused as error:
-            raise MinerError(f"It threw: {str(error)[:1000]}") from None
-        except Gone as error:
-            fault = f"Its process died ({error})."
-        self._end()
-        if stop.is_set():
-            raise Refused("The attempt is over.")
-        raise MinerError(fault)
-
-    def close(self) -> None:
-        if self._peer:
-            self._peer.close()
-        self.sandbox.close()
-
-    def _end(self) -> None:
-        peer, self._peer = self._peer, None
-        if peer:
-            peer.close()
-        self.sandbox.stop_processes()  # raises if it was the sandbox that failed, not the plugin
 
 
 def _private_folder(context: Context) -> Path:
@@ -178,9 +116,7 @@ def _private_folder(context: Context) -> Path:
     parent = cache_dir(context.settings) / "openclaw-runs"
     try:
         parent.mkdir(parents=True, exist_ok=True)
-        for owner in parent.glob("*/owner"):
-            if (name := _text(owner)) and owners.is_dead(name):
-                shutil.rmtree(owner.parent, ignore_errors=True)
+        _remove_leftovers(parent)
         folder = Path(tempfile.mkdtemp(prefix="install-", dir=parent))
         (folder / "owner").write_text(owners.me())
     except OSError as error:
@@ -188,8 +124,12 @@ def _private_folder(context: Context) -> Path:
     return folder
 
 
-def _text(path: Path) -> str:
-    try:
-        return path.read_text()
-    except OSError:  # its run has just ended
-        return ""
+def _remove_leftovers(parent: Path) -> None:
+    """The copies of runs that were killed."""
+    for path in parent.glob("*/owner"):
+        try:
+            owner = path.read_text()
+        except OSError:  # its run has just ended
+            continue
+        if owner and owners.is_dead(owner):
+            shutil.rmtree(path.parent, ignore_errors=True)

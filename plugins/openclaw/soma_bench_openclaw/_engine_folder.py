@@ -11,30 +11,34 @@ from typing import Any
 
 from attrs import frozen
 
-from soma_bench import Settings, UsageError
-from soma_bench.files import read_json
+from soma_bench import Settings, UsageError, layout
+from soma_bench.files import file_sha256, read_json
 from soma_bench_openclaw._options import DISABLE_PLUGIN, PLUGIN_ENABLED, PLUGIN_PATH
 from soma_bench_openclaw._state import STATE_FOLDER
 
-VENV = ".soma-openclaw-venv"
 # A `.env` may hold the key. The rest is what earlier runs and tools have left.
-_LEFT_OUT = (".env", ".env.*", ".git", ".venv", VENV, "__pycache__", ".*_cache")
+_LEFT_OUT = (".env", ".env.*", ".git", ".venv", ".soma-openclaw-venv", "__pycache__", ".*_cache")
 _LEFT_OUT_AT_TOP = ("logs", "outputs", STATE_FOLDER)
-_MARKS = ("run.json", "pyvenv.cfg")  # of a run's folder and a Python environment, by any name
+_MARKS = (layout.RECORD, "pyvenv.cfg")  # of a run's folder and a Python environment, by any name
 
 
 @frozen
 class EngineFolder:
+    """The plugin as it was when the run began."""
+
     path: Path
     name: str
     entry: str
+    """The JavaScript file that registers the engine."""
     files: tuple[Path, ...]
     """Relative to `path`."""
     sha256: str
 
     @classmethod
     def of(cls, settings: Settings) -> EngineFolder | None:
-        if not (path := _chosen(settings)):
+        """The plugin that the settings switch on, if any."""
+        path = _chosen(settings)
+        if path is None:
             return None
         origin = settings.origin(PLUGIN_PATH)
         manifest = path / "openclaw.plugin.json"
@@ -42,16 +46,16 @@ class EngineFolder:
             what = f"has no {manifest.name}" if path.is_dir() else "is not a folder"
             raise UsageError(
                 f"{origin} is {path}, which {what}. Name a context-engine plugin's folder, or "
-                "add --openclaw-disable-plugin."
+                f"add {DISABLE_PLUGIN.flag}."
             )
         name = _object(manifest).get("id")
         if not isinstance(name, str) or not name:
-            raise UsageError(f'{manifest}: expected an "id", such as "soma-miner"')
+            raise UsageError('expected an "id", such as "soma-miner"', where=manifest)
         try:
             files = tuple(file.relative_to(path) for file in _files(path, top=True))
             return cls(path, name, _entry(path), files, _sha256(path, files))
         except OSError as error:
-            raise UsageError(f"{error.filename}: cannot be read: {error.strerror}") from None
+            raise UsageError(f"cannot be read: {error.strerror}", where=error.filename) from None
 
     def copy_to(self, target: Path) -> None:
         """Readable by anyone, as a sandbox's user may be."""
@@ -67,11 +71,15 @@ class EngineFolder:
 
 def _chosen(settings: Settings) -> Path | None:
     """Flags come before variables, whichever way they point."""
-    path, enabled = settings[PLUGIN_PATH], settings[PLUGIN_ENABLED]
+    path = settings[PLUGIN_PATH]
+    enabled = settings[PLUGIN_ENABLED]
     if settings[DISABLE_PLUGIN]:
         return None
-    if enabled is False and settings.origin(PLUGIN_PATH) != PLUGIN_PATH.flag:
-        return None
+    if enabled is False:
+        is_off_by_flag = settings.origin(PLUGIN_ENABLED) == PLUGIN_ENABLED.flag
+        is_named_by_flag = settings.origin(PLUGIN_PATH) == PLUGIN_PATH.flag
+        if is_off_by_flag or not is_named_by_flag:
+            return None
     if enabled and not path:
         raise UsageError(f"{settings.origin(PLUGIN_ENABLED)} is on, so give {PLUGIN_PATH.flag}.")
     return path
@@ -79,36 +87,41 @@ def _chosen(settings: Settings) -> Path | None:
 
 def _files(folder: Path, *, top: bool = False) -> Iterator[Path]:
     """Links are followed, since a sandbox could not."""
-    patterns = _LEFT_OUT + (_LEFT_OUT_AT_TOP if top else ())
+    patterns = list(_LEFT_OUT)
+    if top:
+        patterns += _LEFT_OUT_AT_TOP
     for path in sorted(folder.iterdir()):
         if any(fnmatchcase(path.name, pattern) for pattern in patterns):
             continue
         if path.is_file():
             yield path
         elif path.is_dir() and not any((path / mark).exists() for mark in _MARKS):
-            loops = folder.resolve().is_relative_to(path.resolve())
-            yield from () if loops else _files(path)
+            leads_back_up = folder.resolve().is_relative_to(path.resolve())
+            if not leads_back_up:
+                yield from _files(path)
 
 
 def _sha256(folder: Path, files: Iterable[Path]) -> str:
     digest = hashlib.sha256()
     for file in files:
-        with (folder / file).open("rb") as content:
-            digest.update(bytes(file) + b"\0" + hashlib.file_digest(content, "sha256").digest())
+        digest.update(bytes(file) + b"\0" + bytes.fromhex(file_sha256(folder / file)))
     return digest.hexdigest()
 
 
 def _entry(folder: Path) -> str:
-    package, entry = folder / "package.json", "index.js"
-    match _object(package) if package.is_file() else {}:
-        case {"openclaw": {"extensions": [str(first), *_]}}:
-            entry = first
+    entry = "index.js"
+    package = folder / "package.json"
+    if package.is_file():
+        match _object(package):
+            case {"openclaw": {"extensions": [str(first), *_]}}:
+                entry = first
     if not (folder / entry).is_file():
         raise UsageError(f"The plugin {folder} has no {entry}. Add it, or build the plugin first.")
     return entry
 
 
 def _object(path: Path) -> dict[str, Any]:
-    if isinstance(value := read_json(path), dict):
-        return value
-    raise UsageError(f"{path}: expected a JSON object")
+    value = read_json(path)
+    if not isinstance(value, dict):
+        raise UsageError("expected a JSON object", where=path)
+    return value

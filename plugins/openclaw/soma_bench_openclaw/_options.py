@@ -71,11 +71,11 @@ PLUGIN_ENABLED = Option[bool | None](
     "openclaw_plugin_enabled",
     bool,
     None,
-    "",
+    "Require a plugin, or run without one. The variable gives way to --openclaw-plugin-path.",
     env=("SOMA_OPENCLAW_PLUGIN_ENABLED",),
+    affects_results=False,
     role=Role.COMPRESSION,
 )
-"""Only a variable: the opposite of `DISABLE_PLUGIN`, which is its flag."""
 
 ALL = (
     VERSION,
@@ -85,6 +85,7 @@ ALL = (
     GATEWAY_IMAGE,
     PLUGIN_PATH,
     DISABLE_PLUGIN,
+    PLUGIN_ENABLED,
     REINSTALL_PLUGIN,
     PLUGIN_TIMEOUT,
 )

@@ -5,28 +5,30 @@ import queue
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from soma_bench import Sandbox, SomaBenchError, Stop, log_to
-from soma_bench.files import dumps, loads
+from soma_bench import LineSplitter, Sandbox, SomaBenchError, Stop, log_to
+from soma_bench.files import json_lines, loads
 
 Handler = Callable[..., Any]
 """Called on the reading thread, in order. One with slow work to do returns a `Future`."""
 
 _LONGEST_LINE = 512 << 20
+_LOG_TAIL = 600
 
 
-class Gone(Exception):
-    """The program has ended. The message holds its last words."""
+class PeerEnded(Exception):
+    """The program has ended. The message holds its exit code and the end of its log."""
 
 
-class Refused(Exception):
-    """The other end's handler failed."""
+class CallFailed(Exception):
+    """The handler of a call failed, at either end."""
 
 
 class Peer:
+    """Starts the program, and answers its calls with `handlers` until it ends."""
+
     def __init__(
         self,
         sandbox: Sandbox,
@@ -40,93 +42,89 @@ class Peer:
         self._waiting: dict[int, Future[Any]] = {}
         self._ids = itertools.count(1)
         self._lock = threading.Lock()
-        self._unfinished = bytearray()
-        self._last_words = b""
-        self._gone: Gone | None = None
+        self._log_tail = b""
+        self._ending: PeerEnded | None = None
         self._kill = Stop()
         threading.Thread(target=self._run, args=(sandbox, argv, log), daemon=True).start()
 
     def call(self, method: str, /, **params: Any) -> Future[Any]:
-        """The answer, or `Refused` or `Gone`."""
+        """The answer, or `CallFailed` or `PeerEnded`."""
         answer: Future[Any] = Future()
         with self._lock:
-            if self._gone:
-                answer.set_exception(self._gone)
+            if self._ending:
+                answer.set_exception(self._ending)
                 return answer
-            self._waiting[number := next(self._ids)] = answer
+            number = next(self._ids)
+            self._waiting[number] = answer
         self._send(id=number, method=method, params=params)
         return answer
 
     def notify(self, method: str, /, **params: Any) -> None:
+        """A call that wants no answer."""
         self._send(method=method, params=params)
 
     def close(self) -> None:
+        """Kill the program, and wait for its end."""
         self._kill.set()
         self.ended.wait(60)
 
     def _send(self, **message: Any) -> None:
-        if not self._gone:
-            self._outbox.put(dumps(message) + b"\n")
+        if not self._ending:
+            self._outbox.put(json_lines([message]))
 
     def _run(self, sandbox: Sandbox, argv: Sequence[str], log: Path) -> None:
         cause = "it was cut off"
+        lines = LineSplitter(self._receive, limit=_LONGEST_LINE, on_too_long=self._kill.set)
         try:
-            with log_to(log) as self._log:
+            with log_to(log) as self._log_file:
                 done = sandbox.run(
                     argv,
                     stdin=iter(self._outbox.get, None),
-                    stdout=self._read,
-                    stderr=self._remark,
+                    stdout=lines,
+                    stderr=self._log,
                     stop=self._kill,
                 )
             cause = f"exit code {done.exit_code}"
         except (SomaBenchError, OSError) as error:
             cause = str(error)
         finally:
-            words = self._last_words.decode(errors="replace").strip()
-            with self._lock:
-                self._gone = Gone(f"{cause}: {words}" if words else cause)
-                waiting, self._waiting = self._waiting, {}
-            self._outbox.put(None)
-            self.ended.set()
-            for answer in waiting.values():
-                answer.set_exception(self._gone)
+            self._end(cause)
 
-    def _remark(self, chunk: bytes) -> None:
-        self._log(chunk)
-        self._last_words = (self._last_words + chunk)[-600:]
+    def _end(self, cause: str) -> None:
+        """Fail every call that still waits, and all later ones."""
+        if tail := self._log_tail.decode(errors="replace").strip():
+            cause = f"{cause}: {tail}"
+        with self._lock:
+            self._ending = PeerEnded(cause)
+            waiting, self._waiting = self._waiting, {}
+        self._outbox.put(None)
+        self.ended.set()
+        for answer in waiting.values():
+            answer.set_exception(self._ending)
 
-    def _read(self, chunk: bytes) -> None:
-        self._unfinished += chunk
-        if len(self._unfinished) > _LONGEST_LINE:
-            self._unfinished.clear()
-            self._kill.set()
-        elif b"\n" in chunk:
-            *lines, self._unfinished = self._unfinished.split(b"\n")
-            for line in filter(None, lines):
-                if not self._receive(bytes(line)):
-                    self._remark(bytes(line) + b"\n")
+    def _log(self, chunk: bytes) -> None:
+        self._log_file(chunk)
+        self._log_tail = (self._log_tail + chunk)[-_LOG_TAIL:]
 
-    def _receive(self, line: bytes) -> bool:
-        """False if the line is not a message but something that a child printed."""
-        message = None
-        with suppress(ValueError):
-            message = loads(line)
-        if not isinstance(message, dict):
-            return False
+    def _receive(self, line: bytes) -> None:
+        """A line is a call, an answer, or something that a child of the program has printed."""
+        message = _as_object(line)
         if str(message.get("method")) in self._handlers:
             self._handle(message)
-            return True
-        number = message.get("id")
-        with self._lock:
-            answer = self._waiting.pop(number, None) if isinstance(number, int) else None
+            return
+        answer = self._pop_waiting(message.get("id"))
         if answer is None:
-            return False
-        if "error" in message:
-            answer.set_exception(Refused(message["error"]))
+            self._log(line + b"\n")
+        elif "error" in message:
+            answer.set_exception(CallFailed(message["error"]))
         else:
             answer.set_result(message.get("result"))
-        return True
+
+    def _pop_waiting(self, number: object) -> Future[Any] | None:
+        if not isinstance(number, int):
+            return None
+        with self._lock:
+            return self._waiting.pop(number, None)
 
     def _handle(self, message: Mapping[str, Any]) -> None:
         def reply(done: Future[Any]) -> None:
@@ -140,7 +138,7 @@ class Peer:
         outcome: Future[Any] = Future()
         try:
             result = self._handlers[message["method"]](**message["params"])
-        except Refused as error:
+        except CallFailed as error:
             outcome.set_exception(error)
         else:
             if isinstance(result, Future):
@@ -148,6 +146,15 @@ class Peer:
             else:
                 outcome.set_result(result)
         outcome.add_done_callback(reply)
+
+
+def _as_object(line: bytes) -> dict[str, Any]:
+    """Empty if the line is not a JSON object."""
+    try:
+        message = loads(line)
+    except ValueError:
+        return {}
+    return message if isinstance(message, dict) else {}
 
 
 def in_thread(work: Callable[[], Any]) -> Future[Any]:
@@ -164,7 +171,7 @@ def in_thread(work: Callable[[], Any]) -> Future[Any]:
     return outcome
 
 
-def settled(answer: Future[Any], stop: Stop, timeout: float | None = None) -> bool:
+def wait_for(answer: Future[Any], stop: Stop, timeout: float | None = None) -> bool:
     """Wait for an answer; False if `stop` or the timeout came first."""
     woken = threading.Event()
     answer.add_done_callback(lambda _: woken.set())

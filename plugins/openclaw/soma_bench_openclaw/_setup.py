@@ -1,11 +1,10 @@
-"""The user's settings, checked, and the gateway's configuration that follows from them."""
+"""The user's settings for OpenClaw, checked."""
 
 from __future__ import annotations
 
 import argparse
 import re
 import shlex
-from collections.abc import Iterable
 from typing import Any, NoReturn
 
 from attrs import frozen
@@ -16,16 +15,16 @@ from soma_bench_openclaw import _options
 from soma_bench_openclaw._engine_folder import EngineFolder
 
 _THINKING = ("off", "minimal", "low", "medium", "high", "xhigh", "adaptive", "max", "ultra")
-# The proxy ends a call, after its retries. OpenClaw must not give up before it.
-_A_DAY = 86_400
 _SMALLEST_WINDOW = 4000  # OpenClaw refuses to start below it
-TOOLS = ["read", "write", "edit", "apply_patch", "exec", "process"]
 
 
 @frozen(kw_only=True)
 class Setup:
+    """All that decides how OpenClaw runs in one arm."""
+
     version: str
     model: str
+    """The name that OpenClaw knows it by."""
     openrouter: bool
     context_window: int
     max_output: int
@@ -37,10 +36,13 @@ class Setup:
 
     @classmethod
     def of(cls, settings: Settings) -> Setup:
+        """Raises `UsageError` for a setting that OpenClaw could not run with."""
         version = settings[_options.VERSION]
         if not re.fullmatch(r"\d+\.\d+\.\d+(-[\w.-]+)?", version):
-            example = _options.VERSION.default
-            raise UsageError(f"--openclaw-version is {version!r}; name a release, like {example}.")
+            raise UsageError(
+                f"{_options.VERSION.flag} is {version!r}; name a release, like "
+                f"{_options.VERSION.default}."
+            )
         arguments = _agent_arguments(settings)
         # To OpenClaw an @ starts a profile's name. The proxy sends the model's true id.
         model = (settings[options.MODEL] or "model").removeprefix("openrouter/").replace("@", "-")
@@ -63,110 +65,23 @@ class Setup:
         return max(self.context_window - self.max_output, self.context_window // 2)
 
     def describe(self) -> dict[str, Any]:
-        off = {_options.DISABLE_PLUGIN.name: True}
-        plugin = self.engine and {
-            "name": self.engine.name,
-            "sha256": self.engine.sha256,
-            "off": off,
-        }
+        """What a run stores of it. A folder resumes only if this is the same, key for key."""
+        plugin = None
+        if self.engine:
+            off = {_options.DISABLE_PLUGIN.name: True}
+            plugin = {"name": self.engine.name, "sha256": self.engine.sha256, "off": off}
         return {"version": self.version, "context_window": self.context_window, "plugin": plugin}
-
-    def config(self, home: str, agents: Iterable[str], *, compaction: bool) -> dict[str, Any]:
-        """`openclaw.json`. It holds no secret: the host plugin adds each call's token."""
-        model = {
-            "id": self.model,
-            "name": self.model,
-            "contextWindow": self.context_window,
-            "maxTokens": self.max_output,
-            "reasoning": self.thinking not in (None, "off"),
-            "compat": self._compat(),
-        }
-        provider = {
-            "api": "openai-completions",
-            "baseUrl": "http://127.0.0.1:0/v1",
-            "apiKey": "unused",
-            "timeoutSeconds": _A_DAY,
-            "models": [model],
-        }
-        defaults = {
-            "model": f"soma/{self.model}",
-            "skipBootstrap": True,
-            "contextInjection": "never",
-            "skills": [],
-            "heartbeat": {"every": "0m"},
-            "maxConcurrent": 2 * self.concurrency + 8,  # with room for runs that are being aborted
-            "compaction": {
-                "enabled": compaction,
-                "memoryFlush": {"enabled": False},
-                # A summary that failed this check of its headings would end the attempt.
-                "qualityGuard": {"enabled": False},
-                "timeoutSeconds": _A_DAY,
-            },
-            "sandbox": {
-                "mode": "all",
-                "backend": "task",
-                "scope": "session",
-                "workspaceAccess": "rw",
-                "prune": {"idleHours": 0, "maxAgeDays": 0},
-            },
-        }
-        host_config = {"keepCallIds": self.openrouter or "gemini" in self.model.lower()}
-        return {
-            "models": {
-                "mode": "replace",
-                "catalogRefresh": {"enabled": False},
-                "providers": {"soma": provider},
-            },
-            "agents": {
-                "ownership": "explicit",
-                "defaults": defaults,
-                # The prompt names the workspace, so all have the same. No tool reaches it.
-                "entries": {agent: {"workspace": f"{home}/workspace"} for agent in agents},
-            },
-            "tools": {
-                "allow": TOOLS,
-                "toolSearch": False,
-                "elevated": {"enabled": False},
-                "exec": {"host": "sandbox", "notifyOnExit": False},
-            },
-            "plugins": {
-                "enabled": True,
-                "allow": ["soma-host"],
-                "load": {"paths": [f"{home}/js/host"]},
-                "slots": {"memory": "none"},
-                "entries": {"soma-host": {"enabled": True, "config": host_config}},
-            },
-            "gateway": {
-                "mode": "local",
-                "bind": "loopback",
-                "auth": {"mode": "token", "token": "${OPENCLAW_GATEWAY_TOKEN}"},
-                "controlUi": {"enabled": False},
-            },
-            "logging": {"file": f"{home}/tmp/openclaw.log"},
-            # Its workers leak memory, and can close an agent's database under it.
-            "session": {"maintenance": {"mode": "warn"}},
-            "cron": {"enabled": False},
-            "update": {"checkOnStart": False},
-        }
-
-    def _compat(self) -> dict[str, Any]:
-        """OpenClaw tells providers by their URL, and behind the proxy it sees only ours."""
-        compat: dict[str, Any] = {"supportsUsageInStreaming": True, "supportsReasoningEffort": True}
-        if self.openrouter:
-            compat["thinkingFormat"] = "openrouter"
-            if self.model.startswith("anthropic/"):  # without marks, nothing is cached
-                compat["cacheControlFormat"] = "anthropic"
-        return compat
 
 
 def _context_window(settings: Settings) -> int:
+    """The one that the user gave OpenClaw, else the model's own, else the default."""
     real = settings[options.CONTEXT_WINDOW]
     if real is None or settings.origin(_options.CONTEXT_WINDOW):
         return settings[_options.CONTEXT_WINDOW]
     if real < _SMALLEST_WINDOW:
         raise UsageError(
             f"The model's window is {real:,} tokens, and OpenClaw needs {_SMALLEST_WINDOW:,}. "
-            "Give the server a larger one, or correct it with --context-window."
+            f"Give the server a larger one, or correct it with {options.CONTEXT_WINDOW.flag}."
         )
     return real
 
@@ -174,7 +89,9 @@ def _context_window(settings: Settings) -> int:
 def _max_output(settings: Settings, window: int) -> int:
     """The default must leave most of a small window to the prompt."""
     tokens = settings[_options.MAX_OUTPUT]
-    return tokens if settings.origin(_options.MAX_OUTPUT) else min(tokens, window // 4)
+    if settings.origin(_options.MAX_OUTPUT):
+        return tokens
+    return min(tokens, window // 4)
 
 
 def _agent_arguments(settings: Settings) -> argparse.Namespace:

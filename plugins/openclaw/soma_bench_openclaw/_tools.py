@@ -10,40 +10,52 @@ from typing import Any
 
 from attrs import Factory, frozen
 
-from soma_bench import InfrastructureError, Job, Stop, activated
-from soma_bench_openclaw._peer import Peer, in_thread
+from soma_bench import Environment, InfrastructureError, Sandbox, Stop, activated
+from soma_bench_openclaw._peer import Handler, Peer, in_thread
 
 _LIVE_OUTPUT = 8 << 20
 _LAST_OUTPUT = 256 << 10
 _LONGEST_ARGUMENT = 100_000  # Linux allows 128 KiB
 _FILE_TIMEOUT = 120
+_KILLED = 128 + 9  # as a shell reports SIGKILL
+# The folder is entered only here, after the task's activation, which may change it.
 _SHELL = 'cd "$1" || exit; shift; command -v bash >/dev/null && exec bash "$@"; exec sh "$@"'
 
 
 @frozen
 class _Command:
+    """A running `exec`. None in `stdin` ends its input."""
+
     stdin: queue.SimpleQueue[bytes | None] = Factory(queue.SimpleQueue)
     stop: Stop = Factory(Stop)
 
 
 class Tools:
-    """The methods that return a `Future` answer the host plugin's calls."""
+    """Answers the calls that `js/host/sandbox.js` makes for one attempt."""
 
-    def __init__(self, job: Job, gateway: Peer, halt: Stop) -> None:
+    def __init__(
+        self, sandbox: Sandbox, environment: Environment, gateway: Peer, halt: Stop
+    ) -> None:
         self.fault: InfrastructureError | None = None
         """Why the sandbox is lost. The agent must not go on as if a command had merely failed."""
-        self._job = job
+        self._sandbox = sandbox
+        self._environment = environment
         self._gateway = gateway
         self._halt = halt
         self._commands: dict[str, _Command] = {}
         self._running: set[Future[Any]] = set()
 
+    @property
+    def handlers(self) -> dict[str, Handler]:
+        """By the names that the gateway calls them."""
+        return {"shell": self.shell, "exec": self.exec, "input": self.input, "cancel": self.cancel}
+
     def shell(self, script: str, args: Sequence[str], input: str) -> Future[Any]:
-        """A step of a file tool."""
+        """Run a step of a file tool. Its input and output are in base64."""
 
         def run() -> dict[str, Any]:
             chunks: list[bytes] = []
-            done = self._job.sandbox.run(
+            done = self._sandbox.run(
                 ["sh", "-c", script, "sh", *args],
                 cwd="/",
                 stdin=b64decode(input),
@@ -51,24 +63,31 @@ class Tools:
                 timeout=_FILE_TIMEOUT,
                 stop=self._halt,
             )
+            stderr = done.stderr[-2000:].decode(errors="replace")
+            if done.timed_out:
+                stderr = f"The file operation took over {_FILE_TIMEOUT} s, and was stopped."
             return {
                 "code": done.exit_code,
                 "stdout": b64encode(b"".join(chunks)).decode(),
-                "stderr": done.stderr[-2000:].decode(errors="replace"),
+                "stderr": stderr,
             }
 
         return self._start(run)
 
-    def exec(self, ticket: str, command: str, cwd: str, env: Mapping[str, str]) -> Future[Any]:
-        running = self._commands[ticket] = _Command()
-        output = _Output(lambda data: self._gateway.notify("output", ticket=ticket, data=data))
+    def exec(self, command_id: str, command: str, cwd: str, env: Mapping[str, str]) -> Future[Any]:
+        """Run a command of the agent's, sending its output as it comes. Gives its exit code."""
+        running = _Command()
+        self._commands[command_id] = running
+        output = _Output(
+            lambda data: self._gateway.notify("output", command_id=command_id, data=data)
+        )
 
         def run() -> int:
-            argv = ["sh", "-c", _SHELL, "sh", cwd, *self._script(ticket, command)]
+            argv = ["sh", "-c", _SHELL, "sh", cwd, *self._script(command_id, command)]
             try:
                 with self._halt.calling(running.stop.set):
-                    done = self._job.sandbox.run(
-                        activated(self._job.task.environment, argv),
+                    done = self._sandbox.run(
+                        activated(self._environment, argv),
                         env=env,
                         stdin=iter(running.stdin.get, None),
                         stdout=output,
@@ -77,30 +96,34 @@ class Tools:
                     )
             finally:
                 running.stdin.put(None)
-                del self._commands[ticket]
+                del self._commands[command_id]
             output.finish()
-            return 137 if done.exit_code is None else done.exit_code
+            return _KILLED if done.exit_code is None else done.exit_code
 
         return self._start(run)
 
-    def input(self, ticket: str, data: str | None) -> None:
-        if running := self._commands.get(ticket):
+    def input(self, command_id: str, data: str | None) -> None:
+        """Give a command more input, in base64. None ends its input."""
+        if running := self._commands.get(command_id):
             running.stdin.put(None if data is None else b64decode(data))
 
-    def cancel(self, ticket: str) -> None:
-        if running := self._commands.get(ticket):
+    def cancel(self, command_id: str) -> None:
+        """Kill a command, if it still runs."""
+        if running := self._commands.get(command_id):
             running.stop.set()
 
     def close(self) -> None:
+        """Kill all that still runs, such as a command in the background."""
         self._halt.set()
         wait(self._running.copy(), timeout=30)
 
-    def _script(self, ticket: str, command: str) -> list[str]:
+    def _script(self, command_id: str, command: str) -> list[str]:
+        """A shell's arguments: the command itself, or a file if no argument can hold it."""
         text = command.encode(errors="replace")
         if len(text) <= _LONGEST_ARGUMENT and b"\0" not in text:
             return ["-c", text.decode()]
-        path = f"{self._job.sandbox.scratch}/command-{ticket}"
-        self._job.sandbox.write(path, text)
+        path = f"{self._sandbox.scratch}/command-{command_id}"
+        self._sandbox.write(path, text)
         return [path]
 
     def _start(self, work: Callable[[], Any]) -> Future[Any]:
@@ -138,6 +161,8 @@ class _Output:
 
     def finish(self) -> None:
         left_out = self._seen - _LIVE_OUTPUT - len(self._tail)
-        gap = f"\n[{left_out} bytes left out]\n".encode() if left_out > 0 else b""
-        if self._tail:
-            self._send(b64encode(gap + self._tail).decode())
+        rest = self._tail
+        if left_out > 0:
+            rest = f"\n[{left_out} bytes left out]\n".encode() + rest
+        if rest:
+            self._send(b64encode(rest).decode())

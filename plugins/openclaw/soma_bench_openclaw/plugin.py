@@ -11,6 +11,8 @@ from soma_bench_openclaw._options import ALL, DISABLE_PLUGIN
 
 
 class OpenClawBackend:
+    """`--backend openclaw`."""
+
     name = "openclaw"
     summary = "OpenClaw: one gateway a run, one agent an attempt, tools in the task's sandbox."
     options = ALL
@@ -26,7 +28,9 @@ class OpenClawBackend:
         from soma_bench_openclaw._setup import Setup
 
         engine = Setup.of(settings).engine
-        return OwnCompressor(engine.name, off={DISABLE_PLUGIN: True}) if engine else None
+        if engine is None:
+            return None
+        return OwnCompressor(engine.name, off={DISABLE_PLUGIN: True})
 
     def open(self, context: Context, sandboxes: Sandboxes) -> AbstractContextManager[Agent]:
         from soma_bench_openclaw._agent import OpenClaw
@@ -36,4 +40,5 @@ class OpenClawBackend:
 
 @hookimpl
 def soma_bench_backends() -> Iterable[Backend]:
+    """Offer the OpenClaw backend."""
     return [OpenClawBackend()]

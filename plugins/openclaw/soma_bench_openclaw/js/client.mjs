@@ -9,6 +9,7 @@ export class GatewayClient {
   #socket;
   #waiting = new Map();
 
+  /** `onLost` is told how the gateway went, if it hangs up or falls silent later. */
   static async connect(port, token, onLost) {
     const client = new GatewayClient();
     await client.#open(port);
@@ -26,7 +27,10 @@ export class GatewayClient {
       throw error;
     }
     client.#socket.addEventListener("close", ({ code }) => onLost(`hung up (${code})`));
-    setInterval(() => ++client.#silentMinutes > SILENT_MINUTES && onLost("stopped answering"), 60e3);
+    setInterval(() => {
+      client.#silentMinutes += 1;
+      if (client.#silentMinutes > SILENT_MINUTES) onLost("stopped answering");
+    }, 60e3);
     return client;
   }
 
@@ -39,12 +43,14 @@ export class GatewayClient {
     });
   }
 
+  /** Resolves when the gateway has greeted us. */
   #open(port) {
     this.#socket = new WebSocket(`ws://127.0.0.1:${port}`);
     return new Promise((resolve, reject) => {
       const closed = ({ code, reason }) => {
         const error = new Error(`the gateway closed the connection (${code} ${reason})`);
-        [{ reject }, ...this.#waiting.values()].forEach((each) => each.reject(error));
+        reject(error);
+        for (const request of this.#waiting.values()) request.reject(error);
       };
       this.#socket.addEventListener("error", closed);
       this.#socket.addEventListener("close", closed);
@@ -57,6 +63,7 @@ export class GatewayClient {
     });
   }
 
+  /** An error with a `refusal` is the gateway's own answer, and not a lost connection. */
   #answer({ id, ok, payload, error }) {
     if (!this.#waiting.has(id) || (ok && payload?.status === "accepted")) return;
     const { resolve, reject } = this.#waiting.get(id);

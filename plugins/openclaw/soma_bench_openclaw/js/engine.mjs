@@ -11,11 +11,12 @@ import { CompressionService } from "./service.mjs";
 
 const home = path.dirname(import.meta.dirname);
 const folder = path.join(home, "plugin");
-const ignored = new Set();
+const ignored = new Set(); // the parts of the plugin API that it has used to no effect
 let engine, service;
 
 new Peer({ load, assemble }, () => process.exit(0));
 
+/** Sets the plugin's folder and process up, and makes its engine. */
 async function load({ id, entry, source, venv, openclaw }) {
   if (!fs.existsSync(folder)) copy(source, venv, openclaw);
   process.chdir(folder);
@@ -25,7 +26,7 @@ async function load({ id, entry, source, venv, openclaw }) {
   process.env.SOMA_COMPRESSION_SERVICE_URL = await service.listen();
 
   const exported = (await import(pathToFileURL(path.join(folder, entry)))).default;
-  const plugin = exported?.default ?? exported;
+  const plugin = exported?.default ?? exported; // a compiled CommonJS module nests it
   const factories = new Map();
   const api = apiFor(id, (name, factory) => factories.set(name, factory));
   if (typeof plugin === "function") await plugin(api);
@@ -48,10 +49,12 @@ async function assemble(params) {
   return { messages: result?.messages ?? null, addition, ignored: [...ignored] };
 }
 
+/** The plugin may write beside its code, but the folder that it is given is read-only. */
 function copy(source, venv, openclaw) {
   fs.mkdirSync(folder);
   for (const name of fs.readdirSync(source)) {
-    const [from, to] = [path.join(source, name), path.join(folder, name)];
+    const from = path.join(source, name);
+    const to = path.join(folder, name);
     if (name === "node_modules") fs.symlinkSync(from, to);
     else fs.cpSync(from, to, { recursive: true, verbatimSymlinks: true });
   }
@@ -61,6 +64,7 @@ function copy(source, venv, openclaw) {
   fs.symlinkSync(openclaw, path.join(home, "node_modules", "openclaw")); // for its plugin SDK
 }
 
+/** What `register(api)` gets. Any other way to register something is accepted and noted. */
 function apiFor(id, registerContextEngine) {
   const log = console.error;
   const api = {
@@ -74,8 +78,11 @@ function apiFor(id, registerContextEngine) {
     registerCli() {},
     registerContextEngine,
   };
-  const unsupported = (name) => /^(on$|register)/.test(String(name));
   return new Proxy(api, {
-    get: (_, name) => api[name] ?? (unsupported(name) ? () => ignored.add(`api.${name}`) : undefined),
+    get(_, name) {
+      if (name in api) return api[name];
+      if (/^(on$|register)/.test(String(name))) return () => ignored.add(`api.${name}`);
+      return undefined;
+    },
   });
 }

@@ -6,6 +6,7 @@ export class Peer {
   #nextId = 1;
   #write = process.stdout.write.bind(process.stdout);
 
+  /** `handlers` answer the runner's calls. `onClose` is called when the runner has gone. */
   constructor(handlers, onClose) {
     this.handlers = handlers;
     process.stdout.write = process.stderr.write.bind(process.stderr); // stray prints go to the log
@@ -30,12 +31,19 @@ export class Peer {
     this.#write(`\n${JSON.stringify(message)}\n`); // a child may have left a line unfinished
   }
 
-  async #receive({ id, method, params, result, error }) {
-    if (!method) {
-      const { resolve, reject } = this.#waiting.get(id);
-      this.#waiting.delete(id);
-      return error === undefined ? resolve(result) : reject(new Error(error));
-    }
+  #receive(message) {
+    if (message.method) this.#handle(message);
+    else this.#settle(message);
+  }
+
+  #settle({ id, result, error }) {
+    const { resolve, reject } = this.#waiting.get(id);
+    this.#waiting.delete(id);
+    if (error === undefined) resolve(result);
+    else reject(new Error(error));
+  }
+
+  async #handle({ id, method, params }) {
     try {
       const result = (await this.handlers[method](params)) ?? null;
       if (id) this.#send({ id, result });
@@ -47,7 +55,7 @@ export class Peer {
 }
 
 // Not `readline`, which also breaks lines at U+2028, a character that JSON leaves unescaped.
-export function onLines(stream, handle) {
+function onLines(stream, handle) {
   let unfinished = "";
   stream.setEncoding("utf8").on("data", (chunk) => {
     const lines = chunk.split("\n");

@@ -11,9 +11,11 @@ export class CompressionService {
   fault = null;
 
   constructor(id, folder) {
-    Object.assign(this, { id, folder });
+    this.id = id;
+    this.folder = folder;
   }
 
+  /** Resolves with its address. */
   async listen() {
     const server = http.createServer(async (request, response) => {
       const reply = (status, body) =>
@@ -46,20 +48,25 @@ export class CompressionService {
     });
     const { baseMiner, compaction, compacted } = result;
     const used = baseMiner?.changed || baseMiner?.pruned || compaction?.compacted || compacted;
-    return used ? { compress: true, trajectory: result } : { compress: false, trajectory: null };
+    if (!used) return { compress: false, trajectory: null };
+    return { compress: true, trajectory: result };
   }
 
   async #runMiner(payload) {
     const python = path.join(this.folder, ".soma-openclaw-venv", "bin", "python");
     const miner = spawn(python, ["base_miner.py", "assemble"], { cwd: this.folder });
-    let lastWords = "";
+    let stderrTail = "";
     miner.stderr.on("data", (chunk) => {
       process.stderr.write(chunk);
-      lastWords = (lastWords + chunk).slice(-400);
+      stderrTail = (stderrTail + chunk).slice(-400);
     });
-    miner.stdin.on("error", () => {}).end(JSON.stringify(payload));
+    miner.stdin.on("error", () => {}); // if it ends without reading, its exit code says why
+    miner.stdin.end(JSON.stringify(payload));
     const [output, [code, signal]] = await Promise.all([text(miner.stdout), once(miner, "close")]);
-    if (code !== 0) throw new Error(`base_miner.py ended with ${signal ?? code}: ${lastWords.trim()}`);
+    if (code !== 0) {
+      throw new Error(`base_miner.py ended with ${signal ?? code}: ${stderrTail.trim()}`);
+    }
+    // A miner may print other things before its answer.
     const answer = parse(output) ?? parse(output.trim().split("\n").at(-1));
     if (answer?.ok === false) throw new Error(`base_miner.py failed: ${answer.error}`);
     if (answer?.result) return answer.result;

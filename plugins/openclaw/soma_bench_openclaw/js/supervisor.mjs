@@ -30,10 +30,13 @@ async function lost(how) {
   exit(1, `the gateway ${how}`);
 }
 
+/** Resolves when the gateway takes requests. */
 async function start({ entry, config }) {
   for (const folder of ["state", "tmp", "attempts"]) fs.mkdirSync(inHome(folder), { mode: 0o700 });
   fs.writeFileSync(inHome("state", "openclaw.json"), JSON.stringify(config));
-  const [port, token] = [await freePort(), randomUUID()];
+  const port = await freePort();
+  const token = randomUUID();
+  // On the local sandbox, the user's own settings for OpenClaw or Node must not reach it.
   const inherited = Object.entries(process.env).filter(([name]) => !/^(OPENCLAW|NODE)_/.test(name));
   gateway = spawn(process.execPath, [entry, "gateway", "run", "--port", `${port}`], {
     cwd: home,
@@ -58,17 +61,22 @@ async function start({ entry, config }) {
       SOMA_RELAY_SECRET: relay.secret,
     },
   });
-  gateway.on("exit", (code, signal) => exit(1, `the gateway ended with ${signal ?? `code ${code}`}`));
+  gateway.on("exit", (code, signal) => {
+    const how = signal ?? `code ${code}`;
+    exit(1, `the gateway ended with ${how}`);
+  });
   while (!client) {
     try {
       client = await GatewayClient.connect(port, token, lost);
     } catch (error) {
+      // While it starts, it first takes no connection and then says that it is unavailable.
       if (error.refusal && error.refusal.code !== "UNAVAILABLE") throw error;
       await sleep(200);
     }
   }
 }
 
+/** One turn. The host plugin reads `attempt` from a file, which lasts as long as the turn. */
 async function run({ attempt, request }) {
   const file = inHome("attempts", request.agentId);
   fs.writeFileSync(file, JSON.stringify(attempt));
@@ -86,6 +94,7 @@ function abort({ sessionKey, runId }) {
   return client.request("chat.abort", { sessionKey, runId });
 }
 
+/** Resolves with the path of a file that holds it. */
 async function transcript(session) {
   const file = inHome("tmp", `${session.agentId}.jsonl`);
   await client.request("soma.transcript", { file, session });

@@ -4,9 +4,14 @@
 
 import { createRemoteShellSandboxFsBridge } from "openclaw/plugin-sdk/sandbox";
 
-const [MISSING, EXISTS] = [44, 45];
+// Exit codes of the scripts below that are answers, not failures.
+const MISSING = 44;
+const EXISTS = 45;
+
 const LARGEST_READ = 64 << 20;
-const PARENTS = '[ -z "$2" ] || mkdir -p "${1%/*}" || exit';
+
+// In each script $1 is the path. The closing slash keeps the parent of `/name` from being empty.
+const PARENTS = '[ -z "$2" ] || mkdir -p "${1%/*}/" || exit';
 
 const READ = `
 [ -e "$1" ] || exit ${MISSING}
@@ -22,7 +27,12 @@ ${PARENTS}
 set -C; cat > "$1"`;
 const REMOVE = `
 [ -e "$1" ] || [ -L "$1" ] || exit ${MISSING}
-if [ -n "$2" ]; then rm -rf "$1"; elif [ -d "$1" ] && [ ! -L "$1" ]; then rmdir "$1"; else rm -f "$1"; fi`;
+if [ -n "$2" ]; then rm -rf "$1"
+elif [ -d "$1" ] && [ ! -L "$1" ]; then rmdir "$1"
+else rm -f "$1"
+fi`;
+const RENAME = 'mkdir -p "${2%/*}/" && mv -f "$1" "$2"';
+// The second form of `stat` is for macOS.
 const STAT = `
 if [ -f "$1" ]; then echo file; elif [ -d "$1" ]; then echo directory
 elif [ -e "$1" ]; then echo other; else exit ${MISSING}; fi
@@ -32,6 +42,7 @@ const flag = (value) => (value ? "yes" : "");
 const notFound = (path) =>
   Object.assign(new Error(`Sandbox file not found: ${path}`), { code: "ENOENT" });
 
+/** What OpenClaw's file tools call. `runtime` is the sandbox's handle. */
 export function fileBridge(sandbox, runtime) {
   const stock = createRemoteShellSandboxFsBridge({ sandbox, runtime });
   const locate = (filePath, cwd) => stock.resolvePath({ filePath, cwd }).containerPath;
@@ -41,7 +52,9 @@ export function fileBridge(sandbox, runtime) {
     const stdin = Buffer.from(data, encoding);
     const args = [path, ...more];
     const done = await runtime.runShellCommand({ script, args, stdin, signal, allowFailure: true });
-    if (![0, MISSING, EXISTS].includes(done.code)) throw new Error(done.stderr.toString().trim());
+    if (![0, MISSING, EXISTS].includes(done.code)) {
+      throw new Error(done.stderr.toString().trim() || `${path}: exit code ${done.code}`);
+    }
     return { ...done, path };
   }
 
@@ -67,7 +80,8 @@ export function fileBridge(sandbox, runtime) {
     },
 
     async mkdirp(params) {
-      if (locate(params.filePath, params.cwd) !== runtime.workdir) await run('mkdir -p "$1"', params);
+      if (locate(params.filePath, params.cwd) === runtime.workdir) return;
+      await run('mkdir -p "$1"', params);
     },
 
     async remove(params) {
@@ -76,8 +90,7 @@ export function fileBridge(sandbox, runtime) {
     },
 
     async rename({ from, to, cwd, signal }) {
-      const script = 'mkdir -p "${2%/*}" && mv -f "$1" "$2"';
-      await run(script, { filePath: from, cwd, signal }, locate(to, cwd));
+      await run(RENAME, { filePath: from, cwd, signal }, locate(to, cwd));
     },
 
     async stat(params) {

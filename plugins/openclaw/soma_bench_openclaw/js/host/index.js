@@ -10,7 +10,8 @@ export default {
   id: "soma-host",
   register(api) {
     registerSandboxBackend("task", backend);
-    api.registerProvider({ ...provider, ...(api.pluginConfig?.keepCallIds && keepingCallIds) });
+    const replayPolicy = api.pluginConfig?.keepCallIds ? keepingCallIds : {};
+    api.registerProvider({ ...provider, ...replayPolicy });
     api.on("before_tool_call", withoutPreflight);
     api.registerGatewayMethod("soma.transcript", async ({ params: { file, session }, respond }) => {
       // To a file, since the gateway hangs up on a client rather than send it a large answer.

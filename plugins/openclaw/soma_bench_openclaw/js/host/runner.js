@@ -13,10 +13,12 @@ export function attemptOf(agent) {
   return JSON.parse(fs.readFileSync(path.join(attempts, agent), "utf8"));
 }
 
+/** Resolves with the runner's answer. `params.agent` says which attempt's handler gets it. */
 export async function call(method, params, signal) {
   const socket = net.connect({ host: "127.0.0.1", port: Number(port), noDelay: true, signal });
   socket.write(`${JSON.stringify({ secret, kind: "call", method, params })}\n`);
-  const { result, error } = JSON.parse(Buffer.concat(await socket.toArray()).toString());
+  const answer = Buffer.concat(await socket.toArray());
+  const { result, error } = JSON.parse(answer.toString());
   if (error !== undefined) throw new Error(error);
   return result;
 }

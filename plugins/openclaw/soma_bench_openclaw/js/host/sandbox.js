@@ -11,18 +11,26 @@ import { attemptOf, attempts, call, port, secret } from "./runner.js";
 const TASKS_OWN = "/soma-unset";
 
 // OpenClaw needs a local process for each command. Bash starts in a millisecond and can connect.
+// Its connections, which `relay.mjs` describes, are the output (3), the status (4) and the input
+// (5). Only the background `cat` keeps the input's, so that closes when the input ends. It reads
+// a copy of stdin (6), since bash gives a background command none.
 const STAND_IN = `
-exec 3<>"/dev/tcp/127.0.0.1/$PORT" 4<>"/dev/tcp/127.0.0.1/$PORT" 5<&0 || exit 126
-cat "$REQUEST" >&4
-printf '%s\\n' "$HELLO" >&3
-{ cat <&5 4>&-; echo >&4; } >&3 2>/dev/null &
+relay=/dev/tcp/127.0.0.1/$PORT
+exec 3<>"$relay" 4<>"$relay" 5<>"$relay" 6<&0 || exit 126
+printf '%s\\n' "$OUTPUT_GREETING" >&3
+cat "$STATUS_GREETING_FILE" >&4
+printf '%s\\n' "$INPUT_GREETING" >&5
+cat <&6 >&5 2>/dev/null 3>&- 4>&- &
+exec 5>&-
 cat <&3 4>&-
 read -r code <&4
 exit "\${code:-126}"
 `;
 
+// A session's key is `agent:<agent>:explicit:<session>`.
 const agentOf = (sessionKey) => sessionKey.split(":")[1];
 
+/** What OpenClaw's `registerSandboxBackend` takes. */
 export const backend = {
   resolveWorkdir: ({ sessionKey }) => attemptOf(agentOf(sessionKey)).workdir,
   factory: async ({ sessionKey }) => handleFor(agentOf(sessionKey)),
@@ -33,6 +41,7 @@ export const backend = {
 // root goes by the name of one.
 const ROOT_ALIAS = ".soma-repository-root";
 
+/** A `before_tool_call` hook that gives an `exec` in the repository's root that name. */
 export function withoutPreflight({ toolName, params }, { agentId }) {
   if (toolName !== "exec") return undefined;
   const { workdir } = attemptOf(agentId);
@@ -41,15 +50,16 @@ export function withoutPreflight({ toolName, params }, { agentId }) {
   return { params: { ...params, workdir: path.posix.join(workdir, ROOT_ALIAS) } };
 }
 
+/** One agent's sandbox, with the members that OpenClaw's tools use. */
 function handleFor(agent) {
   const { workdir } = attemptOf(agent);
 
   async function runShellCommand({ script, args = [], stdin = "", allowFailure, signal }) {
     const input = Buffer.from(stdin).toString("base64");
     const done = await call("shell", { agent, script, args, input }, signal);
-    const [stdout, stderr] = [Buffer.from(done.stdout, "base64"), Buffer.from(done.stderr)];
     if (done.code !== 0 && !allowFailure) throw new Error(done.stderr || `exit code ${done.code}`);
-    return { stdout, stderr, code: done.code };
+    const stdout = Buffer.from(done.stdout, "base64");
+    return { stdout, stderr: Buffer.from(done.stderr), code: done.code };
   }
 
   const handle = {
@@ -69,22 +79,29 @@ function handleFor(agent) {
     async validateWorkdir(wanted) {
       if (wanted === workdir || path.posix.basename(wanted) === ROOT_ALIAS) return workdir;
       const check = { script: 'test -d "$1"', args: [wanted], allowFailure: true };
-      return (await runShellCommand(check)).code === 0 ? wanted : null;
+      const { code } = await runShellCommand(check);
+      return code === 0 ? wanted : null;
     },
 
     async buildExecSpec({ command, workdir: cwd = workdir, env, usePty }) {
       const asked = Object.entries(env).filter(([, value]) => !value.includes(TASKS_OWN));
       const params = { agent, command, cwd, env: Object.fromEntries(asked) };
-      const ticket = randomUUID();
-      const request = path.join(attempts, ticket); // a command may be too long for an argument
-      fs.writeFileSync(request, `${JSON.stringify({ secret, ticket, kind: "status", params })}\n`);
-      const hello = JSON.stringify({ secret, ticket, kind: "stdio" });
+      const id = randomUUID();
+      const greeting = (kind, more) => JSON.stringify({ secret, id, kind, ...more });
+      const file = path.join(attempts, id); // a command may be too long for a variable
+      fs.writeFileSync(file, `${greeting("status", { params })}\n`);
       return {
         argv: ["bash", "--norc", "-c", STAND_IN],
-        env: { PATH: process.env.PATH, PORT: port, REQUEST: request, HELLO: hello },
+        env: {
+          PATH: process.env.PATH,
+          PORT: port,
+          INPUT_GREETING: greeting("input"),
+          OUTPUT_GREETING: greeting("output"),
+          STATUS_GREETING_FILE: file,
+        },
         cwd: attempts,
         stdinMode: usePty ? "pipe-open" : "pipe-closed",
-        finalizeToken: request,
+        finalizeToken: file,
       };
     },
 

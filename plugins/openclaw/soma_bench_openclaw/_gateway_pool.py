@@ -1,0 +1,131 @@
+"""Keeping a gateway ready, and replacing one that has died or is used up."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from attrs import evolve
+
+from soma_bench import Context, Environment, InfrastructureError, Sandboxes, SandboxSpec
+from soma_bench_openclaw._gateway import Gateway
+from soma_bench_openclaw._install import Installation
+from soma_bench_openclaw._options import GATEWAY_IMAGE, VERSION
+from soma_bench_openclaw._peer import CallFailed, PeerEnded
+from soma_bench_openclaw._setup import Setup
+
+AGENTS = 40
+"""About how many attempts a gateway serves. It holds some 45 MB for each agent that it has run."""
+
+_START_TRIES = 4  # on a busy machine it may miss a 5 s deadline of its own while starting
+
+
+class GatewayPool:
+    """Keeps one gateway ready. A used-up one finishes its attempts beside its successor."""
+
+    def __init__(
+        self, context: Context, sandboxes: Sandboxes, setup: Setup, installation: Installation
+    ) -> None:
+        self.started = 0
+        """How many gateways have got ready."""
+        self.compaction = True
+        """Whether OpenClaw summarises ahead of need. A context engine may claim that job."""
+        self._context = context
+        self._sandboxes = sandboxes
+        self._setup = setup
+        self._mounts = installation.mounts
+        self._open: list[Gateway] = []
+        """The last is the current one."""
+        self._lock = threading.Lock()
+        self._starting = threading.Lock()
+
+    def prepare(self, environment: Environment) -> None:
+        """Leave an agent for each attempt that may be between its `prepare` and its start."""
+        with self._starting:
+            with self._lock:
+                if self._current(spare=self._setup.concurrency):
+                    return
+            self._close_finished()
+            gateway = self._start(environment)
+            with self._lock:
+                self._open.append(gateway)
+                self.started += 1
+        self._close_finished()
+
+    @contextmanager
+    def agent(self) -> Iterator[tuple[Gateway, str]]:
+        """An agent that has never run, and its gateway."""
+        with self._lock:
+            gateway = self._current(spare=0)
+            if gateway is None:
+                raise InfrastructureError("OpenClaw's gateway died before the agent could start.")
+            name = gateway.unused.pop()
+            gateway.attempts[name] = {}
+        try:
+            yield gateway, name
+        finally:
+            with self._lock:
+                del gateway.attempts[name]
+            self._close_finished()
+
+    def close(self) -> None:
+        """Stop every gateway, also one that is just starting."""
+        with self._starting:
+            while self._open:
+                self._open.pop().close()
+
+    def _current(self, spare: int) -> Gateway | None:
+        """The newest, if it is alive and has more than `spare` agents left."""
+        if not self._open:
+            return None
+        newest = self._open[-1]
+        if newest.alive and len(newest.unused) > spare:
+            return newest
+        return None
+
+    def _close_finished(self) -> None:
+        with self._lock:
+            current = self._current(spare=0)
+            idle = [each for each in self._open if each is not current and not each.attempts]
+            self._open = [each for each in self._open if each not in idle]
+        for gateway in idle:
+            gateway.close()
+
+    def _start(self, environment: Environment) -> Gateway:
+        self._context.notify("Starting OpenClaw's gateway")
+        concurrency = self._setup.concurrency
+        roomy = evolve(environment, memory=f"{6 + concurrency // 4}g", cpus=4 + concurrency // 8)
+        spec = SandboxSpec(
+            environment=roomy, role="gateway", serves_all_attempts=True, mounts=self._mounts
+        )
+        tries_left = _START_TRIES
+        while True:
+            gateway = Gateway(self._context, self._sandboxes, spec, AGENTS + 2 * concurrency)
+            try:
+                gateway.boot(self._setup, compaction=self.compaction)
+            except (PeerEnded, CallFailed) as error:
+                gateway.close()
+                failure = self._explain(str(error), gateway)
+                tries_left -= 1
+                if not tries_left or not failure.retryable or self._context.stop.is_set():
+                    raise failure from None
+                self._context.notify(f"The gateway did not start; trying again. See {gateway.log}.")
+            except BaseException:
+                gateway.close()
+                raise
+            else:
+                return gateway
+
+    def _explain(self, cause: str, gateway: Gateway) -> InfrastructureError:
+        message = f"OpenClaw's gateway did not start ({cause}). See {gateway.log}."
+        if gateway.log.is_file() and b"state lease heartbeat" in gateway.log.read_bytes():
+            return InfrastructureError(f"{message} The machine is too busy; give it more CPU.")
+        if self._setup.version != VERSION.default:
+            message += f" Only {VERSION.flag} {VERSION.default} is known to work."
+        # The loader exits with 1 over an old glibc, and a shell with 126 or 127.
+        node_did_not_run = cause.startswith(("exit code 1:", "exit code 12"))
+        if node_did_not_run and "[supervisor]" not in cause:
+            remedy = f"Name an image with bash and glibc 2.28 or later in {GATEWAY_IMAGE.flag}."
+            return InfrastructureError(f"{message} {remedy}", retryable=False)
+        return InfrastructureError(message)
