@@ -10,6 +10,7 @@ KEEP = 1000  # characters at each end
 
 
 def shorten(block):
+    """A block of content, without the middle of its text if that is long."""
     text = block.get("text", "")
     if len(text) <= 3 * KEEP:
         return block
@@ -18,6 +19,7 @@ def shorten(block):
 
 
 def compress(message):
+    """One of OpenClaw's messages. Only tool results change."""
     if message["role"] != "toolResult":
         return message
     return {**message, "content": [shorten(block) for block in message["content"]]}

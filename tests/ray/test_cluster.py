@@ -15,7 +15,7 @@ import pytest
 
 import soma_bench
 from soma_bench.testing import TINY_AGENT, Provider, Say, ScriptedModel, Shell, Write, steps
-from soma_bench_ray._archives import CHUNK
+from soma_bench_ray._transfers import CHUNK
 from support import ROOT, SOMA_BENCH, clean_env, eventually, need, rows
 from support.docker import containers, docker
 from support.ray import RayCluster, only_loopback
@@ -23,8 +23,11 @@ from support.ray import RayCluster, only_loopback
 pytestmark = pytest.mark.docker
 
 MINER = """
+import os
+
 def compress_messages(messages, path, metadata):
-    return [m | {"content": m["content"][:40]} if m["role"] == "tool" else m for m in messages]
+    keep = int(os.environ.get("KEEP_CHARACTERS", 40)) + int(os.environ.get("SET_ON_NODES", 0))
+    return [m | {"content": m["content"][:keep]} if m["role"] == "tool" else m for m in messages]
 """
 SOLVING = steps(Shell("seq 300; echo $GREETING; cat notes"), Shell("echo 42 > answer"), Say())
 
@@ -108,7 +111,7 @@ def test_two_nodes_give_the_rows_and_files_of_threads(cluster, project, cli, tmp
     flags = [*project(), "--miner=short.py", "--baseline", "--command-env=GREETING"]
     flags += ["--concurrency=2", "--json"]
     with ScriptedModel(SOLVING, provider=Provider(hosts={"Only": 1})) as model:
-        env = cluster.env | model.env | {"GREETING": "hello from the driver"}
+        env = cluster.env | model.env | {"GREETING": "hello from the driver", "KEEP_CHARACTERS": 50}
         env["OPENAI_MODEL"] = env.pop("LLM_MODEL")  # a node's own LLM_MODEL must not win
         on_ray = cli(*flags, "--executor=ray", "--output-dir=ray", env=env)
         billed = model.billed()

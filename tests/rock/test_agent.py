@@ -174,7 +174,9 @@ def test_an_agent_that_would_start_outside_the_repository_is_warned_of(tmp_path,
     notes = []
     context = context_for(tmp_path, notes, rock_agent_config=tmp_path / "agent/agent.yaml")
     RockBackend().open(context, None)
-    assert any("no project_path" in note for note in notes) is warned
+    assert (
+        any(note.startswith("Warning: ") and "no project_path" in note for note in notes) is warned
+    )
 
 
 def test_without_the_sdk_the_remedy_is_given(tmp_path):

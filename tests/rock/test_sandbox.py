@@ -8,6 +8,7 @@ from importlib.resources import files
 import pytest
 
 from soma_bench import Environment, InfrastructureError, Mount, Settings, Stop, UsageError
+from soma_bench_rock._addresses import proxy_address
 from soma_bench_rock.plugin import RockProvider
 from support import eventually
 from support.docker import closed_port, context_for, spec
@@ -107,8 +108,10 @@ def test_a_sandbox_gets_its_limits_headers_and_mounts_and_is_always_stopped(rock
     (tmp_path / "tool").write_text("42")
     before, env = set(rock.running), {"ROCK_HEADERS": '{"X-User-Id": "me"}'}
     with pytest.raises(KeyboardInterrupt), opened(rock, tmp_path, rock_cpus=3, env=env) as boxes:
-        box = boxes.start(spec(mounts=(Mount(tmp_path, "/opt/mine"),)))
-        assert box.read("/opt/mine/tool") == b"42"
+        box = boxes.start(
+            spec(mounts=(Mount(tmp_path, "/opt/mine"), Mount(tmp_path / "tool", "/one")))
+        )
+        assert box.read("/opt/mine/tool") == box.read("/one") == b"42"
         raise KeyboardInterrupt
     assert set(rock.running) == before
     assert (rock.started[-1]["cpus"], rock.heard[-1][0]["X-User-Id"]) == (3, "me")
@@ -129,7 +132,7 @@ def test_a_sandbox_that_cannot_start_is_stopped_too(rock, tmp_path):
 
 
 def test_a_lost_sandbox_is_a_fault_that_does_not_quote_the_request(rock, tmp_path, monkeypatch):
-    monkeypatch.setattr("soma_bench_rock.remote._RETRY_PAUSES", (0,))
+    monkeypatch.setattr("soma_bench_rock._remote._RETRY_PAUSES", (0,))
     with opened(rock, tmp_path) as sandboxes:
         box = sandboxes.start(spec())
         rock.stop(box.id)
@@ -158,8 +161,6 @@ def test_no_server_gives_the_remedy(tmp_path):
     ],
 )
 def test_the_proxys_address_is_the_users(listen, given, address):
-    from soma_bench_rock.sandboxes import proxy_address
-
     settings = Settings({"proxy_listen": listen, "rock_proxy_address": given})
     if address:
         assert proxy_address(settings).netloc == address

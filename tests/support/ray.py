@@ -86,6 +86,7 @@ class RayCluster:
             "PYTHONDONTWRITEBYTECODE": "",  # or compiling Ray makes the node miss its deadline
             "SOMA_BENCH_CACHE_DIR": cache_dir(Settings({}, os.environ)),
             "LLM_MODEL": "the-nodes-own-model",
+            "SET_ON_NODES": 7,  # the tests' miner reads it, and must not be given it
         }
         log = self.folder / f"node{self._started}.log"
         with log.open("wb") as output:

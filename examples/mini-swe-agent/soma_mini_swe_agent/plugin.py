@@ -6,14 +6,13 @@ from contextlib import AbstractContextManager, nullcontext
 from importlib.metadata import version
 from typing import Any
 
-from soma_bench import Agent, Backend, Context, Option, Sandboxes, Settings, hookimpl
-
-COMMAND_TIMEOUT = Option[float](
-    "mini_command_timeout", float, 60.0, "Seconds that one shell command may take.", minimum=0.1
-)
+from soma_bench import Agent, Backend, Context, Sandboxes, Settings, hookimpl
+from soma_mini_swe_agent._options import COMMAND_TIMEOUT
 
 
 class MiniBackend:
+    """`--backend mini-swe-agent`."""
+
     name = "mini-swe-agent"
     summary = "mini-swe-agent's loop on this machine, with its commands in the task's sandbox."
     options = (COMMAND_TIMEOUT,)
@@ -25,11 +24,12 @@ class MiniBackend:
     def open(self, context: Context, sandboxes: Sandboxes) -> AbstractContextManager[Agent]:
         # On import, the one would print a banner to stdout and the other download a price list.
         os.environ.update(MSWEA_SILENT_STARTUP="1", LITELLM_LOCAL_MODEL_COST_MAP="True")
-        from soma_mini_swe_agent.agent import Mini
+        from soma_mini_swe_agent._agent import Mini
 
         return nullcontext(Mini(context.settings[COMMAND_TIMEOUT]))
 
 
 @hookimpl
 def soma_bench_backends() -> list[Backend]:
+    """Offer the backend."""
     return [MiniBackend()]

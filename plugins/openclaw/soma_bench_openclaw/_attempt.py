@@ -18,7 +18,7 @@ from soma_bench_openclaw import _options
 from soma_bench_openclaw._config import SETUP_REVISION
 from soma_bench_openclaw._engine_session import EngineSession
 from soma_bench_openclaw._gateway import Gateway
-from soma_bench_openclaw._peer import CallFailed, PeerEnded, wait_for
+from soma_bench_openclaw._peer import CallFailed, Handler, PeerEnded, wait_for
 from soma_bench_openclaw._setup import Setup
 from soma_bench_openclaw._tools import Tools
 
@@ -66,7 +66,7 @@ class Turn:
         with closing(
             Tools(job.sandbox, job.task.environment, self._gateway.peer, self._halt)
         ) as tools:
-            handlers = {**tools.handlers, "warn": self._warn}
+            handlers: dict[str, Handler] = {**tools.handlers, "warn": self._warn}
             if engine:
                 handlers["assemble"] = engine.assemble
             self._gateway.attempts[self._agent] = handlers

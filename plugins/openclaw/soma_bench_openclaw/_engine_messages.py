@@ -2,23 +2,25 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from typing import Any
 
-from soma_bench import MinerError
-
-Message = dict[str, Any]
+from soma_bench import Message, MinerError
+from soma_bench.messages import Outline, Unpaired, blocks, unpaired
 
 _ROLES = ("user", "assistant", "toolResult")
 
 
 def checked(returned: object, shown: Sequence[Message]) -> list[Message]:
+    """The messages to send. A flaw that those which it was shown had too is not the engine's."""
     if not isinstance(returned, list) or not returned:
         raise MinerError("Its assemble returned no list of messages.")
     if returned == shown:
         return returned
     messages = [_message(each, index) for index, each in enumerate(returned)]
-    if broken := _unpaired(messages) - _unpaired(shown):
-        raise MinerError(f"It returned {next(iter(broken))}.")
+    if new_flaws := _unpaired(messages) - _unpaired(shown):
+        flaw = next(iter(new_flaws))
+        if flaw.lacks == "result":
+            raise MinerError(f"It returned the tool call {flaw.call_id!r} without its result.")
+        raise MinerError(f"It returned the result of {flaw.call_id!r} without its tool call.")
     return messages
 
 
@@ -27,8 +29,10 @@ def _message(message: object, index: int) -> Message:
         raise MinerError(f"Its message {index} has no role of {', '.join(_ROLES)}.")
     content = message.get("content")
     if isinstance(content, str):
-        blocks = [{"type": "text", "text": content}]
-        return message if message["role"] == "user" else message | {"content": blocks}
+        if message["role"] == "user":
+            return message
+        # OpenClaw takes plain text only from the user.
+        return message | {"content": [{"type": "text", "text": content}]}
     if not isinstance(content, list) or not all(map(_is_block, content)):
         raise MinerError(f"The content of its message {index} is neither text nor valid blocks.")
     return message
@@ -43,16 +47,13 @@ def _is_block(block: object) -> bool:
     return False
 
 
-def _unpaired(messages: Sequence[Message]) -> Counter[str]:
-    faults: Counter[str] = Counter()
-    waiting: list[str] = []
-    for message in (*messages, {"role": "user", "content": ""}):
-        if message["role"] != "toolResult":
-            faults.update(f"the tool call {call!r} without its result" for call in waiting)
-            blocks = message["content"] if isinstance(message["content"], list) else ()
-            waiting = [block["id"] for block in blocks if block["type"] == "toolCall"]
-        elif (call := message.get("toolCallId")) in waiting:
-            waiting.remove(call)
-        else:
-            faults[f"the result of {call!r} without its tool call"] += 1
-    return faults
+def _unpaired(messages: Sequence[Message]) -> Counter[Unpaired]:
+    return Counter(unpaired(map(_outline, messages)))
+
+
+def _outline(message: Message) -> Outline:
+    """Of a message in OpenClaw's own format, which is none of the providers'."""
+    role = message["role"]
+    if role == "toolResult":
+        return Outline(role, result_ids=(str(message.get("toolCallId")),))
+    return Outline(role, call_ids=tuple(call["id"] for call in blocks(message, "toolCall")))

@@ -14,6 +14,7 @@ import ray
 
 from soma_bench import (
     Attempt,
+    AttemptKey,
     Context,
     Environment,
     InfrastructureError,
@@ -24,38 +25,41 @@ from soma_bench import (
     UsageError,
     options,
 )
-from soma_bench_ray._briefing import Briefing
-from soma_bench_ray._link import THREAD_PATIENCE, Link, NodeLost
+from soma_bench_ray._inputs import RunInputs
+from soma_bench_ray._remote_node import THREAD_SECONDS, NodeLost, RemoteNode
 
-_SURVEY_SECONDS = 2.0
-_PATIENCE_SECONDS = 60.0
+_LISTING_SECONDS = 2.0
+_NO_NODE_SECONDS = 60.0  # how long a run waits for a node to come back
 _STARTS_PER_NODE = 3
 _TASKS_CHECKED = 3
 
 
 class Cluster:
+    """Puts a worker on each node that has CPUs, and spreads the attempts over them."""
+
     def __init__(self, context: Context, ledger: Ledger) -> None:
         self._context = context
         self._ledger = ledger
         self._changed = threading.Condition()
-        self._links: list[Link] = []
-        self._opening: set[Link] = set()
-        self._ready: list[Link] = []
+        self._nodes: list[RemoteNode] = []
+        """Every worker that was ever started."""
+        self._opening: set[RemoteNode] = set()
+        self._ready: list[RemoteNode] = []
         self._refusals: list[str] = []
         self._checked = False
         self._closed = False
-        self._surveyed = -math.inf
-        self._running: Counter[Link] = Counter()
-        self._holders: defaultdict[str, set[Link]] = defaultdict(set)
+        self._listed = -math.inf
+        self._running: Counter[RemoteNode] = Counter()
+        self._nodes_with_task: defaultdict[str, set[RemoteNode]] = defaultdict(set)
         """The nodes that have each task's files and images."""
-        self._last_try: dict[tuple[str, str, int], Link] = {}
+        self._last_try: dict[AttemptKey, RemoteNode] = {}
 
     def check(self, attempts: Sequence[Attempt]) -> None:
-        self._briefing = Briefing.of(self._context, attempts)
+        self._inputs = RunInputs.of(self._context, attempts)
         self._samples = _samples(attempts)
         with self._changed:
-            self._survey()
-            if not self._links:
+            self._start_workers()
+            if not self._nodes:
                 raise UsageError("No node of the Ray cluster has CPUs. Add one with `ray start`.")
             self._changed.wait_for(lambda: not self._opening)
             if self._refusals:
@@ -65,103 +69,104 @@ class Cluster:
 
     def prefetch(self, task: Task) -> None:
         with self._changed:
-            held = Counter(itertools.chain.from_iterable(self._holders.values()))
-            link = min(self._alive(), key=lambda each: held[each] / each.cpus, default=None)
-            if link is None or self._holders[task.benchmark_id]:
+            alive = self._alive()
+            if not alive or self._nodes_with_task[task.benchmark_id]:
                 return
-            self._holders[task.benchmark_id].add(link)
+            tasks_held = Counter(itertools.chain.from_iterable(self._nodes_with_task.values()))
+            node = min(alive, key=lambda each: tasks_held[each] / each.cpus)
+            self._nodes_with_task[task.benchmark_id].add(node)
         with contextlib.suppress(SomaBenchError):  # the attempt meets it again, and reports it
-            link.prefetch(task)
+            node.prefetch(task)
 
     def run(self, attempt: Attempt) -> Result:
-        with self._node_for(attempt) as link, self._context.stop.calling(link.stop):
-            return link.run(attempt)
+        with self._node_for(attempt) as node, self._context.stop.calling(node.stop):
+            return node.run(attempt)
 
     def discard(self, environment: Environment) -> None:
-        for link in self._alive():
+        for node in self._alive():
             with contextlib.suppress(SomaBenchError):  # an image that stays must not halt the run
-                link.discard(environment)
+                node.discard(environment)
 
     def close(self) -> None:
+        """End all workers at once."""
         with self._changed:
             self._closed = True
-        closing = [threading.Thread(target=link.close, daemon=True) for link in self._links]
+        closing = [threading.Thread(target=node.close, daemon=True) for node in self._nodes]
         for thread in closing:
             thread.start()
         for thread in closing:
             thread.join()
         with self._changed:
-            self._changed.wait_for(lambda: not self._opening, THREAD_PATIENCE)
+            self._changed.wait_for(lambda: not self._opening, THREAD_SECONDS)
 
-    def _alive(self) -> list[Link]:
-        return [link for link in self._ready if not link.gone]
+    def _alive(self) -> list[RemoteNode]:
+        return [node for node in self._ready if not node.gone]
 
-    def _survey(self) -> None:
+    def _start_workers(self) -> None:
         """Put a worker on each node that has none: a new node, or one whose worker has died."""
-        if self._closed or time.monotonic() - self._surveyed < _SURVEY_SECONDS:
+        if self._closed or time.monotonic() - self._listed < _LISTING_SECONDS:
             return
-        self._surveyed = time.monotonic()
-        for node in ray.nodes():  # type: ignore[no-untyped-call]
-            earlier = [link for link in self._links if link.id == node["NodeID"]]
-            vacant = len(earlier) < _STARTS_PER_NODE and all(link.gone for link in earlier)
-            if vacant and node["Alive"] and node["Resources"].get("CPU"):
-                link = Link(node, self._context, self._ledger, self._briefing)
-                self._links.append(link)
-                self._opening.add(link)
-                threading.Thread(target=self._open, args=(link,), daemon=True).start()
+        self._listed = time.monotonic()
+        for entry in ray.nodes():  # type: ignore[no-untyped-call]
+            earlier = [node for node in self._nodes if node.id == entry["NodeID"]]
+            vacant = len(earlier) < _STARTS_PER_NODE and all(node.gone for node in earlier)
+            if vacant and entry["Alive"] and entry["Resources"].get("CPU"):
+                node = RemoteNode(entry, self._context, self._ledger, self._inputs)
+                self._nodes.append(node)
+                self._opening.add(node)
+                threading.Thread(target=self._open, args=(node,), daemon=True).start()
 
-    def _open(self, link: Link) -> None:
+    def _open(self, node: RemoteNode) -> None:
         try:
-            link.open(self._samples)
-            self._ready.append(link)
+            node.open(self._samples)
+            self._ready.append(node)
         except Exception as error:  # noqa: BLE001 (one node's trouble is reported, not raised)
-            self._refusals.append(refusal := f"The Ray node {link.name}: {error}")
-            if self._checked and not self._closed:
+            refusal = f"The Ray node {node.name}: {error}"
+            self._refusals.append(refusal)
+            if self._checked and not self._closed:  # it joined late, so the run is under way
                 if not isinstance(error, NodeLost):
-                    self._context.notify(f"Going on without it. {refusal}")
-                link.close()
+                    self._context.warn(f"Going on without it. {refusal}")
+                node.close()
         finally:
             with self._changed:
-                self._opening.discard(link)
+                self._opening.discard(node)
                 self._changed.notify_all()
 
     @contextlib.contextmanager
-    def _node_for(self, attempt: Attempt) -> Iterator[Link]:
+    def _node_for(self, attempt: Attempt) -> Iterator[RemoteNode]:
         with self._changed:
-            link = self._choose(attempt, self._wait_for_nodes())
-            self._running[link] += 1
-            self._holders[attempt.task.benchmark_id].add(link)
-            self._last_try[attempt.key] = link
+            node = self._choose(attempt, self._wait_for_nodes())
+            self._running[node] += 1
+            self._nodes_with_task[attempt.task.benchmark_id].add(node)
+            self._last_try[attempt.key] = node
         try:
-            yield link
+            yield node
         finally:
             with self._changed:
-                self._running[link] -= 1
+                self._running[node] -= 1
 
-    def _choose(self, attempt: Attempt, links: Sequence[Link]) -> Link:
+    def _choose(self, attempt: Attempt, nodes: Sequence[RemoteNode]) -> RemoteNode:
         """Nodes share `--concurrency` by their CPUs. A second try goes elsewhere if it can."""
-        per_cpu = self._context.settings[options.CONCURRENCY] / sum(link.cpus for link in links)
+        per_cpu = self._context.settings[options.CONCURRENCY] / sum(node.cpus for node in nodes)
 
-        def cost(link: Link) -> tuple[bool, bool, bool, float]:
-            return (
-                link is self._last_try.get(attempt.key),
-                self._running[link] >= per_cpu * link.cpus,
-                link not in self._holders[attempt.task.benchmark_id],
-                self._running[link] / link.cpus,
-            )
+        def cost(node: RemoteNode) -> tuple[bool, bool, bool, float]:
+            had_last_try = node is self._last_try.get(attempt.key)
+            has_its_share = self._running[node] >= per_cpu * node.cpus
+            lacks_task = node not in self._nodes_with_task[attempt.task.benchmark_id]
+            return had_last_try, has_its_share, lacks_task, self._running[node] / node.cpus
 
-        return min(links, key=cost)
+        return min(nodes, key=cost)
 
-    def _wait_for_nodes(self) -> list[Link]:
-        deadline = time.monotonic() + _PATIENCE_SECONDS
+    def _wait_for_nodes(self) -> list[RemoteNode]:
+        deadline = time.monotonic() + _NO_NODE_SECONDS
         while not self._context.stop.is_set():
-            self._survey()
-            if links := self._alive():
-                return links
+            self._start_workers()
+            if nodes := self._alive():
+                return nodes
             if time.monotonic() > deadline and not self._opening:
                 message = "No Ray node is left. Bring one back, and run the same command to resume."
                 raise InfrastructureError(message, fatal=True)
-            self._changed.wait(_SURVEY_SECONDS)
+            self._changed.wait(_LISTING_SECONDS)
         raise InfrastructureError("The run was interrupted.", retryable=False)
 
 

@@ -13,12 +13,14 @@ import threading
 from collections.abc import Iterator
 
 from soma_bench import Context, Ledger, UsageError, Workers
+from soma_bench_ray._options import ADDRESS
 
-_REMEDY = "Start one with `ray start --head`, or name yours with --ray-address HOST:PORT."
+_REMEDY = f"Start one with `ray start --head`, or name yours with {ADDRESS.flag} HOST:PORT."
 
 
 @contextlib.contextmanager
 def open_cluster(address: str, context: Context, ledger: Ledger) -> Iterator[Workers]:
+    """Join the cluster, and leave it when the run's workers have been closed."""
     if importlib.util.find_spec("ray") is None:
         raise UsageError(
             "--executor ray needs Ray, which is not installed. "
@@ -26,6 +28,7 @@ def open_cluster(address: str, context: Context, ledger: Ledger) -> Iterator[Wor
         )
     # Under `uv run`, Ray would store the working folder in the cluster, and with it `.env`.
     os.environ["RAY_ENABLE_UV_RUN_RUNTIME_ENV"] = "0"
+    # This loads Ray, which is slow, and which reads that variable as it loads.
     from soma_bench_ray._cluster import Cluster
 
     with (
@@ -52,7 +55,9 @@ def _connected(address: str) -> Iterator[None]:
     except (ConnectionError, RuntimeError, ValueError) as error:
         ray.shutdown()
         said = str(error).strip().partition(" Please ")[0]
-        raise UsageError(f"Could not join a Ray cluster ({address}): {said}\n{_REMEDY}") from error
+        raise UsageError(
+            f"Could not join a Ray cluster ({address}): {said}", remedy=_REMEDY
+        ) from error
     try:
         yield
     finally:
@@ -63,7 +68,7 @@ def _check_listening(address: str) -> None:
     """Ray itself would keep trying a wrong address for minutes."""
     host, _, port = address.removeprefix("ray://").rpartition(":")
     if not host or not port.isdecimal() or int(port) > 65535:
-        raise UsageError(f"--ray-address is {address!r}; use HOST:PORT, or auto.")
+        raise UsageError(f"{ADDRESS.flag} is {address!r}; use HOST:PORT, or auto.")
     try:
         socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()
     except (OSError, UnicodeError) as error:

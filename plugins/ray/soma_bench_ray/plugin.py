@@ -5,20 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterable
 from contextlib import AbstractContextManager
 
-from soma_bench import Context, Executor, Ledger, Option, Workers, hookimpl
-
-ADDRESS = Option[str](
-    "ray_address",
-    str,
-    "auto",
-    "The head of a running Ray cluster. auto finds the one that this machine is part of.",
-    env=("RAY_ADDRESS",),
-    metavar="HOST:PORT",
-    affects_results=False,
-)
+from soma_bench import Context, Executor, Ledger, Workers, hookimpl
+from soma_bench_ray._options import ADDRESS
 
 
 class RayExecutor:
+    """`--executor ray`."""
+
     name = "ray"
     summary = "Runs attempts on the nodes of a Ray cluster. Needs the extra `ray`."
     options = (ADDRESS,)
@@ -31,4 +24,5 @@ class RayExecutor:
 
 @hookimpl
 def soma_bench_executors() -> Iterable[Executor]:
+    """Offer the Ray executor."""
     return [RayExecutor()]

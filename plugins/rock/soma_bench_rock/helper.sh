@@ -4,57 +4,74 @@
 # detached into a session of its own, its streams and exit code go to files in its folder, and
 # `poll` fetches them as base64. Every verb may be repeated when a reply was lost.
 
-# Sets state and session for the process whose folder is $1.
+# Sets state and session for the process whose folder is $1. Fails if it has ended.
 inspect() {
     local stat
     { read -r -d '' stat <"$1/stat"; } 2>/dev/null
+    # They come after the program's name, which is in brackets and may hold anything.
     read -r state _ _ session _ <<<"${stat##*) }"
     [ -n "$session" ]
 }
 
-# Prints the working folder, a scratch folder, and the sessions of ROCK's own processes.
+# prepare WORKDIR FALLBACK: prints the working folder, a scratch folder, and the sessions of ROCK's
+# own processes. Without WORKDIR it is the image's own, or FALLBACK if that is /.
 prepare() {
-    local tool process scratch
+    local workdir=$1 fallback=$2 tool process scratch
     for tool in setsid base64 tail head wc tar; do
         command -v $tool >/dev/null || { echo "the image has no $tool" >&2; return 1; }
     done
-    [ -n "$1" ] || [ "$PWD" != / ] || cd "$(mkdir -p "$2" && echo "$2")" || return
-    mkdir -p "${1:-.}" && cd "${1:-.}" && pwd || return
+    if [ -z "$workdir" ] && [ "$PWD" = / ]; then
+        workdir=$fallback
+    fi
+    mkdir -p "${workdir:-.}" && cd "${workdir:-.}" && pwd || return
     for scratch in /var/tmp/soma-bench /tmp/.soma-bench; do
         mkdir -p $scratch/.commands 2>/dev/null && break
     done
     echo $scratch
-    for process in /proc/[0-9]*; do inspect "$process" && printf '%s ' "$session"; done
+    for process in /proc/[0-9]*; do
+        # One that has just ended is no failure.
+        if inspect "$process"; then printf '%s ' "$session"; fi
+    done
 }
 
 # put FILE DATA: the file appears whole. DATA is base64, or - after an upload to FILE.part.
 put() {
-    [ -e "$1" ] && return
-    { [ "$2" = - ] || base64 -d <<<"$2" >"$1.part"; } && mv "$1.part" "$1"
+    local file=$1 data=$2
+    [ -e "$file" ] && return
+    if [ "$data" != - ]; then
+        base64 -d <<<"$data" >"$file.part" || return
+    fi
+    mv "$file.part" "$file"
 }
 
 # Writes the numbered parts of a command's input as they come. An empty part ends it.
 feed() {
-    local number=0
-    while [ -d "$1" ]; do
-        if [ -e "$1/in$number" ]; then
-            [ -s "$1/in$number" ] && cat "$1/in$number" && : >"$1/in$number" || return
+    local folder=$1 number=0 part
+    while [ -d "$folder" ]; do
+        part=$folder/in$number
+        if [ -e "$part" ]; then
+            [ -s "$part" ] || return
+            cat "$part" || return
+            : >"$part" # emptied and not removed, or a repeated `put` would bring it back
             number=$((number + 1))
+        elif [ -e "$folder/end" ]; then
+            return
         else
-            [ -e "$1/end" ] && return
             sleep 0.02
         fi
     done
 }
 
-# start FOLDER SCRIPT INPUT WHOLE FINISHED_FOLDER...
+# start FOLDER SCRIPT INPUT WHOLE FINISHED_FOLDER...: SCRIPT and INPUT are data for `put`. Unless
+# WHOLE is set, the input comes later. Answers as `poll` does.
 start() {
-    local folder=$1
+    local folder=$1 script=$2 input=$3 whole=$4
     rm -rf "${@:5}"
-    mkdir -p "$folder" && put "$folder/script" "$2" || return
-    [ -z "$3$4" ] || put "$folder/in0" "$3" || return
-    [ -z "$4" ] || put "$folder/in1" "" || return
-    if mkdir "$folder/started" 2>/dev/null; then
+    mkdir -p "$folder" && put "$folder/script" "$script" || return
+    if [ -n "$whole" ]; then
+        put "$folder/in0" "$input" && put "$folder/in1" "" || return
+    fi
+    if mkdir "$folder/started" 2>/dev/null; then # only once, however often this is asked
         : >"$folder/out" 2>"$folder/err"
         set -m # or the command would inherit an ignored SIGINT
         (
@@ -69,26 +86,34 @@ start() {
 }
 
 # poll FOLDER OUT_OFFSET ERR_OFFSET: three lines, after at most a second. The first is empty
-# until the command ends, and then holds its exit code and the sizes of its output.
+# until the command ends, and then holds its exit code and the sizes of its output. The others
+# hold more of its stdout and stderr.
 poll() {
-    local pause end
-    [ -d "$1" ] || { echo "the command's files were deleted" >&2; return 1; }
+    local folder=$1 out_offset=$2 err_offset=$3 pause end
+    [ -d "$folder" ] || { echo "the command's files were deleted" >&2; return 1; }
+    # The first pause is taken even if there is output, so that a short command needs one request.
     for pause in 0.01 0.02 0.03 0.05 0.1 0.2 0.2 0.4; do
-        [ -e "$1/end" ] && break
-        [ $pause != 0.01 ] && (($(wc -c <"$1/out") + $(wc -c <"$1/err") > $2 + $3)) && break
+        [ -e "$folder/end" ] && break
         sleep $pause
+        (($(wc -c <"$folder/out") + $(wc -c <"$folder/err") > out_offset + err_offset)) && break
     done
-    [ -e "$1/end" ] && read -r end <"$1/end"
+    [ -e "$folder/end" ] && read -r end <"$folder/end"
     echo "$end"
-    tail -c +$(($2 + 1)) "$1/out" | head -c 2097152 | base64 | tr -d '\n'
-    echo
-    tail -c +$(($3 + 1)) "$1/err" | head -c 2097152 | base64 | tr -d '\n'
+    print_from "$folder/out" "$out_offset"
+    print_from "$folder/err" "$err_offset"
+}
+
+# print_from FILE OFFSET: up to 2 MiB, as one line of base64.
+print_from() {
+    tail -c +$(($2 + 1)) "$1" | head -c 2097152 | base64 | tr -d '\n'
     echo
 }
 
+# abort FOLDER: kills the command's process group. It may not have written its pid yet.
 abort() {
-    until [ -e "$1/end" ] || [ ! -d "$1/started" ] || ((SECONDS > 30)); do
-        [ -s "$1/pid" ] && kill -KILL -- "-$(<"$1/pid")" 2>/dev/null
+    local folder=$1
+    until [ -e "$folder/end" ] || [ ! -d "$folder/started" ] || ((SECONDS > 30)); do
+        [ -s "$folder/pid" ] && kill -KILL -- "-$(<"$folder/pid")" 2>/dev/null
         sleep 0.02
     done
 }
@@ -100,7 +125,8 @@ stop_all() {
     while [ -n "$found" ]; do
         found=
         for process in /proc/[0-9]*; do
-            inspect "$process" && [[ $state != Z && $spared != *" $session "* ]] || continue
+            inspect "$process" || continue
+            [[ $state == Z || $spared == *" $session "* ]] && continue
             kill -KILL "${process#/proc/}" 2>/dev/null
             found=1
         done

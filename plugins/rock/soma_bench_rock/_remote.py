@@ -14,30 +14,33 @@ from pathlib import Path
 from typing import Any
 
 from soma_bench import Context, InfrastructureError
-from soma_bench_rock import sdk
+from soma_bench_rock import _sdk
 
 IDLE_SECONDS = 300
 """ROCK removes a sandbox that hears nothing for this long, such as a killed run's."""
 
 _HELPER = files("soma_bench_rock").joinpath("helper.sh").read_text()
-_INLINE_BYTES = 48 << 10
+_INLINE_BYTES = 48 << 10  # more would be too long for an argument, once in base64
 _RETRY_PAUSES = (0.2, 1.0, 3.0)
 _NO_SUCH_IMAGE = re.compile(r"not found|manifest unknown|does not exist|access denied|not valid")
 
 
 class Remote:
+    """Each call runs an event loop of its own, since the SDK is asynchronous."""
+
     def __init__(self, config: Any, context: Context) -> None:
-        self._client = sdk.Client(config)
+        self._client = _sdk.Client(config)
         self._context = context
         self._stopping = threading.Lock()
         self._stopped = threading.Event()
 
     @property
     def id(self) -> str:
+        """ROCK's name for it."""
         return str(self._client.sandbox_id)
 
     def start(self) -> None:
-        """Call `stop` afterwards, whatever happens."""
+        """Start it, and keep it from going idle. Call `stop` afterwards, whatever happens."""
         config = self._client.config
         try:
             self._call(f"start {config.image}", self._start())
@@ -51,17 +54,7 @@ class Remote:
     def helper(self, verb: str, *arguments: object) -> str:
         """Call a function of `helper.sh`, again if the request fails, and return what it prints."""
         argv = ["bash", "-c", _HELPER, "soma-bench", verb, *map(str, arguments)]
-        command, pauses = sdk.Command(command=argv, timeout=120), list(_RETRY_PAUSES)
-        while True:
-            if self._stopped.is_set():
-                raise InfrastructureError(f"The ROCK sandbox {self.id} was closed.")
-            try:
-                reply = self._call(f"reach the sandbox {self.id}", self._client.execute(command))
-                break
-            except InfrastructureError:
-                if not pauses:
-                    raise
-                self._stopped.wait(pauses.pop(0))
+        reply = self._execute(_sdk.Command(command=argv, timeout=120))
         if reply.exit_code != 0:
             cause = reply.stderr.strip()[-400:] or f"exit code {reply.exit_code}"
             raise InfrastructureError(f"The ROCK sandbox {self.id} cannot run commands: {cause}")
@@ -78,12 +71,14 @@ class Remote:
         return "-"
 
     def upload(self, source: Path, target: str) -> None:
-        sending = self._client.upload_by_path(source, target, sdk.UploadMode.DIRECT)
+        """Copy one file of this machine into the sandbox."""
+        sending = self._client.upload_by_path(source, target, _sdk.UploadMode.DIRECT)
         reply = self._call(f"upload {target}", sending)
         if not reply.success:
             raise InfrastructureError(f"ROCK could not upload {target}: {reply.message[-400:]}")
 
     def stop(self) -> None:
+        """Have ROCK remove it. Never raises: an attempt's result must not be lost over this."""
         with self._stopping:
             if self._stopped.is_set():
                 return
@@ -93,14 +88,28 @@ class Remote:
                 if self._is_gone():
                     return
                 time.sleep(pause)
-        self._context.notify(
+        self._context.warn(
             f"ROCK did not confirm that the sandbox {self.id} stopped. It removes idle ones "
             f"after {IDLE_SECONDS} s."
         )
 
+    def _execute(self, command: Any) -> Any:
+        pauses = list(_RETRY_PAUSES)
+        while not self._stopped.is_set():
+            try:
+                return self._call(f"reach the sandbox {self.id}", self._client.execute(command))
+            except InfrastructureError:
+                if not pauses:
+                    raise
+                self._stopped.wait(pauses.pop(0))
+        raise InfrastructureError(f"The ROCK sandbox {self.id} was closed.")
+
     async def _start(self) -> None:
         starting = asyncio.ensure_future(self._client.start())
-        while not (await asyncio.wait([starting], timeout=0.2))[0]:
+        while True:
+            await asyncio.wait([starting], timeout=0.2)
+            if starting.done():
+                break
             if self._context.stop.is_set() and self._client.sandbox_id:  # `stop` needs the id
                 starting.cancel()
                 raise InterruptedError("the run was stopped")
@@ -110,7 +119,7 @@ class Remote:
         if not self._client.sandbox_id:
             return True
         try:
-            return not self._call("tell", self._client.get_status()).is_alive
+            return not self._call("report the sandbox's status", self._client.get_status()).is_alive
         except InfrastructureError as error:
             return bool(re.search("not found|not started|already stopped", str(error)))
 

@@ -7,35 +7,41 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import yaml
 from attrs import field, frozen
 
 from soma_bench import Settings, UsageError
-from soma_bench.files import Problems, folder_sha256, read_text
+from soma_bench.files import Problems, file_sha256, path_sha256, read_text
 from soma_bench.options import API_KEY, SANDBOX
-from soma_bench_rock import sdk
-from soma_bench_rock.options import AGENT_CONFIG
-from soma_bench_rock.sandboxes import proxy_address
+from soma_bench_rock import _sdk
+from soma_bench_rock._addresses import proxy_address
+from soma_bench_rock._options import AGENT_CONFIG, SANDBOX_NAME
 
 
 @frozen
 class AgentFile:
+    """The file that `--rock-agent-config` names, as the SDK has accepted it."""
+
     path: Path
     config: Any = field(repr=False)
     """The SDK's `RockAgentConfig`."""
     sha256: str
+    """Of its values, so that comments and the way it was saved do not count."""
     unknown_keys: tuple[str, ...]
 
     @classmethod
     def of(cls, settings: Settings) -> AgentFile:
+        """Raises `UsageError` with every fault of the file."""
         path = settings[AGENT_CONFIG]
         if path is None:
-            raise UsageError("--backend rock needs --rock-agent-config FILE.")
-        if settings[SANDBOX] == "rock":
-            proxy_address(settings)
+            raise UsageError(f"--backend rock needs {AGENT_CONFIG.flag} FILE.")
+        if settings[SANDBOX] == SANDBOX_NAME:
+            proxy_address(settings)  # refuse now if the agent could not reach the model
         text = read_text(path)
         data = _parse(path, text)
         digest = hashlib.sha256(repr(data).encode()).hexdigest()
-        if (key := settings[API_KEY]) and len(key) > 8 and key in repr(data):
+        key = settings[API_KEY] or ""
+        if len(key) > 8 and key in repr(data):  # a short one is a placeholder, and common text
             raise UsageError(
                 f"{path} holds your real key, which no sandbox may see. Write ${{OPENAI_API_KEY}} "
                 "there, and ${OPENAI_BASE_URL} for the endpoint: they stand for the proxy."
@@ -45,10 +51,11 @@ class AgentFile:
         runtime = data.get("runtime_env_config")
         if isinstance(runtime, dict) and isinstance(runtime.get("pip"), str):
             runtime["pip"] = _locate(runtime["pip"], path)
-        unknown = tuple(key for key in data if key not in sdk.RockAgentConfig.model_fields)
+        unknown = tuple(key for key in data if key not in _sdk.RockAgentConfig.model_fields)
         return cls(path, _validate(path, data), digest, unknown)
 
     def warnings(self) -> Iterator[str]:
+        """What ROCK accepts in the file, but its author may not mean."""
         config = self.config
         if self.unknown_keys:
             yield f"{self.path}: ROCK ignores {', '.join(self.unknown_keys)}."
@@ -61,55 +68,63 @@ class AgentFile:
             )
 
     def describe(self) -> dict[str, Any]:
-        folder, pip = self.config.working_dir, _requirements_file(self.config)
+        """What a run stores of the agent: a change in the file or in what it names shows."""
+        folder = self.config.working_dir
+        requirements = _requirements_file(self.config)
         return {
             "version": self.config.version,
             "agent_type": self.config.agent_type,
             "config_sha256": self.sha256,
-            "working_dir_sha256": folder and folder_sha256(Path(folder), exclude=(".git",)),
-            "requirements_sha256": pip and hashlib.sha256(pip.read_bytes()).hexdigest(),
+            "working_dir_sha256": path_sha256(Path(folder)) if folder else None,
+            "requirements_sha256": file_sha256(requirements) if requirements else None,
         }
 
 
 def _parse(path: Path, text: str) -> dict[str, Any]:
-    import yaml
-
     try:
         data = yaml.safe_load(text)
     except (yaml.YAMLError, RecursionError, ValueError) as error:
-        mark, cause = getattr(error, "problem_mark", None), getattr(error, "problem", "unreadable")
+        mark = getattr(error, "problem_mark", None)
+        cause = getattr(error, "problem", "unreadable")
         where = f"{path}:{mark.line + 1}" if mark else path
-        raise UsageError(f"{where}: not valid YAML: {cause}") from None
+        raise UsageError(f"not valid YAML: {cause}", where=where) from None
     if not isinstance(data, dict):
-        raise UsageError(f"{path}: expected settings such as `run_cmd: my-agent ${{prompt}}`")
+        raise UsageError("expected settings such as `run_cmd: my-agent ${prompt}`", where=path)
     return {str(key): value for key, value in data.items()}
 
 
 def _locate(name: str, file: Path) -> str:
     """Beside the YAML file, else from the working folder as in ROCK."""
     beside = file.parent / Path(name).expanduser()
-    return str((beside if beside.exists() else Path(name)).resolve())
+    if beside.exists():
+        return str(beside.resolve())
+    return str(Path(name).resolve())
 
 
 def _requirements_file(config: Any) -> Path | None:
+    """`pip` is either a list of packages or a file's name, and a Node runtime has none."""
     pip = getattr(config.runtime_env_config, "pip", None)
-    return Path(pip) if pip and isinstance(pip, str) else None
+    if pip and isinstance(pip, str):
+        return Path(pip)
+    return None
 
 
 def _validate(path: Path, data: dict[str, Any]) -> Any:
     problems = Problems()
     try:
-        config = sdk.RockAgentConfig(**data)
-    except ValueError as error:
+        config = _sdk.RockAgentConfig(**data)
+    except ValueError as error:  # pydantic's
         for fault in error.errors():  # type: ignore[attr-defined]
-            problems.add(path, f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}".lstrip(": "))
+            key = ".".join(map(str, fault["loc"]))
+            problems.add(path, f"{key}: {fault['msg']}" if key else fault["msg"])
         problems.raise_if_any()
         raise
     if not config.run_cmd:
         problems.add(path, "run_cmd: give the agent's command, as in `my-agent ${prompt}`")
     if config.runtime_env_config is None:
         problems.add(path, "runtime_env_config: give `type: python` or `type: node`")
-    if (pip := _requirements_file(config)) and not pip.is_file():
+    pip = _requirements_file(config)
+    if pip and not pip.is_file():
         problems.add(path, f"runtime_env_config.pip: there is no file {pip}")
     if config.model_service_config.enabled:
         problems.add(path, "model_service_config: turn it off; calls must go through the proxy")

@@ -2,18 +2,13 @@
 
 from __future__ import annotations
 
-import ipaddress
 import os
-import socket
-import tarfile
 import tempfile
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
-from urllib.parse import SplitResult, urlsplit
-from urllib.request import getproxies
+from typing import Any, TypeVar
 
 from soma_bench import (
     Completed,
@@ -22,19 +17,25 @@ from soma_bench import (
     Execution,
     InfrastructureError,
     Mount,
+    Option,
     Sandbox,
     SandboxSpec,
     Settings,
     UsageError,
+    archives,
 )
 from soma_bench.files import loads
-from soma_bench.options import PROXY_LISTEN
-from soma_bench_rock import options, sdk
-from soma_bench_rock.commands import Commands
-from soma_bench_rock.remote import IDLE_SECONDS, Remote
+from soma_bench_rock import _options, _sdk
+from soma_bench_rock._addresses import check_reachable, proxy_address
+from soma_bench_rock._commands import Commands
+from soma_bench_rock._remote import IDLE_SECONDS, Remote
+
+T = TypeVar("T")
 
 
 class RockSandbox(Sandbox):
+    """A sandbox that ROCK has started, once it has its folders and its copies of the mounts."""
+
     def __init__(
         self, remote: Remote, spec: SandboxSpec, settings: Settings, close: Callable[[], None]
     ) -> None:
@@ -59,7 +60,9 @@ class RockSandbox(Sandbox):
             address = proxy_address(self._settings)
         except UsageError as error:
             raise InfrastructureError(str(error), fatal=True) from None
-        return f"http://{address.netloc}" if address.port else f"http://{address.netloc}:{port}"
+        if address.port:
+            return f"http://{address.netloc}"
+        return f"http://{address.netloc}:{port}"
 
     def stop_processes(self) -> None:
         self._remote.helper("stop_all", self._own_sessions)
@@ -68,11 +71,12 @@ class RockSandbox(Sandbox):
         self._close()
 
     def _copy(self, mount: Mount) -> None:
-        """ROCK mounts nothing, so the sandbox gets a copy."""
+        """ROCK mounts nothing, so the sandbox gets a copy. One upload is quicker than stdin."""
         copy = f"{self.scratch}/.mount-{os.urandom(4).hex()}.tar.gz"
+        source = mount.source.resolve()
+        members = archives.entries(source, archives.walk(source), mount.target.lstrip("/"))
         with tempfile.NamedTemporaryFile() as file:
-            with tarfile.open(fileobj=file, mode="w:gz", compresslevel=1) as tar:
-                tar.add(mount.source.resolve(), mount.target.lstrip("/"))
+            archives.pack(file, members, compress=True)
             file.flush()
             self._remote.upload(Path(file.name), copy)
         script = 'tar -xzof "$1" -C / && rm "$1" && chmod -R a-w "$2"'
@@ -82,6 +86,8 @@ class RockSandbox(Sandbox):
 
 
 class RockSandboxes:
+    """The `Sandboxes` of one run, on one server."""
+
     platform = "linux-x64"
 
     def __init__(self, context: Context) -> None:
@@ -92,10 +98,10 @@ class RockSandboxes:
         self._starting = 0
         self._closed = False
         self._changed = threading.Condition()
-        _check_reachable(context.settings)
+        check_reachable(context.settings)
 
     def fetch(self, environment: Environment) -> None:
-        """ROCK's workers pull for themselves."""
+        """ROCK's workers pull for themselves, so this only refuses what needs a build."""
         _image(environment, self._settings)
 
     def discard(self, environment: Environment) -> None:
@@ -116,7 +122,8 @@ class RockSandboxes:
 
         with self._changed:
             if self._closed:
-                raise InfrastructureError("The run has ended, so no sandbox can start.", False)
+                message = "The run has ended, so no sandbox can start."
+                raise InfrastructureError(message, retryable=False)
             self._remotes.add(remote)
             self._starting += 1
         try:
@@ -131,6 +138,7 @@ class RockSandboxes:
                 self._changed.notify_all()
 
     def close(self) -> None:
+        """Stop every sandbox, also those that are just starting."""
         with self._changed:
             self._closed = True
             self._changed.wait_for(lambda: not self._starting)
@@ -139,50 +147,22 @@ class RockSandboxes:
 
     def _config(self, environment: Environment) -> Any:
         settings = self._settings
-        cpus = None if settings.origin(options.CPUS) else environment.cpus
-        memory = None if settings.origin(options.MEMORY) else environment.memory
-        return sdk.SandboxConfig(
-            base_url=settings[options.URL].rstrip("/"),
+        return _sdk.SandboxConfig(
+            base_url=settings[_options.URL].rstrip("/"),
             extra_headers=self._headers,
             image=_image(environment, settings),
-            cpus=cpus or settings[options.CPUS],
-            memory=memory or settings[options.MEMORY],
-            startup_timeout=settings[options.STARTUP_TIMEOUT],
+            cpus=_limit(settings, _options.CPUS, environment.cpus),
+            memory=_limit(settings, _options.MEMORY, environment.memory),
+            startup_timeout=settings[_options.STARTUP_TIMEOUT],
             auto_clear_seconds=IDLE_SECONDS,
         )
 
 
-def proxy_address(settings: Settings) -> SplitResult:
-    """Where sandboxes reach the proxy. It has a port only if that differs from the proxy's own."""
-    listening = _address(settings[PROXY_LISTEN], PROXY_LISTEN.flag)
-    if given := settings[options.PROXY_ADDRESS]:
-        address = _address(given, options.PROXY_ADDRESS.flag)
-        if settings.origin(PROXY_LISTEN) or (_is_loopback(address) and not address.port):
-            return address
-    elif settings.origin(PROXY_LISTEN) and listening.hostname not in ("0.0.0.0", "::"):
-        return listening._replace(netloc=listening.netloc.rpartition(":")[0])
-    raise UsageError(
-        "ROCK's sandboxes reach the model through this machine. Give --proxy-listen HOST:PORT "
-        "with an address of it that they can reach, and if they know it by another one, "
-        "--rock-proxy-address too."
-    )
-
-
-def _address(text: str, flag: str) -> SplitResult:
-    try:
-        address = urlsplit("//" + text.removeprefix("http://").rstrip("/"))
-        if address.hostname and not address.path and address.port != -1:  # reading checks the port
-            return address
-    except ValueError:
-        pass
-    raise UsageError(f"{flag} is {text!r}; use HOST or HOST:PORT.")
-
-
-def _is_loopback(address: SplitResult) -> bool:
-    try:
-        return ipaddress.ip_address(address.hostname or "").is_loopback
-    except ValueError:
-        return address.hostname == "localhost"
+def _limit(settings: Settings, option: Option[T], tasks_own: T | None) -> T:
+    """The user's, else the task's, else the default."""
+    if tasks_own and not settings.origin(option):
+        return tasks_own
+    return settings[option]
 
 
 def _image(environment: Environment, settings: Settings) -> str:
@@ -192,34 +172,14 @@ def _image(environment: Environment, settings: Settings) -> str:
             "with --image-template.",
             retryable=False,
         )
-    return environment.image or settings[options.DEFAULT_IMAGE]
+    return environment.image or settings[_options.DEFAULT_IMAGE]
 
 
 def _headers(settings: Settings) -> dict[str, str]:
     try:
-        headers = loads(settings[options.HEADERS] or "{}")
+        headers = loads(settings[_options.HEADERS] or "{}")
     except ValueError:
         headers = None
     if not isinstance(headers, dict) or not all(isinstance(v, str) for v in headers.values()):
         raise UsageError('ROCK_HEADERS must be a JSON object of texts, as {"X-User-Id": "me"}.')
     return headers
-
-
-def _check_reachable(settings: Settings) -> None:
-    text = settings[options.URL]
-    try:
-        url = urlsplit(text)
-        port = url.port or {"http": 80, "https": 443}[url.scheme]
-        if not url.hostname or url.scheme not in ("http", "https"):
-            raise ValueError
-    except (ValueError, KeyError):
-        raise UsageError(f"--rock-url is {text!r}; use one like http://host:8080.") from None
-    if url.scheme in getproxies() and not _is_loopback(url):
-        return  # only the HTTP proxy can tell
-    try:
-        socket.create_connection((url.hostname, port), timeout=15).close()
-    except OSError as error:
-        raise UsageError(
-            f"ROCK cannot be reached at {text}: {error.strerror or error}. Start its server, or "
-            "name one with --rock-url."
-        ) from None

@@ -4,6 +4,9 @@ from pathlib import Path
 
 from soma_bench import Option
 
+SANDBOX_NAME = "rock"
+"""The value of `--sandbox` that chooses ROCK."""
+
 URL = Option[str](
     "rock_url",
     str,
@@ -32,6 +35,7 @@ PROXY_ADDRESS = Option[str | None](
 )
 CPUS = Option[float]("rock_cpus", float, 2.0, "CPUs per ROCK sandbox.", minimum=0.1)
 MEMORY = Option[str]("rock_memory", str, "8g", "Memory per ROCK sandbox.", metavar="SIZE")
+# Other providers declare this option too. They share the flag as long as all are equal.
 DEFAULT_IMAGE = Option[str](
     "default_image",
     str,

@@ -20,6 +20,8 @@ CONFIG = get_config_from_spec(builtin_config_dir / "mini.yaml")
 
 @dataclass
 class Mini:
+    """The `Agent`: it runs mini-swe-agent's own loop in the attempt's thread."""
+
     command_timeout: float
 
     def prepare(self, task: Task) -> Sequence[Mount]:
@@ -34,11 +36,16 @@ class Mini:
             status = agent.run(job.prompt)["exit_status"]
         except openai.OpenAIError as error:  # the proxy saw it too, and knows whose fault it was
             status = str(error)
-        failure = Failure("agent", "run", f"mini-swe-agent ended with {status}")
-        return Ending(failure=None if status == "Submitted" else failure, summaries=0)
+        failure = None
+        if status != "Submitted":
+            failure = Failure("agent", "run", f"mini-swe-agent ended with {status}")
+        return Ending(failure=failure, summaries=0)  # it never summarises its history
 
 
 class ProxiedModel(LitellmModel):
+    """Calls the proxy with the attempt's token, until the attempt is stopped."""
+
+    # Any other error would be tried again, with long pauses.
     abort_exceptions = [*LitellmModel.abort_exceptions, litellm.BadRequestError, UserInterruption]  # noqa: RUF012
 
     def __init__(self, job: Job) -> None:
@@ -57,9 +64,12 @@ class ProxiedModel(LitellmModel):
 
 
 class SandboxShell(LocalEnvironment):
+    """Runs the agent's commands in the task's sandbox, and not on this machine."""
+
     def __init__(self, job: Job, timeout: float) -> None:
         super().__init__(**CONFIG["environment"])
-        self._job, self._timeout = job, timeout
+        self._job = job
+        self._timeout = timeout
 
     def execute(self, action: dict[str, Any], cwd: str = "", **_: Any) -> dict[str, Any]:
         done = self._job.sandbox.run(
@@ -79,5 +89,5 @@ class SandboxShell(LocalEnvironment):
 
     def get_template_vars(self, **kwargs: Any) -> dict[str, Any]:
         """The sandbox's system, and none of this machine's variables."""
-        said = self._job.sandbox.run(["uname", "-sm"]).stdout.decode().split()
-        return dict(zip(("system", "machine"), said, strict=True), release="", version="")
+        system, machine = self._job.sandbox.run(["uname", "-sm"]).stdout.decode().split()
+        return {"system": system, "machine": machine, "release": "", "version": ""}

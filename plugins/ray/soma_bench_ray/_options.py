@@ -1,0 +1,13 @@
+"""The Ray executor's options."""
+
+from soma_bench import Option
+
+ADDRESS = Option[str](
+    "ray_address",
+    str,
+    "auto",
+    "The head of a running Ray cluster. auto finds the one that this machine is part of.",
+    env=("RAY_ADDRESS",),
+    metavar="HOST:PORT",
+    affects_results=False,
+)
