@@ -115,10 +115,11 @@ def test_an_older_row_is_graded_with_its_datasets_test_script(manifest, tmp_path
 
 
 def test_without_execute_only_the_plans_are_written(cli, manifest, tmp_path):
-    entries = [{"benchmark_id": "one"}, {"benchmark_id": "two"}, {"instance_id": "x"}]
+    entries = [{"benchmark_id": "café"}, {"benchmark_id": "two"}, {"instance_id": "x"}]
     (tmp_path / "ids.txt").write_bytes("Acme__lamp-7\r\nabsent\r\n".encode("utf-16"))
     flags = ["--dataset", manifest(*entries), "--select", "ids.txt", "--runtime-backend", "copilot"]
-    dry = cli("benchmark-run-infer", *flags, "--dry-run", env=MODEL)
+    ascii_only = {"PYTHONIOENCODING": "ascii"}  # what is printed must still be JSON
+    dry = cli("benchmark-run-infer", *flags, "--dry-run", env=MODEL | ascii_only)
     assert "'absent'" in dry.stderr and MODEL["LLM_API_KEY"] not in dry.stdout
     assert not (tmp_path / "outputs").exists()
 

@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from support.tasks import jsonl
@@ -60,8 +62,8 @@ def test_both_token_formats_are_read(cli, tmp_path, backend, usage):
 def test_a_tally_replaces_only_an_earlier_tally(cli, tmp_path):
     jsonl(tmp_path / "output.jsonl", old_row("a", "copilot", FLAT, True))
     for _ in range(2):
-        printed = cli("benchmark-eval", "output.jsonl", "--output-file", "tally.json").stdout
-        assert printed and (tmp_path / "tally.json").read_text() == printed
+        printed = cli("benchmark-eval", "output.jsonl", "--output-file", "tally.json").json()
+        assert json.loads((tmp_path / "tally.json").read_text()) == printed
     (tmp_path / "notes").write_text("mine")
     assert cli("benchmark-eval", "output.jsonl", "--output-file", "notes").returncode == 2
     assert (tmp_path / "notes").read_text() == "mine"

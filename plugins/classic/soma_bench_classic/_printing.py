@@ -1,5 +1,6 @@
 """What the classic commands print: one JSON object on stdout, and dated lines on stderr."""
 
+import json
 import time
 from collections.abc import Mapping
 from typing import Any
@@ -15,7 +16,8 @@ def say(text: str) -> None:
 
 def show(answer: Mapping[str, Any]) -> None:
     """Print a command's one JSON object."""
-    print(pretty(answer).decode(), end="")
+    # Unlike `files.dumps`, this writes ASCII, which stays valid JSON in any locale.
+    print(json.dumps(answer, indent=2))
 
 
 def pretty(value: object) -> bytes:

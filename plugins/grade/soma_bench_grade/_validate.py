@@ -1,5 +1,6 @@
 """`soma-bench validate`: running each task with its own solution, and with no work at all."""
 
+import json
 import os
 import shlex
 import time
@@ -23,7 +24,6 @@ from soma_bench import (
     run_plan,
     terminal,
 )
-from soma_bench.files import dumps
 from soma_bench.own_files import OwnFiles
 from soma_bench_grade._findings import Finding, finding_of
 
@@ -75,7 +75,8 @@ def _print_json(findings: Sequence[Finding], run: Run) -> None:
         "valid_count": sum(each.valid for each in findings),
         "tasks": [asdict(each) for each in findings],
     }
-    print(dumps(answer, indent=True).decode())
+    # Unlike `files.dumps`, this writes ASCII, which stays valid JSON in any locale.
+    print(json.dumps(answer, indent=2))
 
 
 def _print_table(findings: Sequence[Finding], run: Run, listing: Path) -> None:

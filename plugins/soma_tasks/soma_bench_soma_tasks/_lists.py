@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import json
 from pathlib import Path
 from typing import Any
 
 from soma_bench import ExitCode, Registry, Settings, UsageError, terminal
-from soma_bench.files import Problems, dumps
+from soma_bench.files import Problems
 from soma_bench_rows import DATASET_CONFIG, SPLIT, identified, read_rows, store_cached
 from soma_bench_soma_tasks._options import BENCHMARK, DEFAULT_BENCHMARK_NAME, PRINT_IDS, TASKS
 
@@ -40,5 +41,6 @@ def cache_list(registry: Registry, settings: Settings) -> int:
     answer = store_cached(settings[BENCHMARK], rows, settings, source=str(settings[TASKS]))
     if settings[PRINT_IDS]:
         terminal.say("\n".join(str(row["instance_id"]) for row in rows))
-    print(dumps(answer, indent=True).decode())
+    # Unlike `files.dumps`, this writes ASCII, which stays valid JSON in any locale.
+    print(json.dumps(answer, indent=2))
     return ExitCode.OK
