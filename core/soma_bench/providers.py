@@ -5,13 +5,13 @@ from soma_bench._model.settings import Settings
 from soma_bench._providers import hosts
 from soma_bench._providers.credentials import credentials
 
-__all__ = ["provider_name"]
+__all__ = ["is_openrouter"]
 
 
-def provider_name(settings: Settings) -> str:
-    """Such as `OpenRouter`; empty if the endpoint is unknown to us, or is not set."""
+def is_openrouter(settings: Settings) -> bool:
+    """Whether calls go to OpenRouter. An agent sees only the proxy, so it cannot tell."""
     try:
         pair = credentials(settings)
     except UsageError:  # the plan reports it
-        return ""
-    return hosts.provider_at(pair.url, pair.key_origin).name
+        return False
+    return hosts.provider_at(pair.url, pair.key_origin) is hosts.OPENROUTER

@@ -246,6 +246,8 @@ def test_bytes_that_are_no_event_do_not_stop_the_meter():
         ({}, Pricing("gpt-4o"), (600 * 2.5 + 400 * 1.25 + 100 * 10) / 1e6),
         ({}, Pricing.of(Settings({"prices": "input=1, output=5"}), "gpt-4o"), None),
         ({}, Pricing.of(Settings({"prices": "input=1,output=5,cache_read=0.5"})), 1300 / 1e6),
+        ({"cost": float("nan")}, None, None),
+        ({"cost": 10**400}, None, None),
         ({}, Pricing("a-model-of-my-own"), None),
         ({}, Pricing("deepseek-r1:14b"), None),  # on Ollama, not the hosted model
     ],

@@ -128,11 +128,11 @@ def test_a_patch_that_crashes_the_test_runner_is_unresolved(grade):
 
 @pytest.mark.docker
 def test_an_endless_loop_is_stopped_and_named(grade):
-    found = grade({"loop": edit("lamp.py", LAMP, "while True: pass\n")}, "--grade-timeout=1")[
-        "loop"
-    ]
+    # The control run must end within the same limit, also on a busy machine.
+    patch = edit("lamp.py", LAMP, "while True: pass\n")
+    found = grade({"loop": patch}, "--grade-timeout=3")["loop"]
     assert (found["resolved"], found["timed_out"], found["exit_code"]) == (False, True, 124)
-    assert "--grade-timeout (1 s)" in found["reason"]
+    assert "--grade-timeout (3 s)" in found["reason"]
 
 
 @pytest.mark.docker

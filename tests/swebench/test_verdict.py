@@ -4,8 +4,8 @@ import sys
 
 import pytest
 
-from soma_bench_swebench import _grader, _package, _verdict
-from support.patches import load_lines
+from soma_bench_swebench import _grader, _package, _script_run, _verdict
+from support.patches import load_lines, new_file
 
 ROW = {
     "instance_id": "x",
@@ -41,6 +41,13 @@ def test_a_test_that_must_be_fixed_has_to_run(output, source, ours, theirs, read
     found = read(output, source=source)
     assert (found.report["resolved"], found.official_resolved) == (ours, theirs)
     assert bool(found.report["tests_status"]["FAIL_TO_PASS"]["failure"]) != ours
+
+
+def test_an_xfail_in_a_hidden_test_counts_for_its_own_file_alone():
+    quoted = "xfail\ndiff --git a/other.py b/other.py\nxfail"  # as a test of patches may hold
+    row = {"test_patch": new_file("t.py", quoted) + new_file("other.py", "pass")}
+    assert b"xfail" in _script_run._hidden_part(row, "t.py")
+    assert b"xfail" not in _script_run._hidden_part(row, "other.py")
 
 
 def test_official_rules_accept_any_xfail(read):

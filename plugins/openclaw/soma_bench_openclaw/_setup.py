@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 from attrs import frozen
 
 from soma_bench import Settings, UsageError, options
-from soma_bench.providers import provider_name
+from soma_bench.providers import is_openrouter
 from soma_bench_openclaw import _options
 from soma_bench_openclaw._engine_folder import EngineFolder
 
@@ -50,7 +50,7 @@ class Setup:
         return cls(
             version=version,
             model=model,
-            openrouter=provider_name(settings) == "OpenRouter",
+            openrouter=is_openrouter(settings),
             context_window=window,
             max_output=_max_output(settings, window),
             concurrency=settings[options.CONCURRENCY],
