@@ -14,7 +14,6 @@ from soma_bench.messages import as_chat
 from soma_bench.recording import (
     Call,
     ChangeTracker,
-    changes,
     read_calls,
     trajectory_calls,
     write_trajectory,
@@ -92,7 +91,9 @@ def test_a_moving_cache_marker_breaks_nothing():
 def test_changes_follow_messages_by_their_call_ids():
     before = [user("task"), asks("1"), answer("1"), asks("2"), answer("2", "long\nkept")]
     after = [user("task"), asks("2"), answer("2", "kept")]
-    found = changes(before, after)
+    tracker = ChangeTracker()
+    tracker.follow(before, after)
+    found = tracker.changes
     assert [(c.index, c.kind) for c in found] == [(1, "removed"), (2, "removed"), (4, "edited")]
     assert found[-1].lines == [("hunk", "@@ -1,2 +1 @@"), ("minus", "-long"), ("context", " kept")]
 

@@ -7,7 +7,7 @@ trackers follow a sequence of calls, live or recorded, and say what a compressor
 from soma_bench.recording._atif_reader import TrajectoryCall, trajectory_calls
 from soma_bench.recording._atif_writer import write_trajectory
 from soma_bench.recording._calls import Call, is_recording, read_calls
-from soma_bench.recording._changes import CallChanges, Change, ChangeTracker, DiffLine, changes
+from soma_bench.recording._changes import CallChanges, Change, ChangeTracker, DiffLine
 from soma_bench.recording._prefixes import PrefixBreak, PrefixTracker
 
 __all__ = [
@@ -19,7 +19,6 @@ __all__ = [
     "PrefixBreak",
     "PrefixTracker",
     "TrajectoryCall",
-    "changes",
     "is_recording",
     "read_calls",
     "trajectory_calls",

@@ -185,8 +185,3 @@ def _diff(old_text: str, new_text: str) -> str:
         return "\n".join([f"-{line}" for line in old] + [f"+{line}" for line in new])
     with_file_headers = list(difflib.unified_diff(old, new, lineterm="", n=2))
     return "\n".join(with_file_headers[2:])
-
-
-def changes(before: Sequence[Message], after: Sequence[Message]) -> list[Change]:
-    """The differences between the messages of one request, before and after a miner."""
-    return [_change(pair) for pair in _differing_pairs(before, after)]
