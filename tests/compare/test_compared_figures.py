@@ -51,7 +51,8 @@ def as_the_first_release_stored_it(folder):
     (folder / "output.jsonl").write_text("".join(json.dumps(row) + "\n" for row in found))
     record = json.loads((folder / "run.json").read_text())
     for arm in record["arms"].values():
-        del arm["host"], arm["cache_marks"], arm["context_window"], arm["settings"]["effort"]
+        del arm["endpoint_url"], arm["host"], arm["cache_marks"], arm["context_window"]
+        del arm["settings"]["effort"]
     (folder / "run.json").write_text(json.dumps(record))
 
 

@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from soma_bench import Usage
+from soma_bench import Registry, Settings, Usage
 from soma_bench._providers.hosts import Provider
 from soma_bench._proxy.meter import metered
 from soma_bench._proxy.reply import Reply
@@ -13,7 +13,7 @@ from soma_bench._wires import APIS
 from soma_bench.metering._figures import CallMeasurer
 from soma_bench.prices import Pricing
 from soma_bench.recording import Call
-from soma_bench_compare import scorecard
+from soma_bench_compare import Report
 from soma_bench_compare._rates import BilledCall, PriceList
 from support import rough_module
 from support.compare import result, write_run
@@ -74,7 +74,8 @@ def simulated_ratio(folder, seed, kept):
         for task in range(20):
             requests = conversation(task, random.Random(f"{seed} {task}"), share)
             results.append(result(task, arm, **attempt(provider, requests)))
-    return scorecard(write_run(folder, results)).comparisons["miner"].cost_ratio
+    report = Report.of([write_run(folder, results)], Registry(), Settings())
+    return report.scorecard.comparisons["miner"].cost_ratio
 
 
 def test_the_cost_ratios_interval_covers_a_known_saving(tmp_path):
