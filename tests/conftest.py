@@ -15,6 +15,7 @@ settings.register_profile(
     database=None,
     suppress_health_check=list(HealthCheck),
 )
+settings.register_profile("thorough", settings.get_profile("seeded"), max_examples=300)
 settings.load_profile("seeded")
 
 OUR_FRAME = re.compile(r'File "[^"]*/soma_bench\w*/[^"]*", line \d+')
@@ -25,7 +26,9 @@ def pytest_addoption(parser):
     parser.addoption("--full", action="store_true", help="also run the longer forms of tests")
 
 
-def pytest_configure():
+def pytest_configure(config):
+    if config.getoption("--full"):
+        settings.load_profile("thorough")
     # A shell's background job ignores Ctrl-C, and so would the programs that tests interrupt.
     signal.signal(signal.SIGINT, signal.default_int_handler)
 

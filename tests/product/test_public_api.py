@@ -1,73 +1,37 @@
-"""Whatever is public stays as it is. Run this file to print the list for `public_api.txt`."""
+"""What the user docs show stays as it is, and nothing else is promised."""
 
-import importlib
 import inspect
 import pkgutil
+import re
 
-import attrs
+from support import ROOT, public_api
 
-import soma_bench
-from soma_bench._cli.flags import flags_of
-from support import ROOT
-
-PINNED = ROOT / "tests/public_api.txt"
+PINNED = set((ROOT / "tests/public_api.txt").read_text().splitlines())
 
 
-def public_modules():
-    found = (each.name for each in pkgutil.walk_packages(soma_bench.__path__, "soma_bench."))
-    plugins = (each.name for each in pkgutil.iter_modules() if each.name.startswith("soma_bench_"))
-    for name in sorted({"soma_bench", *found, *plugins}):
-        module = None if "._" in name else importlib.import_module(name)
-        if module and (hasattr(module, "__all__") or name == "soma_bench"):
-            yield module
+def test_nothing_that_the_docs_show_is_removed_or_changed():
+    assert sorted(PINNED - set(public_api.public_api())) == []
 
 
-def parameters(label, function):
-    """A line for each, so that adding one changes no other line."""
-    yield label
-    for index, each in enumerate(inspect.signature(function).parameters.values()):
-        place = each.kind.description if each.kind > each.POSITIONAL_OR_KEYWORD else f"at {index}"
-        optional = "" if each.default is each.empty else ", optional"
-        if each.name != "self":
-            yield f"{label}({each.name}: {place}{optional})"
+def test_all_that_the_docs_show_is_listed():
+    assert sorted(set(public_api.public_api()) - PINNED) == []
 
 
-def describe(label, value):
-    if inspect.isfunction(value) or inspect.ismethod(value):
-        yield from parameters(label, value)
-    elif inspect.isclass(value) and value.__module__.startswith("soma_bench"):
-        builds = "__init__" in vars(value) and not getattr(value, "_is_protocol", False)
-        yield from parameters(label, value) if builds else [label]
-        fields = attrs.fields_dict(value) if attrs.has(value) else {}
-        for name in vars(value).keys() | vars(value).get("__annotations__", {}).keys():
-            if not name.startswith(("_", "test_")) and name not in fields:
-                yield from describe(f"{label}.{name}", getattr(value, name, None))
-    else:
-        yield label
+def test_every_dotted_name_in_the_docs_exists():
+    # The docs also name the modules of the program that users switch from.
+    names = set(re.findall(r"\bsoma_bench\w*(?:\.(?!benchmark\b)\w+)+", public_api.shown()))
+    assert len(names) > 10
+    for name in names - {"soma_bench.py"}:
+        pkgutil.resolve_name(name)
 
 
-def public_api():
-    for module in public_modules():
-        for name in module.__all__:
-            yield from describe(f"{module.__name__}.{name}", getattr(module, name))
-    registry = soma_bench.Registry.discover()
-    for catalog in registry.catalogs.values():
-        yield from (f"{catalog.kind} {each.name}" for each in catalog)
-    for command in registry.commands:
-        declared = [flag.option for flag in flags_of(registry, command).values()]
-        for option in declared:
-            spelling = option.name.upper() if option.positional else option.flag
-            yield from (f"variable {name}" for name in option.env)
-            yield f"command {command.name} {spelling}"
-
-
-def test_nothing_public_is_removed_or_changed():
-    assert sorted(set(PINNED.read_text().splitlines()) - set(public_api())) == []
-
-
-def test_nothing_becomes_public_by_accident():
-    assert sorted(set(public_api()) - set(PINNED.read_text().splitlines())) == []
-
-
-if __name__ == "__main__":
-    print(*sorted(set(public_api())), sep="\n")
+def test_every_type_in_a_public_signature_is_exported():
+    exported = public_api.exported()
+    hidden = [
+        f"{name} uses {kind.__name__}"
+        for name, value in exported.items()
+        if public_api.is_ours(value) or inspect.isfunction(value)
+        for kind in public_api.types_in_signatures(value)
+        if not any(kind is each for each in exported.values())
+    ]
+    assert hidden == []
