@@ -1,3 +1,5 @@
+"""`python -m soma_bench`."""
+
 from soma_bench._cli.app import main
 
 main()

@@ -6,6 +6,7 @@ import tomllib
 
 import pytest
 
+from soma_bench import Registry, options
 from support import ROOT
 
 MEMBERS = [ROOT / "core", *sorted(ROOT.glob("plugins/*")), *sorted(ROOT.glob("graders/*"))]
@@ -90,3 +91,22 @@ def test_no_conditional_expression_holds_another(member):
         and sum(isinstance(each, ast.IfExp) for each in ast.walk(node)) > 1
     ]
     assert nested == []
+
+
+def test_the_framework_names_no_plugin_flag_of_a_plugin_or_benchmark():
+    registry = Registry.discover()
+    own = {option.flag for option in (*options.ALL, options.DRY_RUN, options.JSON)}
+    flags = {option.flag for option in registry.plugin_options} - own
+    names = ["openclaw", "copilot", "docker", "rock", "ray", "hugging ?face", "scripted"]
+    names += ["swe.?(re)?bench", "swe.?explore", "terminal.bench", "fail_to_pass"]
+    forbidden = re.compile(rf"(?<![\w|-])({'|'.join([*names, *flags])})(?![a-z-])", re.IGNORECASE)
+    kit = ("testing", "programs.py", "patches/grading.py", "patches/_protected.py")
+    package = package_of(ROOT / "core")
+    found = [
+        f"{path.relative_to(package)}: {line.strip()}"
+        for path in package.rglob("*.py")
+        if not str(path.relative_to(package)).startswith((*kit, "_model/older_formats.py"))
+        for line in path.read_text().splitlines()
+        if forbidden.search(line)
+    ]
+    assert found == []

@@ -30,7 +30,9 @@ NAMED_BARE = {
 def shown():
     """All code in the user docs and the examples. The architecture is for contributors."""
     pages = [ROOT / "README.md", *(set(ROOT.glob("docs/*.md")) - {ROOT / "docs/architecture.md"})]
-    spans = [span for page in pages for span in re.findall(r"(?s)```.*?```|`[^`]+`", page.read_text())]
+    spans = [
+        span for page in pages for span in re.findall(r"(?s)```.*?```|`[^`]+`", page.read_text())
+    ]
     return "\n".join([*spans, *(path.read_text() for path in ROOT.glob("examples/**/*.py"))])
 
 
@@ -78,7 +80,9 @@ def functions_of(value):
 
 def types_in_signatures(value):
     """The names of our own classes in the annotations of a function, or of a class's members."""
-    annotations = [each for function in functions_of(value) for each in function.__annotations__.values()]
+    annotations = [
+        each for function in functions_of(value) for each in function.__annotations__.values()
+    ]
     if inspect.isclass(value):
         fields = vars(value).get("__annotations__", {})
         annotations += [fields[name] for name in fields if not name.startswith("_")]

@@ -26,6 +26,7 @@ def kill_marked(root: Path) -> None:
 
 
 def remove_tree(root: Path) -> None:
+    """Remove a folder as far as that can be done."""
     shutil.rmtree(root, ignore_errors=True)
     if root.exists():  # agents leave read-only folders
         for parent, folders, _ in os.walk(root):
@@ -37,6 +38,7 @@ def remove_tree(root: Path) -> None:
 
 
 def sweep(root: Path) -> None:
+    """End the processes under a folder of sandboxes, and remove it."""
     kill_marked(root)
     remove_tree(root)
 

@@ -28,6 +28,7 @@ sweep(pathlib.Path(sys.argv[1]))"""
 
 @contextlib.contextmanager
 def open_local() -> Iterator[LocalSandboxes]:
+    """Make the run's folder for sandboxes, with a process that removes it if we are killed."""
     root = Path(tempfile.mkdtemp(prefix=_PREFIX)).resolve()
     (root / "owner").write_text(owners.me())
     with subprocess.Popen(
@@ -45,6 +46,8 @@ def open_local() -> Iterator[LocalSandboxes]:
 
 
 class LocalSandboxes:
+    """Each is a folder under one root."""
+
     def __init__(self, root: Path) -> None:
         self.platform = host_platform()
         self._root = root
@@ -53,7 +56,7 @@ class LocalSandboxes:
         if environment.files is None and (environment.image or environment.build):
             raise UsageError(
                 f"This task lives in an image ({environment.image or environment.build}), which "
-                "the local sandbox cannot run. Use --sandbox docker."
+                "the local sandbox cannot run. Choose another --sandbox."
             )
 
     def start(self, spec: SandboxSpec) -> Sandbox:

@@ -26,7 +26,7 @@ from soma_bench._stored.run import Run
 
 
 def run(**flags: Any) -> Run:
-    """Do what `soma-bench run` does. Keywords are its flags: `run(backend="copilot", ...)`.
+    """Do what `soma-bench run` does. Keywords are its flags: `run(backend="gold", ...)`.
 
     As there, the environment and `./.env` fill in the rest, and the same call resumes. There is
     no `dry_run` or `json`: `Plan.describe` checks a plan without running it.
