@@ -8,7 +8,7 @@ from soma_bench._model.protocols import CompressorSession
 from soma_bench._model.work import Message, ModelRequest
 from soma_bench.messages import blocks, outline, result_ids
 
-__all__ = ["Protection", "compress"]
+__all__ = ["Hidden", "Protection", "compress"]
 
 _SYSTEM_ROLES = ("system", "developer")
 
@@ -20,7 +20,7 @@ def compress(session: CompressorSession, request: ModelRequest, rule: str) -> li
 
 
 @frozen
-class _Hidden:
+class Hidden:
     index: int
     message: Message
     parted_from: str | None = None
@@ -35,7 +35,7 @@ class Protection:
     rule: str
     original: list[Message]
     shown: list[Message]
-    hidden: list[_Hidden]
+    hidden: list[Hidden]
 
     @classmethod
     def of(cls, messages: list[Message], rule: str) -> Protection:
@@ -43,19 +43,19 @@ class Protection:
         if rule == "none":
             return cls(rule, messages, list(messages), [])
         shown: list[Message] = []
-        hidden: list[_Hidden] = []
+        hidden: list[Hidden] = []
         hides_next_user = True
         for index, message in enumerate(messages):
             if message.get("role") in _SYSTEM_ROLES:
-                hidden.append(_Hidden(index, message))
+                hidden.append(Hidden(index, message))
             elif hides_next_user and _has_users_words(message):
                 hides_next_user = rule == "all-user"
                 if ids := result_ids(message):
                     results, words = _part(message)
                     shown.append(results)
-                    hidden.append(_Hidden(index, words, ids[0]))
+                    hidden.append(Hidden(index, words, ids[0]))
                 else:
-                    hidden.append(_Hidden(index, message))
+                    hidden.append(Hidden(index, message))
             else:
                 shown.append(message)
         return cls(rule, messages, shown, hidden)
@@ -121,7 +121,7 @@ def _part(message: Message) -> tuple[Message, Message]:
     return {**message, "content": results}, {"role": "user", "content": words}
 
 
-def _place_of_results(messages: list[Message], hidden: _Hidden, earliest: int) -> int | None:
+def _place_of_results(messages: list[Message], hidden: Hidden, earliest: int) -> int | None:
     """Where the results that the hidden words came with are now. Ids may repeat."""
     if hidden.parted_from is None:
         return None

@@ -56,6 +56,31 @@ class Result:
         return self.benchmark_id, self.arm, self.repetition
 
     @property
+    def exit_code(self) -> int | None:
+        """The agent's, if it ran and ended by itself."""
+        return self.metadata.get("exit_code")
+
+    @property
+    def provider_retries(self) -> int:
+        """How often the proxy sent a call again."""
+        return int(self.metadata.get("provider_retries", 0))
+
+    @property
+    def provider_wait_seconds(self) -> float:
+        """The part of the agent's time that those retries took."""
+        return float(self.metadata.get("provider_wait_seconds", 0))
+
+    @property
+    def request_repairs(self) -> set[str]:
+        """What the proxy had to change in requests before the provider took them."""
+        return set(self.metadata.get("request_repairs", ()))
+
+    @property
+    def task_files_sha256(self) -> str | None:
+        """A second hash, for a task with files that `task_sha256` skips."""
+        return self.metadata.get("task_files_sha256")
+
+    @property
     def images(self) -> dict[str, str | None]:
         """The id of each image that the attempt used, by its name."""
         return {facts["image"]: facts.get("image_id") for facts in self._image_facts()}

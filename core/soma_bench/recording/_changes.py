@@ -78,13 +78,14 @@ class ChangeTracker:
         """Each distinct change so far, in the order in which they were first made."""
         self._numbers: dict[Change, int] = {}
         self._seen: dict[Hashable, list[tuple[_Pair, int]]] = defaultdict(list)
+        self._edits: dict[int, _Pair] = {}
 
     def follow(self, asked: Sequence[Message], sent: Sequence[Message]) -> CallChanges:
         """Note the next call, as the agent asked for it and as it was sent."""
         known = len(self.changes)
         numbers = []
         added = Counter[Hashable]()
-        for pair in _differing_pairs(asked, sent):
+        for pair in self._differing_pairs(asked, sent):
             key: Hashable = pair.place
             if pair.old is None and pair.new is not None:
                 # An added message, such as a closing notice, moves as the conversation grows.
@@ -97,6 +98,27 @@ class ChangeTracker:
             repeated=[number for number in numbers if number < known],
         )
 
+    def _differing_pairs(self, before: Sequence[Message], after: Sequence[Message]) -> list[_Pair]:
+        if len(before) == len(after):
+            in_place = [
+                _Pair(index, old, new)
+                for index, (old, new) in enumerate(zip(before, after, strict=True))
+                if old is not new and old != new
+            ]
+            if all(map(self._is_an_edit, in_place)):
+                return in_place
+        return [pair for pair in _matched(before, after) if pair.old != pair.new]
+
+    def _is_an_edit(self, pair: _Pair) -> bool:
+        """Whether the two are one message. Most pairs were judged at an earlier call already."""
+        if self._edits.get(pair.place) == pair:
+            return True
+        assert pair.old is not None and pair.new is not None
+        is_an_edit = outline(pair.old) == outline(pair.new)
+        if is_an_edit:
+            self._edits[pair.place] = pair
+        return is_an_edit
+
     def _number_of(self, pair: _Pair, key: Hashable) -> int:
         for earlier, number in reversed(self._seen[key]):
             if (earlier.old, earlier.new) == (pair.old, pair.new):
@@ -108,18 +130,6 @@ class ChangeTracker:
             self.changes.append(change)
         self._seen[key].append((pair, self._numbers[change]))
         return self._numbers[change]
-
-
-def _differing_pairs(before: Sequence[Message], after: Sequence[Message]) -> list[_Pair]:
-    if len(before) == len(after):
-        in_place = [
-            (index, old, new)
-            for index, (old, new) in enumerate(zip(before, after, strict=True))
-            if old is not new and old != new
-        ]
-        if all(outline(old) == outline(new) for _, old, new in in_place):
-            return [_Pair(*each) for each in in_place]
-    return [pair for pair in _matched(before, after) if pair.old != pair.new]
 
 
 def _matched(before: Sequence[Message], after: Sequence[Message]) -> Iterator[_Pair]:

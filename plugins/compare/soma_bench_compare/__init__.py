@@ -17,7 +17,13 @@ if TYPE_CHECKING:
         ComparedTotals,
         Comparison,
         Estimate,
+        Gate,
+        Pairs,
+        Row,
+        Shortfall,
         SomaScore,
+        TaskScore,
+        Tokens,
     )
     from soma_bench_compare._scorecard import Scorecard, scorecard
     from soma_bench_compare._targets import TargetFacts
@@ -31,30 +37,28 @@ __all__ = [
     "ComparedTotals",
     "Comparison",
     "Estimate",
+    "Gate",
+    "Pairs",
     "Report",
+    "Row",
     "Scorecard",
+    "Shortfall",
     "SomaScore",
     "TargetFacts",
+    "TaskScore",
+    "Tokens",
     "scorecard",
 ]
 
 # Every start of `soma-bench` imports this package, and these are slow to load.
-_LOADED_ON_USE = {
-    "ArmSummary": "soma_bench_compare._records",
-    "Blocker": "soma_bench_compare._records",
-    "ComparedTotals": "soma_bench_compare._records",
-    "Comparison": "soma_bench_compare._records",
-    "Estimate": "soma_bench_compare._records",
-    "Report": "soma_bench_compare._output",
-    "Scorecard": "soma_bench_compare._scorecard",
-    "SomaScore": "soma_bench_compare._records",
-    "TargetFacts": "soma_bench_compare._targets",
-    "scorecard": "soma_bench_compare._scorecard",
-}
+_LOADED_ON_USE = ("_records", "_targets", "_scorecard", "_output")
 
 if not TYPE_CHECKING:
 
     def __getattr__(name):
-        if name not in _LOADED_ON_USE:
-            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return getattr(importlib.import_module(_LOADED_ON_USE[name]), name)
+        if name in __all__:
+            for private in _LOADED_ON_USE:
+                module = importlib.import_module(f"{__name__}.{private}")
+                if hasattr(module, name):
+                    return getattr(module, name)
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

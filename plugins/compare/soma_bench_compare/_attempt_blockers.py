@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from soma_bench import Result
 from soma_bench.scores import is_scored
-from soma_bench_compare import _metadata
 from soma_bench_compare._arms import ArmResults
 from soma_bench_compare._formats import count
 from soma_bench_compare._records import Blocker, Row
@@ -106,7 +105,7 @@ def _rows_that_disagree(
 
 
 def _task_hashes(result: Result) -> dict[str, str | None]:
-    return {"task": result.task_sha256, "files": _metadata.task_files_sha256(result)}
+    return {"task": result.task_sha256, "files": result.task_files_sha256}
 
 
 def _hit_a_fault(result: Result) -> bool:

@@ -6,7 +6,6 @@ from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 from soma_bench import ArmRecord, options
-from soma_bench_compare import _metadata
 from soma_bench_compare._arms import ArmResults, Baselines
 from soma_bench_compare._formats import host_shares
 from soma_bench_compare._records import Blocker
@@ -141,7 +140,7 @@ def _only_one_got_cache_marks(one: ArmResults, other: ArmResults) -> bool:
 
 
 def _repairs(arm: ArmResults) -> set[str]:
-    return {repair for result in arm.results for repair in _metadata.request_repairs(result)}
+    return {repair for result in arm.results for repair in result.request_repairs}
 
 
 def _has_cache_marks(arm: ArmResults) -> bool:

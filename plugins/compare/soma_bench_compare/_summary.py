@@ -6,7 +6,7 @@ from collections import Counter
 from statistics import median
 
 from soma_bench import Usage
-from soma_bench_compare import _metadata, _stats
+from soma_bench_compare import _stats
 from soma_bench_compare._arms import ArmResults
 from soma_bench_compare._records import ArmSummary, ComparedTotals, Tokens
 from soma_bench_compare._spend import ComparedSpend, Spend
@@ -22,7 +22,7 @@ def summarise(arm: ArmResults) -> ArmSummary:
     usage = sum((result.usage for result in results), Usage())
     with_earlier_tries = sum((result.earlier_usage for result in results), usage)
     seconds = [
-        result.seconds["run"] - _metadata.provider_wait_seconds(result)
+        result.seconds["run"] - result.provider_wait_seconds
         for result in results
         if "run" in result.seconds
     ]
@@ -54,7 +54,7 @@ def summarise(arm: ArmResults) -> ArmSummary:
         known_spend=_known_cost(with_earlier_tries),
         compared=compared_totals(arm),
         hosts=arm.hosts,
-        provider_retries=sum(map(_metadata.provider_retries, results)),
+        provider_retries=sum(result.provider_retries for result in results),
         summaries=sum(summaries) if summaries else None,
         calls=usage.calls if calls_known else None,
         seconds=sum(seconds) if seconds else None,

@@ -72,7 +72,7 @@ class Rows:
             "usage_complete": result.usage.cost is not None,
             "checks": details.get("checks", []),
             "grader_unchanged": details.get("grader_unchanged"),
-            "returncode": result.metadata.get("exit_code"),
+            "returncode": result.exit_code,
             "duration_seconds": result.seconds.get("run"),
             "grading_seconds": result.seconds.get("grade"),
             "task_sha256": _task_sha256(task),
