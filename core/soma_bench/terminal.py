@@ -1,5 +1,6 @@
 """Text for a terminal: figures, tables and remarks."""
 
+import json
 import re
 import sys
 from collections.abc import Collection, Sequence
@@ -7,7 +8,18 @@ from collections.abc import Collection, Sequence
 from soma_bench._model.results import Result
 from soma_bench._model.usage import Usage
 
-__all__ = ["columns", "cost", "duration", "outcome", "printable", "say", "some", "tokens", "warn"]
+__all__ = [
+    "columns",
+    "cost",
+    "duration",
+    "outcome",
+    "print_json",
+    "printable",
+    "say",
+    "some",
+    "tokens",
+    "warn",
+]
 
 
 def say(text: str) -> None:
@@ -18,6 +30,11 @@ def say(text: str) -> None:
 def warn(text: str) -> None:
     """Print a warning about a whole command. One about an attempt goes into its row."""
     say(f"Warning: {text}")
+
+
+def print_json(value: object) -> None:
+    """Print a command's result on stdout. It is all ASCII, so that any terminal can take it."""
+    print(json.dumps(value, indent=2), flush=True)
 
 
 def columns(rows: Sequence[Sequence[str]], *, right: Collection[int] = ()) -> str:

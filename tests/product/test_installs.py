@@ -1,5 +1,6 @@
 """Each way to install gives a working product outside the checkout."""
 
+import json
 import subprocess
 import sys
 
@@ -7,7 +8,8 @@ import pytest
 
 from support import ROOT, clean_env, need, rows
 from support.core import make_tasks
-from support.wheels import MEMBERS, install, wheel
+from support.tasks import jsonl, swebench_row
+from support.wheels import MEMBERS, install, wheel, with_what_it_declares
 
 
 def soma_bench(python, *args, cwd):
@@ -50,13 +52,22 @@ def test_pip_from_a_git_url_runs_the_demo(tmp_path, backend):
 
 @pytest.mark.parametrize("backend", ["command", pytest.param("openclaw", marks=pytest.mark.full)])
 def test_the_members_own_wheels_run_the_demo(tmp_path, backend):
-    names = ["core", "demo", "compare", "miner", "openclaw", "script", "task-dirs", "command"]
-    python = install(tmp_path / "env", *(wheel(f"soma-bench-{name}") for name in names))
+    python = install(tmp_path / "env", *with_what_it_declares("demo"))
     assert_the_demo_runs(python, tmp_path, backend)
 
 
+def test_core_alone_knows_no_task_format(tmp_path):
+    python = install(tmp_path / "env", wheel("soma-bench-core"))
+    offered = json.loads(soma_bench(python, "plugins", "--json", cwd=tmp_path).stdout)
+    assert offered["sources"] == offered["row_formats"] == offered["graders"] == []
+    assert [each["name"] for each in offered["commands"]] == ["clean", "doctor", "plugins", "run"]
+    run = ["run", "--backend=noop", "--tasks", jsonl(tmp_path / "rows.jsonl", swebench_row())]
+    refused = soma_bench(python, *run, cwd=tmp_path)
+    assert refused.returncode == 2 and "no installed source" in refused.stderr
+
+
 def test_core_and_one_plugin_work_without_the_others_dependencies(tmp_path):
-    python = install(tmp_path / "env", wheel("soma-bench-core"), wheel("soma-bench-task-dirs"))
+    python = install(tmp_path / "env", *with_what_it_declares("task_dirs"))
     for module in ("docker", "datasets", "swebench", "jinja2", "soma_bench_docker"):
         assert subprocess.run([python, "-c", f"import {module}"], capture_output=True).returncode
     run = ["run", "--backend", "noop", "--tasks", make_tasks(tmp_path), "--output-dir", "out"]
@@ -70,7 +81,7 @@ def test_core_and_one_plugin_work_without_the_others_dependencies(tmp_path):
 @pytest.mark.full
 @pytest.mark.parametrize("member", [m.name for m in MEMBERS[1:] if m.name != "demo"])
 def test_every_module_of_a_member_imports_with_only_its_own_dependencies(tmp_path, member):
-    python = install(tmp_path / "env", wheel("soma-bench-core"), wheel(f"soma-bench-{member}"))
+    python = install(tmp_path / "env", *with_what_it_declares(member))
     script = f"""
 import importlib, pkgutil, soma_bench, soma_bench_{member} as package
 assert not soma_bench.Registry.discover().broken

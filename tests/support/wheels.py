@@ -2,10 +2,12 @@
 
 import atexit
 import functools
+import re
 import shutil
 import subprocess
 import sys
 import tempfile
+import tomllib
 from pathlib import Path
 
 from support import ROOT
@@ -32,6 +34,15 @@ def wheels():
 def wheel(name):
     (path,) = wheels().glob(f"{name.replace('-', '_')}-*.whl")
     return path
+
+
+def with_what_it_declares(name):
+    """A member's wheel, and those of the members that it depends on."""
+    (folder,) = [each for each in MEMBERS if each.name == name]
+    declared = tomllib.loads((folder / "pyproject.toml").read_text())["project"]["dependencies"]
+    ours = re.findall(r"soma-bench-([\w-]+)", " ".join(declared))
+    needed = [with_what_it_declares(each.replace("-", "_")) for each in ours]
+    return {wheel(f"soma-bench-{name}")}.union(*needed)
 
 
 def install(folder, *requirements):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import os
 import shutil
 import sys
@@ -10,7 +9,16 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
-from soma_bench import Command, ExitCode, Registry, Settings, SomaBenchError, UsageError, options
+from soma_bench import (
+    Command,
+    ExitCode,
+    Registry,
+    Settings,
+    SomaBenchError,
+    UsageError,
+    options,
+    terminal,
+)
 from soma_bench._builtin.clean import idle_context
 from soma_bench.host import cache_dir
 from soma_bench.terminal import columns
@@ -26,7 +34,7 @@ def _doctor(registry: Registry, settings: Settings) -> int:
         except SomaBenchError as error:
             findings.append({"check": name, "ok": False, "detail": " ".join(str(error).split())})
     if settings[options.JSON]:
-        print(json.dumps(findings, indent=2))
+        terminal.print_json(findings)
     else:
         print(columns([_row(**finding) for finding in findings]))
     return ExitCode.OK if all(each["ok"] for each in findings) else ExitCode.INCOMPLETE

@@ -1,8 +1,6 @@
 """`soma-bench plugins`."""
 
-import json
-
-from soma_bench import Command, ExitCode, Registry, Settings, options
+from soma_bench import Command, ExitCode, Registry, Settings, options, terminal
 from soma_bench.terminal import columns
 
 
@@ -15,7 +13,7 @@ def _list(registry: Registry, settings: Settings) -> int:
         for plural, catalog in registry.catalogs.items()
     }
     if settings[options.JSON]:
-        print(json.dumps({**listing, "broken": registry.broken}, indent=2))
+        terminal.print_json({**listing, "broken": registry.broken})
         return ExitCode.OK
     rows = [["kind", "name", "plugin", "summary"]]
     for plural, catalog in registry.catalogs.items():

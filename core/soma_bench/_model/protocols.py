@@ -48,8 +48,9 @@ class Source(Component, Protocol):
     def confidence(self, location: Path | str, settings: Settings) -> int:
         """How sure the source is that it can read a `--tasks` path or a `--benchmark` name.
 
-        0 is no, 1 a last resort, 2 a known kind of file, 3 its very own format. Judge a path by
-        its content, quickly. The surest source loads it.
+        0 is no, 1 a last resort, 2 a known kind of file, 3 its very own format, and 4 that the
+        user has asked for it by a flag of its own. Judge a path by its content, quickly. The
+        surest source loads it.
         """
 
     def load(self, location: Path | str, settings: Settings) -> Sequence[Task]:

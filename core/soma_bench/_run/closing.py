@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -20,7 +19,7 @@ _TASKS_LISTED = 10
 def show_plan(plan: PlanDescription, settings: Settings) -> None:
     """Print what a dry run would have started."""
     if settings[options.JSON]:
-        print(json.dumps(plan.to_json(), indent=2))
+        terminal.print_json(plan.to_json())
     else:
         print(_plan_table(plan), "This was a dry run: nothing was started.", sep="\n")
 
@@ -34,7 +33,7 @@ def show_run(registry: Registry, run: Run, settings: Settings) -> int:
     for reporter in registry.reporters:
         document |= reporter.report(run, settings)
     if settings[options.JSON]:
-        print(json.dumps(document, indent=2))
+        terminal.print_json(document)
     if run.halted:
         terminal.say(f"The run stopped early: {run.halted}")
     if run.halted or summary["set_aside_counts"]:

@@ -1,6 +1,5 @@
 """What the classic commands print: one JSON object on stdout, and dated lines on stderr."""
 
-import json
 import time
 from collections.abc import Mapping
 from typing import Any
@@ -17,7 +16,7 @@ def say(text: str) -> None:
 def show(answer: Mapping[str, Any]) -> None:
     """Print a command's one JSON object."""
     # Unlike `files.dumps`, this writes ASCII, which stays valid JSON in any locale.
-    print(json.dumps(answer, indent=2))
+    terminal.print_json(answer)
 
 
 def pretty(value: object) -> bytes:

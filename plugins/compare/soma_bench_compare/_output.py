@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import os
 import sys
 from collections.abc import Sequence
@@ -77,7 +76,7 @@ def report_command(registry: Registry, settings: Settings) -> int:
         print(f"\nReport: {page}", file=sys.stderr if as_json or as_markdown else sys.stdout)
     if as_json:
         # Unlike `dumps` in ASCII, which suits any terminal.
-        print(json.dumps(report.scorecard.to_json() | {"report": page}, indent=2))
+        terminal.print_json(report.scorecard.to_json() | {"report": page})
     return ExitCode.OK
 
 

@@ -1,6 +1,5 @@
 """`soma-bench validate`: running each task with its own solution, and with no work at all."""
 
-import json
 import os
 import shlex
 import time
@@ -76,7 +75,7 @@ def _print_json(findings: Sequence[Finding], run: Run) -> None:
         "tasks": [asdict(each) for each in findings],
     }
     # Unlike `files.dumps`, this writes ASCII, which stays valid JSON in any locale.
-    print(json.dumps(answer, indent=2))
+    terminal.print_json(answer)
 
 
 def _print_table(findings: Sequence[Finding], run: Run, listing: Path) -> None:

@@ -8,14 +8,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from soma_bench import Context, Registry, Settings, UsageError, files
+from soma_bench import Context, Registry, Settings, UsageError
 from soma_bench.terminal import say
 from soma_bench_lab import _options
-
-
-def print_json(value: object) -> None:
-    """Print a command's result for `--json`."""
-    print(files.dumps(value, indent=True).decode())
 
 
 @contextmanager

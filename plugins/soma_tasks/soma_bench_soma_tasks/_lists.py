@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from pathlib import Path
 from typing import Any
 
@@ -42,5 +41,5 @@ def cache_list(registry: Registry, settings: Settings) -> int:
     if settings[PRINT_IDS]:
         terminal.say("\n".join(str(row["instance_id"]) for row in rows))
     # Unlike `files.dumps`, this writes ASCII, which stays valid JSON in any locale.
-    print(json.dumps(answer, indent=2))
+    terminal.print_json(answer)
     return ExitCode.OK

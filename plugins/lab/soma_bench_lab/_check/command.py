@@ -6,14 +6,14 @@ import textwrap
 
 from attrs import asdict, frozen
 
-from soma_bench import Context, ExitCode, Miner, Registry, Settings, UsageError
+from soma_bench import Context, ExitCode, Miner, Registry, Settings, UsageError, terminal
 from soma_bench import options as core
 from soma_bench.terminal import printable
 from soma_bench_lab import _options
 from soma_bench_lab._check import contract
 from soma_bench_lab._check.checker import Checker
 from soma_bench_lab._check.findings import Finding
-from soma_bench_lab._context import lab_context, print_json
+from soma_bench_lab._context import lab_context
 from soma_bench_lab._sources.reading import Sources
 from soma_bench_miner import TIMEOUT, MinerFault, open_for_checking
 
@@ -57,7 +57,7 @@ def check(registry: Registry, settings: Settings) -> int:
         findings=list(checker.findings),
     )
     if settings[core.JSON]:
-        print_json(asdict(result))
+        terminal.print_json(asdict(result))
     else:
         print(printable(_as_text(miner, result)))
     return ExitCode.OK if result.ok else ExitCode.INCOMPLETE

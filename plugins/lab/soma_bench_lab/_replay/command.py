@@ -7,11 +7,21 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 
-from soma_bench import Context, ExitCode, Message, Miner, Registry, Settings, Sidecar, files
+from soma_bench import (
+    Context,
+    ExitCode,
+    Message,
+    Miner,
+    Registry,
+    Settings,
+    Sidecar,
+    files,
+    terminal,
+)
 from soma_bench import options as core
 from soma_bench.terminal import say
 from soma_bench_lab import _options
-from soma_bench_lab._context import lab_context, print_json
+from soma_bench_lab._context import lab_context
 from soma_bench_lab._replay import figures, tables
 from soma_bench_lab._replay.billing import Prices
 from soma_bench_lab._replay.counting import TokenCounter
@@ -33,7 +43,7 @@ def replay(registry: Registry, settings: Settings) -> int:
     with lab_context(registry, settings) as context:
         result = _replay_all(miners, context, prices, page)
     if settings[core.JSON]:
-        print_json(result)
+        terminal.print_json(result)
     else:
         print(tables.as_text(result))
     if page:
