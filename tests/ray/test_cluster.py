@@ -29,6 +29,12 @@ def compress_messages(messages, path, metadata):
     keep = int(os.environ.get("KEEP_CHARACTERS", 40)) + int(os.environ.get("SET_ON_NODES", 0))
     return [m | {"content": m["content"][:keep]} if m["role"] == "tool" else m for m in messages]
 """
+CONTRACT = """
+from soma_bench.testing import contracts
+
+class TestRay(contracts.ExecutorContract):
+    name = "ray"
+"""
 SOLVING = steps(Shell("seq 300; echo $GREETING; cat notes"), Shell("echo 42 > answer"), Say())
 
 
@@ -146,6 +152,15 @@ def test_two_nodes_give_the_rows_and_files_of_threads(cluster, project, cli, tmp
     assert any(path.name == "gcs_server.out" for path in kept)
     for content in (remembered, on_ray.stderr.encode(), *map(Path.read_bytes, kept)):
         assert model.api_key.encode() not in content
+
+
+def test_it_passes_the_suite_for_executors(cluster, tmp_path):
+    # In a process of its own, since Ray reads its variables as it is imported.
+    (tmp_path / "test_contract.py").write_text(CONTRACT)
+    argv = [sys.executable, "-m", "pytest", "-q", "--basetemp", tmp_path / "runs"]
+    env = clean_env(cluster.env | {"HOME": cluster.folder})
+    assert subprocess.run(argv, cwd=tmp_path, env=env).returncode == 0
+    eventually(lambda: not cluster.leftovers())
 
 
 def test_one_budget_holds_across_nodes(cluster, project, cli, tmp_path):
