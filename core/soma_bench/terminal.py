@@ -1,12 +1,12 @@
 """Text for a terminal: figures, tables and remarks."""
 
-import json
 import re
 import sys
 from collections.abc import Collection, Sequence
 
 from soma_bench._model.results import Result
 from soma_bench._model.usage import Usage
+from soma_bench.files._json import ascii_text
 
 __all__ = [
     "columns",
@@ -33,8 +33,8 @@ def warn(text: str) -> None:
 
 
 def print_json(value: object) -> None:
-    """Print a command's result on stdout. It is all ASCII, so that any terminal can take it."""
-    print(json.dumps(value, indent=2), flush=True)
+    """Print a command's result on stdout."""
+    print(ascii_text(value), flush=True)
 
 
 def columns(rows: Sequence[Sequence[str]], *, right: Collection[int] = ()) -> str:

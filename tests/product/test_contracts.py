@@ -161,6 +161,26 @@ class TestSweBenchRows(contracts.SourceContract):
         return jsonl(tmp_path / "faulty.jsonl", swebench_row(1), swebench_row(instance_id=None))
 
 
+class TestSweBenchRowFormat(contracts.RowFormatContract):
+    name = "swebench"
+
+    @pytest.fixture
+    def row(self):
+        return swebench_row()
+
+    @pytest.fixture
+    def faulty_row(self, row):
+        return row | {"problem_statement": 7}
+
+
+class TestSomaRowFormat(TestSweBenchRowFormat):
+    name = "soma_tasks"
+
+    @pytest.fixture
+    def row(self):
+        return soma_row()
+
+
 class TestScriptGrader(contracts.GraderContract):
     name = "script"
 

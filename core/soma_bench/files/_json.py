@@ -25,6 +25,7 @@ class _NonFinite(float):
 _DECODER = json.JSONDecoder(parse_constant=_NonFinite)
 _ON_ONE_LINE = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"))
 _INDENTED = json.JSONEncoder(ensure_ascii=False, indent=2)
+_INDENTED_ASCII = json.JSONEncoder(indent=2)
 
 
 def loads(text: bytes | str) -> Any:
@@ -51,6 +52,11 @@ def dumps(value: object, *, indent: bool = False) -> bytes:
     """
     encoder = _INDENTED if indent else _ON_ONE_LINE
     return encode(encoder.encode(_plain(value)))
+
+
+def ascii_text(value: object) -> str:
+    """The same, indented, as text that any terminal can take."""
+    return _INDENTED_ASCII.encode(_plain(value))
 
 
 def decode(data: bytes) -> str:

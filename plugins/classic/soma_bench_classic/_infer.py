@@ -8,13 +8,13 @@ from typing import Any
 
 from attrs import evolve
 
-from soma_bench import ExitCode, Registry, Result, Settings, UsageError, layout, options
+from soma_bench import ExitCode, Registry, Result, Settings, UsageError, layout, options, terminal
 from soma_bench.files import read_ids
 from soma_bench_classic import _folder, _manifest, _options
 from soma_bench_classic._launch import Launch
 from soma_bench_classic._manifest import Entry
 from soma_bench_classic._plans import Plans
-from soma_bench_classic._printing import say, show
+from soma_bench_classic._printing import say
 from soma_bench_classic._tasks import tasks_of
 from soma_bench_classic._translate import translated
 
@@ -39,19 +39,21 @@ def run_infer(registry: Registry, settings: Settings) -> int:
     launch = Launch(registry=registry, plans=plans, folder=folder)
     run_plan = launch.run_plan()
     if settings[options.DRY_RUN]:
-        show(run_plan)
+        terminal.print_json(run_plan)
         return ExitCode.OK
 
     paths = {"run_plan": str(folder / _folder.RUN_PLAN), "output_json": str(folder / layout.OUTPUT)}
     if not settings[_options.EXECUTE]:
         launch.write_plans(run_plan)
-        show({"status": "scaffolded", **paths, "next_step": "Add --execute to run the agent."})
+        terminal.print_json(
+            {"status": "scaffolded", **paths, "next_step": "Add --execute to run the agent."}
+        )
         return ExitCode.OK
 
     results = _append(launch, run_plan)
     code = launch.exit_code(results)
     failed = code != ExitCode.OK or any(each.status == "runtime-error" for each in results)
-    show(
+    terminal.print_json(
         {
             "status": "partial-failure" if failed else "completed",
             **paths,

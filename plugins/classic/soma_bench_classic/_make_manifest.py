@@ -7,11 +7,10 @@ from typing import Any
 from attrs import evolve
 
 import soma_bench_rows as rows
-from soma_bench import ExitCode, Registry, Settings, Task, UsageError, load_tasks, options
+from soma_bench import ExitCode, Registry, Settings, Task, UsageError, load_tasks, options, terminal
 from soma_bench.files import Record, write_atomically
 from soma_bench_classic import _manifest, _options
 from soma_bench_classic._manifest import FROM_THE_START, TASK_SOURCE, Entry
-from soma_bench_classic._printing import show
 
 # An entry has fields of its own for these.
 _NOT_HIDDEN = ("instance_id", "repo", "base_commit", "fail_to_pass", "pass_to_pass")
@@ -25,7 +24,7 @@ def make_manifest(registry: Registry, settings: Settings) -> int:
         raise UsageError(f"{path} exists and is not a manifest. Choose another --output-file.")
     entries = [entry_of(task, registry, settings) for task in load_tasks(registry, settings)]
     write_atomically(path, _manifest.content(entries))
-    show({"manifest": str(path), "manifest_row_count": len(entries)})
+    terminal.print_json({"manifest": str(path), "manifest_row_count": len(entries)})
     return ExitCode.OK
 
 

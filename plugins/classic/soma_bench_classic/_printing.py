@@ -1,8 +1,6 @@
-"""What the classic commands print: one JSON object on stdout, and dated lines on stderr."""
+"""The forms of the classic commands' progress lines and files."""
 
 import time
-from collections.abc import Mapping
-from typing import Any
 
 from soma_bench import terminal
 from soma_bench.files import dumps
@@ -11,12 +9,6 @@ from soma_bench.files import dumps
 def say(text: str) -> None:
     """Print a remark in the form that SOMA Bench 0.1 gave its progress."""
     terminal.say(f"[{time.strftime('%Y-%m-%d %H:%M:%S')}] [soma-bench] {text}")
-
-
-def show(answer: Mapping[str, Any]) -> None:
-    """Print a command's one JSON object."""
-    # Unlike `files.dumps`, this writes ASCII, which stays valid JSON in any locale.
-    terminal.print_json(answer)
 
 
 def pretty(value: object) -> bytes:

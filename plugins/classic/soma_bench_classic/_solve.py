@@ -18,13 +18,13 @@ from soma_bench import (
     layout,
     load_tasks,
     options,
+    terminal,
 )
 from soma_bench.files import slug
 from soma_bench_classic import _folder, _options
 from soma_bench_classic._launch import Launch
 from soma_bench_classic._make_manifest import entry_of
 from soma_bench_classic._plans import Plans
-from soma_bench_classic._printing import show
 from soma_bench_classic._translate import translated
 
 # The answer repeats these from the run plan.
@@ -68,7 +68,7 @@ def solve(registry: Registry, settings: Settings) -> int:
     else:
         _folder.set_aside(folder)
         launch.write_plans(run_plan)
-    show({"agent_name": backend, **chosen, **_answer(launch, run_plan)})
+    terminal.print_json({"agent_name": backend, **chosen, **_answer(launch, run_plan)})
     return code
 
 

@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from soma_bench import ExitCode, Settings, UsageError, load_run
+from soma_bench import ExitCode, Settings, UsageError, load_run, terminal
 from soma_bench.files import write_atomically
 from soma_bench_classic import _options
-from soma_bench_classic._printing import pretty, show
+from soma_bench_classic._printing import pretty
 
 _MARK_OF_A_TALLY = b'"row_count":'
 
@@ -17,7 +17,7 @@ def tally(settings: Settings) -> int:
     if target := settings[_options.OUTPUT_FILE]:
         _refuse_overwriting(target, run.output)
         write_atomically(target, pretty(summary), private=True)
-    show(summary)
+    terminal.print_json(summary)
     return ExitCode.OK
 
 
