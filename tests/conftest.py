@@ -19,11 +19,12 @@ settings.register_profile("thorough", settings.get_profile("seeded"), max_exampl
 settings.load_profile("seeded")
 
 OUR_FRAME = re.compile(r'File "[^"]*/soma_bench\w*/[^"]*", line \d+')
+SLOWEST_FOLDERS = ("openclaw", "ray", "product")
 STANDIN_IMAGE = "swebench/sweb.eval.x86_64.pallets_1776_flask-5014:latest"
 
 
 def pytest_addoption(parser):
-    parser.addoption("--full", action="store_true", help="also run the longer forms of tests")
+    parser.addoption("--full", action="store_true", help="also run the slow tests, and those that need Docker")
 
 
 def pytest_configure(config):
@@ -34,9 +35,16 @@ def pytest_configure(config):
 
 
 def pytest_collection_modifyitems(config, items):
-    if not config.getoption("--full"):
-        config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker("full")])
-        items[:] = [item for item in items if not item.get_closest_marker("full")]
+    if config.getoption("--full"):
+        # The longest files go first, or one worker would be left alone with them at the end.
+        items.sort(key=lambda item: item.path.parent.name not in SLOWEST_FOLDERS)
+        return
+    config.hook.pytest_deselected(items=[item for item in items if not is_quick(item)])
+    items[:] = filter(is_quick, items)
+
+
+def is_quick(item):
+    return not {mark.name for mark in item.iter_markers()} & {"full", "docker", "standins"}
 
 
 @pytest.hookimpl(tryfirst=True)
