@@ -24,7 +24,9 @@ STANDIN_IMAGE = "swebench/sweb.eval.x86_64.pallets_1776_flask-5014:latest"
 
 
 def pytest_addoption(parser):
-    parser.addoption("--full", action="store_true", help="also run the slow tests, and those that need Docker")
+    parser.addoption(
+        "--full", action="store_true", help="also run the slow tests, and those that need Docker"
+    )
 
 
 def pytest_configure(config):

@@ -28,4 +28,4 @@ jobs:
               ca-certificates git patch procps python3 python3-venv
           DOCKERFILE
       # The SWE-bench data is not in this repository, so the tests that need it must be able to skip.
-      - run: CI=false scripts/test
+      - run: CI=false scripts/test --full

@@ -21,6 +21,8 @@ def compress(session: CompressorSession, request: ModelRequest, rule: str) -> li
 
 @frozen
 class Hidden:
+    """A message that the compressor is not shown, with its place in the request."""
+
     index: int
     message: Message
     parted_from: str | None = None

@@ -81,7 +81,10 @@ def functions_of(value):
 def types_in_signatures(value):
     """The names of our own classes in the annotations of a function, or of a class's members."""
     annotations = [
-        each for function in functions_of(value) for each in function.__annotations__.values()
+        annotation
+        for function in functions_of(value)
+        if not (function.__name__ == "__init__" and attrs.has(value))  # its fields come next
+        for annotation in function.__annotations__.values()
     ]
     if inspect.isclass(value):
         fields = vars(value).get("__annotations__", {})
@@ -99,12 +102,13 @@ def _is_named_in_the_docs(dotted):
         return True
     if is_shown(f"{module.rpartition('.')[2]}.{name}"):
         return True
+    if re.search(rf"from {re.escape(module)} import (\([^)]*|.*)\b{name}\b", shown()):
+        return True
     if module not in NAMED_BARE:
         return False
-    # A plain word such as `run` or `execute` counts only where it is imported or called.
-    is_plain_word = name.islower() and name.isalpha()
-    if is_plain_word:
-        return re.search(rf"import .*\b{name}\b|(?<![\w.]){name}\(", shown())
+    # A plain word such as `run` or `execute` counts only where it is called.
+    if name.islower() and name.isalpha():
+        return re.search(rf"(?<![\w.])(?<!def ){name}\(", shown())
     return is_shown(name)
 
 

@@ -239,7 +239,14 @@ class Sandbox(ABC):
         if done.exit_code != 0:
             raise InfrastructureError(f"Could not copy all of {source}: {done.complaint()}")
 
-    def pack(self, source: str, into: IO[bytes], *, limit: int | None = None) -> Completed:
+    def pack(
+        self,
+        source: str,
+        into: IO[bytes],
+        *,
+        limit: int | None = None,
+        timeout: float | None = None,
+    ) -> Completed:
         """Write a folder's content as a tar archive. One that is cut at `limit` has failed."""
         too_large = Stop()
 
@@ -250,7 +257,7 @@ class Sandbox(ABC):
             into.write(chunk)
 
         argv = ["tar", "-cf", "-", "-C", source, "."]
-        done = self.run(argv, cwd="/", stdout=write, stop=too_large)
+        done = self.run(argv, cwd="/", stdout=write, timeout=timeout, stop=too_large)
         if too_large.is_set():
             return Completed(1, stderr=f"it is over the limit of {limit} bytes".encode())
         return done

@@ -174,7 +174,9 @@ class EngineSession:
 
     def _keep_logs(self) -> None:
         with tempfile.TemporaryFile() as archive:
-            self._host.sandbox.pack(f"{self._host.plugin_folder}/logs", archive, limit=_LOGS_LIMIT)
+            self._host.sandbox.pack(
+                f"{self._host.plugin_folder}/logs", archive, limit=_LOGS_LIMIT, timeout=60
+            )
             if archive.tell():  # most plugins have no such folder
                 # The plugin is not trusted, and a link of its making could name any file here.
                 archives.unpack(archive, self._own_logs, lambda member: member.isfile())
