@@ -116,12 +116,17 @@ class FieldReader:
 
 
 def structure(data: object, kind: type[T]) -> T:
-    """The same for JSON that SOMA Bench itself has stored. Its faults raise one `ValueError`."""
-    problems = Problems()
-    record = read_fields(data, kind, problems, kind.__name__.lower())
-    if record is None:
-        raise ValueError("; ".join(map(str, problems)))
-    return record
+    """JSON that SOMA Bench itself has stored, as a record. Its faults raise one `ValueError`.
+
+    This does coerce: a plugin may have given 100.0 for a count, and its run must still open.
+    """
+    import cattrs
+
+    try:
+        return cattrs.structure(data, kind)
+    except cattrs.BaseValidationError as error:
+        faults = [f"{name}: {cause}" for name, cause in _faults(error, kind.__name__.lower())]
+        raise ValueError("; ".join(faults)) from None
 
 
 def unknown_fields(data: Mapping[str, Any], kind: type) -> Iterator[tuple[str, str | None]]:

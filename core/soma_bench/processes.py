@@ -79,7 +79,7 @@ def supervise(
     """Feed the process and hand on its output until it exits, even if a child of it lives on.
 
     At the timeout or the stop, it is sent `ask_first` if that is given, and its whole group is
-    killed `grace` seconds later.
+    killed when it has exited, or at the latest `grace` seconds later.
     """
     ending = _Ending(process, ask_first, grace)
     if process.stdin:
@@ -88,7 +88,7 @@ def supervise(
     sinks = {stream.fileno(): sink for stream, sink in streams if stream and sink}
     exited = _readable_at_exit(process)
     with contextlib.ExitStack() as stack:
-        stack.callback(ending.cancel)
+        stack.callback(ending.finish)
         stack.callback(os.close, exited)
         for stream, _ in streams:
             if stream:
@@ -141,8 +141,11 @@ class _Ending:
         else:
             kill_group(self._process.pid)
 
-    def cancel(self) -> None:
+    def finish(self) -> None:
+        """The process has exited. If it was cut short, its children need no more grace."""
         self._last_resort.cancel()
+        if self.has_begun:
+            kill_group(self._process.pid)
 
 
 def _readable_at_exit(process: subprocess.Popen[bytes]) -> int:

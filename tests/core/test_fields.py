@@ -100,7 +100,7 @@ def test_what_is_no_positive_number(value):
 
 
 def test_stored_json_fails_with_one_error():
-    with pytest.raises(ValueError, match="suite: title: missing; suite: checks: missing"):
+    with pytest.raises(ValueError, match=r"suite.title: missing; suite.checks: missing"):
         structure({}, Suite)
 
 

@@ -24,8 +24,9 @@ def test_a_process_gets_its_input_and_gives_its_outputs_and_exit_code():
     assert shell("kill -9 $$").exit_code == 137
 
 
-def test_a_timeout_kills_a_process_with_its_children():
-    done = shell("sleep 600 & echo $!; wait", timeout=0.5)
+@pytest.mark.parametrize("ending", [{}, {"ask_first": signal.SIGTERM, "grace": 600}])
+def test_a_timeout_kills_a_process_with_its_children(ending):
+    done = shell("sleep 600 & echo $!; wait", timeout=0.5, **ending)
     assert (done.exit_code, done.timed_out) == (None, True)
 
     def is_gone():

@@ -6,7 +6,7 @@ import json
 import pytest
 
 from soma_bench import Settings
-from soma_bench._proxy.shaping import Draft
+from soma_bench._proxy.shaping import OutgoingRequest
 from soma_bench._proxy.upstream import Upstream
 from soma_bench._proxy.window_lookup import look_up_window
 from soma_bench._wires import APIS
@@ -45,7 +45,9 @@ def shaped(body, wire="chat", variables=None, **flags):
     is_router = variables and "OPENROUTER_API_KEY" in variables
     flags = {"model": "m", "base_url": None if is_router else "http://127.0.0.1:1/v1"} | flags
     upstream = Upstream.of(Settings(flags, variables or {"LLM_API_KEY": "k"}))
-    draft = Draft(api=APIS[wire], upstream=upstream, body=body, agents_body=body, host=None)
+    draft = OutgoingRequest(
+        api=APIS[wire], upstream=upstream, body=body, agents_body=body, host=None
+    )
     return draft.shaped(frozenset())
 
 

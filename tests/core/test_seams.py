@@ -1,5 +1,6 @@
 """Plugins meet core and each other through typed things, and a clash names both owners."""
 
+import math
 import pickle
 from contextlib import nullcontext
 from types import SimpleNamespace
@@ -8,18 +9,21 @@ import pytest
 
 from soma_bench import (
     Command,
+    Compression,
     Ending,
     Evaluation,
     Option,
     Registry,
+    Result,
     Role,
+    Score,
     Settings,
     UsageError,
     hookimpl,
     options,
 )
 from soma_bench._cli.flags import flags_of
-from soma_bench.files import Problems
+from soma_bench.files import Problems, dumps, loads
 from soma_bench.testing import TINY_AGENT, ScriptedModel, Shell, steps
 from soma_bench.testing.fixtures import soma_registry, soma_run, soma_task  # noqa: F401
 
@@ -160,3 +164,31 @@ def test_a_value_is_parsed_once(monkeypatch, tmp_path):
     monkeypatch.chdir("/")
     assert settings.replace(limit=1)[options.TASKS] is first
     assert str(settings.override({options.TASKS: "there"})[options.TASKS]) == "/there"
+
+
+def test_a_backend_that_only_describes_its_own_compressor_is_refused(
+    soma_registry, soma_task, soma_run
+):
+    agent = backend("older", lambda job: Ending())
+    agent.describe = lambda settings: {"plugin": {"name": "mine", "off": {"older_on": False}}}
+    soma_registry.register(plugin(backends=agent), "older")
+    with pytest.raises(UsageError, match="own_compressor"):
+        soma_run([soma_task("Light it.", {"lamp": ""}, "true")], backend="older")
+
+
+def test_a_row_with_a_plugins_loose_types_reads_back():
+    result = Result(
+        instance_id="a",
+        benchmark_id="a",
+        runtime_backend="own",
+        arm="own",
+        compression=Compression(miner="own", bytes_before=100.0),
+        evaluation=Evaluation(status="completed", resolved=True, details={"warnings": 3}),
+    )
+    assert Result.from_row(loads(dumps(result.to_row()))) == result
+
+
+@pytest.mark.parametrize("numbers", [{"value": math.nan}, {"value": 5, "no_work": math.inf}])
+def test_a_score_that_could_not_be_stored_is_refused(numbers):
+    with pytest.raises(ValueError, match="finite"):
+        Score(**numbers)

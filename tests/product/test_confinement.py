@@ -141,7 +141,7 @@ def test_where_the_kernel_cannot_confine_a_container_does(tmp_path, monkeypatch)
     context.settings.environment["SOMA_MINER_IMAGE"] = BASE_IMAGE
     with sidecar_of(source, context) as sidecar, sidecar.session(tmp_path) as session:
         assert session.compress(request(chat("x")))[-1]["content"] == "['lo']"
-        assert session.metadata["miner_sandbox"]["image"] == BASE_IMAGE
+        assert session.sandbox_facts["image"] == BASE_IMAGE
 
 
 SETS_RESULT = """

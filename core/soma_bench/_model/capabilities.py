@@ -1,4 +1,7 @@
-"""The members that a component may leave out, and the one way to ask about each."""
+"""The members that a component may leave out, and how core asks about each.
+
+A method is a protocol, so that its signature is checked. A plain attribute has a function.
+"""
 
 from __future__ import annotations
 
@@ -83,6 +86,11 @@ def uses_context_window(backend: Backend) -> bool:
 def warnings_of(session: CompressorSession) -> Sequence[str]:
     """What the session has to add to its row's warnings."""
     return tuple(getattr(session, "warnings", ()))
+
+
+def sandbox_facts_of(session: CompressorSession) -> Mapping[str, Any]:
+    """The `Sandbox.facts` of the sandbox that its miner ran in; empty if there was none."""
+    return dict(getattr(session, "sandbox_facts", {}))
 
 
 def is_default(component: object) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import errno
+import math
 from collections.abc import Mapping
 from typing import Any, Literal
 
@@ -91,6 +92,11 @@ class Score:
     """What an empty patch, a miner's fault or any other loss without a score counts as."""
     best: float | None = field(default=None, kw_only=True)
     """Full marks, if there are any. `validate` then expects them of the task's solution."""
+
+    def __attrs_post_init__(self) -> None:
+        # JSON has no such numbers, so the row could not be read back.
+        if not all(map(math.isfinite, (self.value, self.no_work, self.best or 0))):
+            raise ValueError(f"A score must be made of finite numbers, unlike {self!r}.")
 
     @property
     def gain(self) -> float:

@@ -50,13 +50,18 @@ def _update_arm(arm: Json, fingerprint: Callable[[str, str], str]) -> None:
         arm["miner"].setdefault("variables", {})
         settings.setdefault("protect", "none")  # only our own compressor protected messages
     if "own_compressor" not in arm:
-        plugin = (arm.get("agent") or {}).get("plugin") or {}
-        arm["own_compressor"] = plugin.get("name")
+        arm["own_compressor"] = own_compressor_in(arm.get("agent") or {})
     if "variables" not in arm and settings.get("command_env"):  # it held their very values
         entries = [entry.partition("=") for entry in settings["command_env"]]
         settings["command_env"] = list(dict.fromkeys(name for name, _, _ in entries))
         given = {name: value for name, has_value, value in entries if has_value}
         arm["variables"] = {name: fingerprint(name, value) for name, value in given.items()}
+
+
+def own_compressor_in(agent: Mapping[str, Any]) -> str | None:
+    """Its name. In the first release a backend's `describe` said that it had one."""
+    plugin = agent.get("plugin")
+    return plugin.get("name") if isinstance(plugin, Mapping) and "off" in plugin else None
 
 
 def image_is_built(facts: Mapping[str, Any]) -> bool:

@@ -123,7 +123,10 @@ class Sidecar(Protocol):
 
 
 class CompressorSession(Protocol):
-    """A miner's state in one attempt. It may also have `warnings`, for the row's warnings."""
+    """A miner's state in one attempt. It may also have these two.
+
+    `warnings` join the row's. `sandbox_facts` are those of a sandbox that the miner ran in.
+    """
 
     @property
     def metadata(self) -> Mapping[str, Any]:

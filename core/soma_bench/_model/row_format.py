@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from attrs import asdict, fields_dict
 
@@ -16,7 +16,6 @@ from soma_bench.layout import BASELINE
 if TYPE_CHECKING:
     from soma_bench._model.results import Result
 
-T = TypeVar("T")
 Json = dict[str, Any]
 
 FORMAT_VERSION = 1
@@ -149,6 +148,11 @@ def _failure(row: Mapping[str, Any]) -> Failure | None:
     return structure(row["failure"], Failure) if row["failure"] else None
 
 
+def _take_warnings(stored: Json) -> tuple[str, ...]:
+    """A grader's own details may hold something else under that name, such as a count."""
+    return tuple(stored.pop("warnings")) if isinstance(stored.get("warnings"), list) else ()
+
+
 def _capture_to_json(capture: Capture) -> Json:
     typed = asdict(capture, recurse=False) | {"warnings": list(capture.warnings) or None}
     del typed["details"]
@@ -156,7 +160,7 @@ def _capture_to_json(capture: Capture) -> Json:
 
 
 def _capture(stored: Json) -> Capture:
-    warnings = tuple(stored.pop("warnings", ()))
+    warnings = _take_warnings(stored)
     typed = {name: stored.pop(name) for name in fields_dict(Capture) if name in stored}
     return Capture(**typed, warnings=warnings, details=stored)
 
@@ -199,7 +203,7 @@ def _evaluation(stored: Json) -> Evaluation:
         score=_score(stored),
         doubt=stored.pop("doubt", None),
         reason=reason,
-        warnings=tuple(stored.pop("warnings", ())),
+        warnings=_take_warnings(stored),
         details=stored,
     )
 

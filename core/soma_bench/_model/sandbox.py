@@ -109,6 +109,7 @@ class Sandbox(ABC):
     """A running sandbox. Every method may be called from several threads at once.
 
     A sandbox that died or was closed raises `InfrastructureError`; a command that fails does not.
+    A relative path is taken from `workdir`.
     """
 
     is_local: bool = False
@@ -256,7 +257,7 @@ class Sandbox(ABC):
                 too_large.set()
             into.write(chunk)
 
-        argv = ["tar", "-cf", "-", "-C", source, "."]
+        argv = ["tar", "-cf", "-", "-C", posixpath.join(self.workdir, source), "."]
         done = self.run(argv, cwd="/", stdout=write, timeout=timeout, stop=too_large)
         if too_large.is_set():
             return Completed(1, stderr=f"it is over the limit of {limit} bytes".encode())
@@ -265,7 +266,9 @@ class Sandbox(ABC):
     def unpack(self, archive: IO[bytes], target: str) -> None:
         """Extract a tar archive into a folder, which is made if need be."""
         archive.seek(0)
+        target = posixpath.join(self.workdir, target)
         argv = ["sh", "-c", 'mkdir -p "$1" && tar -xof - -C "$1"', "sh", target]
+        # Not in the repository's folder, which an agent may have removed.
         done = self.run(argv, cwd="/", stdin=iter(lambda: archive.read(_CHUNK), b""))
         if done.exit_code != 0:
             raise InfrastructureError(f"Could not copy files to {target}: {done.complaint()}")

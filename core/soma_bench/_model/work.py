@@ -5,7 +5,7 @@ from __future__ import annotations
 import shlex
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
 from attrs import field, frozen
 
@@ -21,8 +21,8 @@ from soma_bench.layout import AttemptFolder
 if TYPE_CHECKING:
     from soma_bench._registry import Registry
 
-Wire = Literal["chat", "responses", "anthropic"]
-"""The APIs that the proxy speaks. `_wires` has a module for each."""
+Wire = str
+"""The name of an API that the proxy speaks, such as `chat`, `responses` or `anthropic`."""
 Message = dict[str, Any]
 
 

@@ -20,7 +20,7 @@ from soma_bench._proxy.recovery import Recovery, RetryPolicy, Try
 from soma_bench._proxy.reply import Reply
 from soma_bench._proxy.routing import Routing
 from soma_bench._proxy.sending import Sender
-from soma_bench._proxy.shaping import Draft
+from soma_bench._proxy.shaping import OutgoingRequest
 from soma_bench._proxy.traffic import Traffic
 from soma_bench._wires import APIS
 from soma_bench.recording import Call
@@ -96,8 +96,8 @@ class Delivery:
 
     async def _send(self, this: Try) -> _Tried:
         """Shape, admit and send one try. The caller must settle it."""
-        draft = self._draft(control=this.control)
-        sent = draft.shaped(this.repairs)
+        outgoing = self._outgoing(control=this.control)
+        sent = outgoing.shaped(this.repairs)
         call = evolve(self._call, sent=sent, control=this.control)
         data = self._traffic.bodies.write(sent, self._api.history_field)
         reply = Reply(self._api)
@@ -105,8 +105,8 @@ class Delivery:
 
         def note_accepted() -> None:
             self._services.routing.note_served_by(reply.host)
-            self._services.endpoint.note_accepted(draft, this.repairs, this.guess)
-            self._traffic.repairs |= draft.repairs_in_effect(this.repairs)
+            self._services.endpoint.note_accepted(outgoing, this.repairs, this.guess)
+            self._traffic.repairs |= outgoing.repairs_in_effect(this.repairs)
 
         await self._books.admit(call)
         try:
@@ -116,7 +116,7 @@ class Delivery:
             self._abandon(evolve(call, seconds=_since(began)), reply, began)
             raise
         circumstances = Circumstances(
-            provider=draft.upstream.provider,
+            provider=outgoing.upstream.provider,
             request=data,
             has_answered=self._services.endpoint.has_answered,
         )
@@ -178,11 +178,11 @@ class Delivery:
         return not (agent.has_seen_reply or agent.has_hung_up or self._traffic.closing.is_set())
 
     def _may_need(self, repair: Repair, repairs: frozenset[Repair]) -> bool:
-        return self._services.endpoint.may_need(repair, self._draft(control=False), repairs)
+        return self._services.endpoint.may_need(repair, self._outgoing(control=False), repairs)
 
-    def _draft(self, *, control: bool) -> Draft:
+    def _outgoing(self, *, control: bool) -> OutgoingRequest:
         assert self._call.sent is not None
-        return Draft(
+        return OutgoingRequest(
             api=self._api,
             upstream=self._services.sender.upstream,
             body=self._call.request if control else self._call.sent,

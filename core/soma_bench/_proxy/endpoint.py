@@ -9,7 +9,7 @@ from collections import deque
 from soma_bench._model.usage import CallFigures
 from soma_bench._model.work import Wire
 from soma_bench._providers.requests import Repair, known_repairs
-from soma_bench._proxy.shaping import Draft
+from soma_bench._proxy.shaping import OutgoingRequest
 from soma_bench._proxy.upstream import Upstream
 
 # Seconds that other calls wait for the run's first reply, which may name the host to pin.
@@ -28,7 +28,7 @@ class Endpoint:
         """The one that the run has pinned."""
         self.recent_attempts: deque[tuple[CallFigures, ...]] = deque(maxlen=_ATTEMPTS_REMEMBERED)
         """Neighbours for a call without usage, in an attempt that has none of its own."""
-        self._accepted: dict[Wire, tuple[Draft, frozenset[Repair]]] = {}
+        self._accepted: dict[Wire, tuple[OutgoingRequest, frozenset[Repair]]] = {}
         """The latest request that it took on each API, with the repairs that this had."""
         self._helped_once: frozenset[Repair] = frozenset()
         self._first_reply: asyncio.Event | None = None
@@ -55,23 +55,25 @@ class Endpoint:
         return True
 
     def note_accepted(
-        self, draft: Draft, repairs: frozenset[Repair], guess: frozenset[Repair]
+        self, outgoing: OutgoingRequest, repairs: frozenset[Repair], guess: frozenset[Repair]
     ) -> None:
         """Keep the repairs of an accepted request for later ones.
 
         A guess must help twice to be kept, since the fault may just have passed.
         """
-        self._accepted[draft.api.wire] = (draft, repairs)
+        self._accepted[outgoing.api.wire] = (outgoing, repairs)
         unproven = guess - self._helped_once
         self.repairs |= repairs - unproven
         self._helped_once |= guess
         if self._first_reply:
             self._first_reply.set()
 
-    def may_need(self, repair: Repair, draft: Draft, repairs: frozenset[Repair]) -> bool:
+    def may_need(
+        self, repair: Repair, outgoing: OutgoingRequest, repairs: frozenset[Repair]
+    ) -> bool:
         """Whether a repair could help: not if the endpoint has accepted what it would change."""
-        if draft.api.wire in self._accepted:
-            accepted, its_repairs = self._accepted[draft.api.wire]
+        if outgoing.api.wire in self._accepted:
+            accepted, its_repairs = self._accepted[outgoing.api.wire]
             if accepted.is_changed_by(repair, its_repairs):
                 return False
-        return draft.is_changed_by(repair, repairs)
+        return outgoing.is_changed_by(repair, repairs)

@@ -12,7 +12,7 @@ from soma_bench._wires.cache_marks import has_marks
 
 
 @frozen(kw_only=True)
-class Draft:
+class OutgoingRequest:
     """A request after the miner, with all else that decides what is sent."""
 
     api: Api

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from soma_bench import options
-from soma_bench._model.capabilities import warnings_of
+from soma_bench._model.capabilities import sandbox_facts_of, warnings_of
 from soma_bench._model.findings import Compression
 from soma_bench._model.sandbox import Sandbox
 from soma_bench._model.stop import Stop
@@ -47,6 +47,7 @@ class AgentPhase:
         self._miner: MinerStage | None = None
         self._miners_metadata: dict[str, Any] = {}
         self._miners_warnings: Sequence[str] = ()
+        self._miners_sandbox: Mapping[str, Any] = {}
         self._final_outcome: Callable[[], Outcome] = Outcome
         self._ending = Ending()
         self.was_cut_short = False
@@ -101,6 +102,8 @@ class AgentPhase:
                 provider_wait_seconds=round(outcome.lost_seconds, 3),
                 request_repairs=sorted(repair.value for repair in outcome.repairs),
             )
+        if self._miners_sandbox:
+            draft.note(miner_sandbox=self._miners_sandbox)
         if self._miners_metadata:
             compressor = self._context.registry.compressors.chosen(self._settings)
             draft.add_from(f"the compressor {compressor.name!r}", self._miners_metadata)
@@ -164,6 +167,7 @@ class AgentPhase:
             finally:
                 self._miners_metadata.update(session.metadata)
                 self._miners_warnings = warnings_of(session)
+                self._miners_sandbox = sandbox_facts_of(session)
 
     def _interrupt(self) -> None:
         self.was_cut_short = True

@@ -11,6 +11,7 @@ from attrs import evolve
 
 from soma_bench import options
 from soma_bench._errors import UsageError
+from soma_bench._model import older_formats
 from soma_bench._model.capabilities import DescribesMiners, SpeaksOneApi, own_compressor
 from soma_bench._model.option import Option, flag_of
 from soma_bench._model.protocols import Backend, Compressor
@@ -102,6 +103,11 @@ def _with_agent(record: ArmRecord, arm: Arm, registry: Registry, settings: Setti
         )
     backend = registry.backends[arm.backend]
     agent, own = as_stored(backend.describe(settings)), own_compressor(backend, settings)
+    if own is None and older_formats.own_compressor_in(agent):  # it would pass for a baseline
+        raise UsageError(
+            f"The {backend.name} backend describes a compressor of its own, but does not declare "
+            "it. Upgrade its plugin, which needs the method `own_compressor`."
+        )
     if arm.miner:
         _check_miner_can_work(backend, settings)
     return evolve(record, agent=agent, own_compressor=own.name if own else None)

@@ -19,7 +19,7 @@ from soma_bench._model.work import Context
 NOT_EVALUATED = Evaluation(status="not-evaluated", reason="The attempt failed.")
 RUNNERS_METADATA = TYPED_METADATA | {
     *("run_id", "task", "grader", "tries", "task_files_sha256", "atif_path"),
-    *("sandbox", "grading_sandbox", "saved_sandbox"),
+    *("sandbox", "grading_sandbox", "miner_sandbox", "saved_sandbox"),
     *("exit_code", "agent_timeout_seconds", "agent_timed_out", "prompt_path"),
     *("finish_reason", "provider_retries", "provider_wait_seconds", "request_repairs"),
 }

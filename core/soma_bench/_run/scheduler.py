@@ -48,7 +48,7 @@ class Scheduler:
         self._left = Counter(place for each in store.pending for place in _images(each.task))
         self._prefetcher = ThreadPoolExecutor(1, "soma-prefetch")
         self._lock = threading.Lock()
-        self._stop_rules = stop_rules(store)
+        self._stop_rules = stop_rules(context, store)
         self._over_budget = 0
 
     def run(self) -> None:

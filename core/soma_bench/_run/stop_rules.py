@@ -12,6 +12,7 @@ from soma_bench._model.findings import Failure
 from soma_bench._model.results import Result
 from soma_bench._model.settings import Settings
 from soma_bench._model.tasks import AttemptKey
+from soma_bench._model.work import Context
 from soma_bench._run.draft import NOT_EVALUATED
 from soma_bench._run.store import Store
 
@@ -36,8 +37,11 @@ class StopRule(Protocol):
         """Whether the run must stop. `attempts_left` have not been started."""
 
 
-def stop_rules(store: Store) -> list[StopRule]:
-    """The rules of a run. If several stop it at once, the first one's reason is given."""
+def stop_rules(context: Context, store: Store) -> list[StopRule]:
+    """The rules of a run. If several stop it at once, the first one's reason is given.
+
+    A rule's options are in `context.settings`, and the earlier starts' results in `store`.
+    """
     return [
         FatalFailure(),
         ProviderOutage(store.task_count, store.survey.refused_among_served),

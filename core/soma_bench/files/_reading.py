@@ -12,7 +12,7 @@ from typing import Any
 from attrs import field, frozen
 
 from soma_bench._errors import UsageError
-from soma_bench.files._json import loads
+from soma_bench.files._json import loads, value_at
 from soma_bench.files._problems import Problems
 
 MAX_RECORD_BYTES = 64 << 20
@@ -163,11 +163,11 @@ class _Document:
 
     def next_value(self) -> Any:
         try:
-            value, end = json.JSONDecoder().raw_decode(self._text, self._position)
+            value, end = value_at(self._text, self._position)
         except json.JSONDecodeError as error:
             where = f"{self._path}:{error.lineno}"
             raise UsageError(f"not valid JSON: {error.msg}", where=where) from None
-        except (RecursionError, ValueError):
+        except ValueError:
             cause = f"{_TOO_DEEP}, or a number is too long"
             raise UsageError(cause, where=self.where()) from None
         self._move_to(end)

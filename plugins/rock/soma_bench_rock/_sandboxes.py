@@ -169,7 +169,7 @@ def _image(environment: Environment, settings: Settings) -> str:
     if environment.build and not environment.image:
         raise InfrastructureError(
             f"ROCK cannot build {environment.build}. Push the image to a registry, and name it "
-            "with --image-template.",
+            "as the task's image.",
             retryable=False,
         )
     return environment.image or settings[_options.DEFAULT_IMAGE]

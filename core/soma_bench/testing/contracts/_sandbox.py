@@ -165,9 +165,10 @@ class SandboxContract(ComponentContract):
 
     def test_a_folder_can_be_downloaded(self, sandbox: Sandbox, tmp_path: Path) -> None:
         sandbox.run(_bash(r"mkdir -p made/in && printf '\377\0' > made/in/a && ln -s in/a made/b"))
-        sandbox.download(f"{sandbox.workdir}/made", tmp_path / "kept")
+        sandbox.download("made", tmp_path / "kept")
         assert (tmp_path / "kept/b").is_symlink()
-        assert (tmp_path / "kept/b").read_bytes() == b"\xff\0"
+        sandbox.upload(tmp_path / "kept", "again")
+        assert sandbox.read(f"{sandbox.workdir}/again/b") == b"\xff\0"
 
     def test_it_says_whether_it_is_local(
         self, component: SandboxProvider, sandbox: Sandbox

@@ -28,6 +28,7 @@ class MinerSession:
     ) -> None:
         self.metadata: dict[str, Any] = {}
         self.warnings: tuple[str, ...] = ()
+        self.sandbox_facts: dict[str, Any] = {}
         self._start_child = start_child
         self._log = _Log(log)
         self._warn = warn
@@ -80,7 +81,7 @@ class MinerSession:
                 self._child.pipe.close()
             child = self._child = self._start_child(self._log.write)
             if child.pipe.facts:
-                self.metadata["miner_sandbox"] = dict(child.pipe.facts)
+                self.sandbox_facts = dict(child.pipe.facts)
         # `abort` takes no lock, so it may have come while there was no child for it to end.
         if self._has_ended:
             child.pipe.abort()
