@@ -113,12 +113,13 @@ class RayCluster:
 
     def wait_for_the_dead(self):
         """Ray lists a killed node as alive until it has missed several heartbeats."""
-        alive = "import ray; ray.init(); print(sum(node['Alive'] for node in ray.nodes()))"
+        count = "import ray; ray.init(); print(f\"<{sum(n['Alive'] for n in ray.nodes())} alive>\")"
 
         def is_known():
             env = clean_env(self.env | {"HOME": self.folder})
-            printed = subprocess.check_output([sys.executable, "-c", alive], env=env)
-            return int(printed.split()[-1]) == len(self.nodes)
+            # Ray prints its own notice of the death there too, at any moment.
+            printed = subprocess.check_output([sys.executable, "-c", count], env=env, text=True)
+            return f"<{len(self.nodes)} alive>" in printed
 
         eventually(is_known, 180)
 
