@@ -34,6 +34,7 @@ def keys(folder):
     return [f"{row['instance_id']}{row['repetition']}" for row in rows(folder)]
 
 
+@pytest.mark.full
 def test_solve_starts_afresh_and_keeps_the_earlier_run(solve, tmp_path):
     out = tmp_path / "out"
     solve("--execute", "--swerebench-eval")
@@ -56,6 +57,7 @@ def test_solve_starts_afresh_and_keeps_the_earlier_run(solve, tmp_path):
     assert sorted(path.name for path in (out / "earlier").iterdir()) == ["1", "2"]
 
 
+@pytest.mark.full
 def test_a_bad_flag_or_a_live_run_leaves_the_folder_alone(solve, tmp_path):
     solve("--execute")
     assert solve("--execute", "--command", "'open").returncode == 2
@@ -65,6 +67,7 @@ def test_a_bad_flag_or_a_live_run_leaves_the_folder_alone(solve, tmp_path):
     assert not (tmp_path / "out/earlier").exists()
 
 
+@pytest.mark.full
 def test_run_infer_appends_in_the_manifests_order(cli, infer_args, tmp_path):
     slow_a = ["--command", "sh -c 'case $0 in *a.*) sleep 1;; esac'", "--concurrency", 3]
     assert cli(*infer_args(*slow_a, "--n-limit", 2)).json()["result_count"] == 2
@@ -75,6 +78,7 @@ def test_run_infer_appends_in_the_manifests_order(cli, infer_args, tmp_path):
     assert len(rows(tmp_path / "out")) == 5
 
 
+@pytest.mark.full
 def test_run_infer_does_not_mix_results_that_were_made_differently(cli, infer_args, tmp_path):
     cli(*infer_args("--n-limit", 1))
     done = cli(*infer_args("--n-limit", 2, "--command", "false"))
@@ -102,6 +106,7 @@ def test_an_emptied_output_runs_the_agent_again(cli, infer_args, tmp_path):
     assert (tmp_path / "runs").read_text() == "\n\n"
 
 
+@pytest.mark.full
 def test_an_interrupted_run_is_finished_not_repeated(cli, infer_args, tmp_path):
     waiting = tmp_path / "waiting"
     script = f"case $0 in *b.*) test -e {waiting} || {{ touch {waiting}; sleep 60; }};; esac"
@@ -114,6 +119,7 @@ def test_an_interrupted_run_is_finished_not_repeated(cli, infer_args, tmp_path):
     assert keys(tmp_path / "out") == ["a1", "b1", "c1"]
 
 
+@pytest.mark.full
 def test_an_interrupted_append_finishes_each_tasks_own_repetition(cli, infer_args, tmp_path):
     hold = tmp_path / "hold"
     script = f"case $0 in *b.*) if rm {hold}; then sleep 60; fi;; esac"

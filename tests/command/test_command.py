@@ -37,6 +37,7 @@ def told(tmp_path):
     return json.loads((tmp_path / "out/instances/lamp/command/stdout.log").read_text())
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("sandbox", SANDBOXES)
 def test_the_model_gets_the_miners_tool_results(run, tmp_path, sandbox):
     (tmp_path / "mark.py").write_text(MARKING_MINER)

@@ -19,6 +19,8 @@ from support.core import (
     serving,
 )
 
+pytestmark = pytest.mark.full
+
 WORK = ["seq 400", "cat answer.txt", "seq 900", "ls", "seq 200", FIX.command]
 SCRIPT = steps(*map(Shell, WORK))
 IDENTITY = ("--baseline", "--miner", "identity")

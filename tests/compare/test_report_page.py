@@ -96,12 +96,14 @@ def tab(page, name):
     return page.locator("#panel")
 
 
+@pytest.mark.full
 def test_a_run_of_two_arms_ends_with_the_scorecard_and_the_path(run):
     printed = (run.parent / "stdout").read_text()
     assert "Weighted token ratio" in printed and "There is no SOMA score" in printed
     assert printed.endswith(f"Report: {run / 'report.html'}\n")
 
 
+@pytest.mark.full
 def test_the_page_alone_shows_everything_and_text_stays_text(run, visit, tmp_path):
     page = visit(tmp_path / shutil.copy(run / "report.html", tmp_path))
     expect(page.locator("main section").first).to_contain_text("Inconclusive")
@@ -191,6 +193,7 @@ def test_large_details_move_beside_the_page(run, visit, tmp_path, monkeypatch):
     expect(page.locator("#panel")).to_contain_text("Keep the folder report-files")
 
 
+@pytest.mark.full
 def test_a_damaged_recording_costs_only_its_own_conversation(run, visit, tmp_path, cli):
     moved = shutil.copytree(run, tmp_path / "moved")
     (moved / "instances/fails/command/calls.jsonl").write_text("damaged\n")
@@ -200,6 +203,7 @@ def test_a_damaged_recording_costs_only_its_own_conversation(run, visit, tmp_pat
     expect(page.locator("#panel")).to_contain_text("the recording is damaged")
 
 
+@pytest.mark.full
 def test_attempts_read_on_several_cores_keep_their_squares(visit, tmp_path, cli):
     outcomes = [n % 3 for n in range(MANY_ATTEMPTS)]
     cli("report", write_run(tmp_path / "run", arm("baseline", outcomes) + arm("m", outcomes)))

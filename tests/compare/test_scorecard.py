@@ -318,6 +318,7 @@ def test_exploration_tasks_are_compared_by_score(card):
     assert "scored, not solved" in comparison.summary
 
 
+@pytest.mark.full
 def test_report_prints_each_format_and_labels_a_scripted_model(cli, tmp_path):
     name = "a|b[red]<i>\x1b[2J"
     rows = arm("baseline", [1, 0], model="scripted-1") + arm(name, [1, 1], model="scripted-1")

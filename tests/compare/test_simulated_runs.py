@@ -78,6 +78,7 @@ def simulated_ratio(folder, seed, kept):
     return report.scorecard.comparisons["miner"].cost_ratio
 
 
+@pytest.mark.full
 def test_the_cost_ratios_interval_covers_a_known_saving(tmp_path):
     truth = true_ratio(0.6)
     ratios = [simulated_ratio(tmp_path, seed, 0.6) for seed in range(200)]

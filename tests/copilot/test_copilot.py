@@ -142,6 +142,7 @@ def test_an_unknown_argument_is_a_fault_of_the_set_up(run, tmp_path):
     assert "--no-such-flag" in row["failure"]["message"]
 
 
+@pytest.mark.full
 def test_a_terminated_copilot_has_failed_although_it_exits_0(run, tmp_path):
     def terminate_it_mid_call(talk):
         if not talk.tool_results:
@@ -157,6 +158,7 @@ def test_a_terminated_copilot_has_failed_although_it_exits_0(run, tmp_path):
     assert "interrupted" in row["failure"]["message"]
 
 
+@pytest.mark.full
 def test_a_refused_request_is_reported_in_the_providers_words(run, tmp_path):
     run(steps(Fault(400, "The prompt is too long.", code="context_length_exceeded")))
     (row,) = rows(tmp_path / "out")
@@ -164,6 +166,7 @@ def test_a_refused_request_is_reported_in_the_providers_words(run, tmp_path):
     assert "The prompt is too long." in row["error"]
 
 
+@pytest.mark.full
 def test_a_prompt_over_the_context_limit_says_so(run, tmp_path):
     _, model = run(FIX, "--copilot-context-limit", 20_000, instruction="many words " * 20_000)
     (row,) = rows(tmp_path / "out")
@@ -171,6 +174,7 @@ def test_a_prompt_over_the_context_limit_says_so(run, tmp_path):
     assert "--copilot-context-limit" in row["failure"]["message"]
 
 
+@pytest.mark.full
 def test_calls_that_summarise_the_history_are_metered(run, tmp_path):
     _, model = run(summarising(steps(*[Shell("seq 3500")] * 4)), "--context-window", 32_000)
     (row,) = rows(tmp_path / "out")
@@ -179,6 +183,7 @@ def test_calls_that_summarise_the_history_are_metered(run, tmp_path):
     assert_billed(row, model.billed())
 
 
+@pytest.mark.full
 def test_it_gets_the_models_window_and_claude_on_openrouter_its_cache_mark(cli, tmp_path):
     where = ["--tasks", lamp_task(tmp_path), "--output-dir", "out", "--sandbox", "local"]
     flags = ["--backend", "copilot", "--model", "anthropic/claude-haiku-4.5", *where]
@@ -192,6 +197,7 @@ def test_it_gets_the_models_window_and_claude_on_openrouter_its_cache_mark(cli, 
     assert all("cache_control" in exchange.body for exchange in model.exchanges)
 
 
+@pytest.mark.full
 def test_a_budget_stop_keeps_the_work(run, tmp_path):
     run(steps(Edit("lamp.py", "- 2", "- 1"), Stall()), "--max-calls", 1)
     (row,) = rows(tmp_path / "out")
@@ -199,6 +205,7 @@ def test_a_budget_stop_keeps_the_work(run, tmp_path):
     assert row["metadata"]["patch_evaluation"]["resolved"] is True
 
 
+@pytest.mark.full
 def test_the_agent_variables_take_effect(run, tmp_path):
     env = {
         "SOMA_COPILOT_ARGS": "--allow-all --available-tools=bash --stream=on",
@@ -216,7 +223,8 @@ def test_the_agent_variables_take_effect(run, tmp_path):
     assert_billed(row, model.billed())
 
 
-@pytest.mark.parametrize("api", [pytest.param("responses", marks=pytest.mark.full), "anthropic"])
+@pytest.mark.full
+@pytest.mark.parametrize("api", ["responses", "anthropic"])
 def test_it_speaks_the_other_apis(run, tmp_path, api):
     _, model = run(FIX, "--copilot-api", api)
     (row,) = rows(tmp_path / "out")

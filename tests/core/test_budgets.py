@@ -31,6 +31,7 @@ def test_a_limit_stops_a_looping_agent_and_is_named(cli, tmp_path, limit, value,
     assert counts(row["metadata"]["token_usage"]) == counts(model.billed())
 
 
+@pytest.mark.full
 def test_with_no_flag_a_looping_agent_is_still_stopped(cli, tmp_path):
     make_tasks(tmp_path)
     with ScriptedModel(lambda talk: FIX) as model:
@@ -41,6 +42,7 @@ def test_with_no_flag_a_looping_agent_is_still_stopped(cli, tmp_path):
     assert recording.stat().st_size < 500 * 2000, "it grows with the conversation, not its square"
 
 
+@pytest.mark.full
 def test_at_the_time_limit_every_process_is_gone_before_the_patch_is_taken(cli, tmp_path):
     make_tasks(tmp_path)
     pid = tmp_path / "pid"
@@ -55,6 +57,7 @@ def test_at_the_time_limit_every_process_is_gone_before_the_patch_is_taken(cli, 
     assert not psutil.pid_exists(left) or psutil.Process(left).status() == psutil.STATUS_ZOMBIE
 
 
+@pytest.mark.full
 def test_the_runs_budget_holds_over_restarts_and_can_be_raised(cli, tmp_path):
     make_tasks(tmp_path, 3)
     with ScriptedModel(SOLVE, cost_per_call=1) as model:
@@ -97,6 +100,7 @@ def test_a_reply_without_usage_stops_nothing_and_is_not_paid_for_again(cli, tmp_
     assert (len(model.exchanges), rows(tmp_path / "out")[0]["failure"]) == (3, None)
 
 
+@pytest.mark.full
 def test_an_attempts_first_reply_without_usage_is_charged_at_least_its_bill(cli, tmp_path):
     make_tasks(tmp_path, 6)
     with rough_provider(["ls", FIX.command], at={13: "no_usage"}) as provider:
@@ -108,6 +112,7 @@ def test_an_attempts_first_reply_without_usage_is_charged_at_least_its_bill(cli,
     assert billed <= usage["estimated_cost_usd"] <= 4 * billed
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("fault", [{"cut": 1 / 3}, {"no_usage": 1}])
 def test_replies_without_usage_cannot_take_a_run_past_its_budget(cli, tmp_path, fault):
     make_tasks(tmp_path, 10)
@@ -127,6 +132,7 @@ def test_a_call_that_the_proxy_had_to_repeat_counts_once_toward_the_limit(cli, t
     assert rows(tmp_path / "out")[0]["failure"] is None
 
 
+@pytest.mark.full
 def test_an_agent_that_prints_gigabytes_fills_neither_memory_nor_disk(tmp_path):
     make_tasks(tmp_path)
     agent = ["sh", "-c", "head -c 2000000000 /dev/zero; echo the end"]

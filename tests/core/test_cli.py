@@ -117,6 +117,7 @@ def test_doctor_names_what_to_fix_and_never_the_key(cli, model):
     assert [each["check"] for each in unready.json() if not each["ok"]] == ["sandbox", "model"]
 
 
+@pytest.mark.full
 def test_every_command_has_help_with_its_plugins_flags(cli):
     names = [command["name"] for command in cli("plugins", "--json").json()["commands"]]
     helps = {name: cli(*name.split(), "--help", env={"COLUMNS": 200}) for name in names}

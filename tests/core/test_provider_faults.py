@@ -81,6 +81,7 @@ def once(fault, script=SOLVE):
     return lambda talk: fault if next(calls) == 2 else script(talk)
 
 
+@pytest.mark.full
 def test_no_passing_fault_reaches_an_agent_on_any_api(cli, tmp_path):
     make_tasks(tmp_path)
     agent = f"""{POST}
@@ -131,6 +132,7 @@ def test_a_fault_that_passes_costs_a_miners_arm_nothing(cli, tmp_path, fault):
     assert (found["tries"], found["compression"]["calls"]) == (1, 3)
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("status", [429, 402])
 def test_retry_after_is_honoured_and_the_wait_is_not_the_agents_time(cli, tmp_path, status):
     make_tasks(tmp_path)
@@ -141,6 +143,7 @@ def test_retry_after_is_honoured_and_the_wait_is_not_the_agents_time(cli, tmp_pa
     assert found["provider_wait_seconds"] >= 5
 
 
+@pytest.mark.full
 def test_the_delay_starts_at_the_flag_and_doubles_but_not_for_a_stale_connection(cli, tmp_path):
     make_tasks(tmp_path)
     faults = {1: "stale", 3: "503", 4: "503", 5: "503"}
@@ -172,6 +175,7 @@ def test_a_bad_key_or_empty_credit_stops_the_run_at_once(cli, tmp_path, fault, r
     assert_infrastructure(only_row(tmp_path), fault.message)
 
 
+@pytest.mark.full
 @pytest.mark.parametrize(
     ("fault", "reason"), [("503", "No capacity just now"), ("throttle", "allocation is used up")]
 )
@@ -199,6 +203,7 @@ def test_one_task_that_the_provider_cannot_take_does_not_stop_the_others(cli, tm
     assert both == counts(model.billed("t00"))
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("status", [429, 402])
 def test_with_no_retries_the_agent_sees_the_fault_and_its_retry_after(cli, tmp_path, status):
     make_tasks(tmp_path)
@@ -260,6 +265,7 @@ def test_a_fault_in_the_guise_of_a_reply_is_tried_again(cli, tmp_path, path, fai
     assert printed(tmp_path) == "good\n"
 
 
+@pytest.mark.full
 def test_a_reply_that_stalls_away_the_attempts_time_is_not_the_agents_timeout(cli, tmp_path):
     make_tasks(tmp_path)
     with ScriptedModel(lambda talk: Stall()) as model:
@@ -267,6 +273,7 @@ def test_a_reply_that_stalls_away_the_attempts_time_is_not_the_agents_timeout(cl
     assert_infrastructure(only_row(tmp_path), "never ended")
 
 
+@pytest.mark.full
 def test_an_agent_that_gives_up_on_a_stalled_reply_has_not_failed(cli, tmp_path):
     make_tasks(tmp_path)
     impatient = python_agent("import signal; signal.alarm(3)\n" + STREAMING[-1])
@@ -276,6 +283,7 @@ def test_an_agent_that_gives_up_on_a_stalled_reply_has_not_failed(cli, tmp_path)
     assert not (tmp_path / "out/predictions.jsonl").exists()
 
 
+@pytest.mark.full
 def test_retries_end_with_the_agent_that_they_were_for(cli, tmp_path):
     make_tasks(tmp_path)
     impatient = python_agent("import signal; signal.alarm(2)\n" + STREAMING[-1])
@@ -285,6 +293,7 @@ def test_retries_end_with_the_agent_that_they_were_for(cli, tmp_path):
     assert len(model.exchanges) == 1
 
 
+@pytest.mark.full
 def test_a_request_that_the_agent_gave_up_and_made_again_is_no_fault(cli, tmp_path):
     make_tasks(tmp_path)
     agent = python_agent("""
@@ -327,6 +336,7 @@ def test_one_reply_without_usage_makes_the_rows_totals_unknown(cli, tmp_path):
     assert f"at least {usage['known_tokens']}" in ran.stdout
 
 
+@pytest.mark.full
 @pytest.mark.parametrize(
     "message",
     [
@@ -386,6 +396,7 @@ def test_an_agent_is_told_of_an_overflow_in_the_words_that_it_knows(cli, tmp_pat
     assert ("available context size" in error["message"], len(provider.bill)) == (True, 1)
 
 
+@pytest.mark.full
 def test_refusals_on_several_tasks_in_a_row_stop_the_run_and_are_no_verdicts(cli, tmp_path):
     make_tasks(tmp_path, 12)
     with ScriptedModel(steps(Shell("ls"), Fault(400, body=SIGNATURE))) as model:
@@ -407,6 +418,7 @@ def test_refusals_on_several_tasks_in_a_row_stop_the_run_and_are_no_verdicts(cli
     assert (again.returncode, again.json()["patch_evaluation"]["resolved_count"]) == (0, 6)
 
 
+@pytest.mark.full
 def test_a_resume_finishes_a_run_whose_last_tasks_are_always_refused(cli, tmp_path):
     make_tasks(tmp_path, 4)
     refused = steps(Shell("ls"), Fault(400, "Filtered.", code="content_filter"))
@@ -416,6 +428,7 @@ def test_a_resume_finishes_a_run_whose_last_tasks_are_always_refused(cli, tmp_pa
     assert kinds == [None, "agent", "agent", "agent"]
 
 
+@pytest.mark.full
 def test_one_task_that_is_refused_in_every_arm_and_repetition_stops_nothing(cli, tmp_path):
     make_tasks(tmp_path, 3)
     refused = steps(Shell("ls"), Fault(400, "Filtered.", code="content_filter"))

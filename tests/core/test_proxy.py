@@ -7,6 +7,8 @@ import ssl
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
+import pytest
+
 import soma_bench
 from soma_bench._proxy.sending import tls_for
 from soma_bench.recording import read_calls
@@ -55,6 +57,7 @@ def printed(tmp_path):
     return json.loads((attempt(tmp_path) / "stdout.log").read_text())
 
 
+@pytest.mark.full
 def test_the_real_sdks_work_and_every_call_is_metered_as_billed(cli, tmp_path):
     make_tasks(tmp_path)
     with ScriptedModel(lambda talk: Say("héllo \u2028 wörld")) as model:
@@ -195,6 +198,7 @@ def test_a_request_that_the_miner_cannot_be_shown_is_counted_and_warned_of(cli, 
     assert "could not be shown 1 request" in ran.stderr
 
 
+@pytest.mark.full
 def test_concurrent_attempts_each_get_their_own_tokens(cli, tmp_path):
     concurrency = 8
     make_tasks(tmp_path, concurrency)
@@ -213,6 +217,7 @@ def test_a_reply_is_not_altered_where_it_happens_to_hold_a_dummy_key(cli, tmp_pa
     assert (attempt(tmp_path) / "stdout.log").read_text() == "a placeholder\n"
 
 
+@pytest.mark.full
 def test_large_integers_and_nan_reach_the_provider_as_the_agent_wrote_them(cli, tmp_path):
     make_tasks(tmp_path)
     (tmp_path / "shorten.py").write_text(SHORTENING_MINER)

@@ -44,6 +44,7 @@ def is_gone(pid):
         return True
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 def test_an_interrupted_attempt_runs_again_and_its_tokens_still_show(cli, tmp_path, how):
     make_tasks(tmp_path, 2)
@@ -114,6 +115,7 @@ def test_an_interrupt_waits_for_no_sandbox_to_be_removed(tmp_path):
     assert released == [True] * 12
 
 
+@pytest.mark.full
 def test_only_infrastructure_failures_run_again(cli, tmp_path):
     make_tasks(tmp_path, 4)
     scripts = {"t00": SOLVE, "t01": steps(Fault(503)), "t02": steps(Say())}
@@ -129,6 +131,7 @@ def test_only_infrastructure_failures_run_again(cli, tmp_path):
     assert json.loads((tmp_path / "out/superseded.jsonl").read_text())["instance_id"] == "t01"
 
 
+@pytest.mark.full
 def test_a_baseline_is_paid_for_once_when_miners_and_repetitions_are_added(cli, tmp_path):
     make_tasks(tmp_path, 2)
     (tmp_path / "mine.py").write_text(IDENTITY)
@@ -141,6 +144,7 @@ def test_a_baseline_is_paid_for_once_when_miners_and_repetitions_are_added(cli, 
     assert len(list((tmp_path / "out").glob("predictions*.jsonl"))) == 4
 
 
+@pytest.mark.full
 def test_a_task_is_redone_on_request_and_what_was_paid_stays_on_the_books(cli, tmp_path):
     make_tasks(tmp_path, 2)
     arms = ["--baseline", "--miner", "identity", "--json"]
@@ -155,6 +159,7 @@ def test_a_task_is_redone_on_request_and_what_was_paid_stays_on_the_books(cli, t
     assert [(arm["cost"], arm["total_spend"]) for arm in card["arms"].values()] == [(6, 9)] * 2
 
 
+@pytest.mark.full
 def test_a_redo_that_was_cut_short_does_not_repeat_what_it_finished(cli, tmp_path):
     make_tasks(tmp_path, 2)
     redo = run_args("--redo", "t00", "--redo", "t01")
@@ -192,6 +197,7 @@ def test_changes_under_existing_results_are_refused_by_name(cli, tmp_path):
     assert {path: path.read_bytes() for path in before} == before
 
 
+@pytest.mark.full
 def test_a_mistake_that_bought_no_result_can_be_corrected_in_place(cli, tmp_path):
     make_tasks(tmp_path)
     with ScriptedModel(lambda talk: Fault(404, "No such model.")) as model:
@@ -227,6 +233,7 @@ def test_clean_removes_the_local_folder_of_a_dead_run(cli, tmp_path):
     assert (left.exists(), "removed 1" in ran.stdout) == (False, True)
 
 
+@pytest.mark.full
 def test_a_full_disk_stops_the_run_and_loses_nothing(cli, tmp_path):
     """A limit on the size of files makes writes fail part-way, as a full disk does."""
     make_tasks(tmp_path, 8)
@@ -243,6 +250,7 @@ def test_a_full_disk_stops_the_run_and_loses_nothing(cli, tmp_path):
     assert (list(verdicts(tmp_path / "out").values()), len(model.exchanges)) == ([True] * 8, 16)
 
 
+@pytest.mark.full
 def test_a_moved_folder_with_half_a_row_opens_and_resumes(cli, tmp_path):
     make_tasks(tmp_path / "old", 2)
     with ScriptedModel(SOLVE) as model:

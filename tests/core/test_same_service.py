@@ -51,6 +51,7 @@ def shaped(body, wire="chat", variables=None, **flags):
     return draft.shaped(frozenset())
 
 
+@pytest.mark.full
 def test_the_first_host_is_pinned_for_the_whole_folder(cli, tmp_path):
     make_tasks(tmp_path, 4)
     with wandering() as provider:
@@ -61,6 +62,7 @@ def test_the_first_host_is_pinned_for_the_whole_folder(cli, tmp_path):
     assert (card["comparison_blockers"], card["arms"]["identity"]["hosts"]) == ([], {"Dear": 1})
 
 
+@pytest.mark.full
 def test_a_chosen_host_holds_until_it_is_freed(cli, tmp_path):
     make_tasks(tmp_path, 3)
     with wandering() as provider:
@@ -73,6 +75,7 @@ def test_a_chosen_host_holds_until_it_is_freed(cli, tmp_path):
     assert ["provider" in body for body in provider.seen[4:]] == [False, False]
 
 
+@pytest.mark.full
 def test_arms_on_different_hosts_are_blocked(cli, tmp_path):
     make_tasks(tmp_path, 3)
     with rough_provider([FIX.command], hosts=HOSTS) as provider:

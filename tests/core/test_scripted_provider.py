@@ -10,6 +10,7 @@ PRICES = {"input": 1, "cache_read": 0.1, "cache_write": 1.25, "output": 4}
 FREE = ("429", "503", "throttle", "passing_400", "stale", "error_in_stream")
 
 
+@pytest.mark.full
 def test_seeded_faults_repeat_and_refusals_are_not_billed(cli, tmp_path):
     make_tasks(tmp_path, 4)
     provider = Provider(faults=dict.fromkeys(FREE, 0.08), seed=3, prices=PRICES)
@@ -34,6 +35,7 @@ def test_cut_replies_and_those_without_usage_are_billed(cli, tmp_path):
     )
 
 
+@pytest.mark.full
 def test_each_host_has_its_own_price_and_cache(cli, tmp_path):
     make_tasks(tmp_path)
     with ScriptedModel(SOLVE, provider=Provider(hosts={"A": 1, "B": 2}, prices=PRICES)) as model:

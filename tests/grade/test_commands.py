@@ -96,6 +96,7 @@ def test_a_changed_patch_is_graded_again(grade, tmp_path):
         assert verdicts(tmp_path / "out") == {("lamp", "m", 1): resolved}
 
 
+@pytest.mark.full
 def test_gold_and_then_that_runs_patches_are_graded(grade, tmp_path):
     assert grade("gold", out="first").returncode == 0
     expected = {("lamp", "gold", 1): True, ("fan", "gold", 1): True}

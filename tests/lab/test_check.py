@@ -84,6 +84,7 @@ def test_a_risky_miner_passes_with_a_warning(lab, tmp_path, rule):
     assert rule in rules(report, "warning")
 
 
+@pytest.mark.full
 def test_a_slow_miner_is_warned_of(lab, tmp_path):
     source = write_conversations(tmp_path / "one.jsonl", chat())
     slow = miner_source("time.sleep(1.1)", "import time")

@@ -174,6 +174,7 @@ def test_a_whole_run_and_its_trajectories_can_be_replayed(lab, live, predicted):
     )
 
 
+@pytest.mark.full
 def test_a_run_its_replay_and_its_check_agree_on_prefix_breaks_despite_retries(cli, tmp_path):
     """The agent ends each request with a note that the next one lacks, as OpenClaw does."""
     make_tasks(tmp_path)

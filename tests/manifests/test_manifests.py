@@ -62,6 +62,7 @@ def codes(ran):
     return [blocker["code"] for blocker in ran.json()["scorecard"]["comparison_blockers"]]
 
 
+@pytest.mark.full
 def test_the_documented_form_runs_on_fresh_copies_with_the_callers_environment(
     cli, manifest, tmp_path
 ):
@@ -93,6 +94,7 @@ def test_the_documented_form_runs_on_fresh_copies_with_the_callers_environment(
     assert (again["arms"], again["comparison_ready"]) == (card["arms"], True)
 
 
+@pytest.mark.full
 def test_each_way_to_fail_and_what_is_kept_of_it(cli, manifest, tmp_path):
     outside = tmp_path / "outside.txt"
     outside.write_text("not the workspace's")
@@ -174,6 +176,7 @@ def test_a_task_in_the_working_folder_never_sees_the_results(cli, manifest, tmp_
     assert Path(ran.json()["run_directory"]).is_relative_to(data)
 
 
+@pytest.mark.full
 def test_unlike_models_are_a_product_trial_and_a_named_folder_resumes(cli, manifest, tmp_path):
     bill = json.dumps({"cost_usd": 1, "provider": "q", "model": "n"})
     other = {"command": ["printf", bill + "\n%.0s"], "provider": "q", "model": "n", "revision": "1"}
@@ -209,6 +212,7 @@ def test_a_run_of_the_first_release_opens_and_resumes(cli, tmp_path):
     ]
 
 
+@pytest.mark.full
 def test_a_cost_is_unknown_if_the_log_lost_some_of_what_was_printed(cli, manifest):
     flood = f"{BILL}; head -c 68000000 /dev/zero; echo; {BILL}"
     quotes_the_notice = f"echo; echo '[soma-bench left out 5 bytes]'; {BILL}"
@@ -246,6 +250,7 @@ def test_a_target_is_refused_what_the_command_backend_refuses(
     assert "0123456789" not in ran.stdout + ran.stderr
 
 
+@pytest.mark.full
 def test_a_target_may_be_a_backend_with_a_miner(cli, manifest, tmp_path):
     (tmp_path / "mine.py").write_text(
         "def compress_messages(messages, path=None, metadata=None):\n"

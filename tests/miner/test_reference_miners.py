@@ -132,6 +132,7 @@ OUTPUTS = st.lists(
 )
 
 
+@pytest.mark.full
 @given(OUTPUTS, st.integers(0, 6))
 def test_stable_never_changes_its_mind_and_keeps_the_rules(outputs, seen):
     earlier = results(stable, *outputs[:seen])

@@ -89,6 +89,7 @@ def test_a_fault_names_its_cause_and_the_miner_keeps_its_state(tmp_path, runtime
             assert value_of(session, "calls") == 2 * number, code
 
 
+@pytest.mark.full
 @pytest.mark.parametrize(("faults", "limit"), [(DEATHS, 30), (HANGS, 2)], ids=["death", "hang"])
 def test_a_death_or_hang_names_its_cause_and_the_miner_starts_afresh(
     tmp_path, runtime, faults, limit

@@ -12,6 +12,8 @@ from support import ROOT, clean_env, rows
 from support.backends import MARKING_MINER, assert_billed, lamp_task
 from support.wheels import install, wheel
 
+pytestmark = pytest.mark.full
+
 EXAMPLE = ROOT / "examples/mini-swe-agent"
 
 

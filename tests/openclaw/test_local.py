@@ -13,7 +13,10 @@ from support import eventually
 from support.backends import MARKING_MINER
 from support.openclaw import Finished, by_name, start, tool_results, write_task
 
-pytestmark = pytest.mark.skipif(not Path("/proc/self").exists(), reason="looks at /proc")
+pytestmark = [
+    pytest.mark.full,
+    pytest.mark.skipif(not Path("/proc/self").exists(), reason="looks at /proc"),
+]
 
 
 def processes_in(folder):

@@ -9,7 +9,7 @@ from support import rough_provider
 from support.core import assert_tokens_equal_bill
 from support.openclaw import Finished, start, write_plugin, write_task
 
-pytestmark = pytest.mark.shared
+pytestmark = [pytest.mark.full, pytest.mark.shared]
 
 FIX = "sed -i 's/- 2/- 1/' lamp.py"
 
@@ -65,7 +65,6 @@ def test_its_database_workers_are_off(long_task):
     assert config["session"]["maintenance"]["mode"] == "warn"
 
 
-@pytest.mark.full
 def test_a_plugins_run_is_ready_after_summaries_in_a_window_that_was_not_known(tmp_path):
     plugin = write_plugin(tmp_path, 'return { ...params, systemPromptAddition: "Mine." }')
     provider = rough_provider(printing(24), window=50_000)
@@ -80,7 +79,6 @@ def test_a_plugins_run_is_ready_after_summaries_in_a_window_that_was_not_known(t
     assert len(marked) == arms["soma-miner"]["compression"]["calls"] < len(provider.seen)
 
 
-@pytest.mark.full
 def test_an_ending_on_our_own_cap_is_no_verdict(tmp_path):
     ran = run(tmp_path, rough_provider([FIX]), "--openclaw-max-output", 20)
     (row,) = ran.rows

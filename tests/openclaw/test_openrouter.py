@@ -8,8 +8,9 @@ from soma_bench.testing import Edit, Read, ScriptedModel, steps
 from support.core import as_openrouter, serving
 from support.openclaw import Finished, start, write_task
 
+pytestmark = pytest.mark.full
 
-@pytest.mark.full
+
 def test_claude_on_openrouter_gets_its_cache_marks_and_they_break_no_prefix(tmp_path):
     write_task(tmp_path, "lamp")
     flags = ["--sandbox", "local", "--miner", "identity", "--model", "anthropic/claude-sonnet-4.6"]
@@ -74,7 +75,6 @@ def test_geminis_signature_still_names_its_call_and_the_window_is_the_endpoints(
     assert row["metadata"]["context_window"] == 262_144
 
 
-@pytest.mark.full
 def test_mistral_gets_no_user_message_after_a_tool_result(tmp_path):
     def refusal(body):
         roles = " ".join(message["role"] for message in body["messages"])
@@ -85,7 +85,6 @@ def test_mistral_gets_no_user_message_after_a_tool_result(tmp_path):
     assert "Active exec sessions" in json.dumps(requests[-1]["messages"][-1])
 
 
-@pytest.mark.full
 def test_gpt_5_6_gets_a_cache_mark_on_a_message_that_the_next_request_repeats(tmp_path):
     _, requests = hosted(tmp_path, "openai/gpt-5.6")
     for request in requests:

@@ -10,6 +10,8 @@ from soma_bench.files import folder_sha256
 from soma_bench.testing import Edit, Shell, steps
 from support.openclaw import by_name, run, tool_results, write_plugin, write_task
 
+pytestmark = pytest.mark.full
+
 NAMES = ("one", "two", "three")
 
 POSTS = """

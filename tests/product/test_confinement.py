@@ -91,6 +91,7 @@ def test_k3_a_served_miner_is_confined_too(project, tmp_path):
             server.terminate()
 
 
+@pytest.mark.full
 def test_one_flag_grants_a_path_and_one_turns_confinement_off(cli, project):
     check = ["miner", "check", "mine/spy.py"]
     assert reached(cli(*check, "--miner-read", "tasks", env=project)) == ["own", "solution"]
@@ -104,6 +105,7 @@ def test_a_refused_file_names_the_remedy(tmp_path):
         sidecar_of(miner_source("", f"open('{secret}')"), context_for(tmp_path)).__enter__()
 
 
+@pytest.mark.full
 def test_packages_threads_and_programs_still_work(tmp_path):
     top = "import asyncio, multiprocessing, ssl, subprocess, sys, tempfile\n"
     top += "import numpy, scipy.linalg, soma_bench"
@@ -162,6 +164,7 @@ WAYS_TO_READ = {
 }
 
 
+@pytest.mark.full
 def test_n16_a_variable_that_a_miner_reads_is_passed_and_recorded(cli, tmp_path):
     make_tasks(tmp_path)
     (tmp_path / "trim.py").write_text(SETS_RESULT.format(value=" + ".join(WAYS_TO_READ.values())))

@@ -88,6 +88,7 @@ class TestRockBackend(contracts.BackendContract):
             }
 
 
+@pytest.mark.full
 class TestTargetBackend(contracts.BackendContract):
     name = "target"
     options = {"command": shlex.join(TINY_AGENT), "target_revision": "1"}

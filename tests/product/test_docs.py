@@ -26,6 +26,7 @@ def over(pages):
     return pytest.mark.parametrize("page", pages, ids=lambda page: page.name)
 
 
+@pytest.mark.full
 @over([page for page in PAGES if blocks(page, "sh", "python")])
 def test_the_examples_run_in_order(page, tmp_path):
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"

@@ -11,6 +11,8 @@ from support.core import make_tasks
 from support.tasks import jsonl, swebench_row
 from support.wheels import MEMBERS, install, wheel, with_what_it_declares
 
+pytestmark = pytest.mark.full
+
 
 def soma_bench(python, *args, cwd):
     program = python.with_name("soma-bench")
@@ -40,7 +42,7 @@ def test_the_root_wheel_runs_the_demo_with_the_real_openclaw(tmp_path):
     assert "[ray]" in soma_bench(python, *extra, cwd=tmp_path).stderr
 
 
-@pytest.mark.parametrize("backend", ["copilot", pytest.param("openclaw", marks=pytest.mark.full)])
+@pytest.mark.parametrize("backend", ["copilot", "openclaw"])
 def test_pip_from_a_git_url_runs_the_demo(tmp_path, backend):
     need((ROOT / ".git").exists(), "needs a git checkout")
     # The dependencies come first, with a quicker installer; pip then builds the project itself.
@@ -50,7 +52,7 @@ def test_pip_from_a_git_url_runs_the_demo(tmp_path, backend):
     assert_the_demo_runs(python, tmp_path, backend)
 
 
-@pytest.mark.parametrize("backend", ["command", pytest.param("openclaw", marks=pytest.mark.full)])
+@pytest.mark.parametrize("backend", ["command", "openclaw"])
 def test_the_members_own_wheels_run_the_demo(tmp_path, backend):
     python = install(tmp_path / "env", *with_what_it_declares("demo"))
     assert_the_demo_runs(python, tmp_path, backend)
@@ -78,7 +80,6 @@ def test_core_and_one_plugin_work_without_the_others_dependencies(tmp_path):
     assert rows(tmp_path / "out")[0]["metadata"]["patch_capture"]["has_changes"] is False
 
 
-@pytest.mark.full
 @pytest.mark.parametrize("member", [m.name for m in MEMBERS[1:] if m.name != "demo"])
 def test_every_module_of_a_member_imports_with_only_its_own_dependencies(tmp_path, member):
     python = install(tmp_path / "env", *with_what_it_declares(member))

@@ -110,6 +110,7 @@ def test_k2_a_backend_target_runs_in_docker_and_a_wrapper_on_the_host(cli, tmp_p
     assert holding(tmp_path / "outputs", "only on the host") == []
 
 
+@pytest.mark.full
 def test_k4_a_target_that_prints_its_environment_leaks_nothing(cli, tmp_path):
     targets = [wrapper(name, "env; env >&2; env > saved.txt; exit 1") for name in ("a", "b")]
     secrets = {"LLM_API_KEY": "sk-invented-0123456789", "AWS_SECRET_ACCESS_KEY": CLOUD}
@@ -162,6 +163,7 @@ def test_k6_ignored_credentials_never_reach_the_agent(cli, tmp_path, is_reposito
 TAILS = st.text('abcXYZ019-_+=.!$&\\"', min_size=10, max_size=30)
 
 
+@pytest.mark.full
 @pytest.mark.shared
 @settings(max_examples=4)
 @given(st.lists(TAILS, min_size=7, max_size=7), st.integers(0, 99))
@@ -232,6 +234,7 @@ def test_secrets_are_redacted_and_settings_are_not(flags, dotenv, text, is_redac
     assert (text not in redactor.text(f"saw {text}.")) is is_redacted
 
 
+@pytest.mark.full
 def test_a_redacted_command_still_tells_runs_apart_and_its_patch_never_loses(cli, tmp_path):
     make_tasks(tmp_path, check=["sh", "-c", "grep -q '^sk-' answer.txt"])
     keys = {"A_TOKEN": "sk-first-0123456789", "B_TOKEN": "sk-other-0123456789"}
@@ -258,6 +261,7 @@ def test_a_plain_password_is_redacted_only_after_its_name():
     assert redactor.text("DB_PASSWORD=postgres in postgres") == "DB_PASSWORD=[redacted] in postgres"
 
 
+@pytest.mark.full
 def test_k7_the_users_files_in_the_output_folder_are_not_replaced(cli, tmp_path):
     make_tasks(tmp_path)
     mine = dict.fromkeys(("miners/mask.py", "predictions.jsonl", "report.html"), "mine")
@@ -276,6 +280,7 @@ def test_k7_the_users_files_in_the_output_folder_are_not_replaced(cli, tmp_path)
     assert (work / "predictions.soma-bench.jsonl").read_text().count("+fixed") == 1
 
 
+@pytest.mark.full
 def test_k7_a_named_output_file_must_be_new_or_ours(cli, tmp_path):
     (tmp_path / "notes").write_text("mine")
     compare = manifest(tmp_path, wrapper("a", "true"), wrapper("b", "true"))
@@ -291,6 +296,7 @@ def places(folder):
     return caches | {"XDG_DATA_HOME": folder / "data"}
 
 
+@pytest.mark.full
 def test_k8_results_and_task_lists_outlive_the_cache(cli, tmp_path):
     home, env = tmp_path / "project", places(tmp_path)
     args = manifest(home, wrapper("a", "true"), wrapper("b", "true"), cwd=".")
@@ -312,6 +318,7 @@ def test_k8_a_list_in_the_first_releases_cache_is_found_and_kept(cli, tmp_path):
         shutil.rmtree(tmp_path / "cache", ignore_errors=True)
 
 
+@pytest.mark.full
 def test_k9_names_that_look_alike_keep_their_own_lists(cli, tmp_path):
     names, env = {"acme/tasks": 1, "acme-tasks": 2, "acme tasks": 3}, places(tmp_path)
     for name, number in names.items():

@@ -41,6 +41,7 @@ def compress_messages(messages):
 """
 
 
+@pytest.mark.full
 @pytest.mark.shared
 @pytest.mark.parametrize(
     "flags", [["--prices", "input=1,output=4"], ["--model", "qwen/qwen3-coder"]], ids=["n1", "n2"]
@@ -88,6 +89,7 @@ def test_n3_there_is_no_soma_score_until_a_loss_can_lower_it(tmp_path, outcomes)
     assert scores[0] is None and scores[1].value <= -0.5
 
 
+@pytest.mark.full
 def test_n4_n5_a_crash_is_no_saving_and_stays_a_loss_in_predictions(cli, tmp_path):
     make_tasks(tmp_path, 4)
     (tmp_path / "crash.py").write_text(miner_source("assert not messages"))
@@ -248,6 +250,7 @@ def test_n8_a_rebuilt_tag_does_not_change_a_runs_image(cli, tmp_path):
     assert [each.code for each in blockers] == ["different_images"]
 
 
+@pytest.mark.full
 def test_n9_a_changed_variable_endpoint_or_helper_is_noticed(cli, tmp_path):
     make_tasks(tmp_path)
     files = {"m.py": miner_source("", "import near"), "near.py": "import far", "lib/far.py": ""}
@@ -280,6 +283,7 @@ def test_n9_every_file_of_a_task_counts(cli, tmp_path, name):
     assert "task t: its text, files, image or tests have changed" in cli(*args).stderr
 
 
+@pytest.mark.full
 def test_n10_suites_of_one_name_get_a_folder_each(cli, tmp_path):
     make_tasks(tmp_path / "suiteA", 2), make_tasks(tmp_path / "suiteB")
 
@@ -344,6 +348,7 @@ def test_n13_each_miner_is_compared_with_its_own_models_baseline(tmp_path):
     assert "Against their baselines" in card.to_markdown()
 
 
+@pytest.mark.full
 def test_n14_a_miners_predictions_bear_its_name(cli, tmp_path):
     make_tasks(tmp_path)
 
@@ -372,6 +377,7 @@ def test_n15_a_sample_is_spread_over_repositories_and_grows(tmp_path):
     assert drawn(20) == drawn(20, seed=0) != drawn(20, seed=1)
 
 
+@pytest.mark.full
 def test_n15_a_rate_from_limit_is_labelled_as_that_of_the_first_tasks(cli, tmp_path):
     make_tasks(tmp_path, 3)
     assert "resolved (first 2 tasks)" in cli(*run_args("--limit", 2, agent="true")).stdout

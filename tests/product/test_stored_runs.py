@@ -84,6 +84,7 @@ def test_a_cost_that_rested_on_a_guessed_price_decides_nothing(stored):
     assert load_run(stored).results[0].usage.cost == pytest.approx(0.000418)
 
 
+@pytest.mark.full
 def test_a_value_that_it_stored_in_the_clear_still_matches_and_is_then_gone(cli, stored):
     record = json.loads((stored / "run.json").read_text())
     for arm in record["arms"].values():

@@ -220,6 +220,7 @@ def test_v5_a_patch_that_exhausts_a_limit_has_lost(attempt, row_task, fault, lim
     assert result.solved is False and result.evaluation.details["control"]["resolved"]
 
 
+@pytest.mark.full
 @pytest.mark.parametrize(
     ("slow_anyway", "solved"), [("import time; time.sleep(60)", None), ("", False)]
 )
@@ -228,6 +229,7 @@ def test_v5_without_a_solution_no_change_is_the_control(attempt, tmp_path, slow_
     assert attempt("echo 'while True: pass' >> lamp.py")[0].solved is solved
 
 
+@pytest.mark.full
 def test_v5_where_the_bug_is_a_hang_a_solved_attempt_shows_that_the_others_lost(attempt, tmp_path):
     plain_task(tmp_path, {"lamp.py": "while True: pass"}, max_test_timeout_sec=2)
     second_time = f"test -e {tmp_path}/ran && echo 'dim = abs' > lamp.py; touch {tmp_path}/ran"
@@ -371,6 +373,7 @@ def test_v10_thread_counts_follow_the_cpu_quota(attempt, row_task):
     assert attempt(MEND, "--docker-cpus", 1, sandbox="docker")[0].solved
 
 
+@pytest.mark.full
 def test_v11_a_task_without_its_text_is_refused(cli, tmp_path):
     jsonl(tmp_path / "rows.jsonl", swebench_row(), swebench_row(8, problem_statement=""))
     plan = ["run", "--backend", "noop", "--no-grade", "--dry-run", "--tasks"]

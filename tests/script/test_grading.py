@@ -54,6 +54,7 @@ def verdicts(found):
     return {name: each.get("resolved", each["status"]) for name, each in found.items()}
 
 
+@pytest.mark.full
 def test_checks(graded):
     def task(agent, check="[sh, verify.sh]"):
         rest = f"checks: [{check}]\nprotected_paths: [verify.sh]\nmax_test_timeout_sec: 3\n"
@@ -80,6 +81,7 @@ def test_checks(graded):
     assert found["hangs"]["checks"][0]["timed_out"]
 
 
+@pytest.mark.full
 def test_pytest_configuration_cannot_buy_a_pass(graded):
     def task(agent, extra=None):
         script = {"run-tests.sh": f"{PYTEST} test_lamp.py", "tests/none": ""}
@@ -114,6 +116,7 @@ def test_official_verdicts_keep_the_agents_configuration(graded):
     assert graded({"adds": task}, "--sandbox", "local", "--official-verdicts")["adds"]["resolved"]
 
 
+@pytest.mark.full
 def test_no_verdict_is_a_failure_only_if_the_agent_caused_it(graded):
     def task(agent, script):
         return LAMP | {"task.yaml": described(agent), "run-tests.sh": script, "tests/none": ""}

@@ -103,6 +103,7 @@ def test_the_harnesses_own_logs_give_its_own_reports(shared):
         assert _verdict.read(row, log, official=False, source_of=lambda _: b"").report == expected
 
 
+@pytest.mark.full
 def test_the_script_and_the_apply_commands_are_the_packages_own(tmp_path):
     row = ROW | {"eval_script": "pytest é\n: '>>>>> End Test Output'", "PASS_TO_PASS": []}
     row |= {"repo": "", "version": "", "image": ""}

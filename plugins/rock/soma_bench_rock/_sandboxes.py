@@ -169,7 +169,7 @@ def _image(environment: Environment, settings: Settings) -> str:
     if environment.build and not environment.image:
         raise InfrastructureError(
             f"ROCK cannot build {environment.build}. Push the image to a registry, and name it "
-            "as the task's image.",
+            "as the task's image. For task folders, --image-template does that.",
             retryable=False,
         )
     return environment.image or settings[_options.DEFAULT_IMAGE]

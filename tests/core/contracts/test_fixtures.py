@@ -3,7 +3,11 @@
 import subprocess
 import sys
 
+import pytest
+
 from support import clean_env
+
+pytestmark = pytest.mark.full
 
 TESTS = """
 import shlex

@@ -6,11 +6,14 @@ import sys
 from pathlib import Path
 from xml.etree import ElementTree
 
+import pytest
+
 from soma_bench.testing import contracts
 
 WRONG = Path(__file__).with_name("wrong_plugins.py")
 
 
+@pytest.mark.full
 def test_each_test_fails_for_its_wrong_plugin(tmp_path):
     caught_by = runpy.run_path(str(WRONG))["CAUGHT_BY"]
     chosen = [f"{WRONG}::{name}::{test}" for name, tests in caught_by.items() for test in tests]
