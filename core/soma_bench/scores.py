@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable
 from statistics import fmean
@@ -87,7 +88,7 @@ def _scores(result: Result) -> tuple[Score, ...]:
     found = {}
     if isinstance(further, dict):
         for name, value in further.items():
-            if isinstance(value, int | float):
+            if isinstance(value, int | float) and math.isfinite(value):
                 found[name] = Score(value, name=name)
     if main := result.evaluation.score:
         found[main.name] = main

@@ -24,6 +24,7 @@ from soma_bench import (
 )
 from soma_bench._cli.flags import flags_of
 from soma_bench.files import Problems, dumps, loads
+from soma_bench.scores import ScoreSheet
 from soma_bench.testing import TINY_AGENT, ScriptedModel, Shell, steps
 from soma_bench.testing.fixtures import soma_registry, soma_run, soma_task  # noqa: F401
 
@@ -192,3 +193,12 @@ def test_a_row_with_a_plugins_loose_types_reads_back():
 def test_a_score_that_could_not_be_stored_is_refused(numbers):
     with pytest.raises(ValueError, match="finite"):
         Score(**numbers)
+
+
+def test_a_further_figure_that_is_no_number_is_left_out_of_the_means():
+    details = {"scores": loads('{"recall": 0.5, "precision": NaN}')}
+    evaluation = Evaluation(status="completed", details=details)
+    result = Result(
+        instance_id="t", benchmark_id="t", runtime_backend="b", arm="arm", evaluation=evaluation
+    )
+    assert ScoreSheet([("arm", result)]).by_task("arm") == {"recall": {"t": 0.5}}
