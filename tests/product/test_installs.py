@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+import zipfile
 
 import pytest
 
@@ -35,6 +36,15 @@ def assert_the_demo_runs(python, folder, backend):
     assert [each["bytes_after"] < each["bytes_before"] for each in mined] == [True] * 3
 
 
+def assert_has_openclaws_files(environment):
+    """Its demo takes a minute, so only the root wheel runs it. Others must have its files."""
+    (packages,) = environment.glob("lib/*/site-packages")
+    with zipfile.ZipFile(wheel("soma-bench")) as root:
+        names = [name for name in root.namelist() if name.startswith("soma_bench_openclaw/")]
+    assert any(name.endswith(".js") for name in names)
+    assert [name for name in names if not (packages / name).is_file()] == []
+
+
 def test_the_root_wheel_runs_the_demo_with_the_real_openclaw(tmp_path):
     python = install(tmp_path / "env", wheel("soma-bench"))
     assert_the_demo_runs(python, tmp_path, "openclaw")
@@ -42,20 +52,20 @@ def test_the_root_wheel_runs_the_demo_with_the_real_openclaw(tmp_path):
     assert "[ray]" in soma_bench(python, *extra, cwd=tmp_path).stderr
 
 
-@pytest.mark.parametrize("backend", ["copilot", "openclaw"])
-def test_pip_from_a_git_url_runs_the_demo(tmp_path, backend):
+def test_pip_from_a_git_url_runs_the_demo(tmp_path):
     need((ROOT / ".git").exists(), "needs a git checkout")
     # The dependencies come first, with a quicker installer; pip then builds the project itself.
     python = install(tmp_path / "env", wheel("soma-bench"))
     pip = [python, "-m", "pip", "install", "--quiet", "--force-reinstall", "--no-deps"]
     subprocess.run([*pip, f"git+{ROOT.as_uri()}"], check=True)
-    assert_the_demo_runs(python, tmp_path, backend)
+    assert_the_demo_runs(python, tmp_path, "copilot")
+    assert_has_openclaws_files(tmp_path / "env")
 
 
-@pytest.mark.parametrize("backend", ["command", "openclaw"])
-def test_the_members_own_wheels_run_the_demo(tmp_path, backend):
+def test_the_members_own_wheels_run_the_demo(tmp_path):
     python = install(tmp_path / "env", *with_what_it_declares("demo"))
-    assert_the_demo_runs(python, tmp_path, backend)
+    assert_the_demo_runs(python, tmp_path, "command")
+    assert_has_openclaws_files(tmp_path / "env")
 
 
 def test_core_alone_knows_no_task_format(tmp_path):
