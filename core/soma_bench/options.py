@@ -18,6 +18,7 @@ __all__ = [
     "COMPRESSOR",
     "CONCURRENCY",
     "CONTEXT_WINDOW",
+    "DEFAULT_IMAGE",
     "DRY_RUN",
     "EFFORT",
     "EXECUTOR",
@@ -286,6 +287,15 @@ OUTPUT_DIR = Option[Path | None](
 )
 SANDBOX = Option[str | None]("sandbox", str, None, "Where agents and tests run.")
 """Read it with `registry.sandboxes.chosen(settings)`, which knows the default."""
+DEFAULT_IMAGE = Option[str](
+    "default_image",
+    str,
+    "python:3.12-bookworm",
+    "The image for tasks that name none.",
+    env=("SOMA_DEFAULT_IMAGE",),
+    metavar="IMAGE",
+)
+"""For a sandbox that runs images to list among its own options."""
 EXECUTOR = Option[str]("executor", str, "threads", "What runs attempts.", affects_results=False)
 CONCURRENCY = Option[int](
     "concurrency",

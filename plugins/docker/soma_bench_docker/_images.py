@@ -13,7 +13,7 @@ from attrs import frozen
 from docker.errors import NotFound
 
 from soma_bench import Context, Environment, InfrastructureError, UsageError
-from soma_bench.options import OUTPUT_DIR, RECORDED_IMAGES, REMOVE_IMAGES
+from soma_bench.options import DEFAULT_IMAGE, OUTPUT_DIR, RECORDED_IMAGES, REMOVE_IMAGES
 from soma_bench_docker import _options
 from soma_bench_docker._building import build, build_tag
 from soma_bench_docker._engine import ERRORS, Engine, explain, reporting
@@ -100,7 +100,7 @@ class Images:
         if environment.build:
             platform = self._settings[_options.PLATFORM]
             return self._build_tag(environment.build, environment.exclude, platform)
-        return self._settings[_options.DEFAULT_IMAGE]
+        return self._settings[DEFAULT_IMAGE]
 
     def _obtain(self, name: str, environment: Environment) -> Image:
         # The name becomes part of a URL of the engine's.

@@ -1,6 +1,7 @@
 """The options of the Docker sandbox."""
 
 from soma_bench import Option, Role
+from soma_bench.options import DEFAULT_IMAGE
 
 CPUS = Option[float](
     "docker_cpus",
@@ -36,14 +37,6 @@ NOFILE = Option[int](
     minimum=0,
 )
 # Other providers declare this option too. They share the flag as long as all are equal.
-DEFAULT_IMAGE = Option[str](
-    "default_image",
-    str,
-    "python:3.12-bookworm",
-    "The image for tasks that name none.",
-    env=("SOMA_DEFAULT_IMAGE",),
-    metavar="IMAGE",
-)
 PLATFORM = Option[str | None](
     "docker_platform",
     str,

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from soma_bench import Option
+from soma_bench.options import DEFAULT_IMAGE
 
 SANDBOX_NAME = "rock"
 """The value of `--sandbox` that chooses ROCK."""
@@ -36,14 +37,6 @@ PROXY_ADDRESS = Option[str | None](
 CPUS = Option[float]("rock_cpus", float, 2.0, "CPUs per ROCK sandbox.", minimum=0.1)
 MEMORY = Option[str]("rock_memory", str, "8g", "Memory per ROCK sandbox.", metavar="SIZE")
 # Other providers declare this option too. They share the flag as long as all are equal.
-DEFAULT_IMAGE = Option[str](
-    "default_image",
-    str,
-    "python:3.12-bookworm",
-    "The image for tasks that name none.",
-    env=("SOMA_DEFAULT_IMAGE",),
-    metavar="IMAGE",
-)
 STARTUP_TIMEOUT = Option[float](
     "rock_startup_timeout",
     float,

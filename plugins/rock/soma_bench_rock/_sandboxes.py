@@ -25,6 +25,7 @@ from soma_bench import (
     archives,
 )
 from soma_bench.files import loads
+from soma_bench.options import DEFAULT_IMAGE
 from soma_bench_rock import _options, _sdk
 from soma_bench_rock._addresses import check_reachable, proxy_address
 from soma_bench_rock._commands import Commands
@@ -172,7 +173,7 @@ def _image(environment: Environment, settings: Settings) -> str:
             "as the task's image. For task folders, --image-template does that.",
             retryable=False,
         )
-    return environment.image or settings[_options.DEFAULT_IMAGE]
+    return environment.image or settings[DEFAULT_IMAGE]
 
 
 def _headers(settings: Settings) -> dict[str, str]:

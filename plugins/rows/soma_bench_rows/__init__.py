@@ -22,18 +22,16 @@ from soma_bench_rows._formats import (
     task_from_row,
     tasks_from_rows,
 )
-from soma_bench_rows._forms import JsonObject, TextList, Word, as_list, as_object
+from soma_bench_rows._forms import JsonObject, Word, as_list, as_object
 from soma_bench_rows._images import absolute_folder, agent_environment, named_image
 from soma_bench_rows._issues import IssueFormat, benchmark_of
 from soma_bench_rows._options import (
-    AGENT_IMAGE,
     BENCHMARK_TYPE,
     DATASET_CONFIG,
     EDIT,
     EXPLORE,
     HINTS,
     IMAGE_NAMESPACE,
-    REPO_PATH,
     SOLVE,
     SOURCE_OPTIONS,
     SPLIT,
@@ -42,7 +40,6 @@ from soma_bench_rows._reading import first_row, identified, read_rows
 from soma_bench_rows._swebench import SWEBENCH_ACTIVATION, is_swebench_benchmark, swebench_id
 
 __all__ = [
-    "AGENT_IMAGE",
     "BENCHMARK_TYPE",
     "CACHE_VARIABLE",
     "DATASET_CONFIG",
@@ -50,7 +47,6 @@ __all__ = [
     "EXPLORE",
     "HINTS",
     "IMAGE_NAMESPACE",
-    "REPO_PATH",
     "SOLVE",
     "SOURCE_OPTIONS",
     "SPLIT",
@@ -58,7 +54,6 @@ __all__ = [
     "HasBenchmarkTypes",
     "IssueFormat",
     "JsonObject",
-    "TextList",
     "Word",
     "absolute_folder",
     "agent_environment",
