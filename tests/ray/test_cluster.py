@@ -8,9 +8,10 @@ import subprocess
 import sys
 import threading
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import psutil
 import pytest
 
 import soma_bench
@@ -208,18 +209,30 @@ def test_the_end_of_the_driver_ends_every_sandbox(cluster, project, tmp_path, nu
     eventually(lambda: not cluster.leftovers())
 
 
-def test_a_finished_agent_is_not_paid_twice_when_its_worker_dies(cluster, project, tmp_path):
+def test_a_finished_agent_is_not_paid_twice_when_its_worker_dies(cluster, project, tmp_path, capfd):
     gate = cluster.folder / "gate"
     check = f"until test -e {gate}; do sleep 0.1; done; test $(cat answer) = 42"
     flags = project(tasks=1, check=check, sandbox="local")
     over_one_chunk = Shell(f"head -c {CHUNK + 1} /dev/urandom > blob")
+
+    def is_grading(worker):
+        with suppress(psutil.Error):
+            return any(check in child.cmdline() for child in worker.children())
+        return False
+
     with (
         ScriptedModel(steps(over_one_chunk, Shell("echo 42 > answer"))) as model,
         started(tmp_path, flags, cluster.env | model.env) as driver,
     ):
         eventually((tmp_path / "ray/instances/task-0/command/agent-result.json").exists, 120)
-        for worker in cluster.workers():
-            worker.kill()
+        eventually(lambda: any(map(is_grading, cluster.workers())))
+        idle, grading = sorted(cluster.workers(), key=is_grading)
+        # The idle one dies too, and the driver learns of it only when it sends the next try there.
+        idle.suspend()
+        grading.kill()
+        eventually(lambda: "trying again" in capfd.readouterr().err)
+        time.sleep(1)
+        idle.kill()
         gate.touch()
         assert driver.wait(120) == 0
 

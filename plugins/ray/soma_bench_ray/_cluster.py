@@ -79,8 +79,12 @@ class Cluster:
             node.prefetch(task)
 
     def run(self, attempt: Attempt) -> Result:
-        with self._node_for(attempt) as node, self._context.stop.calling(node.stop):
-            return node.run(attempt)
+        while True:
+            with self._node_for(attempt) as node:
+                # A death that nobody has noticed yet must not use up one of the attempt's tries.
+                if node.answers():
+                    with self._context.stop.calling(node.stop):
+                        return node.run(attempt)
 
     def discard(self, environment: Environment) -> None:
         for node in self._alive():

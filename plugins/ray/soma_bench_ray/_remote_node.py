@@ -100,6 +100,14 @@ class RemoteNode:
             NodeWorker.check, [self._inputs.attempt_on(each, self._send) for each in attempts]
         )
 
+    def answers(self) -> bool:
+        """Ask the worker for a sign of life. If there is none, the node is `gone`."""
+        try:
+            self._call(NodeWorker.ping)
+        except NodeLost:
+            return False
+        return True
+
     def prefetch(self, task: Task) -> None:
         """Send a task's files, and have the node fetch its images."""
         self._call(NodeWorker.prefetch, task_on(task, self._send))

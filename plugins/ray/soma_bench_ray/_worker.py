@@ -131,6 +131,9 @@ class NodeWorker:
         """Take the driver's answers to the ledger's requests, and give it the next ones."""
         return self._ledger.exchange(answers)
 
+    def ping(self) -> None:
+        """Does nothing, but only a living worker returns from it."""
+
     def describe(self, arm: Arm) -> str:
         """What the arm's backend says of itself on this node."""
         return describe_agent(self._context.registry, self._context.settings, arm)
