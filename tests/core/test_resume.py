@@ -270,7 +270,13 @@ def test_forty_attempts_survive_twenty_kills(cli, tmp_path):
     arms = ["--baseline", "--miner", "mine.py", "--repetitions", 2]
     args = run_args(*arms, "--concurrency", 2, sandbox="docker")
     out, chance = tmp_path / "out", random.Random(8)
-    script = by_prompt({f"t{n:02}": SOLVE if n % 3 else steps(Say()) for n in range(10)})
+    work = by_prompt({f"t{n:02}": SOLVE if n % 3 else steps(Say()) for n in range(10)})
+    killing = True
+
+    def script(talk):
+        # The run needs 88 calls. A fast machine must not get through them before the last kill.
+        return Shell("sleep 0.1") if killing and len(model.exchanges) > 80 else work(talk)
+
     with ScriptedModel(script) as model:
         for _ in range(20):
             # Counted in model calls, so that the kills land in the work on a machine of any speed.
@@ -281,6 +287,7 @@ def test_forty_attempts_survive_twenty_kills(cli, tmp_path):
                 assert process.poll() is None, "the run ended before it could be killed"
                 process.send_signal(chance.choice([signal.SIGKILL] * 3 + [signal.SIGTERM]))
                 process.communicate()
+        killing = False
         ran = cli(*args, "--json", env=model.env)
     assert ran.returncode == 0
     assert verdicts(out) == {
