@@ -11,6 +11,7 @@ pytestmark = [pytest.mark.full, pytest.mark.shared, pytest.mark.docker]
 WORK = ["seq 400", "cat lamp.py", "seq 900", "ls", "sed -i 's/- 2/- 1/' lamp.py"]
 
 
+@pytest.mark.timeout(1500)  # forty real agents, on cores that other tests share
 def test_identity_added_to_a_baseline_comes_out_at_one(tmp_path):
     for number in range(20):
         write_task(tmp_path, f"lamp{number:02}")
