@@ -14,6 +14,7 @@ from soma_bench.recording import read_calls
 from soma_bench.testing import Edit, ScriptedModel, Shell, by_prompt, steps
 from support import BASE_IMAGE, ROOT, clean_env, rows
 from support.backends import BUGGY, apply_gold, assert_billed
+from support.docker import build_image
 
 pytestmark = pytest.mark.standins
 
@@ -106,8 +107,7 @@ def soma_tasks(tmp_path):
         "FROM env AS test\nCOPY run_tests.sh /soma/\n"
     )
     for stage in ("env", "test"):
-        build = ["docker", "build", "-q", "--network=none", f"--target={stage}"]
-        subprocess.run([*build, "-t", f"{name}:{stage}", context], check=True)
+        build_image(f"{name}:{stage}", f"--target={stage}", context)
     row = {
         "instance_id": "acme__lamp-7",
         "repo": "acme/lamp",

@@ -32,6 +32,7 @@ from support.backends import (
     standin_tasks,
 )
 from support.core import as_openrouter
+from support.docker import build_image
 
 FIX = steps(Read("lamp.py"), Edit("lamp.py", "- 2", "- 1"))
 
@@ -54,8 +55,7 @@ def image():
     name = f"soma-test/copilot-{uuid.uuid4().hex[:8]}"
 
     def build(lines):
-        argv = ["docker", "build", "--network", "none", "-qt", name, "-"]
-        subprocess.run(argv, input=f"FROM {BASE_IMAGE}\n{lines}\n", text=True, check=True)
+        build_image(name, "-", stdin=f"FROM {BASE_IMAGE}\n{lines}\n")
         return name
 
     yield build

@@ -7,6 +7,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from docker import APIClient
 
 from soma_bench import Environment, InfrastructureError, SandboxSpec, UsageError
 from soma_bench_docker import _pulling
@@ -184,6 +185,28 @@ def test_a_folder_is_built_once_without_its_hidden_files(tmp_path):
     assert listed == [b"Dockerfile", b"code"]
     assert notes == [f"Building {tmp_path}"]
     assert not image_exists(box.facts["image"])
+
+
+@pytest.mark.parametrize("removals", [2, 3])
+def test_a_build_that_meets_another_images_removal_is_repeated(tmp_path, monkeypatch, removals):
+    (tmp_path / "Dockerfile").write_text(f"FROM {BASE_IMAGE}\nLABEL test={unique()}\n")
+    causes = ['unable to find image "sha256:5f"', "No such image: sha256:5f"]
+    causes.append("failed to get digest sha256:5f: no such file or directory")
+    faults = [[{"error": cause}] for cause in causes[-removals:]]
+    really = APIClient.build
+    monkeypatch.setattr(
+        APIClient,
+        "build",
+        lambda *args, **named: faults.pop() if faults else really(*args, **named),
+    )
+    environment = Environment(build=tmp_path)
+    with opened(tmp_path) as sandboxes:
+        if removals == 3:
+            with pytest.raises(InfrastructureError, match="unable to find image"):
+                sandboxes.fetch(environment)
+        sandboxes.fetch(environment)
+        sandboxes.discard(environment)
+    assert not faults
 
 
 def test_a_failed_build_shows_its_last_output_and_is_not_retried(tmp_path):

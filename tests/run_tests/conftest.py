@@ -7,6 +7,7 @@ import sys
 import pytest
 
 from support import BASE_IMAGE
+from support.docker import build_image
 from support.patches import LAMP, LAMP_FIX, edit
 
 TESTS = """\
@@ -56,8 +57,7 @@ def lamp_row(tmp_path_factory):
     pip = [sys.executable, "-m", "pip", "install", "-q", "--target", folder / "site"]
     subprocess.run([*pip, "pytest==8.3.5", "pytest-json-report==1.5.0"], check=True)
     for stage in ("env", "test"):
-        build = ["docker", "build", "-q", "--network=none", f"--target={stage}"]
-        subprocess.run([*build, "-t", f"{name}:{stage}", folder], check=True)
+        build_image(f"{name}:{stage}", f"--target={stage}", folder)
     yield {
         "instance_id": "lamp",
         "repo": "acme/lamp",

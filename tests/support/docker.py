@@ -12,6 +12,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from soma_bench import Context, Environment, Registry, SandboxSpec, Settings
+from soma_bench_docker._building import met_a_removal
 from soma_bench_docker.plugin import DockerProvider
 from support import BASE_IMAGE, clean_env, need
 
@@ -20,6 +21,16 @@ def docker(*args, stdin=None):
     done = subprocess.run(["docker", *args], input=stdin, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     return done.stdout.strip()
+
+
+def build_image(name, *args, stdin=None):
+    """Other workers remove their images meanwhile, so this tries again as the product does."""
+    argv = ["docker", "build", "-q", "--network=none", "-t", name, *args]
+    for _ in range(3):
+        done = subprocess.run(argv, input=stdin, capture_output=True, text=True)
+        if not met_a_removal(done.stderr):
+            break
+    assert done.returncode == 0, done.stderr
 
 
 def containers(run_id):
@@ -52,7 +63,7 @@ def spec(image=BASE_IMAGE, workdir="/repo", **fields):
 @contextmanager
 def derived_image(lines, name=None):
     name = name or f"soma-test/{unique()}"
-    docker("build", "-q", "--network=none", "-t", name, "-", stdin=f"FROM {BASE_IMAGE}\n{lines}")
+    build_image(name, "-", stdin=f"FROM {BASE_IMAGE}\n{lines}")
     try:
         yield name
     finally:

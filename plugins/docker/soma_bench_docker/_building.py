@@ -19,6 +19,10 @@ from soma_bench_docker._engine import Engine, failure, reporting
 from soma_bench_docker._pulling import error_in, is_temporary
 
 _COLOURS = re.compile(r"\x1b\[\d*m")
+_GONE_FROM_CACHE = re.compile(
+    r'(unable to find image "|No such image: |failed to (get digest|set parent) )sha256:'
+)
+_TRIES = 3
 
 
 def build_tag(folder: Path, exclude: tuple[str, ...], platform: str | None) -> str:
@@ -34,6 +38,23 @@ def build(
 ) -> None:
     """Build the folder as `tag`. A failure quotes the end of the build's output."""
     context.notify(f"Building {folder}")
+    for _ in range(_TRIES - 1):
+        try:
+            return _build_once(engine, context, tag, folder, exclude)
+        except InfrastructureError as error:
+            if not met_a_removal(str(error)):
+                raise
+    return _build_once(engine, context, tag, folder, exclude)
+
+
+def met_a_removal(message: str) -> bool:
+    """A build looks through its base's other images, and fails if one is removed meanwhile."""
+    return bool(_GONE_FROM_CACHE.search(message))
+
+
+def _build_once(
+    engine: Engine, context: Context, tag: str, folder: Path, exclude: tuple[str, ...]
+) -> None:
     log: deque[str] = deque(maxlen=40)
     with reporting(f"build {folder}"), _build_context(folder, exclude) as archive:
         for event in engine.api.build(
