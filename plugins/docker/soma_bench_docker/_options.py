@@ -36,7 +36,6 @@ NOFILE = Option[int](
     env=("SOMA_TASK_NOFILE",),
     minimum=0,
 )
-# Other providers declare this option too. They share the flag as long as all are equal.
 PLATFORM = Option[str | None](
     "docker_platform",
     str,

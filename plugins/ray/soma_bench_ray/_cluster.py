@@ -82,7 +82,7 @@ class Cluster:
         while True:
             with self._node_for(attempt) as node:
                 # A death that nobody has noticed yet must not use up one of the attempt's tries.
-                if node.answers():
+                if node.is_alive():
                     with self._context.stop.calling(node.stop):
                         return node.run(attempt)
 

@@ -100,7 +100,7 @@ class RemoteNode:
             NodeWorker.check, [self._inputs.attempt_on(each, self._send) for each in attempts]
         )
 
-    def answers(self) -> bool:
+    def is_alive(self) -> bool:
         """Ask the worker for a sign of life. If there is none, the node is `gone`."""
         try:
             self._call(NodeWorker.ping)

@@ -36,7 +36,6 @@ PROXY_ADDRESS = Option[str | None](
 )
 CPUS = Option[float]("rock_cpus", float, 2.0, "CPUs per ROCK sandbox.", minimum=0.1)
 MEMORY = Option[str]("rock_memory", str, "8g", "Memory per ROCK sandbox.", metavar="SIZE")
-# Other providers declare this option too. They share the flag as long as all are equal.
 STARTUP_TIMEOUT = Option[float](
     "rock_startup_timeout",
     float,
