@@ -92,7 +92,7 @@ from soma_bench._model.tasks import (
     Network,
     Task,
 )
-from soma_bench._model.usage import CallFigures, Usage
+from soma_bench._model.usage import CallFigures, ServiceUsage, Usage
 from soma_bench._model.work import (
     Context,
     Ending,
@@ -193,6 +193,7 @@ __all__ = [
     "Saved",
     "Score",
     "Service",
+    "ServiceUsage",
     "Settings",
     "Sidecar",
     "Sink",

@@ -11,7 +11,7 @@ from attrs import field, frozen
 from soma_bench._model import older_formats, row_format
 from soma_bench._model.findings import Capture, Compression, Evaluation, Failure
 from soma_bench._model.tasks import AttemptKey
-from soma_bench._model.usage import CallFigures, Usage
+from soma_bench._model.usage import CallFigures, ServiceUsage, Usage
 
 
 @frozen(kw_only=True)
@@ -30,6 +30,8 @@ class Result:
     """Of the try that this row describes."""
     earlier_usage: Usage = Usage()
     """Of earlier tries, which were interrupted or hit an infrastructure fault."""
+    service_usage: Mapping[str, ServiceUsage] = field(factory=dict)
+    """Of the miner's own calls in that try, by service. None of it is in `usage`."""
     calls: tuple[CallFigures, ...] = field(default=(), repr=False)
     """The calls that `usage` adds up. Rows of the first release have none: see `metering`."""
     summaries: int | None = None
@@ -59,6 +61,11 @@ class Result:
     def exit_code(self) -> int | None:
         """The agent's, if it ran and ended by itself."""
         return self.metadata.get("exit_code")
+
+    @property
+    def service_cost(self) -> float | None:
+        """Dollars for the miner's own calls. They are part of what its arm costs."""
+        return sum(self.service_usage.values(), ServiceUsage()).cost
 
     @property
     def provider_retries(self) -> int:

@@ -9,7 +9,7 @@ from attrs import asdict, fields_dict
 
 from soma_bench._model import older_formats
 from soma_bench._model.findings import Capture, Compression, Evaluation, Failure, Score
-from soma_bench._model.usage import CallFigures, Usage
+from soma_bench._model.usage import CallFigures, ServiceUsage, Usage
 from soma_bench.fields import structure
 from soma_bench.layout import BASELINE
 
@@ -24,7 +24,7 @@ _AS_THEY_ARE = ("model", "agent_setup", "task_sha256", "run_dir", "attempt_dir")
 _NOT_EVALUATED = {"status": "not-evaluated"}
 TYPED_METADATA = frozenset(
     {*_AS_THEY_ARE, "token_usage", "earlier_token_usage", "call_figures", "agent_summaries"}
-    | {"compression", "patch_capture", "patch_evaluation", "seconds", "warnings"}
+    | {"compression", "patch_capture", "patch_evaluation", "seconds", "warnings", "service_usage"}
 )
 """The keys of a row's `metadata` that hold fields of `Result`."""
 
@@ -47,6 +47,7 @@ def to_row(result: Result) -> Json:
             **{name: getattr(result, name) for name in _AS_THEY_ARE},
             "token_usage": usage_to_json(result.usage),
             "earlier_token_usage": usage_to_json(result.earlier_usage),
+            "service_usage": {name: asdict(used) for name, used in result.service_usage.items()},
             "call_figures": _calls_to_json(result.calls),
             "agent_summaries": result.summaries,
             "compression": asdict(result.compression),
@@ -77,6 +78,10 @@ def fields_of_row(row: Mapping[str, Any], run_dir: str | None) -> Json:
         "failure": _failure(row),
         "usage": usage_from_json(rest.pop("token_usage", None) or {}),
         "earlier_usage": usage_from_json(rest.pop("earlier_token_usage", usage_to_json(Usage()))),
+        "service_usage": {
+            name: structure(used, ServiceUsage)
+            for name, used in (rest.pop("service_usage", None) or {}).items()
+        },
         "calls": _calls_from_json(rest.pop("call_figures", None)),
         "summaries": rest.pop("agent_summaries", None),
         "compression": structure(rest.pop("compression", None) or {"miner": miner}, Compression),

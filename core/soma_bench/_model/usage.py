@@ -92,6 +92,23 @@ def _cache_reads(a: Usage, b: Usage) -> int | None:
 
 
 @frozen(kw_only=True)
+class ServiceUsage:
+    """The calls that a miner made to one service and got an answer to."""
+
+    calls: int = 0
+    input_tokens: int = 0
+    cost: float | None = 0.0
+    """US dollars; None if a reply did not say."""
+
+    def __add__(self, other: ServiceUsage) -> ServiceUsage:
+        return ServiceUsage(
+            calls=self.calls + other.calls,
+            input_tokens=self.input_tokens + other.input_tokens,
+            cost=_plus(self.cost, other.cost),
+        )
+
+
+@frozen(kw_only=True)
 class CallFigures:
     """What a comparison needs of one accepted model call. Sizes are bytes of JSON."""
 
