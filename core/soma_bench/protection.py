@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from collections import deque
+
 from attrs import evolve, frozen
 
 from soma_bench._model.protocols import CompressorSession
 from soma_bench._model.work import Message, ModelRequest
 from soma_bench.messages import blocks, outline, result_ids
+from soma_bench.messages._alignment import align
 
 __all__ = ["Hidden", "Protection", "compress"]
 
@@ -24,6 +27,8 @@ class Hidden:
     """A message that the compressor is not shown, with its place in the request."""
 
     index: int
+    follows: int
+    """How many of the shown messages lie before it."""
     message: Message
     parted_from: str | None = None
     """Anthropic puts a user's words in the same message as tool results. If these were parted
@@ -49,15 +54,15 @@ class Protection:
         hides_next_user = True
         for index, message in enumerate(messages):
             if message.get("role") in _SYSTEM_ROLES:
-                hidden.append(Hidden(index, message))
+                hidden.append(Hidden(index, len(shown), message))
             elif hides_next_user and _has_users_words(message):
                 hides_next_user = rule == "all-user"
                 if ids := result_ids(message):
                     results, words = _part(message)
                     shown.append(results)
-                    hidden.append(Hidden(index, words, ids[0]))
+                    hidden.append(Hidden(index, len(shown), words, ids[0]))
                 else:
-                    hidden.append(Hidden(index, message))
+                    hidden.append(Hidden(index, len(shown), message))
             else:
                 shown.append(message)
         return cls(rule, messages, shown, hidden)
@@ -73,27 +78,27 @@ class Protection:
         return evolve(request, messages=self.shown, restore=self.restore)
 
     def restore(self, returned: list[Message]) -> list[Message]:
-        """The miner's messages, with the hidden ones back at their old indices.
+        """The miner's messages, with each hidden one back after the message that it followed.
 
-        One that would land between a call and its result goes after the result.
+        If that is gone, it follows the last one before it that is left. So an old note never
+        moves to the end, and a miner that only adds to its last answer keeps the prompt cache.
         """
         if returned == self.shown:
             return list(self.original)
-        messages = [each for each in map(self._permitted, returned) if each is not None]
+        kept = [each for each in map(self._permitted, returned) if each is not None]
         # If every message has kept its place, so do the hidden ones, wherever the agent had them.
-        in_place = list(map(outline, messages)) == list(map(outline, self.shown))
-        earliest = 0
-        for hidden in self.hidden:
-            index = _place_of_results(messages, hidden, earliest)
-            if index is None:
-                index = min(max(hidden.index, earliest), len(messages))
-                while not in_place and 0 < index < len(messages) and result_ids(messages[index]):
-                    index += 1
-                messages.insert(index, hidden.message)
-            else:
-                content = messages[index]["content"] + hidden.message["content"]
-                messages[index] = {**messages[index], "content": content}
-            earliest = index + 1
+        in_place = list(map(outline, kept)) == list(map(outline, self.shown))
+        places = range(len(kept)) if in_place else align(self.shown, kept)
+        waiting = deque(self.hidden)
+        messages: list[Message] = []
+        for message, place in zip(kept, places, strict=True):
+            while waiting and waiting[0].follows <= place:
+                if messages and result_ids(message) and not in_place:
+                    break  # it would part a call from its result
+                _put_back(waiting.popleft(), messages)
+            messages.append(message)
+        for hidden in waiting:
+            _put_back(hidden, messages)
         return messages
 
     def _permitted(self, message: Message) -> Message | None:
@@ -123,14 +128,10 @@ def _part(message: Message) -> tuple[Message, Message]:
     return {**message, "content": results}, {"role": "user", "content": words}
 
 
-def _place_of_results(messages: list[Message], hidden: Hidden, earliest: int) -> int | None:
-    """Where the results that the hidden words came with are now. Ids may repeat."""
-    if hidden.parted_from is None:
-        return None
-    places = [
-        index
-        for index in range(earliest, len(messages))
-        if blocks(messages[index], "tool_result")
-        and hidden.parted_from in result_ids(messages[index])
-    ]
-    return min(places, key=lambda index: abs(index - hidden.index), default=None)
+def _put_back(hidden: Hidden, messages: list[Message]) -> None:
+    """Append it. Words that came with tool results join those again, if they are still there."""
+    last = messages[-1] if messages else {}
+    if blocks(last, "tool_result") and hidden.parted_from in result_ids(last):
+        messages[-1] = {**last, "content": last["content"] + hidden.message["content"]}
+    else:
+        messages.append(hidden.message)

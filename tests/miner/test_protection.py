@@ -17,7 +17,7 @@ RULES = st.sampled_from(["first-user", "all-user", "none"])
 def conversations(draw):
     """A wire and its valid messages, grouped in turns that a miner could drop whole."""
     wire = draw(st.sampled_from(["chat", "anthropic"]))
-    speakers = ["user", "assistant"] + ["system", "developer"] * (wire == "chat")
+    speakers = ["user", "assistant", "system"] + ["developer"] * (wire == "chat")
     turns = []
     for n, kind in enumerate(draw(st.lists(st.sampled_from([*speakers, 1, 2, 3]), max_size=12))):
         if kind in speakers:
@@ -93,17 +93,18 @@ def test_restoring_never_parts_a_call_from_its_result(conversation, rule, data):
     turns = [*turns_of(copy.deepcopy(protection.shown)), [{"role": "assistant", "content": "note"}]]
     kept = [turn for turn in data.draw(st.permutations(turns)) if data.draw(st.booleans())]
     restored = protection.restore([message for turn in kept for message in turn])
-    assert not list(flaws(wire, restored))
+    assert set(flaws(wire, restored)) <= set(flaws(wire, messages))
     hidden = protected(messages, rule)
     assert [each for each in words(restored) if each in hidden] == hidden
     assert messages == original
 
 
-def test_a_system_message_moves_past_the_results_that_now_hold_its_place():
-    reminder = {"role": "system", "content": "Be brief."}
-    messages = [*chat("a"), reminder, call("x", "y"), result("x"), result("y")]
-    protection = Protection.of(messages, "first-user")
-    assert protection.restore(protection.shown[2:]) == [SYSTEM, TASK, *messages[-3:], reminder]
+def test_a_note_waits_for_results_that_the_miner_has_reordered():
+    note = {"role": "system", "content": "Be brief."}
+    turn = [call("x", "y"), result("x"), result("y")]
+    protection = Protection.of([SYSTEM, TASK, *turn, note], "first-user")
+    swapped = [turn[0], turn[2], turn[1]]
+    assert protection.restore(swapped) == [SYSTEM, TASK, *swapped, note]
 
 
 @pytest.mark.parametrize(
