@@ -27,6 +27,7 @@ from soma_bench._model.capabilities import (
     is_local,
 )
 from soma_bench._model.commands import Command, Kind, NamedMiner
+from soma_bench._model.event_log import EventLog
 from soma_bench._model.findings import (
     Capture,
     Compression,
@@ -146,6 +147,7 @@ __all__ = [
     "Ending",
     "Environment",
     "Evaluation",
+    "EventLog",
     "Execution",
     "Executor",
     "ExitCode",

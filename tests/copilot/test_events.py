@@ -6,7 +6,6 @@ import tracemalloc
 from hypothesis import given
 from hypothesis import strategies as st
 
-from soma_bench_copilot import _events
 from soma_bench_copilot._events import Events
 
 TURN = b'{"type": "assistant.turn_start", "data": {"turnId": "0", "note": "\xc3\xa9"}}\n'
@@ -34,12 +33,12 @@ def test_memory_stays_flat_on_an_endless_line():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     events(b"\n" + RESULT + b"\n")
-    assert peak < 3 * _events.LONGEST_LINE
+    assert peak < 3 * Events.longest_line
     assert (events.left_out, events.result) == (1, json.loads(RESULT))
 
 
 def test_a_full_trajectory_stays_valid_and_the_count_goes_on(monkeypatch):
-    monkeypatch.setattr(_events, "LARGEST_TRAJECTORY", 3 * len(TURN))
+    monkeypatch.setattr(Events, "largest_trajectory", 3 * len(TURN))
     events = Events(trajectory := io.BytesIO())
     events(TURN * 10)
     assert trajectory.getvalue() == TURN * 3

@@ -52,6 +52,11 @@ class TestCommandBackend(contracts.BackendContract):
 
 
 @pytest.mark.docker
+class TestClaudeCodeBackend(contracts.BackendContract):
+    name, image, options = "claude-code", BASE_IMAGE, IN_DOCKER
+
+
+@pytest.mark.docker
 class TestCopilotBackend(contracts.BackendContract):
     name, image, options = "copilot", BASE_IMAGE, IN_DOCKER
 

@@ -59,6 +59,8 @@ class Option(Generic[T]):
     help: str
     env: tuple[str, ...] = field(default=(), kw_only=True)
     """Variables that give a value when the flag does not. The first non-empty one wins."""
+    may_be_empty: bool = field(default=False, kw_only=True)
+    """An empty variable gives the empty value, and does not count as absent."""
     choices: tuple[str, ...] = field(default=(), kw_only=True)
     minimum: float | None = field(default=None, kw_only=True)
     below: float | None = field(default=None, kw_only=True)

@@ -34,7 +34,9 @@ class Settings:
         """Take `values` as flags, over the process's environment, over `./.env`."""
         exported = {name: value for name, value in os.environ.items() if value.strip()}
         dotenv = read_dotenv(Path(".env"))
-        return cls(values, dotenv | exported, dotenv)
+        # An empty variable counts as absent, but one of ours may be of an option `may_be_empty`.
+        empty = {name: "" for name in os.environ if name.startswith("SOMA_")}
+        return cls(values, empty | dotenv | exported, dotenv)
 
     def __getitem__(self, option: Option[T]) -> T:
         value: T
@@ -72,7 +74,9 @@ class Settings:
         return option.default
 
     def _variable(self, option: Option[Any]) -> str | None:
-        return next((name for name in option.env if self.environment.get(name, "").strip()), None)
+        present = [name for name in option.env if name in self.environment]
+        given = (name for name in present if option.may_be_empty or self.environment[name].strip())
+        return next(given, None)
 
 
 def read_dotenv(path: Path) -> dict[str, str]:

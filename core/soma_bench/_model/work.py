@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import shlex
+import uuid
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -81,6 +82,12 @@ class ModelAccess:
             "SOMA_MODEL": self.model,
         }
 
+    @property
+    def no_proxy(self) -> dict[str, str]:
+        """The variables that keep model calls away from a web proxy that the image names."""
+        host = self.url.partition("//")[2].rpartition(":")[0]
+        return dict.fromkeys(("NO_PROXY", "no_proxy"), f"{host},localhost")
+
 
 @frozen(kw_only=True)
 class Job:
@@ -103,6 +110,24 @@ class Job:
     def task(self) -> Task:
         """The attempt's task."""
         return self.attempt.task
+
+    @property
+    def session_id(self) -> str:
+        """A UUID for the agent's session. It may reach the model, so all arms get the same."""
+        name = f"soma-bench:{self.task.benchmark_id!a}:{self.attempt.repetition}"
+        return str(uuid.UUID(bytes=uuid.uuid5(uuid.NAMESPACE_URL, name).bytes, version=4))
+
+    def facts_of(self, argv: Sequence[str]) -> dict[str, Any]:
+        """For `Ending.metadata`: how `run` started the agent, and the files that it wrote."""
+        files = AttemptFolder(self.folder)
+        return {
+            "session_id": self.session_id,
+            "command": list(argv),
+            "cwd": self.sandbox.workdir,
+            "command_path": str(files.command),
+            "stdout_log": str(files.stdout),
+            "stderr_log": str(files.stderr),
+        }
 
     def run(
         self,

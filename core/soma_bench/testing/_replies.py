@@ -25,6 +25,8 @@ class Reply:
     host: str | None = None
     capped: bool = False
     """The request's limit on output ended it."""
+    number: int = 0
+    """Makes its id unlike any other reply's, since an agent may merge those that share one."""
 
     @property
     def served_by(self) -> Json:
@@ -79,7 +81,8 @@ def _chat(reply: Reply) -> tuple[Json, list[Json]]:
         first = call | {"index": 0, "function": function | {"arguments": reply.halves[0]}}
         second = {"index": 0, "function": {"arguments": reply.halves[1]}}
         deltas = [{"tool_calls": [first]}, {"tool_calls": [second]}]
-    head: Json = {"id": "chatcmpl-scripted", "created": 0, "model": reply.model} | reply.served_by
+    head: Json = {"id": f"chatcmpl-scripted-{reply.number}", "created": 0}
+    head |= {"model": reply.model} | reply.served_by
     usage = {"usage": _openai_usage(reply.usage, "prompt", "completion")} if reply.usage else {}
     choice = {"index": 0, "message": {"role": "assistant"} | message, "finish_reason": finish}
     chunk = head | {"object": "chat.completion.chunk"}
@@ -111,7 +114,7 @@ def _responses(reply: Reply) -> tuple[Json, list[Json]]:
         item |= {"type": "function_call", "call_id": reply.call_id, "name": reply.action.name}
         empty, item = item | {"arguments": ""}, item | {"arguments": reply.text}
         middle, delta = [], place | {"type": "response.function_call_arguments.delta"}
-    head: Json = {"id": "resp_scripted", "object": "response", "created_at": 0}
+    head: Json = {"id": f"resp_scripted_{reply.number}", "object": "response", "created_at": 0}
     head |= {"model": reply.model, "status": "in_progress", "output": []} | reply.served_by
     usage = _openai_usage(reply.usage, "input", "output") if reply.usage else None
     status = "incomplete" if reply.capped else "completed"
@@ -150,7 +153,7 @@ def _anthropic(reply: Reply) -> tuple[Json, list[Json]]:
             "output_tokens": 1,
         }
         last = {"output_tokens": usage.output_tokens} | _cost(usage)
-    head: Json = {"id": "msg_scripted", "type": "message", "role": "assistant"}
+    head: Json = {"id": f"msg_scripted_{reply.number}", "type": "message", "role": "assistant"}
     head |= {
         "model": reply.model,
         "content": [],

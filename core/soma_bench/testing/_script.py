@@ -177,17 +177,21 @@ def by_prompt(scripts: Mapping[str, Script]) -> Script:
 
 
 def in_agents_terms(action: Action, talk: Conversation) -> Say | ToolCall:
-    """Use the agent's own file tools where it has them (OpenClaw, Copilot), else its shell."""
+    """Use the agent's own file tools where it has them, else its shell."""
     tools = talk.tools
     match action:
         case Read(path) if "read" in tools:
             return ToolCall("read", {"path": path})
         case Read(path) if "view" in tools:
             return ToolCall("view", {"path": _absolute(path, talk)})
+        case Read(path) if "Read" in tools:
+            return ToolCall("Read", {"file_path": path})
         case Read(path):
             return _shell(shlex.join(["cat", path]), tools)
         case Write(path, text) if "write" in tools:
             return ToolCall("write", {"path": path, "content": text})
+        case Write(path, text) if "Write" in tools:
+            return ToolCall("Write", {"file_path": path, "content": text})
         case Write(path, text):
             script = 'mkdir -p "$(dirname "$1")" && printf %s "$2" > "$1"'
             return _shell(shlex.join(["sh", "-c", script, "sh", path, text]), tools)
@@ -195,6 +199,8 @@ def in_agents_terms(action: Action, talk: Conversation) -> Say | ToolCall:
             return ToolCall("edit", {"path": path, "edits": [{"oldText": old, "newText": new}]})
         case Edit(path, old, new) if "old_str" in tools.get("edit", ()):
             return ToolCall("edit", {"path": _absolute(path, talk), "old_str": old, "new_str": new})
+        case Edit(path, old, new) if "Edit" in tools:
+            return ToolCall("Edit", {"file_path": path, "old_string": old, "new_string": new})
         case Edit(path, old, new):
             return _shell(shlex.join(["python3", "-c", _REPLACE, path, old, new]), tools)
         case Shell(command):
@@ -211,7 +217,7 @@ _REPLACE = (
 
 
 def _shell(command: str, tools: Mapping[str, set[str]]) -> ToolCall:
-    name = next((name for name in ("exec", "bash", "shell") if name in tools), None)
+    name = next((name for name in ("exec", "bash", "Bash", "shell") if name in tools), None)
     if name is None:
         raise LookupError(f"the agent offers no shell tool, only: {', '.join(tools) or 'nothing'}")
     # Both real agents would send a slow command to the background, and the script on without it.

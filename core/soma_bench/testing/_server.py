@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import gzip
+import itertools
 import json
 import secrets
 import threading
@@ -83,6 +84,7 @@ class ScriptedModel:
         self.exchanges: list[Exchange] = []
         self._billing = Billing(provider or Provider(), cost_per_call)
         self._gzipped = gzipped
+        self._numbers = itertools.count(1)
         self._closing = threading.Event()
 
     def __enter__(self) -> Self:
@@ -196,7 +198,8 @@ class _Handler(BaseHTTPRequestHandler):
         asked = (talk.body.get("stream_options") or {}).get("include_usage")
         silent = isinstance(step, Unbilled) or (talk.wire == "chat" and streamed and not asked)
         told = None if silent else usage
-        reply = Reply(action, f"turn{talk.turn}", talk.body["model"], told, self._host, capped)
+        call_id, number = f"turn{talk.turn}", next(self.server.model._numbers)
+        reply = Reply(action, call_id, talk.body["model"], told, self._host, capped, number)
         whole, events = render(talk.wire, reply)
         if isinstance(step, Cut | Stall):
             start = _event(events[0]) if streamed else json.dumps(whole).encode()[:40]

@@ -13,7 +13,7 @@ from soma_bench.layout import AttemptFolder
 from soma_bench_copilot import _options
 from soma_bench_copilot._events import Events
 from soma_bench_copilot._install import Installation
-from soma_bench_copilot._invocation import Invocation, prompt_for, session_id
+from soma_bench_copilot._invocation import Invocation, prompt_for
 
 _COULD_NOT_START = (126, 127)
 _NEEDS = "Copilot needs bash, glibc 2.28 or later and libstdc++ in the task's image"
@@ -68,20 +68,12 @@ class CopilotAgent:
         )
 
     def _metadata(self, job: Job, argv: list[str]) -> dict[str, Any]:
-        files = AttemptFolder(job.folder)
         return {
+            **job.facts_of(argv),
             "copilot_version": self.invocation.version,
             "copilot_context_limit": self.invocation.context_limit,
             "copilot_output_format": self.invocation.output_format,
-            "session_id": session_id(job),
             "args": list(self.invocation.args),
-            "command": argv,
-            "cwd": job.sandbox.workdir,
-            "agent_timeout_seconds": job.timeout,
-            "command_path": str(files.command),
-            "prompt_path": str(files.prompt),
-            "stdout_log": str(files.stdout),
-            "stderr_log": str(files.stderr),
         }
 
 

@@ -11,14 +11,11 @@ from pathlib import Path
 import certifi
 from attrs import frozen
 
-from soma_bench import Context, Mount, UsageError, archives, processes, programs
-from soma_bench_copilot._options import VERSION
+from soma_bench import Context, Mount, processes, programs
 
 # Where a sandbox finds them.
 PROGRAM = "/opt/soma/copilot"
 TOOLS = "/opt/soma/copilot-tools"
-
-_WANTED = ("package/copilot", "package/LICENSE.md")
 
 # PATH can be extended only here, after the task's own environment has been activated.
 _LAUNCHER = """#!/bin/sh
@@ -57,7 +54,7 @@ def install(context: Context, version: str, platform: str) -> Installation:
     """Install for the sandboxes' platform, which need not be this machine's."""
 
     def build(folder: Path) -> None:
-        _download(context, f"@github/copilot-{platform}@{version}", folder)
+        programs.npm_program(context, f"@github/copilot-{platform}@{version}", "copilot", folder)
         _start_once(context, folder)
 
     digest = hashlib.sha256((_LAUNCHER + _SWE_EXEC).encode()).hexdigest()[:12]
@@ -65,21 +62,6 @@ def install(context: Context, version: str, platform: str) -> Installation:
         programs.install(context, f"copilot-{version}-{platform}", build),
         programs.install(context, f"copilot-tools-{digest}", _write_tools),
     )
-
-
-def _download(context: Context, package: str, folder: Path) -> None:
-    """`npm pack` checks the hash, runs no script, and fetches for any platform."""
-    with tempfile.TemporaryDirectory(dir=folder) as downloads:
-        programs.npm(context, "pack", "--ignore-scripts", package, cwd=Path(downloads))
-        with next(Path(downloads).glob("*.tgz")).open("rb") as archive:
-            archives.unpack(
-                archive, Path(downloads), lambda member: member.isfile() and member.name in _WANTED
-            )
-        for file in Path(downloads).glob("package/*"):
-            file.rename(folder / file.name)
-    if not (folder / "copilot").is_file():
-        raise UsageError(f"{package} holds no program. Choose another {VERSION.flag}.")
-    (folder / "copilot").chmod(0o755)
 
 
 def _start_once(context: Context, folder: Path) -> None:

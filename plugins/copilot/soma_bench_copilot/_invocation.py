@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import re
 import shlex
-import uuid
 from collections.abc import Sequence
 from typing import Any
 
 from attrs import frozen
 
-from soma_bench import Job, ModelAccess, Sandbox, Settings, UsageError, options
+from soma_bench import Job, ModelAccess, Sandbox, Settings, UsageError, options, programs
 from soma_bench_copilot import _options
 from soma_bench_copilot._install import PROGRAM, TOOLS
 
@@ -31,12 +29,7 @@ class Invocation:
     @classmethod
     def of(cls, settings: Settings) -> Invocation:
         """Raises `UsageError` for a setting that would spoil the run."""
-        version = settings[_options.VERSION]
-        if not re.fullmatch(r"\d+\.\d+\.\d+(-[\w.]+)?", version, re.ASCII):
-            raise UsageError(
-                f"{_options.VERSION.flag} is {version!r}; name one release, such as "
-                f"{_options.VERSION.default}, so that the run can be repeated."
-            )
+        version = programs.exact_version(settings, _options.VERSION)
         args = _user_args(settings)
         output_format = _value_of("--output-format", args) or settings[_options.OUTPUT_FORMAT]
         args = _with_default(args, "--output-format", output_format)
@@ -61,16 +54,16 @@ class Invocation:
 
     def argv(self, job: Job) -> list[str]:
         """Without the prompt, which goes to stdin, since it may be too long for an argument."""
-        args = _with_default(self.args, "--session-id", session_id(job))
+        args = _with_default(self.args, "--session-id", job.session_id)
         return [f"{job.sandbox.path(TOOLS)}/copilot", *args]
 
     def env(self, sandbox: Sandbox, model: ModelAccess, *, unpacked: bool) -> dict[str, str]:
         """With `unpacked`, Copilot uses the mounted copy of what it would otherwise unpack."""
         program = sandbox.path(PROGRAM)
         package_cache = program if unpacked else sandbox.scratch
-        proxy_host = model.url.partition("//")[2].rpartition(":")[0]
         return {
             **self._provider(model),
+            **model.no_proxy,
             "COPILOT_OFFLINE": "true",
             "COPILOT_HOME": f"{sandbox.scratch}/copilot",
             "COPILOT_PKG_CACHE_HOME": f"{package_cache}/unpacked",
@@ -78,8 +71,6 @@ class Invocation:
             "COPILOT_DISABLE_LOGIN_SHELL_ENV": "1",
             "COPILOT_TASK_WAIT_TIMEOUT_SECONDS": str(_SECONDS_FOR_BACKGROUND_COMMANDS),
             "NODE_EXTRA_CA_CERTS": f"{sandbox.path(TOOLS)}/ca.pem",
-            "NO_PROXY": f"{proxy_host},localhost",
-            "no_proxy": f"{proxy_host},localhost",
             "SOMA_COPILOT_PROGRAM": f"{program}/copilot",
             "SOMA_SWE_EXEC_TIMEOUT": str(self.swe_exec_timeout),
             "SWE_BENCH_SANDBOX_REPO_PATH": sandbox.workdir,
@@ -98,12 +89,6 @@ class Invocation:
             variables["COPILOT_PROVIDER_TYPE"] = "anthropic"
             variables["COPILOT_PROVIDER_BASE_URL"] = model.url
         return variables
-
-
-def session_id(job: Job) -> str:
-    """The id is part of Copilot's system prompt, so it must not depend on the arm."""
-    name = f"soma-bench:{job.task.benchmark_id!a}:{job.attempt.repetition}"
-    return str(uuid.UUID(bytes=uuid.uuid5(uuid.NAMESPACE_URL, name).bytes, version=4))
 
 
 def prompt_for(job: Job) -> str:

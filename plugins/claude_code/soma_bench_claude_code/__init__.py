@@ -1,0 +1,11 @@
+"""The Claude Code backend for SOMA Bench.
+
+A row's `exit_code`, its error and the file at `trajectory_path` are in the network's forms.
+"""
+
+from soma_bench_claude_code._options import DISALLOWED_TOOLS, MAX_TURNS, PERMISSION_MODE, VERSION
+
+BACKEND = "claude-code"
+"""The name that it is registered under."""
+
+__all__ = ["BACKEND", "DISALLOWED_TOOLS", "MAX_TURNS", "PERMISSION_MODE", "VERSION"]

@@ -1,0 +1,88 @@
+"""Claude Code's empty home and its variables, which no setting of the user or the image reaches."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+
+from attrs import frozen
+
+from soma_bench import Job, ModelAccess
+
+# It runs after the task's environment has been activated, which may have set anything.
+_LAUNCHER = """\
+for name in "${!CLAUDE@}" "${!ANTHROPIC_@}"; do
+    [[ " $SOMA_CLAUDE_VARIABLES " == *" $name "* ]] || unset "$name"
+done
+unset SOMA_CLAUDE_VARIABLES
+# The agent's commands get the task's home back, since its tools may keep their files there.
+printf 'export HOME=%q\\n' "$HOME" > "$CLAUDE_ENV_FILE"
+export HOME=${0%/*} CLAUDE_CODE_SHELL=$BASH
+exec "$@"
+"""
+_AS_ON_THE_NETWORK = {
+    "CLAUDE_CODE_ENTRYPOINT": "sdk-py",
+    "CLAUDE_AGENT_SDK_VERSION": "0.2.154",
+    "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+    "CLAUDE_CODE_DISABLE_EXPERIMENTAL_BETAS": "1",
+    "CLAUDE_CODE_ATTRIBUTION_HEADER": "0",
+}
+_MODEL_VARIABLES = (
+    "ANTHROPIC_MODEL",
+    *(f"ANTHROPIC_DEFAULT_{size}_MODEL" for size in ("HAIKU", "SONNET", "OPUS")),
+)
+_A_DAY_IN_MS = str(24 * 3600 * 1000)
+
+
+@frozen
+class Home:
+    """A folder outside the repository for all that Claude Code writes."""
+
+    job: Job
+    model: ModelAccess
+
+    @property
+    def launcher(self) -> list[str]:
+        """What goes before the program and its arguments."""
+        return ["bash", f"{self._folder}/start"]
+
+    def create(self) -> None:
+        """The device's id is in each request, and would otherwise be random."""
+        device = hashlib.sha256(self.job.session_id.encode()).hexdigest()
+        state = json.dumps({"userID": device}).encode()
+        self.job.sandbox.write(f"{self._folder}/.claude/.claude.json", state)
+        self.job.sandbox.write(self.launcher[-1], _LAUNCHER.encode())
+
+    def variables(self, context_window: int | None) -> dict[str, str]:
+        """For the launcher, which removes all others that are meant for Claude Code."""
+        variables = {
+            **_AS_ON_THE_NETWORK,
+            **self._model_variables(),
+            "CLAUDE_CONFIG_DIR": f"{self._folder}/.claude",
+            "CLAUDE_ENV_FILE": f"{self._folder}/before-each-command",
+            "CLAUDE_CODE_TMPDIR": f"{self._folder}/tmp",
+            # The note stays, but no longer counts down by the usage, which differs between arms.
+            "CLAUDE_CODE_TOTAL_TOKENS_REMINDER": "fixed",
+        }
+        if context_window:
+            # The first is for a model that it does not know, and the second for one that it does.
+            variables["CLAUDE_CODE_MAX_CONTEXT_TOKENS"] = str(context_window)
+            variables["CLAUDE_CODE_AUTO_COMPACT_WINDOW"] = str(context_window)
+        if not self.job.sandbox.is_local:
+            variables["IS_SANDBOX"] = "1"  # it asks root to confirm that this is a container
+        return variables | {"SOMA_CLAUDE_VARIABLES": " ".join(variables)}
+
+    @property
+    def _folder(self) -> str:
+        return f"{self.job.sandbox.scratch}/claude-code"
+
+    def _model_variables(self) -> dict[str, str]:
+        return {
+            **dict.fromkeys(_MODEL_VARIABLES, self.model.model),
+            **self.model.no_proxy,
+            "ANTHROPIC_BASE_URL": self.model.url,
+            "ANTHROPIC_AUTH_TOKEN": self.model.token,
+            # The proxy is silent while it retries, and has time limits of its own.
+            "API_TIMEOUT_MS": _A_DAY_IN_MS,
+            "CLAUDE_STREAM_IDLE_TIMEOUT_MS": _A_DAY_IN_MS,
+        }
