@@ -1,8 +1,10 @@
 """How containers are set up and taken down."""
 
 import json
+import os
 import ssl
 import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -10,7 +12,7 @@ import pytest
 from soma_bench import Environment, InfrastructureError, Mount, SandboxSpec, Settings, UsageError
 from soma_bench_docker import _engine
 from soma_bench_docker._limits import Limits
-from support import BASE_IMAGE, eventually
+from support import BASE_IMAGE, ROOT, eventually, need
 from support.docker import (
     Relay,
     containers,
@@ -139,7 +141,43 @@ def check_mounts(sandboxes, tmp_path):
 
 def test_mounts_are_read_only(tmp_path):
     with opened(tmp_path) as sandboxes:
-        check_mounts(sandboxes, tmp_path)
+        box = check_mounts(sandboxes, tmp_path)
+        assert all(str(tmp_path) in mount["Source"] for mount in inspect(box)["Mounts"])
+
+
+IN_A_RUNNER = """
+import sys
+from pathlib import Path
+from soma_bench import Mount
+from support.docker import opened, spec
+
+folder = Path(sys.argv[1])
+(folder / "agent").write_text("the runner's")
+with opened(folder, notes=[]) as sandboxes:
+    box = sandboxes.start(spec(mounts=(Mount(folder, "/opt/m"), Mount(folder / "agent", "/f"))))
+    print(box.run(["cat", "/opt/m/agent", "/f"]).stdout.decode())
+"""
+
+
+def test_a_runner_with_the_hosts_name_and_socket_mounts_its_own_files(tmp_path):
+    need(os.geteuid() == 0, "needs root, for namespaces like a container's")
+    (tmp_path / "agent").write_text("the host's")
+    own_view = ["unshare", "--mount", "--pid", "--fork", "--mount-proc", "sh", "-c"]
+    script = 'mount -t tmpfs none "$2" && exec "$0" -c "$1" "$2"'
+    argv = [*own_view, script, sys.executable, IN_A_RUNNER, tmp_path]
+    done = subprocess.run(argv, cwd=ROOT / "tests", capture_output=True, text=True)
+    assert done.stdout == "the runner'sthe runner's\n", done.stderr
+
+
+def test_the_projects_label_is_on_each_container_and_volume(tmp_path):
+    project = unique()
+    of_project = f"--filter=label=com.docker.compose.project={project}"
+    with derived_image("VOLUME /data/") as image, opened(tmp_path, docker_project=project) as run:
+        box = run.start(spec(image))
+        (volume,) = inspect(box)["Mounts"]
+        assert docker("ps", "--format={{.Names}}", of_project) == box.id
+        assert docker("volume", "ls", "-q", of_project) == volume["Name"]
+    assert docker("volume", "ls", "-q", of_project) == ""
 
 
 def test_an_engine_behind_tls_gets_copies_of_mounts_and_carries_bytes_both_ways(tmp_path):

@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 
 from soma_bench import Registry, UsageError, load_tasks
+from soma_bench._run.task_hashes import task_sha256
 from soma_bench_huggingface import plugin as huggingface
 from soma_bench_rows import plugin as rows
 from soma_bench_soma_tasks import (
@@ -85,6 +86,34 @@ def test_a_row_follows_its_images(tmp_path):
     assert (task.environment.image, task.environment.workdir) == ("acme/tasks:lamp", "/repo")
     assert task.grading.grader == "run_tests"
     assert task.grading.data == soma_row(run_tests="/soma/go.sh")
+
+
+COMPETITION = "dendritexhq/soma-competition-tasks-dind"
+
+
+@pytest.mark.parametrize(
+    ("image", "flags", "inside", "mirror"),
+    [
+        ("acme/tasks:lamp", {}, None, None),
+        ("acme/tasks:lamp", {"dind_repository": "h:5000/dind"}, "h:5000/dind", "h:5000/dind"),
+        ("acme/tasks:lamp", {"dind_repository": "a/dind", "agent_image": "mine"}, None, "a/dind"),
+        ("acme/soma-is-tasks:lamp", {}, COMPETITION, COMPETITION),
+        ("dendritexhq/built:lamp", {}, COMPETITION, COMPETITION),
+    ],
+)
+def test_where_a_rows_images_are_published(tmp_path, image, flags, inside, mirror):
+    row = soma_row()
+    row["images"]["env"]["ref"] = image
+    task = load(tmp_path, row, **flags)
+    assert task.environment.inside == (inside and f"{inside}:acme__lamp-7")
+    assert task.grading.environment.mirror == (mirror and f"{mirror}:Acme__lamp-7.test")
+
+
+def test_the_repository_has_no_tag_and_is_no_part_of_a_task(tmp_path):
+    with pytest.raises(UsageError, match="use a repository without a tag"):
+        load(tmp_path, soma_row(), dind_repository="acme/dind:latest")
+    published = load(tmp_path, soma_row(), dind_repository="acme/dind")
+    assert task_sha256(published) == task_sha256(load(tmp_path, soma_row()))
 
 
 @pytest.mark.parametrize(

@@ -20,6 +20,10 @@ class Environment:
     """Where an agent works or a patch is graded."""
 
     image: str | None = None
+    inside: str | None = None
+    """A Docker-in-Docker image to take `image` out of, before its own registry is asked."""
+    mirror: str | None = None
+    """Another name of `image` to fetch it by, before its own registry is asked."""
     build: Path | None = None
     """A folder with a Dockerfile, used when there is no `image`."""
     workdir: str | None = None

@@ -11,7 +11,10 @@ from soma_bench._model.tasks import Network, Task
 from soma_bench.files import folder_sha256
 
 # These say something about a task, and change nothing that an agent or a grader is given.
-_LABELS = ("info", "repository", "base_commit", "refusal", "unused_fields", "default_limits")
+_LABELS = (
+    *("info", "repository", "base_commit", "refusal", "unused_fields", "default_limits"),
+    *("inside", "mirror"),
+)
 
 
 def task_sha256(task: Task) -> str:

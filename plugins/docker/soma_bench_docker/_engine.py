@@ -7,6 +7,7 @@ import math
 import os
 import shutil
 import socket
+import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -18,7 +19,7 @@ import requests
 import urllib3
 from docker.context import ContextAPI
 from docker.errors import APIError, DockerException, NotFound, create_api_error_from_http_exception
-from docker.utils import kwargs_from_env, version_lt
+from docker.utils import kwargs_from_env, parse_host, version_lt
 
 from soma_bench import Context, InfrastructureError, UsageError
 from soma_bench.options import REMOVE_IMAGES
@@ -62,7 +63,8 @@ class Engine:
             raise UsageError("Docker runs Windows containers here. Switch it to Linux containers.")
         self.architecture = _ARCHITECTURES.get(self.info["Architecture"], self.info["Architecture"])
         on_a_socket = self.api.base_url.startswith("http+docker://")
-        self.is_local = on_a_socket and self.info.get("Name") == socket.gethostname()
+        has_our_name = on_a_socket and self.info.get("Name") == socket.gethostname()
+        self.is_local = has_our_name and not _runs_outside_our_container(connection)
         """Whether the engine sees this machine's files."""
         self.uses_containerd_store = "io.containerd" in str(self.info.get("DriverStatus"))
         with reporting("say where it keeps its data"):
@@ -128,6 +130,15 @@ class Engine:
                 if variant.get("Architecture") == architecture:  # before 28.1, it ignores the query
                     return variant | {"Id": found["Id"]}  # no container starts from a variant's id
         return found
+
+    def has_image(self, name: str) -> bool:
+        """Whether the engine holds an image of this name."""
+        with reporting(f"find the image {name}"):
+            try:
+                self.inspect_image(name, None)
+            except NotFound:
+                return False
+        return True
 
     def platform_for(self, architecture: str) -> str | None:
         """What to create a container with, or the containerd store would prefer its own."""
@@ -244,6 +255,20 @@ def _connection(environment: dict[str, str]) -> dict[str, Any]:
         if context.name != "default":
             return {"base_url": context.Host, "tls": context.TLSConfig or False}
     return dict(kwargs_from_env(environment))
+
+
+def _runs_outside_our_container(connection: dict[str, Any]) -> bool:
+    """A container on the host's network has the host's name too, but files of its own.
+
+    Linux gives a socket's other end the process number 0 if that process is out of our sight.
+    """
+    if sys.platform != "linux":
+        return False
+    path = parse_host(connection.get("base_url")).removeprefix("http+unix://")
+    with suppress(OSError), socket.socket(socket.AF_UNIX) as probe:
+        probe.connect("/" + path.lstrip("/"))
+        return probe.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED) == 0
+    return False
 
 
 def _unreachable(address: str, error: BaseException) -> str:

@@ -10,6 +10,7 @@ from typing import Any
 
 from attrs import frozen
 from docker.errors import NotFound
+from docker.utils import parse_repository_tag
 
 from soma_bench import Context, Environment, InfrastructureError, UsageError
 from soma_bench.options import DEFAULT_IMAGE, OUTPUT_DIR, RECORDED_IMAGES, REMOVE_IMAGES
@@ -17,6 +18,7 @@ from soma_bench_docker import _options
 from soma_bench_docker._building import Builder
 from soma_bench_docker._engine import ERRORS, Engine, explain, reporting
 from soma_bench_docker._pulling import Puller
+from soma_bench_docker._unpacking import Unpacker
 
 SAVED = "soma-bench-saved"
 """The repository of agents' containers that are kept until they have been graded."""
@@ -32,6 +34,8 @@ class Image:
     architecture: str
     variables: frozenset[str]
     """The names of those that it sets."""
+    volumes: tuple[str, ...]
+    """The folders that it declares as volumes."""
     start_config: Mapping[str, Any]
     """Its entry point, command, user and health check, by the engine's names."""
 
@@ -39,7 +43,7 @@ class Image:
 class Images:
     """Takes each image from the engine, and pulls or builds one that is not there."""
 
-    def __init__(self, engine: Engine, context: Context) -> None:
+    def __init__(self, engine: Engine, context: Context, labels: Mapping[str, str]) -> None:
         self._engine = engine
         self._context = context
         self._settings = context.settings
@@ -49,6 +53,7 @@ class Images:
         self._recorded = dict(each.rsplit("=", 1) for each in context.settings[RECORDED_IMAGES])
         self._lock = threading.Lock()
         self._builder = Builder(engine, context)
+        self._unpacker = Unpacker(engine, context, labels)
 
     def fetch(self, environment: Environment) -> Image:
         """All who ask at once share one pull, and an interrupt does not wait for it."""
@@ -76,14 +81,17 @@ class Images:
         """Remove an image, unless it is in use or could not be fetched again."""
         if not (environment.image or environment.build):
             return
-        name = self._name(environment)
         self.forget(environment)
+        for name in filter(None, [self._name(environment), environment.inside, environment.mirror]):
+            self._remove(name, was_built=not environment.image)
+
+    def _remove(self, name: str, *, was_built: bool) -> None:
         try:
             found = self._inspect(name)
             # The containerd store gives digests also to images that were built or loaded here.
             pushed = found.get("RepoDigests") and not self._engine.uses_containerd_store
             is_ours = name in self._pulled or name.startswith(f"{SAVED}:")
-            if environment.image and not (pushed or is_ours):
+            if not (was_built or pushed or is_ours):
                 self._context.notify(f"Kept {name}: it is not known to be in a registry.")
             else:
                 self._engine.api.remove_image(name)
@@ -103,9 +111,7 @@ class Images:
         return self._settings[DEFAULT_IMAGE]
 
     def _obtain(self, name: str, environment: Environment) -> Image:
-        # The name becomes part of a URL of the engine's.
-        if not re.fullmatch(r"\w[\w.:/@-]*", name, re.ASCII) or ".." in name or "//" in name:
-            raise InfrastructureError(f"{name!r} is not the name of an image.", retryable=False)
+        _check_name(name)
         try:
             found = self._engine.call_across_restart(lambda: self._inspect(name))
         except NotFound:
@@ -128,17 +134,51 @@ class Images:
         variables = frozenset(each.partition("=")[0] for each in config.get("Env") or ())
         workdir = config.get("WorkingDir") or "/"
         start = {key: config.get(key) for key in ("Entrypoint", "Cmd", "User", "Healthcheck")}
-        return Image(name, found["Id"], workdir, found.get("Architecture", ""), variables, start)
+        architecture, volumes = found.get("Architecture", ""), tuple(config.get("Volumes") or ())
+        return Image(name, found["Id"], workdir, architecture, variables, volumes, start)
 
     def _pull_or_build(self, name: str, environment: Environment) -> None:
         if name.startswith(f"{SAVED}:"):
             raise InfrastructureError(f"{name} is gone.", retryable=False)
         self._check_free_space(name)
+        other = environment.inside or environment.mirror
         if environment.build and not environment.image:
             self._builder.build(environment)
+        elif other and "@" not in name:  # only a pull gives an image its digest
+            self._take_from(other, name, is_inside=bool(environment.inside))
         else:
-            self._puller.pull(name)
-            self._pulled.add(name)
+            self._pull(name)
+
+    def _pull(self, name: str) -> None:
+        self._puller.pull(name)
+        self._pulled.add(name)
+
+    def _take_from(self, other: str, name: str, *, is_inside: bool) -> None:
+        """Make `name` from the image that holds or mirrors it. If there is none, pull `name`."""
+        try:
+            _check_name(other)
+            if not self._engine.has_image(other):
+                self._pull(other)
+        except InfrastructureError as error:
+            if error.retryable or error.fatal:
+                raise
+            self._pull_instead(name, error)
+            return
+        if is_inside:
+            self._unpacker.unpack(name, other)
+        else:
+            with reporting(f"give {other} the name {name}"):
+                self._engine.api.tag(other, *parse_repository_tag(name))
+        self._pulled.add(name)
+
+    def _pull_instead(self, name: str, first: InfrastructureError) -> None:
+        self._context.notify(f"{first} Trying {name} itself.")
+        try:
+            self._pull(name)
+        except InfrastructureError as error:
+            raise InfrastructureError(
+                f"{first} {error}", retryable=error.retryable, fatal=error.fatal
+            ) from error
 
     def _as_recorded(self, name: str, found: dict[str, Any]) -> dict[str, Any]:
         """A name may have moved to another image since the folder's results were made."""
@@ -167,6 +207,12 @@ class Images:
                     f"or lower {_options.MIN_FREE.flag}, then run the same command again.",
                     fatal=True,
                 )
+
+
+def _check_name(name: str) -> None:
+    """The name becomes part of a URL of the engine's."""
+    if not re.fullmatch(r"\w[\w.:/@-]*", name, re.ASCII) or ".." in name or "//" in name:
+        raise InfrastructureError(f"{name!r} is not the name of an image.", retryable=False)
 
 
 def _in_background(future: Future[Image], work: Callable[[], Image]) -> None:

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import os
+import posixpath
 import tempfile
 import threading
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 
 from docker import types
@@ -45,6 +46,11 @@ class Mounts:
             return types.Mount(mount.target, volume, read_only=True, no_copy=True)
         # Before Docker 26, one file of a volume can be mounted only by its path on the engine.
         return types.Mount(mount.target, f"{folder}/file", "bind", read_only=True)
+
+    def for_volumes_of(self, image: Image, but: Collection[str]) -> list[types.Mount]:
+        """The volumes that the engine would make for the image, but with the run's labels."""
+        folders = {posixpath.normpath(each) for each in image.volumes if each.startswith("/")}
+        return [types.Mount(each, None, labels=self._labels) for each in folders - set(but)]
 
     def close(self) -> None:
         """Remove the volumes."""

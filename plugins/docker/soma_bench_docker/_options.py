@@ -61,6 +61,14 @@ KEEP_CONTAINERS = Option[bool](
     env=("SOMA_COPILOT_KEEP_STACK", "SOMA_OPENCLAW_KEEP_GATEWAY"),
     affects_results=False,
 )
+PROJECT = Option[str | None](
+    "docker_project",
+    str,
+    None,
+    "The label com.docker.compose.project of the run's containers and volumes. Default: its id.",
+    metavar="NAME",
+    affects_results=False,
+)
 REGISTRY = Option[str](
     "docker_registry",
     str,
@@ -97,6 +105,7 @@ ALL = (
     PLATFORM,
     MIN_FREE,
     KEEP_CONTAINERS,
+    PROJECT,
     REGISTRY,
     USERNAME,
     TOKEN,

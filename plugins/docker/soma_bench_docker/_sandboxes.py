@@ -38,6 +38,7 @@ RUN = "soma-bench.run"
 OWNER = "soma-bench.owner"
 ROLE = "soma-bench.role"
 KEPT = "soma-bench.kept"
+PROJECT = "com.docker.compose.project"
 
 _NOBODY = "65534:65534"
 _TMPFS = "rw,exec,nosuid,nodev,mode=1777"
@@ -56,9 +57,9 @@ class DockerSandboxes:
         self._labels = {
             RUN: context.run_id,
             OWNER: owners.me(),
-            "com.docker.compose.project": context.run_id,
+            PROJECT: context.settings[_options.PROJECT] or context.run_id,
         }
-        self._images = Images(self._engine, context)
+        self._images = Images(self._engine, context, self._labels)
         self._mounts = Mounts(self._engine, context, self._labels)
         self._running: dict[str, Container] = {}
         self._unremoved: set[str] = set()
@@ -230,6 +231,8 @@ class DockerSandboxes:
                 "read_only": True,
                 "tmpfs": dict.fromkeys(writable, _TMPFS),
             }
+        taken = [*host.get("tmpfs", ()), *(mount.target for mount in spec.mounts)]
+        host["mounts"] += self._mounts.for_volumes_of(image, but=taken)
         return config | {"host_config": self._engine.api.create_host_config(**host)}
 
     def _recover(self, error: APIError | requests.ConnectionError, spec: SandboxSpec) -> None:

@@ -2,13 +2,15 @@
 
 from typing import Annotated, Any
 
-from attrs import field, frozen
+from attrs import evolve, field, frozen
 
 import soma_bench_rows as rows
 from soma_bench import Environment, Grading, Settings
 from soma_bench.fields import FieldReader, Form
 from soma_bench.files import Problems, Record
 from soma_bench_rows import JsonObject, Word, as_object
+from soma_bench_soma_tasks._options import DIND_REPOSITORY
+from soma_bench_soma_tasks._published import published_in
 
 _GRADER = "run_tests"
 _USUAL_TEST_WORKDIR = "/repo"
@@ -53,6 +55,7 @@ class SomaFormat(rows.IssueFormat):
 
     name = "soma_tasks"
     summary = "Rows of SOMA task lists, which name an env image and a test image."
+    options = (*rows.IssueFormat.options, DIND_REPOSITORY)
 
     def confidence(self, row: Record, settings: Settings) -> int:
         return 3 if is_soma_row(row) else 0
@@ -60,12 +63,18 @@ class SomaFormat(rows.IssueFormat):
     def environment_and_grading(
         self, instance_id: str, reader: FieldReader, settings: Settings, benchmark: str | None
     ) -> tuple[Environment, Grading]:
-        agent = rows.agent_environment(rows.named_image(reader), reader, settings, "images.env.ref")
+        own = rows.named_image(reader)
+        agent = rows.agent_environment(own, reader, settings, "images.env.ref")
         tests = reader.read(_Tests)
+        for_tests = _test_environment(tests, reader)
+        if repository := published_in(own.image, benchmark, settings):
+            for_tests = evolve(for_tests, mirror=f"{repository}:{instance_id}.test")
+            if agent.image == own.image:
+                agent = evolve(agent, inside=f"{repository}:{instance_id.lower()}")
         grading = Grading(
             grader=_GRADER,
             data=_test_commands(tests) | {"images": reader.read(_ForTheGrader).images},
-            environment=_test_environment(tests, reader),
+            environment=for_tests,
         )
         return agent, grading
 
