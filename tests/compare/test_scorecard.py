@@ -113,7 +113,8 @@ def test_breaking_the_cache_is_no_saving_although_the_network_would_count_one(ca
     )
     assert found.comparisons["miner"].spend_verdict == "dearer"
     assert found.comparisons["miner"].soma_score.saving > 0
-    assert "not in the SOMA score" in " ".join(found.notes)
+    assert found.comparisons["miner"].soma_score.with_cache_writes.saving < 0
+    assert "cache writes are billed" in " ".join(found.notes)
 
 
 def test_without_prices_spending_goes_by_weighted_tokens(card):

@@ -1,7 +1,8 @@
 """Scorecards and reports for SOMA Bench.
 
-`scorecard("outputs/my-run")` returns what `soma-bench report` prints, as frozen records. A plugin
-whose command ends with a scorecard takes `SCORECARD_OPTIONS` and makes a `Report`.
+`scorecard("outputs/my-run")` returns what `soma-bench report` prints, as frozen records.
+`soma_score` scores figures from anywhere. A plugin whose command ends with a scorecard takes
+`SCORECARD_OPTIONS` and makes a `Report`.
 """
 
 import importlib
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
         TaskScore,
         Tokens,
     )
+    from soma_bench_compare._score.of_figures import soma_score
     from soma_bench_compare._scorecard import Scorecard, scorecard
     from soma_bench_compare._targets import TargetFacts
 
@@ -48,10 +50,11 @@ __all__ = [
     "TaskScore",
     "Tokens",
     "scorecard",
+    "soma_score",
 ]
 
 # Every start of `soma-bench` imports this package, and these are slow to load.
-_LOADED_ON_USE = ("_records", "_targets", "_scorecard", "_output")
+_LOADED_ON_USE = ("_records", "_targets", "_score.of_figures", "_scorecard", "_output")
 
 if not TYPE_CHECKING:
 

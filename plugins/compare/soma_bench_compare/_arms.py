@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from attrs import define, field
 
-from soma_bench import ArmRecord, CallFigures, Result, Run, Score, UsageError, layout
+from soma_bench import ArmRecord, CallFigures, Result, Run, Score, ServiceUsage, UsageError, layout
 from soma_bench_compare._records import Row
 from soma_bench_compare._scripted import is_scripted
 from soma_bench_compare._spend import ComparedSpend
@@ -88,6 +88,21 @@ class ArmResults:
         return {host: count / named.total() for host, count in named.most_common()}
 
     @cached_property
+    def service_usage(self) -> dict[str, ServiceUsage]:
+        """Of its miner's own calls in all attempts, for each service that it used."""
+        totals: defaultdict[str, ServiceUsage] = defaultdict(ServiceUsage)
+        for result in self.results:
+            for service, usage in result.service_usage.items():
+                if usage != ServiceUsage():
+                    totals[service] += usage
+        return dict(totals)
+
+    @property
+    def services_withheld(self) -> bool:
+        """Whether its miner asks for services, and was told in any attempt that there are none."""
+        return any(result.metadata.get("services_withheld") for result in self.results)
+
+    @cached_property
     def tallies(self) -> dict[str, Tally]:
         """For each task at which an attempt has an outcome."""
         if self.only_scores:
@@ -130,6 +145,16 @@ class ArmResults:
 
 Baselines = Mapping[ArmResults, ArmResults]
 """What each arm is compared with."""
+
+
+def shared_tasks(baseline: ArmResults, arm: ArmResults) -> list[str]:
+    """Those with an outcome in both."""
+    return [task for task in baseline.tallies if task in arm.tallies]
+
+
+def paired_tallies(baseline: ArmResults, arm: ArmResults) -> list[tuple[Tally, Tally]]:
+    """The baseline's and the arm's, at each of those tasks."""
+    return [(baseline.tallies[task], arm.tallies[task]) for task in shared_tasks(baseline, arm)]
 
 
 def pick_baseline(arms: Sequence[ArmResults], name: str | None) -> ArmResults:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 
-from soma_bench import terminal
+from soma_bench import ServiceUsage, terminal
 from soma_bench_compare._records import Estimate
 
 UNKNOWN = "unknown"
@@ -37,6 +37,12 @@ def dollars(amount: float | None) -> str:
     if amount >= 1 or amount == 0:
         return f"${amount:,.2f}"
     return f"${amount:.4f}"
+
+
+def service_usage(usage: ServiceUsage) -> str:
+    """As in `$0.0042 (20 calls, 100,000 input tokens)`."""
+    calls, tokens = count(usage.calls, "call"), count(usage.input_tokens, "input token")
+    return f"{dollars(usage.cost)} ({calls}, {tokens})"
 
 
 def seconds(amount: float | None) -> str:
@@ -76,6 +82,11 @@ def change(ratio: Estimate | None) -> str:
 def decimal(estimate: Estimate | None) -> str:
     """A ratio or a score, as in `0.800 (0.750 to 0.850)`."""
     return interval(estimate, "{:.3f}".format)
+
+
+def soma_score(estimate: Estimate) -> str:
+    """As in `0.1364 (-0.0200 to 0.2500)`."""
+    return interval(estimate, "{:z.4f}".format)
 
 
 def score_difference(difference: Estimate | None) -> str:

@@ -2,43 +2,72 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from soma_bench import options
 from soma_bench_compare._arms import ArmResults, Baselines
 from soma_bench_compare._formats import count
-from soma_bench_compare._paired import lacks_repetitions
+from soma_bench_compare._records import SomaScore
+from soma_bench_compare._score.of_arms import NETWORKS_REPETITIONS, lacks_repetitions
+from soma_bench_compare._score.words import score_notes
+from soma_bench_compare._spend import JEV, JEV_WEIGHT
 from soma_bench_compare._summary import compared_totals, skipped_tasks
 from soma_bench_compare._targets import is_self_reported
 
 
-def notes(arms: Sequence[ArmResults], baselines: Baselines) -> Iterator[str]:
-    """Each note that applies, in whole sentences."""
+def notes(
+    arms: Sequence[ArmResults], baselines: Baselines, scores: Mapping[str, SomaScore]
+) -> Iterator[str]:
+    """Each note that applies, in whole sentences. The score's come first, beside its rows."""
+    yield from _on_scores(arms, baselines, scores)
     for arm in arms:
         miner_ran = any(result.compression.calls for result in arm.results)
         if miner_ran and not any(result.compression.changed for result in arm.results):
             yield f"The miner of {arm.name} ran, but changed no request."
     yield from _on_tasks(arms)
     yield from _on_compared_figures(arms)
+    yield from _on_unknown_costs(arms)
     results = [result for arm in arms for result in arm.results]
-    usages = [result.usage for result in results]
-    if any(usage.cost is None and usage.total_tokens is not None for usage in usages):
-        yield (
-            "The cost of some attempts is unknown, so weighted tokens decide. A cost needs a price "
-            "for each kind of token, which --prices gives."
-        )
-    if any(usage.cache_creation_tokens for usage in usages):
-        yield "Cache writes count in cost and weighted tokens, but not in the SOMA score or gates."
     unrecorded = [arm.name for arm in arms if not arm.is_recorded and not arm.models]
     if unrecorded:
         yield f"The model and settings of {', '.join(unrecorded)} were not recorded: check them."
     if any(map(is_self_reported, results)):
         yield "Costs that a target prints are its own estimate, not a bill."
+
+
+def _on_scores(
+    arms: Sequence[ArmResults], baselines: Baselines, scores: Mapping[str, SomaScore]
+) -> Iterator[str]:
+    if withheld := [arm.name for arm in arms if arm.services_withheld]:
+        yield (
+            f"By --no-services, {', '.join(withheld)} ran without Jev. The network offers it, so "
+            "there the miner may act and score differently."
+        )
     if any(lacks_repetitions(baseline, arm) for arm, baseline in baselines.items()):
         yield (
             "There is no SOMA score, since with so few repetitions a lost task would not lower it. "
-            "The network runs five: add --repetitions 5."
+            f"The network runs {NETWORKS_REPETITIONS}: add --repetitions {NETWORKS_REPETITIONS}."
         )
+    if scores and any(JEV in arm.service_usage for arm in arms):
+        yield (
+            f"The SOMA score and its gate add {JEV_WEIGHT} for each of Jev's input tokens. Those "
+            "are in no other count of tokens."
+        )
+    yield from score_notes(scores)
+
+
+def _on_unknown_costs(arms: Sequence[ArmResults]) -> Iterator[str]:
+    usages = [result.usage for arm in arms for result in arm.results]
+    if any(usage.cost is None and usage.total_tokens is not None for usage in usages):
+        but = ", unless a miner called a service" if any(a.service_usage for a in arms) else ""
+        yield (
+            f"The cost of some attempts is unknown, so weighted tokens decide{but}. A cost needs a "
+            "price for each kind of token, which --prices gives."
+        )
+    for arm in arms:
+        for service, usage in arm.service_usage.items():
+            if usage.cost is None:
+                yield f"The cost of {arm.name} is unknown, since that of its calls to {service} is."
 
 
 def _on_tasks(arms: Sequence[ArmResults]) -> Iterator[str]:

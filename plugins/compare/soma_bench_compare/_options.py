@@ -47,6 +47,13 @@ PRODUCT_TRIAL = Option[bool](
     "The arms are meant to differ in model or settings.",
     affects_results=False,
 )
+COMPLEXITY = Option[Path | None](
+    "complexity",
+    Path,
+    None,
+    "Labels of short, medium and long for the SOMA score, as lines of ID,LABEL or as JSON.",
+    metavar="FILE",
+)
 MARKDOWN = Option[bool]("markdown", bool, False, "Print the scorecard as Markdown.")
 HTML = Option[bool]("html", bool, True, "Write report.html.")
 REPORT_DIR = Option[Path | None](
@@ -58,4 +65,12 @@ REPORT_DIR = Option[Path | None](
 
 SCORECARD_OPTIONS: options.Group = (AGAINST, MARGIN, SCORE_VERSION, PRODUCT_TRIAL)
 """Those that decide what a scorecard says."""
-FOR_REPORT: options.Group = (RUNS, *SCORECARD_OPTIONS, options.JSON, MARKDOWN, HTML, REPORT_DIR)
+FOR_REPORT: options.Group = (
+    RUNS,
+    *SCORECARD_OPTIONS,
+    COMPLEXITY,
+    options.JSON,
+    MARKDOWN,
+    HTML,
+    REPORT_DIR,
+)

@@ -3,54 +3,44 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from fractions import Fraction
 
 from soma_bench_compare import _ratios, _sentences, _stats, _verdict
-from soma_bench_compare._arms import ArmResults, Baselines, Tally
+from soma_bench_compare._arms import ArmResults, Baselines, Tally, paired_tallies
 from soma_bench_compare._records import Comparison, Estimate, Pairs, SomaScore
-from soma_bench_compare._soma_score import JudgedAttempt, TaskAttempts, soma_score
-
-_NETWORKS_REPETITIONS = 5
+from soma_bench_compare._score.of_arms import scores_of
 
 
-def compare_all(baselines: Baselines, margin: float, version: str) -> dict[str, Comparison]:
-    """By the arm's name. `version` is that of the SOMA score's formula.
+def compare_all(
+    baselines: Baselines, margin: float, version: str, labels: Mapping[str, str]
+) -> dict[str, Comparison]:
+    """By the arm's name. `version` and the user's `labels` of complexity are for the SOMA score.
 
     The best of many miners looks good by luck, so intervals are Bonferroni's and tests Holm's.
     """
     confidence = 1 - (1 - _stats.CONFIDENCE) / max(1, len(baselines))
     p_values = [_stats.sign_flip_p(_gaps(baseline, arm)) for arm, baseline in baselines.items()]
     adjusted = _stats.holm(p_values)
+    scores = scores_of(baselines, version, labels, confidence)
     return {
-        arm.name: _compare(baselines[arm], arm, margin, version, confidence, p_value, p_adjusted)
+        arm.name: _compare(
+            baselines[arm], arm, margin, scores.get(arm), confidence, p_value, p_adjusted
+        )
         for arm, p_value, p_adjusted in zip(baselines, p_values, adjusted, strict=True)
     }
-
-
-def lacks_repetitions(baseline: ArmResults, arm: ArmResults) -> bool:
-    """The SOMA score ignores the loss of a task that the baseline solved only once.
-
-    That is meant for tasks that are hard, and with few repetitions it would hide any loss.
-    """
-    tallies = _paired_tallies(baseline, arm)
-    for before, after in tallies:
-        if before.solved == 1 and after.solved == 0 and before.attempts < _NETWORKS_REPETITIONS:
-            return True
-    is_repeated = any(before.attempts > 1 and after.attempts > 1 for before, after in tallies)
-    return bool(tallies) and not is_repeated
 
 
 def _compare(
     baseline: ArmResults,
     arm: ArmResults,
     margin: float,
-    version: str,
+    soma_score: SomaScore | None,
     confidence: float,
     p_value: float,
     p_adjusted: float,
 ) -> Comparison:
-    tallies = _paired_tallies(baseline, arm)
+    tallies = paired_tallies(baseline, arm)
     gaps = [float(gap) for gap in _gaps(baseline, arm)]
     difference = _stats.rate_difference(gaps, confidence) if gaps else None
     verdict = _verdict.on_solving(difference, p_adjusted, margin)
@@ -66,7 +56,12 @@ def _compare(
         sentences = [_sentences.on_solving(arm.name, baseline.name, verdict, difference, margin)]
     else:
         sentences = [_sentences.on_no_verdicts(arm.name, baseline.name, scored=bool(scores))]
-    sentences.append(_sentences.on_spend(cost, weighted))
+    # Tokens cannot stand in for a cost that has a miner's own calls in it.
+    spend = cost if arm.service_usage or baseline.service_usage else cost or weighted
+    if spend is None and weighted:
+        sentences.append(_sentences.on_unknown_cost_with_services(weighted))
+    else:
+        sentences.append(_sentences.on_spend(cost, weighted))
     shortfall = None
     if verdict == "inconclusive" and tallies:
         shortfall = _verdict.shortfall(tallies, margin, confidence)
@@ -77,7 +72,7 @@ def _compare(
         arm=arm.name,
         baseline=baseline.name,
         verdict=verdict,
-        spend_verdict=_verdict.on_spend(cost or weighted),
+        spend_verdict=_verdict.on_spend(spend),
         summary=" ".join(sentences),
         tasks=len(gaps),
         confidence=confidence,
@@ -92,17 +87,8 @@ def _compare(
         billed_cost_ratio=_ratios.billed(baseline, arm, _ratios.COST, confidence),
         score_differences=scores,
         shortfall=shortfall,
-        soma_score=_soma_score(baseline, arm, version),
+        soma_score=soma_score,
     )
-
-
-def _shared_tasks(baseline: ArmResults, arm: ArmResults) -> list[str]:
-    """Those with an outcome in both."""
-    return [task for task in baseline.tallies if task in arm.tallies]
-
-
-def _paired_tallies(baseline: ArmResults, arm: ArmResults) -> list[tuple[Tally, Tally]]:
-    return [(baseline.tallies[task], arm.tallies[task]) for task in _shared_tasks(baseline, arm)]
 
 
 def _who_solved(tallies: Sequence[tuple[Tally, Tally]]) -> Pairs:
@@ -121,7 +107,7 @@ def _gaps(baseline: ArmResults, arm: ArmResults) -> list[Fraction]:
         return _score_gaps(baseline, arm)
     return [
         Fraction(after.solved, after.attempts) - Fraction(before.solved, before.attempts)
-        for before, after in _paired_tallies(baseline, arm)
+        for before, after in paired_tallies(baseline, arm)
     ]
 
 
@@ -152,26 +138,3 @@ def _score_differences(
         if gaps:
             differences[name] = _stats.mean(gaps, confidence)
     return differences
-
-
-def _soma_score(baseline: ArmResults, arm: ArmResults, version: str) -> SomaScore | None:
-    tasks = _shared_tasks(baseline, arm)
-    if not tasks or lacks_repetitions(baseline, arm):
-        return None
-    attempts = {
-        task: TaskAttempts(_judged(baseline, arm, task), _judged(arm, baseline, task))
-        for task in tasks
-    }
-    score = soma_score(attempts, version)
-    if score.saving is None:  # the formula would read usage that cannot be estimated as no saving
-        return None
-    return score
-
-
-def _judged(arm: ArmResults, other: ArmResults, task: str) -> list[JudgedAttempt]:
-    amounts = _ratios.amounts(arm, other, task, _ratios.NETWORK)
-    return [
-        JudgedAttempt(result.solved, amount.value if compared and amount else None)
-        for (result, compared), amount in zip(arm.spending[task], amounts, strict=True)
-        if result.solved is not None
-    ]

@@ -7,11 +7,11 @@ from statistics import fmean
 
 from attrs import frozen
 
-from soma_bench import Result
+from soma_bench import Result, ServiceUsage
 from soma_bench_compare import _stats
 from soma_bench_compare._arms import ArmResults
 from soma_bench_compare._records import Estimate
-from soma_bench_compare._spend import ComparedSpend, Spend
+from soma_bench_compare._spend import JEV, JEV_WEIGHT, Bounds, ComparedSpend, Spend
 
 # Far below any real difference. Equal arms must not differ by the noise of floating point.
 _DIGITS = 9
@@ -22,28 +22,20 @@ class Measure:
     """What a ratio is of."""
 
     of_spend: Callable[[Spend], float | None]
+    of_services: Callable[[Result], float | None] = lambda result: 0.0
+    """What the miner's own calls add."""
     is_cost: bool = False
+
+
+def _jev_term(result: Result) -> float:
+    return JEV_WEIGHT * result.service_usage.get(JEV, ServiceUsage()).input_tokens
 
 
 TOKENS = Measure(lambda spend: spend.total)
 WEIGHTED = Measure(lambda spend: spend.weighted)
-NETWORK = Measure(lambda spend: spend.network_weighted)
-COST = Measure(lambda spend: spend.cost, is_cost=True)
-
-
-@frozen
-class Bounds:
-    """An amount, between the least and the most that unknown usage could make it."""
-
-    low: float
-    value: float
-    high: float
-
-    def at_least(self, other: Bounds) -> Bounds:
-        """Each of the three raised to the other's, where that is larger."""
-        return Bounds(
-            max(self.low, other.low), max(self.value, other.value), max(self.high, other.high)
-        )
+NETWORK = Measure(lambda spend: spend.network_weighted, _jev_term)
+NETWORK_WITH_WRITES = Measure(lambda spend: spend.weighted, _jev_term)
+COST = Measure(lambda spend: spend.cost, lambda result: result.service_cost, is_cost=True)
 
 
 def compared(
@@ -112,7 +104,7 @@ def _billed(result: Result, measure: Measure) -> Bounds | None:
         amount = measure.of_spend(spend) if spend else None
     if amount is None:
         return None
-    return Bounds(amount, amount, amount)
+    return _with_services(Bounds.exactly(amount), result, measure)
 
 
 def _compared(result: Result, spending: ComparedSpend | None, measure: Measure) -> Bounds | None:
@@ -121,7 +113,12 @@ def _compared(result: Result, spending: ComparedSpend | None, measure: Measure) 
     low, value, high = map(measure.of_spend, (spending.low, spending.value, spending.high))
     if low is None or value is None or high is None:
         return None
-    return Bounds(low, value, high)
+    return _with_services(Bounds(low, value, high), result, measure)
+
+
+def _with_services(amount: Bounds, result: Result, measure: Measure) -> Bounds | None:
+    of_services = measure.of_services(result)
+    return None if of_services is None else amount.plus(of_services)
 
 
 def _mean(attempts: Sequence[Bounds | None]) -> Bounds | None:

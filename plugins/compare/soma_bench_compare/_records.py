@@ -7,6 +7,8 @@ from typing import Literal
 
 from attrs import field, frozen
 
+from soma_bench import ServiceUsage
+
 Verdict = Literal["better", "no_worse", "worse", "inconclusive"]
 SpendVerdict = Literal["cheaper", "dearer", "inconclusive", "unknown"]
 
@@ -77,6 +79,7 @@ class ArmSummary:
     tokens: Tokens
     cache_hit_rate: float | None
     cost: float | None
+    """Of the agent's calls and the miner's own, as is every cost in a scorecard."""
     known_cost: float
     """A lower bound when `cost` is unknown."""
     cost_per_solved: float | None
@@ -84,6 +87,12 @@ class ArmSummary:
     """`cost`, plus earlier tries: those that were interrupted, hit a fault or were redone."""
     known_spend: float
     """A lower bound when `total_spend` is unknown."""
+    service_usage: Mapping[str, ServiceUsage] = field(factory=dict)
+    """The miner's own calls, by service. They are in no count of tokens."""
+    service_cost: float | None = 0.0
+    """Their part of `cost`."""
+    services_withheld: bool = False
+    """The miner asks for services, and was told that there are none."""
     compared: ComparedTotals | None
     hosts: Mapping[str, float]
     """The share of calls that each host served, where replies name one."""
@@ -112,16 +121,18 @@ class TaskScore:
     solved: int
     baseline_tokens: float | None
     tokens: float | None
-    """Mean weighted tokens, as the formula takes them."""
+    """Mean weighted tokens, as the formula takes them: with the term for Jev."""
     score: float | None
     majority: bool
-    """Solved in more than half of its attempts, which is what the second gate counts."""
+    """Solved in more than half of its attempts."""
     saving: float | None
+    complexity: str | None = None
+    """`short`, `medium` or `long`."""
 
 
 @frozen(kw_only=True)
 class Gate:
-    """One of the network's screening stages, which a miner must pass to be scored."""
+    """What a miner must pass before the network ranks it. Only stage 1 has one."""
 
     name: str
     passed: bool | None
@@ -136,10 +147,23 @@ class SomaScore:
     version: str
     value: float
     """From -1 to 1."""
+    low: float | None = None
+    high: float | None = None
+    """Its interval over tasks."""
     equal_value: float
-    """What a miner equal to the baseline gets under this version."""
+    """What the baseline's own figures would get. Chance puts an equal miner a little lower."""
     saving: float | None
     gates: tuple[Gate, ...]
+    rank: int | None = None
+    """Its place among a scorecard's arms with the same baseline. Stage 2 is such a ranking."""
+    by_complexity: Mapping[str, Estimate] = field(factory=dict)
+    """The score of the `short`, `medium` and `long` tasks alone, where there are any."""
+    complexity_means: Mapping[str, float] = field(factory=dict)
+    """The plain mean of each two of those and of all three, under names such as `short+long`."""
+    complexity_is_guessed: bool = False
+    """No task has a label, so they are split into thirds by the baseline's mean steps."""
+    with_cache_writes: SomaScore | None = None
+    """The same with cache writes counted as input. None if there are none."""
     tasks: tuple[TaskScore, ...] = field(repr=False)
     estimate: bool = True
 
@@ -175,7 +199,7 @@ class Comparison:
     verdict: Verdict
     """By the resolve rate, or by the grader's score where tasks are only scored."""
     spend_verdict: SpendVerdict
-    """By cost, or by weighted tokens where there are no prices."""
+    """By cost, or by weighted tokens where there are no prices and no calls to services."""
     summary: str
     tasks: int
     """Tasks with a verdict in both arms."""

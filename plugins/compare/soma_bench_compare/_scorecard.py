@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from attrs import asdict, frozen
 
-from soma_bench import Registry, Role, Run, Settings
+from soma_bench import Registry, Role, Run, Settings, UsageError
 from soma_bench_compare import _options
 from soma_bench_compare._arms import ArmResults, own_baseline, pick_baseline
 from soma_bench_compare._attempt_blockers import attempt_blockers
@@ -18,6 +18,7 @@ from soma_bench_compare._markdown import markdown
 from soma_bench_compare._notes import notes
 from soma_bench_compare._paired import compare_all
 from soma_bench_compare._records import ArmSummary, Blocker, Comparison
+from soma_bench_compare._score.complexity import read_labels
 from soma_bench_compare._setup_blockers import DIFFERENT_MODELS, setup_blockers
 from soma_bench_compare._summary import summarise
 
@@ -59,6 +60,7 @@ def scorecard(
     margin: float = 5.0,
     score_version: str = "A",
     product_trial: bool = False,
+    complexity: str | os.PathLike[str] | None = None,
 ) -> Scorecard:
     """Compare the arms of these runs. The keywords are the options of `soma-bench report`.
 
@@ -70,6 +72,7 @@ def scorecard(
             _options.MARGIN: margin,
             _options.SCORE_VERSION: score_version,
             _options.PRODUCT_TRIAL: product_trial,
+            _options.COMPLEXITY: complexity,
         }
     )
     return build(gather(runs_or_folders), Registry.discover(), settings)
@@ -94,6 +97,9 @@ def build(gathered: Sequence[ArmResults], registry: Registry, settings: Settings
     )
     models_differ = any(blocker.code == DIFFERENT_MODELS for blocker in blockers)
     margin = settings[_options.MARGIN] / 100
+    version = settings[_options.SCORE_VERSION]
+    comparisons = compare_all(baselines, margin, version, _labels_in_file(arms, settings))
+    scores = {name: each.soma_score for name, each in comparisons.items() if each.soma_score}
     return Scorecard(
         comparison_kind="product_trial" if product_trial or models_differ else "matched_model",
         comparison_ready=not blockers,
@@ -102,9 +108,21 @@ def build(gathered: Sequence[ArmResults], registry: Registry, settings: Settings
         baseline=baseline.name,
         margin=margin,
         arms={arm.name: summarise(arm) for arm in arms},
-        comparisons=compare_all(baselines, margin, settings[_options.SCORE_VERSION]),
-        notes=tuple(notes(arms, baselines)),
+        comparisons=comparisons,
+        notes=tuple(notes(arms, baselines, scores)),
     )
+
+
+def _labels_in_file(arms: Sequence[ArmResults], settings: Settings) -> dict[str, str]:
+    path = settings[_options.COMPLEXITY]
+    if path is None:
+        return {}
+    labels = read_labels(path)
+    results = [result for arm in arms for result in arm.results]
+    if not any(each.benchmark_id in labels or each.instance_id in labels for each in results):
+        cause = f"it labels none of these tasks. Use their ids, such as {results[0].instance_id}."
+        raise UsageError(cause, where=path)
+    return labels
 
 
 def _plain(value: Any) -> Any:

@@ -59,6 +59,14 @@ def on_spend(cost: Estimate | None, weighted: Estimate | None) -> str:
     return f"It uses {size} {direction} weighted tokens {span}."
 
 
+def on_unknown_cost_with_services(weighted: Estimate) -> str:
+    """Why weighted tokens give no verdict."""
+    return (
+        f"Its cost is unknown, and the change in weighted tokens, {_formats.change(weighted)}, "
+        "leaves out the calls to services."
+    )
+
+
 def on_shortfall(needed: Shortfall) -> str:
     """What would settle an inconclusive comparison."""
     how = _formats.count(needed.more_tasks, "new task")

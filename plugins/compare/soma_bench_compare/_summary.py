@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections import Counter
 from statistics import median
 
-from soma_bench import Usage
+from soma_bench import ServiceUsage, Usage
 from soma_bench_compare import _stats
 from soma_bench_compare._arms import ArmResults
 from soma_bench_compare._records import ArmSummary, ComparedTotals, Tokens
-from soma_bench_compare._spend import ComparedSpend, Spend
+from soma_bench_compare._spend import ComparedSpend, Spend, with_service_cost
 
 
 def summarise(arm: ArmResults) -> ArmSummary:
@@ -19,7 +19,7 @@ def summarise(arm: ArmResults) -> ArmSummary:
     solved = sum(tally.solved for tally in tallies)
     fewest_attempts = min((tally.attempts for tally in tallies), default=0)
     ks = range(1, fewest_attempts + 1)
-    usage = sum((result.usage for result in results), Usage())
+    usage = with_service_cost(sum((result.usage for result in results), Usage()), results)
     with_earlier_tries = sum((result.earlier_usage for result in results), usage)
     seconds = [
         result.seconds["run"] - result.provider_wait_seconds
@@ -54,6 +54,9 @@ def summarise(arm: ArmResults) -> ArmSummary:
         cost_per_solved=_quotient(usage.cost, solved),
         total_spend=with_earlier_tries.cost,
         known_spend=_known_cost(with_earlier_tries),
+        service_usage=arm.service_usage,
+        service_cost=sum(arm.service_usage.values(), ServiceUsage()).cost,
+        services_withheld=arm.services_withheld,
         compared=compared_totals(arm),
         hosts=arm.hosts,
         provider_retries=sum(result.provider_retries for result in results),
@@ -75,6 +78,7 @@ def compared_totals(arm: ArmResults) -> ComparedTotals | None:
         return None
     total = sum(filter(None, attempts), ComparedSpend())
     spend = total.value
+    results = [result for task in arm.spending.values() for result, _ in task]
     return ComparedTotals(
         tokens=Tokens(
             input=round(spend.input),
@@ -84,7 +88,7 @@ def compared_totals(arm: ArmResults) -> ComparedTotals | None:
             total=round(spend.total),
             weighted=round(spend.weighted, 1),
         ),
-        cost=spend.cost,
+        cost=with_service_cost(Usage(cost=spend.cost), results).cost,
         borrowed_tokens=round(total.borrowed),
         estimated_share=total.estimated_share,
         cache_reads_estimated=total.reads_are_estimated,

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 from attrs import frozen
 
-from soma_bench import terminal
+from soma_bench import ServiceUsage, terminal
 from soma_bench_compare import _formats, _scripted, _setup_blockers
 from soma_bench_compare._records import (
     ArmSummary,
@@ -16,8 +16,8 @@ from soma_bench_compare._records import (
     ComparedTotals,
     Comparison,
     Estimate,
-    SomaScore,
 )
+from soma_bench_compare._score.words import score_rows
 
 if TYPE_CHECKING:
     from soma_bench_compare._scorecard import Scorecard
@@ -32,7 +32,6 @@ VERDICTS = {
 }
 SPEND_VERDICTS = {"cheaper": "Cheaper", "dearer": "Dearer"}
 KINDS = {"matched_model": "Matched-model comparison", "product_trial": "Product trial"}
-_GATE_WORDS = {True: "passes", False: "fails", None: _formats.UNKNOWN}
 _NONE = "-"
 _ROWS_NAMED = 5
 _TOO_SMALL_TO_SHOW = 5e-4
@@ -145,6 +144,9 @@ def _cache_hit_rate(arm: ArmSummary) -> str:
 
 def _cost_rows(arms: Sequence[ArmSummary]) -> Iterator[list[str]]:
     yield _row("Cost", arms, lambda a: _cost(a.cost, a.known_cost))
+    for service in dict.fromkeys(service for arm in arms for service in arm.service_usage):
+        usages = [arm.service_usage.get(service) for arm in arms]
+        yield _row(f"Of that, calls to {service}", usages, _service_usage)
     yield _row("Cost per solved task", arms, _cost_per_solved)
     if any((arm.total_spend, arm.known_spend) != (arm.cost, arm.known_cost) for arm in arms):
         yield _row("Spend with earlier tries", arms, lambda a: _cost(a.total_spend, a.known_spend))
@@ -154,6 +156,10 @@ def _cost(cost: float | None, at_least: float) -> str:
     if cost is None and at_least:
         return f"unknown, at least {_formats.dollars(at_least)}"
     return _formats.dollars(cost)
+
+
+def _service_usage(usage: ServiceUsage | None) -> str:
+    return _formats.service_usage(usage) if usage else _NONE
 
 
 def _cost_per_solved(arm: ArmSummary) -> str:
@@ -228,7 +234,7 @@ def _comparison_rows(found: Sequence[Comparison]) -> Iterator[list[str]]:
         [each.cost_ratio for each in found],
         [each.billed_cost_ratio for each in found],
     )
-    yield from _soma_score_rows([each.soma_score for each in found])
+    yield from score_rows([each.soma_score for each in found])
 
 
 def _ratio_rows(
@@ -239,14 +245,3 @@ def _ratio_rows(
     pairs = zip(billed, compared, strict=True)
     if any(_differ(one.value, other.value) for one, other in pairs if one and other):
         yield _row(f"{label} as billed", billed, _formats.decimal)
-
-
-def _soma_score_rows(scores: Sequence[SomaScore | None]) -> Iterator[list[str]]:
-    known = next(filter(None, scores), None)
-    if known is None:
-        return
-    label = f"SOMA score (estimate, formula {known.version})"
-    yield _row(label, scores, lambda score: f"{score.value:.4f}" if score else _formats.UNKNOWN)
-    for index, gate in enumerate(known.gates):
-        passed = [score.gates[index].passed if score else None for score in scores]
-        yield _row(f"Gate, {gate.name}", passed, lambda each: _GATE_WORDS[each])

@@ -69,7 +69,7 @@ class Rows:
             "quality_status": "ungraded" if result.solved is None else "graded",
             **(facts.to_json() if facts else {}),
             "revision_provenance": "declared in the manifest" if target.revision else None,
-            "usage_complete": result.usage.cost is not None,
+            "usage_complete": _cost(result) is not None,
             "checks": details.get("checks", []),
             "grader_unchanged": details.get("grader_unchanged"),
             "returncode": result.exit_code,
@@ -129,9 +129,16 @@ def totals(rows: Sequence[Json]) -> Json:
     }
 
 
+def _cost(result: Result) -> float | None:
+    """Of the agent's calls and its miner's own."""
+    if result.usage.cost is None or result.service_cost is None:
+        return None
+    return result.usage.cost + result.service_cost
+
+
 def _metered_facts(target: Target, result: Result, details: Json) -> TargetFacts:
     usage = {
-        "cost_usd": result.usage.cost,
+        "cost_usd": _cost(result),
         "total_tokens": result.usage.total_tokens,
         "cost_provenance": "metered at the proxy",
     }

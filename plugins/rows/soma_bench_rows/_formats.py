@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Sequence
 from typing import Protocol, runtime_checkable
 
+from attrs import evolve
+
 from soma_bench import Registry, RowFormat, Settings, Task, UsageError
 from soma_bench.files import Problems, Record
 from soma_bench_rows._images import check_repo_path
@@ -48,7 +50,10 @@ def task_from_row(
     """One row's task, or a `UsageError`. Call `check_flags` once before the first."""
     row_format = format_of(row, registry, settings)
     _check_offers_type(row_format, row, settings)
-    return row_format.task(row, settings, benchmark)
+    task = row_format.task(row, settings, benchmark)
+    if complexity := row.data.get("complexity"):  # a scorecard groups tasks by it
+        return evolve(task, info={"complexity": str(complexity), **task.info})
+    return task
 
 
 def format_of(row: Record, registry: Registry, settings: Settings) -> RowFormat:

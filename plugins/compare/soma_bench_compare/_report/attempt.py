@@ -26,6 +26,7 @@ from soma_bench_compare._report.texts import (
     patch_lines,
     read_clipped,
 )
+from soma_bench_compare._spend import with_service_cost
 
 MANY_ATTEMPTS = 400
 _MOST_WORKERS = 8
@@ -101,13 +102,16 @@ def _detail(result: Result, folder: AttemptFolder | None) -> Detail:
 
 
 def _row_json(result: Result) -> dict[str, Any]:
-    evaluation, failure, usage = result.evaluation, result.failure, result.usage
+    evaluation, failure = result.evaluation, result.failure
+    usage = with_service_cost(result.usage, [result])
+    services = result.service_usage.items()
     failed = f"{failure.kind} failure ({failure.phase}): {failure.message}" if failure else None
     return {
         "folder": result.attempt_dir,
         "failure": failed,
         "facts": [
             ("Cost", _formats.dollars(usage.cost)),
+            *((f"Of that, {name}", _formats.service_usage(each)) for name, each in services),
             ("Tokens", _formats.whole(usage.total_tokens)),
             ("From cache", _formats.whole(usage.cache_read_tokens)),
             ("Calls", _formats.whole(usage.calls)),

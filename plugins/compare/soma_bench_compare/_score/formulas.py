@@ -1,4 +1,4 @@
-"""The SOMA network's score and screening gates. A new formula is one more entry in `FORMULAS`.
+"""The SOMA network's formulas. A new one is one more entry in `FORMULAS`.
 
 The letters are those of docs/comparing.md. At one task, the baseline solved `x` and the miner `y`
 of `n` attempts, and `r` is log2 of the baseline's mean weighted tokens over the miner's.
@@ -7,15 +7,16 @@ of `n` attempts, and `r` is log2 of the baseline's mean weighted tokens over the
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Collection, Mapping, Sequence
-from fractions import Fraction
+from collections.abc import Callable, Collection, Sequence
 from statistics import fmean
 from typing import Literal
 
 from attrs import frozen
 
-from soma_bench_compare._formats import percent
-from soma_bench_compare._records import Gate, SomaScore, TaskScore
+from soma_bench_compare._records import TaskScore
+from soma_bench_compare._spend import Bounds
+
+LARGEST_R = 2
 
 
 @frozen
@@ -23,8 +24,16 @@ class JudgedAttempt:
     """All that the network's formulas know of an attempt."""
 
     solved: bool
-    tokens: float | None
+    tokens: Bounds | None
     """Weighted as the network does."""
+
+    def with_fewest_tokens(self) -> JudgedAttempt:
+        """As if its calls without usage had used nothing."""
+        return JudgedAttempt(self.solved, self.tokens and Bounds.exactly(self.tokens.low))
+
+    def with_most_tokens(self) -> JudgedAttempt:
+        """As if they had used their upper bound."""
+        return JudgedAttempt(self.solved, self.tokens and Bounds.exactly(self.tokens.high))
 
 
 @frozen
@@ -33,6 +42,20 @@ class TaskAttempts:
 
     baseline: Sequence[JudgedAttempt]
     miner: Sequence[JudgedAttempt]
+
+    def at_worst(self) -> TaskAttempts:
+        """With all unknown usage counted against the miner."""
+        return TaskAttempts(
+            [each.with_fewest_tokens() for each in self.baseline],
+            [each.with_most_tokens() for each in self.miner],
+        )
+
+    def at_best(self) -> TaskAttempts:
+        """With all of it counted in the miner's favour."""
+        return TaskAttempts(
+            [each.with_most_tokens() for each in self.baseline],
+            [each.with_fewest_tokens() for each in self.miner],
+        )
 
 
 @frozen(kw_only=True)
@@ -94,10 +117,8 @@ FORMULAS = {
 }
 
 
-def soma_score(by_task: Mapping[str, TaskAttempts], version: str) -> SomaScore:
-    """The score and the gates, by one of `FORMULAS`."""
-    formula = FORMULAS[version]
-    tasks = tuple(_task_score(task, attempts, formula) for task, attempts in by_task.items())
+def total_score(tasks: Sequence[TaskScore], formula: Formula) -> float:
+    """The score of these tasks together, from -1 to 1."""
     main = [each for each in tasks if each.group == "main"]
     hard = [each for each in tasks if each.group == "hard"]
     raw = 0.0
@@ -106,18 +127,13 @@ def soma_score(by_task: Mapping[str, TaskAttempts], version: str) -> SomaScore:
         raw += fmean([each.score or 0.0 for each in main], weights)
     if hard:
         raw += sum(each.score or 0.0 for each in hard) / (len(main) + len(hard))
-    saving = _saving(by_task.values())
-    return SomaScore(
-        version=version,
-        value=formula.normalised(raw),
-        equal_value=formula.normalised(0),
-        saving=saving,
-        gates=(_first_gate(by_task.values(), saving), _second_gate(tasks, saving)),
-        tasks=tasks,
-    )
+    return formula.normalised(raw)
 
 
-def _task_score(task: str, attempts: TaskAttempts, formula: Formula) -> TaskScore:
+def task_score(
+    task: str, attempts: TaskAttempts, formula: Formula, complexity: str | None = None
+) -> TaskScore:
+    """One task's part in the score."""
     x = sum(each.solved for each in attempts.baseline)
     y = sum(each.solved for each in attempts.miner)
     n = max(len(attempts.baseline), len(attempts.miner))
@@ -125,7 +141,7 @@ def _task_score(task: str, attempts: TaskAttempts, formula: Formula) -> TaskScor
         each for each in attempts.baseline if each.solved or formula.averages_failed_baseline
     ]
     before, after = _mean_tokens(averaged), _mean_tokens(attempts.miner)
-    r = _clamped(math.log2(before / after), -2, 2) if before and after else 0.0
+    r = _clamped(math.log2(before / after), -LARGEST_R, LARGEST_R) if before and after else 0.0
 
     group, score = _group(x, y), None
     if group != "ignored":
@@ -143,7 +159,8 @@ def _task_score(task: str, attempts: TaskAttempts, formula: Formula) -> TaskScor
         tokens=after,
         score=score,
         majority=2 * y > len(attempts.miner),
-        saving=_saving([attempts]),
+        saving=saving_of([attempts]),
+        complexity=complexity,
     )
 
 
@@ -158,50 +175,22 @@ def _clamped(value: float, low: float, high: float) -> float:
 
 
 def _mean_tokens(attempts: Sequence[JudgedAttempt]) -> float | None:
-    counted = [each.tokens for each in attempts if each.tokens]
+    counted = [each.tokens.value for each in attempts if each.tokens and each.tokens.value]
     return fmean(counted) if counted else None
 
 
-def _saving(tasks: Collection[TaskAttempts]) -> float | None:
+def saving_of(tasks: Collection[TaskAttempts]) -> float | None:
+    """The share of the baseline's weighted tokens that the miner did without."""
     before = _sum_of_means([task.baseline for task in tasks])
     after = _sum_of_means([task.miner for task in tasks])
     if not before or after is None:
         return None
-    return round(1 - after / before, 12)  # so that exactly 10% is 10%
+    return round(1 - after / before, 12)  # so that equal arms save exactly 0
 
 
 def _sum_of_means(tasks: Sequence[Sequence[JudgedAttempt]]) -> float | None:
     if any(each.tokens is None for attempts in tasks for each in attempts):
         return None
-    return math.fsum(fmean(each.tokens or 0 for each in attempts) for attempts in tasks)
-
-
-def _first_gate(tasks: Collection[TaskAttempts], saving: float | None) -> Gate:
-    before = _pooled_rate([task.baseline for task in tasks])
-    after = _pooled_rate([task.miner for task in tasks])
-    detail = f"resolve rate {float(after - before) * 100:+.1f} points (needs -5)"
-    return _gate("stage 1", after - before >= Fraction(-1, 20), detail, saving, 0)
-
-
-def _pooled_rate(tasks: Sequence[Sequence[JudgedAttempt]]) -> Fraction:
-    """A fraction, so that a loss of exactly 5 points passes."""
-    outcomes = [each.solved for attempts in tasks for each in attempts]
-    return Fraction(sum(outcomes), len(outcomes))
-
-
-def _second_gate(tasks: Sequence[TaskScore], saving: float | None) -> Gate:
-    solved = sum(task.majority for task in tasks)
-    needed = math.ceil(len(tasks) / 2)
-    detail = f"{solved} of {len(tasks)} tasks solved in most attempts (needs {needed})"
-    return _gate("stage 2", solved >= needed, detail, saving, 0.1)
-
-
-def _gate(name: str, solves_enough: bool, detail: str, saving: float | None, needed: float) -> Gate:
-    if not solves_enough:
-        passed = False
-    elif saving is None:
-        passed = None
-    else:
-        passed = saving >= needed
-    detail = f"{detail}, saving {percent(saving)} (needs {needed:.0%})"
-    return Gate(name=name, passed=passed, detail=detail)
+    return math.fsum(
+        fmean(each.tokens.value for each in attempts if each.tokens) for attempts in tasks
+    )

@@ -1,0 +1,1 @@
+"""The SOMA network's score."""

@@ -1,0 +1,81 @@
+"""The score of each arm of a scorecard."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from attrs import evolve
+
+from soma_bench_compare import _ratios
+from soma_bench_compare._arms import ArmResults, Baselines, paired_tallies, shared_tasks
+from soma_bench_compare._records import SomaScore
+from soma_bench_compare._score.complexity import labels_of
+from soma_bench_compare._score.formulas import JudgedAttempt, TaskAttempts
+from soma_bench_compare._score.total import score_of
+
+NETWORKS_REPETITIONS = 3
+
+
+def scores_of(
+    baselines: Baselines, version: str, from_file: Mapping[str, str], confidence: float
+) -> dict[ArmResults, SomaScore]:
+    """For each arm that can have one. `from_file` has the user's labels of complexity."""
+    scores = {
+        arm: score
+        for arm, baseline in baselines.items()
+        if (score := _score(baseline, arm, version, from_file, confidence))
+    }
+
+    def rank(arm: ArmResults) -> int:
+        rivals = [other for other in scores if baselines[other] is baselines[arm]]
+        return 1 + sum(scores[other].value > scores[arm].value for other in rivals)
+
+    return {arm: evolve(score, rank=rank(arm)) for arm, score in scores.items()}
+
+
+def lacks_repetitions(baseline: ArmResults, arm: ArmResults) -> bool:
+    """The SOMA score ignores the loss of a task that the baseline solved only once.
+
+    That is meant for tasks that are hard, and with few repetitions it would hide any loss.
+    """
+    tallies = paired_tallies(baseline, arm)
+    for before, after in tallies:
+        if before.solved == 1 and after.solved == 0 and before.attempts < NETWORKS_REPETITIONS:
+            return True
+    is_repeated = any(before.attempts > 1 and after.attempts > 1 for before, after in tallies)
+    return bool(tallies) and not is_repeated
+
+
+def _score(
+    baseline: ArmResults,
+    arm: ArmResults,
+    version: str,
+    from_file: Mapping[str, str],
+    confidence: float,
+) -> SomaScore | None:
+    if not shared_tasks(baseline, arm) or lacks_repetitions(baseline, arm):
+        return None
+    labels = labels_of(baseline, arm, from_file)
+    as_the_network = _attempts(baseline, arm, _ratios.NETWORK)
+    with_writes = _attempts(baseline, arm, _ratios.NETWORK_WITH_WRITES)
+    score = score_of(as_the_network, with_writes, version, labels, confidence)
+    if score.saving is None:  # the formula would read usage that cannot be estimated as no saving
+        return None
+    return score
+
+
+def _attempts(
+    baseline: ArmResults, arm: ArmResults, measure: _ratios.Measure
+) -> dict[str, TaskAttempts]:
+    def judged(one: ArmResults, other: ArmResults, task: str) -> list[JudgedAttempt]:
+        amounts = _ratios.amounts(one, other, task, measure)
+        return [
+            JudgedAttempt(result.solved, amount if compared else None)
+            for (result, compared), amount in zip(one.spending[task], amounts, strict=True)
+            if result.solved is not None
+        ]
+
+    return {
+        task: TaskAttempts(judged(baseline, arm, task), judged(arm, baseline, task))
+        for task in shared_tasks(baseline, arm)
+    }
