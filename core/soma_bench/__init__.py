@@ -26,7 +26,7 @@ from soma_bench._model.capabilities import (
     can_lock_down,
     is_local,
 )
-from soma_bench._model.commands import Command, Kind, NamedMiner
+from soma_bench._model.commands import Command, Kind, NamedMiner, Preset
 from soma_bench._model.event_log import EventLog
 from soma_bench._model.findings import (
     Capture,
@@ -115,7 +115,7 @@ if TYPE_CHECKING:
     from soma_bench._run.plan import Plan, PlanDescription
     from soma_bench._run.selection import load_tasks
     from soma_bench._run.worker import Worker
-    from soma_bench._stored.record import ArmRecord, MinerRecord, RunRecord, Start
+    from soma_bench._stored.record import ArmRecord, MinerRecord, PresetRecord, RunRecord, Start
     from soma_bench._stored.run import Run, load_run
 
 __all__ = [
@@ -180,6 +180,8 @@ __all__ = [
     "Phase",
     "Plan",
     "PlanDescription",
+    "Preset",
+    "PresetRecord",
     "Recipe",
     "Registry",
     "Reporter",
@@ -244,6 +246,7 @@ _LOADED_ON_USE = {
     "Worker": "_run.worker",
     "ArmRecord": "_stored.record",
     "MinerRecord": "_stored.record",
+    "PresetRecord": "_stored.record",
     "RunRecord": "_stored.record",
     "Start": "_stored.record",
     "Run": "_stored.run",

@@ -12,7 +12,7 @@ import pluggy
 from soma_bench import hookspecs, options
 from soma_bench._catalog import Catalog
 from soma_bench._errors import UsageError
-from soma_bench._model.commands import Command, NamedMiner
+from soma_bench._model.commands import Command, NamedMiner, Preset
 from soma_bench._model.option import KINDS, Option, Role
 from soma_bench._model.protocols import (
     Backend,
@@ -42,6 +42,7 @@ class Registry:
         self.sandboxes = Catalog[SandboxProvider]("sandbox", self.broken, options.SANDBOX)
         self.executors = Catalog[Executor]("executor", self.broken, options.EXECUTOR)
         self.reporters = Catalog[Reporter]("reporter", self.broken)
+        self.presets = Catalog[Preset]("preset", self.broken)
         self.commands = Catalog[Command]("command", self.broken)
         core = (*options.ALL, options.DRY_RUN, options.JSON, options.RECORDED_IMAGES)
         self._option_owners = {option.name: (option, "SOMA Bench's core") for option in core}
@@ -142,7 +143,7 @@ def _first_party_first(point: EntryPoint) -> tuple[bool, str]:
 
 def _shared_options(offered: Any) -> Sequence[Option[Any]]:
     """A command's options are its alone, and may stand in for core's of the same name."""
-    return () if isinstance(offered, NamedMiner | Command) else offered.options
+    return () if isinstance(offered, NamedMiner | Preset | Command) else offered.options
 
 
 def _check(catalog: Catalog[Any], offered: Any) -> None:
@@ -157,6 +158,16 @@ def _check(catalog: Catalog[Any], offered: Any) -> None:
         return
     for option in offered.options:
         _check_option(offered.name, option)
+    if isinstance(offered, Preset):
+        _check_preset(offered)
+
+
+def _check_preset(preset: Preset) -> None:
+    for option, value in preset.values.items():
+        where = f"{option.flag} of the preset {preset.name!r}"
+        if option.secret or option.passes_secrets:
+            raise ValueError(f"{where} may hold a secret, and a preset is printed and stored")
+        option.parse(value, where)
 
 
 def _check_option(owner: str, option: object) -> None:

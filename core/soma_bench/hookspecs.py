@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING
 
 import pluggy
 
-from soma_bench._model.commands import Command, NamedMiner
+from soma_bench._model.commands import Command, NamedMiner, Preset
 from soma_bench._model.protocols import (
     Backend,
     Compressor,
@@ -40,6 +40,7 @@ __all__ = [
     "soma_bench_executors",
     "soma_bench_graders",
     "soma_bench_miners",
+    "soma_bench_presets",
     "soma_bench_reporters",
     "soma_bench_row_formats",
     "soma_bench_sandboxes",
@@ -101,6 +102,12 @@ def soma_bench_executors(registry: Registry) -> Iterable[Executor]:
 @_hookspec
 def soma_bench_reporters(registry: Registry) -> Iterable[Reporter]:
     """Offer summaries, such as a scorecard. All are called when `soma-bench run` ends."""
+    return ()
+
+
+@_hookspec
+def soma_bench_presets(registry: Registry) -> Iterable[Preset]:
+    """Offer sets of flags by name, chosen with `--preset`."""
     return ()
 
 

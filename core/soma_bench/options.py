@@ -48,6 +48,7 @@ __all__ = [
     "OFFICIAL_VERDICTS",
     "ON_MINER_ERROR",
     "OUTPUT_DIR",
+    "PRESET",
     "PRICES",
     "PROTECT",
     "PROVIDER",
@@ -68,6 +69,15 @@ __all__ = [
     "TIMEOUT",
     "Group",
 ]
+
+PRESET = Option[str | None](
+    "preset",
+    str,
+    None,
+    "Set several flags at once; `soma-bench plugins` lists the presets. Other flags beat it.",
+    metavar="NAME",
+    affects_results=False,  # what it sets does
+)
 
 TASKS = Option[Path | None](
     "tasks", Path, None, "A file or folder of tasks, of any supported kind.", affects_results=False
@@ -409,6 +419,7 @@ FOR_RUNNING: Group = (
     REMOVE_IMAGES,
 )
 ALL: Group = (
+    PRESET,
     *FOR_TASKS,
     *FOR_ARMS,
     *FOR_MODEL,

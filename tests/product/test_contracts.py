@@ -315,6 +315,6 @@ class TestScorecard(contracts.ReporterContract):
 def test_no_first_party_component_is_left_out():
     suites = [each for name, each in globals().items() if name.startswith("Test")]
     catalogs = soma_bench.Registry.discover().catalogs.values()
-    components = [each for each in catalogs if each.kind not in ("miner", "command")]
+    components = [each for each in catalogs if each.kind not in ("miner", "preset", "command")]
     offered = {(catalog.kind, each.name) for catalog in components for each in catalog}
     assert offered == {(suite.kind, suite.name) for suite in suites}

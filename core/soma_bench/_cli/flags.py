@@ -29,15 +29,19 @@ class Flag:
     option: Option[Any]
     heading: str | None
     default: object
+    is_in_a_preset: bool
 
 
 def flags_of(registry: Registry, command: Command) -> dict[str, Flag]:
     """By the option's name. Two options with one name are a `UsageError`."""
     flags: dict[str, Flag] = {}
     owners: dict[str, str] = {}
+    presets = registry.presets if options.PRESET in command.options else ()
+    in_presets = [option for preset in presets for option in preset.options]
 
     def add(option: Option[Any], heading: str | None, owner: str) -> None:
-        first = flags.setdefault(option.name, Flag(option, heading, _default(option, registry)))
+        flag = Flag(option, heading, _default(option, registry), option in in_presets)
+        first = flags.setdefault(option.name, flag)
         first_owner = owners.setdefault(option.name, owner)
         if first.option != option:
             raise UsageError(option_clash(option, first_owner, owner))

@@ -61,7 +61,7 @@ def _parameter(flag: Flag) -> inspect.Parameter:
         default = typer.Argument(absent, metavar=option.metavar or option.name.upper(), **shown)
     elif option.kind is bool:
         annotation = bool | None
-        default = typer.Option(None, _switch(option), rich_help_panel=flag.heading, **shown)
+        default = typer.Option(None, _switch(flag), rich_help_panel=flag.heading, **shown)
     else:
         metavar = _metavar(option)
         default = typer.Option(
@@ -71,9 +71,10 @@ def _parameter(flag: Flag) -> inspect.Parameter:
     return inspect.Parameter(option.name + "_", kind, default=default, annotation=annotation)
 
 
-def _switch(option: Option[Any]) -> str:
+def _switch(flag: Flag) -> str:
     """It has a `--no-` form unless leaving it out says just that."""
-    if option.default is not False or option.env:
+    option = flag.option
+    if option.default is not False or option.env or flag.is_in_a_preset:
         return f"{option.flag}/--no-{option.flag.removeprefix('--')}"
     return option.flag
 

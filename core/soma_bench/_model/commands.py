@@ -1,8 +1,8 @@
-"""The two things that hooks offer as plain records."""
+"""The things that hooks offer as plain records."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -25,6 +25,21 @@ class NamedMiner:
     name: str
     path: Path
     summary: str
+
+
+@frozen
+class Preset:
+    """Values of several options, which `--preset NAME` sets at once."""
+
+    name: str
+    summary: str
+    values: Mapping[Option[Any], Any]
+    """They are printed and stored with the run, so none may be a secret."""
+
+    @property
+    def options(self) -> Sequence[Option[Any]]:
+        """Those that it sets."""
+        return tuple(self.values)
 
 
 @frozen

@@ -48,6 +48,7 @@ _ALIBABAS_OWN = re.compile(r"qwen[\d.]*-(coder-)?(max|plus|flash)(?!-\d)")
 _GPT_5_6_OR_LATER = re.compile(r"gpt-(5\.([6-9]|\d\d)|[6-9])")
 _MISTRALS = re.compile(r"(mis|dev|code|magis|minis|mix|pix)s?tral")
 _ANTHROPICS_MARK = {"cache_control": {"type": "ephemeral"}}
+_OTHER_FORMS_OF_EFFORT = ("max_tokens", "enabled")
 _OPENAIS_MARK = {"prompt_cache_breakpoint": {"mode": "explicit"}}
 
 
@@ -88,11 +89,14 @@ def with_cache_marks(api: Api, request: Body, provider: Provider, model: str) ->
     return api.with_cache_marks(request, _ANTHROPICS_MARK)
 
 
-def with_effort(api: Api, request: Body, provider: Provider, effort: str) -> Json:
-    """The effort replaces whatever the agent asked for."""
+def with_effort(api: Api, request: Body, effort: str, *, nested: bool) -> Json:
+    """The effort replaces whatever the agent asked for. `nested` is a router's form of it."""
     changed = api.with_effort(request, effort)
-    if provider.nests_effort and "reasoning_effort" in changed:
-        changed["reasoning"] = {"effort": changed.pop("reasoning_effort")}
+    if nested and "reasoning_effort" in changed:
+        asked = changed.get("reasoning")
+        fields = asked.items() if isinstance(asked, dict) else ()
+        kept = {name: value for name, value in fields if name not in _OTHER_FORMS_OF_EFFORT}
+        changed["reasoning"] = kept | {"effort": changed.pop("reasoning_effort")}
     return changed
 
 

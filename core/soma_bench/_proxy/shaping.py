@@ -35,7 +35,7 @@ class OutgoingRequest:
         if self.host and (upstream.chosen_host or Repair.NO_HOST not in repairs):
             body = requests.with_host(body, self.host)
         if upstream.effort:
-            body = requests.with_effort(api, body, upstream.provider, upstream.effort)
+            body = requests.with_effort(api, body, upstream.effort, nested=upstream.nests_effort)
         if any(name in upstream.extra_body for name in api.output_cap_fields):
             # The agent's cap may have another name, and would then stay beside the user's.
             body = _without(body, api.output_cap_fields)

@@ -58,7 +58,7 @@ class Upstream:
                 f"{pair.key_origin} holds a character that no key has. Paste the key again."
             )
         provider = hosts.provider_at(pair.url, pair.key_origin)
-        extra_body = _extra_body(settings[options.EXTRA_BODY])
+        extra_body = parse_extra_body(settings[options.EXTRA_BODY])
         return cls(
             model=hosts.model_id(provider, model),
             base_url=pair.url.rstrip("/"),
@@ -77,6 +77,11 @@ class Upstream:
     def address(self) -> str:
         """The endpoint's host name, which may be stored, as its whole URL may not."""
         return urlsplit(self.base_url).hostname or ""
+
+    @property
+    def nests_effort(self) -> bool:
+        """An endpoint that is told which host to use is a router, or a gateway in front of one."""
+        return self.provider.nests_effort or self.chosen_host not in (None, ANY_HOST)
 
     @property
     def query(self) -> dict[str, str]:
@@ -111,7 +116,8 @@ def listen_address(text: str) -> tuple[str, int]:
     return host.strip("[]"), int(port)
 
 
-def _extra_body(text: str | None) -> Json:
+def parse_extra_body(text: str | None) -> Json:
+    """The object of `--extra-body`."""
     if not text:
         return {}
     example = """such as '{"temperature": 0}'"""

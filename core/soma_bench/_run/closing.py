@@ -10,6 +10,7 @@ from soma_bench._model.row_format import usage_from_json
 from soma_bench._model.settings import Settings
 from soma_bench._registry import Registry
 from soma_bench._run.plan import PlanDescription
+from soma_bench._run.presets import as_flags
 from soma_bench._run.refusals import by_cause
 from soma_bench._stored.run import Run, exit_code
 from soma_bench.prices import EXAMPLE_PRICES
@@ -23,11 +24,20 @@ def show_plan(plan: PlanDescription, settings: Settings) -> None:
         terminal.print_json(plan.to_json())
     else:
         ending = "This was a dry run: nothing was started."
-        print(_plan_table(plan), *left_aside(plan), ending, sep="\n")
+        print(_plan_table(plan), *on_preset(plan), *left_aside(plan), ending, sep="\n")
+
+
+def on_preset(plan: PlanDescription) -> Iterator[str]:
+    """A line with what the preset set, if there is one."""
+    if plan.preset:
+        flags = as_flags(plan.preset) or "nothing that a flag does not replace"
+        yield terminal.printable(f"The preset {plan.preset.name} sets: {flags}")
 
 
 def left_aside(plan: PlanDescription) -> Iterator[str]:
-    """A sentence for each cause of skipped tasks, and for each field that has no effect."""
+    """A sentence for each cause of skipped tasks, and each field or variable without effect."""
+    for variable in plan.replaced_variables:
+        yield f"The preset beats {variable}. To use that value, give it as a flag."
     for cause, names in by_cause(plan.skipped_tasks).items():
         yield terminal.printable(f"Skipped {', '.join(names)}: {cause}")
     for field, names in plan.unused_fields.items():

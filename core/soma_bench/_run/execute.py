@@ -76,6 +76,8 @@ def execute(
             folder=plan.folder,
             notify=progress.notify,
         )
+        for line in closing.on_preset(description):
+            progress.notify(line)
         if done := len(plan.attempts) - len(store.pending):
             progress.notify(f"{done} of {len(plan.attempts)} attempts are done in {plan.folder}")
         for warning in (*closing.left_aside(description), *store.warnings()):

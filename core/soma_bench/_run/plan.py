@@ -20,9 +20,10 @@ from soma_bench._registry import Registry
 from soma_bench._run.arm_identity import as_stored, describe_arm
 from soma_bench._run.folder_choice import choose_folder, folder_name
 from soma_bench._run.networks import check_network_choice
+from soma_bench._run.presets import preset_of, replaced_variables
 from soma_bench._run.refusals import refusals, refuse
 from soma_bench._run.task_hashes import second_sha256, task_sha256
-from soma_bench._stored.record import ArmRecord, redacted, to_json
+from soma_bench._stored.record import ArmRecord, PresetRecord, redacted, to_json
 from soma_bench.layout import BASELINE
 from soma_bench.redaction import Redactor
 
@@ -56,6 +57,9 @@ class PlanDescription:
     unused_fields: dict[str, list[str]]
     """The tasks that have each field which has no effect."""
     agent_network: bool
+    preset: PresetRecord | None = None
+    replaced_variables: list[str] = field(factory=list)
+    """Those that are set, but have no effect because the preset beats them."""
 
     def to_json(self) -> dict[str, Any]:
         """As `--dry-run --json` prints it."""
@@ -74,6 +78,8 @@ class Plan:
     """Where the tasks come from, in words."""
     skipped_tasks: Mapping[str, str] = field(factory=dict, kw_only=True)
     """Why each task was left out by `--skip-unsupported`."""
+    preset: PresetRecord | None = field(default=None, kw_only=True)
+    """What a preset has put into the settings."""
 
     @classmethod
     def of(
@@ -89,15 +95,17 @@ class Plan:
         A task's attempts stay together, so that its image is pulled once. The arms take turns,
         in alternating order, so that neither the hour nor a warm cache favours one.
         """
+        if preset := preset_of(registry, settings):
+            settings = settings.replace(**preset.settings)
         arms = _arms(registry, settings) if arms is None else arms
         model = (settings[options.MODEL] or "").rpartition("/")[2]
         purpose = "-".join(filter(None, [arms[0].backend, model]))
         if tasks is not None:
             folder = settings[options.OUTPUT_DIR] or folder_name(settings, purpose)
-            return cls(_in_turns(tasks, arms, settings), settings, folder)
+            return cls(_in_turns(tasks, arms, settings), settings, folder, preset=preset)
         chosen = choose_folder(registry, settings, purpose)
         attempts = _in_turns(chosen.tasks, arms, settings)
-        return cls(attempts, chosen.settings, chosen.folder, chosen.source)
+        return cls(attempts, chosen.settings, chosen.folder, chosen.source, preset=preset)
 
     @property
     def tasks(self) -> list[Task]:
@@ -159,6 +167,8 @@ class Plan:
             skipped_tasks=dict(self.skipped_tasks),
             unused_fields=_unused_fields(tasks),
             agent_network=settings[options.AGENT_NETWORK] or always_has_network(sandbox),
+            preset=self.preset,
+            replaced_variables=replaced_variables(registry, settings, self.preset),
         )
 
     def redactor(self, registry: Registry) -> Redactor:

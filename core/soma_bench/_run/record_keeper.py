@@ -12,7 +12,7 @@ from typing import Any
 from attrs import evolve
 
 from soma_bench._run.plan import PlanDescription
-from soma_bench._stored.record import ArmRecord, RunRecord, Start, write_record
+from soma_bench._stored.record import ArmRecord, PresetRecord, RunRecord, Start, write_record
 from soma_bench._version import __version__
 
 
@@ -32,6 +32,7 @@ class RecordKeeper:
         skipped = old.skipped_tasks | plan.skipped_tasks
         self.update(
             model=plan.model,
+            preset=_merged_presets(old.preset, plan.preset),
             arms=old.arms | {name: _merged(old.arms.get(name), arm) for name, arm in arms.items()},
             source=old.source or plan.source,
             task_settings=plan.task_settings,
@@ -74,6 +75,13 @@ def start_now(run_id: str, plan: PlanDescription, attempts: int, redo: tuple[str
         executor=plan.executor,
         concurrency=plan.concurrency,
     )
+
+
+def _merged_presets(old: PresetRecord | None, new: PresetRecord | None) -> PresetRecord | None:
+    """A flag beats the preset for one start, and takes nothing from what the folder keeps."""
+    if old and new and old.name == new.name:
+        return evolve(new, settings=old.settings | new.settings)
+    return new or old
 
 
 def _merged(old: ArmRecord | None, new: ArmRecord) -> ArmRecord:

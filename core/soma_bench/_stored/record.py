@@ -60,6 +60,15 @@ class ArmRecord:
 
 
 @frozen(kw_only=True)
+class PresetRecord:
+    """A run's preset."""
+
+    name: str
+    settings: dict[str, Any] = field(factory=dict)
+    """What it set, by the options' names. Those that flags gave are not among them."""
+
+
+@frozen(kw_only=True)
 class Start:
     """One start of a run. A resumed run has several."""
 
@@ -82,6 +91,7 @@ class RunRecord:
 
     format_version: int = FORMAT_VERSION
     model: str | None = None
+    preset: PresetRecord | None = None
     arms: dict[str, ArmRecord] = field(factory=dict)
     source: str | None = None
     """Where the tasks come from, in words. The first release did not say."""

@@ -1,4 +1,4 @@
-"""The hooks: the source of manifests and the `benchmark-*` commands.
+"""The hooks: the source of manifests, the network's preset and the `benchmark-*` commands.
 
 The commands load the runner, so each is imported only when it is used.
 """
@@ -9,8 +9,8 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import soma_bench_rows as rows
-from soma_bench import Command, Kind, Registry, Settings, Source, Task, hookimpl
-from soma_bench_classic import _manifest, _options
+from soma_bench import Command, Kind, Preset, Registry, Settings, Source, Task, hookimpl
+from soma_bench_classic import _manifest, _options, _preset
 
 _KINDS_IN_A_RUN: tuple[Kind, ...] = ("source", "backend", "compressor", "grader", "sandbox")
 
@@ -62,6 +62,12 @@ def _tally(registry: Registry, settings: Settings) -> int:
 def soma_bench_sources(registry: Registry) -> Iterable[Source]:
     """Offer manifests."""
     return [ManifestSource(registry)]
+
+
+@hookimpl
+def soma_bench_presets() -> Iterable[Preset]:
+    """Offer the SOMA network's set-up."""
+    return [_preset.NETWORK]
 
 
 @hookimpl
