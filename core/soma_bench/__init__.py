@@ -25,6 +25,7 @@ from soma_bench._model.capabilities import (
     SpeaksOneApi,
     can_lock_down,
     is_local,
+    speaks_only,
 )
 from soma_bench._model.commands import Command, Kind, NamedMiner, Preset
 from soma_bench._model.event_log import EventLog
@@ -93,6 +94,7 @@ from soma_bench._model.tasks import (
     Network,
     Task,
 )
+from soma_bench._model.translations import Translated, Translation, Translator
 from soma_bench._model.usage import CallFigures, ServiceUsage, Usage
 from soma_bench._model.work import (
     Context,
@@ -209,6 +211,9 @@ __all__ = [
     "Submission",
     "Task",
     "TestGroup",
+    "Translated",
+    "Translation",
+    "Translator",
     "Usage",
     "UsageError",
     "Wire",
@@ -229,6 +234,7 @@ __all__ = [
     "run",
     "run_plan",
     "sparing_servers",
+    "speaks_only",
     "wait_until_healthy",
 ]
 

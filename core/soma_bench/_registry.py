@@ -25,6 +25,7 @@ from soma_bench._model.protocols import (
     Source,
 )
 from soma_bench._model.tasks import Miner
+from soma_bench._model.translations import Translation
 
 
 class Registry:
@@ -36,6 +37,7 @@ class Registry:
         self.sources = Catalog[Source]("source", self.broken)
         self.row_formats = Catalog[RowFormat]("row format", self.broken)
         self.backends = Catalog[Backend]("backend", self.broken, options.BACKEND)
+        self.translations = Catalog[Translation]("translation", self.broken)
         self.compressors = Catalog[Compressor]("compressor", self.broken, options.COMPRESSOR)
         self.miners = Catalog[NamedMiner]("miner", self.broken)
         self.graders = Catalog[Grader]("grader", self.broken)

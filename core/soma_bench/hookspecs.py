@@ -28,6 +28,7 @@ from soma_bench._model.protocols import (
     SandboxProvider,
     Source,
 )
+from soma_bench._model.translations import Translation
 
 if TYPE_CHECKING:
     from soma_bench._registry import Registry
@@ -45,6 +46,7 @@ __all__ = [
     "soma_bench_row_formats",
     "soma_bench_sandboxes",
     "soma_bench_sources",
+    "soma_bench_translations",
 ]
 
 _hookspec = pluggy.HookspecMarker("soma_bench")
@@ -66,6 +68,12 @@ def soma_bench_row_formats(registry: Registry) -> Iterable[RowFormat]:
 @_hookspec
 def soma_bench_backends(registry: Registry) -> Iterable[Backend]:
     """Offer agents, chosen with `--backend`."""
+    return ()
+
+
+@_hookspec
+def soma_bench_translations(registry: Registry) -> Iterable[Translation]:
+    """Offer translations between model APIs. Each is asked whether it is on for an arm."""
     return ()
 
 

@@ -298,6 +298,10 @@ class TestNoopBackend(contracts.ComponentContract):
     kind, name = "backend", "noop"
 
 
+class TestTranslation(contracts.TranslationContract):
+    name, options = "messages-to-chat", {"translate": True}
+
+
 class TestThreadExecutor(contracts.ExecutorContract):
     name = "threads"
 

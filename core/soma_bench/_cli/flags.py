@@ -51,6 +51,8 @@ def flags_of(registry: Registry, command: Command) -> dict[str, Flag]:
     kinds: set[str] = set(command.uses)
     if registry.sources.kind in kinds:
         kinds.add(registry.row_formats.kind)
+    if registry.backends.kind in kinds:
+        kinds.add(registry.translations.kind)
     for catalog in registry.catalogs.values():
         if catalog.kind not in kinds:
             continue

@@ -99,6 +99,11 @@ def uses_context_window(backend: Backend) -> bool:
     return bool(getattr(backend, "uses_context_window", False))
 
 
+def speaks_only(backend: Backend) -> Wire | None:
+    """The API of an agent that can speak no other, so that some models need a translation."""
+    return getattr(backend, "speaks_only", None)
+
+
 def warnings_of(session: CompressorSession) -> Sequence[str]:
     """What the session has to add to its row's warnings."""
     return tuple(getattr(session, "warnings", ()))

@@ -15,7 +15,10 @@ if TYPE_CHECKING:
     from soma_bench._registry import Registry
 
 Kind = Literal["source", "backend", "compressor", "grader", "sandbox", "executor", "reporter"]
-"""The kinds of component whose options a command may take. Row formats come with sources."""
+"""The kinds of component whose options a command may take.
+
+Row formats come with sources, and translations with backends.
+"""
 
 
 @frozen

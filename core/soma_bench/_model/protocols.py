@@ -72,7 +72,8 @@ class Backend(Component, Protocol):
 
     With `uses_context_window = True`, the model's window is looked up before the run, and is in
     `settings[options.CONTEXT_WINDOW]` from `open` on if it was found. With `calls_model = False`
-    it could not use a model at all, and the model's settings are not read.
+    it could not use a model at all, and the model's settings are not read. `speaks_only` names
+    the API of an agent that can speak no other, for which a `Translation` may be on by default.
     """
 
     @property

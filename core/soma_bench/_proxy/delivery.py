@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import functools
 import time
 
 from aiohttp import web
 from attrs import evolve, frozen
 
-from soma_bench._providers.errors import Circumstances, Meaning, ProviderError, status_for_agent
+from soma_bench._providers.errors import Circumstances, Meaning, ProviderError
 from soma_bench._providers.requests import Repair
 from soma_bench._proxy.bookkeeper import ABANDONED, Bookkeeper
-from soma_bench._proxy.downstream import Downstream, refuse
+from soma_bench._proxy.downstream import Downstream
 from soma_bench._proxy.endpoint import Endpoint
 from soma_bench._proxy.meter import metered
 from soma_bench._proxy.outcome import ProviderFault
@@ -77,7 +78,7 @@ class Delivery:
                 if tried.error is None:
                     self._traffic.note_answered(self._request_number)
                     self._settle(tried.call, tried.reply)
-                    return await self._agent.finish()
+                    return await self._agent.answer(tried.reply)
                 error = tried.error
 
             following = None
@@ -103,6 +104,7 @@ class Delivery:
         reply = Reply(self._api)
         began = time.monotonic()
 
+        @functools.cache  # once, whether at a stream's start or at the reply's end
         def note_accepted() -> None:
             self._services.routing.note_served_by(reply.host)
             self._services.endpoint.note_accepted(outgoing, this.repairs, this.guess)
@@ -121,7 +123,7 @@ class Delivery:
             has_answered=self._services.endpoint.has_answered,
         )
         error = reply.fault(circumstances)
-        if error is None and not self._agent.has_seen_reply:
+        if error is None:
             note_accepted()
         message = error.message if error else call.error  # a miner's fault may be there
         return _Tried(evolve(call, seconds=_since(began), error=message), reply, error)
@@ -165,13 +167,10 @@ class Delivery:
         if self._agent_is_waiting() or self._agent.has_seen_reply or not has_moved_on:
             self._books.tell(lambda: self._account.note_fault(fault))
         if error.meaning is Meaning.OVERFLOW and not self._agent.has_seen_reply:
-            # Agents summarise on an overflow only if they know its wording.
-            return web.json_response(self._api.overflow_error(error.message), status=400)
+            return await self._agent.refuse_as_too_long(error.message)
         if held is None:
-            return refuse(error.status or 502, error.message)
-        if not held.shows_its_error:
-            return self._agent.drop()
-        return await self._agent.finish(status_for_agent(held.status, error))
+            return await self._agent.refuse(error.status or 502, error.message)
+        return await self._agent.pass_error(error, held)
 
     def _agent_is_waiting(self) -> bool:
         agent = self._agent

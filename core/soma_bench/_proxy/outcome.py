@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+
 from attrs import field, frozen
 
 from soma_bench._model.findings import Failure
@@ -58,6 +60,11 @@ class Outcome:
     lost_seconds: float = 0.0
     """Spent on calls that failed, and on waiting to try them again."""
     repairs: frozenset[Repair] = frozenset()
+    forwarded_counts: int = 0
+    """Requests for a count of tokens that the provider answered. The proxy estimated the next."""
+    estimated_counts: int = 0
+    refused_routes: Mapping[str, int] = field(factory=dict)
+    """How often the agent asked for each route that the proxy does not serve."""
     halted_by: Failure | ProviderFault | None = None
     """Why the proxy stopped the attempt."""
     last_fault: ProviderFault | None = None

@@ -1,6 +1,7 @@
 """The path of a model call. Each stage hands on a new, frozen `Call`.
 
     read the request        bodies, traffic
+    translate it            translating
     compress it             compression
     check its length        prompt_limit
     shape it                shaping, routing
@@ -25,55 +26,88 @@ from concurrent.futures import ThreadPoolExecutor
 from aiohttp import web
 from attrs import evolve
 
+from soma_bench._errors import UsageError
 from soma_bench._model.findings import Failure
-from soma_bench._providers.errors import ProviderError
+from soma_bench._providers.errors import Meaning, ProviderError
 from soma_bench._proxy.bookkeeper import ABANDONED, NotAdmitted
 from soma_bench._proxy.compression import MinerStage
+from soma_bench._proxy.counting import TokenCounter
 from soma_bench._proxy.delivery import Delivery, Services
-from soma_bench._proxy.downstream import Downstream, refuse
+from soma_bench._proxy.downstream import Downstream
 from soma_bench._proxy.outcome import Outcome, ProviderFault
 from soma_bench._proxy.prompt_limit import PromptLimit
-from soma_bench._proxy.reply import Reply
-from soma_bench._wires.api import Api
+from soma_bench._proxy.translating import TranslatedDownstream, TranslationStage
+from soma_bench._wires.api import Api, Json
 from soma_bench.recording import Call
+
+
+class _Untranslatable(Exception):
+    """The request goes no further than the proxy, but the attempt goes on."""
 
 
 class Pipeline:
     """The calls of one token, under one account."""
 
-    def __init__(self, services: Services, miner: MinerStage | None) -> None:
+    def __init__(
+        self, services: Services, translation: TranslationStage | None, miner: MinerStage | None
+    ) -> None:
         self.token = f"soma-{secrets.token_hex(16)}"
         self.model = services.sender.upstream.model
         self.traffic = services.traffic
         self._services = services
         self._books = services.books
         self._account = services.books.account
+        self._counter = TokenCounter(services.sender, services.traffic)
+        self._translation = translation
         self._miner = miner
         # One thread, so that the miner sees the calls in their order.
         self._miner_thread = ThreadPoolExecutor(1, "soma-miner")
         self._prompt_limit: PromptLimit | None = None
         self._outcome: Outcome | None = None
 
-    async def handle(self, agent: Downstream, api: Api, raw: bytes) -> web.StreamResponse:
+    async def handle(
+        self, request: web.BaseRequest, api: Api, body: Json, raw: bytes
+    ) -> web.StreamResponse:
         """Take one request through every stage, and answer the agent."""
+        call = self.traffic.arrival(api, body, raw)
+        translation = self._translation_from(api)
+        if translation is None:
+            return await self._run_stages(call, Downstream(request, api))
+        agent = TranslatedDownstream(request, body, translation, self._books)
+        with agent.kept_waiting():
+            return await self._run_stages(call, agent, translation)
+
+    async def _run_stages(
+        self, call: Call, agent: Downstream, translation: TranslationStage | None = None
+    ) -> web.StreamResponse:
         try:
-            body = self.traffic.bodies.read(raw, api.history_field)
-        except ValueError as error:
-            return _not_json(error)
-        try:
-            call = self.traffic.arrival(api, body, raw)
+            if translation:
+                call = await self._books.ask(lambda: self._translate(call, translation))
             if self._miner:
                 call = await self._compress(call, self._miner)
             if too_long := await self._check_length(call):
-                return web.json_response(api.overflow_error(too_long.message), status=400)
+                return await agent.refuse_as_too_long(too_long.message)
             return await Delivery(self._services, call, agent).run()
+        except _Untranslatable as error:
+            return await agent.refuse(400, str(error))
         except NotAdmitted as refused:
             status = 402 if refused.failure.kind == "budget" else 400
-            return refuse(status, str(refused))
+            return await agent.refuse(status, str(refused))
         except Exception as error:  # noqa: BLE001 (a call that we mishandled must spoil its attempt)
             failure = Failure.of(error, "run")
             self._books.tell(lambda: self._account.halt(failure))
-            return refuse(500, f"The proxy failed: {type(error).__name__}")
+            return await agent.refuse(500, f"The proxy failed: {type(error).__name__}")
+
+    def _translate(self, call: Call, translation: TranslationStage) -> Call:
+        try:
+            return translation.apply(call)
+        except UsageError as error:
+            message = f"The request cannot be translated. {error.cause}"
+            self._account.record_unsent(evolve(call, error=message))
+            # The agent may go on with another request. If it ends here, that is no verdict on it.
+            fault = ProviderError(Meaning.UNUSABLE, message, remedy=error.remedy or "")
+            self._account.note_fault(ProviderFault(error=fault))
+            raise _Untranslatable(f"{message} {fault.remedy}".strip()) from error
 
     async def _compress(self, call: Call, miner: MinerStage) -> Call:
         try:
@@ -102,20 +136,17 @@ class Pipeline:
 
         return await self._books.ask(check)
 
-    async def pass_through(
-        self, agent: Downstream, api: Api, raw: bytes, subpath: str
+    async def count_tokens(
+        self, request: web.BaseRequest, api: Api, body: Json, subpath: str
     ) -> web.StreamResponse:
-        """Forward a request to one of the API's free routes. It is no call, so it has no stages."""
-        try:
-            body = self.traffic.bodies.read(raw, api.history_field)
-        except ValueError as error:
-            return _not_json(error)
-        data = self.traffic.bodies.write(body | {"model": self.model}, api.history_field)
-        reply = Reply(api)
-        await self._services.sender.send(data, reply, agent, on_relay=None, subpath=subpath)
-        if reply.transport_error:
-            return agent.drop()
-        return await agent.finish()
+        """Answer a request for a count of tokens. It is no call, so it has no stages."""
+        if self._translation_from(api):  # the provider is not taken to speak this API
+            return self._counter.estimate(api, body)
+        return await self._counter.ask_provider(Downstream(request, api), body, subpath)
+
+    def _translation_from(self, api: Api) -> TranslationStage | None:
+        stage = self._translation
+        return stage if stage and stage.translator.agent_wire == api.wire else None
 
     # The runner calls the rest from the attempt's thread, never from the event loop.
 
@@ -137,10 +168,9 @@ class Pipeline:
                 requests=self.traffic.requests,
                 lost_seconds=self.traffic.lost_time.so_far(),
                 repairs=frozenset(self.traffic.repairs),
+                forwarded_counts=self.traffic.forwarded_counts,
+                estimated_counts=self.traffic.estimated_counts,
+                refused_routes=self.traffic.refused_routes.counts,
             )
             self._services.endpoint.recent_attempts.append(self._outcome.calls)
         return self._outcome
-
-
-def _not_json(error: ValueError) -> web.Response:
-    return refuse(400, f"The request is not JSON that a model takes: {error}")

@@ -62,7 +62,7 @@ class Sender:
         on_relay: Callable[[], None] | None,
         subpath: str = "",
     ) -> None:
-        """Fill in `reply`. `on_relay` is called as a stream begins to reach the agent.
+        """Fill in `reply`. `on_relay` is called before each part of a stream is released.
 
         Without it, and for a whole body or an error, the agent's end only holds the reply.
         """
@@ -145,8 +145,7 @@ class Sender:
                 return
             has_begun = reply.progress > Progress.OPENED or time.monotonic() - began > _LONGEST_HOLD
             if on_relay and reply.is_stream and has_begun and not reply.error:
-                if not agent.has_seen_reply:
-                    on_relay()
+                on_relay()
                 await agent.release()
             if reply.progress is Progress.CLOSED:  # the agent's next call may already be coming
                 return

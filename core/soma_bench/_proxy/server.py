@@ -19,13 +19,14 @@ from soma_bench._proxy.account import Account
 from soma_bench._proxy.bookkeeper import Bookkeeper
 from soma_bench._proxy.compression import MinerStage
 from soma_bench._proxy.delivery import Services
-from soma_bench._proxy.downstream import Downstream, refuse
+from soma_bench._proxy.downstream import refuse
 from soma_bench._proxy.endpoint import Endpoint
 from soma_bench._proxy.pipeline import Pipeline
 from soma_bench._proxy.recovery import RetryPolicy
 from soma_bench._proxy.routing import Routing
 from soma_bench._proxy.sending import Sender, open_client
 from soma_bench._proxy.traffic import Traffic
+from soma_bench._proxy.translating import TranslationStage
 from soma_bench._proxy.upstream import Upstream, listen_address
 from soma_bench._wires import APIS
 
@@ -36,7 +37,7 @@ _MAX_OPEN_CALLS = 64
 _ROUTES = {
     api.path + subpath: (api, subpath)
     for api in APIS.values()
-    for subpath in ("", *api.free_subpaths)
+    for subpath in ("", *api.counting_subpaths)
 }
 
 
@@ -69,7 +70,12 @@ class Proxy:
 
     @contextlib.contextmanager
     def serving(
-        self, context: Context, upstream: Upstream, account: Account, miner: MinerStage | None
+        self,
+        context: Context,
+        upstream: Upstream,
+        account: Account,
+        miner: MinerStage | None,
+        translation: TranslationStage | None,
     ) -> Iterator[Pipeline]:
         """Honour a new token during the block. After it, the pipeline has its outcome."""
         settings = context.settings
@@ -89,7 +95,7 @@ class Proxy:
                 notify=context.notify,
             ),
         )
-        pipeline = Pipeline(services, miner)
+        pipeline = Pipeline(services, translation, miner)
         self._pipelines[pipeline.token] = pipeline
         try:
             yield pipeline
@@ -127,6 +133,7 @@ class Proxy:
             models = [{"id": pipeline.model, "object": "model"}]
             return web.json_response({"object": "list", "data": models})
         if request.method != "POST" or route not in _ROUTES:
+            pipeline.traffic.refused_routes.add(f"{request.method} {request.rel_url.raw_path}")
             return refuse(404, f"The proxy forwards only POST to {', '.join(_ROUTES)}.")
         open_calls = pipeline.traffic.open_calls
         if len(open_calls) >= _MAX_OPEN_CALLS:
@@ -151,9 +158,13 @@ async def _pass_on(pipeline: Pipeline, request: web.BaseRequest, route: str) -> 
     if raw is None:
         return refuse(413, "The request is over the proxy's limit of 64 MiB.")
     api, subpath = _ROUTES[route]
+    try:
+        body = pipeline.traffic.bodies.read(raw, api.history_field)
+    except ValueError as error:
+        return refuse(400, f"The request is not JSON that a model takes: {error}")
     if subpath:
-        return await pipeline.pass_through(Downstream(request), api, raw, subpath)
-    return await pipeline.handle(Downstream(request), api, raw)
+        return await pipeline.count_tokens(request, api, body, subpath)
+    return await pipeline.handle(request, api, body, raw)
 
 
 async def _body(request: web.BaseRequest) -> bytes | None:

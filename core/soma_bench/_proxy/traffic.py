@@ -12,6 +12,7 @@ from attrs import evolve
 from soma_bench._model.stop import Stop
 from soma_bench._providers.requests import Repair
 from soma_bench._proxy.bodies import Bodies
+from soma_bench._proxy.tally import Tally
 from soma_bench._wires.api import Api, Json
 from soma_bench.recording import Call
 
@@ -46,6 +47,10 @@ class Traffic:
         """The number of the latest of those that got a whole reply."""
         self.repairs: set[Repair] = set()
         """Those that changed a request which the provider took."""
+        self.forwarded_counts = 0
+        """Requests for a count of tokens that the provider answered. We estimated the next."""
+        self.estimated_counts = 0
+        self.refused_routes = Tally()
         self.open_calls: set[asyncio.Task[Any]] = set()
         self.bodies = Bodies()
         self.lost_time = LostTime()

@@ -18,11 +18,13 @@ from soma_bench._providers.requests import REPAIR_WARNINGS
 from soma_bench._proxy.account import Account
 from soma_bench._proxy.compression import MinerStage
 from soma_bench._proxy.outcome import Outcome
+from soma_bench._proxy.translating import TranslationStage
 from soma_bench._run.blame import Timeout, blame
 from soma_bench._run.clock import Clock
 from soma_bench._run.draft import Draft
 from soma_bench._run.machine import Machine
 from soma_bench._run.model_choice import pricing_of, upstream_of
+from soma_bench._run.translation_choice import translation_of
 from soma_bench.layout import AttemptFolder
 
 _DEFAULT_TIMEOUT = 3600.0
@@ -44,6 +46,7 @@ class AgentPhase:
         self._timeout = self._settings[options.TIMEOUT] or attempt.task.timeout or _DEFAULT_TIMEOUT
         self._stop = Stop()
         self._clock = Clock(self._timeout, self._stop)
+        self._translation: TranslationStage | None = None
         self._miner: MinerStage | None = None
         self._miners_metadata: dict[str, Any] = {}
         self._miners_warnings: Sequence[str] = ()
@@ -102,6 +105,12 @@ class AgentPhase:
                 provider_retries=outcome.retries,
                 provider_wait_seconds=round(outcome.lost_seconds, 3),
                 request_repairs=sorted(repair.value for repair in outcome.repairs),
+                translation=self._translation.figures if self._translation else None,
+                token_counts={
+                    "forwarded": outcome.forwarded_counts,
+                    "estimated": outcome.estimated_counts,
+                },
+                refused_routes=dict(outcome.refused_routes),
             )
         if self._miners_sandbox:
             draft.note(miner_sandbox=self._miners_sandbox)
@@ -132,9 +141,13 @@ class AgentPhase:
             folder=self._folder.path,
             stop=self._stop,
         )
+        if chosen := translation_of(self._context.registry, self._settings, self._attempt.arm):
+            self._translation = TranslationStage(chosen.name, chosen.translator)
         with (
             self._miner_session(),
-            proxy.serving(self._context, upstream, account, self._miner) as pipeline,
+            proxy.serving(
+                self._context, upstream, account, self._miner, self._translation
+            ) as pipeline,
         ):
             self._final_outcome = pipeline.outcome
             yield ModelAccess(
@@ -192,6 +205,8 @@ class AgentPhase:
         for repair, warning in REPAIR_WARNINGS.items():
             if repair in outcome.repairs:
                 yield warning
+        if self._translation:
+            yield from self._translation.warnings
         if self._miner:
             yield from _about_the_miner(self._miner)
 

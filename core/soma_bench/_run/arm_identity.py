@@ -19,6 +19,7 @@ from soma_bench._model.settings import Settings
 from soma_bench._model.tasks import Arm, Attempt, Miner
 from soma_bench._registry import Registry
 from soma_bench._run.model_choice import check_cost_limits, upstream_of
+from soma_bench._run.translation_choice import ChosenTranslation, translation_of
 from soma_bench._stored.record import ArmRecord, MinerRecord
 from soma_bench._wires import APIS
 from soma_bench.redaction import fingerprint, passed_values
@@ -52,6 +53,8 @@ def describe_arm(
         relevant += registry.backends[arm.backend].options
     if record.model:
         relevant += _FOR_REQUESTS
+    if record.translation:
+        relevant += registry.translations[record.translation].options
     if arm.miner:
         compressor = registry.compressors.chosen(settings)
         settings = settings.override({options.COMPRESSOR: compressor.name})
@@ -70,6 +73,7 @@ def arm_changes(old: ArmRecord, new: ArmRecord, *, has_verdict: bool) -> Iterato
     """Each difference in words. Grading may change until the arm has a verdict."""
     yield from _change("the backend", old.backend, new.backend)
     yield from _change("the model", old.model, new.model)
+    yield from _change("the translation", old.translation, new.translation)
     # The first release recorded only the host's name.
     if old.endpoint_url and old.endpoint == new.endpoint:
         yield from _change("the endpoint", old.endpoint_url, new.endpoint_url)
@@ -93,8 +97,10 @@ def as_stored(value: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _with_agent(record: ArmRecord, arm: Arm, registry: Registry, settings: Settings) -> ArmRecord:
+    translation = None
     if upstream := upstream_of(registry, settings, arm):
         check_cost_limits(settings, upstream)
+        translation = translation_of(registry, settings, arm)
         record = evolve(
             record,
             model=upstream.model,
@@ -102,6 +108,7 @@ def _with_agent(record: ArmRecord, arm: Arm, registry: Registry, settings: Setti
             endpoint_url=upstream.base_url,
             host=upstream.chosen_host,
             cache_marks=upstream.adds_cache_marks,
+            translation=translation.name if translation else None,
         )
     backend = registry.backends[arm.backend]
     agent, own = as_stored(backend.describe(settings)), own_compressor(backend, settings)
@@ -111,11 +118,13 @@ def _with_agent(record: ArmRecord, arm: Arm, registry: Registry, settings: Setti
             "it. Upgrade its plugin, which needs the method `own_compressor`."
         )
     if arm.miner:
-        _check_miner_can_work(backend, settings)
+        _check_miner_can_work(backend, settings, translation)
     return evolve(record, agent=agent, own_compressor=own.name if own else None)
 
 
-def _check_miner_can_work(backend: Backend, settings: Settings) -> None:
+def _check_miner_can_work(
+    backend: Backend, settings: Settings, translation: ChosenTranslation | None
+) -> None:
     if own := own_compressor(backend, settings):
         switches = " and ".join(option.flag for option in own.off)
         raise UsageError(
@@ -124,6 +133,8 @@ def _check_miner_can_work(backend: Backend, settings: Settings) -> None:
         )
     if isinstance(backend, SpeaksOneApi):
         api = APIS[backend.wire(settings)]
+        if translation and translation.translator.agent_wire == api.wire:
+            api = APIS[translation.translator.provider_wire]
         if not api.shown_to_miners:
             raise UsageError(
                 f"The {backend.name} backend is set to call {api.path}, which miners are not "

@@ -48,6 +48,8 @@ class ArmRecord:
     """The host behind a router that the arm is pinned to."""
     cache_marks: bool = False
     """Whether the proxy adds them where they are needed."""
+    translation: str | None = None
+    """The name of the translation that its calls go through."""
     context_window: int | None = None
     """The window that the agent was told, whether it was given or looked up."""
     repetitions: int = 1

@@ -47,8 +47,10 @@ class Api(Protocol):
     wire: Wire
     path: str
     """The route without its version."""
-    free_subpaths: tuple[str, ...]
-    """Routes below `path` that call no model and cost nothing, so they only pass through."""
+    counting_subpaths: tuple[str, ...]
+    """Routes below `path` that count a request's tokens. They call no model and cost nothing."""
+    header_prefix: str
+    """How the names of its own headers begin."""
     history_field: str
     system_field: str | None
     """Where the system prompt is, if it is not a message of the history."""

@@ -27,7 +27,8 @@ class ChatCompletions:
 
     wire: Wire = "chat"
     path = "/chat/completions"
-    free_subpaths: tuple[str, ...] = ()
+    counting_subpaths: tuple[str, ...] = ()
+    header_prefix = "openai-"
     history_field = "messages"
     system_field: str | None = None
     preamble_fields: tuple[str, ...] = ("tools",)

@@ -33,7 +33,8 @@ class Messages:
 
     wire: Wire = "anthropic"
     path = "/messages"
-    free_subpaths: tuple[str, ...] = ("/count_tokens",)
+    counting_subpaths: tuple[str, ...] = ("/count_tokens",)
+    header_prefix = "anthropic-"
     history_field = "messages"
     system_field: str | None = "system"
     preamble_fields: tuple[str, ...] = ("tools", "system")

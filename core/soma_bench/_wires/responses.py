@@ -25,7 +25,8 @@ class Responses:
 
     wire: Wire = "responses"
     path = "/responses"
-    free_subpaths: tuple[str, ...] = ()
+    counting_subpaths: tuple[str, ...] = ()
+    header_prefix = "openai-"
     history_field = "input"
     system_field: str | None = "instructions"
     preamble_fields: tuple[str, ...] = ("tools", "instructions")

@@ -4,6 +4,7 @@ Agents and miners write them, so a malformed message is read as far as it goes a
 """
 
 from soma_bench.messages._chat_view import as_chat, is_shown_to_miners, messages_of, route_of
+from soma_bench.messages._conversion import to_blocks, to_chat
 from soma_bench.messages._pairing import Unpaired, unpaired
 from soma_bench.messages._parts import (
     Outline,
@@ -33,5 +34,7 @@ __all__ = [
     "shared_prefix",
     "signed_reasoning",
     "text_of",
+    "to_blocks",
+    "to_chat",
     "unpaired",
 ]

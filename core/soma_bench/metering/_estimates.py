@@ -10,7 +10,7 @@ from attrs import field, frozen
 
 from soma_bench._model.usage import CallFigures
 
-_BYTES_PER_TOKEN = 4
+BYTES_PER_TOKEN = 4
 _DENSITY_SPREAD = 2
 """One part of a prompt may have this many times more or fewer tokens to a byte than the whole."""
 _MARGIN = 1.25
@@ -106,7 +106,7 @@ def estimate(calls: Sequence[CallFigures], habits: Habits) -> list[Estimated]:
             own = _own_cache(call, prompt, calls[call.follows], found[call.follows].prompt)
         most_prompt = call.prompt_tokens or own.messages + _MARGIN * (prompt - own.messages)
         if call.output_tokens is None:
-            written = call.reply_size / _BYTES_PER_TOKEN
+            written = call.reply_size / BYTES_PER_TOKEN
             output = max(mean_output, written)
             most = max(most_output, _MARGIN * written)
         else:

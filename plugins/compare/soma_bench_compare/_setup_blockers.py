@@ -104,6 +104,10 @@ def _unlike_settings(
 ) -> Iterator[str]:
     if _only_one_got_cache_marks(baseline, arm):
         yield f"Only one of {baseline.name} and {arm.name} was given cache marks."
+    # Where the agents differ, a translation is a part of what is compared.
+    if baseline.backend == arm.backend and baseline.setup.translation != arm.setup.translation:
+        used = " and ".join(each.setup.translation or "none" for each in (baseline, arm))
+        yield f"{baseline.name} and {arm.name} differ in the translation of their calls ({used})."
     before, after = _settings(baseline.setup), _settings(arm.setup)
     # A setting that only one has belongs to its own backend or miner, or to another release.
     shared = [name for name in before if name in after and name not in under_test]

@@ -141,6 +141,7 @@ def _options_in_use(
 ) -> tuple[Option[Any], ...]:
     components: list[Any] = [registry.sandboxes.chosen(settings), *registry.graders]
     components += [registry.backends[arm.backend] for arm in arms]
+    components += registry.translations
     if any(arm.miner for arm in arms):
         components += registry.compressors
     by_name = {option.name: option for each in components for option in each.options}

@@ -12,6 +12,7 @@ _SUITES = (
     "row_format",
     "sandbox",
     "source",
+    "translation",
 )
 # Before they are imported, so that a failed assert shows its values.
 pytest.register_assert_rewrite(*(f"{__name__}._{suite}" for suite in _SUITES))
@@ -25,6 +26,7 @@ from soma_bench.testing.contracts._reporter import ReporterContract  # noqa: E40
 from soma_bench.testing.contracts._row_format import RowFormatContract  # noqa: E402
 from soma_bench.testing.contracts._sandbox import SandboxContract  # noqa: E402
 from soma_bench.testing.contracts._source import SourceContract  # noqa: E402
+from soma_bench.testing.contracts._translation import TranslationContract  # noqa: E402
 
 __all__ = [
     "BackendContract",
@@ -36,4 +38,5 @@ __all__ = [
     "RowFormatContract",
     "SandboxContract",
     "SourceContract",
+    "TranslationContract",
 ]
