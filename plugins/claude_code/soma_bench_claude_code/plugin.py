@@ -18,6 +18,7 @@ class ClaudeCodeBackend:
     options = _options.ALL
     needs_model = True
     uses_context_window = True
+    speaks_only = "anthropic"
     miner_path = "/v1/messages"
 
     def wire(self, settings: Settings) -> str:
