@@ -97,6 +97,8 @@ def prompt_for(job: Job) -> str:
     if job.sandbox.facts.get("network_isolated"):
         notes.append("There is no internet access.")
     prompt = f"{job.prompt.rstrip()}\n\n{' '.join(notes)}\n"
+    if prompt.lstrip().startswith("/"):  # it would be run as one of Claude Code's own commands
+        prompt = f"Your task:\n\n{prompt}"
     return prompt.encode(errors="replace").decode()
 
 
