@@ -23,6 +23,7 @@ from soma_bench._model.capabilities import (
     MinerInputs,
     OwnCompressor,
     SpeaksOneApi,
+    asks_for_services,
     can_lock_down,
     is_local,
     speaks_only,
@@ -39,6 +40,7 @@ from soma_bench._model.findings import (
     TestGroup,
 )
 from soma_bench._model.health import wait_until_healthy
+from soma_bench._model.miner_services import MinerServices, ServiceAnswer, ServiceCall
 from soma_bench._model.option import Option, Role
 from soma_bench._model.output import Clipped, LineSplitter, Sink, log_to
 from soma_bench._model.protocols import (
@@ -172,6 +174,7 @@ __all__ = [
     "MinerError",
     "MinerInputs",
     "MinerRecord",
+    "MinerServices",
     "ModelAccess",
     "ModelRequest",
     "Mount",
@@ -199,6 +202,8 @@ __all__ = [
     "Saved",
     "Score",
     "Service",
+    "ServiceAnswer",
+    "ServiceCall",
     "ServiceUsage",
     "Settings",
     "Sidecar",
@@ -221,6 +226,7 @@ __all__ = [
     "Workers",
     "__version__",
     "activated",
+    "asks_for_services",
     "can_lock_down",
     "choose_folder",
     "does_nothing",

@@ -106,6 +106,11 @@ class AttemptFolder:
         return self.path / "calls.jsonl"
 
     @property
+    def service_calls(self) -> Path:
+        """What the miner asked its services, and their answers."""
+        return self.path / "service-calls.jsonl"
+
+    @property
     def trajectory(self) -> Path:
         """The same conversation in ATIF."""
         return self.path / "trajectory.json"

@@ -64,6 +64,7 @@ __all__ = [
     "SANDBOX",
     "SEED",
     "SELECT",
+    "SERVICES",
     "SKIP_UNSUPPORTED",
     "TASKS",
     "TIMEOUT",
@@ -146,6 +147,13 @@ ON_MINER_ERROR = Option[str](
     "fail",
     "Fail the attempt, or send the original messages and count it.",
     choices=("fail", "passthrough"),
+    role=Role.COMPRESSION,
+)
+SERVICES = Option[bool](
+    "services",
+    bool,
+    True,
+    "Let a miner that declares `services` ask Jev, at the model's endpoint and with its key.",
     role=Role.COMPRESSION,
 )
 
@@ -387,7 +395,16 @@ FOR_TASKS: Group = (
     SEED,
     LIMIT,
 )
-FOR_ARMS: Group = (BACKEND, MINER, BASELINE, REPETITIONS, COMPRESSOR, PROTECT, ON_MINER_ERROR)
+FOR_ARMS: Group = (
+    BACKEND,
+    MINER,
+    BASELINE,
+    REPETITIONS,
+    COMPRESSOR,
+    PROTECT,
+    ON_MINER_ERROR,
+    SERVICES,
+)
 FOR_MODEL: Group = (
     MODEL,
     BASE_URL,

@@ -8,7 +8,7 @@ from attrs import evolve, frozen
 
 from soma_bench._model.protocols import CompressorSession
 from soma_bench._model.work import Message, ModelRequest
-from soma_bench.messages import blocks, outline, result_ids
+from soma_bench.messages import blocks, outline, result_ids, text_of
 from soma_bench.messages._alignment import align
 
 __all__ = ["Hidden", "Protection", "compress"]
@@ -75,7 +75,8 @@ class Protection:
 
     def applied_to(self, request: ModelRequest) -> ModelRequest:
         """The request as a compressor is shown it."""
-        return evolve(request, messages=self.shown, restore=self.restore)
+        task = _first_users_text(self.original) if request.task is None else request.task
+        return evolve(request, messages=self.shown, restore=self.restore, task=task)
 
     def restore(self, returned: list[Message]) -> list[Message]:
         """The miner's messages, with each hidden one back after the message that it followed.
@@ -111,6 +112,13 @@ class Protection:
             return None
         results, _ = _part(message)
         return results
+
+
+def _first_users_text(messages: list[Message]) -> str:
+    first = next((each for each in messages if each.get("role") == "user"), {})
+    if isinstance(content := first.get("content"), str):
+        return content
+    return text_of(blocks(first, "text"))
 
 
 def _has_users_words(message: Message) -> bool:

@@ -11,7 +11,7 @@ from typing import Any, Protocol, runtime_checkable
 from attrs import field, frozen
 
 from soma_bench._model.option import Option
-from soma_bench._model.protocols import Backend, CompressorSession, SandboxProvider
+from soma_bench._model.protocols import Backend, CompressorSession, SandboxProvider, Sidecar
 from soma_bench._model.settings import Settings
 from soma_bench._model.tasks import Environment, Miner, Task
 from soma_bench._model.work import Wire
@@ -102,6 +102,15 @@ def uses_context_window(backend: Backend) -> bool:
 def speaks_only(backend: Backend) -> Wire | None:
     """The API of an agent that can speak no other, so that some models need a translation."""
     return getattr(backend, "speaks_only", None)
+def miner_path(backend: Backend) -> str | None:
+    """The `path` that miners are told of every call, if it is not that of the call's API."""
+    path: str | None = getattr(backend, "miner_path", None)
+    return path
+
+
+def asks_for_services(sidecar: Sidecar) -> bool:
+    """Whether its miner declares that it may use `ModelRequest.services`."""
+    return bool(getattr(sidecar, "asks_for_services", False))
 
 
 def warnings_of(session: CompressorSession) -> Sequence[str]:

@@ -74,6 +74,7 @@ class Backend(Component, Protocol):
     `settings[options.CONTEXT_WINDOW]` from `open` on if it was found. With `calls_model = False`
     it could not use a model at all, and the model's settings are not read. `speaks_only` names
     the API of an agent that can speak no other, for which a `Translation` may be on by default.
+    A `miner_path` is the `path` that miners are told of each of its calls.
     """
 
     @property
@@ -114,7 +115,10 @@ class Compressor(Component, Protocol):
 
 
 class Sidecar(Protocol):
-    """One miner, loaded and ready for attempts."""
+    """One miner, loaded and ready for attempts.
+
+    With `asks_for_services = True`, its requests come with `services`, unless those are off.
+    """
 
     def session(self, folder: Path) -> AbstractContextManager[CompressorSession]:
         """Fresh miner state for one attempt, with its log in `folder`.

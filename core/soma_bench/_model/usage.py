@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Literal, TypeVar
 
 from attrs import frozen
@@ -63,6 +64,10 @@ class Usage:
     def total_tokens(self) -> int | None:
         """Input and output."""
         return _plus(self.prompt_tokens, self.output_tokens)
+
+    def with_cost_of(self, services: Iterable[ServiceUsage]) -> Usage:
+        """With the money, but not the tokens or calls, of a miner's services."""
+        return sum((Usage(cost=each.cost, known_cost=each.cost or 0.0) for each in services), self)
 
     def __add__(self, other: Usage) -> Usage:
         return Usage(

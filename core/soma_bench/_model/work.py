@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 from attrs import field, frozen
 
 from soma_bench._model.findings import Compression, Failure
+from soma_bench._model.miner_services import MinerServices
 from soma_bench._model.output import Sink, log_to
 from soma_bench._model.sandbox import Completed, Sandbox, activated
 from soma_bench._model.settings import Settings
@@ -244,8 +245,12 @@ class ModelRequest:
 
     wire: Wire
     path: str
-    """The route without its version: `/chat/completions` or `/messages`."""
+    """The route as a miner is told it: `/chat/completions`, `/messages` or the backend's own."""
     messages: list[Message] = field(repr=False)
     """Without those that `--protect` hides. Do not change them in place."""
     restore: Callable[[list[Message]], list[Message]] = field(default=list, repr=False, eq=False)
     """What the provider would be sent for an answer, for a compressor that checks its own."""
+    task: str | None = field(default=None, repr=False)
+    """The text of the first user message. `protection` fills it in, as it hides that message."""
+    services: MinerServices | None = field(default=None, repr=False, eq=False)
+    """None if they are off."""

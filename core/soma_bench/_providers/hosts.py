@@ -34,6 +34,8 @@ class Provider:
     """One `cache_control` for the whole request is enough."""
     quota_means_credit: bool = False
     """Elsewhere `insufficient_quota` may mean this minute's tokens."""
+    lacks_jev: bool = False
+    """It is known not to serve the decision model that miners may ask."""
     is_openai: bool = False
     """It passes requests to OpenAI's models as they are, so their limits apply."""
 
@@ -75,10 +77,11 @@ KNOWN = (
         variables="OPENAI",
         default_url="https://api.openai.com/v1",
         quota_means_credit=True,
+        lacks_jev=True,
         is_openai=True,
     ),
-    Provider(name="Azure", domains=("openai.azure.com",), is_openai=True),
-    Provider(name="Anthropic", domains=("api.anthropic.com",), takes_bearer=False),
+    Provider(name="Azure", domains=("openai.azure.com",), lacks_jev=True, is_openai=True),
+    Provider(name="Anthropic", domains=("api.anthropic.com",), takes_bearer=False, lacks_jev=True),
 )
 
 SESSION_HEADER = "x-session-id"

@@ -15,7 +15,7 @@ from soma_bench._model.option import Option
 from soma_bench._model.protocols import Ledger
 from soma_bench._model.settings import Settings
 from soma_bench._model.stop import Stop
-from soma_bench._model.usage import CallFigures
+from soma_bench._model.usage import CallFigures, Usage
 from soma_bench._providers.windows import TRUNCATION_REMEDY
 from soma_bench._proxy.bounds import upper_bound
 from soma_bench._proxy.outcome import CutReply, Outcome, ProviderFault
@@ -36,7 +36,8 @@ _DEAREST_TOKEN = 15e-6
 class Account:
     """Admits, charges and records the calls of one attempt.
 
-    Its methods may block, on a disk or on another machine. One thread calls them all.
+    Its methods may block, on a disk or on another machine. One thread calls them all, but for
+    the two about services, which the miner's thread calls.
     """
 
     def __init__(
@@ -60,6 +61,8 @@ class Account:
         self._outcome = Outcome()
         self._agents_calls = 0
         """Open or accepted. A reply that had to be asked for again counts once."""
+        self._service_tokens = 0
+        self._service_cost = 0.0
 
     @property
     def outcome(self) -> Outcome:
@@ -83,10 +86,12 @@ class Account:
         if halted:
             return halted
         usage = self._outcome.usage
+        tokens = usage.known_tokens + usage.estimated_tokens + self._service_tokens
+        cost = usage.known_cost + usage.estimated_cost + self._service_cost
         used: tuple[tuple[Option[Any], float, str], ...] = (
             (options.MAX_CALLS, self._agents_calls, "{} calls"),
-            (options.MAX_TOKENS, usage.known_tokens + usage.estimated_tokens, "{:,} tokens"),
-            (options.MAX_ATTEMPT_COST, usage.known_cost + usage.estimated_cost, "${:.4f}"),
+            (options.MAX_TOKENS, tokens, "{:,} tokens"),
+            (options.MAX_ATTEMPT_COST, cost, "${:.4f}"),
         )
         for option, amount, text in used:
             limit = self._settings[option]
@@ -96,12 +101,20 @@ class Account:
 
     def admit(self) -> Failure | None:
         """Open a call's account, or say why the attempt may make no more."""
-        if refusal := self.refusal():
-            return refusal
-        if not self._ledger.admit(self._key):
-            return self._over(options.MAX_COST, "The run's budget is spent")
-        self._agents_calls += 1
-        return None
+        refusal = self.refusal() or self._admit_to_ledger()
+        if refusal is None:
+            self._agents_calls += 1
+        return refusal
+
+    def admit_service(self) -> Failure | None:
+        """The same for a round of the miner's own calls, which `charge_service` must close."""
+        return self.refusal() or self._admit_to_ledger()
+
+    def charge_service(self, usage: Usage, *, tokens: int) -> None:
+        """Count a round against the budgets. It stays out of the attempt's `usage`."""
+        self._service_tokens += tokens
+        self._service_cost += usage.known_cost + usage.estimated_cost
+        self._ledger.charge(self._key, usage)
 
     def record_unsent(self, call: Call) -> None:
         """Record a call that went no further than the proxy."""
@@ -138,6 +151,11 @@ class Account:
             longest_abandoned=max(self._outcome.longest_abandoned, waited),
             last_call_abandoned=self._outcome.last_call_abandoned or was_last,
         )
+
+    def _admit_to_ledger(self) -> Failure | None:
+        if self._ledger.admit(self._key):
+            return None
+        return self._over(options.MAX_COST, "The run's budget is spent")
 
     def _note_reply(self, call: Call) -> None:
         self._note(

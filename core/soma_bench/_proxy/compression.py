@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import time
-from typing import TypeGuard
+from typing import Protocol, TypeGuard
 
 from attrs import evolve
 
 from soma_bench import protection
 from soma_bench._errors import MinerError
-from soma_bench._model.findings import Compression
+from soma_bench._model.findings import Compression, Failure
+from soma_bench._model.miner_services import MinerServices
 from soma_bench._model.protocols import CompressorSession
 from soma_bench._model.work import Message, ModelRequest
 from soma_bench._proxy.bodies import ListSizer
@@ -17,11 +18,27 @@ from soma_bench._wires import APIS
 from soma_bench.recording import Call, PrefixTracker
 
 
+class AttemptServices(Protocol):
+    """The source of a miner's services, call after call."""
+
+    def for_call(self, number: int) -> MinerServices:
+        """Those of the agent's call with this number."""
+
+    def failure(self, *, miner_failed: bool) -> Failure | None:
+        """Why the attempt cannot go on after that call, if it is no fault of the miner."""
+
+
 class MinerStage:
     """One attempt's miner and its figures. It is used from one thread at a time."""
 
     def __init__(
-        self, miner: str, session: CompressorSession, *, protect: str, passes_through: bool
+        self,
+        miner: str,
+        session: CompressorSession,
+        *,
+        protect: str,
+        passes_through: bool,
+        services: AttemptServices | None = None,
     ) -> None:
         self.passes_through = passes_through
         """After the miner's fault the original messages are sent, and the attempt goes on."""
@@ -29,6 +46,7 @@ class MinerStage:
         self.first_error: str | None = None
         self._session = session
         self._protect = protect
+        self._services = services
         self._prefixes = PrefixTracker()
         self._sizes_before = ListSizer()
         self._sizes_after = ListSizer()
@@ -73,9 +91,17 @@ class MinerStage:
             prefix_break=broke,
         )
 
+    def failure_after(self, call: Call) -> Failure | None:
+        """Why a call that `apply` returned must not be sent, and its attempt ends."""
+        failed = call.miner == "failed" and not self.passes_through
+        if self._services and (failure := self._services.failure(miner_failed=failed)):
+            return failure
+        return Failure("miner", "run", call.error or "") if failed else None
+
     def _compress(self, call: Call, messages: list[Message]) -> tuple[list[Message], str | None]:
         """The miner's messages, or the originals and its fault."""
-        request = ModelRequest(wire=call.wire, path=call.path, messages=messages)
+        services = self._services.for_call(call.number) if self._services else None
+        request = ModelRequest(wire=call.wire, path=call.path, messages=messages, services=services)
         try:
             return protection.compress(self._session, request, self._protect), None
         except MinerError as fault:

@@ -110,17 +110,21 @@ class Pipeline:
             raise _Untranslatable(f"{message} {fault.remedy}".strip()) from error
 
     async def _compress(self, call: Call, miner: MinerStage) -> Call:
+        def mine() -> tuple[Call, Failure | None]:
+            mined = miner.apply(call)
+            return mined, miner.failure_after(mined)
+
         try:
             # A miner need not work on a call that a limit is about to stop.
             if failure := await self._books.ask(self._account.refusal):
                 raise self._books.turn_away(call, failure)
             loop = asyncio.get_running_loop()
-            mined = await loop.run_in_executor(self._miner_thread, miner.apply, call)
+            mined, failure = await loop.run_in_executor(self._miner_thread, mine)
         except asyncio.CancelledError:
             self._books.tell(lambda: self._account.record_unsent(evolve(call, error=ABANDONED)))
             raise
-        if mined.miner == "failed" and not miner.passes_through:
-            raise self._books.turn_away(mined, Failure("miner", "run", mined.error or ""))
+        if failure:
+            raise self._books.turn_away(mined, failure)
         return mined
 
     async def _check_length(self, call: Call) -> ProviderError | None:

@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator
 
 from soma_bench import options
-from soma_bench._model.capabilities import sandbox_facts_of, warnings_of
 from soma_bench._model.findings import Compression
 from soma_bench._model.sandbox import Sandbox
 from soma_bench._model.stop import Stop
@@ -23,6 +21,7 @@ from soma_bench._run.blame import Timeout, blame
 from soma_bench._run.clock import Clock
 from soma_bench._run.draft import Draft
 from soma_bench._run.machine import Machine
+from soma_bench._run.miner_phase import MinerPhase
 from soma_bench._run.model_choice import pricing_of, upstream_of
 from soma_bench._run.translation_choice import translation_of
 from soma_bench.layout import AttemptFolder
@@ -47,10 +46,7 @@ class AgentPhase:
         self._stop = Stop()
         self._clock = Clock(self._timeout, self._stop)
         self._translation: TranslationStage | None = None
-        self._miner: MinerStage | None = None
-        self._miners_metadata: dict[str, Any] = {}
-        self._miners_warnings: Sequence[str] = ()
-        self._miners_sandbox: Mapping[str, Any] = {}
+        self._miner: MinerPhase | None = None
         self._final_outcome: Callable[[], Outcome] = Outcome
         self._ending = Ending()
         self.was_cut_short = False
@@ -90,7 +86,8 @@ class AgentPhase:
             calls=outcome.calls,
             summaries=ending.summaries,
             agent_setup=ending.agent_setup,
-            compression=self._compression(),
+            compression=ending.compression
+            or Compression(miner=arm.miner.name if arm.miner else None),
         )
         draft.note(
             exit_code=ending.exit_code,
@@ -112,19 +109,10 @@ class AgentPhase:
                 },
                 refused_routes=dict(outcome.refused_routes),
             )
-        if self._miners_sandbox:
-            draft.note(miner_sandbox=self._miners_sandbox)
-        if self._miners_metadata:
-            compressor = self._context.registry.compressors.chosen(self._settings)
-            draft.add_from(f"the compressor {compressor.name!r}", self._miners_metadata)
-        draft.add_from(f"the backend {arm.backend!r}", ending.metadata)
-        draft.warn([*ending.warnings, *self._miners_warnings, *self._warnings(outcome)])
-
-    def _compression(self) -> Compression:
         if self._miner:
-            return self._miner.stats
-        miner = self._attempt.arm.miner
-        return self._ending.compression or Compression(miner=miner.name if miner else None)
+            self._miner.record_in(draft)
+        draft.add_from(f"the backend {arm.backend!r}", ending.metadata)
+        draft.warn([*ending.warnings, *self._warnings(outcome)])
 
     @contextlib.contextmanager
     def _model_access(self) -> Iterator[ModelAccess | None]:
@@ -144,10 +132,8 @@ class AgentPhase:
         if chosen := translation_of(self._context.registry, self._settings, self._attempt.arm):
             self._translation = TranslationStage(chosen.name, chosen.translator)
         with (
-            self._miner_session(),
-            proxy.serving(
-                self._context, upstream, account, self._miner, self._translation
-            ) as pipeline,
+            self._miner_stage(account) as miner,
+            proxy.serving(self._context, upstream, account, miner, self._translation) as pipeline,
         ):
             self._final_outcome = pipeline.outcome
             yield ModelAccess(
@@ -161,27 +147,15 @@ class AgentPhase:
                 waited=pipeline.traffic.lost_time.so_far,
             )
 
-    @contextlib.contextmanager
-    def _miner_session(self) -> Iterator[None]:
+    def _miner_stage(
+        self, account: Account
+    ) -> contextlib.AbstractContextManager[MinerStage | None]:
         arm = self._attempt.arm
         sidecar = self._machine.sidecar(arm)
         if not (arm.miner and sidecar):
-            yield
-            return
-        passes_through = self._settings[options.ON_MINER_ERROR] == "passthrough"
-        with sidecar.session(self._folder.path) as session:
-            self._miner = MinerStage(
-                arm.miner.name,
-                session,
-                protect=self._settings[options.PROTECT],
-                passes_through=passes_through,
-            )
-            try:
-                yield
-            finally:
-                self._miners_metadata.update(session.metadata)
-                self._miners_warnings = warnings_of(session)
-                self._miners_sandbox = sandbox_facts_of(session)
+            return contextlib.nullcontext()
+        self._miner = MinerPhase(arm.miner.name, sidecar, self._context, self._folder)
+        return self._miner.running(account)
 
     def _interrupt(self) -> None:
         self.was_cut_short = True
@@ -207,20 +181,3 @@ class AgentPhase:
                 yield warning
         if self._translation:
             yield from self._translation.warnings
-        if self._miner:
-            yield from _about_the_miner(self._miner)
-
-
-def _about_the_miner(miner: MinerStage) -> Iterator[str]:
-    if miner.stats.skipped:
-        yield (
-            f"The miner could not be shown {miner.stats.skipped} request(s): it reads only "
-            "Chat Completions and Anthropic Messages. They were sent uncompressed."
-        )
-    elif not miner.stats.calls:
-        yield "The miner never ran: the agent made no model call through the proxy."
-    if miner.stats.failed and miner.passes_through:
-        yield (
-            f"The miner failed {miner.stats.failed} time(s), and the original messages were "
-            f"sent. First: {miner.first_error}"
-        )

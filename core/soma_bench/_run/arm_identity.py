@@ -59,7 +59,7 @@ def describe_arm(
         compressor = registry.compressors.chosen(settings)
         settings = settings.override({options.COMPRESSOR: compressor.name})
         record = evolve(record, miner=_describe_miner(arm.miner, compressor, settings))
-        relevant += [options.COMPRESSOR, options.PROTECT, options.ON_MINER_ERROR]
+        relevant += [options.COMPRESSOR, options.PROTECT, options.ON_MINER_ERROR, options.SERVICES]
         relevant += compressor.options
     if graders:
         of_graders = [option for name in graders for option in registry.graders[name].options]

@@ -8,6 +8,7 @@ from typing import Any
 from soma_bench import options, terminal
 from soma_bench._model.row_format import usage_from_json
 from soma_bench._model.settings import Settings
+from soma_bench._model.usage import ServiceUsage, Usage
 from soma_bench._registry import Registry
 from soma_bench._run.plan import PlanDescription
 from soma_bench._run.presets import as_flags
@@ -70,11 +71,15 @@ def _arms_table(summary: Mapping[str, Any]) -> str:
     rows = [["arm", "attempts", *headings, "failures", "calls", "tokens", "cost"]]
     for name, arm in summary["arms"].items():
         failures = ", ".join(f"{count} {kind}" for kind, count in arm["failure_counts"].items())
-        usage = usage_from_json(arm["token_usage"])
+        usage = usage_from_json(arm["token_usage"]).with_cost_of(_services(arm).values())
         figures = [str(usage.calls), terminal.tokens(usage), terminal.cost(usage)]
         outcomes = _outcomes(arm, summary)
         rows.append([name, str(arm["row_count"]), *outcomes, failures or "none", *figures])
     return terminal.columns(rows)
+
+
+def _services(arm: Mapping[str, Any]) -> dict[str, ServiceUsage]:
+    return {name: ServiceUsage(**used) for name, used in arm["service_usage"].items()}
 
 
 def _outcomes(arm: Mapping[str, Any], summary: Mapping[str, Any]) -> Iterator[str]:
@@ -94,13 +99,20 @@ def _notes(run: Run, summary: Mapping[str, Any]) -> Iterator[str]:
     if skipped := list(summary["skipped_tasks"]):
         names = terminal.some(skipped, _TASKS_LISTED)
         yield terminal.printable(f"{len(skipped)} unsupported task(s) were skipped: {names}.")
+    for name, arm in summary["arms"].items():
+        for service, used in _services(arm).items():
+            cost = terminal.cost(Usage().with_cost_of([used]))
+            yield terminal.printable(
+                f"The cost of {name} includes {used.calls} calls to {service}: "
+                f"{used.input_tokens:,} input tokens, cost {cost}."
+            )
     spent = usage_from_json(summary["total_spent"])
     if spent.calls > summary["token_usage"]["model_calls_count"]:
         yield (
             f"With interrupted and retried attempts: {spent.calls} calls, "
             f"{terminal.tokens(spent)} tokens, cost {terminal.cost(spent)}."
         )
-    if spent.cost is None and not spent.unknown_calls:
+    if summary["token_usage"]["cost_usd"] is None and not spent.unknown_calls:
         yield f"The cost needs a price for each kind of token, as in {EXAMPLE_PRICES}."
     if models := sorted({arm.model for arm in run.setup.arms.values() if arm.model}):
         yield terminal.printable(f"Model: {', '.join(models)}")

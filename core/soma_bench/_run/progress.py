@@ -60,7 +60,7 @@ class Progress:
         if result.usage.calls:
             facts += [
                 f"{terminal.tokens(result.usage)} tokens",
-                f"cost {terminal.cost(result.usage)}",
+                f"cost {terminal.cost(result.usage.with_cost_of(result.service_usage.values()))}",
             ]
         lines = [f"[{self._done}/{self._total}] {name}: {', '.join(facts)}"]
         if result.failure:

@@ -58,6 +58,11 @@ class SharedService:
 
     def completed(self, arm: Arm, record: ArmRecord) -> ArmRecord:
         """The arm's record, with what the folder has settled for its model."""
+        old = self._in_use.get(arm.name)
+        if old and _predates_services(old):
+            settings = dict(record.settings)
+            settings.pop(options.SERVICES.name, None)
+            record = evolve(record, settings=settings)
         if not record.model:
             return record
         own_first = sorted(self._in_use, key=lambda name: name != arm.name)
@@ -104,4 +109,11 @@ def with_settled_options(arm: Arm, record: ArmRecord) -> Arm:
         settled[options.CACHE_MARKS.name] = record.cache_marks
     if record.context_window:
         settled[options.CONTEXT_WINDOW.name] = record.context_window
+    if _predates_services(record):
+        settled[options.SERVICES.name] = False
     return evolve(arm, options={**arm.options, **settled})
+
+
+def _predates_services(record: ArmRecord) -> bool:
+    """The first release offered none, so its arms go on without them."""
+    return bool(record.miner) and options.SERVICES.name not in record.settings

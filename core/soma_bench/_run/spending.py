@@ -71,7 +71,7 @@ class Spending:
         with self._lock:
             tries = self._tries.get(result.key, {})
             earlier = sorted(tries)
-            if result.usage.calls or result.usage.failed_calls:
+            if result.usage.calls or result.usage.failed_calls or result.service_usage:
                 earlier = earlier[:-1]
             return sum((tries[n] + _lost(self._open[result.key, n]) for n in earlier), Usage())
 

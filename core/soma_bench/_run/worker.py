@@ -6,7 +6,9 @@ import contextlib
 from collections.abc import Sequence
 from typing import Self
 
+from soma_bench import jev, options
 from soma_bench._errors import InfrastructureError, SomaBenchError, UsageError
+from soma_bench._model.capabilities import asks_for_services
 from soma_bench._model.protocols import Ledger
 from soma_bench._model.results import Result
 from soma_bench._model.tasks import Attempt, Environment, Task
@@ -41,8 +43,11 @@ class Worker:
         unpaid = [each for each in attempts if not is_paid_for(self._context.folder, each)]
         arms = {attempt.arm.name: attempt.arm for attempt in unpaid}.values()
         for arm in arms:
-            self._machine.sidecar(arm)
-            if upstream_of(self._context.registry, self._machine.context_of(arm).settings, arm):
+            settings = self._machine.context_of(arm).settings
+            sidecar = self._machine.sidecar(arm)
+            if sidecar and asks_for_services(sidecar) and settings[options.SERVICES]:
+                jev.require_served(settings)
+            if upstream_of(self._context.registry, settings, arm):
                 self._machine.proxy()
         self._check_images(list({a.task.benchmark_id: a.task for a in attempts}.values()))
         for arm in arms:

@@ -4,7 +4,7 @@ Other plugins may use its options, and the means to examine a miner more closely
 """
 
 from soma_bench_miner._checking import CheckedSession, CheckedSidecar, open_for_checking
-from soma_bench_miner._exchange import LOG_KEY, UNBINDS_REASONING, Exchange
+from soma_bench_miner._exchange import LOG_KEY, UNBINDS_REASONING, EntryPoint, Exchange
 from soma_bench_miner._faults import MinerFault
 from soma_bench_miner._imports import MissingImport, missing_imports
 from soma_bench_miner._options import (
@@ -29,6 +29,7 @@ __all__ = [
     "UNBINDS_REASONING",
     "CheckedSession",
     "CheckedSidecar",
+    "EntryPoint",
     "Exchange",
     "MinerFault",
     "MissingImport",

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Protocol
 
 from soma_bench import CompressorSession, Context, Miner, ModelRequest
-from soma_bench_miner._exchange import Exchange
+from soma_bench_miner._exchange import EntryPoint, Exchange
 
 
 class CheckedSession(CompressorSession, Protocol):
@@ -21,8 +21,8 @@ class CheckedSession(CompressorSession, Protocol):
 class CheckedSidecar(Protocol):
     """A sidecar whose miner has not been loaded yet, and that prints no warnings."""
 
-    def probe(self) -> str:
-        """Load the miner once, and name its entry point. Raises `MinerFault`."""
+    def probe(self) -> EntryPoint:
+        """Load the miner once. Raises `MinerFault`."""
 
     def session(self, folder: Path) -> AbstractContextManager[CheckedSession]:
         """Fresh miner state, with its log in `folder`."""

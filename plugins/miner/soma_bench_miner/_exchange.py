@@ -17,6 +17,13 @@ UNBINDS_REASONING = (
 """What `Exchange.unbinds_reasoning` means, in words that continue "The miner ..."."""
 
 
+class EntryPoint(NamedTuple):
+    """The function of a loaded miner."""
+
+    name: str
+    asks_for_services: bool
+
+
 class Exchange(NamedTuple):
     """One call's messages, stage by stage."""
 

@@ -17,5 +17,10 @@ class MinerFault(MinerError):
         self.message = message
         """The message at fault, if there is one; `index` is its place in the request."""
 
+    @property
+    def traceback(self) -> str | None:
+        """What follows the cause's first line, such as where the miner raised or hung."""
+        return self.cause.partition("\n")[2] or None
+
     def __str__(self) -> str:
         return f"The miner {self.cause}"

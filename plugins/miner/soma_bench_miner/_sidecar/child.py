@@ -7,10 +7,12 @@ goes to stderr.
 The miner runs in a fork. The first process only watches: a miner stuck in C code could not
 notice that its input has closed, which is how it learns that the run was killed.
 
-    at the start    {"python": "3.12"}, and after the import {"entry_point": NAME}
-    a request       {"keep": N, "add": [...], "path": ..., "timeout": ...}
+    at the start    {"python": "3.12"}, and after the import {"entry_point": NAME, "services": BOOL}
+    a request       {"keep": N, "add": [...], "path": ..., "task": ...,
+                     "offers": ..., "timeout": ...}
                     Its messages are the first N of the last request's, and then `add`.
-    its reply       {"messages": [...]}
+    meanwhile       {"ask": [CALL, ...]}, which is answered with {"answers": [...]}
+    its reply       {"messages": [...], "stdout": ..., "stderr": ...}
     at any time     {"fault": [RULE, CAUSE]}, or {"died": HOW}
 """
 
@@ -18,6 +20,7 @@ from __future__ import annotations
 
 import contextlib
 import faulthandler
+import io
 import json
 import os
 import signal
@@ -31,6 +34,9 @@ if TYPE_CHECKING:  # importing typing would slow the start of every session
 
 ENTRY_POINTS = ("compress_messages", "compress_payload", "process_request", "transform_payload")
 MODULE = "soma_compressor_miner"
+ARGUMENTS = ("messages", "path", "metadata")
+SERVICES_FILE = "child_services.py"
+PRINTED_CHARACTERS_KEPT = 20_000
 LOOKING_UP = ("os", "collections.abc")
 WITHHELD = "SOMA_WITHHELD_VARIABLES"
 """Lists, as JSON, the names of the user's variables that the miner was not passed."""
@@ -38,6 +44,37 @@ WITHHELD = "SOMA_WITHHELD_VARIABLES"
 
 class Fault(Exception):
     """Its arguments are the broken rule and the cause."""
+
+
+class Printed(io.TextIOWrapper):
+    """Stands in for stdout or stderr, and keeps the start of what one call prints."""
+
+    kept = ""
+
+    def write(self, text: str) -> int:
+        self.kept += text[: PRINTED_CHARACTERS_KEPT - len(self.kept)]
+        return super().write(text)
+
+
+class Channel:
+    """The pipe to the run."""
+
+    def __init__(self, requests: int, replies: int) -> None:
+        self.requests = map(json.loads, os.fdopen(requests, "rb"))
+        self.replies = replies
+        self.timeout = 0.0
+
+    def start_clock(self) -> None:
+        """Shortly before the time is up, print the line that a hanging miner is on."""
+        faulthandler.dump_traceback_later(0.9 * self.timeout, file=2)
+
+    def ask(self, calls: list[Any]) -> Any:
+        """The answers to a round of service calls. The miner's time begins anew after them."""
+        faulthandler.cancel_dump_traceback_later()
+        reply(self.replies, ask=calls)
+        answers = next(self.requests)["answers"]
+        self.start_clock()
+        return answers
 
 
 class HostedMiner:
@@ -59,23 +96,15 @@ class HostedMiner:
         self.name = names[0]
         self.function = getattr(module, self.name)
         self.keywords = keywords_of(self.name, self.function)
+        self.services_class = load_services() if "services" in self.keywords else None
         self.history: list[Any] = []
 
-    def call(self, request: dict[str, Any]) -> list[Any]:
+    def call(self, request: dict[str, Any], channel: Channel) -> list[Any]:
         """Each message that the miner returns: its old index if unchanged, else `[message]`."""
         self.history[request["keep"] :] = request["add"]
         messages = copied(self.history)  # the miner may edit them in place
         places = {id(message): index for index, message in enumerate(messages)}
-        path = request["path"]
-        offered = {"messages": messages, "path": path, "metadata": {"path": path}}
-        try:
-            if self.keywords:
-                answer = self.function(**{name: offered[name] for name in self.keywords})
-            else:
-                answer = self.function(messages)
-        except BaseException as error:  # noqa: BLE001 (the miner's own)
-            summary = f"raised {type(error).__name__}: {str(error)[:300]}"
-            raise Fault("exception", f"{summary}\n{trace(error)}") from None
+        answer = self.invoke(messages, request, channel)
         self.refuse_missed_variables()
         if isinstance(answer, dict) and isinstance(answer.get("messages"), list):
             answer = answer["messages"]
@@ -92,6 +121,23 @@ class HostedMiner:
             else:
                 replies.append([message])
         return replies
+
+    def invoke(self, messages: list[Any], request: dict[str, Any], channel: Channel) -> Any:
+        """Call the entry point with the arguments that it declares."""
+        metadata = {"path": request["path"]}
+        if request["task"]:
+            metadata["task"] = request["task"]
+        offered = {"messages": messages, "path": request["path"], "metadata": metadata}
+        with contextlib.ExitStack() as afterwards:
+            if self.services_class:
+                offered["services"] = self.services_class(request["offers"], channel.ask)
+                afterwards.callback(offered["services"].withdraw)
+            by_keyword = {name: offered[name] for name in self.keywords}
+            try:
+                return self.function(*by_position(messages, self.keywords), **by_keyword)
+            except BaseException as error:  # noqa: BLE001 (the miner's own)
+                summary = f"raised {type(error).__name__}: {str(error)[:300]}"
+                raise Fault("exception", f"{summary}\n{trace(error)}") from None
 
     def refuse_missed_variables(self) -> None:
         """It has gone on with a default, and so is not the miner that the user meant."""
@@ -134,7 +180,7 @@ def copied(value: Any) -> Any:
 
 
 def keywords_of(name: str, function: Callable[..., Any]) -> list[str]:
-    """The arguments to pass by keyword. With none, the list is passed by position."""
+    """The arguments to pass by keyword."""
     import inspect
 
     if inspect.iscoroutinefunction(function):
@@ -143,16 +189,29 @@ def keywords_of(name: str, function: Callable[..., Any]) -> list[str]:
         signature = inspect.signature(function)
     except (TypeError, ValueError):
         return []
-    keywords = [each for each in ("messages", "path", "metadata") if each in signature.parameters]
+    keywords = [each for each in (*ARGUMENTS, "services") if each in signature.parameters]
     try:
-        if keywords:
-            signature.bind(**dict.fromkeys(keywords))
-        else:
-            signature.bind(None)
+        signature.bind(*by_position([], keywords), **dict.fromkeys(keywords))
     except TypeError as error:
         cause = f"has {name}{signature}, which cannot be called: {error}"
-        raise Fault("signature", f"{cause}. Declare only messages, path and metadata") from None
+        remedy = "Declare only messages, path, metadata and services"
+        raise Fault("signature", f"{cause}. {remedy}") from None
     return keywords
+
+
+def by_position(messages: list[Any], keywords: list[str]) -> list[Any]:
+    """The messages, for an entry point that declares none of the usual names."""
+    return [] if set(keywords) & set(ARGUMENTS) else [messages]
+
+
+def load_services() -> Any:
+    """The class of `services`. Its file is not on the miner's path, and most miners need none."""
+    from importlib.machinery import SourceFileLoader
+
+    here = os.path.dirname(os.path.realpath(__file__))  # noqa: PTH120
+    module = types.ModuleType("services")
+    SourceFileLoader(module.__name__, f"{here}/{SERVICES_FILE}").exec_module(module)
+    return module.Services
 
 
 def trace(error: BaseException) -> str:
@@ -178,22 +237,34 @@ def reply(descriptor: int, **fields: Any) -> None:
 def serve(file: str, requests: int, replies: int) -> None:
     """Load the miner, and answer requests until there are no more."""
     faulthandler.enable()
+    # Before the import, at which a logger may take hold of one.
+    sys.stdout = stdout = Printed(
+        sys.stdout.buffer, "utf-8", "backslashreplace", write_through=True
+    )
+    sys.stderr = stderr = Printed(
+        sys.stderr.buffer, "utf-8", "backslashreplace", write_through=True
+    )
     try:
         miner = HostedMiner(file)
     except Fault as fault:
         reply(replies, fault=fault.args)
         return
-    reply(replies, entry_point=miner.name)
-    for line in os.fdopen(requests, "rb"):
-        request = json.loads(line)
-        # Shortly before the time is up, print the line that a hanging miner is on.
-        faulthandler.dump_traceback_later(0.9 * request["timeout"], file=2)
+    reply(replies, entry_point=miner.name, services=bool(miner.services_class))
+
+    def answer(**fields: Any) -> None:
+        reply(replies, **fields, stdout=stdout.kept, stderr=stderr.kept)
+
+    channel = Channel(requests, replies)
+    for request in channel.requests:
+        stdout.kept = stderr.kept = ""
+        channel.timeout = request["timeout"]
+        channel.start_clock()
         try:
-            reply(replies, messages=miner.call(request))
+            answer(messages=miner.call(request, channel))
         except Fault as fault:
-            reply(replies, fault=fault.args)
+            answer(fault=fault.args)
         except (TypeError, ValueError, RecursionError) as error:
-            reply(replies, fault=("return-type", f"returned messages that are not JSON: {error}"))
+            answer(fault=("return-type", f"returned messages that are not JSON: {error}"))
         faulthandler.cancel_dump_traceback_later()
 
 

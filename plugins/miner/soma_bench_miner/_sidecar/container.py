@@ -26,10 +26,10 @@ from soma_bench_miner import _options
 from soma_bench_miner._sidecar.dependencies import granted_paths
 from soma_bench_miner._sidecar.image import miner_environment
 from soma_bench_miner._sidecar.pipe import Streams
-from soma_bench_miner._sidecar.process import CHILD, SCRIPT
+from soma_bench_miner._sidecar.process import CHILD, CHILD_FILES, SCRIPT
 
 _FOLDER = "/app/miner"
-_CHILD = "/app/soma_bench/child.py"
+_CHILD_FOLDER = "/app/soma_bench"
 
 
 @frozen
@@ -46,7 +46,7 @@ class Container:
     def run(self, streams: Streams, env: dict[str, str]) -> int | None:
         scratch = self.sandbox.scratch
         return self.sandbox.run(
-            ["python3", _CHILD, self.script],
+            ["python3", f"{_CHILD_FOLDER}/{CHILD.name}", self.script],
             cwd=scratch,
             env={"HOME": scratch, **env},
             stdin=streams.stdin,
@@ -80,7 +80,8 @@ def open_containers(
         _provider(context).open(context) as sandboxes,
     ):
         contents = {f"{_FOLDER}/{path}": content for path, content in helpers.items()}
-        contents |= {Container.script: miner.source, _CHILD: CHILD.read_bytes()}
+        contents |= {f"{_CHILD_FOLDER}/{file.name}": file.read_bytes() for file in CHILD_FILES}
+        contents[Container.script] = miner.source
         mounts = _mounts_of(contents, Path(folder))
         mounts += [Mount(path.resolve(), str(path)) for path in granted_paths(context.settings)]
         environment = evolve(miner_environment(miner, context, sandboxes), cpus=2, memory="2g")

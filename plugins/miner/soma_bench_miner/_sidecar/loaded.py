@@ -4,14 +4,25 @@ from __future__ import annotations
 
 from typing import Any
 
-from soma_bench import InfrastructureError, Message, Miner
+from soma_bench import (
+    InfrastructureError,
+    Message,
+    Miner,
+    MinerError,
+    MinerServices,
+    ModelRequest,
+    ServiceAnswer,
+    ServiceCall,
+)
 from soma_bench.messages import shared_prefix
 from soma_bench_miner import _options
+from soma_bench_miner._exchange import EntryPoint
 from soma_bench_miner._faults import MinerFault
 from soma_bench_miner._sidecar.pipe import GARBLED, Pipe
 
 _START_SECONDS = 120
 _LONGEST_CAUSE = 5000
+_NOTHING_PRINTED = {"stdout": "", "stderr": ""}
 
 
 class NoPython(InfrastructureError):
@@ -25,7 +36,9 @@ class LoadedMiner:
         self.pipe = pipe
         self.miner = miner
         self.is_usable = False
-        self.entry_point = ""
+        self.entry_point = EntryPoint("", asks_for_services=False)
+        self.printed = _NOTHING_PRINTED
+        """In its latest call, by the stream's name."""
         self._timeout = timeout
         self._last_request: list[Message] = []
 
@@ -38,18 +51,31 @@ class LoadedMiner:
             raise NoPython(f"Python did not start for the miner. {self.pipe.printed}") from None
         reply = self._receive(max(4 * self._timeout, 10), "import")
         self._raise_if_fault(reply)
-        self.entry_point = str(reply.get("entry_point"))
+        self.entry_point = EntryPoint(str(reply.get("entry_point")), bool(reply.get("services")))
         self.is_usable = True
 
-    def call(self, messages: list[Message], path: str) -> list[Message]:
+    def call(self, request: ModelRequest) -> list[Message]:
         """What the miner returns. Only new and changed messages cross the pipe."""
+        messages, services = request.messages, request.services
         keep = shared_prefix(self._last_request, messages, exact=True)
         self._last_request = list(messages)
         self.is_usable = False  # a late answer would be taken for the next call's
+        self.printed = _NOTHING_PRINTED
         self.pipe.send(
-            {"keep": keep, "add": messages[keep:], "path": path, "timeout": self._timeout}
+            {
+                "keep": keep,
+                "add": messages[keep:],
+                "path": request.path,
+                "task": request.task,
+                "offers": services.offers if services else {},
+                "timeout": self._timeout,
+            }
         )
         reply = self._receive(self._timeout, "answer")
+        while services and "ask" in reply:
+            self.pipe.send({"answers": _answers(services, reply["ask"])})
+            reply = self._receive(self._timeout, "answer")
+        self.printed = {name: str(reply.get(name, "")) for name in _NOTHING_PRINTED}
         self.is_usable = True
         self._raise_if_fault(reply)
         try:
@@ -88,6 +114,17 @@ class LoadedMiner:
                 f"grants a path, and {_options.UNCONFINED} everything."
             )
         return MinerFault(rule, cause.replace(self.pipe.script, self.miner.origin))
+
+
+def _answers(services: MinerServices, asked: Any) -> list[ServiceAnswer]:
+    try:
+        calls = [ServiceCall(each["service"], each["op"], dict(each["request"])) for each in asked]
+    except (LookupError, TypeError, ValueError):
+        raise MinerFault("crash", GARBLED) from None
+    try:
+        return services.ask(calls)
+    except MinerError as error:
+        raise MinerFault("services", str(error)) from None
 
 
 def _expanded(item: Any, request: list[Message]) -> Any:

@@ -11,7 +11,7 @@ from attrs import evolve, field, frozen
 
 from soma_bench import Context, Miner, Sink, UsageError, files, log_to
 from soma_bench_miner import _contract, _options
-from soma_bench_miner._exchange import LOG_KEY
+from soma_bench_miner._exchange import LOG_KEY, EntryPoint
 from soma_bench_miner._faults import MinerFault
 from soma_bench_miner._sidecar.child import WITHHELD
 from soma_bench_miner._sidecar.dependencies import Dependencies
@@ -29,10 +29,10 @@ def open_sidecar(miner: Miner, context: Context) -> Iterator[MinerSidecar]:
     """The sidecar for a run. A miner that does not load is refused before any spending."""
     with open_unloaded(miner, context) as sidecar:
         try:
-            sidecar.probe()
+            entry_point = sidecar.probe()
         except MinerFault as fault:
             raise UsageError(f"The miner {miner.origin} {fault.cause}") from None
-        yield sidecar
+        yield evolve(sidecar, asks_for_services=entry_point.asks_for_services)
 
 
 @contextmanager
@@ -52,6 +52,7 @@ class MinerSidecar:
     runtime: Runtime
     context: Context
     env: dict[str, str] = field(repr=False)
+    asks_for_services: bool = False
     _has_warned: threading.Event = field(factory=threading.Event, init=False)
 
     def for_checking(self, hash_seed: int) -> MinerSidecar:
@@ -60,8 +61,8 @@ class MinerSidecar:
         sidecar._has_warned.set()
         return sidecar
 
-    def probe(self) -> str:
-        """Load the miner once, and name its entry point."""
+    def probe(self) -> EntryPoint:
+        """Load the miner once."""
         session = MinerSession(self._start_child, lambda chunk: None, self._warn_once)
         try:
             with self.context.stop.calling(session.abort):

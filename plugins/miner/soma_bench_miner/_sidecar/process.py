@@ -15,6 +15,7 @@ from attrs import field, frozen
 from soma_bench import Context, Execution, InfrastructureError, Miner, processes
 from soma_bench import options as core
 from soma_bench_miner._sidecar import vocabulary
+from soma_bench_miner._sidecar.child import SERVICES_FILE
 from soma_bench_miner._sidecar.confinement import confined
 from soma_bench_miner._sidecar.dependencies import granted_paths
 from soma_bench_miner._sidecar.interpreter import REMEDY, Interpreter, inherited_variables
@@ -22,6 +23,7 @@ from soma_bench_miner._sidecar.pipe import Streams
 from soma_bench_miner._sidecar.readable import Readable, readable
 
 CHILD = Path(__file__).with_name("child.py")
+CHILD_FILES = (CHILD, CHILD.with_name(SERVICES_FILE))
 SCRIPT = "base_miner.py"
 """The name under which the network loads a miner."""
 
@@ -76,7 +78,7 @@ class ProcessRuntime:
 def _readable_by(
     miner: Miner, interpreter: Interpreter, variables: Mapping[str, str], context: Context
 ) -> Readable:
-    also = [CHILD, Path(miner.origin), *granted_paths(context.settings)]
+    also = [*CHILD_FILES, Path(miner.origin), *granted_paths(context.settings)]
     for name in _VARIABLES_THAT_NAME_DATA:
         entries = map(Path, variables.get(name, "").split(os.pathsep))
         # An empty or relative entry would grant our working folder.

@@ -46,18 +46,28 @@ class MinerSession:
         self._calls += 1
         shown = request.messages
         asked = request.restore(shown)
-        facts = {"call": self._calls, "path": request.path, "ok": False, "messages_in": len(shown)}
+        facts = _opening_facts(self._calls, request)
         started = time.perf_counter()
         try:
             child = self._usable_child()
-            returned = child.call(shown, request.path)
+            facts["compressor_loaded"] = True
+            try:
+                returned = child.call(request)
+            finally:
+                facts |= child.printed
             sent = request.restore(returned)
             changed = sent != asked
             if changed:
                 require_no_new_flaws(request.wire, asked, sent)
-            facts |= {"ok": True, "messages_out": len(returned), "changed": changed}
+            count = len(returned)
+            facts |= {
+                "ok": True,
+                "changed": changed,
+                "output_messages": count,
+                "messages_out": count,
+            }
         except MinerFault as fault:
-            facts["error"] = str(fault)
+            facts |= {"error": str(fault), "traceback": fault.traceback}
             raise
         finally:
             facts["duration_ms"] = round(1000 * (time.perf_counter() - started), 3)
@@ -106,6 +116,22 @@ class MinerSession:
         if self._child and self._child.is_usable:
             return self._child
         return self.start()
+
+
+def _opening_facts(number: int, request: ModelRequest) -> dict[str, Any]:
+    """A call's line in the log, as it stands before the miner has answered."""
+    return {
+        "request_id": str(number),
+        "call": number,
+        "path": request.path,
+        "ok": False,
+        "compressor_loaded": False,
+        "input_messages": len(request.messages),
+        "messages_in": len(request.messages),
+        "output_messages": None,
+        "stdout": "",
+        "stderr": "",
+    }
 
 
 def _unbinds_reasoning(sent: list[Message], prefix_break: PrefixBreak | None) -> bool:

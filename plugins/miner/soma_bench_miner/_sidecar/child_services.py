@@ -1,0 +1,102 @@
+"""The object that a miner gets as `services`. Like `child.py`, it needs only Python 3.8."""
+
+from __future__ import annotations
+
+import copy
+import json
+import threading
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+
+class ServiceError(Exception):
+    """A call that got no answer. `code` says why."""
+
+    def __init__(self, code: str, message: str = "") -> None:
+        super().__init__(": ".join(filter(None, (code, message))))
+        self.code = code
+        self.message = message
+
+
+class ServiceUnavailable(ServiceError):
+    """The service is not on offer."""
+
+
+class Services:
+    """What is on offer during one call of the miner. `exchange` has a round of calls answered."""
+
+    ServiceError = ServiceError
+    ServiceUnavailable = ServiceUnavailable
+
+    def __init__(self, offers: dict[str, Any], exchange: Callable[[list[Any]], list[Any]]) -> None:
+        self._offers = offers
+        self._exchange = exchange
+        self._turn = threading.Lock()  # the miner's threads share one pipe
+        self.jev = Jev(self)
+
+    def offers(self, name: str) -> bool:
+        """Whether the service may be asked."""
+        return name in self._offers
+
+    def offer(self, name: str) -> dict[str, Any] | None:
+        """Its limits, or None."""
+        return copy.deepcopy(self._offers.get(name))
+
+    def ask(self, service: str, op: str, requests: list[dict[str, Any]]) -> list[Any]:
+        """Make one round. Each request gets its reply, or a `ServiceError`."""
+        outcomes = [_unsendable(request) for request in requests]
+        sendable = [index for index, error in enumerate(outcomes) if error is None]
+        calls = [{"service": service, "op": op, "request": requests[index]} for index in sendable]
+        with self._turn:
+            if not self.offers(service):
+                raise ServiceUnavailable("not_offered", f"{service} is not offered")
+            answers = self._exchange(calls) if calls else []
+        for index in sendable:
+            outcomes[index] = _outcome(answers.pop(0))
+        return outcomes
+
+    def withdraw(self) -> None:
+        """The miner has returned. A thread that it left behind must not use the pipe."""
+        with self._turn:
+            self._offers = {}
+
+
+class Jev:
+    """The decision model."""
+
+    def __init__(self, services: Services) -> None:
+        self._services = services
+
+    def decide(self, state: Any, questions: Any, model: str | None = None) -> Any:
+        """Jev's reply. Raises `ServiceError`."""
+        (outcome,) = self.decide_many([{"state": state, "questions": questions, "model": model}])
+        if isinstance(outcome, ServiceError):
+            raise outcome
+        return outcome
+
+    def decide_many(self, requests: Iterable[Mapping[str, Any]]) -> list[Any]:
+        """A reply or a `ServiceError` for each request. They are made at once, as one round."""
+        default_model = (self._services.offer("jev") or {}).get("default_model")
+        bodies = [
+            {
+                "model": request.get("model") or default_model,
+                "state": request.get("state"),
+                "questions": request.get("questions"),
+            }
+            for request in requests
+        ]
+        return self._services.ask("jev", "decide", bodies)
+
+
+def _unsendable(request: dict[str, Any]) -> ServiceError | None:
+    try:
+        json.dumps(request, allow_nan=False)
+    except (TypeError, ValueError, RecursionError) as error:
+        return ServiceError("invalid_request", f"the request is not JSON: {error}")
+    return None
+
+
+def _outcome(answer: dict[str, Any]) -> Any:
+    if answer["code"]:
+        return ServiceError(answer["code"], answer["message"])
+    return answer["response"]
