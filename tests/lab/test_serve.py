@@ -1,41 +1,17 @@
 """`miner serve` speaks the existing protocol."""
 
-import json
-import subprocess
-import urllib.error
-import urllib.request
-
 import pytest
 
-from support import SOMA_BENCH, clean_env
 from support.miner import chat, miner_source
+from support.serve import fetch, served
 
 MINER = miner_source("for m in messages[1::2]: m['content'] = str(1 / int(m['content']))")
 
 
 @pytest.fixture(scope="module")
 def url(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("serve")
-    (folder / "mine.py").write_text(MINER)
-    argv = [SOMA_BENCH, "miner", "serve", "mine.py", "--port=0"]
-    with subprocess.Popen(
-        argv, cwd=folder, env=clean_env(), stdout=subprocess.PIPE, text=True
-    ) as server:
-        try:
-            yield server.stdout.readline().split()[-1]
-        finally:
-            server.terminate()
-    assert server.returncode == 0
-
-
-def fetch(url, body=None, headers=None):
-    data = body if isinstance(body, bytes | None) else json.dumps(body).encode()
-    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    try:
-        with opener.open(urllib.request.Request(url, data, headers or {})) as response:
-            return response.status, json.load(response)
-    except urllib.error.HTTPError as error:
-        return error.code, json.load(error)
+    with served(MINER, tmp_path_factory.mktemp("serve")) as url:
+        yield url
 
 
 def transform(url, payload):

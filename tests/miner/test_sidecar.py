@@ -118,7 +118,10 @@ def test_a_miner_that_does_not_load_is_refused_on_opening(tmp_path, runtime, sou
 @pytest.mark.parametrize(
     ("definition", "expected"),
     [
-        ("def compress_messages(*, metadata, messages): r = metadata", {"path": "/messages"}),
+        (
+            "def compress_messages(*, metadata, messages): r = metadata",
+            {"path": "/messages", "task": "Fix the bug."},
+        ),
         ("def compress_payload(path, messages=None): r = path", "/messages"),
         ("def process_request(items): messages = items; r = len(items)", 2),
         (

@@ -76,6 +76,7 @@ class Proxy:
         account: Account,
         miner: MinerStage | None,
         translation: TranslationStage | None,
+        miner_path: str | None,
     ) -> Iterator[Pipeline]:
         """Honour a new token during the block. After it, the pipeline has its outcome."""
         settings = context.settings
@@ -88,7 +89,7 @@ class Proxy:
             endpoint=endpoint,
             routing=Routing(upstream.chosen_host, endpoint, books),
             books=books,
-            traffic=Traffic(),
+            traffic=Traffic(miner_path),
             retries=RetryPolicy(
                 most=settings[options.PROVIDER_RETRIES],
                 first_delay=settings[options.RETRY_DELAY],

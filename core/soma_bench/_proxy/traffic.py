@@ -40,7 +40,8 @@ class LostTime:
 class Traffic:
     """One attempt's requests, and those of its calls that are open."""
 
-    def __init__(self) -> None:
+    def __init__(self, miner_path: str | None) -> None:
+        self._miner_path = miner_path
         self.requests = 0
         """How many the agent has made. The proxy's retries are not among them."""
         self.latest_answered = 0
@@ -68,7 +69,7 @@ class Traffic:
         return Call(
             number=self._calls,
             wire=api.wire,
-            path=api.path,
+            path=self._miner_path or api.path,
             started=_now(),
             request=body,
             sent=body,

@@ -6,6 +6,7 @@ import contextlib
 from collections.abc import Callable, Iterator
 
 from soma_bench import options
+from soma_bench._model.capabilities import miner_path
 from soma_bench._model.findings import Compression
 from soma_bench._model.sandbox import Sandbox
 from soma_bench._model.stop import Stop
@@ -131,9 +132,10 @@ class AgentPhase:
         )
         if chosen := translation_of(self._context.registry, self._settings, self._attempt.arm):
             self._translation = TranslationStage(chosen.name, chosen.translator)
+        path = miner_path(self._context.registry.backends[self._attempt.arm.backend])
         with (
             self._miner_stage(account) as miner,
-            proxy.serving(self._context, upstream, account, miner, self._translation) as pipeline,
+            proxy.serving(self._context, upstream, account, miner, self._translation, path) as pipeline,
         ):
             self._final_outcome = pipeline.outcome
             yield ModelAccess(

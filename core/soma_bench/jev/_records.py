@@ -64,6 +64,16 @@ class Tally:
     """How many calls got each error code."""
     first_error: str | None = None
 
+    @classmethod
+    def of_all(cls, tallies: Iterable[Tally]) -> Tally:
+        """Their sum."""
+        total = cls()
+        for each in tallies:
+            total.usage += each.usage
+            total.errors += each.errors
+            total.first_error = total.first_error or each.first_error
+        return total
+
     def add(self, asked: Asked) -> None:
         """Count one more."""
         answer = asked.answer

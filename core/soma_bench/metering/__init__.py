@@ -11,10 +11,11 @@ from soma_bench.metering._estimates import (
     estimate,
 )
 from soma_bench.metering._figures import figures_of_recording
-from soma_bench.metering._weights import CACHED_WEIGHT, OUTPUT_WEIGHT, weighted_tokens
+from soma_bench.metering._weights import CACHED_WEIGHT, JEV_WEIGHT, OUTPUT_WEIGHT, weighted_tokens
 
 __all__ = [
     "CACHED_WEIGHT",
+    "JEV_WEIGHT",
     "OUTPUT_WEIGHT",
     "Estimated",
     "Habits",

@@ -2,6 +2,8 @@
 
 CACHED_WEIGHT = 0.1
 OUTPUT_WEIGHT = 3
+JEV_WEIGHT = 0.2
+"""For each input token of a miner's calls to Jev."""
 
 
 def weighted_tokens(uncached: float, cache_reads: float, output: float) -> float:

@@ -13,20 +13,28 @@ def soma_bench_commands() -> Iterable[Command]:
     """`miner new`, `check`, `replay` and `serve`."""
     pricing = (_options.TOKENIZER, core.MODEL, core.PRICES)
     outputs = (_options.HTML, _options.KEEP, core.JSON)
-    mining = (core.COMPRESSOR, core.PROTECT, core.ON_MINER_ERROR)
+    mining = (core.COMPRESSOR, core.PROTECT, core.ON_MINER_ERROR, core.SERVICES)
+    buying = (core.MAX_COST, core.BASE_URL, core.API_KEY, core.KEYLESS, core.HEADER)
     return [
         Command("miner new", "Write a starter miner.", _new, (_options.NEW_FILE,)),
         Command(
             "miner check",
             "Check a miner against the contract and the competition's rules.",
             _check,
-            (_options.FILE, _options.FROM, core.JSON, core.PROTECT, *SIDECAR_OPTIONS),
+            (
+                _options.FILE,
+                _options.FROM,
+                core.JSON,
+                core.PROTECT,
+                core.SERVICES,
+                *SIDECAR_OPTIONS,
+            ),
         ),
         Command(
             "miner replay",
             "Estimate what miners would save on recorded runs, after cache effects.",
             _replay,
-            (_options.MINERS, _options.FROM, *pricing, *outputs, *mining),
+            (_options.MINERS, _options.FROM, *pricing, *outputs, *mining, *buying),
             uses=("compressor",),
         ),
         Command(
@@ -58,6 +66,6 @@ def _replay(registry: Registry, settings: Settings) -> int:
 
 
 def _serve(registry: Registry, settings: Settings) -> int:
-    from soma_bench_lab._serve import serve
+    from soma_bench_lab._serve.command import serve
 
     return serve(registry, settings)

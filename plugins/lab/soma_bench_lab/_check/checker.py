@@ -6,11 +6,13 @@ import time
 
 from attrs import evolve
 
+from soma_bench import ModelRequest, jev
 from soma_bench.messages import is_shown_to_miners
 from soma_bench.protection import Protection, compress
 from soma_bench_lab._check import contract
 from soma_bench_lab._check.competition import CompetitionRules
 from soma_bench_lab._check.findings import Finding, Findings
+from soma_bench_lab._check.scripted_jev import answer_all
 from soma_bench_lab._sources.conversations import Conversation, Request
 from soma_bench_miner import CheckedSession, MinerFault
 
@@ -18,12 +20,14 @@ from soma_bench_miner import CheckedSession, MinerFault
 class Checker:
     """Collects the findings and the totals of one miner."""
 
-    def __init__(self, timeout: float, protect: str) -> None:
+    def __init__(self, timeout: float, protect: str, *, offers_services: bool) -> None:
         self.findings = Findings()
         self.calls = 0
         self.changed = 0
         self.slowest = 0.0
         self.has_hung = False
+        self.services = jev.Tally()
+        self._offers_services = offers_services
         self._timeout = timeout
         self._protect = protect
 
@@ -55,17 +59,21 @@ class Checker:
         rules: CompetitionRules,
     ) -> list[Finding]:
         protection = Protection.of(request.messages, self._protect)
+        asked: list[jev.Asked] = []
         started = time.perf_counter()
-        exchange = session.exchange(protection.applied_to(request.for_miner))
+        exchange = session.exchange(protection.applied_to(self._for_miner(request, asked)))
         seconds = time.perf_counter() - started
-        sent_by_twin = compress(twin, request.for_miner, self._protect)
+        sent_by_twin = compress(twin, self._for_miner(request, []), self._protect)
 
+        for each in asked:
+            self.services.add(each)
         self.slowest = max(self.slowest, seconds)
         found = [
             *contract.slowness(seconds, self._timeout),
             *contract.determinism(exchange.sent, sent_by_twin),
             *contract.growth(request.messages, exchange.sent),
             *contract.prefix(exchange),
+            *contract.service_errors(asked),
         ]
         among_shown: list[Finding] = []
         if exchange.sent != request.messages:
@@ -74,6 +82,12 @@ class Checker:
         # Also if nothing changed in the end: a run drops an added system message in silence.
         among_shown += rules.breaches(exchange.shown, exchange.returned)
         return found + [_placed_in_request(each, protection) for each in among_shown]
+
+    def _for_miner(self, request: Request, asked: list[jev.Asked]) -> ModelRequest:
+        """With a scripted Jev, whose calls are added to `asked`."""
+        if not self._offers_services:
+            return request.for_miner
+        return evolve(request.for_miner, services=jev.Rounds(answer_all, asked.append))
 
 
 def _placed_in_request(finding: Finding, protection: Protection) -> Finding:

@@ -3,19 +3,29 @@
 from __future__ import annotations
 
 import textwrap
+from typing import Literal
 
 from attrs import asdict, frozen
 
-from soma_bench import Context, ExitCode, Miner, Registry, Settings, UsageError, terminal
+from soma_bench import (
+    Context,
+    ExitCode,
+    Miner,
+    Registry,
+    ServiceUsage,
+    Settings,
+    UsageError,
+    terminal,
+)
 from soma_bench import options as core
 from soma_bench.terminal import printable
 from soma_bench_lab import _options
-from soma_bench_lab._check import contract
+from soma_bench_lab._check import contract, scripted_jev
 from soma_bench_lab._check.checker import Checker
 from soma_bench_lab._check.findings import Finding
 from soma_bench_lab._context import lab_context
 from soma_bench_lab._sources.reading import Sources
-from soma_bench_miner import TIMEOUT, MinerFault, open_for_checking
+from soma_bench_miner import TIMEOUT, EntryPoint, MinerFault, open_for_checking
 
 _TITLES = {"contract": "Contract", "competition": "Competition rules"}
 
@@ -31,6 +41,9 @@ class _Result:
     calls: int
     changed: int
     slowest_ms: float
+    services: Literal["scripted", "off"] | None
+    """None if the miner declares none."""
+    service_usage: dict[str, ServiceUsage]
     findings: list[Finding]
 
 
@@ -39,21 +52,28 @@ def check(registry: Registry, settings: Settings) -> int:
     miner = registry.miner(settings[_options.FILE])
     sources = Sources(settings)
     conversations = sources.count()
-    checker = Checker(settings[TIMEOUT], settings[core.PROTECT])
+    checker = Checker(
+        settings[TIMEOUT], settings[core.PROTECT], offers_services=settings[core.SERVICES]
+    )
     for finding in contract.imports(miner.source):
         checker.findings.add(finding)
     with lab_context(registry, settings) as context:
         entry_point = _exercise(miner, context, sources, checker)
     if entry_point and not checker.calls:
         raise UsageError("--from has only Responses API calls, which miners are not shown.")
+    services: Literal["scripted", "off"] | None = None
+    if entry_point and entry_point.asks_for_services:
+        services = "scripted" if settings[core.SERVICES] else "off"
     result = _Result(
         miner=miner.origin,
         ok=not any(each.severity == "error" for each in checker.findings),
-        entry_point=entry_point,
+        entry_point=entry_point.name if entry_point else None,
         conversations=conversations,
         calls=checker.calls,
         changed=checker.changed,
         slowest_ms=round(1000 * checker.slowest, 1),
+        services=services,
+        service_usage=checker.services.by_service,
         findings=list(checker.findings),
     )
     if settings[core.JSON]:
@@ -63,8 +83,10 @@ def check(registry: Registry, settings: Settings) -> int:
     return ExitCode.OK if result.ok else ExitCode.INCOMPLETE
 
 
-def _exercise(miner: Miner, context: Context, sources: Sources, checker: Checker) -> str | None:
-    """Returns the entry point's name; None if the miner does not load."""
+def _exercise(
+    miner: Miner, context: Context, sources: Sources, checker: Checker
+) -> EntryPoint | None:
+    """Returns None if the miner does not load."""
     # Under two seeds, a miner that depends on the order of a set gives two answers.
     with open_for_checking(miner, context, hash_seeds=(1, 2)) as (one, other):
         try:
@@ -99,6 +121,11 @@ def _as_text(miner: Miner, result: _Result) -> str:
             f" It changed {result.changed} of {result.calls} calls;"
             f" the slowest took {result.slowest_ms:g} ms."
         )
+    if result.services == "scripted":
+        calls = sum(used.calls for used in result.service_usage.values())
+        closing += f"\nIt got {calls} answers from Jev. {scripted_jev.NOTE}"
+    elif result.services == "off":
+        closing += "\nIt declares `services`, and was offered none."
     return "\n".join([*lines, "", closing])
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator, Sequence
 
-from soma_bench import Message, files
+from soma_bench import Message, files, jev
 from soma_bench.messages import prompt_text, shared_prefix, signed_reasoning
 from soma_bench_lab._check.findings import Finding
 from soma_bench_lab._check.origins import origins
@@ -81,6 +81,15 @@ def prefix(exchange: Exchange) -> Iterator[Finding]:
             message=index,
             excerpt=prompt_text(signed),
         )
+
+
+def service_errors(calls: Sequence[jev.Asked]) -> Iterator[Finding]:
+    """Calls that were malformed or over a limit, which the miner has gone on without."""
+    for call in calls:
+        if code := call.answer.code:
+            cause = f"made a call that failed with {code}: {call.answer.message}"
+            excerpt = _json(call.request["questions"])
+            yield Finding(rule="services", severity="warning", cause=cause, excerpt=excerpt)
 
 
 def lost_fields(shown: list[Message], returned: list[Message]) -> Iterator[Finding]:

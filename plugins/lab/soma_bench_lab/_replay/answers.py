@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+import functools
 import hashlib
 import sys
+import time
 from collections import defaultdict, deque
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from soma_bench import Context, ServiceAnswer, UsageError, files, host, jev
+from soma_bench import Context, ServiceAnswer, Usage, UsageError, files, host, jev, terminal
 from soma_bench import options as core
-from soma_bench.terminal import say
+from soma_bench.metering import JEV_WEIGHT
+from soma_bench_lab._sources.conversations import Conversation
 
 Body = Mapping[str, Any]
 
@@ -31,11 +34,12 @@ class Answers:
         self._shop = _Shop(context, cleanup)
         self._recorded = 0
 
-    def in_conversation(self, recording: Path | None) -> jev.Send:
+    def rounds_for(self, conversation: Conversation) -> Callable[..., jev.Rounds]:
         """For one miner's pass. The conversation's own answers come first, errors included.
 
         Jev may answer one question in two ways, and this lets a miner repeat its recorded run.
         """
+        recording = conversation.service_calls
         own: defaultdict[str, deque[ServiceAnswer]] = defaultdict(deque)
         for asked in jev.read_asked(recording) if recording else ():
             # The limits are applied anew, so only what the endpoint did is replayed.
@@ -50,7 +54,22 @@ class Answers:
             self._recorded += len(bodies) - len(missing)
             return [answer or next(new) for answer in found]
 
-        return send
+        return functools.partial(jev.Rounds, send, clock=self._clock)
+
+    @property
+    def note(self) -> str:
+        """Where the answers came from, in words."""
+        counts = self.to_json()
+        spent = terminal.cost(Usage().with_cost_of([self._shop.bought.usage]))
+        return (
+            f"Of Jev's answers, {counts['reused']} were reused and {counts['bought']} bought "
+            f"(cost {spent}). The savings count each as a run would pay for it: its cost, and "
+            f"{JEV_WEIGHT} weighted tokens for each input token."
+        )
+
+    def _clock(self) -> float:
+        """For a miner's deadline, which stands still while the user decides."""
+        return time.monotonic() - self._shop.seconds_asking
 
     def to_json(self) -> dict[str, Any]:
         """Where the answers came from, and what this replay itself has paid."""
@@ -68,6 +87,7 @@ class _Shop:
     def __init__(self, context: Context, cleanup: ExitStack) -> None:
         self.bought = jev.Tally()
         self.reused = 0
+        self.seconds_asking = 0.0
         self._context = context
         self._cleanup = cleanup
         self._budget = context.settings[core.MAX_COST]
@@ -114,8 +134,10 @@ class _Shop:
 
     def _require_budget(self, client: jev.Client) -> None:
         jev.require_served(self._context.settings)
-        if self._budget is None and _user_agrees(client.url):
-            self._budget = _BUDGET_IF_ASKED
+        if self._budget is None:
+            began = time.monotonic()
+            self._budget = _BUDGET_IF_ASKED if _user_agrees(client.url) else None
+            self.seconds_asking = time.monotonic() - began
         if self._budget is None:
             cause = "A question to Jev has no recorded answer, and a new one costs money."
             raise UsageError(cause, remedy=_REMEDY)
@@ -127,9 +149,9 @@ class _Shop:
 def _user_agrees(url: str) -> bool:
     if not sys.stdin.isatty():
         return False
-    say(
+    terminal.say(
         f"Some questions to Jev have no recorded answer. Ask {url}, for up to "
-        f"${_BUDGET_IF_ASKED:.2f}? Its list price is ${jev.PRICE_PER_MILLION} a million tokens. [y/N]"
+        f"${_BUDGET_IF_ASKED:.2f}? It lists a million tokens at ${jev.PRICE_PER_MILLION}. [y/N]"
     )
     return sys.stdin.readline().strip().lower() in ("y", "yes")
 

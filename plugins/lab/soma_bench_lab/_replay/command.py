@@ -7,6 +7,8 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 
+from attrs import evolve
+
 from soma_bench import (
     Context,
     ExitCode,
@@ -15,6 +17,7 @@ from soma_bench import (
     Registry,
     Settings,
     Sidecar,
+    asks_for_services,
     files,
     terminal,
 )
@@ -23,6 +26,7 @@ from soma_bench.terminal import say
 from soma_bench_lab import _options
 from soma_bench_lab._context import lab_context
 from soma_bench_lab._replay import figures, tables
+from soma_bench_lab._replay.answers import Answers
 from soma_bench_lab._replay.billing import Prices
 from soma_bench_lab._replay.counting import TokenCounter
 from soma_bench_lab._replay.page import Page
@@ -75,6 +79,11 @@ def _replay_all(
             name: stack.enter_context(compressor.open(miner, context))
             for name, miner in miners.items()
         }
+        asking = [name for name, sidecar in sidecars.items() if asks_for_services(sidecar)]
+        answers = None
+        if settings[core.SERVICES] and asking:
+            recordings = filter(None, (each.service_calls for each in sources))
+            answers = Answers(recordings, context, stack)
         for conversation in _with_progress(sources, total):
             if conversation.note and conversation.note not in source_notes:
                 source_notes.append(conversation.note)
@@ -83,6 +92,9 @@ def _replay_all(
                     name: sessions.enter_context(_arm(name, sidecar, conversation, context, page))
                     for name, sidecar in sidecars.items()
                 }
+                if answers:
+                    for name in asking:
+                        arms[name] = evolve(arms[name], rounds=answers.rounds_for(conversation))
                 results = replay_conversation(conversation, arms, settings, counter, prices)
             for name, result in results.items():
                 replayed[name].append(result)
@@ -100,8 +112,16 @@ def _replay_all(
             }
             for name, miner in miners.items()
         ],
-        "notes": [*method_notes, *source_notes, figures.CAVEAT],
+        "service_answers": answers and answers.to_json(),
+        "notes": [*method_notes, *_service_notes(asking, answers), *source_notes, figures.CAVEAT],
     }
+
+
+def _service_notes(asking: Sequence[str], answers: Answers | None) -> Iterator[str]:
+    if answers:
+        yield answers.note
+    elif asking:
+        yield f"Services are off, though {', '.join(asking)} declares them."
 
 
 @contextmanager

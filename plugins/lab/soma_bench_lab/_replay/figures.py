@@ -7,8 +7,8 @@ from typing import Any
 
 from attrs import asdict
 
-from soma_bench import Usage
-from soma_bench.metering import CACHED_WEIGHT, OUTPUT_WEIGHT, weighted_tokens
+from soma_bench import ServiceUsage, Usage, jev
+from soma_bench.metering import CACHED_WEIGHT, JEV_WEIGHT, OUTPUT_WEIGHT, weighted_tokens
 from soma_bench_lab._replay.replayer import Replayed
 
 Json = dict[str, Any]
@@ -18,6 +18,7 @@ CAVEAT = (
     "about turns that an agent would spend on reading again what was cut."
 )
 MEASURES = ("raw_tokens", "weighted_tokens", "cost")
+_NO_SERVICES = ServiceUsage()
 _LATENCY_RANKS = {"median": 0.5, "p95": 0.95, "max": 1}
 
 
@@ -26,7 +27,10 @@ def summary(conversations: Sequence[Replayed]) -> Json:
     ended_early = sum(each.ended_early for each in conversations)
     is_any_whole = ended_early < len(conversations)
     before = _amounts(sum((each.before for each in conversations), Usage()))
-    after = _amounts(sum((each.after for each in conversations), Usage()))
+    services = jev.Tally.of_all(each.services for each in conversations)
+    # A conversation that ended early counts as it was recorded, so without the miner's calls.
+    paid = jev.Tally.of_all(each.services for each in conversations if not each.ended_early)
+    after = _amounts(sum((each.after for each in conversations), Usage()), paid.usage)
     return {
         "calls": sum(each.calls for each in conversations),
         "changed": sum(each.changed for each in conversations),
@@ -36,6 +40,8 @@ def summary(conversations: Sequence[Replayed]) -> Json:
         "before": before if is_any_whole else None,
         "after": after if is_any_whole else None,
         "saved": {key: _saved(before[key], after[key]) for key in MEASURES},
+        "service_usage": {name: asdict(used) for name, used in services.by_service.items()},
+        "service_errors": dict(services.errors),
         "prefix_breaks": sum(len(each.breaks) for each in conversations),
         "latency_ms": _latency([seconds for each in conversations for seconds in each.seconds]),
     }
@@ -92,15 +98,15 @@ def _accuracy_note(conversations: Sequence[Replayed]) -> Iterator[str]:
         )
 
 
-def _amounts(usage: Usage) -> Json:
+def _amounts(usage: Usage, services: ServiceUsage = _NO_SERVICES) -> Json:
     return {
         "raw_tokens": usage.prompt_tokens,
-        "weighted_tokens": _weighted(usage),
+        "weighted_tokens": round(_weighted(usage) + JEV_WEIGHT * services.input_tokens, 1),
         "input_tokens": usage.input_tokens,
         "cache_read_tokens": usage.cache_read_tokens,
         "cache_creation_tokens": usage.cache_creation_tokens,
         "output_tokens": usage.output_tokens,
-        "cost": usage.cost,
+        "cost": usage.with_cost_of([services]).cost,
     }
 
 

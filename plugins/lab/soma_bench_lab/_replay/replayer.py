@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 
 from attrs import define, evolve, field, frozen
 
-from soma_bench import CompressorSession, Message, MinerError, Settings, Usage, protection
+from soma_bench import CompressorSession, Message, MinerError, Settings, Usage, jev, protection
 from soma_bench import options as core
 from soma_bench.messages import is_shown_to_miners
 from soma_bench.recording import PrefixTracker
@@ -57,6 +57,8 @@ class Replayed:
     breaks: list[Break] = field(factory=list)
     faults: list[Fault] = field(factory=list)
     seconds: list[float] = field(factory=list)
+    services: jev.Tally = field(factory=jev.Tally)
+    """What a run would have asked Jev, whether or not this replay had to pay for it."""
 
 
 @frozen
@@ -65,6 +67,8 @@ class ReplayArm:
 
     session: CompressorSession
     observer: Observer
+    rounds: Callable[[Callable[[jev.Asked], None]], jev.Rounds] | None = None
+    """Makes a call's services from whoever is to be told of their use. None if it gets none."""
 
 
 def replay_conversation(
@@ -140,9 +144,12 @@ class _MinerReplay:
             self._result.skipped += 1
             return request.messages
         self._result.calls += 1
+        asked = request.for_miner
+        if self._arm.rounds:
+            asked = evolve(asked, services=self._arm.rounds(self._result.services.add))
         started = time.perf_counter()
         try:
-            sent = protection.compress(self._arm.session, request.for_miner, self._protect)
+            sent = protection.compress(self._arm.session, asked, self._protect)
         finally:
             self._result.seconds.append(time.perf_counter() - started)
         if sent != request.messages:

@@ -60,8 +60,16 @@ def _conversations(miner: Json) -> Iterator[str]:
 def _troubles(miner: Json) -> Iterator[str]:
     name = miner["name"]
     raw, weighted, cost = (miner["saved"][key] or 0 for key in MEASURES)
+    for service, used in miner["service_usage"].items():
+        yield f"{name} made {used['calls']} calls to {service}, of {used['input_tokens']:,} tokens."
+    if errors := miner["service_errors"]:
+        counts = ", ".join(f"{count} {code}" for code, count in errors.items())
+        yield f"{name} got errors from its services: {counts}."
     if raw > 0 and (weighted < 0 or cost < 0):
-        yield f"{name} sends fewer tokens but costs more, because it breaks the prompt cache."
+        cause = "it breaks the prompt cache"
+        if miner["service_usage"]:
+            cause = "of its own calls, or as it breaks the prompt cache"
+        yield f"{name} sends fewer tokens but costs more, because {cause}."
     if miner["ended_early"]:
         yield f"{name}: {miner['ended_early']} conversations failed, and count as saving nothing."
     faults = [(each["id"], fault) for each in miner["conversations"] for fault in each["faults"]]

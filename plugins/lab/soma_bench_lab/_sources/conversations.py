@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
 from typing import Any
 
 from attrs import field, frozen
@@ -42,6 +43,8 @@ class Request:
     """False if it was cut from a transcript, whose cache markers say nothing about this call."""
     marked_by_proxy: bool = False
     """The proxy put cache marks on its last two messages."""
+    path: str | None = None
+    """What its miner was told, if that is known."""
 
     @property
     def preamble(self) -> list[Any]:
@@ -62,7 +65,8 @@ class Request:
     @property
     def for_miner(self) -> ModelRequest:
         """With all its messages: the caller hides the protected ones."""
-        return ModelRequest(wire=self.wire, path=route_of(self.wire), messages=self.messages)
+        path = self.path or route_of(self.wire)
+        return ModelRequest(wire=self.wire, path=path, messages=self.messages)
 
 
 @frozen
@@ -74,6 +78,8 @@ class Conversation:
     """May be read only once."""
     note: str | None = None
     """What a reader of its figures should know."""
+    service_calls: Path | None = None
+    """Where its miner's own calls would be recorded."""
 
 
 def wire_of(messages: list[Message], body: Mapping[str, Any], *, path: str = "") -> Wire:

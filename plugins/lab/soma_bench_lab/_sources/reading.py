@@ -48,7 +48,7 @@ class Sources:
                 if first := next(requests, None):
                     has_calls = True
                     name = _distinct(conversation.id, taken)
-                    yield Conversation(name, chain([first], requests), conversation.note)
+                    yield evolve(conversation, id=name, requests=chain([first], requests))
             if not has_calls and not problems:
                 raise UsageError(f"{path} holds no model call. --from takes {_KINDS}.")
         problems.raise_if_any()

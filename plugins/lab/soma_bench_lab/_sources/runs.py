@@ -40,7 +40,10 @@ def records_in(folder: Path) -> Sequence[Path]:
 def from_recording(name: str, attempt_folder: Path) -> Conversation:
     """An attempt's calls, as its agent sent them."""
     was_mined = any(call.miner == "changed" for call in recording.read_calls(attempt_folder))
-    return Conversation(name, _requests(attempt_folder), _MINED if was_mined else None)
+    service_calls = layout.AttemptFolder(attempt_folder).service_calls
+    return Conversation(
+        name, _requests(attempt_folder), _MINED if was_mined else None, service_calls
+    )
 
 
 def _requests(attempt_folder: Path) -> Iterator[Request]:
@@ -59,6 +62,7 @@ def _requests(attempt_folder: Path) -> Iterator[Request]:
                 recorded=_recorded(call),
                 billed=call.usage.calls > 0,
                 marked_by_proxy=call.marked_by_proxy,
+                path=call.path,
             )
 
 

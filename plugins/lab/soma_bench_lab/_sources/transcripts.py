@@ -14,7 +14,7 @@ from soma_bench_lab._sources.conversations import Conversation, Request, request
 _ROLES = ("system", "developer", "user", "assistant", "tool", "function")
 _STRIPPED = (
     "messages-in.jsonl lacks the protected messages and tool schemas, so its percentages "
-    "overstate the saving."
+    "overstate the saving, and miners get a stand-in for the task."
 )
 
 

@@ -35,7 +35,9 @@ if TYPE_CHECKING:  # importing typing would slow the start of every session
 ENTRY_POINTS = ("compress_messages", "compress_payload", "process_request", "transform_payload")
 MODULE = "soma_compressor_miner"
 ARGUMENTS = ("messages", "path", "metadata")
-SERVICES_FILE = "child_services.py"
+HERE = os.path.dirname(os.path.realpath(__file__))  # noqa: PTH120
+SERVICES_FILE = f"{HERE}/child_services.py"
+OUR_FILES = (__file__, SERVICES_FILE)
 PRINTED_CHARACTERS_KEPT = 20_000
 LOOKING_UP = ("os", "collections.abc")
 WITHHELD = "SOMA_WITHHELD_VARIABLES"
@@ -208,18 +210,18 @@ def load_services() -> Any:
     """The class of `services`. Its file is not on the miner's path, and most miners need none."""
     from importlib.machinery import SourceFileLoader
 
-    here = os.path.dirname(os.path.realpath(__file__))  # noqa: PTH120
     module = types.ModuleType("services")
-    SourceFileLoader(module.__name__, f"{here}/{SERVICES_FILE}").exec_module(module)
+    SourceFileLoader(module.__name__, SERVICES_FILE).exec_module(module)
     return module.Services
 
 
 def trace(error: BaseException) -> str:
-    """The end of an error's traceback, without this file's frame."""
+    """The end of an error's traceback, with only the miner's frames."""
     import traceback
 
-    below_ours = error.__traceback__ and error.__traceback__.tb_next
-    return "".join(traceback.format_exception(type(error), error, below_ours)).rstrip()[-4000:]
+    report = traceback.TracebackException.from_exception(error)
+    report.stack[:] = [each for each in report.stack if each.filename not in OUR_FILES]
+    return "".join(report.format()).rstrip()[-4000:]
 
 
 def write(descriptor: int, data: bytes) -> None:
@@ -297,8 +299,7 @@ def main() -> NoReturn:
     """Set the descriptors up, and fork into the watcher and the miner."""
     (file,) = sys.argv[1:]
     # The miner may import its helpers, but not the modules that lie beside this file.
-    here = os.path.dirname(os.path.realpath(__file__))  # noqa: PTH120
-    sys.path[:] = [each for each in sys.path if each != here]
+    sys.path[:] = [each for each in sys.path if each != HERE]
     sys.path.append(os.path.dirname(file))  # noqa: PTH120
     # Replies get a descriptor of their own, so that nothing the miner prints is taken for one.
     replies = os.dup(1)

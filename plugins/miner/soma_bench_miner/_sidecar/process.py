@@ -23,7 +23,7 @@ from soma_bench_miner._sidecar.pipe import Streams
 from soma_bench_miner._sidecar.readable import Readable, readable
 
 CHILD = Path(__file__).with_name("child.py")
-CHILD_FILES = (CHILD, CHILD.with_name(SERVICES_FILE))
+CHILD_FILES = (CHILD, Path(SERVICES_FILE))
 SCRIPT = "base_miner.py"
 """The name under which the network loads a miner."""
 

@@ -1,0 +1,80 @@
+"""`soma-bench miner serve`: the server, from its start to the signal that ends it."""
+
+from __future__ import annotations
+
+import asyncio
+import signal
+
+from aiohttp import web
+from aiohttp.typedefs import Handler
+
+from soma_bench import (
+    ExitCode,
+    Registry,
+    Settings,
+    UsageError,
+    files,
+)
+from soma_bench.terminal import say
+from soma_bench_lab import _options
+from soma_bench_lab._context import lab_context
+from soma_bench_lab._serve.routes import Routes, json_response
+from soma_bench_miner import LOG_KEY
+
+_HOST = "127.0.0.1"
+_HEALTH = {
+    "status": "ok",
+    "compressor_loaded": True,
+    "mutate_enabled": True,
+    "mode": "transform-only",
+}
+
+
+def serve(registry: Registry, settings: Settings) -> int:
+    """Answer requests with one session of the miner, until a signal ends it."""
+    miner = registry.miner(settings[_options.FILE])
+    with (
+        lab_context(registry, settings) as context,
+        registry.compressors.chosen(settings).open(miner, context) as sidecar,
+        sidecar.session(context.folder) as session,
+    ):
+        if log := session.metadata.get(LOG_KEY):
+            say(f"The miner's log is {log}")
+        routes = Routes(sidecar, session, context)
+        return asyncio.run(_listen(routes, miner.name, settings[_options.PORT]))
+
+
+async def _listen(routes: Routes, name: str, port: int) -> int:
+    app = web.Application(client_max_size=files.MAX_RECORD_BYTES, middlewares=[_no_web_pages])
+    app.router.add_post("/transform", routes.transform)
+    app.router.add_post("/transform/resume", routes.resume)
+    app.router.add_get("/health", _health)
+    runner = web.AppRunner(app, shutdown_timeout=1)
+    await runner.setup()
+    endings = asyncio.Queue[ExitCode]()
+    for number, code in ((signal.SIGINT, ExitCode.INTERRUPTED), (signal.SIGTERM, ExitCode.OK)):
+        asyncio.get_running_loop().add_signal_handler(number, endings.put_nowait, code)
+    try:
+        try:
+            await web.TCPSite(runner, _HOST, port).start()
+        except (OSError, OverflowError) as error:
+            raise UsageError(
+                f"Cannot listen on port {port}: {error}. Use another --port."
+            ) from None
+        print(f"Serving {name} on http://{_HOST}:{runner.addresses[0][1]}", flush=True)
+        return await endings.get()
+    finally:
+        await runner.cleanup()
+        await routes.close()
+
+
+@web.middleware
+async def _no_web_pages(request: web.Request, handler: Handler) -> web.StreamResponse:
+    """Loopback is within reach of any page in the user's browser, which names its origin."""
+    if "Origin" in request.headers:
+        return json_response(403, {"detail": "Requests from web pages are refused."})
+    return await handler(request)
+
+
+async def _health(request: web.Request) -> web.Response:
+    return json_response(200, _HEALTH)
