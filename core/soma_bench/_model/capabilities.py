@@ -102,6 +102,8 @@ def uses_context_window(backend: Backend) -> bool:
 def speaks_only(backend: Backend) -> Wire | None:
     """The API of an agent that can speak no other, so that some models need a translation."""
     return getattr(backend, "speaks_only", None)
+
+
 def miner_path(backend: Backend) -> str | None:
     """The `path` that miners are told of every call, if it is not that of the call's API."""
     path: str | None = getattr(backend, "miner_path", None)

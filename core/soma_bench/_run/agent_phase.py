@@ -135,7 +135,9 @@ class AgentPhase:
         path = miner_path(self._context.registry.backends[self._attempt.arm.backend])
         with (
             self._miner_stage(account) as miner,
-            proxy.serving(self._context, upstream, account, miner, self._translation, path) as pipeline,
+            proxy.serving(
+                self._context, upstream, account, miner, self._translation, path
+            ) as pipeline,
         ):
             self._final_outcome = pipeline.outcome
             yield ModelAccess(
