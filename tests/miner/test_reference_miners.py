@@ -33,14 +33,16 @@ def results(miner, *outputs):
 
 
 def test_the_sources_are_those_that_stored_runs_have_hashed():
-    """After any edit, even of a comment, a run with that miner can no longer be resumed."""
+    """Before any edit, even of a comment, the old hash must join `earlier_versions`."""
     sources = {name: registry().miner(name).source for name in REFERENCE}
     assert {name: hashlib.sha256(text).hexdigest()[:12] for name, text in sources.items()} == {
         "identity": "7bc24e52e27d",
-        "mask": "1a4b6c6f9fa9",
-        "batched-mask": "1ee7e6782792",
-        "stable": "b2bc00dd7029",
+        "mask": "2884f68d2474",
+        "batched-mask": "e02fe0852f83",
+        "stable": "a620b9301619",
     }
+    earlier = {digest[:12] for each in registry().miners for digest in each.earlier_versions}
+    assert earlier == {"1a4b6c6f9fa9", "1ee7e6782792", "b2bc00dd7029"}
 
 
 def test_mask_omits_all_but_the_last_ten_turns():

@@ -3,6 +3,8 @@
 import functools
 import json
 import os
+import re
+import subprocess
 import textwrap
 from contextlib import contextmanager
 from types import SimpleNamespace
@@ -10,7 +12,7 @@ from types import SimpleNamespace
 import pytest
 
 from soma_bench import Context, Miner, ModelRequest, Registry, Settings, protection
-from support import BASE_IMAGE, clean_env
+from support import BASE_IMAGE, ROOT, SOMA_BENCH, clean_env
 
 CONTAINER = {"miner_runtime": "container", "miner_image": BASE_IMAGE}
 REFERENCE = ("identity", "mask", "batched-mask", "stable")
@@ -44,6 +46,13 @@ def anthropic(*outputs):
     return messages
 
 
+def with_notes(messages):
+    """With a `system` note after each user message, as Claude Code sends."""
+    note = {"role": "system", "content": "A note."}
+    noted = ([each, dict(note)] if each["role"] == "user" else [each] for each in messages)
+    return [message for group in noted for message in group]
+
+
 def request(messages, wire="chat"):
     path = "/messages" if wire == "anthropic" else "/chat/completions"
     return ModelRequest(wire=wire, path=path, messages=messages)
@@ -53,6 +62,22 @@ def miner_source(body, top=""):
     """A miner whose function has this body, and then returns the messages."""
     function = textwrap.indent(textwrap.dedent(body).strip() + "\nreturn messages\n", "    ")
     return f"{top}\ndef compress_messages(messages):\n{function}"
+
+
+def guides_example():
+    """The source of the miner that docs/miners.md shows."""
+    page = (ROOT / "docs/miners.md").read_text()
+    return re.search(r"# file: quiet.py\n(.*?)```", page, re.DOTALL)[1]
+
+
+def assert_the_guides_example_works_on(run_folder, tmp_path):
+    """It changes calls of a real agent's recording, and the check finds nothing."""
+    (tmp_path / "quiet.py").write_text(guides_example())
+    argv = [SOMA_BENCH, "miner", "check", "quiet.py", "--from", run_folder, "--json"]
+    done = subprocess.run(argv, cwd=tmp_path, env=clean_env(), capture_output=True, check=True)
+    report = json.loads(done.stdout)
+    assert report["changed"] > 0
+    assert report["findings"] == []
 
 
 def context_for(folder, notes=None, **options):

@@ -28,6 +28,8 @@ class NamedMiner:
     name: str
     path: Path
     summary: str
+    earlier_versions: Sequence[str] = field(default=(), kw_only=True)
+    """The SHA-256 of each. A run that began with one of them goes on with its own copy."""
 
 
 @frozen

@@ -15,7 +15,7 @@ from soma_bench._model.results import Result
 from soma_bench._model.settings import Settings
 from soma_bench._model.work import Context
 from soma_bench._registry import Registry
-from soma_bench._run import closing
+from soma_bench._run import closing, kept_miners
 from soma_bench._run.folder_lock import locked
 from soma_bench._run.plan import Plan
 from soma_bench._run.progress import Progress
@@ -80,7 +80,8 @@ def execute(
             progress.notify(line)
         if done := len(plan.attempts) - len(store.pending):
             progress.notify(f"{done} of {len(plan.attempts)} attempts are done in {plan.folder}")
-        for warning in (*closing.left_aside(description), *store.warnings()):
+        kept = kept_miners.notices(plan.arms, registry)
+        for warning in (*closing.left_aside(description), *store.warnings(), *kept):
             context.warn(warning)
         if not store.pending:
             store.begin(context.run_id)

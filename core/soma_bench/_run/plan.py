@@ -19,6 +19,7 @@ from soma_bench._proxy.upstream import listen_address
 from soma_bench._registry import Registry
 from soma_bench._run.arm_identity import as_stored, describe_arm
 from soma_bench._run.folder_choice import choose_folder, folder_name
+from soma_bench._run.kept_miners import with_kept_miner
 from soma_bench._run.networks import check_network_choice
 from soma_bench._run.presets import preset_of, replaced_variables
 from soma_bench._run.refusals import refusals, refuse
@@ -102,8 +103,10 @@ class Plan:
         purpose = "-".join(filter(None, [arms[0].backend, model]))
         if tasks is not None:
             folder = settings[options.OUTPUT_DIR] or folder_name(settings, purpose)
+            arms = [with_kept_miner(arm, folder, registry) for arm in arms]
             return cls(_in_turns(tasks, arms, settings), settings, folder, preset=preset)
         chosen = choose_folder(registry, settings, purpose)
+        arms = [with_kept_miner(arm, chosen.folder, registry) for arm in arms]
         attempts = _in_turns(chosen.tasks, arms, settings)
         return cls(attempts, chosen.settings, chosen.folder, chosen.source, preset=preset)
 

@@ -12,15 +12,17 @@ from typing import Any
 
 HEAD_LINES = 60
 TAIL_LINES = 30
-LINE_NUMBER = re.compile(r" *(\d+)[\t:.]")
+LINE_NUMBER = re.compile(r" *(\d+)(?:[\t:.→]|-(?!\d))")
+# Claude Code adds notes of its own to tool results. They are instructions, so they stay.
+REMINDER = re.compile(r"(?ms)(\n{0,2}^<system-reminder>.*?(?:</system-reminder>\n?|\Z))")
 
 
 def compress_messages(messages: list[dict[str, Any]]) -> list[dict[str, Any]]:
     """System messages and the task are not in `messages`; they are put back afterwards."""
     for message in messages:
-        if message.get("role") == "tool":
+        if message.get("role") == "tool":  # Chat Completions
             shorten_content(message)
-        elif isinstance(message.get("content"), list):  # Anthropic's results are content blocks
+        elif isinstance(message.get("content"), list):  # Anthropic's form, as on the network
             for block in message["content"]:
                 if block.get("type") == "tool_result":
                     shorten_content(block)
@@ -39,6 +41,13 @@ def shorten_content(result: dict[str, Any]) -> None:
 
 
 def shorten(text: str) -> str:
+    """The text with its output shortened, and its reminders as they are."""
+    pieces = REMINDER.split(text)  # output and reminders, in turn
+    pieces[::2] = map(keep_ends, pieces[::2])
+    return "".join(pieces)
+
+
+def keep_ends(text: str) -> str:
     """The text without its middle, if that is long enough to be worth a marker."""
     lines = text.split("\n")
     middle = lines[HEAD_LINES:-TAIL_LINES]

@@ -50,15 +50,22 @@ def soma_bench_miners() -> Iterable[NamedMiner]:
     folder = Path(_miners.__file__).parent
     return [
         NamedMiner("identity", folder / "identity.py", "Changes nothing."),
-        NamedMiner("mask", folder / "mask.py", "Omits tool output older than the last 10 turns."),
+        NamedMiner(
+            "mask",
+            folder / "mask.py",
+            "Omits tool output older than the last 10 turns.",
+            earlier_versions=["1a4b6c6f9fa97543c2f30211b9399a0bf14c9229c46d719113c5c00ef0aaa6a4"],
+        ),
         NamedMiner(
             "batched-mask",
             folder / "batched_mask.py",
             "The same in rare, large steps, which spare the prompt cache.",
+            earlier_versions=["1ee7e6782792acc11881fe3f51af497dab8d739f5934b060849b3892adb75153"],
         ),
         NamedMiner(
             "stable",
             folder / "stable.py",
             "Shortens a result once, on first sight, and refers back to repeated output.",
+            earlier_versions=["b2bc00dd7029ee8dc4107ba005730b43f8d7567723be0fbb82a777e107857b87"],
         ),
     ]

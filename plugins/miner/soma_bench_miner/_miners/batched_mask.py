@@ -15,13 +15,15 @@ KEEP_TURNS = 10
 CACHED_PRICE = 0.1  # of the price of fresh input
 # Agents without tool calls get their output back as a user message that starts like this.
 OUTPUT = re.compile(r"\s*(<returncode>|<output>|observation:)", re.IGNORECASE)
-LINE_NUMBER = re.compile(r"^ *(\d{1,7})(?:\t|[:.|] ?| )", re.MULTILINE)
+LINE_NUMBER = re.compile(r"^ *(\d{1,7})(?:[\t:.|→ ]|-(?!\d))", re.MULTILINE)
+# Claude Code adds notes of its own to tool results. They are instructions, so they stay.
+REMINDER = re.compile(r"(?ms)(\n{0,2}^<system-reminder>.*?(?:</system-reminder>\n?|\Z))")
 
 
 def compress_messages(messages: list[Message]) -> list[Message]:
     for message in messages[: boundary(messages)]:
-        for output in outputs(message):
-            mask(output)
+        for holder, key in slots(message):
+            holder[key] = mask(holder[key])
     return messages
 
 
@@ -30,9 +32,9 @@ def boundary(messages: list[Message]) -> int:
     turns = [index for index, message in enumerate(messages) if message.get("role") == "assistant"]
     total, output = [0], [0]  # characters before each index
     for message in messages:
-        size = sum(len(text_of(each)) for each in outputs(message))
-        total.append(total[-1] + (size or said(message)))
-        output.append(output[-1] + size)
+        texts = [holder[key] for holder, key in slots(message)]
+        total.append(total[-1] + (sum(map(len, texts)) or said(message)))
+        output.append(output[-1] + sum(len(REMINDER.sub("", text)) for text in texts))
     edge, wasted = 0, 0.0
     for turn in range(KEEP_TURNS, len(turns)):
         window = turns[turn - KEEP_TURNS + 1]
@@ -49,29 +51,40 @@ def said(message: Message) -> int:
     blocks = content if isinstance(content, list) else []
     calls = [each.get("function") for each in message.get("tool_calls") or ()]
     calls += [block["input"] for block in blocks if "input" in block]
-    return len(text_of(message)) + sum(len(str(call)) for call in calls)
+    texts = [holder[key] for holder, key in text_slots(message)]
+    return sum(len(str(each)) for each in texts + calls)
 
 
-def outputs(message: Message) -> list[Message]:
-    """The objects whose `content` is tool output, in Chat or Anthropic form."""
-    role, content = message.get("role"), message.get("content")
-    if role == "tool" or (role == "user" and isinstance(content, str) and OUTPUT.match(content)):
-        return [message]
-    blocks = content if isinstance(content, list) else []
-    return [block for block in blocks if block.get("type") == "tool_result"]
+def mask(text: str) -> str:
+    pieces = REMINDER.split(text)  # output and reminders, in turn
+    pieces[::2] = map(marker_for, pieces[::2])
+    return "".join(pieces)
 
 
-def mask(output: Message) -> None:
-    text = text_of(output)
-    numbers = LINE_NUMBER.findall(text)
+def marker_for(output: str) -> str:
+    numbers = LINE_NUMBER.findall(output)
     if len(numbers) > 2:
         marker = f"[[Omitted]] source line {numbers[0]} ~ source line {numbers[-1]} Omitted "
     else:
         marker = "[[Omitted]]"
-    if len(text) > len(marker) + 40:
-        output["content"] = marker + "[[/Omitted]]"
+    return marker + "[[/Omitted]]" if len(output) > len(marker) + 40 else output
 
 
-def text_of(output: Message) -> str:
-    content = output.get("content") or ""
-    return content if isinstance(content, str) else "\n".join(p.get("text", "") for p in content)
+def slots(message: Message) -> list[tuple[Message, str]]:
+    """Each object and key that holds tool output as text, in Chat or Anthropic form."""
+    role, content = message.get("role"), message.get("content")
+    own = text_slots(message)
+    if role == "tool":
+        return own
+    blocks = content if isinstance(content, list) else []
+    found = [slot for b in blocks if b.get("type") == "tool_result" for slot in text_slots(b)]
+    if found or role != "user":
+        return found
+    return [(holder, key) for holder, key in own[:1] if OUTPUT.match(holder[key])]
+
+
+def text_slots(holder: Message) -> list[tuple[Message, str]]:
+    content = holder.get("content")
+    if isinstance(content, str):
+        return [(holder, "content")]
+    return [(part, "text") for part in content or [] if isinstance(part.get("text"), str)]

@@ -11,10 +11,12 @@ one and the provider's prompt cache always holds. From harmless to lossy:
    listing keeps its start and an outline of the rest, with the line numbers needed to ask for
    more. Asked for again, these lines are shown.
 
-Code that stays is never reworded or re-indented, because the agent's edits must match it.
+Code that stays is never reworded or re-indented, because the agent's edits must match it. What a
+search tool finds is never cut, nor is a sub-agent's report: the agent asked for just that.
 """
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import groupby, pairwise
 from typing import Any
@@ -32,8 +34,12 @@ CODE = 24000  # code without line numbers is hard to ask for again, so it is cut
 LONG_LINE = 2000
 REPEAT_LINES = 4
 
+NEVER_CUT = ("grep", "glob", "agent", "task")  # the tools' names, in lower case
+
 # Agents without tool calls get their output back as a user message that starts like this.
 OUTPUT = re.compile(r"\s*(<returncode>|<output>|observation:)", re.IGNORECASE)
+# Claude Code adds notes of its own to tool results. They are instructions, so they stay.
+REMINDER = re.compile(r"(?ms)(\n{0,2}^<system-reminder>.*?(?:</system-reminder>\n?|\Z))")
 ESCAPE = re.compile(r"\x1b(\[[0-9;?]*[A-Za-z]|\][^\x07\n]{0,500}\x07)")
 RULE = re.compile(r"([=_*#~-] ?)\1{11,}")
 NUMBERED = re.compile(r" *(\d{1,7})(?:\t|[:.|→] ?| |$)")
@@ -60,7 +66,11 @@ CHATTER = re.compile(
     r"\s*(?:Requirement already|Collecting|Downloading|Using cached|Compiling|Unpacking"
     r"|Setting up|Selecting previously|Preparing to|Get:\d|copying|creating|adding) "
 )
-HARNESS = re.compile(r"\s*</?(?:returncode|output|warning|note|important|elided)", re.IGNORECASE)
+HARNESS = re.compile(
+    r"\s*</?(?:returncode|output|warning|note|important|elided|persisted-output|tool_use_error)"
+    r"|\.\.\. \[\d+ \w+ truncated\]",
+    re.IGNORECASE,
+)
 
 
 @dataclass
@@ -84,16 +94,20 @@ class Reader:
     """What the agent has been shown so far, and what each result became."""
 
     def __init__(self) -> None:
-        self.results: list[tuple[str, str]] = []
+        self.results: list[tuple[str, str]] = []  # each one's tool and text
+        self.shortened: list[str] = []
         self.blocks: list[list[str | None]] = []  # each block's lines; None where not shown
         self.whole: dict[str, int] = {}
         self.stretches: dict[tuple[str | None, ...], tuple[int, int]] = {}
         self.withheld: set[str] = set()
 
-    def read(self, text: str) -> None:
-        self.results.append((text, self.shorten(text) or text))
+    def read(self, tool: str, text: str) -> None:
+        pieces = REMINDER.split(text)  # output and reminders, in turn
+        pieces[::2] = [self.shorten(tool, piece) or piece for piece in pieces[::2]]
+        self.results.append((tool, text))
+        self.shortened.append("".join(pieces))
 
-    def shorten(self, original: str) -> str:
+    def shorten(self, tool: str, original: str) -> str:
         text = clean(original)
         if len(text) < SMALL:
             return text if text.strip() else original
@@ -104,9 +118,10 @@ class Reader:
         listing = any(line.number is not None for line in lines)
         self.mark_repeats(lines)
         code = listing or is_code(text, lines)
-        if code:
+        may_cut = tool.lower() not in NEVER_CUT
+        if may_cut and code:
             self.trim_code(lines, listing)
-        else:
+        elif may_cut:
             trim_log(lines)
         short = render(lines)
         if len(short) < LABELLED:
@@ -295,18 +310,26 @@ def render(lines: list[Line]) -> str:
     return "\n".join(parts)
 
 
-def slots(message: Message) -> list[tuple[Message, str]]:
-    """Each object and key that holds tool output as text, in Chat or Anthropic form."""
+def slots(messages: list[Message]) -> Iterator[tuple[str, Message, str]]:
+    """Each tool's name, with the object and key that hold its output as text."""
+    tools: dict[str | None, str] = {}
+    for message in messages:
+        for call in message.get("tool_calls") or blocks(message, "tool_use"):
+            tools[call.get("id")] = call.get("function", call).get("name") or ""
+        # Chat has a message for each result, and Anthropic a block in a user message.
+        results = [message] if message.get("role") == "tool" else blocks(message, "tool_result")
+        for result in results:
+            tool = tools.get(result.get("tool_call_id") or result.get("tool_use_id"), "")
+            yield from ((tool, holder, key) for holder, key in text_slots(result))
+        if message.get("role") == "user" and not results:
+            for holder, key in text_slots(message)[:1]:
+                if OUTPUT.match(holder[key]):
+                    yield "", holder, key
+
+
+def blocks(message: Message, kind: str) -> list[Message]:
     content = message.get("content")
-    if message.get("role") == "tool":
-        return text_slots(message)
-    if message.get("role") != "user":
-        return []
-    own = text_slots(message)
-    if own and OUTPUT.match(own[0][0][own[0][1]]):
-        return own[:1]
-    blocks = content if isinstance(content, list) else []
-    return [slot for b in blocks if b.get("type") == "tool_result" for slot in text_slots(b)]
+    return [b for b in content if b.get("type") == kind] if isinstance(content, list) else []
 
 
 def text_slots(holder: Message) -> list[tuple[Message, str]]:
@@ -321,12 +344,12 @@ reader = Reader()  # only saves time: a new one gives the same answers
 
 def compress_messages(messages: list[Message]) -> list[Message]:
     global reader
-    places = [slot for message in messages for slot in slots(message)]
-    texts = [holder[key] for holder, key in places]
-    if any(text != known for text, (known, _) in zip(texts, reader.results, strict=False)):
+    places = list(slots(messages))
+    results = [(tool, holder[key]) for tool, holder, key in places]
+    if any(new != known for new, known in zip(results, reader.results, strict=False)):
         reader = Reader()
-    for text in texts[len(reader.results) :]:
-        reader.read(text)
-    for (holder, key), (_, short) in zip(places, reader.results, strict=False):
+    for tool, text in results[len(reader.results) :]:
+        reader.read(tool, text)
+    for (_, holder, key), short in zip(places, reader.shortened, strict=False):
         holder[key] = short
     return messages
