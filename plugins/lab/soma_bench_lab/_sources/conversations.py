@@ -12,6 +12,7 @@ from soma_bench import Message, ModelRequest, Wire
 from soma_bench.messages import blocks, route_of
 
 _PREAMBLE_FIELDS = ("tools", "system", "instructions")
+_ANTHROPIC_BLOCKS = {"thinking", "redacted_thinking", "image", "document"}
 
 
 @frozen(kw_only=True)
@@ -83,13 +84,21 @@ class Conversation:
 
 
 def wire_of(messages: list[Message], body: Mapping[str, Any], *, path: str = "") -> Wire:
-    """Guess the API of a request that does not name it. Plain text is alike in both."""
-    if path.endswith(route_of("anthropic")):
-        return "anthropic"
-    if any(each.get("role") in ("system", "developer", "tool") for each in messages):
+    """The API of a request that does not name it, by its surest sign. Plain text is alike in both.
+
+    A `system` message is no sign, since Claude Code sends those to Anthropic's API. Nor is the path
+    a sure one: the network gives Anthropic's to calls that it has translated to Chat.
+    """
+    tools = blocks(dict(body), field="tools")
+    kinds = {str(block.get("type")) for each in messages for block in blocks(each)}
+    if any(each.get("role") == "tool" or each.get("tool_calls") for each in messages):
         return "chat"
-    has_blocks = any(blocks(each, "tool_use") or blocks(each, "tool_result") for each in messages)
-    if has_blocks or body.get("system"):
+    if kinds & {"tool_use", "tool_result"} or any("input_schema" in each for each in tools):
+        return "anthropic"
+    route = path.partition("?")[0]
+    if any("function" in each for each in tools) or route.endswith(route_of("chat")):
+        return "chat"
+    if route_of("anthropic") in route or body.get("system") or kinds & _ANTHROPIC_BLOCKS:
         return "anthropic"
     return "chat"
 

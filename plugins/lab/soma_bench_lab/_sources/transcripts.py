@@ -45,7 +45,7 @@ def from_request_log(
 
 
 def _logged_request(messages: list[Message], row: Mapping[str, Any]) -> Request:
-    wire = wire_of(messages, {}, path=str(row.get("path")))
+    wire = wire_of(messages, row, path=str(row.get("path")))
     return Request(wire=wire, messages=messages, body=row, as_sent=False)
 
 

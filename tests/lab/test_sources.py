@@ -1,0 +1,57 @@
+"""Each kind of input is read in the API that it was written in."""
+
+import json
+
+import pytest
+
+from soma_bench import Settings
+from soma_bench_lab._sources.conversations import wire_of
+from soma_bench_lab._sources.reading import Sources
+from support import clean_env
+from support.miner import SYSTEM, TASK, anthropic, chat, with_notes
+
+NOTED = with_notes(anthropic("a", "b"))
+OPENING = with_notes([TASK])
+THOUGHT = {"role": "assistant", "content": [{"type": "thinking", "thinking": "", "signature": "s"}]}
+
+
+def lines(*rows):
+    return "".join(json.dumps(row) + "\n" for row in rows)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        lines({"messages": NOTED}),
+        lines({"messages": [SYSTEM, *NOTED]}),
+        lines({"messages": json.dumps(NOTED)}),
+        json.dumps([{"messages": NOTED}]),
+        json.dumps(NOTED),
+        lines(*NOTED),
+        lines({"request_id": "1", "path": "/v1/messages?beta=true", "messages": OPENING}),
+    ],
+    ids=["row", "leading system", "as text", "array", "bare list", "bare lines", "request log"],
+)
+def test_system_messages_do_not_make_a_conversation_chat(tmp_path, content):
+    (tmp_path / "in.json").write_text(content)
+    sources = Sources(Settings({"from": tmp_path / "in.json"}, clean_env()))
+    assert {request.wire for each in sources for request in each.requests} == {"anthropic"}
+
+
+@pytest.mark.parametrize(
+    ("messages", "body", "path", "wire"),
+    [
+        (OPENING, {"system": "Be brief."}, "", "anthropic"),
+        (OPENING, {"tools": [{"name": "Bash", "input_schema": {}}]}, "", "anthropic"),
+        ([*OPENING, THOUGHT], {}, "", "anthropic"),
+        (OPENING, {}, "/v1/messages/count_tokens", "anthropic"),
+        (OPENING, {}, "", "chat"),
+        ([*OPENING, THOUGHT], {}, "/chat/completions", "chat"),
+        (chat("a"), {"system": "Be brief."}, "", "chat"),
+        # The network keeps the path of a call that it has translated.
+        (chat("a"), {}, "/v1/messages", "chat"),
+        (chat(), {"tools": [{"type": "function", "function": {}}]}, "/v1/messages", "chat"),
+    ],
+)
+def test_the_surest_sign_tells_the_api(messages, body, path, wire):
+    assert wire_of(messages, body, path=path) == wire
