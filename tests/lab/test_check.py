@@ -2,7 +2,16 @@
 
 import pytest
 
-from support.miner import CONTAINER, REFERENCE, chat, miner_source, write_conversations
+from soma_bench_lab._check.competition import CompetitionRules
+from support.miner import (
+    CONTAINER,
+    REFERENCE,
+    anthropic,
+    chat,
+    miner_source,
+    with_notes,
+    write_conversations,
+)
 
 
 def on_results(statement, top=""):
@@ -129,3 +138,70 @@ def test_the_starter_does_something_passes_and_is_never_written_over(cli, tmp_pa
     again = cli("miner", "new", "my_miner.py")
     assert again.returncode == 2 and "already exists" in again.stderr
     assert (tmp_path / "my_miner.py").read_text() == "# my work"
+
+
+def findings_of(report, rule):
+    return [each for each in report["findings"] if each["rule"] == rule]
+
+
+def test_a_miner_that_would_do_nothing_on_the_network_is_told_so(lab, tmp_path):
+    chat_only = on_results("m['content'] = text[:300]")
+    code, report = check(lab, tmp_path, chat_only)
+    (finding,) = findings_of(report, "anthropic")
+    assert (code, finding["severity"]) == (0, "warning")
+    assert "nothing on the network" in finding["cause"] and "tool_result" in finding["cause"]
+    source = write_conversations(tmp_path / "in.jsonl", chat("long " * 99))
+    _, report = lab("check", source, file=tmp_path / "mine.py")
+    assert report["changed"] and not findings_of(report, "anthropic")
+
+
+@pytest.mark.parametrize(
+    ("body", "says"),
+    [
+        ("messages = messages[-2:]", "another order"),
+        ("messages.insert(0, {'role': 'assistant', 'content': '[[CMP]]'})", "refuses"),
+        ("messages.append({'role': 'user', 'content': '[[CMP]]'})", "refuses"),
+    ],
+)
+def test_a_miner_is_told_where_the_network_would_misplace_notes(lab, tmp_path, body, says):
+    source = write_conversations(tmp_path / "in.jsonl", with_notes(anthropic("a", "b", "c")))
+    (tmp_path / "mine.py").write_text(miner_source(body))
+    code, report = lab("check", source, file=tmp_path / "mine.py")
+    assert code == 0
+    assert says in findings_of(report, "placement")[-1]["cause"]
+
+
+PATH = "/repo/ledger/invoice.py"
+ALIAS = f"[[MACRO ¶1]]{PATH}[[/MACRO ¶1]]"
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "severities"),
+    [
+        (f"Edited {ALIAS} twice", "Read ¶1 again", ["warning"]),
+        (f"{ALIAS}\nEdited ¶1 twice", "Read ¶1 again", ["warning"]),
+        (f"Edited {ALIAS} twice", "Read ¶1 again, then stop", ["warning", "error"]),
+        (f"Edited {ALIAS} twice", "Read ¶2 again", ["warning", "error"]),
+        ("Edited [[MACRO ¶1]]stop-now[[/MACRO ¶1]] twice", "Read", ["error"]),
+    ],
+)
+def test_a_path_alias_is_a_warning_and_excuses_no_other_text(first, second, severities):
+    shown = chat(f"Edited {PATH} twice", f"Read {PATH} again")[2:]
+    found = CompetitionRules().breaches(shown, chat(first, second)[2:])
+    assert [each.severity for each in found] == severities
+
+
+def test_the_older_citation_is_answered_with_the_right_one():
+    older = "[[CMP]] source line 1 ~ source line 9 Omitted [[/CMP]]"
+    (finding,) = CompetitionRules().breaches(chat("code")[2:], chat(older)[2:])
+    assert (finding.severity, finding.excerpt) == ("error", older)
+    assert "[[Omitted]] source line N ~ source line M Omitted [[/Omitted]]" in finding.cause
+
+
+@pytest.mark.parametrize("guard", ["__name__ == '__main__'", "True"])
+def test_a_miner_for_the_older_protocol_is_told_what_to_change(lab, tmp_path, guard):
+    older = f"import sys\nif {guard}:\n    assert sys.argv[-1] == 'assemble'"
+    code, report = check(lab, tmp_path, older)
+    (finding,) = report["findings"]
+    assert code == 1
+    assert "older" in finding["cause"] and "compress_messages(messages)" in finding["cause"]

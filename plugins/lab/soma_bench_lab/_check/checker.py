@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import time
+from collections import Counter
 
 from attrs import evolve
 
-from soma_bench import ModelRequest, jev
+from soma_bench import ModelRequest, Wire, jev
 from soma_bench.messages import is_shown_to_miners
 from soma_bench.protection import Protection, compress
-from soma_bench_lab._check import contract
+from soma_bench_lab._check import contract, network
 from soma_bench_lab._check.competition import CompetitionRules
 from soma_bench_lab._check.findings import Finding, Findings
 from soma_bench_lab._check.scripted_jev import answer_all
@@ -23,8 +24,10 @@ class Checker:
     def __init__(self, timeout: float, protect: str, *, offers_services: bool) -> None:
         self.findings = Findings()
         self.calls = 0
-        self.changed = 0
+        self.changed = Counter[Wire]()
+        """Calls, for each API of which the miner answered any."""
         self.slowest = 0.0
+        self.has_failed = False
         self.has_hung = False
         self.services = jev.Tally()
         self._offers_services = offers_services
@@ -45,6 +48,7 @@ class Checker:
             except MinerFault as fault:
                 finding = contract.of_fault(fault)
                 self.findings.add(evolve(finding, conversation=conversation.id, call=call))
+                self.has_failed = True
                 if fault.rule == "time":
                     self.has_hung = True
                 return
@@ -74,10 +78,12 @@ class Checker:
             *contract.growth(request.messages, exchange.sent),
             *contract.prefix(exchange),
             *contract.service_errors(asked),
+            *network.placement(request.wire, protection, exchange.sent),
         ]
         among_shown: list[Finding] = []
-        if exchange.sent != request.messages:
-            self.changed += 1
+        is_changed = exchange.sent != request.messages
+        self.changed[request.wire] += is_changed
+        if is_changed:
             among_shown += contract.lost_fields(exchange.shown, exchange.returned)
         # Also if nothing changed in the end: a run drops an added system message in silence.
         among_shown += rules.breaches(exchange.shown, exchange.returned)

@@ -20,7 +20,7 @@ from soma_bench import (
 from soma_bench import options as core
 from soma_bench.terminal import printable
 from soma_bench_lab import _options
-from soma_bench_lab._check import contract, scripted_jev
+from soma_bench_lab._check import contract, network, scripted_jev
 from soma_bench_lab._check.checker import Checker
 from soma_bench_lab._check.findings import Finding
 from soma_bench_lab._context import lab_context
@@ -64,13 +64,16 @@ def check(registry: Registry, settings: Settings) -> int:
     services: Literal["scripted", "off"] | None = None
     if entry_point and entry_point.asks_for_services:
         services = "scripted" if settings[core.SERVICES] else "off"
+    if not checker.has_failed:  # else some conversations were cut short
+        for finding in network.idle_on_anthropic(checker.changed):
+            checker.findings.add(finding)
     result = _Result(
         miner=miner.origin,
         ok=not any(each.severity == "error" for each in checker.findings),
         entry_point=entry_point.name if entry_point else None,
         conversations=conversations,
         calls=checker.calls,
-        changed=checker.changed,
+        changed=checker.changed.total(),
         slowest_ms=round(1000 * checker.slowest, 1),
         services=services,
         service_usage=checker.services.by_service,

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 from soma_bench import Message
 from soma_bench.messages import blocks, prompt_text
+from soma_bench_lab._check.aliases import Aliases
 from soma_bench_lab._check.findings import Finding
 from soma_bench_lab._check.origins import origins
 
@@ -24,6 +25,11 @@ _PERMITTED = re.compile(
     )
 )
 _REFERENCE = re.compile(rf"Same response as in (\[\[BLOCK {_NAME}\]\])")
+_OLDER_CITATION = re.compile(r"\[\[CMP\]\] source line \d+ ~ source line \d+ Omitted \[\[/CMP\]\]")
+_USES_OLDER_CITATION = (
+    "cited lines in a form that is no longer permitted; write "
+    "[[Omitted]] source line N ~ source line M Omitted [[/Omitted]]"
+)
 # Agents without tool calls get their output back as a user message that starts like this.
 _OUTPUT = re.compile(r"\s*(<returncode>|<output>|observation:)", re.IGNORECASE)
 _NUMBERED = re.compile(r"^ *(\d{1,7})(?:\t|: ?|\. )(.*\S)", re.MULTILINE)
@@ -48,18 +54,24 @@ class CompetitionRules:
             return
         yield from _instructions(shown, returned)
         yield from _dangling_reference(shown, returned)
+        aliases = Aliases.of(shown, returned)
+        yield from aliases.findings()
         for message, index in zip(returned, origins(shown, returned), strict=True):
-            if index is None:  # it may quote any of them
-                yield from self._edit(prompt_text(shown), prompt_text(message), None)
-            elif message != shown[index]:
-                yield from self._edit(prompt_text(shown[index]), prompt_text(message), index)
+            if index is not None and message == shown[index]:
+                continue
+            # A message that the miner wrote may quote any of those that it was shown.
+            old = prompt_text(shown if index is None else shown[index])
+            yield from self._edit(old, aliases.written_out(prompt_text(message)), index)
 
     def _edit(self, old: str, new: str, index: int | None) -> Iterator[Finding]:
         key = (hash(old), hash(new))
         if key in self._judged:
             return
         self._judged.add(key)
-        if added := _added_text(old, new):
+        if (older := _OLDER_CITATION.search(new)) and older[0] not in old:
+            cause = _USES_OLDER_CITATION
+            yield Finding(rule="markers", cause=cause, message=index, excerpt=older[0])
+        if added := _added_text(old, _OLDER_CITATION.sub("\n", new)):
             cause = "added text that is no permitted marker"
             yield Finding(rule="markers", cause=cause, message=index, excerpt=added)
         if index is not None and (line := _uncited_line(old, new)):

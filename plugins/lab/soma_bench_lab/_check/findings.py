@@ -9,7 +9,7 @@ from attrs import define, field
 
 _COMPETITION_RULES = ("instructions", "markers", "source-lines")
 # Each cause of these is a finding of its own. The others' causes vary with the call.
-_TOLD_APART_BY_CAUSE = ("imports", "fields", *_COMPETITION_RULES)
+_TOLD_APART_BY_CAUSE = ("imports", "fields", "placement", *_COMPETITION_RULES)
 _EXCERPT = 160
 
 

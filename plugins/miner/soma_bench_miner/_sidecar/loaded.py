@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import Any
 
 from soma_bench import (
@@ -23,6 +24,12 @@ from soma_bench_miner._sidecar.pipe import GARBLED, Pipe
 _START_SECONDS = 120
 _LONGEST_CAUSE = 5000
 _NOTHING_PRINTED = {"stdout": "", "stderr": ""}
+_ASSEMBLE_COMMAND = re.compile(rb"""["']assemble["']|\.py assemble""")
+_FOR_THE_OLDER_PROTOCOL = (
+    "It looks written for the older `python miner.py assemble` protocol. Put its work in "
+    "`compress_messages(messages)`, which returns the list and reads no stdin. The messages are "
+    "in the model API's form, as `soma-bench miner new` shows, and not in OpenClaw's."
+)
 
 
 class NoPython(InfrastructureError):
@@ -113,6 +120,8 @@ class LoadedMiner:
                 f"\nA miner has no network, and reads only its code. {_options.READ.flag} PATH "
                 f"grants a path, and {_options.UNCONFINED} everything."
             )
+        if rule in ("load", "entry-point") and _ASSEMBLE_COMMAND.search(self.miner.source):
+            cause += f"\n{_FOR_THE_OLDER_PROTOCOL}"
         return MinerFault(rule, cause.replace(self.pipe.script, self.miner.origin))
 
 

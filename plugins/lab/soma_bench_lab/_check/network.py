@@ -1,0 +1,49 @@
+"""Warnings about what would go otherwise on the network, whose agent is Claude Code."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from itertools import pairwise
+
+from soma_bench import Message, Wire
+from soma_bench.messages import outline, shared_prefix, unpaired
+from soma_bench.protection import Protection
+from soma_bench_lab._check.findings import Finding
+
+_BY_INDEX = "the network, which puts hidden messages back at their old indices,"
+_REMEDY = "edit messages where they are, and neither drop nor add one"
+
+
+def idle_on_anthropic(changed: Mapping[Wire, int]) -> Iterator[Finding]:
+    """`changed` counts the changed calls of each API of which the miner answered any."""
+    if changed.get("chat") and changed.get("anthropic") == 0:
+        cause = (
+            "changed calls in the Chat form but none in Anthropic's, so it would do nothing on "
+            "the network, where Claude Code sends no `tool` message. Also edit the `tool_result` "
+            "blocks in `user` messages, as the file from `soma-bench miner new` does"
+        )
+        yield Finding(rule="anthropic", severity="warning", cause=cause)
+
+
+def placement(wire: Wire, protection: Protection, sent: list[Message]) -> Iterator[Finding]:
+    """Hidden messages that the network would put elsewhere, or where a provider refuses them."""
+    if sent == protection.original or any(each.parted_from for each in protection.hidden):
+        return
+    hidden = {id(each.message) for each in protection.hidden}
+    there = [each for each in sent if id(each) not in hidden]
+    for each in protection.hidden:
+        there.insert(each.index, each.message)
+    if _is_refused(wire, there) and not _is_refused(wire, protection.original):
+        cause = f"made a list from which {_BY_INDEX} makes one that a provider refuses; {_REMEDY}"
+        yield Finding(rule="placement", severity="warning", cause=cause)
+    elif there != sent:
+        cause = f"moved messages, so {_BY_INDEX} would send another order than we do; {_REMEDY}"
+        index = shared_prefix(sent, there, exact=True)
+        yield Finding(rule="placement", severity="warning", cause=cause, message=index)
+
+
+def _is_refused(wire: Wire, messages: list[Message]) -> bool:
+    """Anthropic also refuses a `system` message that a user's follows."""
+    roles = pairwise(each.get("role") for each in messages)
+    is_misplaced = wire == "anthropic" and ("system", "user") in roles
+    return is_misplaced or any(unpaired(map(outline, messages)))
