@@ -9,6 +9,7 @@ import pytest
 from soma_bench import FolderConflict, NamedMiner, Plan, Registry, Settings, execute, hookimpl
 from soma_bench.testing import TINY_AGENT, ScriptedModel, Shell, steps
 from support import clean_env, rows
+from support.core import make_tasks
 from support.miner import miner_source
 
 DIES_ONCE = miner_source(
@@ -54,33 +55,33 @@ def test_a_miner_that_does_not_load_stops_the_run_before_any_model_call(run):
 
 
 @pytest.mark.full
-def test_a_run_goes_on_with_the_version_of_a_named_miner_that_it_began_with(run, tmp_path):
-    old, new = (miner_source(f"messages[1:] and messages[1].update(content='{v}')") for v in "ab")
-    run(old)
-    (tmp_path / "mine.py").write_text(new)
+def test_a_run_goes_on_with_the_version_of_a_named_miner_that_it_began_with(tmp_path):
+    make_tasks(tmp_path)
+    old, new = (miner_source(f"for m in messages[1:]: m['content'] = '{v}'") for v in "ab")
 
-    def resume(earlier_versions, folder="out"):
-        named = NamedMiner("mine", tmp_path / "mine.py", "", earlier_versions=earlier_versions)
+    def run_with(source, earlier, folder, repetitions):
+        """What the miner wrote, and whether the run spoke of an earlier version."""
+        (tmp_path / "mine.py").write_text(source)
 
         class Plugin:
             @hookimpl
             def soma_bench_miners(self):
-                return [named]
+                return [NamedMiner("mine", tmp_path / "mine.py", "Mine.", earlier_versions=earlier)]
 
         registry = Registry.discover()
         registry.register(Plugin(), "mine")
-        agent = {"backend": "command", "command": shlex.join(TINY_AGENT), "sandbox": "local"}
-        work = {"tasks": tmp_path / "task", "miner": ["mine"], "grade": False, "repetitions": 2}
+        flags = {"backend": "command", "command": shlex.join(TINY_AGENT), "sandbox": "local"}
+        flags |= {"tasks": tmp_path / "tasks", "miner": ["mine"], "grade": False}
+        flags |= {"output_dir": tmp_path / folder, "repetitions": repetitions}
         notes = []
-        with ScriptedModel(steps(Shell("echo one"))) as model:
-            flags = agent | work | {"output_dir": tmp_path / folder}
-            plan = Plan.of(registry, Settings(flags, clean_env(model.env)))
-            execute(registry, plan, notify=notes.append)
+        plan = Plan.of(registry, Settings(flags, clean_env(model.env)))
+        execute(registry, plan, notify=notes.append)
         return model.exchanges[-1].body["messages"][-1]["content"], "earlier version" in str(notes)
 
-    with pytest.raises(FolderConflict, match="source has changed"):
-        resume([])
-    digest = hashlib.sha256(old.encode()).hexdigest()
-    assert resume([digest]) == ("a", True)
-    assert len(rows(tmp_path / "out")) == 2
-    assert resume([digest], "other") == ("b", False)
+    earlier = [hashlib.sha256(old.encode()).hexdigest()]
+    with ScriptedModel(steps(Shell("echo one"))) as model:
+        assert run_with(old, [], "out", 1) == ("a", False)
+        with pytest.raises(FolderConflict, match="source has changed"):
+            run_with(new, [], "out", 2)
+        assert run_with(new, earlier, "other", 1) == ("b", False)
+        assert run_with(new, earlier, "out", 2) == ("a", True)

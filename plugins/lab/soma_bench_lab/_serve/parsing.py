@@ -32,7 +32,7 @@ def parse(content: bytes, protect: str) -> Transform:
     if not isinstance(messages, list) or not all(isinstance(each, dict) for each in messages):
         raise ValueError("payload.messages must be a list of objects")
     path = "/" + str(body.get("path") or "chat/completions").lstrip("/")
-    wire = wire_of([], {}, path=path)
+    wire = wire_of(messages, payload, path=path)
     request = ModelRequest(wire=wire, path=path, messages=messages, task=_task(body, protect))
     return Transform(payload, request, _offers(body.get("services")))
 

@@ -37,7 +37,7 @@ def claude_code_requests(turns: list[Turn]) -> Iterator[Request]:
     for number, turn in enumerate([_SEARCH, *turns]):
         messages += _turn(number, turn)
     for request in requests_of(messages, body):
-        yield evolve(request, messages=_marked(request.messages), as_sent=True)
+        yield evolve(request, messages=_marked(request.messages), as_sent=True, path="/v1/messages")
 
 
 def _turn(number: int, turn: Turn) -> list[Message]:
