@@ -29,9 +29,10 @@ def plan_of(tmp_path, **flags):
 
 
 def test_it_sets_the_networks_values(tmp_path):
-    plan = plan_of(tmp_path, backend="noop")
-    assert installed().presets["network"].values[options.BACKEND] == "claude-code"
+    plan = plan_of(tmp_path)
+    assert plan.arms[0].backend == "claude-code"
     assert plan.preset.settings == {
+        "backend": "claude-code",
         "model": HAIKU,
         "provider": "azure/global",
         "effort": "medium",
@@ -51,10 +52,10 @@ def test_routing_in_the_extra_body_beats_it(tmp_path):
 def test_a_flag_beats_it_and_it_beats_a_variable_and_a_dry_run_says_so(cli, tmp_path):
     make_tasks(tmp_path)
     (tmp_path / ".env").write_text("LLM_MODEL=left-over\n")
-    flags = [*NETWORK, "--repetitions", 5, "--no-hints", "--dry-run"]
+    flags = [*NETWORK, "--repetitions", 5, "--no-hints", "--effort", "", "--dry-run"]
     printed = cli(*run_args(*flags), env=ENDPOINT).stdout
     assert f"{HAIKU} at 127.0.0.1, no miner, 5 per task" in printed
-    sets = f"--model {HAIKU} --provider azure/global --effort medium --timeout 3000"
+    sets = f"--model {HAIKU} --provider azure/global --timeout 3000"
     assert f"The preset network sets: {sets}\n" in printed
     assert "The preset beats LLM_MODEL." in printed
 

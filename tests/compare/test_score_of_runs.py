@@ -118,7 +118,7 @@ def test_a_file_beats_the_rows_labels_and_then_nothing_is_guessed(card, tmp_path
         "0,short\n1,long\n2,\n",
         '"Instance_ID";"Complexity"\n"0";"Short";\n# mine\n1; long\n',
         "task\tcomplexity\n0\tshort\n1\tlong",
-        json.dumps(LABELS),
+        json.dumps(LABELS, separators=(",\n", ": ")),
         json.dumps(LABELS | {"2": None}, indent=2),
         "".join(json.dumps({"instance_id": k, "complexity": v}) + "\n" for k, v in LABELS.items()),
     ]
@@ -136,6 +136,7 @@ def test_a_file_beats_the_rows_labels_and_then_nothing_is_guessed(card, tmp_path
         ("0,short\n0,long\n", "labels:2: 0 is both short and long"),
         ("0\n", "labels:1: expected a task's id and its label"),
         ("other,short\n", "it labels none of these tasks"),
+        ('{"0": "short",}', "labels:1: not valid JSON"),
         ("", "there is no label in it"),
     ],
 )

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import bisect
+import contextlib
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from statistics import fmean
 
 from attrs import frozen
 
 from soma_bench import Result, UsageError
-from soma_bench.files import Problems, read_records, read_text
+from soma_bench.files import Problems, Record, read_json, read_records, read_text
 from soma_bench_compare._arms import ArmResults
 
 LEVELS = ("short", "medium", "long")
@@ -70,11 +71,18 @@ def _entries(path: Path, problems: Problems) -> Iterator[tuple[str, str, object]
     if not text.lstrip().startswith(("{", "[")):
         yield from _table_entries(text, path, problems)
         return
-    for row in read_records(path, problems):
+    for row in _json_objects(path, problems):
         if _ID in row.data:
             yield row.where, str(row.data[_ID]), row.data.get(_COMPLEXITY)
         else:
             yield from ((row.where, task, value) for task, value in row.data.items())
+
+
+def _json_objects(path: Path, problems: Problems) -> Iterable[Record]:
+    with contextlib.suppress(UsageError):  # it may be JSON Lines; any fault is named below
+        if isinstance(whole := read_json(path), dict):
+            return [Record(str(path), whole)]
+    return read_records(path, problems)
 
 
 def _table_entries(text: str, path: Path, problems: Problems) -> Iterator[tuple[str, str, str]]:
