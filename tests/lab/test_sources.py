@@ -55,3 +55,28 @@ def test_system_messages_do_not_make_a_conversation_chat(tmp_path, content):
 )
 def test_the_surest_sign_tells_the_api(messages, body, path, wire):
     assert wire_of(messages, body, path=path) == wire
+
+
+@pytest.mark.parametrize(
+    ("agent", "wire"),
+    [
+        ({"name": "claude-code"}, "anthropic"),
+        ({"name": "a", "tool_definitions": [{"name": "bash", "input_schema": {}}]}, "anthropic"),
+        ({"name": "claude-code", "tool_definitions": [{"function": {"name": "bash"}}]}, "chat"),
+    ],
+)
+def test_a_trajectory_is_shown_in_the_form_that_its_agent_sent(tmp_path, agent, wire):
+    note = {"source": "system", "message": "A note."}
+    steps = [{"source": "user", "message": TASK["content"]}, note]
+    for number, output in enumerate("ab"):
+        calls = [{"tool_call_id": f"t{number}", "function_name": "bash", "arguments": {}}]
+        seen = {"results": [{"content": output}]}
+        steps += [
+            {"source": "agent", "message": "", "tool_calls": calls, "observation": seen},
+            note,
+        ]
+    steps.append({"source": "agent", "message": "Done."})
+    (tmp_path / "in.json").write_text(json.dumps({"agent": agent, "steps": steps}))
+    sources = Sources(Settings({"from": tmp_path / "in.json"}, clean_env()))
+    *_, last = (request for each in sources for request in each.requests)
+    assert (last.wire, last.messages == NOTED) == (wire, wire == "anthropic")

@@ -11,6 +11,9 @@ from attrs import field, frozen
 from soma_bench import Message, ModelRequest, Wire
 from soma_bench.messages import blocks, route_of
 
+CLAUDE_CODES_PATH = "/v1/messages"
+"""What miners are told under that agent, even of calls that were translated."""
+
 _PREAMBLE_FIELDS = ("tools", "system", "instructions")
 _ANTHROPIC_BLOCKS = {"thinking", "redacted_thinking", "image", "document"}
 

@@ -2,12 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import groupby
 from pathlib import Path
+from typing import Any
 
-from soma_bench import files, layout, recording
-from soma_bench.messages import messages_of
-from soma_bench_lab._sources.conversations import Conversation, Recorded, Request
+from soma_bench import Message, files, layout, recording
+from soma_bench.messages import messages_of, to_blocks
+from soma_bench_lab._sources.conversations import (
+    CLAUDE_CODES_PATH,
+    Conversation,
+    Recorded,
+    Request,
+    wire_of,
+)
 
 _ATTEMPT = layout.AttemptFolder(Path())
 # The fullest kind first. Each stands for the folder that it is in, and takes its name.
@@ -82,14 +90,19 @@ def _recorded(call: recording.Call) -> Recorded | None:
 
 def from_trajectory(name: str, record: files.Record, problems: files.Problems) -> Conversation:
     """The calls of an ATIF document. It has none if the document is not valid."""
-    requests = []
+    calls = []
     with problems.collecting(record.where):
-        requests = [_trajectory_request(call) for call in recording.trajectory_calls(record.data)]
-    return Conversation(name, requests)
+        calls = recording.trajectory_calls(record.data)
+    return Conversation(name, (_trajectory_request(call, record.data["agent"]) for call in calls))
 
 
-def _trajectory_request(call: recording.TrajectoryCall) -> Request:
+def _trajectory_request(call: recording.TrajectoryCall, agent: Mapping[str, Any]) -> Request:
+    """ATIF has one form for all APIs, but a miner must see the one that the agent spoke."""
+    path = CLAUDE_CODES_PATH if agent.get("name") == "claude-code" else None
+    wire = wire_of([], call.request, path=path or "")
     messages = messages_of("chat", call.request)
+    if wire == "anthropic":
+        messages = list(_in_blocks(messages))
     recorded = None
     if call.prompt_tokens:
         recorded = Recorded(
@@ -99,10 +112,27 @@ def _trajectory_request(call: recording.TrajectoryCall) -> Request:
             cache_read=call.cache_read_tokens,
         )
     return Request(
-        wire="chat",
+        wire=wire,
         messages=messages,
         body=call.request,
         reply=call.reply,
         recorded=recorded,
         as_sent=False,
+        path=path,
     )
+
+
+def _in_blocks(chat: list[Message]) -> Iterator[Message]:
+    """In Anthropic's form, where the results of parallel calls share one user message."""
+    for role, group in groupby(chat, key=lambda message: message["role"]):
+        if role == "tool":
+            yield {"role": "user", "content": [_result_block(each) for each in group]}
+        elif role == "assistant":
+            yield from ({"role": role, "content": to_blocks(each)} for each in group)
+        else:
+            yield from group
+
+
+def _result_block(message: Message) -> Message:
+    call_id, content = message["tool_call_id"], message["content"]
+    return {"type": "tool_result", "tool_use_id": call_id, "content": content}

@@ -9,7 +9,7 @@ from typing import Any
 from attrs import evolve
 
 from soma_bench import Message
-from soma_bench_lab._sources.conversations import Request, requests_of
+from soma_bench_lab._sources.conversations import CLAUDE_CODES_PATH, Request, requests_of
 from soma_bench_lab._sources.sample_work import SYSTEM, TASK, Turn
 
 _TOOLS = ("Bash", "Edit", "Glob", "Grep", "Read")
@@ -37,7 +37,9 @@ def claude_code_requests(turns: list[Turn]) -> Iterator[Request]:
     for number, turn in enumerate([_SEARCH, *turns]):
         messages += _turn(number, turn)
     for request in requests_of(messages, body):
-        yield evolve(request, messages=_marked(request.messages), as_sent=True, path="/v1/messages")
+        yield evolve(
+            request, messages=_marked(request.messages), as_sent=True, path=CLAUDE_CODES_PATH
+        )
 
 
 def _turn(number: int, turn: Turn) -> list[Message]:
