@@ -19,6 +19,7 @@ __all__ = [
     "COMPRESSOR",
     "CONCURRENCY",
     "CONTEXT_WINDOW",
+    "DEADLINE",
     "DEFAULT_IMAGE",
     "DRY_RUN",
     "EFFORT",
@@ -377,6 +378,14 @@ RECORDED_IMAGES = Option[tuple[str, ...]](
     (),
     "NAME=ID for each image that the folder's results were made in. The runner sets it.",
     multiple=True,
+    affects_results=False,
+)
+DEADLINE = Option[float | None](
+    "deadline",
+    float,
+    None,
+    "The `time.time()` at which agents are stopped, and after which nothing is tried again. "
+    "A command sets it if its caller will kill it.",
     affects_results=False,
 )
 DRY_RUN = Option[bool](

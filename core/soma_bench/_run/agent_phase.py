@@ -45,7 +45,7 @@ class AgentPhase:
         self._upstream = upstream_of(self._context.registry, self._settings, attempt.arm)
         self._timeout = self._settings[options.TIMEOUT] or attempt.task.timeout or _DEFAULT_TIMEOUT
         self._stop = Stop()
-        self._clock = Clock(self._timeout, self._stop)
+        self._clock = Clock(self._timeout, self._stop, self._settings[options.DEADLINE])
         self._translation: TranslationStage | None = None
         self._miner: MinerPhase | None = None
         self._final_outcome: Callable[[], Outcome] = Outcome
@@ -173,6 +173,7 @@ class AgentPhase:
             limit=self._timeout,
             set_by="--timeout" if self._settings[options.TIMEOUT] else "the task's time limit",
             expected_calls=self._context.registry.backends[self._attempt.arm.backend].needs_model,
+            at_deadline=self._clock.met_deadline,
         )
 
     def _warnings(self, outcome: Outcome) -> Iterator[str]:

@@ -27,6 +27,8 @@ class Timeout:
     set_by: str
     expected_calls: bool
     """The agent cannot work without a model."""
+    at_deadline: bool = False
+    """The run's deadline came before the agent had used its own time."""
 
 
 def blame(outcome: Outcome, ending: Ending, timeout: Timeout | None) -> Failure | None:
@@ -97,6 +99,12 @@ def _of_outage(fault: ProviderFault, outcome: Outcome) -> Failure:
 
 
 def _of_timeout(timeout: Timeout, outcome: Outcome) -> Failure:
+    if timeout.at_deadline:
+        message = (
+            f"The run's deadline stopped the agent after {timeout.after:.1f} of its "
+            f"{timeout.limit:g} s. Setting up and waiting for the provider took the rest."
+        )
+        return Failure("infrastructure", "run", message)
     if outcome.longest_abandoned > timeout.limit / 2:
         message = "One reply that never ended took most of the attempt's time."
         return Failure("infrastructure", "run", message, retryable=True)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import math
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -13,11 +14,13 @@ _SHORTEST_SLEEP = 0.05
 
 
 class Clock:
-    """`ran_out_after` is None unless the limit was what stopped the agent."""
+    """`ran_out_after` is None unless the limit or the run's deadline stopped the agent."""
 
-    def __init__(self, limit: float, stop: Stop) -> None:
+    def __init__(self, limit: float, stop: Stop, deadline: float | None = None) -> None:
         self.ran_out_after: float | None = None
+        self.met_deadline = False
         self._limit = limit
+        self._deadline = deadline or math.inf
         self._stop = stop
 
     @contextlib.contextmanager
@@ -29,11 +32,12 @@ class Clock:
             return time.monotonic() - started - waited()
 
         def watch() -> None:
-            while (left := self._limit - used()) > 0:
+            while (left := min(self._limit - used(), self._deadline - time.time())) > 0:
                 if over.wait(min(max(left, _SHORTEST_SLEEP), threading.TIMEOUT_MAX)):
                     return
             if not self._stop.is_set():
                 self.ran_out_after = used()
+                self.met_deadline = self.ran_out_after < self._limit
                 self._stop.set()
 
         threading.Thread(target=watch, name="soma-clock", daemon=True).start()

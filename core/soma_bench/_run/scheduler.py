@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import itertools
+import math
 import threading
+import time
 from collections import Counter, deque
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -127,6 +129,8 @@ class Scheduler:
             return False
         delay = min(settings[options.RETRY_DELAY] * 2 ** (tries - 1), _LONGEST_DELAY)
         delay = max(delay, failure.retry_after or 0)
+        if time.time() + delay >= (settings[options.DEADLINE] or math.inf):
+            return False
         self._progress.notify(f"{_name(attempt)}: trying again in {delay:g} s. {failure.message}")
         return not self._context.stop.wait(delay)
 

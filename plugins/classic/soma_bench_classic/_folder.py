@@ -11,19 +11,22 @@ import soma_bench_openclaw as openclaw
 from soma_bench import Plan, Result, Run, Task, layout, load_run, locked
 from soma_bench.files import dumps, loads, safe_name, write_atomically
 from soma_bench.own_files import OwnFiles
+from soma_bench_classic._options import WITH_A_MINER
 from soma_bench_classic._printing import say
 
 MANIFEST = "benchmark-manifest.jsonl"
 IMAGE_PLAN = "image-plan.json"
 RUN_PLAN = "run-plan.json"
-_TRAJECTORY = "copilot-trajectory-{}.jsonl"
+MINER = "copilot-miner/base_miner.py"
+"""Where the SOMA network's service puts the miner before it starts us."""
+_TRAJECTORY = "{}-trajectory-{}.jsonl"
 _UNDER_WAY = "repetitions.json"
 # By name, because the folder may also hold the user's own files. The record moves last, so that
 # a move that is cut short still leaves a folder that is known to be used.
 _MOVED_ASIDE = (
     layout.ATTEMPTS,
     f"{openclaw.STATE_FOLDER}*",
-    _TRAJECTORY.format("*"),
+    *(_TRAJECTORY.format(backend, "*") for backend in WITH_A_MINER),
     layout.PREDICTIONS,
     layout.NAMED_PREDICTIONS,
     layout.SUMMARY,
@@ -39,9 +42,9 @@ _MOVED_ASIDE = (
 _COPIED_ASIDE = (MANIFEST, f"{layout.MINERS}/*.py")
 
 
-def trajectory_of(instance_id: str) -> str:
-    """The name of the copy of Copilot's events, in the run's top folder."""
-    return _TRAJECTORY.format(safe_name(instance_id.replace("/", "_")))
+def trajectory_of(backend: str, instance_id: str) -> str:
+    """The name of the copy of the agent's events, in the run's top folder."""
+    return _TRAJECTORY.format(backend, safe_name(instance_id.replace("/", "_")))
 
 
 def earlier_run(folder: Path) -> Run | None:

@@ -15,6 +15,7 @@ from soma_bench_classic._launch import Launch
 from soma_bench_classic._manifest import Entry
 from soma_bench_classic._plans import Plans
 from soma_bench_classic._printing import say
+from soma_bench_classic._spellings import backend_name
 from soma_bench_classic._tasks import tasks_of
 from soma_bench_classic._translate import translated
 
@@ -27,7 +28,7 @@ def run_infer(registry: Registry, settings: Settings) -> int:
         (variable,) = option.env
         if settings.environment.get(variable, "").strip():
             say(f"{variable} has an effect only on benchmark-solve.")
-    backend = settings[_options.RUNTIME_BACKEND]
+    backend = backend_name(settings[_options.RUNTIME_BACKEND])
     settings = translated(registry, settings, backend)
     plans = Plans(
         manifest=settings[_options.DATASET],

@@ -27,7 +27,7 @@ from soma_bench import (
     options,
 )
 from soma_bench.redaction import Redactor
-from soma_bench_classic import _folder, _manifest
+from soma_bench_classic import _deadline, _folder, _manifest
 from soma_bench_classic._extras import Extras
 from soma_bench_classic._grading import ready_to_grade
 from soma_bench_classic._plans import Plans
@@ -109,7 +109,12 @@ class Launch:
         return ExitCode.OK if len(results) == len(self.plans.entries) else ExitCode.INCOMPLETE
 
     def _execute(self, plan: Plan, run_plan: Mapping[str, Any]) -> list[Result]:
-        run = execute(self.registry, plan, amend=Extras(plan, run_plan).add_to, notify=say)
+        amend = Extras(self.registry, plan, run_plan).add_to
+        try:
+            with _deadline.last_call(self.settings):
+                run = execute(self.registry, plan, amend=amend, notify=say)
+        except _deadline.TooLate:
+            run = _deadline.with_a_row(plan, amend)
         if run.halted:
             say(f"The run stopped: {run.halted}")
         _folder.put_in_order(plan)

@@ -5,14 +5,20 @@ from typing import Any
 
 from attrs import evolve
 
+import soma_bench_claude_code as claude_code
 import soma_bench_rows as rows
 from soma_bench import Option, options
 
 COPILOT = "copilot"
 OPENCLAW = "openclaw"
-"""The two backends of SOMA Bench 0.1, which have flags and variables of their own here."""
+CLAUDE_CODE = claude_code.BACKEND
+"""The SOMA network's backends, past and present, have flags and variables of their own here."""
+WITH_A_MINER = (COPILOT, CLAUDE_CODE)
+"""These two share the miner's flags, and the variables that begin with `SOMA_COPILOT_`."""
 
-AGENT_NAME = Option[str]("agent_name", str, "", "copilot, openclaw or any backend.", required=True)
+AGENT_NAME = Option[str](
+    "agent_name", str, "", "claude_code, copilot, openclaw or any backend.", required=True
+)
 OUTPUT_DIR = evolve(options.OUTPUT_DIR, help="The run's folder. Default: under ./outputs.")
 EXECUTE = Option[bool]("execute", bool, False, "Run the agent. Without it, only write the plans.")
 
@@ -38,7 +44,7 @@ RUN_ID_HEADER = Option[str | None](
     "openclaw_run_id_header_value",
     str,
     None,
-    "Sent to the model's endpoint as X-Run-Id.",
+    "Sent to the model's endpoint as X-Run-Id, and as the bearer token if no key is sent.",
     env=("SOMA_COPILOT_RUN_ID_HEADER_VALUE", "SOMA_OPENCLAW_RUN_ID_HEADER_VALUE"),
 )
 IGNORE_API_KEY = Option[bool]("openclaw_ignore_api_key", bool, False, "The same as --keyless.")
@@ -63,6 +69,19 @@ BUILD_CONTEXT = Option[Path | None](
 )
 
 
+def _second_spelling(option: Option[Any]) -> Option[Any]:
+    """The same flag without the name of an agent in front."""
+    name = option.name.partition("_")[2]
+    return evolve(option, name=name, help=f"The same as {option.flag}.", env=())
+
+
+NEUTRAL: dict[Option[Any], Option[Any]] = {
+    option: _second_spelling(option)
+    for option in (RUN_ID_HEADER, IGNORE_API_KEY, SCRIPT, AUTOBUILD, BUILD_CONTEXT)
+}
+"""Read either with `_spellings.as_given`."""
+
+
 def _variable(name: str, kind: type, default: Any) -> Option[Any]:
     """A setting that has no flag."""
     return Option(name.lower(), kind, default, "", env=(name,))
@@ -71,7 +90,13 @@ def _variable(name: str, kind: type, default: Any) -> Option[Any]:
 OUTPUT_ROOT = _variable("SOMA_BENCHMARK_OUTPUT_DIR", Path, Path("outputs/soma-bench-local"))
 EXECUTE_VARIABLE = evolve(EXECUTE, env=("SOMA_BENCHMARK_EXECUTE",))
 USE_SIDECAR = _variable("SOMA_COPILOT_USE_COMPOSE_COMPRESSION_SERVICE", bool, True)
-COPILOT_TIMEOUT = _variable("SOMA_COPILOT_AGENT_TIMEOUT_SECONDS", float, 0.0)
+AGENT_TIMEOUT = evolve(
+    _variable("SOMA_HARNESS_AGENT_TIMEOUT_SECONDS", float, 0.0),
+    env=("SOMA_HARNESS_AGENT_TIMEOUT_SECONDS", "SOMA_COPILOT_AGENT_TIMEOUT_SECONDS"),
+)
+GRACE = _variable("COMPACT_BENCH_AGENT_TIMEOUT_GRACE_SECONDS", float, 120.0)
+PROJECT = _variable("SOMA_COPILOT_COMPOSE_PROJECT", str, None)
+UPSTREAM = _variable("SOMA_CLAUDE_CODE_UPSTREAM_BASE_URL", str, None)
 COPILOT_RUN_ID = _variable("SOMA_COPILOT_RUN_ID", str, None)
 PLUGIN_ENABLED = _variable("SOMA_OPENCLAW_PLUGIN_ENABLED", bool, None)
 
@@ -80,14 +105,18 @@ VARIABLES_OF_SOLVE: options.Group = (OUTPUT_ROOT, EXECUTE_VARIABLE)
 VARIABLES: options.Group = (
     *VARIABLES_OF_SOLVE,
     USE_SIDECAR,
-    COPILOT_TIMEOUT,
+    AGENT_TIMEOUT,
+    GRACE,
+    PROJECT,
+    UPSTREAM,
     COPILOT_RUN_ID,
     PLUGIN_ENABLED,
 )
 
+_FOR_THE_MINER: options.Group = (SCRIPT, AUTOBUILD, BUILD_CONTEXT)
 FLAGS_OF_AGENT: dict[str, options.Group] = {
     OPENCLAW: (CONTAINER_IMAGE, CURRENT_USER),
-    COPILOT: (SCRIPT, AUTOBUILD, BUILD_CONTEXT),
+    **dict.fromkeys(WITH_A_MINER, _FOR_THE_MINER),
 }
 AGENT_FLAGS: options.Group = (
     GRADE,
@@ -96,7 +125,7 @@ AGENT_FLAGS: options.Group = (
     RUN_ID_HEADER,
     IGNORE_API_KEY,
     *FLAGS_OF_AGENT[OPENCLAW],
-    *FLAGS_OF_AGENT[COPILOT],
+    *_FOR_THE_MINER,
 )
 _FOR_RUNNING: options.Group = (
     rows.BENCHMARK_TYPE,
@@ -104,6 +133,7 @@ _FOR_RUNNING: options.Group = (
     EXECUTE,
     options.CONCURRENCY,
     *AGENT_FLAGS,
+    *NEUTRAL.values(),
     *options.FOR_MODEL,
     *options.FOR_BUDGETS,
     *options.FOR_GRADING,

@@ -18,8 +18,10 @@ from soma_bench import Backend, Settings, options
 from soma_bench.redaction import passed_values
 from soma_bench_classic import _options
 from soma_bench_classic._manifest import Entry
+from soma_bench_classic._spellings import agent_name, as_given
 
 _IMAGE_LABELS = {
+    _options.CLAUDE_CODE: "local/claude-code-agent:latest",
     _options.COPILOT: "local/copilot-cli:latest",
     _options.OPENCLAW: "alpine/openclaw:latest",
 }
@@ -80,8 +82,9 @@ class Plans:
             if option.passes_secrets:
                 values[option.name] = list(passed_values(option, settings))  # only the names
             elif not option.secret and option not in _LISTED_BY_ANOTHER_NAME:
-                value = settings[option]
+                value = settings[as_given(settings, option)]
                 values[option.name] = str(value) if isinstance(value, Path) else value
+        values |= {neutral.name: values[old.name] for old, neutral in _options.NEUTRAL.items()}
         values["swerebench_eval_enabled"] = settings[_options.GRADE]
         values["swerebench_split"] = rows.choose_split(settings)
         if settings[_options.CURRENT_USER]:
@@ -104,7 +107,7 @@ class Plans:
         return {
             "dataset": str(self.manifest),
             "split": rows.choose_split(self.settings),
-            "runtime_backend": self.backend,
+            "runtime_backend": agent_name(self.backend),
         }
 
     def _planned_image(self, entry: Entry) -> dict[str, Any]:

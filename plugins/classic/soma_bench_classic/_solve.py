@@ -21,10 +21,11 @@ from soma_bench import (
     terminal,
 )
 from soma_bench.files import slug
-from soma_bench_classic import _folder, _options
+from soma_bench_classic import _deadline, _folder, _options
 from soma_bench_classic._launch import Launch
 from soma_bench_classic._make_manifest import entry_of
 from soma_bench_classic._plans import Plans
+from soma_bench_classic._spellings import agent_name, backend_name
 from soma_bench_classic._translate import translated
 
 # The answer repeats these from the run plan.
@@ -40,8 +41,8 @@ _FROM_THE_RUN_PLAN = (
 
 def solve(registry: Registry, settings: Settings) -> int:
     """Write the instance's manifest and plans, run it if `--execute` is given, and say where."""
-    backend = settings[_options.AGENT_NAME]
-    settings = translated(registry, settings, backend)
+    backend = backend_name(settings[_options.AGENT_NAME])
+    settings = _deadline.with_deadline(translated(registry, settings, backend))
     settings = settings.override({_options.EXECUTE: settings[_options.EXECUTE_VARIABLE]})
     benchmark = settings[options.BENCHMARK]
     if not benchmark or not settings[options.INSTANCE_ID]:
@@ -68,7 +69,7 @@ def solve(registry: Registry, settings: Settings) -> int:
     else:
         _folder.set_aside(folder)
         launch.write_plans(run_plan)
-    terminal.print_json({"agent_name": backend, **chosen, **_answer(launch, run_plan)})
+    terminal.print_json({"agent_name": agent_name(backend), **chosen, **_answer(launch, run_plan)})
     return code
 
 
