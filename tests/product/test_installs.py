@@ -1,6 +1,7 @@
 """Each way to install gives a working product outside the checkout."""
 
 import json
+import re
 import subprocess
 import sys
 import zipfile
@@ -10,7 +11,7 @@ import pytest
 from support import ROOT, clean_env, need, rows
 from support.core import make_tasks
 from support.tasks import jsonl, swebench_row
-from support.wheels import MEMBERS, install, wheel, with_what_it_declares
+from support.wheels import MEMBERS, install, uv, wheel, with_what_it_declares
 
 pytestmark = pytest.mark.full
 
@@ -106,3 +107,17 @@ def test_every_package_ships_its_types():
     for member in MEMBERS:
         listing = [sys.executable, "-m", "zipfile", "--list", wheel(f"soma-bench-{member.name}")]
         assert b"/py.typed" in subprocess.check_output(listing)
+
+
+def test_the_networks_service_runs_on_the_install_that_the_manual_gives_it(tmp_path):
+    page = (ROOT / "docs/switching.md").read_text().partition("### What it has to change")[2]
+    imports, command = re.findall(r"^```(?:python|sh)\n(.*?)^```", page, re.M | re.S)[:2]
+    python = install(tmp_path / "env", "--no-deps", wheel("soma-bench"))
+    bare = subprocess.run([python, "-c", imports], cwd=tmp_path, capture_output=True, text=True)
+    assert "ModuleNotFoundError" in bare.stderr
+
+    uv("pip", "install", "--quiet", "--python", python, wheel("soma-bench"))
+    env = clean_env({"PATH": f"{python.parent}:/usr/bin:/bin", "LLM_BASE_URL": "http://gateway"})
+    for argv in ([python, "-c", imports], ["bash", "-c", command]):
+        subprocess.run(argv, cwd=tmp_path, env=env, check=True)
+    assert (tmp_path / "run-7/sandbox-output/run-plan.json").is_file()

@@ -9,6 +9,7 @@ from typing import Any
 from attrs import evolve
 
 import soma_bench_docker as docker
+import soma_bench_translation as translation
 from soma_bench import Plan, Registry, Result
 from soma_bench.files import write_atomically
 from soma_bench.layout import AttemptFolder
@@ -76,12 +77,13 @@ class Extras:
         }
 
     def _for_claude_code(self, attempt: Path) -> dict[str, Any]:
-        base_url, has_run = (
-            self._run_plan["llm"]["base_url"],
-            AttemptFolder(attempt).stdout.exists(),
-        )
+        base_url = self._run_plan["llm"]["base_url"]
+        backend = self._registry.backends[self._arm.backend]
+        is_translated = translation.is_translated(backend, self._settings)
+        has_run = AttemptFolder(attempt).stdout.exists()
         return {
             "proxy_upstream_base_url": base_url and f"{_gateway.root_of(base_url)}/",
+            "proxy_openai_translation": "1" if is_translated else "0",
             "stream_log_path": str(attempt / _STREAM_LOG) if has_run else None,
         }
 

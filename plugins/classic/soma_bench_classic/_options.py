@@ -7,6 +7,7 @@ from attrs import evolve
 
 import soma_bench_claude_code as claude_code
 import soma_bench_rows as rows
+import soma_bench_translation as translation
 from soma_bench import Option, options
 
 COPILOT = "copilot"
@@ -100,10 +101,18 @@ UPSTREAM = _variable("SOMA_CLAUDE_CODE_UPSTREAM_BASE_URL", str, None)
 COPILOT_RUN_ID = _variable("SOMA_COPILOT_RUN_ID", str, None)
 PLUGIN_ENABLED = _variable("SOMA_OPENCLAW_PLUGIN_ENABLED", bool, None)
 
+TRANSLATION_VARIABLES: options.Group = (
+    evolve(translation.TRANSLATE, env=("PROXY_OPENAI_TRANSLATION",)),
+    evolve(translation.CARRY_REASONING, env=("PROXY_OPENAI_CARRY_REASONING",)),
+    evolve(translation.SORT_TOOLS, env=("PROXY_OPENAI_SORT_TOOLS",)),
+    evolve(translation.EFFORT, env=("PROXY_OPENAI_REASONING_EFFORT",)),
+)
+"""Each is the plugin's own option, with the network's variable added."""
 VARIABLES_OF_SOLVE: options.Group = (OUTPUT_ROOT, EXECUTE_VARIABLE)
 """`benchmark-run-infer` does not read them."""
 VARIABLES: options.Group = (
     *VARIABLES_OF_SOLVE,
+    *TRANSLATION_VARIABLES,
     USE_SIDECAR,
     AGENT_TIMEOUT,
     GRACE,

@@ -30,7 +30,7 @@ def translated(registry: Registry, settings: Settings, backend: str) -> Settings
     _note_flags_of_other_agents(registry, settings, backend)
     settings = screened(registry, settings, backend)
     if backend == CLAUDE_CODE:
-        settings = _gateway.with_claude_codes_endpoint(settings)
+        settings = _with_translation(_gateway.with_claude_codes_endpoint(settings))
     values = _for_every_agent(settings, backend) | _gateway.credentials(settings)
     if backend in WITH_A_MINER:
         values |= _agent_timeout(settings) | miner_values(registry, settings)
@@ -65,6 +65,11 @@ def _for_every_agent(settings: Settings, backend: str) -> _Values:
     if not settings.origin(docker.PROJECT):
         values[docker.PROJECT] = settings[_options.PROJECT]
     return values
+
+
+def _with_translation(settings: Settings) -> Settings:
+    given = filter(settings.origin, _options.TRANSLATION_VARIABLES)
+    return settings.override({option: settings[option] for option in given})
 
 
 def _agent_timeout(settings: Settings) -> _Values:

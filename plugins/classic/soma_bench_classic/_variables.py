@@ -15,6 +15,7 @@ _AGENTS_OF_PREFIX = {
     "SOMA_COPILOT_": _options.WITH_A_MINER,
     "SOMA_HARNESS_": _options.WITH_A_MINER,
     "SOMA_CLAUDE_CODE_": (_options.CLAUDE_CODE,),
+    "PROXY_OPENAI_": (_options.CLAUDE_CODE,),
     "SOMA_OPENCLAW_": (_options.OPENCLAW,),
 }
 # A variable that begins like this was surely meant for SOMA Bench.
