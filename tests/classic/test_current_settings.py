@@ -50,6 +50,9 @@ def translate(flags, env, backend="claude-code"):
         ({}, {"PROXY_OPENAI_CARRY_REASONING": "0"}, "translate_reasoning", False),
         ({}, {"PROXY_OPENAI_SORT_TOOLS": "off"}, "translate_sort_tools", False),
         ({}, {"PROXY_OPENAI_REASONING_EFFORT": "low"}, "translate_effort", "low"),
+        ({}, {"PROXY_COMPRESSOR_SERVICES": "other, jev"}, "services", True),
+        ({}, {"PROXY_COMPRESSOR_SERVICES": "none"}, "services", False),
+        ({"services": True}, {"PROXY_COMPRESSOR_SERVICES": "none"}, "services", True),
     ],
 )  # fmt: skip
 def test_a_setting_reaches_the_runner(flags, env, name, value):

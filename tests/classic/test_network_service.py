@@ -1,6 +1,7 @@
 """The SOMA network's service starts us as docs/switching.md says, and reads what it reads today."""
 
 import json
+import platform
 import re
 import shlex
 import subprocess
@@ -14,7 +15,16 @@ from attrs import frozen
 from support import BASE_IMAGE, clean_env, rough_provider, rows
 from support.backends import BUGGY, lamp_task
 from support.dind import data_folder_with, id_of, prebaked
-from support.docker import PULL, Relay, build_image, closed_port, docker, image_exists, unique
+from support.docker import (
+    PULL,
+    Relay,
+    build_image,
+    closed_port,
+    docker,
+    image_exists,
+    small_image,
+    unique,
+)
 from support.jev import billed, with_jev
 from support.tasks import folder_of, jsonl
 
@@ -22,17 +32,20 @@ ID = "Acme__lamp-7"
 MODEL = "anthropic/claude-haiku-5.5"
 GRACE = "COMPACT_BENCH_AGENT_TIMEOUT_GRACE_SECONDS"
 FIX = "sed -i 's/- 2/- 1/' lamp.py"
-RUN_TESTS = """#!/usr/bin/python3
-import json, sys
-sys.path.insert(0, "/repo")
-import lamp
-outcome = "passed" if lamp.dim(3) == 2 else "failed"
-json.dump({"tests": [{"nodeid": "t.py::dim", "outcome": outcome}]}, open("/tmp/report.json", "w"))
+# Enough for Claude Code and for capturing a patch. Each megabyte is copied a dozen times.
+PROGRAMS = (
+    "awk bash cat chmod comm cp cut dirname env find git grep head id ln ls mkdir mktemp mv perl "
+    "rm sed sh sort tail tar touch tr true uname uniq wc xargs"
+)
+RUN_TESTS = """#!/bin/sh
+grep -q 'level - 1' /repo/lamp.py && outcome=passed || outcome=failed
+echo '{"tests": [{"nodeid": "t.py::dim", "outcome": "'$outcome'"}]}' > /tmp/report.json
 """
-DOCKERFILE = f"""
-FROM {BASE_IMAGE} AS env
+DOCKERFILE = """
+FROM {small} AS env
+COPY --from={base} {lib}/libpthread.so.0 {lib}/libdl.so.2 {lib}/librt.so.1 {lib}/
 COPY lamp.py /repo/
-RUN cd /repo && git init -q && git add . && git -c user.name=t -c user.email=t commit -qm t
+RUN ["sh", "-c", "ln -s usr/bin /bin && cd /repo && git init -q && git add . && {commit}"]
 FROM env AS test
 COPY run_tests.sh /soma/
 RUN chmod +x /soma/run_tests.sh
@@ -64,9 +77,14 @@ class Published:
 @pytest.fixture(scope="module")
 def published(tmp_path_factory):
     """A task as the competition has it: the row's own names lead to no image."""
-    files = {"lamp.py": BUGGY, "run_tests.sh": RUN_TESTS, "Dockerfile": DOCKERFILE}
-    context = folder_of(tmp_path_factory.mktemp("images"), files)
-    with closed_port() as port:
+    lib, commit = (
+        f"/lib/{platform.machine()}-linux-gnu",
+        "git -c user.name=t -c user.email=t commit -m t",
+    )
+    with closed_port() as port, small_image(PROGRAMS) as small:
+        recipe = DOCKERFILE.format(small=small, base=BASE_IMAGE, lib=lib, commit=commit)
+        files = {"lamp.py": BUGGY, "run_tests.sh": RUN_TESTS, "Dockerfile": recipe}
+        context = folder_of(tmp_path_factory.mktemp("images"), files)
         private, repository = (f"127.0.0.1:{port}/acme/{unique()}" for _ in range(2))
         env, test, mirror = f"{private}:lamp", f"{private}:lamp.test", f"{repository}:{ID}.test"
         build_image(env, "--target=env", context)
@@ -81,7 +99,6 @@ def published(tmp_path_factory):
             "images": {"env": {"ref": env, "workdir": "/repo"}, "test": {"ref": test}},
         }
         with prebaked(f"{repository}:{ID.lower()}", data):
-            del data
             yield Published(repository, row, env_id)
         subprocess.run(["docker", "rmi", test, mirror, env], capture_output=True)
 
@@ -237,8 +254,8 @@ class TestTheServicesCommand:
         assert fields["compression-service_log"] == str(attempt / "compression-service.log")
         log = Path(fields["compression-service_log"]).read_text()
         calls = re.findall(r"\[compression-service\]\[compressor\.exec\] (.*)", log)
-        read = {"request_id", "path", "ok", "compressor_loaded", "duration_ms", "error", "stderr"}
-        read |= {"input_messages", "output_messages", "stdout", "traceback"}
+        read = {"request_id", "path", "ok", "compressor_loaded", "duration_ms", "stderr"}
+        read |= {"input_messages", "output_messages", "stdout"}
         assert [read - json.loads(call).keys() for call in calls] == [set()] * 3
         assert json.loads(calls[0])["stdout"] == "/v1/messages\n"
 

@@ -89,13 +89,14 @@ def test_runs_that_ask_at_once_unpack_it_once_and_it_is_the_same_image(baked, tm
     assert image_exists(baked.outer)  # it came from no registry, so it could not be fetched again
 
 
-def test_a_data_folder_in_its_usual_place_is_read_too(baked, tmp_path):
+def test_a_data_folder_in_its_usual_place_and_of_the_other_driver_is_read_too(baked, tmp_path):
     def fill(root):
         (folder := root / "var/lib/docker").mkdir(parents=True)
-        subprocess.run(["tar", "-x", "-C", folder], input=baked.data, check=True)
-        # No image can hold the devices that mark deletions.
-        subprocess.run(["find", folder, "-type", "c,b", "-delete"], check=True)
+        subprocess.run(["tar", "-x", "-C", folder], input=data, check=True)
 
+    fetch(tmp_path, image=baked.inner, inside=baked.outer)
+    data = data_folder_with(baked.inner, driver="vfs")
+    docker("rmi", baked.inner)
     with outer_image(f"soma-test/{unique()}", fill) as outer:
         fetch(tmp_path, image=baked.inner, inside=outer)
     assert id_of(baked.inner) == baked.id

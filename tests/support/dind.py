@@ -1,5 +1,6 @@
 """Docker-in-Docker images in the shape that the SOMA competition publishes."""
 
+import json
 import os
 import shutil
 import subprocess
@@ -11,12 +12,12 @@ from support import eventually, need
 from support.docker import docker
 
 
-def data_folder_with(*images):
+def data_folder_with(*images, driver="overlay2"):
     """An archive of the data folder of a second real engine, which has loaded these images."""
     need(os.geteuid() == 0 and shutil.which("dockerd"), "needs root and dockerd")
     with tempfile.TemporaryDirectory() as name:  # short, since it holds sockets
         folder = Path(name)
-        (folder / "config.json").write_text('{"storage-driver": "overlay2"}')
+        (folder / "config.json").write_text(json.dumps({"storage-driver": driver}))
         host = f"unix://{folder}/docker.sock"
         places = {"config-file": "config.json", "data-root": "data", "exec-root": "run"}
         engine = ["dockerd", "-H", host, f"--pidfile={folder}/pid", "--iptables=false"]

@@ -11,10 +11,12 @@ from soma_bench_classic import _folder, _options
 from soma_bench_classic._printing import say
 from soma_bench_classic._spellings import as_given
 
+_JEV = "jev"
+
 
 def miner_values(registry: Registry, settings: Settings) -> dict[Option[Any], Any]:
     """The runner's options for the miner, with a line for each setting that has no effect."""
-    values = _chosen_miner(registry, settings)
+    values = _chosen_miner(registry, settings) | _services(settings)
     autobuild = as_given(settings, _options.AUTOBUILD)
     context = as_given(settings, _options.BUILD_CONTEXT)
     if settings[autobuild]:
@@ -47,6 +49,15 @@ def _chosen_miner(registry: Registry, settings: Settings) -> dict[Option[Any], A
         say(f"Using the miner {script}.")
     runtime = settings[miner.RUNTIME] if settings.origin(miner.RUNTIME) else "container"
     return {options.MINER: (str(script),), miner.RUNTIME: runtime}
+
+
+def _services(settings: Settings) -> dict[Option[Any], Any]:
+    """The network lists the services that it offers, of which there is one."""
+    listed = settings[_options.SERVICES].lower().replace(",", " ").split()
+    if _JEV in listed or settings.origin(options.SERVICES):
+        return {}
+    say(f"{settings.origin(_options.SERVICES)} does not list {_JEV}, so miners get no service.")
+    return {options.SERVICES: False}
 
 
 def _in_the_output_folder(settings: Settings) -> Path | None:

@@ -98,6 +98,7 @@ AGENT_TIMEOUT = evolve(
 GRACE = _variable("COMPACT_BENCH_AGENT_TIMEOUT_GRACE_SECONDS", float, 120.0)
 PROJECT = _variable("SOMA_COPILOT_COMPOSE_PROJECT", str, None)
 UPSTREAM = _variable("SOMA_CLAUDE_CODE_UPSTREAM_BASE_URL", str, None)
+SERVICES = _variable("PROXY_COMPRESSOR_SERVICES", str, "jev")
 COPILOT_RUN_ID = _variable("SOMA_COPILOT_RUN_ID", str, None)
 PLUGIN_ENABLED = _variable("SOMA_OPENCLAW_PLUGIN_ENABLED", bool, None)
 
@@ -118,6 +119,7 @@ VARIABLES: options.Group = (
     GRACE,
     PROJECT,
     UPSTREAM,
+    SERVICES,
     COPILOT_RUN_ID,
     PLUGIN_ENABLED,
 )
@@ -148,6 +150,7 @@ _FOR_RUNNING: options.Group = (
     *options.FOR_GRADING,
     options.PROTECT,
     options.ON_MINER_ERROR,
+    options.SERVICES,
     options.SANDBOX,
     options.AGENT_NETWORK,
     options.RETRIES,

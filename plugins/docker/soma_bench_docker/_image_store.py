@@ -8,7 +8,6 @@ owners and its deletions, and no file is ever written to this machine by its nam
 from __future__ import annotations
 
 import base64
-import gzip
 import hashlib
 import os
 import posixpath
@@ -19,16 +18,13 @@ from typing import Any
 
 from soma_bench.files import dumps, loads
 
-DAMAGED = (tarfile.TarError, LookupError, ValueError, EOFError, gzip.BadGzipFile, zlib.error)
+DAMAGED = (tarfile.TarError, LookupError, ValueError, EOFError, zlib.error)
 """All that reading a store raises when a part of it is missing or garbled."""
 
-_LAYER_FOLDERS = {
-    "overlay2": "overlay2/{}/diff",
-    "fuse-overlayfs": "fuse-overlayfs/{}/diff",
-    "vfs": "vfs/dir/{}",
-}
+_LAYER_FOLDERS = {"overlay2": "overlay2/{}/diff", "vfs": "vfs/dir/{}"}
 """Where each storage driver keeps a layer's files."""
 _FILE = 1  # the type of a record that stands for a file's content; the others hold bytes
+_GZIP = zlib.MAX_WBITS + 16
 _CHUNK = 1 << 20
 _Part = bytes | tarfile.TarInfo
 
@@ -74,7 +70,7 @@ class ImageStore:
         """A layer's archive, in order."""
         about = f"image/{self._driver}/layerdb/{_as_path(chain_id)}"
         folder = _LAYER_FOLDERS[self._driver].format(self._read(f"{about}/cache-id").decode())
-        for line in gzip.decompress(self._read(f"{about}/tar-split.json.gz")).splitlines():
+        for line in zlib.decompress(self._read(f"{about}/tar-split.json.gz"), _GZIP).splitlines():
             record = loads(line)
             if record["type"] != _FILE:
                 yield base64.b64decode(record["payload"] or "")
