@@ -56,7 +56,7 @@ class ImageStore:
     def saved(self, image_id: str, name: str) -> Iterator[bytes]:
         """The image as `docker save` would write it."""
         config = self._read(f"image/{self._driver}/imagedb/content/{_as_path(image_id)}")
-        layers = []
+        layers: list[str] = []
         digests = loads(config)["rootfs"]["diff_ids"]
         for digest, chain_id in zip(digests, _chain_ids(digests), strict=True):
             layers.append(f"{len(layers)}.tar")

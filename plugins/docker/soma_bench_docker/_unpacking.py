@@ -103,7 +103,7 @@ class Unpacker:
             )
         archive = self._until_stopped(store.saved(image_id, name))
         with reporting(f"load {name}"):
-            for event in self._engine.api.load_image(archive):
+            for event in self._engine.api.load_image(archive):  # type: ignore[no-untyped-call]
                 if cause := error_in(event):
                     raise failure(f"load {name} from {outer}", cause)
 
