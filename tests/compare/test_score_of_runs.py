@@ -9,6 +9,8 @@ import soma_bench
 from soma_bench import CallFigures, Failure, ServiceUsage, Usage, UsageError
 from soma_bench_compare import scorecard
 from support.compare import result, usage, write_run
+from support.core import FIX, make_tasks, run_args
+from support.jev import ASKING_MINER, billed, with_jev
 from support.tasks import SAVED, installed, jsonl, soma_row, swebench_row, with_cache
 
 JEV = {"jev": ServiceUsage(calls=4, input_tokens=3000, cost=0.08)}
@@ -180,3 +182,19 @@ def test_every_part_is_in_the_terminal_markdown_json_and_the_report(cli, tmp_pat
     assert mute["low"] < mute["value"] == mute["by_complexity"]["long"]["value"] < mute["high"]
     assert mute["with_cache_writes"]["gates"][0]["passed"] is False
     assert stored["arms"]["asks"]["service_usage"]["jev"]["input_tokens"] == 54_000
+
+
+@pytest.mark.full
+def test_the_arms_of_a_real_run_cost_what_the_model_and_jev_billed(cli, tmp_path):
+    make_tasks(tmp_path)
+    (tmp_path / "asks.py").write_text(ASKING_MINER)
+    flags = ["--baseline", "--miner", "asks.py", "--repetitions", 2, "--json"]
+    with with_jev(["ls", FIX.command], faults={"503": 0.2}, seed=1) as provider:
+        card = cli(*run_args(*flags), env=provider.env).json()["scorecard"]
+    bill = sum(line["cost"] for line in provider.bill + provider.jev_bill)
+    assert sum(arm["cost"] for arm in card["arms"].values()) == pytest.approx(bill)
+    asks, (task,) = card["arms"]["asks"], card["comparisons"]["asks"]["soma_score"]["tasks"]
+    assert asks["service_usage"] == billed(provider.jev_bill)
+    jev_term = 0.2 * asks["service_usage"]["jev"]["input_tokens"]
+    weighted = asks["compared"]["tokens"]["weighted"]
+    assert jev_term and 2 * task["tokens"] == pytest.approx(weighted + jev_term, abs=0.1)

@@ -2,26 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from attrs import frozen
 
-from attrs import evolve, frozen
-
-from soma_bench import Result, Usage
+from soma_bench import Usage
 from soma_bench.metering import weighted_tokens
 
 JEV = "jev"
 """Its name in a row's `service_usage`."""
 JEV_WEIGHT = 0.2
 """Of each of Jev's input tokens, in the SOMA score and nowhere else."""
-
-
-def with_service_cost(usage: Usage, results: Iterable[Result]) -> Usage:
-    """The same tokens, with the cost of these attempts' calls to services added."""
-    costs = [each.cost for result in results for each in result.service_usage.values()]
-    known = sum(filter(None, costs))
-    cost = None if usage.cost is None or None in costs else usage.cost + known
-    so_far = usage.known_cost if usage.cost is None else usage.cost
-    return evolve(usage, cost=cost, known_cost=so_far + known)
 
 
 @frozen

@@ -9,7 +9,7 @@ from soma_bench import ServiceUsage, Usage
 from soma_bench_compare import _stats
 from soma_bench_compare._arms import ArmResults
 from soma_bench_compare._records import ArmSummary, ComparedTotals, Tokens
-from soma_bench_compare._spend import ComparedSpend, Spend, with_service_cost
+from soma_bench_compare._spend import ComparedSpend, Spend
 
 
 def summarise(arm: ArmResults) -> ArmSummary:
@@ -19,7 +19,8 @@ def summarise(arm: ArmResults) -> ArmSummary:
     solved = sum(tally.solved for tally in tallies)
     fewest_attempts = min((tally.attempts for tally in tallies), default=0)
     ks = range(1, fewest_attempts + 1)
-    usage = with_service_cost(sum((result.usage for result in results), Usage()), results)
+    services = (each for result in results for each in result.service_usage.values())
+    usage = sum((result.usage for result in results), Usage()).with_cost_of(services)
     with_earlier_tries = sum((result.earlier_usage for result in results), usage)
     seconds = [
         result.seconds["run"] - result.provider_wait_seconds
@@ -79,6 +80,7 @@ def compared_totals(arm: ArmResults) -> ComparedTotals | None:
     total = sum(filter(None, attempts), ComparedSpend())
     spend = total.value
     results = [result for task in arm.spending.values() for result, _ in task]
+    services = (each for result in results for each in result.service_usage.values())
     return ComparedTotals(
         tokens=Tokens(
             input=round(spend.input),
@@ -88,7 +90,7 @@ def compared_totals(arm: ArmResults) -> ComparedTotals | None:
             total=round(spend.total),
             weighted=round(spend.weighted, 1),
         ),
-        cost=with_service_cost(Usage(cost=spend.cost), results).cost,
+        cost=Usage(cost=spend.cost).with_cost_of(services).cost,
         borrowed_tokens=round(total.borrowed),
         estimated_share=total.estimated_share,
         cache_reads_estimated=total.reads_are_estimated,

@@ -131,9 +131,7 @@ def totals(rows: Sequence[Json]) -> Json:
 
 def _cost(result: Result) -> float | None:
     """Of the agent's calls and its miner's own."""
-    if result.usage.cost is None or result.service_cost is None:
-        return None
-    return result.usage.cost + result.service_cost
+    return result.usage.with_cost_of(result.service_usage.values()).cost
 
 
 def _metered_facts(target: Target, result: Result, details: Json) -> TargetFacts:

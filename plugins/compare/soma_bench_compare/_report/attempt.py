@@ -26,7 +26,6 @@ from soma_bench_compare._report.texts import (
     patch_lines,
     read_clipped,
 )
-from soma_bench_compare._spend import with_service_cost
 
 MANY_ATTEMPTS = 400
 _MOST_WORKERS = 8
@@ -103,7 +102,7 @@ def _detail(result: Result, folder: AttemptFolder | None) -> Detail:
 
 def _row_json(result: Result) -> dict[str, Any]:
     evaluation, failure = result.evaluation, result.failure
-    usage = with_service_cost(result.usage, [result])
+    usage = result.usage.with_cost_of(result.service_usage.values())
     services = result.service_usage.items()
     failed = f"{failure.kind} failure ({failure.phase}): {failure.message}" if failure else None
     return {

@@ -14,7 +14,6 @@ from soma_bench_compare import _formats
 from soma_bench_compare._arms import ArmResults
 from soma_bench_compare._records import TaskScore
 from soma_bench_compare._scorecard import Scorecard
-from soma_bench_compare._spend import with_service_cost
 
 
 @frozen
@@ -108,7 +107,7 @@ def _mean_spend(results: Sequence[Result]) -> str:
     """The cost if every attempt's is known, else the tokens if those are."""
     if not results:
         return "not run"
-    usages = [with_service_cost(result.usage, [result]) for result in results]
+    usages = [result.usage.with_cost_of(result.service_usage.values()) for result in results]
     costs = [usage.cost for usage in usages if usage.cost is not None]
     if len(costs) == len(results):
         return _formats.dollars(fmean(costs))
