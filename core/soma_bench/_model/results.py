@@ -68,6 +68,16 @@ class Result:
         return sum(self.service_usage.values(), ServiceUsage()).cost
 
     @property
+    def service_errors(self) -> Mapping[str, int]:
+        """How many of the miner's own calls got each error code."""
+        return dict(self.metadata.get("service_errors", {}))
+
+    @property
+    def services_withheld(self) -> bool:
+        """Whether its miner declares `services`, and was offered none."""
+        return bool(self.metadata.get("services_withheld"))
+
+    @property
     def provider_retries(self) -> int:
         """How often the proxy sent a call again."""
         return int(self.metadata.get("provider_retries", 0))

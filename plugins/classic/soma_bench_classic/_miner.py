@@ -6,12 +6,10 @@ from pathlib import Path
 from typing import Any
 
 import soma_bench_miner as miner
-from soma_bench import Option, Registry, Settings, UsageError, options
+from soma_bench import Option, Registry, Settings, UsageError, jev, options
 from soma_bench_classic import _folder, _options
 from soma_bench_classic._printing import say
 from soma_bench_classic._spellings import as_given
-
-_JEV = "jev"
 
 
 def miner_values(registry: Registry, settings: Settings) -> dict[Option[Any], Any]:
@@ -54,9 +52,9 @@ def _chosen_miner(registry: Registry, settings: Settings) -> dict[Option[Any], A
 def _services(settings: Settings) -> dict[Option[Any], Any]:
     """The network lists the services that it offers, of which there is one."""
     listed = settings[_options.SERVICES].lower().replace(",", " ").split()
-    if _JEV in listed or settings.origin(options.SERVICES):
+    if jev.NAME in listed or settings.origin(options.SERVICES):
         return {}
-    say(f"{settings.origin(_options.SERVICES)} does not list {_JEV}, so miners get no service.")
+    say(f"{settings.origin(_options.SERVICES)} does not list {jev.NAME}, so miners get no service.")
     return {options.SERVICES: False}
 
 

@@ -100,7 +100,7 @@ class ArmResults:
     @property
     def services_withheld(self) -> bool:
         """Whether its miner asks for services, and was told in any attempt that there are none."""
-        return any(result.metadata.get("services_withheld") for result in self.results)
+        return any(result.services_withheld for result in self.results)
 
     @cached_property
     def tallies(self) -> dict[str, Tally]:

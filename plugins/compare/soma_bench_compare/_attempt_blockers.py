@@ -28,6 +28,10 @@ _MESSAGES = {
     "ungraded": "without a verdict. Grade them.",
     "miner_never_ran": "in which the arm's miner was never called.",
     "miner_bypassed": "in which requests went out without the miner.",
+    "services_failed": (
+        "in which Jev failed every call, so the miner ran without it. See the rows' warnings, "
+        "and run those again with --redo."
+    ),
     "unverified_configuration": (
         "in which the target did not report its declared provider and model."
     ),
@@ -56,6 +60,7 @@ def attempt_blockers(arms: Sequence[ArmResults]) -> Iterator[Blocker]:
         "ungraded": rows_where(lambda _, result: _is_ungraded(result)),
         "miner_never_ran": rows_where(_miner_never_ran),
         "miner_bypassed": rows_where(_miner_was_bypassed),
+        "services_failed": rows_where(lambda _, result: _jev_never_answered(result)),
         "unverified_configuration": rows_where(lambda _, result: _is_unverified(result)),
         "unknown_usage": [arm.row_of(result) for arm in arms for result in _too_uncertain(arm)],
     }
@@ -138,6 +143,12 @@ def _miner_was_bypassed(arm: ArmResults, result: Result) -> bool:
     # A fault that ended the attempt has counted against the arm, and nothing was sent.
     ended_the_attempt = result.failure is not None and result.failure.kind == "miner"
     return bool(result.compression.failed) and not ended_the_attempt
+
+
+def _jev_never_answered(result: Result) -> bool:
+    # The other errors come from limits, which the miner would meet on the network too.
+    has_failed = not {"upstream_error", "timeout"}.isdisjoint(result.service_errors)
+    return has_failed and not result.service_usage and result.failure is None
 
 
 def _is_unverified(result: Result) -> bool:

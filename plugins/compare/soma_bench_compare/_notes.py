@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
-from soma_bench import options
+from soma_bench import jev, options
+from soma_bench.metering import JEV_WEIGHT
 from soma_bench_compare._arms import ArmResults, Baselines
 from soma_bench_compare._formats import count
 from soma_bench_compare._records import SomaScore
 from soma_bench_compare._score.of_arms import NETWORKS_REPETITIONS, lacks_repetitions
 from soma_bench_compare._score.words import score_notes
-from soma_bench_compare._spend import JEV, JEV_WEIGHT
 from soma_bench_compare._summary import compared_totals, skipped_tasks
 from soma_bench_compare._targets import is_self_reported
 
@@ -24,6 +25,9 @@ def notes(
         miner_ran = any(result.compression.calls for result in arm.results)
         if miner_ran and not any(result.compression.changed for result in arm.results):
             yield f"The miner of {arm.name} ran, but changed no request."
+        if errors := sum((Counter(result.service_errors) for result in arm.results), Counter()):
+            counts = ", ".join(f"{number} {code}" for code, number in errors.items())
+            yield f"The miner of {arm.name} got errors in place of Jev's answers: {counts}."
     yield from _on_tasks(arms)
     yield from _on_compared_figures(arms)
     yield from _on_unknown_costs(arms)
@@ -48,7 +52,7 @@ def _on_scores(
             "There is no SOMA score, since with so few repetitions a lost task would not lower it. "
             f"The network runs {NETWORKS_REPETITIONS}: add --repetitions {NETWORKS_REPETITIONS}."
         )
-    if scores and any(JEV in arm.service_usage for arm in arms):
+    if scores and any(jev.NAME in arm.service_usage for arm in arms):
         yield (
             f"The SOMA score and its gate add {JEV_WEIGHT} for each of Jev's input tokens. Those "
             "are in no other count of tokens."

@@ -7,11 +7,12 @@ from statistics import fmean
 
 from attrs import frozen
 
-from soma_bench import Result, ServiceUsage
+from soma_bench import Result, ServiceUsage, jev
+from soma_bench.metering import JEV_WEIGHT
 from soma_bench_compare import _stats
 from soma_bench_compare._arms import ArmResults
 from soma_bench_compare._records import Estimate
-from soma_bench_compare._spend import JEV, JEV_WEIGHT, Bounds, ComparedSpend, Spend
+from soma_bench_compare._spend import Bounds, ComparedSpend, Spend
 
 # Far below any real difference. Equal arms must not differ by the noise of floating point.
 _DIGITS = 9
@@ -28,7 +29,7 @@ class Measure:
 
 
 def _jev_term(result: Result) -> float:
-    return JEV_WEIGHT * result.service_usage.get(JEV, ServiceUsage()).input_tokens
+    return JEV_WEIGHT * result.service_usage.get(jev.NAME, ServiceUsage()).input_tokens
 
 
 TOKENS = Measure(lambda spend: spend.total)

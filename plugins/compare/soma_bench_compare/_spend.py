@@ -7,11 +7,6 @@ from attrs import frozen
 from soma_bench import Usage
 from soma_bench.metering import weighted_tokens
 
-JEV = "jev"
-"""Its name in a row's `service_usage`."""
-JEV_WEIGHT = 0.2
-"""Of each of Jev's input tokens, in the SOMA score and nowhere else."""
-
 
 @frozen
 class Bounds:

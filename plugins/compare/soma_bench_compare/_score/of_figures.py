@@ -11,12 +11,13 @@ from attrs import fields_dict, frozen
 from soma_bench import UsageError
 from soma_bench.fields import Form, read_fields, unknown_fields
 from soma_bench.files import Problems
+from soma_bench.metering import JEV_WEIGHT
 from soma_bench_compare import _options, _stats
 from soma_bench_compare._records import SomaScore
 from soma_bench_compare._score.complexity import Labels, level_of
 from soma_bench_compare._score.formulas import JudgedAttempt, TaskAttempts
 from soma_bench_compare._score.total import score_of
-from soma_bench_compare._spend import JEV_WEIGHT, Bounds, Spend
+from soma_bench_compare._spend import Bounds, Spend
 
 
 def _amount(value: Any) -> float:
