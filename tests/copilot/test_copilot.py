@@ -8,6 +8,7 @@ from pathlib import Path
 
 import psutil
 import pytest
+from unidiff import PatchSet
 
 from soma_bench.testing import (
     Edit,
@@ -33,6 +34,7 @@ from support.backends import (
 )
 from support.core import as_openrouter
 from support.docker import build_image
+from support.miner import assert_the_guides_example_works_on
 
 FIX = steps(Read("lamp.py"), Edit("lamp.py", "- 2", "- 1"))
 
@@ -71,7 +73,12 @@ def test_it_resolves_stand_in_instances(cli, tmp_path, shared, pytestconfig):
     source, tasks = standin_tasks(shared, pytestconfig)
     titles = {task["instance_id"]: task["problem_statement"].splitlines()[0] for task in tasks}
     which_python = Shell("command -v python; swe-exec 'command -v python'")
-    scripts = {titles[t["instance_id"]]: steps(Shell(apply_gold(t)), which_python) for t in tasks}
+    scripts = {
+        titles[task["instance_id"]]: steps(
+            Read(PatchSet(task["patch"])[0].path), Shell(apply_gold(task)), which_python
+        )
+        for task in tasks
+    }
     chosen = [word for name in titles for word in ("--instance-id", name)]
     with ScriptedModel(by_prompt(scripts)) as model:
         flags = ["--tasks", source, *chosen, "--concurrency", 2, "--output-dir", "out"]
@@ -82,6 +89,7 @@ def test_it_resolves_stand_in_instances(cli, tmp_path, shared, pytestconfig):
         assert row["metadata"]["patch_evaluation"]["resolved"] is True
         assert_billed(row, model.billed(titles[row["instance_id"]]))
     assert last_tool_result(model).count("envs/testbed/bin/python") == 2
+    assert_the_guides_example_works_on(tmp_path / "out", tmp_path)
 
 
 @pytest.mark.docker

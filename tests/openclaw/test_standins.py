@@ -12,6 +12,7 @@ from support import rough_provider
 from support.backends import apply_gold, assert_billed, standin_tasks
 from support.core import assert_tokens_equal_bill
 from support.docker import containers
+from support.miner import assert_the_guides_example_works_on
 from support.openclaw import Finished, run, start, tool_results
 
 pytestmark = [pytest.mark.standins, pytest.mark.timeout(2400)]
@@ -84,6 +85,10 @@ def test_tests_run_in_the_tasks_own_python(ran):
         python, output = results[1:3]
         assert python == "/opt/miniconda3/envs/testbed/bin/python"
         assert " passed" in output or "\nOK" in output
+
+
+def test_the_guides_example_changes_its_calls(ran, tmp_path):
+    assert_the_guides_example_works_on(ran.out, tmp_path)
 
 
 def test_one_gateway_serves_all_with_an_agent_for_each(ran):
