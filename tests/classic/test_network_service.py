@@ -14,7 +14,7 @@ from attrs import frozen
 
 from support import BASE_IMAGE, clean_env, rough_provider, rows
 from support.backends import BUGGY, lamp_task
-from support.dind import data_folder_with, id_of, prebaked
+from support.dind import content_of, data_folder_with, prebaked
 from support.docker import (
     PULL,
     Relay,
@@ -71,7 +71,7 @@ COMMAND = (
 class Published:
     repository: str
     row: dict
-    env_id: str
+    content: str
 
 
 @pytest.fixture(scope="module")
@@ -89,7 +89,7 @@ def published(tmp_path_factory):
         env, test, mirror = f"{private}:lamp", f"{private}:lamp.test", f"{repository}:{ID}.test"
         build_image(env, "--target=env", context)
         build_image(mirror, "--target=test", context)
-        data, env_id = data_folder_with(env), id_of(env)
+        data, content = data_folder_with(env), content_of(env)
         docker("rmi", env)
         row = {
             "instance_id": ID,
@@ -99,7 +99,7 @@ def published(tmp_path_factory):
             "images": {"env": {"ref": env, "workdir": "/repo"}, "test": {"ref": test}},
         }
         with prebaked(f"{repository}:{ID.lower()}", data):
-            yield Published(repository, row, env_id)
+            yield Published(repository, row, content)
         subprocess.run(["docker", "rmi", test, mirror, env], capture_output=True)
 
 
@@ -181,7 +181,7 @@ class TestTheServicesCommand:
     def test_it_resolves_the_task_in_the_published_images(self, solved, published):
         assert (solved.row["status"], "error" in solved.row) == ("completed", False)
         assert solved.fields["patch_evaluation"]["resolved"] is True
-        assert solved.fields["sandbox"]["image_id"] == published.env_id
+        assert content_of(solved.fields["sandbox"]["image_id"]) == published.content
         patch = Path(solved.fields["patch_capture"]["patch_path"])
         assert "+    return level - 1" in patch.read_text()
         assert patch.parent == Path(solved.fields["tmp_run_dir"], "patch-eval")

@@ -7,7 +7,7 @@ import pytest
 from attrs import frozen
 
 from soma_bench import Environment, InfrastructureError, SandboxSpec
-from support.dind import data_folder_with, id_of, outer_image, prebaked
+from support.dind import content_of, data_folder_with, outer_image, prebaked
 from support.docker import (
     build_image,
     closed_port,
@@ -35,7 +35,7 @@ ENV LAMP=on
 @frozen
 class Baked:
     inner: str
-    id: str
+    content: str
     data: bytes
     outer: str
     registry: str
@@ -50,10 +50,10 @@ def baked():
         inner = f"{registry}/acme/{unique()}:lamp"
         with small_image(programs) as base:
             build_image(inner, "-", stdin=f"FROM {base}\n{LAYERS}")
-            data, inner_id = data_folder_with(inner), id_of(inner)
+            data, content = data_folder_with(inner), content_of(inner)
             docker("rmi", inner)
         with prebaked(f"{registry}/acme/{unique()}:lamp", data) as outer:
-            yield Baked(inner, inner_id, data, outer, registry)
+            yield Baked(inner, content, data, outer, registry)
 
 
 @pytest.fixture(autouse=True)
@@ -77,7 +77,7 @@ def test_runs_that_ask_at_once_unpack_it_once_and_it_is_the_same_image(baked, tm
     with ThreadPoolExecutor(3) as pool:
         list(pool.map(lambda _: fetch(tmp_path, notes, **names), range(3)))
     assert notes == [f"Taking {baked.inner} out of {baked.outer}"]
-    assert id_of(baked.inner) == baked.id
+    assert content_of(baked.inner) == baked.content
 
     environment = Environment(**names, workdir="/repo")
     with opened(tmp_path) as sandboxes:
@@ -99,7 +99,7 @@ def test_a_data_folder_in_its_usual_place_and_of_the_other_driver_is_read_too(ba
     docker("rmi", baked.inner)
     with outer_image(f"soma-test/{unique()}", fill) as outer:
         fetch(tmp_path, image=baked.inner, inside=outer)
-    assert id_of(baked.inner) == baked.id
+    assert content_of(baked.inner) == baked.content
 
 
 def test_an_outer_image_that_cannot_give_it_says_why(baked, tmp_path):
@@ -126,7 +126,7 @@ def test_a_mirror_is_pulled_with_the_login_and_removed_with_the_image(baked, reg
     environment = Environment(image=baked.inner, mirror=registry.image)
     with opened(tmp_path, env=registry.env) as sandboxes:
         sandboxes.fetch(environment)
-        assert id_of(baked.inner) == id_of(registry.image)
+        assert content_of(baked.inner) == content_of(registry.image)
         sandboxes.discard(environment)
     assert not (image_exists(baked.inner) or image_exists(registry.image))
 

@@ -61,5 +61,6 @@ def prebaked(name, data):
     return outer_image(name, lambda root: (root / "prebaked.tar").write_bytes(data))
 
 
-def id_of(image):
-    return docker("inspect", "--format={{.Id}}", image)
+def content_of(image):
+    """Unlike its id, this is the same in both image stores, however the image got there."""
+    return docker("inspect", "--format={{.RootFS.Layers}} {{.Config.Env}} {{.Created}}", image)

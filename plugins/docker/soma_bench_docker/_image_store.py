@@ -1,8 +1,8 @@
 """Reading images from an archive of an engine's data folder, in the classic image store's layout.
 
 The store keeps a layer's files unpacked, and beside them the bytes of the layer's archive that
-lay between the files. Together they give that archive again, so the image keeps its id, its
-owners and its deletions, and no file is ever written to this machine by its name.
+lay between the files. Together they give that archive again, so the layer keeps its digest,
+owners and deletions, and no file is ever written to this machine by its name.
 """
 
 from __future__ import annotations
