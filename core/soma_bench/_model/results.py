@@ -93,6 +93,11 @@ class Result:
         return set(self.metadata.get("request_repairs", ()))
 
     @property
+    def request_fallbacks(self) -> set[str]:
+        """What the agent itself changed in its requests after the provider had refused one."""
+        return set(self.metadata.get("request_fallbacks", ()))
+
+    @property
     def agent_network(self) -> bool:
         """Whether its agent had a network."""
         return bool(self.metadata.get("agent_network"))

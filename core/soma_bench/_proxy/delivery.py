@@ -17,7 +17,7 @@ from soma_bench._proxy.downstream import Downstream
 from soma_bench._proxy.endpoint import Endpoint
 from soma_bench._proxy.meter import metered
 from soma_bench._proxy.outcome import ProviderFault
-from soma_bench._proxy.recovery import Recovery, RetryPolicy, Try
+from soma_bench._proxy.recovery import REFUSALS, Recovery, RetryPolicy, Try
 from soma_bench._proxy.reply import Reply
 from soma_bench._proxy.routing import Routing
 from soma_bench._proxy.sending import Sender
@@ -50,6 +50,8 @@ class Delivery:
     """The tries of one request. Each is a call of its own in the recording."""
 
     def __init__(self, services: Services, call: Call, agent: Downstream) -> None:
+        self.was_refused = False
+        """The agent was told that the provider does not take the request."""
         self._services = services
         self._books = services.books
         self._account = services.books.account
@@ -158,6 +160,7 @@ class Delivery:
 
     async def _give_up(self, error: ProviderError, held: Reply | None) -> web.StreamResponse:
         """Pass the error on. `held` is the reply with it, if the agent's end still holds that."""
+        self.was_refused = error.meaning in REFUSALS
         fault = ProviderFault(error=error, pinned_host=self._services.routing.host)
         if self._agent_is_waiting():
             blamed = self._recovery.blames_miner(error)

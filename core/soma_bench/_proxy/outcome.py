@@ -60,6 +60,8 @@ class Outcome:
     lost_seconds: float = 0.0
     """Spent on calls that failed, and on waiting to try them again."""
     repairs: frozenset[Repair] = frozenset()
+    fallbacks: frozenset[str] = frozenset()
+    """What the agent itself changed in a request that was refused."""
     forwarded_counts: int = 0
     """Requests for a count of tokens that the provider answered. The proxy estimated the next."""
     estimated_counts: int = 0

@@ -80,14 +80,20 @@ class Pipeline:
     async def _run_stages(
         self, call: Call, agent: Downstream, translation: TranslationStage | None = None
     ) -> web.StreamResponse:
+        agents_call = call
         try:
+            self.traffic.fallbacks.note_request(agents_call)
             if translation:
                 call = await self._books.ask(lambda: self._translate(call, translation))
             if self._miner:
                 call = await self._compress(call, self._miner)
             if too_long := await self._check_length(call):
                 return await agent.refuse_as_too_long(too_long.message)
-            return await Delivery(self._services, call, agent).run()
+            delivery = Delivery(self._services, call, agent)
+            response = await delivery.run()
+            if delivery.was_refused:
+                self.traffic.fallbacks.note_refusal(agents_call)
+            return response
         except _Untranslatable as error:
             return await agent.refuse(400, str(error))
         except NotAdmitted as refused:
@@ -172,6 +178,7 @@ class Pipeline:
                 requests=self.traffic.requests,
                 lost_seconds=self.traffic.lost_time.so_far(),
                 repairs=frozenset(self.traffic.repairs),
+                fallbacks=frozenset(self.traffic.fallbacks.changed),
                 forwarded_counts=self.traffic.forwarded_counts,
                 estimated_counts=self.traffic.estimated_counts,
                 refused_routes=self.traffic.refused_routes.counts,

@@ -12,6 +12,7 @@ from attrs import evolve
 from soma_bench._model.stop import Stop
 from soma_bench._providers.requests import Repair
 from soma_bench._proxy.bodies import Bodies
+from soma_bench._proxy.fallbacks import Fallbacks
 from soma_bench._proxy.tally import Tally
 from soma_bench._wires.api import Api, Json
 from soma_bench.recording import Call
@@ -54,6 +55,7 @@ class Traffic:
         self.refused_routes = Tally()
         self.open_calls: set[asyncio.Task[Any]] = set()
         self.bodies = Bodies()
+        self.fallbacks = Fallbacks()
         self.lost_time = LostTime()
         self.closing = asyncio.Event()
         self.closed_at: float | None = None

@@ -103,6 +103,7 @@ class AgentPhase:
                 provider_retries=outcome.retries,
                 provider_wait_seconds=round(outcome.lost_seconds, 3),
                 request_repairs=sorted(repair.value for repair in outcome.repairs),
+                request_fallbacks=sorted(outcome.fallbacks),
                 translation=self._translation.figures if self._translation else None,
                 token_counts={
                     "forwarded": outcome.forwarded_counts,
@@ -181,6 +182,9 @@ class AgentPhase:
             yield f"{unknown} model call(s) reported no usage, so the totals are unknown."
         if outcome.cut_reply:
             yield "The last reply ended on `length`: the model was cut off before it had finished."
+        if outcome.fallbacks:
+            changed = ", ".join(sorted(outcome.fallbacks))
+            yield f"The provider refused a request, and the agent went on with changes: {changed}."
         for repair, warning in REPAIR_WARNINGS.items():
             if repair in outcome.repairs:
                 yield warning

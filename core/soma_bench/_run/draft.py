@@ -23,6 +23,7 @@ RUNNERS_METADATA = TYPED_METADATA | {
     *("agent_network", "network_withheld", "ran_as_service", "servers_left"),
     *("exit_code", "agent_timeout_seconds", "agent_timed_out", "prompt_path"),
     *("finish_reason", "provider_retries", "provider_wait_seconds", "request_repairs"),
+    "request_fallbacks",
     *("translation", "token_counts", "refused_routes"),
     *("service_errors", "services_withheld"),
 }

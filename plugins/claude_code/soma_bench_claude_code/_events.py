@@ -21,15 +21,15 @@ class Events(EventLog):
 
     def __init__(self, trajectory: BinaryIO) -> None:
         super().__init__(trajectory)
-        self.result: Json | None = None
-        """The last closing event, which a Claude Code that crashed never prints."""
+        self.results: list[Json] = []
+        """The closing events. A task that ends in the background starts the agent once more."""
         self.summaries = 0
         self._replies = 0
 
     def on_event(self, event: Json, line: bytes) -> None:
         match event:
             case {"type": "result"}:
-                self.result = event
+                self.results.append(event)
             case {"type": "assistant"}:
                 self._replies += 1
             case {"type": "system", "subtype": "compact_boundary"}:
@@ -41,22 +41,30 @@ class Events(EventLog):
         self.keep(json.dumps(fields).encode())
 
     @property
+    def result(self) -> Json | None:
+        """The last closing event, which a Claude Code that crashed never prints."""
+        return self.results[-1] if self.results else None
+
+    @property
     def steps(self) -> int:
         """The turns that Claude Code counted, or else the messages that it printed."""
-        turns = (self.result or {}).get("num_turns")
-        return turns if isinstance(turns, int) else self._replies
+        return sum(result.get("num_turns") or 0 for result in self.results) or self._replies
 
     @property
     def own_usage(self) -> Json:
         """Claude Code's own count, which nothing is scored by."""
-        result = self.result or {}
-        usage = result.get("usage") or {}
-        found = {ours: usage.get(theirs) for ours, theirs in _USAGE_FIELDS.items()}
-        found["total_cost_usd"] = result.get("total_cost_usd")
-        return {name: value for name, value in found.items() if value is not None}
+        usages = [result["usage"] for result in self.results if result.get("usage")]
+        if not usages:
+            return {}
+        found = {
+            ours: sum(usage.get(theirs) or 0 for usage in usages)
+            for ours, theirs in _USAGE_FIELDS.items()
+        }
+        cost = self.results[-1].get("total_cost_usd")  # unlike the counts, it runs on
+        return found if cost is None else found | {"total_cost_usd": cost}
 
     @property
     def denied_tools(self) -> list[str]:
         """The tool of each call that was denied for lack of a permission."""
-        denials = (self.result or {}).get("permission_denials") or ()
+        denials = [each for result in self.results for each in result.get("permission_denials", ())]
         return [str(denial.get("tool_name")) for denial in denials]

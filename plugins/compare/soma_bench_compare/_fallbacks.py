@@ -1,0 +1,29 @@
+"""Arms whose agents changed the form of their requests, after a refusal, in different ways."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from soma_bench_compare._arms import ArmResults
+
+
+def unlike_fallbacks(baseline: ArmResults, arm: ArmResults) -> Iterator[str]:
+    """Task by task, so that a provider which refuses the same thing in both blocks nothing."""
+    before, after = _by_task(baseline), _by_task(arm)
+    tasks = sorted(task for task in before.keys() & after.keys() if before[task] != after[task])
+    if tasks:
+        changes = {name for task in tasks for each in before[task] ^ after[task] for name in each}
+        yield (
+            f"{baseline.name} and {arm.name} sent unlike requests on {len(tasks)} task(s), such as "
+            f"{tasks[0]}: after a refusal the agent changed {', '.join(sorted(changes))} in some "
+            "attempts only. See `request_fallbacks` in the rows."
+        )
+
+
+def _by_task(arm: ArmResults) -> dict[str, set[frozenset[str]]]:
+    found = defaultdict(set)
+    for result in arm.results:
+        if result.usage.calls:
+            found[result.benchmark_id].add(frozenset(result.request_fallbacks))
+    return found
