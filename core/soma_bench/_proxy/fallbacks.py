@@ -51,8 +51,7 @@ class Fallbacks:
             return
         before, now = self._refused, _Form.of(call)
         if now.turn == before.turn:
-            names = {*before.parts, *now.parts}
-            self.changed |= {
-                each for each in names if before.parts.get(each) != now.parts.get(each)
-            }
+            for name in {*before.parts, *now.parts}:
+                if before.parts.get(name) != now.parts.get(name):
+                    self.changed.add(name)
             self._refused = None

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import shlex
 from collections.abc import Callable, Mapping
+from itertools import takewhile
 from typing import Any
 
 from attrs import field, frozen
@@ -155,13 +156,21 @@ def summarising(script: Script) -> Script:
     """For long tasks: also answer an agent that asks for a summary, and go on from it."""
 
     def answer(talk: Conversation) -> Step:
-        if talk.tools and talk.body.get("tool_choice") != "none":
+        if not _asks_for_a_summary(talk):
             return script(talk)
         return Say(
             f"A summary of the work on: {talk.prompt[:500]}\nScripted turns so far: {talk.turn}"
         )
 
     return answer
+
+
+def _asks_for_a_summary(talk: Conversation) -> bool:
+    """Most agents take their tools away for it. Claude Code keeps them, and asks for a tag."""
+    if not talk.tools or talk.body.get("tool_choice") == "none":
+        return True
+    since_last_reply = takewhile(lambda each: each["role"] != "assistant", reversed(talk.messages))
+    return any(m["role"] == "user" and "<analysis>" in m["content"] for m in since_last_reply)
 
 
 def by_prompt(scripts: Mapping[str, Script]) -> Script:

@@ -8,7 +8,7 @@ from typing import Any
 
 from attrs import field, frozen
 
-from soma_bench import Completed, Ending, Failure, InfrastructureError, Job, Mount, Task
+from soma_bench import Completed, Ending, Failure, InfrastructureError, Job, Mount, Task, options
 from soma_bench.layout import AttemptFolder
 from soma_bench_claude_code import _options
 from soma_bench_claude_code._events import Events
@@ -49,7 +49,7 @@ class ClaudeCodeAgent:
         home.create()
         program = self.installation.program_in(job.sandbox)
         argv = [*home.launcher, program, *self.invocation.args(job)]
-        env = home.variables(self.invocation.context_window)
+        env = home.variables(self.invocation.limits())
 
         with (job.folder / _TRAJECTORY).open("wb") as file:
             events = Events(file)
@@ -67,6 +67,7 @@ class ClaudeCodeAgent:
             failure=Failure("agent", "run", ended.error) if ended.error else None,
             summaries=events.summaries,
             agent_setup=SETUP_REVISION,
+            output_cap_flag=options.CONTEXT_WINDOW.flag if self.invocation.output_cap else None,
             warnings=tuple(_warnings(events)),
             metadata=self._metadata(job, argv, events),
         )

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import hashlib
 import json
+from collections.abc import Mapping
+from pathlib import PurePosixPath
 
 from attrs import frozen
 
@@ -31,6 +33,7 @@ _MODEL_VARIABLES = (
     "ANTHROPIC_MODEL",
     *(f"ANTHROPIC_DEFAULT_{size}_MODEL" for size in ("HAIKU", "SONNET", "OPUS")),
 )
+_INSTRUCTION_FILES = ("CLAUDE.md", "CLAUDE.local.md", ".claude/**")
 _A_DAY_IN_MS = str(24 * 3600 * 1000)
 
 
@@ -47,27 +50,30 @@ class Home:
         return ["bash", f"{self._folder}/start"]
 
     def create(self) -> None:
-        """The device's id is in each request, and would otherwise be random."""
+        """Write the launcher and Claude Code's settings."""
+        sandbox, config = self.job.sandbox, f"{self._folder}/.claude"
+        sandbox.write(self.launcher[-1], _LAUNCHER.encode())
+        # The device's id is in each request, and would otherwise be random.
         device = hashlib.sha256(self.job.session_id.encode()).hexdigest()
-        state = json.dumps({"userID": device}).encode()
-        self.job.sandbox.write(f"{self._folder}/.claude/.claude.json", state)
-        self.job.sandbox.write(self.launcher[-1], _LAUNCHER.encode())
+        sandbox.write(f"{config}/.claude.json", json.dumps({"userID": device}).encode())
+        if sandbox.is_local:  # the folders above the repository are the user's own
+            above = PurePosixPath(sandbox.workdir).parents
+            notes = [str(folder / name) for folder in above for name in _INSTRUCTION_FILES]
+            settings = json.dumps({"claudeMdExcludes": notes})
+            sandbox.write(f"{config}/settings.json", settings.encode())
 
-    def variables(self, context_window: int | None) -> dict[str, str]:
+    def variables(self, limits: Mapping[str, str]) -> dict[str, str]:
         """For the launcher, which removes all others that are meant for Claude Code."""
         variables = {
             **_AS_ON_THE_NETWORK,
             **self._model_variables(),
+            **limits,
             "CLAUDE_CONFIG_DIR": f"{self._folder}/.claude",
             "CLAUDE_ENV_FILE": f"{self._folder}/before-each-command",
             "CLAUDE_CODE_TMPDIR": f"{self._folder}/tmp",
             # The note stays, but no longer counts down by the usage, which differs between arms.
             "CLAUDE_CODE_TOTAL_TOKENS_REMINDER": "fixed",
         }
-        if context_window:
-            # The first is for a model that it does not know, and the second for one that it does.
-            variables["CLAUDE_CODE_MAX_CONTEXT_TOKENS"] = str(context_window)
-            variables["CLAUDE_CODE_AUTO_COMPACT_WINDOW"] = str(context_window)
         if not self.job.sandbox.is_local:
             variables["IS_SANDBOX"] = "1"  # it asks root to confirm that this is a container
         return variables | {"SOMA_CLAUDE_VARIABLES": " ".join(variables)}

@@ -8,7 +8,7 @@ from typing import Any
 
 from attrs import evolve, frozen
 
-from soma_bench import Context, Job, Sandbox, Settings, is_local, options, programs
+from soma_bench import Context, Job, Sandbox, Settings, UsageError, is_local, options, programs
 from soma_bench_claude_code import _options
 
 SETUP_REVISION = 1
@@ -21,6 +21,9 @@ _DENIED_BY_THE_NETWORK = (
 _WEB_TOOLS = ("WebSearch", "WebFetch")
 _TOOLS_THAT_ASK = ("Bash", "Read", "Edit", "Write", "NotebookEdit", "Agent", "Skill")
 _BYPASS = "bypassPermissions"
+# Claude Code keeps 13,000 tokens and room for a reply free, and its first request has 11,000.
+_SMALLEST_WINDOW = 32_000
+_ROOMY_WINDOW = 64_000
 
 
 @frozen(kw_only=True)
@@ -38,12 +41,19 @@ class Invocation:
     @classmethod
     def of(cls, settings: Settings) -> Invocation:
         """Raises `UsageError` for a setting that would spoil the run."""
+        window = settings[options.CONTEXT_WINDOW]
+        if window and window < _SMALLEST_WINDOW:
+            raise UsageError(
+                f"The model's window is {window:,} tokens, and Claude Code needs at least "
+                f"{_SMALLEST_WINDOW:,}. Use another model, or a larger "
+                f"{options.CONTEXT_WINDOW.flag} if this one has it."
+            )
         return cls(
             version=programs.exact_version(settings, _options.VERSION),
             permission_mode=settings[_options.PERMISSION_MODE],
             max_turns=max(settings[_options.MAX_TURNS] or 0, 0) or None,
             disallowed_tools=settings[_options.DISALLOWED_TOOLS],
-            context_window=settings[options.CONTEXT_WINDOW],
+            context_window=window,
         )
 
     def for_sandboxes_of(self, context: Context) -> Invocation:
@@ -66,6 +76,21 @@ class Invocation:
             "max_turns": self.max_turns,
             "disallowed_tools": self.disallowed_tools,
         }
+
+    @property
+    def output_cap(self) -> int | None:
+        """For a small window. With its own cap, Claude Code would summarise at every turn."""
+        window = self.context_window
+        return window // 8 if window and window < _ROOMY_WINDOW else None
+
+    def limits(self) -> dict[str, str]:
+        """The variables that tell Claude Code the model's window."""
+        limits = {
+            "CLAUDE_CODE_MAX_CONTEXT_TOKENS": self.context_window,  # if it does not know the model
+            "CLAUDE_CODE_AUTO_COMPACT_WINDOW": self.context_window,  # if it does
+            "CLAUDE_CODE_MAX_OUTPUT_TOKENS": self.output_cap,
+        }
+        return {name: str(tokens) for name, tokens in limits.items() if tokens}
 
     def denied_tools(self, sandbox: Sandbox) -> list[str]:
         """The web tools are offered only in a container that has a network."""

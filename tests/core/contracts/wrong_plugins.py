@@ -203,6 +203,8 @@ def wrong_backend(solve, *tests, **changes):
 
 def untidy_and_deaf(agent, job, settings):
     job.sandbox.write("agent.log", b"left behind")
+    inactive = evolve(job.task, environment=evolve(job.task.environment, activation=""))
+    job = evolve(job, attempt=evolve(job.attempt, task=inactive))
     agent.solve(evolve(job, prompt=job.prompt.replace('"', ""), stop=soma_bench.Stop()))
     return Ending(exit_code=0)
 
@@ -218,7 +220,7 @@ def past_the_proxy(agent, job, settings):
 wrong_backend(
     untidy_and_deaf,
     *("word_for_word", "none_of_the_backends_files", "returns_promptly", "model_refuses"),
-    "description",
+    *("own_programs", "description"),
     describe=lambda settings: {"version": "1", "started": time.time_ns()},
 )
 wrong_backend(past_the_proxy, "the_proxy", "miner_is_in", "real_key", "good_ending", "own_repo")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import re
 import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
@@ -53,6 +54,7 @@ _AWKWARD = "--help 'a' \"b\" $(touch run) `touch run` ${HOME} {{ x }} %s \\n caf
 _SOLVED = ("plain", "mined")
 _SHORTENED = "[the suite's miner was here]"
 _AGENT_SECONDS = 300
+_TASKS_TOOLS = "/contract/bin"
 
 
 class _MarkingCompressor:
@@ -196,7 +198,12 @@ class BackendContract(ComponentContract):
             task = Task(
                 instance_id=name,
                 prompt=f"{_AWKWARD}\n{_tag(name)}",
-                environment=Environment(image=cls.image, files=files, workdir="/workspace"),
+                environment=Environment(
+                    image=cls.image,
+                    files=files,
+                    workdir="/workspace",
+                    activation=f"export PATH={_TASKS_TOOLS}:$PATH",
+                ),
                 grading=Grading(grader="none"),
                 timeout=_AGENT_SECONDS,
             )
@@ -235,6 +242,11 @@ class BackendContract(ComponentContract):
         assert "only in plain" in finished.seen_in("plain")
         for name in _SOLVED:
             assert f"+only in {name}\n" in finished.patch(name)
+
+    def test_commands_find_the_tasks_own_programs_first(self, finished: _FinishedRun) -> None:
+        """A login shell, for one, replaces the PATH that the task's activation has set."""
+        path = re.search(r"\bPATH=(\S+)", finished.seen_in("plain"))
+        assert path and _TASKS_TOOLS in path[1].partition(":/usr/bin")[0].split(":")
 
     def test_the_patch_holds_none_of_the_backends_files(self, finished: _FinishedRun) -> None:
         headers = [
