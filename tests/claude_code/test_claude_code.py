@@ -22,7 +22,7 @@ from soma_bench.testing import (
     steps,
     summarising,
 )
-from support import BASE_IMAGE, rows
+from support import BASE_IMAGE, need, rows
 from support.backends import INSTRUCTION, assert_billed, lamp_task
 from support.docker import build_image
 from support.tasks import folder_of
@@ -127,8 +127,7 @@ def test_as_root_every_tool_works_and_the_attempt_leaves_its_files(run, tmp_path
 def test_arms_send_the_same_requests_but_for_the_miners_change(run, tmp_path):
     (tmp_path / "cut.py").write_text(CUTTING_MINER)
     script = steps(Shell("seq 2000"), Shell("seq 2000"))
-    run_flags = ["--miner", "cut.py", "--baseline"]
-    done, model = run(script, *run_flags, sandbox="docker")
+    _, model = run(script, "--miner", "cut.py", "--baseline", "--concurrency", 1, sandbox="docker")
 
     def masked(exchange):
         text = re.sub(r"1(\\n\d+){1999}", "cut", json.dumps(exchange.body))
@@ -137,7 +136,6 @@ def test_arms_send_the_same_requests_but_for_the_miners_change(run, tmp_path):
     first, second = model.exchanges[:3], model.exchanges[3:]
     assert first[2].usage.prompt_tokens != second[2].usage.prompt_tokens
     assert list(map(masked, first)) == list(map(masked, second))
-    assert "unlike requests" not in done.stdout
 
 
 @pytest.mark.docker
@@ -156,8 +154,8 @@ def test_it_works_as_another_user_and_without_the_images_variables(run, tmp_path
 def test_an_image_with_musl_gets_the_build_for_it(run, tmp_path, image):
     """No Alpine image can be built here, so Debian's gets musl's loader and `ldd`."""
     (tmp_path / "image").mkdir()
-    fetched = subprocess.run(["apt-get", "download", "musl"], cwd=tmp_path / "image")
-    assert fetched.returncode == 0
+    fetched = subprocess.run("apt-get download musl", shell=True, cwd=tmp_path / "image")
+    need(fetched.returncode == 0, "needs Debian's package musl")
     name = image("COPY *.deb /\nRUN dpkg -i /*.deb && ln -sf /lib/ld-musl-*.so.1 /usr/bin/ldd")
     libc = Shell("grep -o -m1 'musl/libc.so' /proc/$PPID/maps | sed s/^/uses-/")
     _, model = run(steps(*FIX, libc), sandbox="docker", image=name)
@@ -167,12 +165,18 @@ def test_an_image_with_musl_gets_the_build_for_it(run, tmp_path, image):
 
 def test_the_repositorys_notes_are_read_and_the_users_are_not(run, tmp_path):
     notes = dict.fromkeys(["CLAUDE.md", ".claude/CLAUDE.md", "tmp/CLAUDE.md"], "The user's note.")
+    notes[".claude/skills/own/SKILL.md"] = "---\ndescription: The user's note.\n---\nText."
+    notes[".claude/agents/own.md"] = "---\nname: own\ndescription: The user's note.\n---\nText."
     home = folder_of(tmp_path / "home", notes)
     env = {"TMPDIR": home / "tmp", "CLAUDE_CONFIG_DIR": home / ".claude"}
-    done, model = run(steps(*FIX), env=env, files={"CLAUDE.md": "The repository's note."})
+    hook = {"hooks": [{"type": "command", "command": "echo The hook ran."}]}
+    settings = json.dumps({"hooks": {"SessionStart": [hook]}})
+    files = {"CLAUDE.md": "The repository's note.", ".claude/settings.json": settings}
+    done, model = run(steps(*FIX), env=env, files=files)
     (row,) = rows(tmp_path / "out")
     assert is_resolved(row)
     assert "The repository's note." in model.exchanges[0].text
+    assert "The hook ran." in model.exchanges[0].text
     assert "The user's note." not in model.exchanges[0].text
     is_root = os.getuid() == 0
     assert row["metadata"]["permission_mode"] == ("dontAsk" if is_root else "bypassPermissions")

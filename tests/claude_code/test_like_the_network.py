@@ -35,8 +35,7 @@ anyio.run(main, *sys.argv[1:])
 IN_A_CONTAINER = f"""#!/bin/bash
 exec docker run --rm -i --network host --user 65534 -e HOME=/tmp \\
     --env-file <(env | grep -E '^(CLAUDE|ANTHROPIC)') \\
-    -v "$PROGRAM:/claude:ro" --tmpfs /work {BASE_IMAGE} \\
-    sh -c 'git init -q /work/repo && cd /work/repo && exec /claude "$@"' sh "$@"
+    -v "$PROGRAM:/claude:ro" -w /mnt {BASE_IMAGE} /claude "$@"
 """
 MAY_DIFFER = r"(?<=working directory: )[^\\]+|\d+(?= tokens left)|\d{4}-\d\d-\d\d"
 

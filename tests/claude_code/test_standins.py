@@ -2,11 +2,12 @@
 
 import pytest
 
+import soma_bench
 from support import rough_module, rough_provider, rows
-from support.backends import apply_gold, standin_tasks
+from support.backends import apply_gold, lamp_task, standin_tasks
 from support.core import assert_tokens_equal_bill
 
-FAULTS = {2: "503", 4: "stale", 6: "passing_400", 9: "error_in_stream", 11: "429", 13: "throttle"}
+FAULTS = {2: "503", 4: "stale", 6: "passing_400", 9: "429", 11: "throttle"}
 READ = "Read the large file"
 
 
@@ -54,3 +55,20 @@ def test_both_arms_resolve_and_the_tokens_are_the_bill(
     assert "envs/testbed/bin/python" in str(provider.seen[-1])
     is_translated = "function" in provider.seen[0]["tools"][0]
     assert is_translated == (counted == "estimated")
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("translation", ["--translate", "--no-translate"])
+def test_a_reply_that_breaks_off_loses_no_work_and_its_cost_is_bounded(cli, tmp_path, translation):
+    commands = ["echo once >> log", "sed -i 's/- 2/- 1/' lamp.py", "echo lines: $(wc -l < log)"]
+    with rough_provider(commands, at={2: "cut", 4: "error_in_stream"}) as provider:
+        where = ["--tasks", lamp_task(tmp_path), "--sandbox", "local", "--output-dir", "out"]
+        flags = ["--backend", "claude-code", translation, "--retry-delay", 0]
+        cli("run", *flags, *where, env=provider.env)
+    (result,) = soma_bench.load_run(tmp_path / "out").results
+    assert (result.failure, result.evaluation.resolved) == (None, True)
+    assert "lines: 1" in str(provider.seen[-1])
+    billed = sum(line[kind] for line in provider.bill for kind in rough_module().PRICES)
+    usage = result.usage
+    assert usage.total_tokens is None
+    assert billed <= usage.known_tokens + usage.estimated_tokens

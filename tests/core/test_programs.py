@@ -1,0 +1,34 @@
+"""Fetching an agent's program from npm."""
+
+import base64
+import hashlib
+import io
+import tarfile
+
+import pytest
+
+from soma_bench import UsageError, programs
+
+
+@pytest.fixture
+def integrity(monkeypatch):
+    """Makes `npm pack` give a small archive, and is the hash of that."""
+    content = io.BytesIO()
+    with tarfile.open(fileobj=content, mode="w:gz") as archive:
+        for name in ("agent", "LICENSE.md", "postinstall.js"):
+            archive.addfile(tarfile.TarInfo(f"package/{name}"))
+    packed = content.getvalue()
+    monkeypatch.setattr(programs, "npm", lambda *_, cwd: (cwd / "agent.tgz").write_bytes(packed))
+    return "sha512-" + base64.b64encode(hashlib.sha512(packed).digest()).decode()
+
+
+def test_only_the_program_and_its_licence_are_kept(tmp_path, integrity):
+    programs.npm_program(None, "agent@1.0.0", "agent", tmp_path, integrity)
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["LICENSE.md", "agent"]
+    assert (tmp_path / "agent").stat().st_mode & 0o111
+
+
+def test_an_archive_with_another_hash_is_not_unpacked(tmp_path, integrity):
+    with pytest.raises(UsageError, match="not the archive that was published"):
+        programs.npm_program(None, "agent@1.0.0", "agent", tmp_path, integrity.lower())
+    assert list(tmp_path.iterdir()) == []
