@@ -16,10 +16,10 @@ _LAUNCHER = """\
 for name in "${!CLAUDE@}" "${!ANTHROPIC_@}"; do
     [[ " $SOMA_CLAUDE_VARIABLES " == *" $name "* ]] || unset "$name"
 done
-unset SOMA_CLAUDE_VARIABLES
 # The agent's commands get the task's home back, since its tools may keep their files there.
 printf 'export HOME=%q\\n' "$HOME" > "$CLAUDE_ENV_FILE"
-export HOME=${0%/*} CLAUDE_CODE_SHELL=$BASH
+export HOME=$SOMA_CLAUDE_HOME CLAUDE_CODE_SHELL=$BASH
+unset SOMA_CLAUDE_HOME SOMA_CLAUDE_VARIABLES
 exec "$@"
 """
 _AS_ON_THE_NETWORK = {
@@ -74,7 +74,11 @@ class Home:
             # The note stays, but no longer counts down by the usage, which differs between arms.
             "CLAUDE_CODE_TOTAL_TOKENS_REMINDER": "fixed",
         }
-        if not self.job.sandbox.is_local:
+        if self.job.sandbox.is_local:
+            # It looks for skills and sub-agents in each folder from the repository up to its home.
+            variables["SOMA_CLAUDE_HOME"] = self.job.sandbox.path("/")
+        else:
+            variables["SOMA_CLAUDE_HOME"] = self._folder
             variables["IS_SANDBOX"] = "1"  # it asks root to confirm that this is a container
         return variables | {"SOMA_CLAUDE_VARIABLES": " ".join(variables)}
 
