@@ -9,7 +9,13 @@ from typing import Any
 from attrs import evolve
 
 from soma_bench import Message, files
-from soma_bench_lab._sources.conversations import Conversation, Request, requests_of, wire_of
+from soma_bench_lab._sources.conversations import (
+    CLAUDE_CODES_PATH,
+    Conversation,
+    Request,
+    requests_of,
+    wire_of,
+)
 
 _ROLES = ("system", "developer", "user", "assistant", "tool", "function")
 _STRIPPED = (
@@ -46,7 +52,8 @@ def from_request_log(
 
 def _logged_request(messages: list[Message], row: Mapping[str, Any]) -> Request:
     wire = wire_of(messages, row, path=str(row.get("path")))
-    return Request(wire=wire, messages=messages, body=row, as_sent=False)
+    path = CLAUDE_CODES_PATH if row.get("path") == CLAUDE_CODES_PATH else None
+    return Request(wire=wire, messages=messages, body=row, as_sent=False, path=path)
 
 
 def _with_replies(requests: Iterable[Request]) -> Iterator[Request]:

@@ -131,6 +131,8 @@ def _opening_facts(number: int, request: ModelRequest) -> dict[str, Any]:
         "output_messages": None,
         "stdout": "",
         "stderr": "",
+        "error": None,
+        "traceback": None,
     }
 
 
