@@ -189,6 +189,7 @@ def test_missing_repeated_and_lone_rows(card):
         (["different_agents"], arm("miner", [1, 1]), {"agent": {"version": "2.0"}}),
         (["different_agents"], arm("miner", [1, 1], agent_setup=2), {}),
         (["different_settings"], arm("miner", [1, 1]), {"settings": {"max_calls": 9}}),
+        (["different_settings"], arm("miner", [1, 1]), {"translation": "messages-to-chat"}),
         (["different_models"], arm("miner", [1, 1], model="other"), {}),
         (["different_tasks"], arm("miner", [1]), {}),
         (["changed_tasks"], arm("miner", [1, 1], task_sha256="other"), {}),

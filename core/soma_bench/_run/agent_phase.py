@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 
 from soma_bench import options
 from soma_bench._model.capabilities import miner_path
@@ -26,6 +26,7 @@ from soma_bench._run.miner_phase import MinerPhase
 from soma_bench._run.model_choice import pricing_of, upstream_of
 from soma_bench._run.translation_choice import translation_of
 from soma_bench.layout import AttemptFolder
+from soma_bench.redaction import Redactor
 
 _DEFAULT_TIMEOUT = 3600.0
 
@@ -109,12 +110,17 @@ class AgentPhase:
                     "forwarded": outcome.forwarded_counts,
                     "estimated": outcome.estimated_counts,
                 },
-                refused_routes=dict(outcome.refused_routes),
+                refused_routes=self._redacted(outcome.refused_routes),
             )
         if self._miner:
             self._miner.record_in(draft)
         draft.add_from(f"the backend {arm.backend!r}", ending.metadata)
         draft.warn([*ending.warnings, *self._warnings(outcome)])
+
+    def _redacted(self, counts: Mapping[str, int]) -> dict[str, int]:
+        """The agent chose these names, and the row's own redaction reads only values."""
+        redactor = Redactor.of(self._context.registry, self._settings)
+        return {redactor.text(name): count for name, count in counts.items()}
 
     @contextlib.contextmanager
     def _model_access(self) -> Iterator[ModelAccess | None]:

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import itertools
 import uuid
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from soma_bench import Message, Usage
@@ -15,14 +14,18 @@ _NO_SIGNATURE = "unsigned:openai-translation"
 
 
 def messages_reply(
-    reply: Mapping[str, Any], request: Mapping[str, Any], usage: Usage, losses: Losses
+    reply: Mapping[str, Any],
+    request: Mapping[str, Any],
+    usage: Usage,
+    spare_ids: Iterator[str],
+    losses: Losses,
 ) -> Message:
     """The whole body, for the agent that sent `request`."""
     choice = next(iter(blocks(dict(reply), field="choices")), {})
     message = choice.get("message")
     content = _content(message if isinstance(message, dict) else {}, losses)
     calls = [block for block in content if block["type"] == "tool_use"]
-    _make_usable(calls, request, losses)
+    _give_own_ids(calls, request, spare_ids)
     return {
         # Never the provider's, which may repeat: Claude Code merges replies that share an id.
         "id": f"msg_{uuid.uuid4().hex}",
@@ -54,6 +57,10 @@ def _content(message: Message, losses: Losses) -> list[Message]:
     signature = next((each["signature"] for each in details if each.get("signature")), None)
     if content and content[0]["type"] == "thinking":
         content[0]["signature"] = signature or _NO_SIGNATURE
+    for block in content:
+        if block["type"] == "tool_use" and block["input"] is None:
+            losses.add("unreadable tool arguments")
+            block["input"] = {}
     # Only the text of reasoning goes back to the model.
     if signature or any(each.get("data") for each in details):
         losses.add("signed or encrypted reasoning")
@@ -63,19 +70,18 @@ def _content(message: Message, losses: Losses) -> list[Message]:
     return content
 
 
-def _make_usable(calls: list[Message], request: Mapping[str, Any], losses: Losses) -> None:
-    """Give each call an object as its input, and an id that the conversation has not had.
+def _give_own_ids(
+    calls: list[Message], request: Mapping[str, Any], spare_ids: Iterator[str]
+) -> None:
+    """Some servers give no id, or count from 0 in each reply, and the results would be lost.
 
-    Some servers give no id, or count from 0 in each reply. An agent could not pair the results.
+    Claude Code also loses the result of `ID_1` if an earlier call had `ID`.
     """
-    taken = {call_id for message in request["messages"] for call_id in call_ids(message)}
+    taken = {"", *(call_id for message in request["messages"] for call_id in call_ids(message))}
     for call in calls:
-        if call["input"] is None:
-            losses.add("unreadable tool arguments")
-            call["input"] = {}
-        if not call["id"] or call["id"] in taken:
-            numbered = (f"{call['id'] or 'call'}_{number}" for number in itertools.count(1))
-            call["id"] = next(each for each in numbered if each not in taken)
+        stem, _, _ = call["id"].rpartition("_")
+        if call["id"] in taken or (stem and stem in taken):
+            call["id"] = next(each for each in spare_ids if each not in taken)
         taken.add(call["id"])
 
 

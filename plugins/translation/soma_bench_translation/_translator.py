@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Mapping
 from typing import Any
 
@@ -34,6 +35,8 @@ class MessagesTranslator:
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
+        # Not random, so that arms get the same. Mistral takes only nine letters and digits.
+        self._spare_ids = (f"tool{number:05}" for number in itertools.count(1))
 
     def request(self, request: Mapping[str, Any]) -> Translated:
         losses = Losses()
@@ -43,7 +46,7 @@ class MessagesTranslator:
         self, reply: Mapping[str, Any], request: Mapping[str, Any], usage: Usage
     ) -> Translated:
         losses = Losses()
-        return losses.beside(messages_reply(reply, request, usage, losses))
+        return losses.beside(messages_reply(reply, request, usage, self._spare_ids, losses))
 
     def error(self, status: int, message: str) -> Message:
         usual = "api_error" if status >= 500 else "invalid_request_error"

@@ -1,0 +1,1 @@
+from support.rock import rock  # noqa: F401 (a fixture)
