@@ -45,7 +45,7 @@ class Call:
     status: int | None = None
     """The provider's HTTP status; None if it never answered."""
     request: Mapping[str, Any] = field(repr=False)
-    """The body as the agent sent it."""
+    """The body as the agent sent it, or its translation, whose API `wire` then names."""
     sent: Mapping[str, Any] | None = field(default=None, repr=False)
     """The body as the provider got it; None if the call went no further than the proxy."""
     reply: Message | None = field(default=None, repr=False)
