@@ -56,7 +56,7 @@ def _tools(tools: object) -> list[Message]:
     return [_tool(tool, f"tools.{index}") for index, tool in enumerate(tools)]
 
 
-def _tool(tool: object, place: str) -> Message:
+def _tool(tool: Any, place: str) -> Message:
     match tool:
         case {"name": str(), "input_schema": dict()}:
             return {"type": "function", "function": _renamed(tool, _TOOL_FIELDS)}
