@@ -6,6 +6,7 @@ import soma_bench
 from support import rough_module, rough_provider, rows
 from support.backends import apply_gold, lamp_task, standin_tasks
 from support.core import assert_tokens_equal_bill
+from support.miner import assert_the_guides_example_works_on
 
 FAULTS = {2: "503", 4: "stale", 6: "passing_400", 9: "429", 11: "throttle"}
 READ = "Read the large file"
@@ -55,6 +56,7 @@ def test_both_arms_resolve_and_the_tokens_are_the_bill(
     assert "envs/testbed/bin/python" in str(provider.seen[-1])
     is_translated = "function" in provider.seen[0]["tools"][0]
     assert is_translated == (counted == "estimated")
+    assert_the_guides_example_works_on(tmp_path / "out", tmp_path)
 
 
 @pytest.mark.full
