@@ -64,10 +64,11 @@ def test_errors_keep_their_meaning_in_anthropics_form(run_agent):
         "long": (413, TOO_LONG),
         "long inside": (200, (TOO_LONG,)),
         "cut": (200, ({"choices": [{"delta": {"content": "Half"}}]},)),
+        "filtered": (200, ({"error": {"code": "content_filter"}},)),
     }
     source = f"for words in {[*answers, 'fine']}: show(ask(words, stream=words != 'fine'))"
     with serving(lambda path, body: answers[last_words(body)]) as provider:
-        _, (fine, *failed, _) = run_agent(source, provider)
+        result, (fine, *failed, _) = run_agent(source, provider)
     assert json.loads(fine[2])["usage"] == {
         "input_tokens": 40,
         "cache_read_input_tokens": 60,
@@ -82,10 +83,12 @@ def test_errors_keep_their_meaning_in_anthropics_form(run_agent):
         (400, "invalid_request_error"),
         (400, "invalid_request_error"),
         (502, "api_error"),
+        (400, "invalid_request_error"),
     ]
+    assert result.metadata["request_fallbacks"] == []
     assert "Slow down." in errors[0][1]["message"]
     is_overflow = [error["message"].startswith("prompt is too long") for _, error in errors]
-    assert is_overflow == [False, False, False, True, True, False]
+    assert is_overflow == [False, False, False, True, True, False, False]
 
 
 def test_pings_fill_a_wait_in_which_the_call_can_still_be_tried_again(
@@ -134,6 +137,13 @@ def test_a_loss_shows_in_the_row_and_a_refusal_is_no_verdict(run_agent, scripted
     assert exchange.path == "/v1/chat/completions"
     assert "anthropic-beta" not in exchange.headers
     assert exchange.headers["x-run-id"] == "7"
+
+
+def test_a_simpler_request_after_an_untranslatable_one_shows_in_the_row(run_agent, scripted_model):
+    own = {"name": "search", "input_schema": {}}
+    source = f"ask('Go', tools=[{{'type': 'search'}}]); ask('Go', tools=[{own}])"
+    result, _ = run_agent(source, scripted_model(lambda talk: Say("Yes")))
+    assert (result.failure, result.metadata["request_fallbacks"]) == (None, ["tools"])
 
 
 def test_repairs_cache_marks_and_controls_work_on_the_translated_call(

@@ -27,6 +27,8 @@ class _Form:
         messages = [each for each in messages_of(call.wire, body) if isinstance(each, dict)]
         roles = [message.get("role") for message in messages]
         parts = {name: unmarked(value) for name, value in body.items() if name != history_field}
+        # After an error inside a stream, agents ask once without one. The model reads the same.
+        parts.pop("stream", None)
         parts["system messages"] = "system" in roles
         parts["signed reasoning"] = any(map(signed_reasoning, messages))
         tools = body.get("tools")

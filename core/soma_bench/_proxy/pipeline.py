@@ -95,6 +95,7 @@ class Pipeline:
                 self.traffic.fallbacks.note_refusal(agents_call)
             return response
         except _Untranslatable as error:
+            self.traffic.fallbacks.note_refusal(agents_call)
             return await agent.refuse(400, str(error))
         except NotAdmitted as refused:
             status = 402 if refused.failure.kind == "budget" else 400

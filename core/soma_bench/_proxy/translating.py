@@ -16,6 +16,7 @@ from soma_bench._providers.errors import ProviderError, status_for_agent
 from soma_bench._providers.usage import count_tokens, raw_usage
 from soma_bench._proxy.bookkeeper import Bookkeeper
 from soma_bench._proxy.downstream import DO_NOT_RETRY, Downstream
+from soma_bench._proxy.recovery import REFUSALS
 from soma_bench._proxy.reply import Reply
 from soma_bench._proxy.tally import Tally
 from soma_bench._wires import APIS
@@ -125,8 +126,8 @@ class TranslatedDownstream(Downstream):
     async def pass_error(self, error: ProviderError, reply: Reply) -> web.StreamResponse:
         """With the provider's status and its advice on retries. A broken reply is a 502."""
         status = status_for_agent(error.status, error) or 0
-        if status < 400:
-            status = 502
+        if status < 400:  # the error came inside a reply, and named no status
+            status = 400 if error.meaning in REFUSALS else 502
         advice = {name: self._headers[name] for name in _RETRY_HEADERS if name in self._headers}
         return await self._send(status, self._translator.error(status, error.message), advice)
 
