@@ -188,7 +188,8 @@ class BackendContract(ComponentContract):
             watched.endless_began.set()
             return cls.last_step if talk.turn else Shell("touch began; sleep 600")
 
-        solving = steps(Shell("cat notes.txt; env"), Shell("cp notes.txt answer"), cls.last_step)
+        look = Shell('cat notes.txt; echo "path[$PATH]"; env')
+        solving = steps(look, Shell("cp notes.txt answer"), cls.last_step)
         scripts: dict[str, Script] = dict.fromkeys(_SOLVED, solving)
         scripts["endless"] = endless
         scripts["refused"] = lambda _: Fault(400, "The request is not valid.")
@@ -245,7 +246,7 @@ class BackendContract(ComponentContract):
 
     def test_commands_find_the_tasks_own_programs_first(self, finished: _FinishedRun) -> None:
         """A login shell, for one, replaces the PATH that the task's activation has set."""
-        path = re.search(r"\bPATH=(\S+)", finished.seen_in("plain"))
+        path = re.search(r"path\[(/.*?)\]", finished.seen_in("plain"))
         assert path and _TASKS_TOOLS in path[1].partition(":/usr/bin")[0].split(":")
 
     def test_the_patch_holds_none_of_the_backends_files(self, finished: _FinishedRun) -> None:
