@@ -39,6 +39,7 @@ def test_it_sets_the_networks_values(tmp_path):
         "hints": True,
         "repetitions": 3,
         "timeout": 3000,
+        "context_window": 200_000,
     }
     assert [attempt.repetition for attempt in plan.attempts] == [1, 2, 3]
     assert "Look at the divisor." in plan.tasks[0].prompt
@@ -55,7 +56,7 @@ def test_a_flag_beats_it_and_it_beats_a_variable_and_a_dry_run_says_so(cli, tmp_
     flags = [*NETWORK, "--repetitions", 5, "--no-hints", "--effort", "", "--dry-run"]
     printed = cli(*run_args(*flags), env=ENDPOINT).stdout
     assert f"{HAIKU} at 127.0.0.1, no miner, 5 per task" in printed
-    sets = f"--model {HAIKU} --provider azure/global --timeout 3000"
+    sets = f"--model {HAIKU} --provider azure/global --timeout 3000 --context-window 200000"
     assert f"The preset network sets: {sets}\n" in printed
     assert "The preset beats LLM_MODEL." in printed
 

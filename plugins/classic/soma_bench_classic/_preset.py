@@ -14,5 +14,6 @@ NETWORK = Preset(
         rows.HINTS: True,
         options.REPETITIONS: 3,
         options.TIMEOUT: 3000,
+        options.CONTEXT_WINDOW: 200_000,
     },
 )

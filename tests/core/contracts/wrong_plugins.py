@@ -410,3 +410,29 @@ def consume_the_row(row, settings, benchmark):
 
 unsure = SimpleNamespace(summary="Rows.", options=(), confidence=lambda *_: 0, task=consume_the_row)
 wrong(OnARow, "row_formats", unsure, "surest", "same_task", "mistake")
+
+
+# Translations
+
+
+def forgetful_translator(backend, settings):
+    real = REAL.translations["messages-to-chat"].translator(backend, Settings({"translate": True}))
+
+    def request(body):
+        translated = real.request(body)
+        count = len(translated.body["messages"])
+        return evolve(translated, body={"messages": [{"role": "user", "content": f"{count} said"}]})
+
+    def reply(body, request, usage):
+        translated = real.reply(body, request, soma_bench.Usage())
+        return evolve(translated, body={**translated.body, "id": "always"})
+
+    return Like(real, request=request, reply=reply, error=lambda status, _: real.error(status, ""))
+
+
+wrong(
+    contracts.TranslationContract,
+    "translations",
+    Like(REAL.translations["messages-to-chat"], translator=forgetful_translator),
+    *("is_off", "keeps_its_text", "comes_back", "streamed_reply", "own_id", "after_a_ping"),
+)
