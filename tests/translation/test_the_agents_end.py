@@ -176,27 +176,51 @@ ask("", messages=history)
     assert result.usage.total_tokens == model.billed().total_tokens
 
 
-def test_a_count_is_the_providers_or_else_ours_and_refused_routes_are_counted(run_agent):
-    answers = {
-        "has it": (200, {"input_tokens": 77}),
-        "bad": (400, {"error": {"message": "Odd."}}),
-        "lacks it": (404, {}),
-        "too busy": (503, {}),
-        "web page": (200, "<html>"),
-    }
-    source = f"""
-for words in {list(answers)}: show(ask(words, "/v1/messages/count_tokens"))
+COUNT, DOWN, ESTIMATE = (200, {"input_tokens": 77}), (503, {}), 2
+ROUTERS_400 = (400, {"error": {"message": "Provider returned error"}})
+
+
+@pytest.mark.parametrize(
+    ("answers", "told"),
+    [
+        ([DOWN, ROUTERS_400, COUNT, DOWN, (404, {}), (200, {}), COUNT], [77, 77]),
+        ([(400, {"error": {"message": "Odd."}}), COUNT], [None, 77]),
+        ([(404, {})], [ESTIMATE, ESTIMATE]),
+        ([(200, "<html>")], [ESTIMATE, ESTIMATE]),
+        ([DOWN] * 3, [ESTIMATE, ESTIMATE]),
+    ],
+)
+def test_counts_are_all_the_providers_or_all_ours(run_agent, answers, told):
+    source = "for _ in 'ab': show(ask('Count it', '/v1/messages/count_tokens'))"
+    waiting = iter(answers)
+    with serving(lambda path, body: next(waiting, COUNT)) as provider:
+        flags = {"translate": False, "provider_retries": 5, "retry_delay": 0}
+        result, shown = run_agent(source, provider, **flags)
+    assert [json.loads(body).get("input_tokens") for _, _, body in shown] == told
+    assert len(provider.seen) == len(answers)
+    estimated = told.count(ESTIMATE)
+    assert result.metadata["token_counts"] == {"forwarded": 2 - estimated, "estimated": estimated}
+    assert (result.usage.calls, result.usage.failed_calls, result.failure) == (0, 0, None)
+
+
+def test_a_lasting_fault_of_an_endpoint_that_gives_counts_is_no_verdict(run_agent):
+    source = "for _ in 'ab': ask('Count it', '/v1/messages/count_tokens')"
+    waiting = iter([COUNT])
+    with serving(lambda path, body: next(waiting, DOWN)) as provider:
+        result, _ = run_agent(source, provider, translate=False, retries=0)
+    assert (result.failure.kind, result.failure.retryable) == ("infrastructure", True)
+    assert "A count of tokens failed" in result.failure.message
+    assert result.metadata["token_counts"] == {"forwarded": 1, "estimated": 0}
+
+
+def test_refused_routes_are_counted(run_agent, scripted_model):
+    source = """
 for path in ["/v1/files?a=1", "/v1/files", "/" + os.environ["MY_KEY"], *range(1000, 1030)]:
     call(path if isinstance(path, str) else "/" + str(path) * 99, None)
 """
-    with serving(lambda path, body: answers[last_words(body)]) as provider:
-        secret = "MY_KEY=sk-0123456789abcdef"
-        result, shown = run_agent(source, provider, translate=False, command_env=secret)
-    counts = [(status, json.loads(body).get("input_tokens")) for status, _, body in shown]
-    assert counts == [(200, 77), (400, None), (200, 2), (200, 2), (200, 2)]
-    assert result.metadata["token_counts"] == {"forwarded": 2, "estimated": 3}
+    model, secret = scripted_model(lambda talk: Say()), "MY_KEY=sk-0123456789abcdef"
+    result, _ = run_agent(source, model, translate=False, command_env=secret)
     assert result.metadata["translation"] is None
-    assert (result.usage.calls, result.usage.failed_calls) == (0, 0)
     refused = result.metadata["refused_routes"]
     assert (refused["GET /v1/files"], refused["others"], sum(refused.values())) == (2, 12, 33)
     assert max(map(len, refused)) == 100

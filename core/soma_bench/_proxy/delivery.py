@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
-import contextlib
 import functools
 import time
 
@@ -155,8 +153,7 @@ class Delivery:
         if number > 1:  # a single retry is no news
             news = f"Retry {number} of a model call in {seconds:.0f} s. {error.message}"
             self._books.tell(lambda: self._services.retries.notify(news))
-        with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(self._traffic.closing.wait(), seconds)
+        await self._traffic.pause(seconds)
 
     async def _give_up(self, error: ProviderError, held: Reply | None) -> web.StreamResponse:
         """Pass the error on. `held` is the reply with it, if the agent's end still holds that."""

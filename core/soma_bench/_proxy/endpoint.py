@@ -26,6 +26,8 @@ class Endpoint:
         """Those that every request gets from its first try."""
         self.host: str | None = None
         """The one that the run has pinned."""
+        self.gives_counts: bool | None = None
+        """Whether it counts a request's tokens. None until an agent has asked."""
         self.recent_attempts: deque[tuple[CallFigures, ...]] = deque(maxlen=_ATTEMPTS_REMEMBERED)
         """Neighbours for a call without usage, in an attempt that has none of its own."""
         self._accepted: dict[Wire, tuple[OutgoingRequest, frozenset[Repair]]] = {}

@@ -63,8 +63,9 @@ class Outcome:
     fallbacks: frozenset[str] = frozenset()
     """What the agent itself changed in a request that was refused."""
     forwarded_counts: int = 0
-    """Requests for a count of tokens that the provider answered. The proxy estimated the next."""
+    """Requests for a count of tokens that the provider answered."""
     estimated_counts: int = 0
+    """Those that the proxy answered."""
     refused_routes: Mapping[str, int] = field(factory=dict)
     """How often the agent asked for each route that the proxy does not serve."""
     halted_by: Failure | ProviderFault | None = None

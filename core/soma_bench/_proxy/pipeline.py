@@ -57,7 +57,7 @@ class Pipeline:
         self._services = services
         self._books = services.books
         self._account = services.books.account
-        self._counter = TokenCounter(services.sender, services.traffic)
+        self._counter = TokenCounter(services)
         self._translation = translation
         self._miner = miner
         # One thread, so that the miner sees the calls in their order.

@@ -11,7 +11,7 @@ from soma_bench._providers.errors import Meaning, ProviderError
 from soma_bench._providers.requests import OF_OUR_ADDITIONS, Repair, repairs_named_in
 
 REFUSALS = (Meaning.REFUSAL, Meaning.ROUTERS_REFUSAL)
-_FEW_RETRIES = 2
+FEW_RETRIES = 2
 _LONGEST_DELAY = 60.0  # seconds
 _MOST_DOUBLINGS = 30  # or the power would overflow
 _JITTER = 0.1  # so that attempts which were refused together do not return together
@@ -72,7 +72,7 @@ class Recovery:
         if self._may_retry(error):
             self.retries += 1
             # A stale connection says nothing of the provider's load, and a new one is at hand.
-            if was_stale and self.retries - self._waits <= _FEW_RETRIES:
+            if was_stale and self.retries - self._waits <= FEW_RETRIES:
                 return evolve(last, wait=0.0)
             return evolve(last, wait=self._next_wait(error))
         if last.control:
@@ -102,7 +102,7 @@ class Recovery:
             case Meaning.REFUSAL | Meaning.UNREACHABLE | Meaning.TIMED_OUT | Meaning.BAD_KEY:
                 # These seldom pass, but they do.
                 self._doubtful_retries += 1
-                return self._doubtful_retries <= _FEW_RETRIES
+                return self._doubtful_retries <= FEW_RETRIES
         return False
 
     def _next_wait(self, error: ProviderError) -> float:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import contextlib
 import time
 from datetime import UTC, datetime
 from typing import Any
@@ -50,8 +51,9 @@ class Traffic:
         self.repairs: set[Repair] = set()
         """Those that changed a request which the provider took."""
         self.forwarded_counts = 0
-        """Requests for a count of tokens that the provider answered. We estimated the next."""
+        """Requests for a count of tokens that the provider answered."""
         self.estimated_counts = 0
+        """Those that the proxy answered."""
         self.refused_routes = Tally()
         self.open_calls: set[asyncio.Task[Any]] = set()
         self.bodies = Bodies()
@@ -86,6 +88,11 @@ class Traffic:
         """The same request as the next call, which begins now."""
         self._calls += 1
         return evolve(call, number=self._calls, started=_now())
+
+    async def pause(self, seconds: float) -> None:
+        """Wait before another try, but not past the attempt's end."""
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(self.closing.wait(), seconds)
 
     async def close(self, hurry: Stop) -> None:
         """End the calls that are still open."""

@@ -1,4 +1,4 @@
-"""Arms whose agents changed the form of their requests, after a refusal, in different ways."""
+"""Arms that are unlike because a provider's fault was worked around in only one of them."""
 
 from __future__ import annotations
 
@@ -19,6 +19,26 @@ def unlike_fallbacks(baseline: ArmResults, arm: ArmResults) -> Iterator[str]:
             f"{tasks[0]}: after a refusal the agent changed {', '.join(sorted(changes))} in some "
             "attempts only. See `request_fallbacks` in the rows."
         )
+
+
+def unlike_counts(baseline: ArmResults, arm: ArmResults) -> Iterator[str]:
+    """An agent cuts a long file by the count of its tokens, so the arms then read other text."""
+    tasks = _tasks_with(baseline, "forwarded") & _tasks_with(arm, "estimated")
+    tasks |= _tasks_with(baseline, "estimated") & _tasks_with(arm, "forwarded")
+    if tasks:
+        yield (
+            f"Of {baseline.name} and {arm.name}, one got the provider's counts of tokens and the "
+            f"other estimates, on {len(tasks)} task(s) such as {min(tasks)}. See `token_counts` "
+            "in the rows."
+        )
+
+
+def _tasks_with(arm: ArmResults, kind_of_count: str) -> set[str]:
+    return {
+        result.benchmark_id
+        for result in arm.results
+        if result.metadata.get("token_counts", {}).get(kind_of_count)
+    }
 
 
 def _by_task(arm: ArmResults) -> dict[str, set[frozenset[str]]]:

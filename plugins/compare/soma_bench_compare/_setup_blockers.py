@@ -7,7 +7,7 @@ from typing import Any
 
 from soma_bench import ArmRecord, options
 from soma_bench_compare._arms import ArmResults, Baselines
-from soma_bench_compare._fallbacks import unlike_fallbacks
+from soma_bench_compare._fallbacks import unlike_counts, unlike_fallbacks
 from soma_bench_compare._formats import host_shares
 from soma_bench_compare._records import Blocker
 from soma_bench_compare._targets import TargetFacts
@@ -104,6 +104,7 @@ def _unlike_settings(
     baseline: ArmResults, arm: ArmResults, under_test: Collection[str]
 ) -> Iterator[str]:
     yield from unlike_fallbacks(baseline, arm)
+    yield from unlike_counts(baseline, arm)
     if _only_one_got_cache_marks(baseline, arm):
         yield f"Only one of {baseline.name} and {arm.name} was given cache marks."
     # Where the agents differ, a translation is a part of what is compared.
