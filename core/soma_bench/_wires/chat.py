@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Sequence
-from typing import Any
 
 from soma_bench._model.work import Message, Wire
 from soma_bench._wires.api import (
@@ -17,9 +16,7 @@ from soma_bench._wires.api import (
     update_present,
 )
 from soma_bench._wires.cache_marks import marked_history
-
-# Servers repeat these in every delta. Any other text comes in pieces.
-_LABELS = ("role", "id", "type", "name", "format")
+from soma_bench._wires.chat_deltas import add_delta
 
 
 class ChatCompletions:
@@ -89,8 +86,8 @@ class ChatCompletions:
             with contextlib.suppress(*ODD_SHAPE):
                 for part in event.get("choices") or ():
                     choice = choices.setdefault(part.get("index", 0), {"message": {}})
-                    _add_delta(choice["message"], part.pop("delta", None) or {})
-                    _add_delta(choice, {"logprobs": part.pop("logprobs", None)})
+                    add_delta(choice["message"], part.pop("delta", None) or {})
+                    add_delta(choice, {"logprobs": part.pop("logprobs", None)})
                     update_present(choice, part)
         return reply | {"object": "chat.completion", "choices": list(choices.values())}
 
@@ -123,39 +120,3 @@ def _first_choice(reply: Body) -> Json:
         case [dict(choice), *_]:
             return choice
     return {}
-
-
-def _add_delta(whole: Json, delta: Body) -> None:
-    """Join a delta to what came before, field by field, so that unknown fields are kept too."""
-    for name, piece in delta.items():
-        so_far = whole.get(name)
-        if isinstance(piece, list):
-            if not isinstance(so_far, list):
-                whole[name] = []
-            for item in piece:
-                _add_item(whole[name], item)
-        elif isinstance(piece, dict) and isinstance(so_far, dict):
-            _add_delta(so_far, piece)
-        elif isinstance(piece, str) and isinstance(so_far, str) and name not in _LABELS:
-            whole[name] = so_far + piece
-        elif piece or so_far is None:  # an empty piece never wipes what came before
-            whole[name] = piece
-
-
-def _add_item(items: list[Any], item: object) -> None:
-    """Continue the tool call or the block of reasoning that this piece belongs to, or begin one."""
-    for earlier in reversed(items):
-        if isinstance(item, dict) and isinstance(earlier, dict) and _continues(earlier, item):
-            _add_delta(earlier, item)
-            return
-    items.append(item)
-
-
-def _continues(earlier: Json, piece: Json) -> bool:
-    # The index alone is not enough: some servers give every item the index 0.
-    for name in ("id", "type"):
-        if piece.get(name) and earlier.get(name) and piece[name] != earlier[name]:
-            return False
-    if "index" in piece:
-        return bool(piece["index"] == earlier.get("index"))
-    return "function" in piece

@@ -61,8 +61,9 @@ def _content(message: Message, losses: Losses) -> list[Message]:
         if block["type"] == "tool_use" and block["input"] is None:
             losses.add("unreadable tool arguments")
             block["input"] = {}
-    # Only the text of reasoning goes back to the model.
-    if signature or any(each.get("data") for each in details):
+    # Only the text of reasoning goes back to the model. Gemini puts signatures in tool calls.
+    signs_calls = any(each.get("extra_content") for each in blocks(message, field="tool_calls"))
+    if signature or signs_calls or any(each.get("data") for each in details):
         losses.add("signed or encrypted reasoning")
     for name in ("images", "audio"):
         if message.get(name):
