@@ -206,6 +206,15 @@ def test_separate_runs_must_be_alike(tmp_path, expected, rows, record):
     assert codes(trial) == [code for code in expected if code.endswith("_tasks")]
 
 
+@pytest.mark.parametrize(
+    "kind, expected", [("forwarded", []), ("estimated", ["different_settings"])]
+)
+def test_arms_must_get_one_kind_of_token_count(card, kind, expected):
+    baseline = arm("baseline", [1, 1], metadata={"token_counts": {"forwarded": 1, "estimated": 0}})
+    mined = arm("miner", [1, 1], metadata={"token_counts": {kind: 2}})
+    assert codes(card(baseline + mined)) == expected
+
+
 def two_runs_that_differ_in(tmp_path, setting):
     return [
         write_run(tmp_path / name, arm(name, [1, 1]), settings={setting: name})

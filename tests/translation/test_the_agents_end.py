@@ -183,7 +183,7 @@ ROUTERS_400 = (400, {"error": {"message": "Provider returned error"}})
 @pytest.mark.parametrize(
     ("answers", "told"),
     [
-        ([DOWN, ROUTERS_400, COUNT, DOWN, (404, {}), (200, {}), COUNT], [77, 77]),
+        ([DOWN, ROUTERS_400, COUNT, (401, {}), DOWN, (404, {}), (200, {}), COUNT], [77, 77]),
         ([(400, {"error": {"message": "Odd."}}), COUNT], [None, 77]),
         ([(404, {})], [ESTIMATE, ESTIMATE]),
         ([(200, "<html>")], [ESTIMATE, ESTIMATE]),

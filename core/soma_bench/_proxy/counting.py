@@ -14,7 +14,7 @@ from attrs import evolve
 from soma_bench._providers.errors import Circumstances, Meaning, ProviderError
 from soma_bench._proxy.delivery import Services
 from soma_bench._proxy.downstream import Downstream
-from soma_bench._proxy.outcome import OUTAGES, ProviderFault
+from soma_bench._proxy.outcome import ProviderFault
 from soma_bench._proxy.recovery import FEW_RETRIES, Recovery, Try
 from soma_bench._proxy.reply import Reply
 from soma_bench._wires.api import Api, Body, dig
@@ -25,9 +25,8 @@ from soma_bench.metering._estimates import BYTES_PER_TOKEN
 
 _COUNT = "input_tokens"
 # HTTP statuses. The first are what a server says on a route that it does not have.
-_NO_SUCH_ROUTE = (200, 404, 501)
+_NO_SUCH_ROUTE = (200, 401, 404, 501)
 _ABOUT_THE_REQUEST = (400, 413, 422)
-_MAY_PASS = (*OUTAGES, Meaning.ROUTERS_REFUSAL)
 
 
 class TokenCounter:
@@ -95,7 +94,7 @@ class TokenCounter:
 
     def _may_pass(self, error: ProviderError, retries: int) -> bool:
         """Some gateways fail on every count, so one that has given none gets only a few tries."""
-        if error.meaning not in _MAY_PASS:
+        if error.status in _ABOUT_THE_REQUEST and error.meaning is not Meaning.ROUTERS_REFUSAL:
             return False
         is_in_doubt = error.status not in _NO_SUCH_ROUTE and retries < FEW_RETRIES
         return bool(self._endpoint.gives_counts) or is_in_doubt
