@@ -96,6 +96,8 @@ def send(server, seconds=60, stop=None, count=1):
         (404, {}, "HTTP 404", False),
         (401, {}, "HTTP 401", False),
         (200, ("no JSON",), "HTTP 200", True),
+        (307, {}, "HTTP 307", False),
+        (200, {"error": {"message": "Overloaded."}}, "Overloaded.", True),
         (200, [], "no answers", True),
         (200, REPLY | {"answers": []}, "no answers", True),
         (200, REPLY | {"usage": None}, "input_tokens", True),

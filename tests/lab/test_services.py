@@ -78,6 +78,16 @@ def test_replay_asks_before_it_spends_and_never_pays_twice(cli, tmp_path):
     assert after["weighted_tokens"] == pytest.approx(model + 0.2 * used["input_tokens"], abs=0.1)
 
 
+@pytest.mark.full
+def test_replay_gives_no_figures_while_jev_is_down(cli, tmp_path):
+    (tmp_path / "mine.py").write_text(ASKING_MINER)
+    with with_jev([], reply=lambda body, usual: (503, {})) as provider:
+        env = provider.env | {"SOMA_BENCH_CACHE_DIR": str(tmp_path / "cache")}
+        done = cli("miner", "replay", "mine.py", "--tokenizer=none", "--max-cost=1", env=env)
+    assert (done.returncode, done.stdout, len(provider.asked)) == (2, "", 1)
+    assert "Jev gave no answer: HTTP 503" in done.stderr
+
+
 @pytest.fixture(scope="module")
 def url(tmp_path_factory):
     source = """
@@ -136,6 +146,12 @@ def test_another_protocol_is_no_offer_and_one_state_serves_all_calls(url):
     count, *rest = seen(start(url, services=OFFER | {"protocol": "other/2"}))
     assert rest == [None, False]
     assert seen(start(url, services=None))[0] == count + 1
+
+
+def test_an_offer_without_a_default_model_gets_the_usual_one(url):
+    pending = start(url, services=OFFER | {"offer": {"jev": {}}})["pending"]
+    assert pending["calls"][0]["request"]["model"] == "jev-latest"
+    finish(url, pending)
 
 
 def test_a_session_that_waits_holds_up_no_other(url):

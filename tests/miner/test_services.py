@@ -1,12 +1,15 @@
 """What a miner gets as `services` and `metadata`, and what its calls do to a run."""
 
 import json
+import os
+import signal
+from pathlib import Path
 
 import pytest
 from attrs import evolve
 
 from soma_bench import MinerError, ServiceAnswer, jev
-from support import rows
+from support import eventually, rows
 from support.core import assert_tokens_equal_bill, make_tasks, metadata, run_args
 from support.jev import ASKING_MINER, billed, with_jev
 from support.miner import SYSTEM, chat, request, session_of
@@ -30,7 +33,7 @@ def compress_messages(messages, services=None):
     requests = [{"state": s, "questions": {"q": "?"}} for s in ("a", None, {1j}, "b")]
     seen["many"] = [
         each.code if isinstance(each, services.ServiceError) else each["answers"]
-        for each in services.jev.decide_many(requests)
+        for each in services.jev.decide_many([*requests, "no request"])
     ]
     try:
         services.jev.decide("a", {}, model="jev-1.13")
@@ -72,7 +75,7 @@ def test_the_services_object_in_both_runtimes(tmp_path, runtime):
         "x": None,
         "offer": jev.OFFER,
         "none": [],
-        "many": ["a", "invalid_request", "invalid_request", "b"],
+        "many": ["a", "invalid_request", "invalid_request", "b", "invalid_request"],
         "raised": True,
         **{f"thread {number}": number for number in range(8)},
     }
@@ -101,6 +104,39 @@ def compress_messages(items, services):
     assert (line["ok"], line["stdout"]) == (False, "before\n")
     assert "ZeroDivisionError" in line["error"]
     assert line["traceback"].startswith("Traceback")
+
+
+def test_a_miner_that_breaks_off_its_wait_never_gets_the_late_answer(tmp_path):
+    source = """
+import os, signal
+
+def give_up(*_):
+    raise TimeoutError
+
+def compress_messages(messages, services):
+    signal.signal(signal.SIGALRM, give_up)
+    seen = []
+    for state in (os.getpid(), "in time", os.getpid()):
+        try:
+            seen.append(services.jev.decide(state, {"q": "?"})["answers"])
+        except TimeoutError:
+            open("gave up", "a").write("x")
+    return [{"role": "assistant", "content": "", "seen": seen}]
+"""
+    alarms = []
+
+    def alarming(bodies, seconds):
+        if isinstance(pid := bodies[0]["state"], int):
+            alarms.append(pid)
+            os.kill(pid, signal.SIGALRM)
+            marks = Path(f"/proc/{pid}/cwd/gave up")
+            eventually(lambda: marks.exists() and marks.stat().st_size == len(alarms))
+        return echoing(bodies, seconds)
+
+    with session_of(source, tmp_path) as session:
+        for _ in range(2):
+            asked = evolve(request(chat()), services=jev.Rounds(alarming, lambda asked: None))
+            assert session.compress(asked)[-1]["seen"] == ["in time"]
 
 
 @pytest.mark.parametrize("protect", ["first-user", "none"])

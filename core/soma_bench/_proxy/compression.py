@@ -44,6 +44,8 @@ class MinerStage:
         """After the miner's fault the original messages are sent, and the attempt goes on."""
         self.stats = Compression(miner=miner)
         self.first_error: str | None = None
+        self.was_called = False
+        """Unlike `stats`, it also knows of a call that the attempt's end cut off."""
         self._session = session
         self._protect = protect
         self._services = services
@@ -60,6 +62,7 @@ class MinerStage:
             self.stats = evolve(self.stats, skipped=self.stats.skipped + 1)
             return evolve(call, miner="skipped")
 
+        self.was_called = True
         started = time.perf_counter()
         after, error = self._compress(call, before)
         seconds = time.perf_counter() - started

@@ -82,8 +82,10 @@ def _about_the_calls(miner: MinerStage) -> Iterator[str]:
             f"The miner could not be shown {miner.stats.skipped} request(s): it reads only "
             "Chat Completions and Anthropic Messages. They were sent uncompressed."
         )
-    elif not miner.stats.calls:
+    elif not miner.was_called:
         yield "The miner never ran: the agent made no model call through the proxy."
+    elif not miner.stats.calls:
+        yield "The attempt ended while the miner was at work on its first call."
     if miner.stats.failed and miner.passes_through:
         yield (
             f"The miner failed {miner.stats.failed} time(s), and the original messages were "

@@ -18,8 +18,6 @@ from soma_bench._proxy.account import Account
 from soma_bench.jev._rules import Json, may_be_billed_unseen
 from soma_bench.layout import AttemptFolder
 
-_MINERS_OWN_FAULT = (400, 403, 413, 422)
-
 
 class ServiceAccount:
     """The miner's thread asks through it, and the attempt's thread closes it."""
@@ -88,7 +86,7 @@ class ServiceAccount:
         )
         for answer in answers:
             self._unseen += may_be_billed_unseen(answer)
-            if answer.code and answer.status not in _MINERS_OWN_FAULT:
+            if jev.is_outage(answer):
                 self._outage = answer.message
         return answers
 

@@ -7,7 +7,7 @@ which may be a `Client`'s, a script or a recording.
 from soma_bench.jev._client import Client, require_served
 from soma_bench.jev._records import Asked, Tally, append_asked, read_asked
 from soma_bench.jev._rounds import GRACE_SECONDS, Rounds, Send
-from soma_bench.jev._rules import NAME, OFFER, PRICE_PER_MILLION, cost_bound, usage_of
+from soma_bench.jev._rules import NAME, OFFER, PRICE_PER_MILLION, cost_bound, is_outage, usage_of
 
 __all__ = [
     "GRACE_SECONDS",
@@ -21,6 +21,7 @@ __all__ = [
     "Tally",
     "append_asked",
     "cost_bound",
+    "is_outage",
     "read_asked",
     "require_served",
     "usage_of",

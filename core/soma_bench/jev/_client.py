@@ -14,6 +14,7 @@ from soma_bench._model.settings import Settings
 from soma_bench._model.stop import Stop
 from soma_bench._proxy.upstream import Upstream
 from soma_bench._wires import APIS
+from soma_bench._wires.api import dig
 from soma_bench.files import dumps, loads
 from soma_bench.jev._rules import NAME, Json, answer_from
 
@@ -23,7 +24,7 @@ if TYPE_CHECKING:
 _ROUTE = "/systemone"
 _MOST_REPLY_BYTES = 16 << 20
 _ERROR_BYTES_SHOWN = 300
-_NOT_SERVED = (401, 402, 404, 405, 501)
+_NOT_SERVED = (*range(300, 400), 401, 402, 404, 405, 501)
 _REMEDY = (
     "Use an endpoint that serves Jev, such as OpenRouter, with the /v1 in its base URL. "
     "Or give --no-services, which measures the miner without Jev."
@@ -116,7 +117,9 @@ class Client:
     def _answer(self, status: int, content: bytes) -> ServiceAnswer:
         if status == 200:
             with contextlib.suppress(ValueError):
-                return answer_from(loads(self._upstream.reply_redactor.data(content)), status)
+                reply = loads(self._upstream.reply_redactor.data(content))
+                if not dig(reply, "error"):  # a router reports its host's fault so
+                    return answer_from(reply, status)
         shown = self._upstream.error_redactor.data(content)[:_ERROR_BYTES_SHOWN]
         message = f"HTTP {status}: {shown.decode(errors='replace')}"
         return ServiceAnswer(code="upstream_error", message=message, status=status)

@@ -29,6 +29,7 @@ PRICE_PER_MILLION = 0.042
 """The vendor's list price of input tokens, in dollars. Only budgets use it."""
 
 _BYTES_PER_TOKEN = 2  # fewer than any text has, so that a bound is one
+_ABOUT_THE_QUESTION = (400, 403, 413, 422)  # HTTP statuses
 
 
 def body_of(call: ServiceCall) -> Json:
@@ -98,6 +99,11 @@ def cost_bound(body: Mapping[str, Any], answer: ServiceAnswer) -> float:
     elif used.cost is not None:
         return used.cost
     return tokens * PRICE_PER_MILLION / 1e6
+
+
+def is_outage(answer: ServiceAnswer) -> bool:
+    """Whether a call that was sent failed through no fault of its question."""
+    return answer.code is not None and answer.status not in _ABOUT_THE_QUESTION
 
 
 def may_be_billed_unseen(answer: ServiceAnswer) -> bool:

@@ -130,6 +130,12 @@ class _Shop:
         jev.append_asked(self._file(client), asked)
         if client.refusal:
             raise UsageError(client.refusal)
+        # The figures would be those of a miner without Jev.
+        if not self.bought.usage.calls and all(map(jev.is_outage, answers)):
+            raise UsageError(
+                f"Jev gave no answer: {answers[0].message}",
+                remedy="Check the endpoint and try again, or give --no-services.",
+            )
         return answers
 
     def _require_budget(self, client: jev.Client) -> None:

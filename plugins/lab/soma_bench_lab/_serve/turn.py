@@ -27,7 +27,8 @@ class Turn:
         self._calls = 0
         self._awaited: list[str] = []
         self.is_abandoned = False
-        longest = max((each.get("deadline_ms") or 0 for each in offers.values()), default=0)
+        usual = jev.OFFER["deadline_ms"]
+        longest = max((each.get("deadline_ms") or usual for each in offers.values()), default=0)
         self._deadline = time.monotonic() + longest / 1000 + jev.GRACE_SECONDS
 
     def ask(self, calls: Sequence[ServiceCall]) -> list[ServiceAnswer]:

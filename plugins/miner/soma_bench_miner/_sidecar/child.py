@@ -11,7 +11,7 @@ notice that its input has closed, which is how it learns that the run was killed
     a request       {"keep": N, "add": [...], "path": ..., "task": ...,
                      "offers": ..., "timeout": ...}
                     Its messages are the first N of the last request's, and then `add`.
-    meanwhile       {"ask": [CALL, ...]}, which is answered with {"answers": [...]}
+    meanwhile       {"ask": [CALL, ...], "round": N}, answered with {"answers": [...], "round": N}
     its reply       {"messages": [...], "stdout": ..., "stderr": ...}
     at any time     {"fault": [RULE, CAUSE]}, or {"died": HOW}
 """
@@ -59,12 +59,17 @@ class Printed(io.TextIOWrapper):
 
 
 class Channel:
-    """The pipe to the run."""
+    """The pipe to the run.
+
+    A miner may break off a wait, as with an alarm. The late answers are then passed over.
+    """
 
     def __init__(self, requests: int, replies: int) -> None:
-        self.requests = map(json.loads, os.fdopen(requests, "rb"))
+        self.lines = map(json.loads, os.fdopen(requests, "rb"))
+        self.requests = (line for line in self.lines if "answers" not in line)
         self.replies = replies
         self.timeout = 0.0
+        self.round = 0
 
     def start_clock(self) -> None:
         """Shortly before the time is up, print the line that a hanging miner is on."""
@@ -73,8 +78,9 @@ class Channel:
     def ask(self, calls: list[Any]) -> Any:
         """The answers to a round of service calls. The miner's time begins anew after them."""
         faulthandler.cancel_dump_traceback_later()
-        reply(self.replies, ask=calls)
-        answers = next(self.requests)["answers"]
+        self.round += 1
+        reply(self.replies, ask=calls, round=self.round)
+        answers = next(line["answers"] for line in self.lines if line["round"] == self.round)
         self.start_clock()
         return answers
 

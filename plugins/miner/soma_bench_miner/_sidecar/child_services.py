@@ -76,16 +76,19 @@ class Jev:
 
     def decide_many(self, requests: Iterable[Mapping[str, Any]]) -> list[Any]:
         """A reply or a `ServiceError` for each request. They are made at once, as one round."""
-        default_model = (self._services.offer("jev") or {}).get("default_model")
-        bodies = [
-            {
-                "model": request.get("model") or default_model,
-                "state": request.get("state"),
-                "questions": request.get("questions"),
-            }
-            for request in requests
-        ]
+        default_model = (self._services.offer("jev") or {}).get("default_model", "jev-latest")
+        bodies = [_body(request, default_model) for request in requests]
         return self._services.ask("jev", "decide", bodies)
+
+
+def _body(request: object, default_model: str) -> dict[str, Any]:
+    """What is no mapping has no state, and so gets the error for that."""
+    fields = request if isinstance(request, Mapping) else {}
+    return {
+        "model": fields.get("model") or default_model,
+        "state": fields.get("state"),
+        "questions": fields.get("questions"),
+    }
 
 
 def _unsendable(request: dict[str, Any]) -> ServiceError | None:

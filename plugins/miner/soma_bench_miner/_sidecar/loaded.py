@@ -80,7 +80,8 @@ class LoadedMiner:
         )
         reply = self._receive(self._timeout, "answer")
         while services and "ask" in reply:
-            self.pipe.send({"answers": _answers(services, reply["ask"])})
+            answers = _answers(services, reply["ask"])
+            self.pipe.send({"answers": answers, "round": reply.get("round")})
             reply = self._receive(self._timeout, "answer")
         self.printed = {name: str(reply.get(name, "")) for name in _NOTHING_PRINTED}
         self.is_usable = True
