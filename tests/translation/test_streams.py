@@ -35,6 +35,11 @@ CUTS = {
         *(piece(each, "x", index=0) for each in ("", '{"a":', "1}", "")),
         *(piece(each, "y", index=1) for each in ("{", '"b":2}')),
     ],
+    "all again at the end": [
+        piece('{"a":1}', "x", id="1", index=0),
+        piece('{"b":2}', "y", id="2", index=1),
+    ]
+    * 2,
     "in turns, by index": [
         piece(None, "x", id="1", index=0),
         piece("", "y", id="2", index=1),

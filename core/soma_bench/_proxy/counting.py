@@ -70,6 +70,7 @@ class TokenCounter:
         sender, began = self._services.sender, time.monotonic()
         named = {**body, "model": sender.upstream.model}
         data = self._traffic.bodies.write(named, agent.api.history_field)
+        # This route cannot show that the key or the model is wrong. A model call does that.
         circumstances = Circumstances(
             provider=sender.upstream.provider, request=data, has_answered=True
         )
@@ -82,11 +83,10 @@ class TokenCounter:
         while True:
             reply = Reply(agent.api)
             await sender.send(data, reply, agent, on_relay=None, subpath=subpath)
-            error, following = _fault(reply, circumstances), None
-            if error and self._may_pass(error, recovery.retries):
-                following = recovery.after(
-                    Try(repairs=frozenset()), error, was_stale=reply.was_stale
-                )
+            error = _fault(reply, circumstances)
+            if error is None or not self._may_pass(error, recovery.retries):
+                return error, recovery.retries
+            following = recovery.after(Try(repairs=frozenset()), error, was_stale=reply.was_stale)
             if following is None or self._traffic.closing.is_set():
                 return error, recovery.retries
             self._traffic.lost_time.add(began, time.monotonic() + following.wait)

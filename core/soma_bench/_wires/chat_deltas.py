@@ -44,11 +44,18 @@ def _add_item(items: list[Any], item: object) -> None:
     if isinstance(item, dict):
         begun = [each for each in items if isinstance(each, dict)]
         same_id = [each for each in begun if item.get("id") and each.get("id") == item["id"]]
+        if any(_repeats(each, item) for each in same_id):
+            return
         for earlier in reversed(same_id or begun):
             if _continues(earlier, item):
                 add_delta(earlier, item)
                 return
     items.append(item)
+
+
+def _repeats(call: Json, piece: Json) -> bool:
+    """A call that is sent once more at the stream's end must not be run twice."""
+    return piece.get("function") == call.get("function") and _has_all_arguments(call)
 
 
 def _continues(earlier: Json, piece: Json) -> bool:
