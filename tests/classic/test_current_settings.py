@@ -65,6 +65,8 @@ def test_a_setting_reaches_the_runner(flags, env, name, value):
     [
         ("claude-code", {}, {"SOMA_COPILOT_ARGS": "x"}, "no effect on a run of claude-code"),
         ("claude-code", {}, {"SOMA_CLAUDE_CODE_SERVICE": "x"}, "is not a setting"),
+        ("claude-code", {}, {"CLAUDE_CODE_AGENT_IMAGE": "x"}, "is not a setting"),
+        ("copilot", {}, {"COPILOT_AGENT_IMAGE": "x"}, "is not a setting"),
         ("claude-code", {}, {"PROXY_OPENAI_REASONING_EFFORT": "most"}, "The default is used"),
         ("copilot", {}, UPSTREAM, "no effect on a run of copilot"),
         ("copilot", {}, {"PROXY_OPENAI_TRANSLATION": "1"}, "no effect on a run of copilot"),
@@ -84,6 +86,8 @@ def test_a_setting_without_effect_gets_one_line(capsys, backend, flags, env, lin
         (RUN_7 | {"openclaw_run_id_header_value": "8"}, {}, "are one flag, and differ"),
         ({"compression_script_path": "absent.py"}, {}, "^--compression-script-path: there is no"),
         ({}, {"SOMA_CLAUDE_CODE_UPSTREAM_BASE_URL": "gateway"}, "UPSTREAM_BASE_URL must be a URL"),
+        ({}, {"SOMA_CLAUDE_CODE_PERMISSION_MODE": "acceptedits"}, "PERMISSION_MODE is 'accepte"),
+        ({"run_id_header_value": "7\nX: y"}, {}, "^--run-id-header-value is sent in a header"),
     ],
 )
 def test_a_bad_setting_is_refused_by_the_name_that_was_given(flags, env, error):

@@ -69,6 +69,13 @@ def test_a_crash_after_asking_jev_counts_as_no_less_than_the_baseline(card):
     assert comparison["miner"].cost_ratio.value == 1
 
 
+def test_a_solve_that_the_network_would_not_take_gets_a_note(card):
+    miners = thrice("miner")
+    miners[0] = evolve(miners[0], status="timeout")
+    found = card(thrice("baseline") + miners)
+    assert "counts 1 attempt as solved that ran out of time" in found.notes[0]
+
+
 def test_with_the_networks_three_repetitions_there_is_always_a_score(card):
     baseline = [result(0, "baseline", n == 1, n) for n in (1, 2, 3)]
     lost = [result(0, "miner", False, n) for n in (1, 2, 3)]

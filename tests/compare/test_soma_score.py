@@ -114,6 +114,9 @@ def test_figures_may_come_from_a_csv_file_or_numpy():
     as_text = [{name: str(value) for name, value in each.items()} for each in BASELINE]
     as_numpy = [{name: np.array(value)[()] for name, value in each.items()} for each in MINER]
     assert soma_score(iter(as_text), as_numpy) == soma_score(BASELINE, MINER)
+    with_empty_cells = [each | {"jev_input_tokens": ""} for each in as_text]
+    as_floats = [each | {"resolved": float(each["resolved"])} for each in MINER]
+    assert soma_score(with_empty_cells, as_floats) == soma_score(BASELINE, MINER)
 
 
 @pytest.mark.parametrize(
@@ -123,6 +126,8 @@ def test_figures_may_come_from_a_csv_file_or_numpy():
         ({"input_tokens": -1}, r"miner\[0\]: input_tokens: expected a number"),
         ({"input_tokens": math.nan}, "input_tokens: expected a number"),
         ({"output_tokens": None}, "output_tokens: missing"),
+        ({"output_tokens": ""}, "output_tokens: missing"),
+        ({"output_tokens": True}, "output_tokens: expected a number"),
         ({"resolved": "perhaps"}, "resolved: expected true or false"),
         ({"task": "other"}, "baseline: no attempt at the task 'other'"),
     ],

@@ -26,6 +26,9 @@ def credentials(settings: Settings) -> dict[Option[Any], Any]:
     if keyless:
         values[options.KEYLESS] = True
     if value := run_id(settings):
+        if not value.isprintable():
+            origin = settings.origin(as_given(settings, _options.RUN_ID_HEADER))
+            raise UsageError(f"{origin} is sent in a header, so it must be one line of text.")
         bearer = [f"Authorization: Bearer {value}"] if keyless else []
         # Of two headers with one name the last is sent, so the user's own wins.
         values[options.HEADER] = (f"X-Run-Id: {value}", *bearer, *settings[options.HEADER])

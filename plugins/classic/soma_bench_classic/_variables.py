@@ -6,6 +6,7 @@ from typing import Any
 
 from attrs import evolve
 
+import soma_bench_claude_code as claude_code
 import soma_bench_rows as rows
 from soma_bench import Option, Registry, Settings, UsageError, options
 from soma_bench_classic import _options
@@ -27,6 +28,8 @@ _OUR_PREFIXES = (
     "PROXY_COMPRESSION_",
     "PROXY_RUN_ID_",
     "PROXY_UPSTREAM_",
+    "CLAUDE_CODE_AGENT_IMAGE",
+    "COPILOT_AGENT_IMAGE",
 )
 
 
@@ -69,6 +72,8 @@ def _is_readable(option: Option[Any], name: str, value: str) -> bool:
     try:
         option.parse(value.strip(), name)
     except UsageError as error:
+        if option == claude_code.PERMISSION_MODE:  # its default would allow everything
+            raise
         say(f"{error} The default is used.")
         return False
     return True

@@ -57,6 +57,12 @@ def _on_scores(
             f"The SOMA score and its gate add {JEV_WEIGHT} for each of Jev's input tokens. Those "
             "are in no other count of tokens."
         )
+    results = (result for arm in arms for result in arm.results)
+    if scores and (late := sum(1 for r in results if r.status == "timeout" and r.solved)):
+        yield (
+            f"The SOMA score counts {count(late, 'attempt')} as solved that ran out of time. The "
+            "network takes no patch from an attempt that reaches its own time limit."
+        )
     yield from score_notes(scores)
 
 

@@ -26,13 +26,13 @@ def _amount(value: Any) -> float:
         number = float(value)
     except (TypeError, ValueError):
         number = math.nan
-    if not 0 <= number < math.inf:
+    if isinstance(value, bool) or not 0 <= number < math.inf:
         raise ValueError("expected a number of tokens, 0 or more")
     return number
 
 
 def _truth(value: Any) -> bool:
-    text = str(value).strip().lower()
+    text = str(value).strip().lower().removesuffix(".0")
     if text not in ("true", "false", "1", "0"):
         raise ValueError("expected true or false")
     return text in ("true", "1")
@@ -111,7 +111,9 @@ def _read(
         # A misspelt count would otherwise be taken as 0.
         for name, _ in unknown_fields(attempt, _Figures):
             problems.add(where, f"{name}: unknown; use {', '.join(fields_dict(_Figures))}")
-        if figures := read_fields(dict(attempt), _Figures, problems, where):
+        # An empty cell of a CSV file is a value that was left out.
+        given = {name: value for name, value in attempt.items() if str(value).strip()}
+        if figures := read_fields(given, _Figures, problems, where):
             by_task.setdefault(figures.task, []).append(figures)
     return by_task
 

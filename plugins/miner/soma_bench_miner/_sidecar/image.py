@@ -15,6 +15,7 @@ from pathlib import Path
 from soma_bench import (
     Context,
     Environment,
+    InfrastructureError,
     Miner,
     Sandboxes,
     SandboxSpec,
@@ -47,6 +48,19 @@ _WITHOUT_WHEELS = ("summa",)
 
 def miner_environment(miner: Miner, context: Context, sandboxes: Sandboxes) -> Environment:
     """The image that the settings ask for, pulled or built."""
+    try:
+        return _fetched(miner, context, sandboxes)
+    except InfrastructureError as error:
+        if error.retryable or error.fatal:
+            raise
+        raise UsageError(
+            f"The miner has no image to run in. {error}",
+            remedy=f"Or give {_options.IMAGE.flag} an image that has python3, or run the miner "
+            f"without a container, with {_options.RUNTIME.flag} process.",
+        ) from error
+
+
+def _fetched(miner: Miner, context: Context, sandboxes: Sandboxes) -> Environment:
     settings = context.settings
     folder = settings[_options.BUILD_CONTEXT]
     image = settings[_options.IMAGE]
