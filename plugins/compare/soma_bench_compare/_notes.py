@@ -50,7 +50,7 @@ def _on_scores(
     if any(lacks_repetitions(baseline, arm) for arm, baseline in baselines.items()):
         yield (
             "There is no SOMA score, since with so few repetitions a lost task would not lower it. "
-            f"The network runs {NETWORKS_REPETITIONS}: add --repetitions {NETWORKS_REPETITIONS}."
+            f"Use `soma-bench run --repetitions {NETWORKS_REPETITIONS}`, to match the network."
         )
     if scores and any(jev.NAME in arm.service_usage for arm in arms):
         yield (
