@@ -206,7 +206,8 @@ def test_an_agent_that_dies_has_no_result(run, tmp_path):
     (row,) = rows(tmp_path / "out")
     fields = row["metadata"]
     assert (fields["exit_code"], fields["agent_steps"], fields["sdk_token_usage"]) == (2, 1, {})
-    assert "ended without a result" in row["error"]
+    assert "unrecognized_model" in Path(fields["stderr_log"]).read_text()
+    assert row["error"] == "Claude Code ended without a result: exit code 137"
 
 
 def test_it_summarises_within_the_models_window(run, tmp_path):

@@ -103,6 +103,10 @@ for module in pkgutil.walk_packages(package.__path__, package.__name__ + "."):
     subprocess.run([python, "-c", script], cwd=tmp_path, check=True, stdin=subprocess.DEVNULL)
 
 
+def test_claude_code_brings_the_translation_that_is_on_by_default():
+    assert wheel("soma-bench-translation") in with_what_it_declares("claude_code")
+
+
 def test_every_package_ships_its_types():
     for member in MEMBERS:
         listing = [sys.executable, "-m", "zipfile", "--list", wheel(f"soma-bench-{member.name}")]

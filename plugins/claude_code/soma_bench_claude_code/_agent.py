@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import re
 import time
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from attrs import field, frozen
+from attrs import evolve, field, frozen
 
 from soma_bench import Completed, Ending, Failure, InfrastructureError, Job, Mount, Task, options
 from soma_bench.layout import AttemptFolder
@@ -20,6 +21,8 @@ _TRAJECTORY = "claude-code-trajectory.jsonl"
 _LONGEST_ERROR = 400
 _COULD_NOT_START = (126, 127)
 _NEEDS = "Claude Code needs bash, and glibc 2.26 or later or musl, in the task's image."
+# It prints this for any model that it does not know, which is never why it failed.
+_MODEL_NOTICE = re.compile(rb"\[claude-code:unrecognized_model\].*")
 
 
 @frozen
@@ -111,7 +114,8 @@ def _exit_of(done: Completed, result: dict[str, Any] | None) -> _Exit:
     if result and done.exit_code == 0:
         return _Exit(0)
     how = "failed" if result else "ended without a result"
-    error = _one_line(f"Claude Code {how}: {done.complaint()}")
+    complaint = evolve(done, stderr=_MODEL_NOTICE.sub(b"", done.stderr)).complaint()
+    error = _one_line(f"Claude Code {how}: {complaint}")
     return _Exit(2, error, {"error_class": "ProcessError"})
 
 
