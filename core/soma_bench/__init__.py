@@ -21,6 +21,7 @@ from soma_bench._model.capabilities import (
     HasOwnCompressor,
     MayNeedNetwork,
     MinerInputs,
+    NamesMiners,
     OwnCompressor,
     SpeaksOneApi,
     asks_for_services,
@@ -39,6 +40,7 @@ from soma_bench._model.findings import (
     Score,
     TestGroup,
 )
+from soma_bench._model.forwarding import Forwarder, ForwardingSidecar, MeterAccess
 from soma_bench._model.health import wait_until_healthy
 from soma_bench._model.miner_services import MinerServices, ServiceAnswer, ServiceCall
 from soma_bench._model.option import Option, Role
@@ -158,6 +160,8 @@ __all__ = [
     "Failure",
     "FolderChoice",
     "FolderConflict",
+    "Forwarder",
+    "ForwardingSidecar",
     "GoldSetup",
     "Grader",
     "Grading",
@@ -170,6 +174,7 @@ __all__ = [
     "LineSplitter",
     "MayNeedNetwork",
     "Message",
+    "MeterAccess",
     "Miner",
     "MinerError",
     "MinerInputs",
@@ -179,6 +184,7 @@ __all__ = [
     "ModelRequest",
     "Mount",
     "NamedMiner",
+    "NamesMiners",
     "Network",
     "Option",
     "OwnCompressor",

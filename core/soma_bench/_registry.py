@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,7 @@ import pluggy
 from soma_bench import hookspecs, options
 from soma_bench._catalog import Catalog
 from soma_bench._errors import UsageError
+from soma_bench._model.capabilities import NamesMiners
 from soma_bench._model.commands import Command, NamedMiner, Preset
 from soma_bench._model.option import KINDS, Option, Role
 from soma_bench._model.protocols import (
@@ -24,6 +25,7 @@ from soma_bench._model.protocols import (
     SandboxProvider,
     Source,
 )
+from soma_bench._model.settings import Settings
 from soma_bench._model.tasks import Miner
 from soma_bench._model.translations import Translation
 
@@ -105,6 +107,20 @@ class Registry:
                 raise UsageError(f"There is no miner file {path}.")
             name, path = str(file_or_name), self.miners[str(file_or_name)].path
         return Miner(name, path.read_bytes(), str(path.absolute()))
+
+    def chosen_miners(self, given: Iterable[str], settings: Settings) -> list[Miner]:
+        """The miners that `given` names, and then those that a compressor's own options name."""
+        miners = [self.miner(each) for each in given]
+        for compressor in self.compressors:
+            if isinstance(compressor, NamesMiners):
+                miners += compressor.miners(settings)
+        return miners
+
+    def compressor_of(self, miner: Miner, settings: Settings) -> Compressor:
+        """The one that runs this miner."""
+        if miner.compressor:
+            return self.compressors[miner.compressor]
+        return self.compressors.chosen(settings)
 
     def _offers(self, plugin: object) -> Iterator[tuple[Catalog[Any], Any]]:
         others = [each for each in self._manager.get_plugins() if each is not plugin]

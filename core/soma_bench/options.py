@@ -132,7 +132,7 @@ REPETITIONS = Option[int](
 COMPRESSOR = Option[str | None](
     "compressor", str, None, "The sidecar that runs miners.", role=Role.COMPRESSION
 )
-"""Read it with `registry.compressors.chosen(settings)`, which knows the default."""
+"""Read it with `registry.compressor_of(miner, settings)`, which knows the default."""
 PROTECT = Option[str](
     "protect",
     str,

@@ -61,6 +61,14 @@ class DescribesMiners(Protocol):
 
 
 @runtime_checkable
+class NamesMiners(Protocol):
+    """A compressor whose own options name miners, each of which becomes an arm."""
+
+    def miners(self, settings: Settings) -> Sequence[Miner]:
+        """Those that the settings name, each with this compressor as its `compressor`."""
+
+
+@runtime_checkable
 class MayNeedNetwork(Protocol):
     """A grader whose benchmark gives tests a network. Tests that miss one are given one too."""
 

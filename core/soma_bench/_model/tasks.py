@@ -152,6 +152,10 @@ class Miner:
     source: bytes = field(repr=False)
     origin: str
     """The path to show in tracebacks and results."""
+    compressor: str | None = field(default=None, kw_only=True)
+    """The name of the one that runs it. None leaves that to `--compressor`."""
+    variables: Mapping[str, str] = field(factory=dict, kw_only=True, repr=False, hash=False)
+    """Those that the user has set for this miner alone."""
 
 
 @frozen

@@ -165,7 +165,7 @@ class AgentPhase:
         sidecar = self._machine.sidecar(arm)
         if not (arm.miner and sidecar):
             return contextlib.nullcontext()
-        self._miner = MinerPhase(arm.miner.name, sidecar, self._context, self._folder)
+        self._miner = MinerPhase(arm.miner, sidecar, self._context, self._folder)
         return self._miner.running(account)
 
     def _interrupt(self) -> None:

@@ -56,7 +56,7 @@ def describe_arm(
     if record.translation:
         relevant += registry.translations[record.translation].options
     if arm.miner:
-        compressor = registry.compressors.chosen(settings)
+        compressor = registry.compressor_of(arm.miner, settings)
         settings = settings.override({options.COMPRESSOR: compressor.name})
         record = evolve(record, miner=_describe_miner(arm.miner, compressor, settings))
         relevant += [options.COMPRESSOR, options.PROTECT, options.ON_MINER_ERROR, options.SERVICES]

@@ -87,7 +87,7 @@ class Machine:
         if miner is None:
             return None
         context = self.context_of(arm)
-        compressor = context.registry.compressors.chosen(context.settings)
+        compressor = context.registry.compressor_of(miner, context.settings)
         return self._once(("sidecar", arm.name), lambda: compressor.open(miner, context))
 
     def proxy(self) -> Proxy:

@@ -9,6 +9,7 @@ from typing import Any
 from soma_bench import options
 from soma_bench._model.capabilities import asks_for_services, sandbox_facts_of, warnings_of
 from soma_bench._model.protocols import Sidecar
+from soma_bench._model.tasks import Miner
 from soma_bench._model.work import Context
 from soma_bench._proxy.account import Account
 from soma_bench._proxy.compression import MinerStage
@@ -21,9 +22,9 @@ class MinerPhase:
     """One session of one miner."""
 
     def __init__(
-        self, name: str, sidecar: Sidecar, context: Context, folder: AttemptFolder
+        self, miner: Miner, sidecar: Sidecar, context: Context, folder: AttemptFolder
     ) -> None:
-        self._name = name
+        self._miner = miner
         self._sidecar = sidecar
         self._context = context
         self._settings = context.settings
@@ -43,7 +44,7 @@ class MinerPhase:
                 self._services = ServiceAccount(self._settings, account, self._folder)
                 stack.callback(self._services.close)
             self._stage = MinerStage(
-                self._name,
+                self._miner.name,
                 session,
                 protect=self._settings[options.PROTECT],
                 passes_through=self._settings[options.ON_MINER_ERROR] == "passthrough",
@@ -64,7 +65,7 @@ class MinerPhase:
         if self._sandbox:
             draft.note(miner_sandbox=self._sandbox)
         if self._metadata:
-            compressor = self._context.registry.compressors.chosen(self._settings)
+            compressor = self._context.registry.compressor_of(self._miner, self._settings)
             draft.add_from(f"the compressor {compressor.name!r}", self._metadata)
         draft.warn([*self._sessions_warnings, *_about_the_calls(self._stage)])
         if self._services:

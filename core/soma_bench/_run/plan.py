@@ -215,7 +215,7 @@ def _in_turns(tasks: Sequence[Task], arms: Sequence[Arm], settings: Settings) ->
 
 def _arms(registry: Registry, settings: Settings) -> list[Arm]:
     backend = registry.backends.chosen(settings)
-    miners = [registry.miner(each) for each in settings[options.MINER]]
+    miners = registry.chosen_miners(settings[options.MINER], settings)
     names = [BASELINE, *(miner.name for miner in miners)]
     for miner in miners:
         if names.count(miner.name) > 1:

@@ -56,7 +56,7 @@ def _read_by_miners(registry: Registry, settings: Settings, arms: Iterable[Arm])
         if arm.miner is None:
             continue
         arms_settings = settings.replace(**arm.options)
-        compressor = registry.compressors.chosen(arms_settings)
+        compressor = registry.compressor_of(arm.miner, arms_settings)
         if isinstance(compressor, DescribesMiners):
             names.update(compressor.describe(arm.miner, arms_settings).variables)
     return names

@@ -40,7 +40,7 @@ _OUTGOING = "messages-out.jsonl"
 
 def replay(registry: Registry, settings: Settings) -> int:
     """Replay the conversations through each miner, and print what it would have saved."""
-    miners = _by_name([registry.miner(each) for each in settings[_options.MINERS]])
+    miners = _by_name(registry.chosen_miners(settings[_options.MINERS], settings))
     prices = Prices(settings)
     html = settings[_options.HTML]
     page = Page(html) if html else None
@@ -71,12 +71,13 @@ def _replay_all(
     sources = Sources(settings)
     total = sources.count()
     counter = TokenCounter.of(settings)
-    compressor = context.registry.compressors.chosen(settings)
     replayed: dict[str, list[Replayed]] = {name: [] for name in miners}
     source_notes = []
     with ExitStack() as stack:
         sidecars = {
-            name: stack.enter_context(compressor.open(miner, context))
+            name: stack.enter_context(
+                context.registry.compressor_of(miner, settings).open(miner, context)
+            )
             for name, miner in miners.items()
         }
         asking = [name for name, sidecar in sidecars.items() if asks_for_services(sidecar)]

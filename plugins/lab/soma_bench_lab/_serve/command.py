@@ -35,7 +35,7 @@ def serve(registry: Registry, settings: Settings) -> int:
     miner = registry.miner(settings[_options.FILE])
     with (
         lab_context(registry, settings) as context,
-        registry.compressors.chosen(settings).open(miner, context) as sidecar,
+        registry.compressor_of(miner, settings).open(miner, context) as sidecar,
         sidecar.session(context.folder) as session,
     ):
         if log := session.metadata.get(LOG_KEY):
