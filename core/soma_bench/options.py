@@ -28,6 +28,7 @@ __all__ = [
     "FOR_ARMS",
     "FOR_BUDGETS",
     "FOR_GRADING",
+    "FOR_MINER_MODEL",
     "FOR_MODEL",
     "FOR_RUNNING",
     "FOR_TASKS",
@@ -45,6 +46,10 @@ __all__ = [
     "MAX_COST",
     "MAX_TOKENS",
     "MINER",
+    "MINER_API_KEY",
+    "MINER_BASE_URL",
+    "MINER_MODEL",
+    "MINER_PRICES",
     "MODEL",
     "OFFICIAL_VERDICTS",
     "ON_MINER_ERROR",
@@ -155,6 +160,39 @@ SERVICES = Option[bool](
     bool,
     True,
     "Let a miner that declares `services` ask Jev, at the model's endpoint and with its key.",
+    role=Role.COMPRESSION,
+)
+MINER_MODEL = Option[str | None](
+    "miner_model",
+    str,
+    None,
+    "A model that compressors may call. Its cost is part of their arm's.",
+    metavar="MODEL",
+    role=Role.COMPRESSION,
+)
+MINER_PRICES = Option[str | None](
+    "miner_prices",
+    str,
+    None,
+    "That model's dollars per million tokens, in the form of --prices.",
+    metavar="PRICES",
+    role=Role.COMPRESSION,
+)
+MINER_BASE_URL = Option[str | None](
+    "miner_base_url",
+    str,
+    None,
+    "That model's endpoint, whose key is SOMA_MINER_API_KEY. Default: the agent's, with its key.",
+    metavar="URL",
+    role=Role.COMPRESSION,
+)
+MINER_API_KEY = Option[str | None](
+    "miner_api_key",
+    str,
+    None,
+    "The key of --miner-base-url.",
+    env=("SOMA_MINER_API_KEY",),
+    secret=True,
     role=Role.COMPRESSION,
 )
 
@@ -404,6 +442,7 @@ FOR_TASKS: Group = (
     SEED,
     LIMIT,
 )
+FOR_MINER_MODEL: Group = (MINER_MODEL, MINER_PRICES, MINER_BASE_URL, MINER_API_KEY)
 FOR_ARMS: Group = (
     BACKEND,
     MINER,
@@ -413,6 +452,7 @@ FOR_ARMS: Group = (
     PROTECT,
     ON_MINER_ERROR,
     SERVICES,
+    *FOR_MINER_MODEL,
 )
 FOR_MODEL: Group = (
     MODEL,

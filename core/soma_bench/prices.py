@@ -11,6 +11,7 @@ from attrs import evolve, frozen
 
 from soma_bench import options
 from soma_bench._errors import UsageError
+from soma_bench._model.option import Option
 from soma_bench._model.settings import Settings
 from soma_bench._model.usage import Usage
 from soma_bench._providers import price_list
@@ -18,9 +19,10 @@ from soma_bench._providers import price_list
 if TYPE_CHECKING:
     from genai_prices.types import PriceCalculation
 
-__all__ = ["EXAMPLE_PRICES", "Pricing"]
+__all__ = ["EXAMPLE_PRICES", "EXAMPLE_RATES", "Pricing"]
 
-EXAMPLE_PRICES = "--prices input=1,output=4,cache_read=0.1,cache_write=1.25"
+EXAMPLE_RATES = "input=1,output=4,cache_read=0.1,cache_write=1.25"
+EXAMPLE_PRICES = f"--prices {EXAMPLE_RATES}"
 
 _KINDS = ("input", "output", "cache_read", "cache_write")
 _DEAREST_WRITE = 2  # times the input price
@@ -43,9 +45,16 @@ class Pricing:
     @classmethod
     def of(cls, settings: Settings, model: str | None = None) -> Pricing:
         """With the rates of `--prices`, for this model or else the run's."""
-        text = settings[options.PRICES]
-        rates = _parse_rates(text) if text else None
-        return cls(model or settings[options.MODEL], None, rates)
+        return cls(model or settings[options.MODEL], None, _rates(settings, options.PRICES))
+
+    @classmethod
+    def of_miner(cls, settings: Settings) -> Pricing:
+        """For `--miner-model`. It has `--prices` only if it is the agent's, at its endpoint."""
+        model, url = settings[options.MINER_MODEL], settings[options.MINER_BASE_URL]
+        rates = _rates(settings, options.MINER_PRICES)
+        if rates is None and model == settings[options.MODEL] and not url:
+            rates = _rates(settings, options.PRICES)
+        return cls(model, None, rates)
 
     @property
     def known(self) -> bool:
@@ -122,7 +131,10 @@ def _lacks_price(listed: PriceCalculation, kind: str) -> bool:
     return not is_free and getattr(listed.model_price, f"{kind}_mtok", None) is None
 
 
-def _parse_rates(text: str) -> dict[str, float]:
+def _rates(settings: Settings, option: Option[str | None]) -> dict[str, float] | None:
+    text = settings[option]
+    if not text:
+        return None
     rates: dict[str, float] = {}
     for part in text.split(","):
         kind, _, number = (each.strip() for each in part.partition("="))
@@ -133,6 +145,7 @@ def _parse_rates(text: str) -> dict[str, float]:
     usable = all(kind in _KINDS and 0 <= rate < math.inf for kind, rate in rates.items())
     if not usable or not {"input", "output"} <= rates.keys():
         raise UsageError(
-            f"--prices is {text!r}; give dollars per million tokens, as in {EXAMPLE_PRICES}."
+            f"{option.flag} is {text!r}; give dollars per million tokens, as in "
+            f"{option.flag} {EXAMPLE_RATES}."
         )
     return rates

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from typing import Any
 from urllib.parse import urlsplit
 
-from attrs import field, frozen
+from attrs import evolve, field, frozen
 
 from soma_bench import options
 from soma_bench._errors import UsageError
@@ -39,11 +39,11 @@ class Upstream:
     key_origin: str | None
     headers: Mapping[str, str] = field(repr=False)
     api_version: str | None
-    chosen_host: str | None
+    chosen_host: str | None = None
     """A name or `ANY_HOST` if the user chose; else the run pins the first that it sees."""
-    adds_cache_marks: bool
-    effort: str | None
-    extra_body: Mapping[str, Any] = field(repr=False)
+    adds_cache_marks: bool = False
+    effort: str | None = None
+    extra_body: Mapping[str, Any] = field(factory=dict, repr=False)
 
     @classmethod
     def of(cls, settings: Settings) -> Upstream | None:
@@ -53,10 +53,7 @@ class Upstream:
             return None
         pair = credentials(settings)
         _check_url(pair.url, pair.url_origin)
-        if pair.key and not (pair.key.isascii() and pair.key.isprintable()):
-            raise UsageError(
-                f"{pair.key_origin} holds a character that no key has. Paste the key again."
-            )
+        _check_key(pair.key, pair.key_origin)
         provider = hosts.provider_at(pair.url, pair.key_origin)
         extra_body = parse_extra_body(settings[options.EXTRA_BODY])
         return cls(
@@ -71,6 +68,46 @@ class Upstream:
             adds_cache_marks=settings[options.CACHE_MARKS] and needs_cache_marks(model),
             effort=settings[options.EFFORT] or None,
             extra_body=extra_body,
+        )
+
+    @classmethod
+    def for_miner(cls, settings: Settings) -> Upstream | None:
+        """That of `--miner-model`, if it is given. Nothing meant for the agent's model applies."""
+        model = settings[options.MINER_MODEL]
+        if not model:
+            return None
+        endpoint = cls._miners_own_endpoint(settings)
+        if endpoint is None:
+            # The variable that names the agent's model may decide whose key is used, so it stays.
+            has_model = settings[options.MODEL]
+            endpoint = cls.of(settings if has_model else settings.override({options.MODEL: model}))
+            assert endpoint
+        return evolve(
+            endpoint,
+            model=hosts.model_id(endpoint.provider, model),
+            chosen_host=ANY_HOST,
+            adds_cache_marks=False,  # a text that is sent once would only pay for the writing
+            effort=None,
+            extra_body={},
+        )
+
+    @classmethod
+    def _miners_own_endpoint(cls, settings: Settings) -> Upstream | None:
+        """It never gets the key or the headers of the agent's."""
+        url = settings[options.MINER_BASE_URL]
+        if not url:
+            return None
+        key, key_origin = settings[options.MINER_API_KEY], settings.origin(options.MINER_API_KEY)
+        _check_url(url, options.MINER_BASE_URL.flag)
+        _check_key(key, key_origin)
+        return cls(
+            model="",
+            base_url=url.rstrip("/"),
+            provider=hosts.provider_at(url, None),
+            key=key,
+            key_origin=key_origin,
+            headers={},
+            api_version=None,
         )
 
     @property
@@ -154,6 +191,11 @@ def _check_url(url: str, origin: str | None) -> None:
         raise UsageError(
             f"{origin} must be a URL such as https://host/v1, without credentials or a query."
         )
+
+
+def _check_key(key: str | None, origin: str | None) -> None:
+    if key and not (key.isascii() and key.isprintable()):
+        raise UsageError(f"{origin} holds a character that no key has. Paste the key again.")
 
 
 def _header(text: str) -> tuple[str, str]:

@@ -28,6 +28,11 @@ def pricing_of(settings: Settings, upstream: Upstream) -> Pricing:
     return Pricing(upstream.model, upstream.base_url, Pricing.of(settings).rates)
 
 
+def miners_pricing_of(settings: Settings, upstream: Upstream) -> Pricing:
+    """The same for the model of `Upstream.for_miner`."""
+    return Pricing(upstream.model, upstream.base_url, Pricing.of_miner(settings).rates)
+
+
 def check_cost_limits(settings: Settings, upstream: Upstream) -> None:
     """Refuse a limit in dollars that could not be kept."""
     pricing = pricing_of(settings, upstream)
