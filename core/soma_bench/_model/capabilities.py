@@ -10,6 +10,7 @@ from typing import Any, Protocol, runtime_checkable
 
 from attrs import field, frozen
 
+from soma_bench._model.forwarding import Forwarder, ForwardingSidecar
 from soma_bench._model.option import Option
 from soma_bench._model.protocols import Backend, CompressorSession, SandboxProvider, Sidecar
 from soma_bench._model.settings import Settings
@@ -118,17 +119,28 @@ def miner_path(backend: Backend) -> str | None:
     return path
 
 
-def asks_for_services(sidecar: Sidecar) -> bool:
+def asks_for_services(sidecar: Sidecar | ForwardingSidecar) -> bool:
     """Whether its miner declares that it may use `ModelRequest.services`."""
     return bool(getattr(sidecar, "asks_for_services", False))
 
 
-def warnings_of(session: CompressorSession) -> Sequence[str]:
+def warnings_of(session: CompressorSession | Forwarder) -> Sequence[str]:
     """What the session has to add to its row's warnings."""
     return tuple(getattr(session, "warnings", ()))
 
 
-def sandbox_facts_of(session: CompressorSession) -> Mapping[str, Any]:
+def last_lines_of(forwarder: Forwarder) -> str:
+    """The end of its log so far; empty if it does not say."""
+    return str(getattr(forwarder, "last_lines", ""))
+
+
+def timeout_of(forwarder: Forwarder) -> float | None:
+    """The seconds that it may take over one call, if it has a limit of its own."""
+    timeout: float | None = getattr(forwarder, "timeout", None)
+    return timeout
+
+
+def sandbox_facts_of(session: CompressorSession | Forwarder) -> Mapping[str, Any]:
     """The `Sandbox.facts` of the sandbox that its miner ran in; empty if there was none."""
     return dict(getattr(session, "sandbox_facts", {}))
 

@@ -39,7 +39,12 @@ class ForwardingSidecar(Protocol):
 
 
 class Forwarder(Protocol):
-    """A server that is ready for one attempt. It may have `warnings`, which join the row's."""
+    """A server that is ready for one attempt. It may also have these three.
+
+    `warnings` join the row's. `last_lines` are those of its log so far, as one text, which a row
+    shows beside an error of its making. `timeout` is the seconds that it may take over one call,
+    beside the time that it waits for the meter; without it, `--call-timeout` applies.
+    """
 
     @property
     def port(self) -> int:

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Protocol
 
 from soma_bench._model.findings import Evaluation
+from soma_bench._model.forwarding import ForwardingSidecar
 from soma_bench._model.option import Option
 from soma_bench._model.results import Result
 from soma_bench._model.sandbox import Mount, Sandbox, SandboxSpec
@@ -110,7 +111,9 @@ class Compressor(Component, Protocol):
     With `is_default = True`, it is used when `--compressor` is not given.
     """
 
-    def open(self, miner: Miner, context: Context) -> AbstractContextManager[Sidecar]:
+    def open(
+        self, miner: Miner, context: Context
+    ) -> AbstractContextManager[Sidecar | ForwardingSidecar]:
         """Check that the miner loads, before any model call. Called once per arm and run."""
 
 

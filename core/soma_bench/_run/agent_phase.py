@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Mapping
 from soma_bench import options
 from soma_bench._model.capabilities import miner_path
 from soma_bench._model.findings import Compression
+from soma_bench._model.forwarding import ForwardingSidecar
 from soma_bench._model.sandbox import Sandbox
 from soma_bench._model.stop import Stop
 from soma_bench._model.tasks import Attempt
@@ -165,6 +166,7 @@ class AgentPhase:
         sidecar = self._machine.sidecar(arm)
         if not (arm.miner and sidecar):
             return contextlib.nullcontext()
+        assert not isinstance(sidecar, ForwardingSidecar)
         self._miner = MinerPhase(arm.miner, sidecar, self._context, self._folder)
         return self._miner.running(account)
 

@@ -12,6 +12,7 @@ from attrs import evolve
 
 from soma_bench import options
 from soma_bench._errors import SomaBenchError
+from soma_bench._model.forwarding import ForwardingSidecar
 from soma_bench._model.protocols import Agent, Ledger, Sandboxes, Sidecar
 from soma_bench._model.sandbox import Sandbox
 from soma_bench._model.tasks import Arm, Environment, Task
@@ -81,7 +82,7 @@ class Machine:
 
         return self._once(("version", arm.name), look_up)
 
-    def sidecar(self, arm: Arm) -> Sidecar | None:
+    def sidecar(self, arm: Arm) -> Sidecar | ForwardingSidecar | None:
         """The arm's loaded miner, if it has one."""
         miner = arm.miner
         if miner is None:

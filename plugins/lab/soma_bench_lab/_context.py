@@ -8,7 +8,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from soma_bench import Context, Registry, Settings, UsageError
+from soma_bench import (
+    Context,
+    ForwardingSidecar,
+    Miner,
+    Registry,
+    Settings,
+    Sidecar,
+    UsageError,
+)
 from soma_bench.terminal import say
 from soma_bench_lab import _options
 
@@ -26,3 +34,13 @@ def lab_context(registry: Registry, settings: Settings) -> Iterator[Context]:
         yield Context(
             registry=registry, settings=settings, run_id=run_id, folder=folder, notify=say
         )
+
+
+@contextmanager
+def open_sidecar(miner: Miner, context: Context) -> Iterator[Sidecar]:
+    """Load a miner that is handed messages, as a forwarding proxy is not."""
+    compressor = context.registry.compressor_of(miner, context.settings)
+    with compressor.open(miner, context) as sidecar:
+        if isinstance(sidecar, ForwardingSidecar):
+            raise UsageError(f"{miner.name} is a forwarding proxy, which this command cannot run.")
+        yield sidecar

@@ -6,7 +6,7 @@ import contextlib
 import copy
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, ClassVar
@@ -15,6 +15,7 @@ import pytest
 
 from soma_bench import (
     Compressor,
+    ForwardingSidecar,
     InfrastructureError,
     Miner,
     MinerError,
@@ -65,9 +66,12 @@ class CompressorContract(ComponentContract):
     def open_with(
         self, component: Compressor, registry: Registry, flags: Mapping[str, Any], tmp_path: Path
     ) -> Open:
-        def open_(name: str) -> AbstractContextManager[Sidecar]:
+        @contextlib.contextmanager
+        def open_(name: str) -> Iterator[Sidecar]:
             miner = Miner(name, self.miners[name].encode(), str(tmp_path / f"{name}.py"))
-            return component.open(miner, context_for(registry, flags, tmp_path))
+            with component.open(miner, context_for(registry, flags, tmp_path)) as sidecar:
+                assert not isinstance(sidecar, ForwardingSidecar), "Use ForwarderContract."
+                yield sidecar
 
         return open_
 

@@ -24,7 +24,7 @@ from soma_bench import (
 from soma_bench import options as core
 from soma_bench.terminal import say
 from soma_bench_lab import _options
-from soma_bench_lab._context import lab_context
+from soma_bench_lab._context import lab_context, open_sidecar
 from soma_bench_lab._replay import figures, tables
 from soma_bench_lab._replay.answers import Answers
 from soma_bench_lab._replay.billing import Prices
@@ -75,9 +75,7 @@ def _replay_all(
     source_notes = []
     with ExitStack() as stack:
         sidecars = {
-            name: stack.enter_context(
-                context.registry.compressor_of(miner, settings).open(miner, context)
-            )
+            name: stack.enter_context(open_sidecar(miner, context))
             for name, miner in miners.items()
         }
         asking = [name for name, sidecar in sidecars.items() if asks_for_services(sidecar)]

@@ -17,7 +17,7 @@ from soma_bench import (
 )
 from soma_bench.terminal import say
 from soma_bench_lab import _options
-from soma_bench_lab._context import lab_context
+from soma_bench_lab._context import lab_context, open_sidecar
 from soma_bench_lab._serve.routes import Routes, json_response
 from soma_bench_miner import LOG_KEY
 
@@ -35,7 +35,7 @@ def serve(registry: Registry, settings: Settings) -> int:
     miner = registry.miner(settings[_options.FILE])
     with (
         lab_context(registry, settings) as context,
-        registry.compressor_of(miner, settings).open(miner, context) as sidecar,
+        open_sidecar(miner, context) as sidecar,
         sidecar.session(context.folder) as session,
     ):
         if log := session.metadata.get(LOG_KEY):
