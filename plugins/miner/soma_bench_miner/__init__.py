@@ -11,10 +11,12 @@ from soma_bench_miner._options import (
     BUILD_CONTEXT,
     CONFINE,
     IMAGE,
+    READ,
     REBUILD,
     RUNTIME,
     SIDECAR_OPTIONS,
     TIMEOUT,
+    UNCONFINED,
 )
 
 __all__ = [
@@ -22,11 +24,13 @@ __all__ = [
     "CONFINE",
     "IMAGE",
     "LOG_KEY",
+    "READ",
     "REBUILD",
     "RUNTIME",
     "SIDECAR_OPTIONS",
     "TIMEOUT",
     "UNBINDS_REASONING",
+    "UNCONFINED",
     "CheckedSession",
     "CheckedSidecar",
     "EntryPoint",

@@ -5,6 +5,7 @@ from __future__ import annotations
 import errno
 import functools
 import os
+import socket
 import stat
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
@@ -16,9 +17,9 @@ from soma_bench_miner._sidecar.readable import Readable
 
 T = TypeVar("T")
 
-# Landlock lets UDP and Unix sockets through, Docker's among them, so no socket can be made.
-# io_uring could make one too. The others reach past Landlock, at least on older kernels.
-_REFUSED_CALLS = ("socket", "io_uring_setup", "ptrace", "process_vm_readv", "truncate", "keyctl")
+# io_uring could make a socket. The others reach past Landlock, at least on older kernels.
+_REFUSED_CALLS = ("io_uring_setup", "ptrace", "process_vm_readv", "truncate", "keyctl")
+_TYPE_WITHOUT_FLAGS = 0xF
 
 
 @functools.cache
@@ -31,14 +32,17 @@ def is_available() -> bool:
     return True
 
 
-def confined(start: Callable[[], T], readable: Readable, own_folder: Path) -> T:
+def confined(
+    start: Callable[[], T], readable: Readable, own_folder: Path, *, has_own_network: bool = False
+) -> T:
     """Call `start` so that the processes which it starts are confined, and we are not.
 
+    With `has_own_network`, we are in a network namespace of which they may use all.
     Both mechanisms bind one thread and its children, so a thread is used once for this.
     """
 
     def confine_and_start() -> T:
-        _refuse_calls()  # it also gives up new privileges, which Landlock insists on
+        _refuse_calls(has_own_network)  # it also gives up new privileges, which Landlock insists on
         _restrict_files(readable, own_folder)
         return start()
 
@@ -46,12 +50,24 @@ def confined(start: Callable[[], T], readable: Readable, own_folder: Path) -> T:
         return thread.submit(confine_and_start).result()
 
 
-def _refuse_calls() -> None:
+def _refuse_calls(has_own_network: bool) -> None:
     import pyseccomp
 
     calls = pyseccomp.SyscallFilter(pyseccomp.ALLOW)
+    refuse = functools.partial(calls.add_rule, pyseccomp.ERRNO(errno.EACCES))
     for name in _REFUSED_CALLS:
-        calls.add_rule(pyseccomp.ERRNO(errno.EACCES), name)
+        refuse(name)
+    # Landlock lets UDP and Unix sockets through, Docker's among them. A network namespace holds
+    # only the families below: a Unix socket is found by its path.
+    if has_own_network:
+        held = (socket.AF_INET, socket.AF_INET6, socket.AF_NETLINK)
+        refuse("socket", pyseccomp.Arg(0, pyseccomp.GT, max(held)))
+        for family in set(range(max(held))) - set(held):
+            refuse("socket", pyseccomp.Arg(0, pyseccomp.EQ, family))
+    else:
+        refuse("socket")
+    for kind in (socket.SOCK_DGRAM, socket.SOCK_RAW):  # one of such a pair can send to any path
+        refuse("socketpair", pyseccomp.Arg(1, pyseccomp.MASKED_EQ, _TYPE_WITHOUT_FLAGS, kind))
     calls.load()
 
 

@@ -36,7 +36,7 @@ class Dependencies:
     @classmethod
     def of(cls, miner: Miner, settings: Settings) -> Dependencies:
         """Follow the miner's imports through the user's own code."""
-        search = _ImportSearch(Path(miner.origin).parent, _interpreter(settings))
+        search = ImportSearch(Path(miner.origin).parent, _interpreter(settings))
         trees = search.follow(miner.source)
         variables = passed_variables(trees, miner, settings)
         withheld = withheld_variables(variables, settings)
@@ -46,7 +46,7 @@ class Dependencies:
         """The hashes that a run stores. Another way to work them out would refuse every resume."""
         granted = {str(path): path for path in granted_paths(settings)}
         return MinerInputs(
-            files={name: _sha256(path) for name, path in {**self.modules, **granted}.items()},
+            files={name: code_sha256(path) for name, path in {**self.modules, **granted}.items()},
             variables={name: fingerprint(name, text) for name, text in self.variables.items()},
         )
 
@@ -69,7 +69,7 @@ def _interpreter(settings: Settings) -> Interpreter | None:
         return None
 
 
-class _ImportSearch:
+class ImportSearch:
     """Finds modules where the miner's Python would: on its path, and then beside the miner."""
 
     def __init__(self, beside: Path, interpreter: Interpreter | None) -> None:
@@ -131,7 +131,8 @@ def _files(module: Path) -> list[Path]:
     ]
 
 
-def _sha256(path: Path) -> str:
+def code_sha256(path: Path) -> str:
+    """A hash of a file, or of a folder without its hidden and compiled files."""
     if path.is_dir():
         return folder_sha256(path, exclude=(".*",))
     return file_sha256(path)

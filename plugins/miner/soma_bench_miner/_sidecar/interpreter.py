@@ -7,6 +7,7 @@ import os
 import shutil
 import site
 import sys
+from collections.abc import Mapping
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
@@ -52,7 +53,12 @@ class Interpreter:
             raise UsageError(
                 f"there is no program {wanted}.", where=settings.origin(_options.PYTHON)
             )
-        return _probe(str(Path(found).absolute()), tuple(inherited_variables().items()))
+        return cls.at(Path(found).absolute(), inherited_variables())
+
+    @classmethod
+    def at(cls, program: Path, variables: Mapping[str, str]) -> Interpreter:
+        """This one, when it is started with these variables."""
+        return _probe(str(program), tuple(variables.items()))
 
     def is_its_own(self, folder: Path) -> bool:
         """Whether the folder holds only the standard library or installed packages."""

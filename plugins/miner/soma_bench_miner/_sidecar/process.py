@@ -13,14 +13,13 @@ from typing import Any
 from attrs import field, frozen
 
 from soma_bench import Context, Execution, InfrastructureError, Miner, processes
-from soma_bench import options as core
 from soma_bench_miner._sidecar import vocabulary
 from soma_bench_miner._sidecar.child import SERVICES_FILE
 from soma_bench_miner._sidecar.confinement import confined
 from soma_bench_miner._sidecar.dependencies import granted_paths
 from soma_bench_miner._sidecar.interpreter import REMEDY, Interpreter, inherited_variables
 from soma_bench_miner._sidecar.pipe import Streams
-from soma_bench_miner._sidecar.readable import Readable, readable
+from soma_bench_miner._sidecar.readable import Readable, private_paths, readable
 
 CHILD = Path(__file__).with_name("child.py")
 CHILD_FILES = (CHILD, Path(SERVICES_FILE))
@@ -83,10 +82,7 @@ def _readable_by(
         entries = map(Path, variables.get(name, "").split(os.pathsep))
         # An empty or relative entry would grant our working folder.
         also += [entry for entry in entries if entry.is_absolute()]
-    private = [Path.cwd(), Path(".env"), context.folder]
-    if tasks := context.settings[core.TASKS]:
-        private.append(tasks)
-    return readable(interpreter, also, private)
+    return readable([interpreter], also, [*private_paths(context.settings), context.folder])
 
 
 @contextmanager

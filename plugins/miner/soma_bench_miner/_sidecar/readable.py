@@ -9,7 +9,8 @@ from pathlib import Path
 
 from attrs import frozen
 
-from soma_bench import layout
+from soma_bench import Settings, layout
+from soma_bench import options as core
 from soma_bench_miner._sidecar.interpreter import Interpreter
 
 _SYSTEM = (
@@ -53,19 +54,32 @@ class Readable:
     """Folders in which files can be made and used, but not listed."""
 
 
-def readable(interpreter: Interpreter, also: Iterable[Path], private: Iterable[Path]) -> Readable:
+def private_paths(settings: Settings) -> list[Path]:
+    """Where the key and the tasks are. The run's folder is private too."""
+    private = [Path.cwd(), Path(".env")]
+    if tasks := settings[core.TASKS]:
+        private.append(tasks)
+    return private
+
+
+def readable(
+    interpreters: Iterable[Interpreter], also: Iterable[Path], private: Iterable[Path]
+) -> Readable:
     """`private` paths are cut out of any folder that holds them."""
-    prefixes = (*interpreter.prefixes, Path("/usr"), Path("/usr/local"))
+    prefixes = [Path("/usr"), Path("/usr/local")]
     whole = [path for pattern in _SYSTEM for path in Path("/").glob(pattern)]
-    whole += [path for prefix in prefixes for each in _IN_A_PREFIX for path in prefix.glob(each)]
-    whole += [Path(interpreter.program), *also]
+    whole += also
     listed = []
-    for entry in interpreter.path:
-        if interpreter.is_its_own(entry) or entry.is_file():
-            whole.append(entry)
-        elif entry.is_dir():  # often the user's whole project, with its keys and tasks
-            listed.append(entry)
-            whole += _importable(entry, _DEEPEST_NAMESPACE)
+    for interpreter in interpreters:
+        prefixes += interpreter.prefixes
+        whole.append(Path(interpreter.program))
+        for entry in interpreter.path:
+            if interpreter.is_its_own(entry) or entry.is_file():
+                whole.append(entry)
+            elif entry.is_dir():  # often the user's whole project, with its keys and tasks
+                listed.append(entry)
+                whole += _importable(entry, _DEEPEST_NAMESPACE)
+    whole += [path for prefix in prefixes for each in _IN_A_PREFIX for path in prefix.glob(each)]
     hidden = [path.resolve() for path in private]
     paths: list[Path] = []
     for path in dict.fromkeys(path.resolve() for path in whole if path.exists()):
