@@ -11,7 +11,7 @@ import pluggy
 
 from soma_bench import hookspecs, options
 from soma_bench._catalog import Catalog
-from soma_bench._errors import UsageError
+from soma_bench._miner_choice import MinerReader, with_variables
 from soma_bench._model.capabilities import NamesMiners
 from soma_bench._model.commands import Command, NamedMiner, Preset
 from soma_bench._model.option import KINDS, Option, Role
@@ -98,23 +98,22 @@ class Registry:
         """The options of core and of every component that have this role."""
         return [option for option, _ in self._option_owners.values() if option.role is role]
 
-    def miner(self, file_or_name: str | Path) -> Miner:
-        """Read what `--miner` names: a file if there is one, else a registered miner."""
-        path = Path(file_or_name).expanduser()
-        name = path.stem
-        if not path.is_file():
-            if path.suffix or len(path.parts) > 1:
-                raise UsageError(f"There is no miner file {path}.")
-            name, path = str(file_or_name), self.miners[str(file_or_name)].path
-        return Miner(name, path.read_bytes(), str(path.absolute()))
+    def miner(self, file_or_name: str | Path, settings: Settings | None = None) -> Miner:
+        """Read one value of `--miner`: a file, a folder or a name, with or without `NAME=`."""
+        reader = MinerReader(self.miners, self.compressors, settings or Settings())
+        return reader.with_compressors([reader.read(str(file_or_name))])[0]
 
     def chosen_miners(self, given: Iterable[str], settings: Settings) -> list[Miner]:
-        """The miners that `given` names, and then those that a compressor's own options name."""
-        miners = [self.miner(each) for each in given]
+        """The miners that `given` names, and then those that a compressor's own options name.
+
+        Each has its variables from `--miner-env`.
+        """
+        reader = MinerReader(self.miners, self.compressors, settings)
+        miners = reader.with_compressors([reader.read(each) for each in given])
         for compressor in self.compressors:
             if isinstance(compressor, NamesMiners):
                 miners += compressor.miners(settings)
-        return miners
+        return with_variables(miners, settings)
 
     def compressor_of(self, miner: Miner, settings: Settings) -> Compressor:
         """The one that runs this miner."""

@@ -63,9 +63,9 @@ def predictions_of(arm: str, repetition: int) -> str:
     return f"predictions.{safe_name(arm)}@{repetition}.jsonl"
 
 
-def miner_copy(arm: str) -> str:
-    """The run's copy of an arm's miner, relative to its folder."""
-    return f"{MINERS}/{safe_name(arm)}.py"
+def miner_copy(arm: str, suffix: str = ".py") -> str:
+    """The run's copy of an arm's miner, relative to its folder. A project's has no suffix."""
+    return f"{MINERS}/{safe_name(arm)}{suffix}"
 
 
 def next_earlier_folder(folder: Path) -> Path:

@@ -48,6 +48,7 @@ __all__ = [
     "MINER",
     "MINER_API_KEY",
     "MINER_BASE_URL",
+    "MINER_ENV",
     "MINER_MODEL",
     "MINER_PRICES",
     "MODEL",
@@ -123,11 +124,23 @@ MINER = Option[tuple[str, ...]](
     "miner",
     str,
     (),
-    "Add an arm with this miner. Repeatable.",
+    "Add an arm with this miner: a file, a folder, a package or a miner's name. Repeatable.",
     multiple=True,
-    metavar="FILE|NAME",
+    metavar="[NAME=]MINER",
     affects_results=False,
 )
+MINER_ENV = Option[tuple[str, ...]](
+    "miner_env",
+    str,
+    (),
+    "A variable for the miner of the arm NAME, or else for all. A bare VARIABLE passes yours. "
+    "Only a hash is stored. Repeatable.",
+    multiple=True,
+    metavar="[NAME:]VARIABLE[=VALUE]",
+    passes_secrets=True,
+    affects_results=False,  # each miner's own variables do
+)
+"""`Registry.chosen_miners` puts them in each `Miner.variables`."""
 BASELINE = Option[bool](
     "baseline", bool, False, "Add an arm with no miner beside the others.", affects_results=False
 )
@@ -135,7 +148,11 @@ REPETITIONS = Option[int](
     "repetitions", int, 1, "Attempts per task and arm.", minimum=1, affects_results=False
 )
 COMPRESSOR = Option[str | None](
-    "compressor", str, None, "The sidecar that runs miners.", role=Role.COMPRESSION
+    "compressor",
+    str,
+    None,
+    "What runs your miner files. A miner that is given by name keeps its own.",
+    role=Role.COMPRESSION,
 )
 """Read it with `registry.compressor_of(miner, settings)`, which knows the default."""
 PROTECT = Option[str](
@@ -446,6 +463,7 @@ FOR_MINER_MODEL: Group = (MINER_MODEL, MINER_PRICES, MINER_BASE_URL, MINER_API_K
 FOR_ARMS: Group = (
     BACKEND,
     MINER,
+    MINER_ENV,
     BASELINE,
     REPETITIONS,
     COMPRESSOR,

@@ -70,6 +70,14 @@ class NamesMiners(Protocol):
 
 
 @runtime_checkable
+class ReadsProjects(Protocol):
+    """A compressor whose miners may be more than one file."""
+
+    def project(self, given: str, settings: Settings) -> Miner | None:
+        """The miner at this path or of this name, with its `files`. None if it is no such one."""
+
+
+@runtime_checkable
 class MayNeedNetwork(Protocol):
     """A grader whose benchmark gives tests a network. Tests that miss one are given one too."""
 
@@ -117,6 +125,11 @@ def miner_path(backend: Backend) -> str | None:
     """The `path` that miners are told of every call, if it is not that of the call's API."""
     path: str | None = getattr(backend, "miner_path", None)
     return path
+
+
+def suffixes_of(compressor: object) -> Sequence[str]:
+    """Those of the files that it runs, such as `.py`; empty if it does not say."""
+    return tuple(getattr(compressor, "suffixes", ()))
 
 
 def asks_for_services(sidecar: Sidecar | ForwardingSidecar) -> bool:

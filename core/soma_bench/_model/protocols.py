@@ -106,9 +106,10 @@ class Agent(Protocol):
 
 
 class Compressor(Component, Protocol):
-    """Runs miners. It may also have the member of `DescribesMiners`.
+    """Runs miners. It may also have the members of `DescribesMiners` and `ReadsProjects`.
 
-    With `is_default = True`, it is used when `--compressor` is not given.
+    With `is_default = True`, it is used when `--compressor` is not given. With
+    `suffixes = (".sed",)`, it runs the files that end so, beside any other compressor.
     """
 
     def open(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, Literal
@@ -155,7 +156,17 @@ class Miner:
     compressor: str | None = field(default=None, kw_only=True)
     """The name of the one that runs it. None leaves that to `--compressor`."""
     variables: Mapping[str, str] = field(factory=dict, kw_only=True, repr=False, hash=False)
-    """Those that the user has set for this miner alone."""
+    """Those that the user has set for this miner. Its compressor must pass them on."""
+    suffix: str = field(kw_only=True)
+    """That of its copy in the run's folder."""
+    files: Mapping[str, bytes] = field(factory=dict, kw_only=True, repr=False, hash=False)
+    """Every file of a miner that is a project, by its path in there. `source` is its entry's."""
+
+    @suffix.default
+    def _suffix_of_origin(self) -> str:
+        """An origin that is no file's path, such as a command, is kept as text."""
+        found = re.fullmatch(r"\S+(\.\w{1,10})", self.origin)
+        return found[1] if found else ".txt"
 
 
 @frozen

@@ -12,7 +12,12 @@ from attrs import evolve
 from soma_bench import options
 from soma_bench._errors import UsageError
 from soma_bench._model import older_formats
-from soma_bench._model.capabilities import DescribesMiners, SpeaksOneApi, own_compressor
+from soma_bench._model.capabilities import (
+    DescribesMiners,
+    MinerInputs,
+    SpeaksOneApi,
+    own_compressor,
+)
 from soma_bench._model.option import Option, flag_of
 from soma_bench._model.protocols import Backend, Compressor
 from soma_bench._model.settings import Settings
@@ -31,7 +36,7 @@ _FOR_REQUESTS: options.Group = (
     options.EXTRA_BODY,
     options.CONTEXT_WINDOW,
 )
-_NEW_ARM = "a copy of the miner under another name runs as a new arm"
+_NEW_ARM = "under another name, as in --miner NAME=PATH, it runs as a new arm"
 
 
 def describe_arm(
@@ -144,11 +149,18 @@ def _check_miner_can_work(
 
 def _describe_miner(miner: Miner, compressor: Compressor, settings: Settings) -> MinerRecord:
     sha256 = hashlib.sha256(miner.source).hexdigest()
-    record = MinerRecord(name=miner.name, sha256=sha256, path=miner.origin)
-    if not isinstance(compressor, DescribesMiners):
-        return record
-    inputs = compressor.describe(miner, settings)
-    return evolve(record, files=dict(inputs.files), variables=dict(inputs.variables))
+    inputs = MinerInputs()
+    if isinstance(compressor, DescribesMiners):
+        inputs = compressor.describe(miner, settings)
+    files = {name: hashlib.sha256(content).hexdigest() for name, content in miner.files.items()}
+    variables = {name: fingerprint(name, value) for name, value in miner.variables.items()}
+    return MinerRecord(
+        name=miner.name,
+        sha256=sha256,
+        path=miner.origin,
+        files={**inputs.files, **files},
+        variables={**inputs.variables, **variables},
+    )
 
 
 def _values(settings: Settings, chosen: Iterable[Option[Any]]) -> dict[str, Any]:

@@ -44,7 +44,7 @@ class AttemptRunner:
         # With --no-grade its plugin need not be installed.
         self._grading_place = graders[grader].place if grader in graders else "fresh"
         self._sandboxes = AttemptSandboxes(machine, attempt.arm)
-        self._users_secrets = Redactor.of(self._context.registry, self._settings)
+        self._users_secrets = Redactor.of(self._context.registry, self._settings, attempt.arm.miner)
         self._draft = Draft(attempt, self._context)
         self._draft.set(attempt_dir=control_dir or attempt.folder)
 

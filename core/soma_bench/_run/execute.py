@@ -80,7 +80,7 @@ def execute(
             progress.notify(line)
         if done := len(plan.attempts) - len(store.pending):
             progress.notify(f"{done} of {len(plan.attempts)} attempts are done in {plan.folder}")
-        kept = kept_miners.notices(plan.arms, registry)
+        kept = kept_miners.notices(plan.arms, registry, plan.settings)
         for warning in (*closing.left_aside(description), *store.warnings(), *kept):
             context.warn(warning)
         if not store.pending:

@@ -103,10 +103,10 @@ class Plan:
         purpose = "-".join(filter(None, [arms[0].backend, model]))
         if tasks is not None:
             folder = settings[options.OUTPUT_DIR] or folder_name(settings, purpose)
-            arms = [with_kept_miner(arm, folder, registry) for arm in arms]
+            arms = [with_kept_miner(arm, folder, registry, settings) for arm in arms]
             return cls(_in_turns(tasks, arms, settings), settings, folder, preset=preset)
         chosen = choose_folder(registry, settings, purpose)
-        arms = [with_kept_miner(arm, chosen.folder, registry) for arm in arms]
+        arms = [with_kept_miner(arm, chosen.folder, registry, settings) for arm in arms]
         attempts = _in_turns(chosen.tasks, arms, settings)
         return cls(attempts, chosen.settings, chosen.folder, chosen.source, preset=preset)
 
@@ -176,8 +176,11 @@ class Plan:
 
     def redactor(self, registry: Registry) -> Redactor:
         """For the secrets of every arm."""
-        settings = (self.settings.replace(**arm.options) for arm in self.arms)
-        return sum((Redactor.of(registry, each) for each in settings), Redactor())
+        redactors = (
+            Redactor.of(registry, self.settings.replace(**arm.options), arm.miner)
+            for arm in self.arms
+        )
+        return sum(redactors, Redactor())
 
     def _describe_arms(self, registry: Registry, graders: Sequence[str]) -> dict[str, ArmRecord]:
         by_arm: dict[str, list[Attempt]] = {}
@@ -220,8 +223,8 @@ def _arms(registry: Registry, settings: Settings) -> list[Arm]:
     for miner in miners:
         if names.count(miner.name) > 1:
             raise UsageError(
-                f"{miner.origin}: an arm takes its miner's file name, and {miner.name!r} is taken. "
-                "Rename the file."
+                f"{miner.origin}: the name {miner.name!r} is taken by another arm. "
+                f"Give it another, as in {options.MINER.flag} NAME=PATH."
             )
     arms = [Arm(miner.name, backend.name, miner) for miner in miners]
     baseline = Arm(BASELINE, backend.name)

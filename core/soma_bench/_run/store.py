@@ -14,6 +14,7 @@ from soma_bench._model.usage import Usage
 from soma_bench._registry import Registry
 from soma_bench._run import checkpoints, resume_checks, service
 from soma_bench._run.controls import overruled
+from soma_bench._run.kept_miners import keep_copy
 from soma_bench._run.plan import Plan, PlanDescription
 from soma_bench._run.record_keeper import RecordKeeper, start_now
 from soma_bench._run.spending import Spending
@@ -90,15 +91,14 @@ class Store:
 
     def begin(self, run_id: str) -> None:
         """Commit the folder to this plan. Until now, a refusal leaves it as it was."""
-        own_files = OwnFiles(self._folder)  # before the record, by which it knows an older folder
+        OwnFiles(self._folder)  # before the record, by which it knows an older folder
         (self._folder / layout.ATTEMPTS).mkdir(mode=0o700, exist_ok=True)
         redo = self._plan.settings[options.REDO]
         start = start_now(run_id, self._description, len(self.pending), redo)
         self._keeper.begin(self._description, self._arms_in_use | self._arms, start)
         for name, miner in {each.arm.name: each.arm.miner for each in self.pending}.items():
             if miner:
-                (self._folder / layout.MINERS).mkdir(mode=0o700, exist_ok=True)
-                own_files.write(layout.miner_copy(name), self.redactor.data(miner.source))
+                keep_copy(name, miner, self._folder, self.redactor)
         for attempt in self.survey.starting_over:
             checkpoints.start_afresh(AttemptFolder(self._folder / attempt.folder))
         self._set_aside(self.survey.superseded_lines)

@@ -15,9 +15,11 @@ from urllib.parse import quote
 from attrs import evolve
 
 from soma_bench import options
+from soma_bench._miner_choice import split_arm
 from soma_bench._model.option import Option
 from soma_bench._model.results import Result
 from soma_bench._model.settings import Settings
+from soma_bench._model.tasks import Miner
 from soma_bench._providers.hosts import PUBLIC_HEADERS
 from soma_bench._registry import Registry
 from soma_bench.files import write_atomically
@@ -43,14 +45,18 @@ def fingerprint(name: str, value: str) -> str:
 
 def passed_values(option: Option[Any], settings: Settings) -> dict[str, str]:
     """What an option with `passes_secrets` hands on, by name."""
-    found = {}
+    return dict(_passed_pairs(option, settings))
+
+
+def _passed_pairs(option: Option[Any], settings: Settings) -> Iterator[tuple[str, str]]:
+    """A name may come more than once, with a value for each miner."""
     for entry in settings[option]:
-        match re.split(r"\s*[=:]\s*", entry, maxsplit=1):
+        assignment = split_arm(entry)[1] if option is options.MINER_ENV else entry
+        match re.split(r"\s*[=:]\s*", assignment, maxsplit=1):
             case [name, value]:
-                found[name] = value
+                yield name, value
             case [name]:
-                found[name] = settings.environment.get(name, "")
-    return found
+                yield name, settings.environment.get(name, "")
 
 
 class Redactor:
@@ -69,8 +75,8 @@ class Redactor:
         self._replacements = sorted(found.items(), key=lambda pair: -len(pair[0]))
 
     @classmethod
-    def of(cls, registry: Registry, settings: Settings) -> Redactor:
-        """For the secrets in the environment and `.env`, and those that options hold or pass on."""
+    def of(cls, registry: Registry, settings: Settings, miner: Miner | None = None) -> Redactor:
+        """For the secrets in the environment and `.env`, and those that options or a miner hold."""
         variables = [*settings.environment.items(), *settings.dotenv.items()]
         secrets = [pair for pair in variables if is_secret(*pair)]
         declared = (*options.ALL, *registry.plugin_options)
@@ -78,14 +84,14 @@ class Redactor:
         public = {name for option in declared if not option.secret for name in option.env}
         rest = {name: value for name, value in settings.dotenv.items() if name not in public}
         secrets += cls.secrets_in_dotenv(rest)
-        passed: dict[str, str] = {}
+        passed = list(miner.variables.items()) if miner else []
         for option in declared:
             if option.secret:
                 secrets += [pair for pair in variables if pair[0] in option.env]
                 secrets.append((option.name, str(settings.values.get(option.name) or "")))
             elif option.passes_secrets and option is not options.HEADER:
-                passed |= passed_values(option, settings)
-        secrets += [pair for pair in passed.items() if is_secret(*pair) or may_be_token(pair[1])]
+                passed += _passed_pairs(option, settings)
+        secrets += [pair for pair in passed if is_secret(*pair) or may_be_token(pair[1])]
         # The model's name is no secret under any name, and recordings must keep it.
         secrets = [pair for pair in secrets if pair[1] != settings[options.MODEL]]
         return cls(secrets) + cls.of_headers(passed_values(options.HEADER, settings))

@@ -39,7 +39,7 @@ _MOVED_ASIDE = (
     layout.RECORD,
 )
 # These also stay where they are, since either may be the next run's input.
-_COPIED_ASIDE = (MANIFEST, f"{layout.MINERS}/*.py")
+_COPIED_ASIDE = (MANIFEST, f"{layout.MINERS}/**/*")
 
 
 def trajectory_of(backend: str, instance_id: str) -> str:
@@ -58,9 +58,9 @@ def set_aside(folder: Path) -> None:
         if not _is_used(folder):
             return
         target = _new_earlier_folder(folder)
-        for path in _matching(folder, _COPIED_ASIDE):
+        for path in filter(Path.is_file, _matching(folder, _COPIED_ASIDE)):
             copy = target / path.relative_to(folder)
-            copy.parent.mkdir(exist_ok=True)
+            copy.parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(path, copy)
         for path in _matching(folder, _MOVED_ASIDE):
             path.rename(target / path.name)

@@ -21,6 +21,14 @@ from soma_bench.terminal import say
 from soma_bench_lab import _options
 
 
+def one_miner(registry: Registry, settings: Settings) -> Miner:
+    """That of a command which takes one."""
+    miners = registry.chosen_miners(filter(None, [settings[_options.FILE]]), settings)
+    if len(miners) != 1:
+        raise UsageError(f"This command takes one miner, and was given {len(miners)}.")
+    return miners[0]
+
+
 @contextmanager
 def lab_context(registry: Registry, settings: Settings) -> Iterator[Context]:
     """A context whose folder is `--output-dir`, or else a temporary one."""

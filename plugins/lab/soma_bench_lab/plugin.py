@@ -5,7 +5,6 @@ from collections.abc import Iterable
 from soma_bench import Command, Registry, Settings, hookimpl
 from soma_bench import options as core
 from soma_bench_lab import _options
-from soma_bench_miner import SIDECAR_OPTIONS
 
 
 @hookimpl
@@ -13,7 +12,8 @@ def soma_bench_commands() -> Iterable[Command]:
     """`miner new`, `check`, `replay` and `serve`."""
     pricing = (_options.TOKENIZER, core.MODEL, core.PRICES)
     outputs = (_options.HTML, _options.KEEP, core.JSON)
-    mining = (core.COMPRESSOR, core.PROTECT, core.ON_MINER_ERROR, core.SERVICES)
+    choosing = (core.COMPRESSOR, core.MINER_ENV)
+    mining = (*choosing, core.PROTECT, core.ON_MINER_ERROR, core.SERVICES)
     buying = (core.MAX_COST, core.BASE_URL, core.API_KEY, core.KEYLESS, core.HEADER)
     return [
         Command("miner new", "Write a starter miner.", _new, (_options.NEW_FILE,)),
@@ -27,8 +27,9 @@ def soma_bench_commands() -> Iterable[Command]:
                 core.JSON,
                 core.PROTECT,
                 core.SERVICES,
-                *SIDECAR_OPTIONS,
+                *choosing,
             ),
+            uses=("compressor",),
         ),
         Command(
             "miner replay",
@@ -41,7 +42,7 @@ def soma_bench_commands() -> Iterable[Command]:
             "miner serve",
             "Offer a miner as POST /transform and GET /health, on loopback.",
             _serve,
-            (_options.FILE, _options.PORT, core.COMPRESSOR, core.PROTECT),
+            (_options.FILE, _options.PORT, *choosing, core.PROTECT),
             uses=("compressor",),
         ),
     ]

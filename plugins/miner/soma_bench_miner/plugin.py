@@ -26,6 +26,7 @@ class MinerCompressor:
     summary = "Runs a Python file's compress_messages in a child process or a container."
     options = _options.SIDECAR_OPTIONS
     is_default = True
+    suffixes = (".py",)
 
     def describe(self, miner: Miner, settings: Settings) -> MinerInputs:
         from soma_bench_miner._sidecar.dependencies import Dependencies

@@ -19,11 +19,10 @@ from soma_bench import (
 )
 from soma_bench import options as core
 from soma_bench.terminal import printable
-from soma_bench_lab import _options
 from soma_bench_lab._check import contract, network, scripted_jev
 from soma_bench_lab._check.checker import Checker
 from soma_bench_lab._check.findings import Finding
-from soma_bench_lab._context import lab_context
+from soma_bench_lab._context import lab_context, one_miner
 from soma_bench_lab._sources.reading import Sources
 from soma_bench_miner import TIMEOUT, EntryPoint, MinerFault, open_for_checking
 
@@ -49,7 +48,7 @@ class _Result:
 
 def check(registry: Registry, settings: Settings) -> int:
     """Run the miner on the conversations, and print what it did wrong."""
-    miner = registry.miner(settings[_options.FILE])
+    miner = one_miner(registry, settings)
     sources = Sources(settings)
     conversations = sources.count()
     checker = Checker(

@@ -17,7 +17,7 @@ from soma_bench import (
 )
 from soma_bench.terminal import say
 from soma_bench_lab import _options
-from soma_bench_lab._context import lab_context, open_sidecar
+from soma_bench_lab._context import lab_context, one_miner, open_sidecar
 from soma_bench_lab._serve.routes import Routes, json_response
 from soma_bench_miner import LOG_KEY
 
@@ -32,7 +32,7 @@ _HEALTH = {
 
 def serve(registry: Registry, settings: Settings) -> int:
     """Answer requests with one session of the miner, until a signal ends it."""
-    miner = registry.miner(settings[_options.FILE])
+    miner = one_miner(registry, settings)
     with (
         lab_context(registry, settings) as context,
         open_sidecar(miner, context) as sidecar,

@@ -153,7 +153,7 @@ class HostedMiner:
             cause = f"reads the variable {self.missed[0]}, which is set but was not passed to it"
             raise Fault(
                 "variable",
-                f"{cause}. One is passed if it is no secret and the miner's source has its name",
+                f"{cause}. Pass it with --miner-env {self.missed[0]}",
             )
 
 

@@ -15,25 +15,26 @@ _SET_BY_THE_RUNTIME = (*INHERITED, "HOME", "TMPDIR", "PWD", "PYTHONUSERBASE")
 
 
 def passed_variables(trees: Sequence[ast.AST], miner: Miner, settings: Settings) -> dict[str, str]:
-    """Those whose name, or its start, is written in code that reads the environment."""
+    """Those that were set for it, and those whose name or its start is written in its code."""
     nodes = [node for tree in trees for node in ast.walk(tree)]
     if not any(map(_is_environment, nodes)):
-        return {}
+        return dict(miner.variables)
     texts = _texts(nodes)
     starts = _starts_of_names(nodes, texts)
     surely_read = {_name_read_by(node) for node in nodes}
-    passed = {}
+    passed = dict(miner.variables)
     for name, value in settings.environment.items():
         is_named = len(name) > 1 and (name in texts or name.startswith(starts))
-        if not is_named or name in _SET_BY_THE_RUNTIME:
+        if not is_named or name in passed or name in _SET_BY_THE_RUNTIME:
             continue
         if name not in core.API_KEY.env and not is_secret(name, value):
             # Looked up by name, since an executor forwards the variables that were asked for.
             passed[name] = settings.environment[name]
         elif name in surely_read:
             raise UsageError(
-                f"The miner {miner.origin} reads {name}, which is a secret and is never passed to "
-                "a miner. Unset it, or rename it in both places if it is only a setting."
+                f"The miner {miner.origin} reads {name}, which is a secret. Unset it, or if the "
+                f"miner may have it and it is not the model's key, give {core.MINER_ENV.flag} "
+                f"{name}."
             )
     return passed
 
