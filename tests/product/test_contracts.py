@@ -110,6 +110,10 @@ class TestMinerInAContainer(contracts.CompressorContract):
     options = {"miner_runtime": "container", "miner_image": BASE_IMAGE}
 
 
+class TestForwardingProxies(contracts.ComponentContract):
+    kind, name = "compressor", "forwarding"
+
+
 class TestTaskFolders(contracts.SourceContract):
     name = "task_dirs"
 

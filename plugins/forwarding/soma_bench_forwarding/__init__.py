@@ -1,0 +1,1 @@
+"""Forwarding proxies as arms of SOMA Bench."""

@@ -1,0 +1,155 @@
+"""What a proxy's command runs and reads. None of it is run to find out."""
+
+from __future__ import annotations
+
+import os
+import re
+import shlex
+import tempfile
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from itertools import pairwise
+from pathlib import Path
+
+from attrs import field, frozen
+
+from soma_bench import Miner, MinerInputs, Settings, UsageError, layout
+from soma_bench.redaction import fingerprint
+from soma_bench_forwarding._code import Code, is_python
+from soma_bench_forwarding._command import PORT, Command, split_flag, with_full_path
+from soma_bench_forwarding._naming import command_of
+from soma_bench_forwarding._secrets import refuse_the_key
+from soma_bench_miner.confining import (
+    code_sha256,
+    granted_paths,
+    inherited_variables,
+    private_paths,
+)
+
+_SHELLS = ("sh", "bash", "dash", "zsh")
+_APPLICATION = re.compile(r"([\w.]+):[A-Za-z_]\w*(\(\))?")  # as in `uvicorn app:server`
+_NO_FILES = ("/dev", "/proc", "/sys")
+
+
+@frozen
+class Program:
+    """A command that can be started, and all that it depends on."""
+
+    command: Command
+    """With the program's full path, and the variables that every miner inherits."""
+    folder: Path
+    """Of its relative paths."""
+    code: Code = field(repr=False)
+    own_variables: Mapping[str, str] = field(repr=False)
+    """Those that the user has set outside the command."""
+
+    @classmethod
+    def of(cls, miner: Miner, settings: Settings) -> Program:
+        """Raises `UsageError` for a command that cannot work."""
+        given, folder = command_of(miner)
+        if not any(PORT in text for text in given.texts):
+            raise UsageError(
+                f"the command has no {PORT}, so the proxy would not know where to listen.",
+                where=miner.origin,
+                remedy=f"Add its flag for that, such as --port {PORT}, or begin with PORT={PORT}.",
+            )
+        refuse_the_key(given, (), settings, miner.origin)
+        given = given.map(lambda word: with_full_path(word, folder))
+        variables = inherited_variables() | _with_full_search_paths(given.variables, folder)
+        code = Code(folder, variables)
+        program = code.add_program(given.words[0])
+        if program is None:
+            raise UsageError(_why_not(given.words[0], folder), where=miner.origin)
+        words = _with_shell_script(given.words)
+        if words != given.words:
+            _add_programs(words[len(given.words) :], code)
+        _add_modules(words, code)
+        named = _named_paths([*words[1:], *given.variables.values()], folder, settings)
+        if not (is_python(program) or program.name == "node") and len(words) > 1:
+            _forget_subcommand(words[1], named)
+        for name, path in named.items():
+            code.add_path(name, path)
+        for path in granted_paths(settings):
+            code.add_path(str(path), path)
+        refuse_the_key(given, named.values(), settings, miner.origin)
+        command = Command([str(program), *given.words[1:]], code.variables)
+        return cls(command, folder, code, miner.variables)
+
+    def describe(self) -> MinerInputs:
+        """The hashes that a run stores. Another way to work them out would refuse every resume."""
+        files = {name: code_sha256(path) for name, path in self.code.named.items()}
+        variables = {name: fingerprint(name, text) for name, text in self.own_variables.items()}
+        return MinerInputs(files=files | self.code.installed, variables=variables)
+
+
+def _why_not(word: str, folder: Path) -> str:
+    if (folder / word).is_file():
+        return (
+            f"{word} cannot be run. Name its interpreter first, as in `python {word}`, or make it "
+            "executable and give it a path, as in ./proxy."
+        )
+    return f"there is no program {word}. Install it, or give its path."
+
+
+def _with_full_search_paths(variables: Mapping[str, str], folder: Path) -> dict[str, str]:
+    full = dict(variables)
+    for name in full.keys() & {"PATH", "PYTHONPATH", "NODE_PATH", "LD_LIBRARY_PATH"}:
+        full[name] = os.pathsep.join(str(folder / each) for each in full[name].split(os.pathsep))
+    return full
+
+
+def _with_shell_script(words: Sequence[str]) -> Sequence[str]:
+    """The script of `sh -c` is typed by the user too, so what it names counts."""
+    match words:
+        case [shell, "-c" | "-ec", script, *_] if Path(shell).name in _SHELLS:
+            lexer = shlex.shlex(script, posix=True, punctuation_chars=True)
+            lexer.whitespace_split = True
+            with suppress(ValueError):  # the shell will say what is wrong
+                return [*words, *lexer]
+    return words
+
+
+def _add_programs(script: Sequence[str], code: Code) -> None:
+    """The first word of each of a script's commands."""
+    is_first = True
+    for word in script:
+        if word in ("exec", "env", ";", "&&", "||", "&", "|", "("):
+            is_first = True
+        elif is_first and not split_flag(word)[0]:
+            code.add_program(word)
+            is_first = False
+
+
+def _add_modules(words: Sequence[str], code: Code) -> None:
+    """Python code that is named, or given, in place of a file."""
+    for before, word in pairwise(words):
+        if before == "-m":
+            code.add_python(f"import {word}".encode(errors="replace"))
+        elif before == "-c":
+            code.add_python(word.encode(errors="replace"))
+        elif application := _APPLICATION.fullmatch(word):
+            code.add_python(f"import {application[1]}".encode())
+
+
+def _named_paths(words: Sequence[str], folder: Path, settings: Settings) -> dict[str, Path]:
+    """The files and folders among the words, less those that are private or are not input."""
+    broad = [*private_paths(settings), folder, Path.home(), Path(tempfile.gettempdir())]
+    named = {}
+    for word in words:
+        name = split_flag(word)[1]
+        path = folder / name
+        if not (name and os.path.exists(path)) or name.startswith(_NO_FILES):  # noqa: PTH110
+            continue
+        if path.is_dir():
+            holds_more = any(each.resolve().is_relative_to(path.resolve()) for each in broad)
+            if not (holds_more or (path / layout.RECORD).exists()):
+                named[name] = path
+        elif path.is_file() and path.suffix != ".log":
+            named[name] = path
+    return named
+
+
+def _forget_subcommand(word: str, named: dict[str, Path]) -> None:
+    """`headroom proxy` does not mean a folder of that name."""
+    if "/" not in word and word in named and named[word].is_dir():
+        del named[word]

@@ -1,0 +1,52 @@
+"""A proxy as the run sees it, and what is said of its end."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from attrs import field, frozen
+
+from soma_bench.redaction import Redactor
+from soma_bench_forwarding._process import ProxyProcess
+from soma_bench_miner import READ, UNCONFINED
+
+_LINES_QUOTED = 20
+_SIGNS_OF_CONFINEMENT = (
+    "permission denied",
+    "eacces",
+    "unreachable",
+    "name resolution",
+    "eai_again",
+)
+
+
+@frozen
+class RunningProxy:
+    """One attempt's proxy."""
+
+    port: int
+    metadata: Mapping[str, Any]
+    process: ProxyProcess
+    _redactor: Redactor = field(repr=False)
+    _is_confined: bool
+
+    def crash(self) -> str | None:
+        if not self.process.has_ended.is_set():
+            return None
+        return self.explained(f"{self.process.ending}.")
+
+    def explained(self, cause: str) -> str:
+        """A sentence that continues "The proxy ...", with the end of the log."""
+        log = self._redactor.data(self.process.tail).decode(errors="replace").strip()
+        lines = [line[:500] for line in log.splitlines()[-_LINES_QUOTED:]]
+        if not lines:
+            return f"The proxy {cause} It printed nothing."
+        text = "\n".join([f"The proxy {cause} Its log ends:", *lines])
+        if self._is_confined and any(sign in text.lower() for sign in _SIGNS_OF_CONFINEMENT):
+            text += (
+                "\nA proxy reaches only the meter, reads only its code and the files that its "
+                f"command names, and writes only in its home. {READ.flag} PATH lets it read a "
+                f"path, and {UNCONFINED} allows everything."
+            )
+        return text

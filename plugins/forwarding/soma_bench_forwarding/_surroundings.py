@@ -1,0 +1,100 @@
+"""What a proxy finds around it: its folders, its variables and the user's files."""
+
+from __future__ import annotations
+
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+from attrs import evolve, field, frozen
+
+from soma_bench import Context, MeterAccess, UsageError
+from soma_bench_forwarding._keeper import Launch
+from soma_bench_forwarding._ports import LOOPBACK
+from soma_bench_forwarding._program import Program
+from soma_bench_miner import CONFINE, UNCONFINED
+from soma_bench_miner.confining import Readable, is_available, private_paths, readable
+
+TRUST_IT = f"If you trust the proxy, give {UNCONFINED}."
+
+_FOR_SERVERS = (
+    "/etc/hosts",
+    "/etc/host.conf",
+    "/etc/gai.conf",
+    "/etc/services",
+    "/etc/protocols",
+    "/etc/os-release",
+    "/etc/ssl/openssl.cnf",
+    "/etc/ssl/cert.pem",
+    "/etc/pki/tls/certs",
+    "/etc/pki/ca-trust/extracted",
+)
+_SETTINGS = {"PYTHONUNBUFFERED": "1", "PYTHONDONTWRITEBYTECODE": "1", "PYTHON_DOTENV_DISABLED": "1"}
+_DOTENV = ".env"
+
+
+@frozen
+class Surroundings:
+    """Worked out once, for all of an arm's attempts."""
+
+    program: Program
+    readable: Readable | None = field(repr=False)
+    """None if it is not confined."""
+    dotenvs: tuple[Path, ...] = ()
+    """Those that a library would find by climbing from its own code."""
+
+    @classmethod
+    def of(cls, program: Program, context: Context) -> Surroundings:
+        """A proxy is confined unless the user says otherwise."""
+        if not context.settings[CONFINE]:
+            return cls(program, None)
+        if sys.platform != "linux" or not is_available():
+            raise UsageError(
+                "This machine cannot confine a proxy, which takes Linux with Landlock and "
+                "libseccomp.",
+                remedy=TRUST_IT,
+            )
+        code = program.code
+        private = [*private_paths(context.settings), context.folder]
+        private += [program.folder, program.folder / _DOTENV]
+        allowed = readable(code.pythons, [*code.paths, *map(Path, _FOR_SERVERS)], private)
+        folders = {folder for path in allowed.paths for folder in path.parents}
+        dotenvs = {folder / _DOTENV for folder in folders} - set(allowed.paths)
+        allowed = evolve(allowed, listed=[*allowed.listed, *code.listed])
+        return cls(program, allowed, tuple(path for path in dotenvs if path.is_file()))
+
+    def launch(self, own_folder: Path, port: int, meter: MeterAccess) -> Launch:
+        """Fill an attempt's empty folder, and say how to start the proxy in it."""
+        home, work, temporary = (own_folder / name for name in ("home", "work", "tmp"))
+        for folder in (home, work, temporary):
+            folder.mkdir()
+        self._link_users_files(work)
+        upstream = f"http://{LOOPBACK}:{meter.port}"
+        command = self.program.command.filled(port, upstream)
+        env = _SETTINGS | {
+            "HOME": str(home),
+            "TMPDIR": str(temporary),
+            "OPENAI_API_KEY": meter.token,
+            "OPENAI_BASE_URL": f"{upstream}/v1",
+            "ANTHROPIC_API_KEY": meter.token,
+            "ANTHROPIC_BASE_URL": upstream,
+        }
+        return Launch(
+            argv=command.words,
+            env={**env, **command.variables},
+            cwd=work,
+            own_folder=own_folder,
+            readable=self.readable,
+            blanked=self.dotenvs,
+        )
+
+    def _link_users_files(self, work: Path) -> None:
+        """Relative paths then work as typed, and what the proxy makes there goes with the attempt.
+
+        A link grants nothing. It turns a file that is silently missed into one that is refused.
+        """
+        with suppress(FileNotFoundError, PermissionError):
+            for path in self.program.folder.iterdir():
+                is_dotenv = path.name.startswith(_DOTENV) and path.is_file()
+                if not is_dotenv or path.resolve() in self.program.code.paths:
+                    (work / path.name).symlink_to(path)
