@@ -14,7 +14,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from soma_bench_forwarding import _node
-from soma_bench_miner.confining import ImportSearch, Interpreter
+from soma_bench_miner import ImportSearch, Interpreter
 
 _PYTHON = re.compile(r"(python|pypy)[\d.]*t?")
 _INTERPRETERS = re.compile(rf"{_PYTHON.pattern}|node|nodejs|(ba|da|z)?sh|perl|ruby|java")

@@ -22,7 +22,7 @@ from queue import SimpleQueue
 from attrs import evolve, field, frozen
 
 from soma_bench_forwarding import _namespaces
-from soma_bench_miner.confining import Readable, confined
+from soma_bench_miner import Readable, confined
 
 START = b"s"
 _NOT_STARTED = 127

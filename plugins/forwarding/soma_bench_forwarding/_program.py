@@ -19,7 +19,7 @@ from soma_bench_forwarding._code import Code, is_python
 from soma_bench_forwarding._command import PORT, Command, split_flag, with_full_path
 from soma_bench_forwarding._naming import command_of
 from soma_bench_forwarding._secrets import refuse_the_key
-from soma_bench_miner.confining import (
+from soma_bench_miner import (
     code_sha256,
     granted_paths,
     inherited_variables,

@@ -30,6 +30,13 @@ class RunningProxy:
     process: ProxyProcess
     _redactor: Redactor = field(repr=False)
     _is_confined: bool
+    timeout: float | None
+    """Over one call, beside its waits for the meter. None leaves that to the run."""
+
+    @property
+    def last_lines(self) -> str:
+        log = self._redactor.data(self.process.tail).decode(errors="replace").strip()
+        return "\n".join(line[:500] for line in log.splitlines()[-_LINES_QUOTED:])
 
     def crash(self) -> str | None:
         if not self.process.has_ended.is_set():
@@ -38,11 +45,9 @@ class RunningProxy:
 
     def explained(self, cause: str) -> str:
         """A sentence that continues "The proxy ...", with the end of the log."""
-        log = self._redactor.data(self.process.tail).decode(errors="replace").strip()
-        lines = [line[:500] for line in log.splitlines()[-_LINES_QUOTED:]]
-        if not lines:
+        if not self.last_lines:
             return f"The proxy {cause} It printed nothing."
-        text = "\n".join([f"The proxy {cause} Its log ends:", *lines])
+        text = f"The proxy {cause} Its log ends:\n{self.last_lines}"
         if self._is_confined and any(sign in text.lower() for sign in _SIGNS_OF_CONFINEMENT):
             text += (
                 "\nA proxy reaches only the meter, reads only its code and the files that its "

@@ -34,7 +34,7 @@ from soma_bench_forwarding._relay import relaying
 from soma_bench_forwarding._running import RunningProxy
 from soma_bench_forwarding._secrets import redactor_of
 from soma_bench_forwarding._surroundings import TRUST_IT, Surroundings
-from soma_bench_miner import LOG_KEY
+from soma_bench_miner import LOG_KEY, TIMEOUT
 
 _LOG = "compression-service.log"
 _POLL_SECONDS = 0.02
@@ -48,8 +48,14 @@ class NoNamespaces(InfrastructureError):
 def open_sidecar(miner: Miner, context: Context) -> Iterator[ProxySidecar]:
     """The proxy is started once, so that one that never listens is refused before any spending."""
     program = Program.of(miner, context.settings)
-    timeout = context.settings[_options.START_TIMEOUT]
-    sidecar = ProxySidecar(Surroundings.of(program, context), redactor_of(program.command), timeout)
+    settings = context.settings
+    sidecar = ProxySidecar(
+        Surroundings.of(program, context),
+        redactor_of(program.command),
+        settings[_options.START_TIMEOUT],
+        # Its default is the competition's limit, to which no proxy is held.
+        settings[TIMEOUT] if settings.origin(TIMEOUT) else None,
+    )
     with tempfile.TemporaryDirectory(prefix="soma-proxy-") as folder, idle_meter() as meter:
         try:
             with sidecar.forwarder(Path(folder), meter, context.stop):
@@ -72,6 +78,7 @@ class ProxySidecar:
     surroundings: Surroundings
     redactor: Redactor = field(repr=False)
     start_timeout: float
+    call_timeout: float | None
 
     @contextmanager
     def forwarder(self, folder: Path, meter: MeterAccess, stop: Stop) -> Iterator[RunningProxy]:
@@ -91,6 +98,7 @@ class ProxySidecar:
                 process,
                 self.redactor,
                 is_confined,
+                self.call_timeout,
             )
             launch = self.surroundings.launch(Path(own_folder).resolve(), port, meter)
             with stop.calling(process.begin_to_end):

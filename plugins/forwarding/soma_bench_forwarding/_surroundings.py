@@ -12,8 +12,7 @@ from soma_bench import Context, MeterAccess, UsageError
 from soma_bench_forwarding._keeper import Launch
 from soma_bench_forwarding._ports import LOOPBACK
 from soma_bench_forwarding._program import Program
-from soma_bench_miner import CONFINE, UNCONFINED
-from soma_bench_miner.confining import Readable, is_available, private_paths, readable
+from soma_bench_miner import CONFINE, UNCONFINED, Readable, is_available, private_paths, readable
 
 TRUST_IT = f"If you trust the proxy, give {UNCONFINED}."
 

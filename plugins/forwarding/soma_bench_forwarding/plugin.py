@@ -15,7 +15,7 @@ from soma_bench import (
     hookimpl,
 )
 from soma_bench_forwarding import _options
-from soma_bench_miner import CONFINE, READ
+from soma_bench_miner import CONFINE, READ, TIMEOUT
 
 
 class ForwardingCompressor:
@@ -23,7 +23,7 @@ class ForwardingCompressor:
 
     name = _options.COMPRESSOR
     summary = "Runs a forwarding proxy between the agent and the meter."
-    options = (_options.PROXY, _options.START_TIMEOUT, READ, CONFINE)
+    options = (_options.PROXY, _options.START_TIMEOUT, TIMEOUT, READ, CONFINE)
 
     def miners(self, settings: Settings) -> Sequence[Miner]:
         from soma_bench_forwarding._naming import named_proxies

@@ -1,7 +1,10 @@
 """The compression sidecar and the reference miners of SOMA Bench.
 
 Other plugins may use its options, and the means to examine a miner more closely than a run does.
+Another compressor may find its programs' code, and confine them, as this one does.
 """
+
+from typing import TYPE_CHECKING
 
 from soma_bench_miner._checking import CheckedSession, CheckedSidecar, open_for_checking
 from soma_bench_miner._exchange import LOG_KEY, UNBINDS_REASONING, EntryPoint, Exchange
@@ -19,6 +22,30 @@ from soma_bench_miner._options import (
     UNCONFINED,
 )
 
+if TYPE_CHECKING:
+    from soma_bench_miner._confining import (
+        ImportSearch,
+        Interpreter,
+        Readable,
+        code_sha256,
+        confined,
+        granted_paths,
+        inherited_variables,
+        is_available,
+        private_paths,
+        readable,
+    )
+else:
+
+    def __getattr__(name):
+        """These are slow to load, and this module is imported at every start."""
+        if name not in __all__:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        from soma_bench_miner import _confining
+
+        return getattr(_confining, name)
+
+
 __all__ = [
     "BUILD_CONTEXT",
     "CONFINE",
@@ -35,8 +62,18 @@ __all__ = [
     "CheckedSidecar",
     "EntryPoint",
     "Exchange",
+    "ImportSearch",
+    "Interpreter",
     "MinerFault",
     "MissingImport",
+    "Readable",
+    "code_sha256",
+    "confined",
+    "granted_paths",
+    "inherited_variables",
+    "is_available",
     "missing_imports",
     "open_for_checking",
+    "private_paths",
+    "readable",
 ]
