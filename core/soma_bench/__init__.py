@@ -15,6 +15,7 @@ from soma_bench._errors import (
     SomaBenchError,
     UsageError,
 )
+from soma_bench._model.additions import Additions
 from soma_bench._model.capabilities import (
     ChecksServices,
     DescribesMiners,
@@ -24,6 +25,7 @@ from soma_bench._model.capabilities import (
     NamesMiners,
     OwnCompressor,
     ReadsProjects,
+    RunsHooks,
     SpeaksOneApi,
     asks_for_services,
     can_lock_down,
@@ -130,6 +132,7 @@ __all__ = [
     "KEEP_ALIVE",
     "NOOP_ARM",
     "ROOT",
+    "Additions",
     "Agent",
     "Arm",
     "ArmRecord",
@@ -203,6 +206,7 @@ __all__ = [
     "RowFormat",
     "Run",
     "RunRecord",
+    "RunsHooks",
     "Sandbox",
     "SandboxProvider",
     "SandboxSpec",

@@ -6,7 +6,10 @@ from typing import Any
 from soma_bench._model.option import Option, Role
 
 __all__ = [
+    "AGENT_ENV",
+    "AGENT_MOUNT",
     "AGENT_NETWORK",
+    "AGENT_SETTINGS",
     "ALL",
     "API_KEY",
     "API_VERSION",
@@ -25,6 +28,7 @@ __all__ = [
     "EFFORT",
     "EXECUTOR",
     "EXTRA_BODY",
+    "FOR_AGENTS",
     "FOR_ARMS",
     "FOR_BUDGETS",
     "FOR_GRADING",
@@ -45,6 +49,7 @@ __all__ = [
     "MAX_CALLS",
     "MAX_COST",
     "MAX_TOKENS",
+    "MCP_SERVERS",
     "MINER",
     "MINER_API_KEY",
     "MINER_BASE_URL",
@@ -212,6 +217,47 @@ MINER_API_KEY = Option[str | None](
     secret=True,
     role=Role.COMPRESSION,
 )
+
+# These four affect results through the hashes in `ArmRecord.additions`.
+AGENT_MOUNT = Option[tuple[str, ...]](
+    "agent_mount",
+    str,
+    (),
+    "A file or folder that the agent may read. A program in a folder called bin goes on its "
+    "PATH. Repeatable.",
+    multiple=True,
+    metavar="PATH[:TARGET]",
+    role=Role.MOUNT,
+    affects_results=False,
+)
+AGENT_ENV = Option[tuple[str, ...]](
+    "agent_env",
+    str,
+    (),
+    "A variable for the agent; a bare NAME passes yours. Only a hash is stored. Repeatable.",
+    multiple=True,
+    metavar="NAME[=VALUE]",
+    passes_secrets=True,
+    affects_results=False,
+)
+AGENT_SETTINGS = Option[str | None](
+    "agent_settings",
+    str,
+    None,
+    "The agent's own settings, such as hooks.",
+    metavar="JSON",
+    affects_results=False,
+)
+"""For a backend to list among its own options, if it hands `Additions.settings` on."""
+MCP_SERVERS = Option[str | None](
+    "mcp_servers",
+    str,
+    None,
+    "MCP servers for the agent, by name. Each has `command` and `args`, or `url`.",
+    metavar="JSON",
+    affects_results=False,
+)
+"""Likewise for `Additions.mcp_servers`."""
 
 MODEL = Option[str | None](
     "model", str, None, "The model's id.", env=("LLM_MODEL", "OPENAI_MODEL", "OPENROUTER_MODEL")
@@ -472,6 +518,7 @@ FOR_ARMS: Group = (
     SERVICES,
     *FOR_MINER_MODEL,
 )
+FOR_AGENTS: Group = (AGENT_MOUNT, AGENT_ENV, AGENT_SETTINGS, MCP_SERVERS)
 FOR_MODEL: Group = (
     MODEL,
     BASE_URL,
@@ -506,6 +553,7 @@ ALL: Group = (
     PRESET,
     *FOR_TASKS,
     *FOR_ARMS,
+    *FOR_AGENTS,
     *FOR_MODEL,
     *FOR_BUDGETS,
     GRADE,

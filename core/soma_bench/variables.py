@@ -8,7 +8,7 @@ from soma_bench import options
 from soma_bench._errors import UsageError
 from soma_bench._model.settings import Settings
 
-__all__ = ["holds_key", "read_variable"]
+__all__ = ["holds_key", "model_keys", "read_variable"]
 
 # A shorter key is a placeholder such as `1` or `ollama`, and may be common text.
 _SHORTEST_KEY = 12
@@ -26,9 +26,15 @@ def read_variable(text: str, flag: str, settings: Settings) -> tuple[str, str]:
     return name, settings.environment[name]
 
 
+def model_keys(settings: Settings) -> set[str]:
+    """Every key of a model that the user has set, even for an endpoint which is not used."""
+    places, keys = (settings.environment, settings.dotenv), set()
+    for option in (options.API_KEY, options.MINER_API_KEY):
+        keys |= {place.get(name, "").strip() for place in places for name in option.env}
+        keys.add(settings[option] or "")
+    return {key for key in keys if len(key) >= _SHORTEST_KEY}
+
+
 def holds_key(text: str, settings: Settings) -> bool:
-    """Whether the text holds a model's key, even that of an endpoint which is not used."""
-    places = (settings.environment, settings.dotenv)
-    keys = [place.get(name, "").strip() for place in places for name in options.API_KEY.env]
-    keys.append(settings[options.API_KEY] or "")
-    return any(len(key) >= _SHORTEST_KEY and key in text for key in keys)
+    """Whether the text holds one of `model_keys`."""
+    return any(key in text for key in model_keys(settings))

@@ -15,6 +15,7 @@ from soma_bench._registry import Registry, option_clash
 _CORE_HEADINGS = {
     "Tasks": options.FOR_TASKS,
     "Arms": options.FOR_ARMS,
+    "Added to the agent": options.FOR_AGENTS,
     "Model": options.FOR_MODEL,
     "Budgets": options.FOR_BUDGETS,
     "Grading": (options.GRADE, *options.FOR_GRADING),

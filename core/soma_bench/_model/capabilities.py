@@ -10,6 +10,7 @@ from typing import Any, Protocol, runtime_checkable
 
 from attrs import field, frozen
 
+from soma_bench._model.additions import Additions
 from soma_bench._model.forwarding import Forwarder, ForwardingSidecar
 from soma_bench._model.option import Option
 from soma_bench._model.protocols import Backend, CompressorSession, SandboxProvider, Sidecar
@@ -51,6 +52,14 @@ class HasOwnCompressor(Protocol):
 
     def own_compressor(self, settings: Settings) -> OwnCompressor | None:
         """The one that these settings switch on, if any."""
+
+
+@runtime_checkable
+class RunsHooks(Protocol):
+    """A backend whose agent's settings name commands, which are looked for before any spending."""
+
+    def hook_commands(self, additions: Additions) -> Sequence[str]:
+        """The shell line of each hook in `additions.settings`."""
 
 
 @runtime_checkable
@@ -114,6 +123,11 @@ def calls_model(backend: Backend) -> bool:
 def uses_context_window(backend: Backend) -> bool:
     """Whether the backend wants to be told the model's window."""
     return bool(getattr(backend, "uses_context_window", False))
+
+
+def reserved_variables(backend: Backend) -> Sequence[str]:
+    """Patterns of the variables that the user may not set, as they lead the agent to the proxy."""
+    return tuple(getattr(backend, "reserved_variables", ()))
 
 
 def speaks_only(backend: Backend) -> Wire | None:

@@ -180,6 +180,10 @@ class Arm:
     """Flags that hold for this arm alone, by option name."""
     uses_model: bool = field(default=True, kw_only=True)
     """If not, its agent has a way of its own to a model, and is given none through the proxy."""
+    origin: str | None = field(default=None, kw_only=True)
+    """Where the user described it, for errors, if that was in a file."""
+    under_test: Mapping[str, str] | None = field(default=None, kw_only=True, repr=False)
+    """The options that it is meant to differ in from other arms, by name, each with a label."""
 
 
 GOLD_ARM = Arm("gold", "gold")

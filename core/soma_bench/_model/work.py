@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from attrs import field, frozen
 
+from soma_bench._model.additions import Additions
 from soma_bench._model.findings import Compression, Failure
 from soma_bench._model.miner_services import MinerServices
 from soma_bench._model.output import Sink, log_to
@@ -106,6 +107,8 @@ class Job:
     """For information: the runner enforces it through `stop`."""
     stop: Stop
     """Set at the time limit, a budget, a miner's fault or an interrupt. Return promptly."""
+    additions: Additions = field(factory=Additions)
+    """What the user adds to the agent, with its paths as this sandbox has them."""
 
     @property
     def task(self) -> Task:
@@ -145,6 +148,7 @@ class Job:
         """
         files, command = AttemptFolder(self.folder), shlex.join(argv) + "\n"
         files.command.write_bytes(command.encode(errors="backslashreplace"))
+        env = {**(env or {}), **self.additions.variables}
         last_words = bytearray()
         with log_to(files.stdout) as out, log_to(files.stderr) as err:
 

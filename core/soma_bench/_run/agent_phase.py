@@ -5,6 +5,8 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Callable, Iterator, Mapping
 
+from attrs import evolve
+
 from soma_bench import options
 from soma_bench._model.capabilities import miner_path
 from soma_bench._model.findings import Compression
@@ -19,6 +21,7 @@ from soma_bench._proxy.account import Account
 from soma_bench._proxy.compression import MinerStage
 from soma_bench._proxy.outcome import Outcome
 from soma_bench._proxy.translating import TranslationStage
+from soma_bench._run.additions import applied
 from soma_bench._run.blame import Timeout, blame
 from soma_bench._run.clock import Clock
 from soma_bench._run.draft import Draft
@@ -26,6 +29,7 @@ from soma_bench._run.machine import Machine
 from soma_bench._run.miner_phase import MinerPhase
 from soma_bench._run.model_choice import pricing_of, upstream_of
 from soma_bench._run.translation_choice import translation_of
+from soma_bench.agent_inputs import read_additions
 from soma_bench.layout import AttemptFolder
 from soma_bench.redaction import Redactor
 
@@ -59,9 +63,13 @@ class AgentPhase:
         task = self._attempt.task
         agent = self._machine.agent(self._attempt.arm)
         self._folder.prompt.write_bytes(task.prompt.encode(errors="backslashreplace"))
-        with self._model_access() as model:
+        with (
+            applied(read_additions(self._settings), self._sandbox, task) as (additions, task),
+            self._model_access() as model,
+        ):
             job = Job(
-                attempt=self._attempt,
+                attempt=evolve(self._attempt, task=task),
+                additions=additions,
                 prompt=task.prompt,
                 sandbox=self._sandbox,
                 model=model,

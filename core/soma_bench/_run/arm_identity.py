@@ -23,6 +23,7 @@ from soma_bench._model.protocols import Backend, Compressor
 from soma_bench._model.settings import Settings
 from soma_bench._model.tasks import Arm, Attempt, Miner
 from soma_bench._registry import Registry
+from soma_bench._run.additions import describe_additions
 from soma_bench._run.model_choice import check_cost_limits, upstream_of
 from soma_bench._run.translation_choice import ChosenTranslation, translation_of
 from soma_bench._stored.record import ArmRecord, MinerRecord
@@ -51,9 +52,14 @@ def describe_arm(
     relevant: list[Option[Any]] = [options.SANDBOX, *sandbox.options]
     repetitions = max(attempt.repetition for attempt in attempts)
     record = ArmRecord(backend=arm.backend, repetitions=repetitions)
+    if arm.under_test is not None:
+        record = evolve(record, under_test=dict(arm.under_test))
 
     if any(attempt.patch is None for attempt in attempts):
         record = _with_agent(record, arm, registry, settings)
+        record = evolve(
+            record, additions=describe_additions(registry.backends[arm.backend], settings)
+        )
         relevant += [*options.FOR_BUDGETS, options.AGENT_NETWORK]
         relevant += registry.backends[arm.backend].options
     if record.model:
@@ -87,6 +93,8 @@ def arm_changes(old: ArmRecord, new: ArmRecord, *, has_verdict: bool) -> Iterato
     for name in old.variables.keys() & new.variables.keys():
         if old.variables[name] != new.variables[name]:
             yield f"the value of {name} has changed"
+    for label in _differing(old.additions, new.additions):
+        yield f"there is a change in {label}"
     yield from _miner_changes(old.miner, new.miner)
     for name in sorted(old.agent.keys() | new.agent.keys()):
         yield from _change(f"the agent's {name}", old.agent.get(name), new.agent.get(name))

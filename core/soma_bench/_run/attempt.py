@@ -23,6 +23,7 @@ from soma_bench._run.draft import NOT_EVALUATED, Draft
 from soma_bench._run.grade_phase import GradePhase
 from soma_bench._run.machine import Machine
 from soma_bench._run.networks import agents_network
+from soma_bench.agent_inputs import read_additions
 from soma_bench.layout import AttemptFolder
 from soma_bench.recording import write_trajectory
 from soma_bench.redaction import Redactor
@@ -99,6 +100,7 @@ class AttemptRunner:
         # The grader's image too, before any money is spent.
         self._machine.fetch(self._task, self._attempt.arm)
         mounts = tuple(self._machine.agent(self._attempt.arm).prepare(self._task))
+        mounts += read_additions(self._settings).mounts
         network = agents_network(self._task, self._settings)
         spec = SandboxSpec(environment=self._task.environment, mounts=mounts, network=network)
         sandbox = self._sandboxes.start(spec)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -20,11 +21,13 @@ from soma_bench._registry import Registry
 from soma_bench._run.arm_identity import as_stored, describe_arm
 from soma_bench._run.folder_choice import choose_folder, folder_name
 from soma_bench._run.kept_miners import with_kept_miner
+from soma_bench._run.mount_checks import check_mounts
 from soma_bench._run.networks import check_network_choice
 from soma_bench._run.presets import preset_of, replaced_variables
 from soma_bench._run.refusals import refusals, refuse
 from soma_bench._run.task_hashes import second_sha256, task_sha256
 from soma_bench._stored.record import ArmRecord, PresetRecord, redacted, to_json
+from soma_bench.files import Problems
 from soma_bench.layout import BASELINE
 from soma_bench.redaction import Redactor
 
@@ -186,10 +189,16 @@ class Plan:
         by_arm: dict[str, list[Attempt]] = {}
         for attempt in self.attempts:
             by_arm.setdefault(attempt.arm.name, []).append(attempt)
-        return {
-            name: describe_arm(registry, self.settings, attempts, graders)
-            for name, attempts in by_arm.items()
-        }
+        problems, records = Problems(), {}
+        for name, attempts in by_arm.items():
+            arm = attempts[0].arm
+            # Arms that come from flags share their faults, so the first says it all.
+            with problems.collecting(arm.origin) if arm.origin else contextlib.nullcontext():
+                if any(attempt.patch is None for attempt in attempts):
+                    check_mounts(registry, self.settings, arm, self.tasks, self.folder)
+                records[name] = describe_arm(registry, self.settings, attempts, graders)
+        problems.raise_if_any()
+        return records
 
     def _check_redo(self) -> None:
         known = {name for task in self.tasks for name in (task.benchmark_id, task.instance_id)}

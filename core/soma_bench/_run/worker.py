@@ -17,6 +17,7 @@ from soma_bench._run.attempt import AttemptRunner
 from soma_bench._run.checkpoints import is_paid_for
 from soma_bench._run.machine import Machine
 from soma_bench._run.model_choice import upstream_of
+from soma_bench._run.program_checks import check_programs
 
 _TASKS_TRIED_FIRST = 3
 
@@ -52,8 +53,10 @@ class Worker:
         self._check_images(list({a.task.benchmark_id: a.task for a in attempts}.values()))
         for arm in arms:
             agent = self._machine.agent(arm)
+            task = next(each.task for each in unpaid if each.arm is arm)
             with contextlib.suppress(InfrastructureError):  # the attempt tries again
-                agent.prepare(next(each.task for each in unpaid if each.arm is arm))
+                agent.prepare(task)
+            check_programs(self._machine, arm, task)
 
     def prefetch(self, task: Task) -> None:
         """Fetch a task's images ahead of its attempts."""

@@ -16,6 +16,8 @@ from soma_bench.fields import read_fields, structure
 from soma_bench.files import Problems, dumps, read_json, write_atomically
 from soma_bench.redaction import Redactor, fingerprint
 
+_ABSENT_IF_NONE = ("endpoint_url", "files", "variables", "under_test")
+
 
 @frozen(kw_only=True)
 class MinerRecord:
@@ -59,6 +61,10 @@ class ArmRecord:
     """A hash of each value that an option passes on, by the variable's name."""
     grading: dict[str, Any] = field(factory=dict)
     """The options that affect verdicts, by name."""
+    additions: dict[str, str] = field(factory=dict)
+    """A hash of each thing that the user added to the agent, by what a message calls it."""
+    under_test: dict[str, str] | None = None
+    """As `Arm.under_test`. It says how to read the results, so it may change on a resume."""
 
 
 @frozen(kw_only=True)
@@ -124,7 +130,9 @@ def to_json(record: Any) -> dict[str, Any]:
     """Any of these records. What was never recorded is left out, since null would be a value."""
 
     def is_recorded(attribute: Attribute[Any], value: object) -> bool:
-        return value is not None or attribute.name not in ("endpoint_url", "files", "variables")
+        if attribute.name == "additions":  # most arms have none
+            return bool(value)
+        return value is not None or attribute.name not in _ABSENT_IF_NONE
 
     return asdict(record, filter=is_recorded)
 

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import re
 import shlex
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 
 from attrs import evolve, field, frozen
 
@@ -16,14 +14,12 @@ from soma_bench import (
     Job,
     Mount,
     Result,
-    Sandbox,
     Settings,
     Task,
     UsageError,
 )
-from soma_bench.files import path_sha256
+from soma_bench.agent_inputs import read_variables, refuse_key
 from soma_bench_command._options import COMMAND, ENV, MOUNT
-from soma_bench_command._secrets import read_variable, refuse_key
 
 LONGEST_ARGUMENT = 128 * 1024 - 1
 """In bytes: Linux's MAX_ARG_STRLEN, less the closing NUL."""
@@ -52,33 +48,15 @@ class CommandAgent:
         agent = cls(
             split_command(settings[COMMAND]),
             tuple(Mount.parse(text, MOUNT.flag) for text in settings[MOUNT]),
-            dict(read_variable(text, settings) for text in settings[ENV]),
+            read_variables(ENV, settings),
         )
         agent.refuse_secrets(settings)
         return agent
 
     def refuse_secrets(self, settings: Settings) -> None:
-        """Raise `UsageError` if a mount holds `.env`, or an argument holds the endpoint's key."""
-        dotenv = Path(".env")
-        if dotenv.is_file():
-            self._refuse_mounts_of(dotenv, "your settings and keys")
+        """Raise `UsageError` if an argument holds the key. The runner checks the mounts."""
         for word in self.argv:
             refuse_key(word, self.command_origin, settings)
-
-    def refuse_results(self, run_folder: Path) -> None:
-        """Raise `UsageError` if a mount holds the run's folder, with other attempts' answers."""
-        self._refuse_mounts_of(run_folder, "the run's own results")
-
-    def file_hash(self, path: Path) -> str:
-        """A hash of one of the agent's files or folders, so that an edit refuses a resume."""
-        try:
-            if not path.is_dir() and not path.is_file():  # reading a pipe would never end
-                raise UsageError(
-                    f"{self.mount_origin} {path}: only files and folders can be mounted."
-                )
-            return path_sha256(path)
-        except OSError as error:
-            raise UsageError(f"cannot be read: {error.strerror}", where=error.filename) from None
 
     def prepare(self, task: Task) -> Sequence[Mount]:
         return self.mounts
@@ -89,8 +67,9 @@ class CommandAgent:
         job.sandbox.write(prompt_file, prompt)
         last_argument, warnings = _last_argument(prompt, prompt_file)
 
-        argv = [self._located(word, job.sandbox) for word in self.argv]
-        env = {name: self._located(value, job.sandbox) for name, value in self.env.items()}
+        own = {mount.target: job.sandbox.path(mount.target) for mount in self.mounts}
+        located = evolve(job.additions, places={**job.additions.places, **own}).located
+        argv, env = located(self.argv), located(self.env)
         env["SOMA_PROMPT_FILE"] = prompt_file
         if job.model:
             env |= job.model.env
@@ -108,25 +87,6 @@ class CommandAgent:
         if done.stdout_dropped:
             return evolve(ending, metadata={_STDOUT_DROPPED: done.stdout_dropped})
         return ending
-
-    def _refuse_mounts_of(self, private: Path, what: str) -> None:
-        for mount in self.mounts:
-            if private.resolve().is_relative_to(mount.source):
-                raise UsageError(
-                    f"{self.mount_origin} {mount.source} would show the agent {private}, {what}. "
-                    "Mount only the agent's own files."
-                )
-
-    def _located(self, text: str, sandbox: Sandbox) -> str:
-        """`text` with each mount's target spelt as this sandbox has it."""
-        if not self.mounts:
-            return text
-        # The longest first, since one target may lie inside another.
-        targets = sorted((mount.target for mount in self.mounts), key=len, reverse=True)
-        any_target = "|".join(map(re.escape, targets))
-        # The target /agent is in /agent/lib, but not in /agents or /my/agent.
-        whole_path = rf"(?<![\w./-])({any_target})(?![\w.-])"
-        return re.sub(whole_path, lambda found: sandbox.path(found[0]), text)
 
 
 def split_command(command: str | None) -> tuple[str, ...]:

@@ -7,6 +7,7 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 from soma_bench import Agent, Backend, Context, Sandboxes, Settings, hookimpl
+from soma_bench.agent_inputs import content_sha256
 from soma_bench_command._agent import CommandAgent
 from soma_bench_command._options import COMMAND, ENV, MOUNT
 
@@ -21,13 +22,11 @@ class CommandBackend:
 
     def describe(self, settings: Settings) -> Mapping[str, Any]:
         agent = CommandAgent.of(settings)
-        hashes = {mount.target: agent.file_hash(mount.source) for mount in agent.mounts}
+        hashes = {mount.target: content_sha256(mount.source) for mount in agent.mounts}
         return {"version": None, "command": list(agent.argv), "mounts": hashes}
 
     def open(self, context: Context, sandboxes: Sandboxes) -> AbstractContextManager[Agent]:
-        agent = CommandAgent.of(context.settings)
-        agent.refuse_results(context.folder)
-        return nullcontext(agent)
+        return nullcontext(CommandAgent.of(context.settings))
 
 
 @hookimpl

@@ -80,6 +80,7 @@ def _arm(target: Target, placement: Placement, registry: Registry, settings: Set
         registry.miner(target.miner) if target.miner else None,
         {option.name: value for option, value in values.items()},
         uses_model=_is_metered(target, placement, settings),
+        origin=f"the target {target.name!r}",
     )
 
 

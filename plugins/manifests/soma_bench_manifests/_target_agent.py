@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from soma_bench import Mount, Settings, UsageError, options
+from soma_bench import Mount, Settings, UsageError
+from soma_bench.agent_inputs import content_sha256
 from soma_bench_command import COMMAND, MOUNT, CommandAgent, split_command
 from soma_bench_manifests._options import REVISION
 
@@ -17,7 +18,7 @@ _MOUNT_ORIGIN = "`mounts`"
 
 
 def agent_of(settings: Settings, *, on_host: bool = False) -> CommandAgent:
-    """The agent of one target's arm. It is refused if it would be shown a key or the results."""
+    """The agent of one target's arm. It is refused if it would be shown a key."""
     if settings[REVISION] is None:
         raise UsageError("Only `soma-bench compare` runs targets. Use --backend command.")
     agent = CommandAgent(
@@ -30,8 +31,6 @@ def agent_of(settings: Settings, *, on_host: bool = False) -> CommandAgent:
         program_was_found=on_host,
     )
     agent.refuse_secrets(settings)
-    if folder := settings[options.OUTPUT_DIR]:
-        agent.refuse_results(folder)
     return agent
 
 
@@ -39,7 +38,7 @@ def describe(settings: Settings) -> dict[str, Any]:
     """What must stay the same for a run to resume. Stored runs hold it in this very form."""
     agent = agent_of(settings)
     paths = [*scripts_in(agent.argv), *map(Path, settings[MOUNT])]
-    hashes = {str(path): agent.file_hash(path) for path in paths}
+    hashes = {str(path): content_sha256(path) for path in paths}
     return {"version": settings[REVISION], "command": list(agent.argv), "files": hashes}
 
 

@@ -145,6 +145,7 @@ def _options_in_use(
     if any(arm.miner for arm in arms):
         components += registry.compressors
     by_name = {option.name: option for each in components for option in each.options}
+    by_name |= {option.name: option for option in options.FOR_AGENTS}
     return tuple(by_name.values())
 
 

@@ -1,0 +1,90 @@
+"""Reading what the user gives an agent, and keeping the real key out of it."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+from soma_bench import options
+from soma_bench._errors import UsageError
+from soma_bench._model.additions import Additions
+from soma_bench._model.option import Option
+from soma_bench._model.sandbox import Mount
+from soma_bench._model.settings import Settings
+from soma_bench.files import loads, path_sha256
+from soma_bench.variables import holds_key, read_variable
+
+__all__ = ["content_sha256", "read_additions", "read_variables", "refuse_key"]
+
+_PROXY_VARIABLES = ("OPENAI_BASE_URL", "OPENAI_API_KEY", "ANTHROPIC_BASE_URL", "ANTHROPIC_API_KEY")
+
+
+def read_additions(settings: Settings) -> Additions:
+    """From the options in `options.FOR_AGENTS`. A fault in one is a `UsageError`."""
+    flag = options.AGENT_MOUNT.flag
+    return Additions(
+        mounts=tuple(Mount.parse(text, flag) for text in settings[options.AGENT_MOUNT]),
+        variables=read_variables(options.AGENT_ENV, settings),
+        settings=_object(options.AGENT_SETTINGS, settings),
+        mcp_servers=_mcp_servers(settings),
+    )
+
+
+def read_variables(option: Option[tuple[str, ...]], settings: Settings) -> dict[str, str]:
+    """Of an option whose values are `NAME[=VALUE]`. A bare name takes the user's own value."""
+    variables = {}
+    for text in settings[option]:
+        name = text.partition("=")[0]
+        origin = f"{option.flag} {name}"
+        if name in _PROXY_VARIABLES:
+            raise UsageError(f"{origin}: this is set for the agent, to point at the proxy.")
+        _, variables[name] = read_variable(text, option.flag, settings)
+        refuse_key(variables[name], origin, settings)
+    return variables
+
+
+def refuse_key(text: str, origin: str, settings: Settings) -> None:
+    """Raise `UsageError` if the text holds a model's key."""
+    if holds_key(text, settings):
+        raise UsageError(
+            f"{origin} would hand the agent your real key. The agent has a token of its own."
+        )
+
+
+def content_sha256(path: Path) -> str:
+    """A hash of a file or folder that an agent is given, so that an edit refuses a resume."""
+    try:
+        if not path.is_dir() and not path.is_file():  # reading a pipe would never end
+            raise UsageError("only files and folders can be mounted.", where=path)
+        return path_sha256(path)
+    except OSError as error:
+        raise UsageError(f"cannot be read: {error.strerror}", where=error.filename) from None
+
+
+def _object(option: Option[str | None], settings: Settings) -> dict[str, Any]:
+    text = settings[option] or "{}"
+    refuse_key(text, option.flag, settings)
+    try:
+        value = loads(text)
+    except ValueError as error:
+        raise UsageError(f"{option.flag} is not JSON: {error}. Give an object.") from None
+    if not isinstance(value, dict):
+        raise UsageError(f"{option.flag} must be a JSON object.")
+    return value
+
+
+def _mcp_servers(settings: Settings) -> dict[str, Any]:
+    servers = _object(options.MCP_SERVERS, settings)
+    if isinstance(servers.get("mcpServers"), dict):  # as in the agents' own files
+        servers = servers["mcpServers"]
+    for name, server in servers.items():
+        match server:
+            case {"command": str(program)} if program and isinstance(server.get("args", []), list):
+                continue
+            case {"url": str()}:
+                continue
+        raise UsageError(
+            f"{options.MCP_SERVERS.flag}: the server {name!r} needs `command` as text, with any "
+            "`args` as a list, or `url`."
+        )
+    return servers
