@@ -68,10 +68,11 @@ def test_a_reply_split_at_any_bytes_reads_the_same(wire, text, newline, streamed
     assert (counts(call.usage), call.reply["content"]) == (counts(BILLED), text)
 
 
+@pytest.mark.parametrize("thinking", ["", "Hm."])
 @pytest.mark.parametrize("action", [Say("héllo"), ToolCall("look", {"path": "a b"})])
 @pytest.mark.parametrize("wire", ["chat", "responses", "anthropic"])
-def test_a_stream_is_recorded_as_the_whole_reply_that_it_stands_for(wire, action):
-    whole, events = render(wire, Reply(action, "id", "m", BILLED, "Host"))
+def test_a_stream_is_recorded_as_the_whole_reply_that_it_stands_for(wire, action, thinking):
+    whole, events = render(wire, Reply(action, "id", "m", BILLED, "Host", thinking=thinking))
     recorded = metered(arrived(wire, stream(*events))).response
     for call in recorded.get("choices", [{}])[0].get("message", {}).get("tool_calls", ()):
         del call["index"]

@@ -9,7 +9,7 @@ from attrs import evolve
 
 import soma_bench
 from soma_bench import Settings
-from soma_bench.testing import TINY_AGENT, contracts
+from soma_bench.testing import TINY_AGENT, ToolCall, contracts
 from support import BASE_IMAGE
 from support.docker import derived_image
 from support.relatives import PRO_SCRIPTS, pro_row, rows_with_images, smith_row
@@ -46,29 +46,34 @@ class TestRockSandbox(contracts.SandboxContract):
         return {"rock_url": rock.url, "rock_proxy_address": "127.0.0.1"}
 
 
-class TestCommandBackend(contracts.BackendContract):
+class WithFileTools(contracts.BackendContract):
+    file_tools = True
+
+
+class TestCommandBackend(WithFileTools):
     name = "command"
     options = {"command": shlex.join(TINY_AGENT)}
 
 
 @pytest.mark.docker
-class TestClaudeCodeBackend(contracts.BackendContract):
+class TestClaudeCodeBackend(WithFileTools):
     name, image, options = "claude-code", BASE_IMAGE, IN_DOCKER
 
 
 @pytest.mark.docker
-class TestCopilotBackend(contracts.BackendContract):
+class TestCopilotBackend(WithFileTools):
     name, image, options = "copilot", BASE_IMAGE, IN_DOCKER
+    searches = [ToolCall("glob", {"pattern": "*.txt"}), ToolCall("grep", {"pattern": "only in"})]
 
 
 @pytest.mark.docker
 @pytest.mark.full
-class TestOpenClawBackend(contracts.BackendContract):
+class TestOpenClawBackend(WithFileTools):
     name, image, options = "openclaw", BASE_IMAGE, IN_DOCKER
 
 
 @pytest.mark.docker
-class TestRockBackend(contracts.BackendContract):
+class TestRockBackend(WithFileTools):
     name, image = "rock", BASE_IMAGE
 
     @pytest.fixture(scope="class")
@@ -95,7 +100,7 @@ class TestRockBackend(contracts.BackendContract):
 
 
 @pytest.mark.full
-class TestTargetBackend(contracts.BackendContract):
+class TestTargetBackend(WithFileTools):
     name = "target"
     options = {"command": shlex.join(TINY_AGENT), "target_revision": "1"}
 

@@ -4,7 +4,9 @@ from pathlib import Path
 
 from soma_bench.testing._provider import Provider
 from soma_bench.testing._script import (
+    Billed,
     Conversation,
+    CustomToolCall,
     Cut,
     Edit,
     Fault,
@@ -15,6 +17,7 @@ from soma_bench.testing._script import (
     Stale,
     Stall,
     Step,
+    Thinking,
     ToolCall,
     Unbilled,
     Write,
@@ -29,7 +32,9 @@ TINY_AGENT = ["python3", "-c", (Path(__file__).parent / "_tiny_agent.py").read_t
 
 __all__ = [
     "TINY_AGENT",
+    "Billed",
     "Conversation",
+    "CustomToolCall",
     "Cut",
     "Edit",
     "Exchange",
@@ -43,6 +48,7 @@ __all__ = [
     "Stale",
     "Stall",
     "Step",
+    "Thinking",
     "ToolCall",
     "Unbilled",
     "Write",

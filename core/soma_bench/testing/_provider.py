@@ -93,8 +93,13 @@ class Billing:
         window = self.provider.window
         return window is not None and sum(len(part) // 4 for part in _parts(talk)) > window
 
-    def bill(self, talk: Conversation, host: str | None, output_tokens: int) -> Usage:
-        """A call's usage. Each host caches every prefix of whole messages that it has seen."""
+    def bill(
+        self, talk: Conversation, host: str | None, output_tokens: int, prompt_tokens: int | None
+    ) -> Usage:
+        """A call's usage. Each host caches every prefix of whole messages that it has seen.
+
+        `prompt_tokens` replaces the prompt's real size.
+        """
         prefix, read = hash(host), 0
         fresh: list[int] = []
         for text in _parts(talk):
@@ -104,6 +109,9 @@ class Billing:
             else:
                 fresh.append(len(text) // 4)
             self._cached.add(prefix)
+        if prompt_tokens is not None:
+            read = min(read, prompt_tokens)
+            fresh = [prompt_tokens - read]
         # All but the newest message is billed as a cache write, so that every kind shows up.
         usage = Usage(
             input_tokens=sum(fresh[-1:]),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import base64
 import json
 from typing import Any
 
@@ -9,7 +10,7 @@ from attrs import frozen
 
 from soma_bench._model.usage import Usage
 from soma_bench._model.work import Wire
-from soma_bench.testing._script import Say, ToolCall
+from soma_bench.testing._script import CustomToolCall, Say, ToolCall
 
 Json = dict[str, Any]
 
@@ -18,7 +19,7 @@ Json = dict[str, Any]
 class Reply:
     """What the scripted model answers, before it is put in the form of an API."""
 
-    action: Say | ToolCall
+    action: Say | ToolCall | CustomToolCall
     call_id: str
     model: str
     usage: Usage | None
@@ -27,6 +28,12 @@ class Reply:
     """The request's limit on output ended it."""
     number: int = 0
     """Makes its id unlike any other reply's, since an agent may merge those that share one."""
+    thinking: str = ""
+
+    @property
+    def seal(self) -> str:
+        """In place of the signature of its reasoning, or of the encrypted form of that."""
+        return base64.b64encode(f"{self.number}:{self.thinking}".encode()).decode()
 
     @property
     def served_by(self) -> Json:
@@ -36,8 +43,11 @@ class Reply:
     @property
     def text(self) -> str:
         """The answer, or the tool's arguments."""
-        action = self.action
-        return action.text if isinstance(action, Say) else json.dumps(dict(action.arguments))
+        if isinstance(self.action, Say):
+            return self.action.text
+        if isinstance(self.action, CustomToolCall):
+            return self.action.input
+        return json.dumps(dict(self.action.arguments))
 
     @property
     def halves(self) -> tuple[str, str]:
@@ -75,12 +85,17 @@ def _chat(reply: Reply) -> tuple[Json, list[Json]]:
         message = {"content": reply.text}
         deltas: list[Json] = [{"content": half} for half in reply.halves]
     else:
-        finish, call = "tool_calls", {"id": reply.call_id, "type": "function"}
-        function = {"name": reply.action.name, "arguments": reply.text}
-        message = {"content": None, "tool_calls": [call | {"function": function}]}
-        first = call | {"index": 0, "function": function | {"arguments": reply.halves[0]}}
-        second = {"index": 0, "function": {"arguments": reply.halves[1]}}
+        kind, field = "function", "arguments"
+        if isinstance(reply.action, CustomToolCall):
+            kind, field = "custom", "input"
+        finish, call = "tool_calls", {"id": reply.call_id, "type": kind}
+        tool = {"name": reply.action.name, field: reply.text}
+        message = {"content": None, "tool_calls": [call | {kind: tool}]}
+        first = call | {"index": 0, kind: tool | {field: reply.halves[0]}}
+        second = {"index": 0, kind: {field: reply.halves[1]}}
         deltas = [{"tool_calls": [first]}, {"tool_calls": [second]}]
+    if reply.thinking:
+        message["reasoning_content"] = deltas[0]["reasoning_content"] = reply.thinking
     head: Json = {"id": f"chatcmpl-scripted-{reply.number}", "created": 0}
     head |= {"model": reply.model} | reply.served_by
     usage = {"usage": _openai_usage(reply.usage, "prompt", "completion")} if reply.usage else {}
@@ -102,7 +117,9 @@ def _chat(reply: Reply) -> tuple[Json, list[Json]]:
 def _responses(reply: Reply) -> tuple[Json, list[Json]]:
     item: Json = {"id": f"item_{reply.call_id}", "status": "completed"}
     empty: Json
-    place: Json = {"item_id": item["id"], "output_index": 0}
+    reasoning, reasoning_events = _encrypted_reasoning(reply)
+    index = len(reasoning)
+    place: Json = {"item_id": item["id"], "output_index": index}
     if isinstance(reply.action, Say):
         part = {"type": "output_text", "text": reply.text, "annotations": []}
         item |= {"type": "message", "role": "assistant", "content": [part]}
@@ -111,23 +128,59 @@ def _responses(reply: Reply) -> tuple[Json, list[Json]]:
         middle = [place | {"type": "response.content_part.added", "part": part | {"text": ""}}]
         delta = place | {"type": "response.output_text.delta", "logprobs": []}
     else:
-        item |= {"type": "function_call", "call_id": reply.call_id, "name": reply.action.name}
-        empty, item = item | {"arguments": ""}, item | {"arguments": reply.text}
-        middle, delta = [], place | {"type": "response.function_call_arguments.delta"}
+        kind, field = "function_call", "arguments"
+        if isinstance(reply.action, CustomToolCall):
+            kind, field = "custom_tool_call", "input"
+        item |= {"type": kind, "call_id": reply.call_id, "name": reply.action.name}
+        if reply.action.namespace:
+            item["namespace"] = reply.action.namespace
+        empty, item = item | {field: ""}, item | {field: reply.text}
+        middle, delta = [], place | {"type": f"response.{kind}_{field}.delta"}
     head: Json = {"id": f"resp_scripted_{reply.number}", "object": "response", "created_at": 0}
     head |= {"model": reply.model, "status": "in_progress", "output": []} | reply.served_by
     usage = _openai_usage(reply.usage, "input", "output") if reply.usage else None
     status = "incomplete" if reply.capped else "completed"
-    whole = head | {"status": status, "output": [item], "usage": usage}
+    whole = head | {"status": status, "output": [*reasoning, item], "usage": usage}
     events: list[Json] = [
         {"type": "response.created", "response": head},
-        {"type": "response.output_item.added", "output_index": 0, "item": empty},
+        *reasoning_events,
+        {"type": "response.output_item.added", "output_index": index, "item": empty},
         *middle,
         *(delta | {"delta": half} for half in reply.halves),
-        {"type": "response.output_item.done", "output_index": 0, "item": item},
+        {"type": "response.output_item.done", "output_index": index, "item": item},
         {"type": f"response.{status}", "response": whole},
     ]
     return whole, [event | {"sequence_number": number} for number, event in enumerate(events)]
+
+
+def _encrypted_reasoning(reply: Reply) -> tuple[list[Json], list[Json]]:
+    """The items that come before the action's own, and their events."""
+    if not reply.thinking:
+        return [], []
+    empty: Json = {"id": f"rs_{reply.call_id}", "type": "reasoning", "summary": []}
+    summary = [{"type": "summary_text", "text": reply.thinking}]
+    item = empty | {"summary": summary, "encrypted_content": reply.seal}
+    return [item], [
+        {"type": "response.output_item.added", "output_index": 0, "item": empty},
+        {"type": "response.output_item.done", "output_index": 0, "item": item},
+    ]
+
+
+def _signed_thinking(reply: Reply) -> tuple[list[Json], list[Json]]:
+    """The blocks that come before the action's own, and their events."""
+    if not reply.thinking:
+        return [], []
+    empty = {"type": "thinking", "thinking": "", "signature": ""}
+    deltas = [
+        {"type": "thinking_delta", "thinking": reply.thinking},
+        {"type": "signature_delta", "signature": reply.seal},
+    ]
+    block = empty | {"thinking": reply.thinking, "signature": reply.seal}
+    return [block], [
+        {"type": "content_block_start", "index": 0, "content_block": empty},
+        *({"type": "content_block_delta", "index": 0, "delta": delta} for delta in deltas),
+        {"type": "content_block_stop", "index": 0},
+    ]
 
 
 def _anthropic(reply: Reply) -> tuple[Json, list[Json]]:
@@ -141,7 +194,7 @@ def _anthropic(reply: Reply) -> tuple[Json, list[Json]]:
     else:
         stop, empty = "tool_use", {"type": "tool_use", "id": reply.call_id, "input": {}}
         empty["name"] = reply.action.name
-        block = empty | {"input": dict(reply.action.arguments)}
+        block = empty | {"input": json.loads(reply.text)}
         deltas = [{"type": "input_json_delta", "partial_json": half} for half in reply.halves]
     first: Json = {}
     last: Json = {}
@@ -160,13 +213,17 @@ def _anthropic(reply: Reply) -> tuple[Json, list[Json]]:
         "stop_reason": None,
         "usage": first,
     } | reply.served_by
+    thinking, thinking_events = _signed_thinking(reply)
+    index = len(thinking)
     events: list[Json] = [
         {"type": "message_start", "message": head},
-        {"type": "content_block_start", "index": 0, "content_block": empty},
+        *thinking_events,
+        {"type": "content_block_start", "index": index, "content_block": empty},
         {"type": "ping"},
-        *({"type": "content_block_delta", "index": 0, "delta": delta} for delta in deltas),
-        {"type": "content_block_stop", "index": 0},
+        *({"type": "content_block_delta", "index": index, "delta": delta} for delta in deltas),
+        {"type": "content_block_stop", "index": index},
         {"type": "message_delta", "delta": {"stop_reason": stop}, "usage": last},
         {"type": "message_stop"},
     ]
-    return head | {"content": [block], "stop_reason": stop, "usage": first | last}, events
+    whole = head | {"content": [*thinking, block], "stop_reason": stop, "usage": first | last}
+    return whole, events

@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import re
-import shlex
-from collections.abc import Callable, Mapping
-from itertools import takewhile
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from itertools import dropwhile, takewhile
 from typing import Any
 
 from attrs import field, frozen
 
 from soma_bench._model.work import Message, Wire
+from soma_bench.messages import messages_of
 
 _TURNS_SO_FAR = re.compile(r"Scripted turns so far: (\d+)")
+# Claude Code's and Codex's.
+_REQUESTS_FOR_A_SUMMARY = ("<analysis>", "CONTEXT CHECKPOINT COMPACTION")
 
 
 @frozen
@@ -28,6 +30,17 @@ class ToolCall:
 
     name: str
     arguments: Mapping[str, Any]
+    namespace: str | None = field(default=None, kw_only=True, repr=False)
+    """By default, the one in which the agent offers a tool of this name."""
+
+
+@frozen
+class CustomToolCall:
+    """Call a tool that takes free text in place of JSON. Only OpenAI's APIs have such tools."""
+
+    name: str
+    input: str
+    namespace: str | None = field(default=None, kw_only=True, repr=False)
 
 
 @frozen
@@ -61,7 +74,15 @@ class Edit:
     new: str
 
 
-Action = Say | ToolCall | Shell | Read | Write | Edit
+Action = Say | ToolCall | CustomToolCall | Shell | Read | Write | Edit
+
+
+@frozen
+class Thinking:
+    """Reason, then do `action`. The reasoning is signed on Messages and encrypted on Responses."""
+
+    action: Action
+    text: str = "Let me think."
 
 
 @frozen
@@ -97,10 +118,20 @@ class Stall:
 class Unbilled:
     """Do `action`, but leave the usage out of the reply."""
 
-    action: Action
+    action: Action | Thinking
 
 
-Step = Action | Fault | Stale | Cut | Stall | Unbilled
+@frozen
+class Billed:
+    """Do `action`, and bill a prompt of this size, as a cheap way to fill an agent's window."""
+
+    action: Action | Thinking
+    prompt_tokens: int
+    output_tokens: int | None = None
+    """By default, as for any reply."""
+
+
+Step = Action | Thinking | Fault | Stale | Cut | Stall | Unbilled | Billed
 
 
 @frozen
@@ -114,8 +145,9 @@ class Conversation:
 
     @property
     def prompt(self) -> str:
-        """The first user message."""
-        return next((str(m["content"]) for m in self.messages if m["role"] == "user"), "")
+        """The user's messages before the first reply. An agent may put its own before the task."""
+        from_the_first = dropwhile(lambda each: each["role"] != "user", self.messages)
+        return _users_text(takewhile(lambda each: each["role"] != "assistant", from_the_first))
 
     @property
     def tool_results(self) -> list[str]:
@@ -136,12 +168,42 @@ class Conversation:
     def tools(self) -> dict[str, set[str]]:
         """The parameter names of each tool on offer."""
         found = {}
-        for offered in self.body.get("tools") or ():
-            tool = offered.get("function", offered)
+        for tool in self._offered():
             schema = tool.get("parameters") or tool.get("input_schema") or {}
-            if "name" in tool:
-                found[tool["name"]] = set(schema.get("properties", ()))
+            found[tool["name"]] = set(schema.get("properties", ()))
         return found
+
+    @property
+    def custom_tools(self) -> set[str]:
+        """The names of those that take free text."""
+        custom = (tool for tool in self._offered() if tool.get("type") == "custom")
+        return {tool["name"] for tool in custom if "input_schema" not in tool}
+
+    def namespace_of(self, name: str) -> str | None:
+        """The namespace in which that tool is on offer, if it is in one."""
+        return next((tool["namespace"] for tool in self._offered() if tool["name"] == name), None)
+
+    def _offered(self) -> Iterator[dict[str, Any]]:
+        """Responses also takes tools as items of the history."""
+        yield from _named_tools(self.body.get("tools") or ())
+        for item in messages_of(self.wire, self.body):
+            if isinstance(item, dict):
+                yield from _named_tools(item.get("tools") or ())
+
+
+def _named_tools(
+    tools: Iterable[Mapping[str, Any]], namespace: str | None = None
+) -> Iterator[dict[str, Any]]:
+    for offered in tools:
+        tool = {**offered, **(offered.get("function") or offered.get("custom") or {})}
+        if tool.get("type") == "namespace":
+            yield from _named_tools(tool["tools"], tool["name"])
+        elif "name" in tool:
+            yield tool | {"namespace": namespace}
+
+
+def _users_text(messages: Iterable[Message]) -> str:
+    return "\n".join(str(each["content"]) for each in messages if each["role"] == "user")
 
 
 Script = Callable[[Conversation], Step]
@@ -166,75 +228,22 @@ def summarising(script: Script) -> Script:
 
 
 def _asks_for_a_summary(talk: Conversation) -> bool:
-    """Most agents take their tools away for it. Claude Code keeps them, and asks for a tag."""
+    """Most agents take their tools away for it. The others are known by their words."""
     if not talk.tools or talk.body.get("tool_choice") == "none":
         return True
     since_last_reply = takewhile(lambda each: each["role"] != "assistant", reversed(talk.messages))
-    return any(m["role"] == "user" and "<analysis>" in m["content"] for m in since_last_reply)
+    asked = _users_text(since_last_reply)
+    return any(words in asked for words in _REQUESTS_FOR_A_SUMMARY)
 
 
 def by_prompt(scripts: Mapping[str, Script]) -> Script:
-    """The first script whose key occurs in the prompt."""
+    """The first script whose key occurs in the prompt, or else in any user message."""
 
     def choose(talk: Conversation) -> Step:
-        for needle, script in scripts.items():
-            if needle in talk.prompt:
-                return script(talk)
+        for text in (talk.prompt, _users_text(talk.messages)):
+            for needle, script in scripts.items():
+                if needle in text:
+                    return script(talk)
         return Fault(400, "The scripted model has no script for this prompt.")
 
     return choose
-
-
-def in_agents_terms(action: Action, talk: Conversation) -> Say | ToolCall:
-    """Use the agent's own file tools where it has them, else its shell."""
-    tools = talk.tools
-    match action:
-        case Read(path) if "read" in tools:
-            return ToolCall("read", {"path": path})
-        case Read(path) if "view" in tools:
-            return ToolCall("view", {"path": _absolute(path, talk)})
-        case Read(path) if "Read" in tools:
-            return ToolCall("Read", {"file_path": path})
-        case Read(path):
-            return _shell(shlex.join(["cat", path]), tools)
-        case Write(path, text) if "write" in tools:
-            return ToolCall("write", {"path": path, "content": text})
-        case Write(path, text) if "Write" in tools:
-            return ToolCall("Write", {"file_path": path, "content": text})
-        case Write(path, text):
-            script = 'mkdir -p "$(dirname "$1")" && printf %s "$2" > "$1"'
-            return _shell(shlex.join(["sh", "-c", script, "sh", path, text]), tools)
-        case Edit(path, old, new) if "edits" in tools.get("edit", ()):
-            return ToolCall("edit", {"path": path, "edits": [{"oldText": old, "newText": new}]})
-        case Edit(path, old, new) if "old_str" in tools.get("edit", ()):
-            return ToolCall("edit", {"path": _absolute(path, talk), "old_str": old, "new_str": new})
-        case Edit(path, old, new) if "Edit" in tools:
-            return ToolCall("Edit", {"file_path": path, "old_string": old, "new_string": new})
-        case Edit(path, old, new):
-            return _shell(shlex.join(["python3", "-c", _REPLACE, path, old, new]), tools)
-        case Shell(command):
-            return _shell(command, tools)
-        case _:
-            return action
-
-
-_REPLACE = (
-    "import os, sys; path, old, new = map(os.fsencode, sys.argv[1:]);"
-    " text = open(path, 'rb').read(); assert old in text;"
-    " open(path, 'wb').write(text.replace(old, new, 1))"
-)
-
-
-def _shell(command: str, tools: Mapping[str, set[str]]) -> ToolCall:
-    name = next((name for name in ("exec", "bash", "Bash", "shell") if name in tools), None)
-    if name is None:
-        raise LookupError(f"the agent offers no shell tool, only: {', '.join(tools) or 'nothing'}")
-    # Both real agents would send a slow command to the background, and the script on without it.
-    extras = {"description": "Run a command", "initial_wait": 300, "yieldMs": 120_000}
-    return ToolCall(name, {"command": command} | {k: extras[k] for k in extras if k in tools[name]})
-
-
-def _absolute(path: str, talk: Conversation) -> str:
-    """Copilot's file tools take absolute paths; its system prompt says where it is."""
-    found = re.search(r"Current working directory: (.+)", str(talk.messages[0]["content"]))
-    return path if path.startswith("/") or not found else f"{found[1].strip()}/{path}"

@@ -18,10 +18,13 @@ from soma_bench._model.usage import Usage
 from soma_bench._model.work import Wire
 from soma_bench._wires import APIS
 from soma_bench.messages import as_chat
+from soma_bench.testing._agents_tools import in_agents_terms
 from soma_bench.testing._provider import FAULTS, NO_USAGE, Billing, Provider
 from soma_bench.testing._replies import Json, Reply, render
 from soma_bench.testing._script import (
+    Billed,
     Conversation,
+    CustomToolCall,
     Cut,
     Fault,
     Say,
@@ -29,8 +32,9 @@ from soma_bench.testing._script import (
     Stale,
     Stall,
     Step,
+    Thinking,
+    ToolCall,
     Unbilled,
-    in_agents_terms,
 )
 
 _WIRES = {f"/v1{api.path}": wire for wire, api in APIS.items()}
@@ -166,26 +170,24 @@ class _Handler(BaseHTTPRequestHandler):
             return FAULTS[self._fault]
         try:
             step = model.script(talk)
-            if isinstance(step, Fault | Stale | Cut | Stall | Unbilled):
-                return step
-            action = in_agents_terms(step, talk)
-            return Unbilled(action) if self._fault == NO_USAGE else action
+            _content_of(step, talk)  # raises if the agent has no tool for it
+            return step
         except Exception as error:  # noqa: BLE001 (the agent's log is where a test will look)
             return Fault(400, f"The script failed: {error!r}")
 
     def _reply(self, talk: Conversation, step: Step) -> None:
-        action = step.action if isinstance(step, Unbilled) else step
-        if isinstance(action, Fault | Stale | Cut | Stall):
-            action = Say("This reply never ends.")
-        action = in_agents_terms(action, talk)
-        billing, output_tokens = self.server.model._billing, len(repr(action)) // 4 + 2
+        action, thinking = _content_of(step, talk)
+        billing, output_tokens = self.server.model._billing, len(repr(action) + thinking) // 4 + 2
+        prompt_tokens = None
+        if isinstance(step, Billed):
+            prompt_tokens, output_tokens = step.prompt_tokens, step.output_tokens or output_tokens
         caps = [
             talk.body[name] for name in APIS[talk.wire].output_cap_fields if talk.body.get(name)
         ]
         capped = bool(billing.provider.window and caps and caps[0] < output_tokens)
         if capped:
             action, output_tokens = Say("This reply was"), caps[0]
-        usage = billing.bill(talk, self._host, output_tokens)
+        usage = billing.bill(talk, self._host, output_tokens, prompt_tokens)
         self._note(talk, usage)
         if not billing.provider.reports_cache:
             usage = evolve(
@@ -196,10 +198,12 @@ class _Handler(BaseHTTPRequestHandler):
             )
         streamed = talk.body.get("stream")
         asked = (talk.body.get("stream_options") or {}).get("include_usage")
-        silent = isinstance(step, Unbilled) or (talk.wire == "chat" and streamed and not asked)
+        unbilled = isinstance(step, Unbilled) or self._fault == NO_USAGE
+        silent = unbilled or (talk.wire == "chat" and streamed and not asked)
         told = None if silent else usage
         call_id, number = f"turn{talk.turn}", next(self.server.model._numbers)
-        reply = Reply(action, call_id, talk.body["model"], told, self._host, capped, number)
+        model = talk.body["model"]
+        reply = Reply(action, call_id, model, told, self._host, capped, number, thinking)
         whole, events = render(talk.wire, reply)
         if isinstance(step, Cut | Stall):
             start = _event(events[0]) if streamed else json.dumps(whole).encode()[:40]
@@ -255,6 +259,19 @@ class _Handler(BaseHTTPRequestHandler):
         for name, value in headers.items():
             self.send_header(name, value)
         self.end_headers()
+
+
+def _content_of(step: Step, talk: Conversation) -> tuple[Say | ToolCall | CustomToolCall, str]:
+    """What the reply to a step does, and the reasoning that comes before it."""
+    if isinstance(step, Fault | Stale | Cut | Stall):
+        return Say("This reply never ends."), ""
+    if isinstance(step, Billed | Unbilled):
+        return _content_of(step.action, talk)
+    if isinstance(step, Thinking):
+        return _content_of(step.action, talk)[0], step.text
+    if isinstance(step, CustomToolCall) and talk.wire == "anthropic":
+        raise LookupError("Anthropic's Messages has no tools that take free text")
+    return in_agents_terms(step, talk), ""
 
 
 def _event(data: Json) -> bytes:

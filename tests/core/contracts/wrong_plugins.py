@@ -29,7 +29,7 @@ from soma_bench import (
     hookimpl,
     options,
 )
-from soma_bench.testing import TINY_AGENT, contracts
+from soma_bench.testing import TINY_AGENT, Shell, contracts
 from support.tasks import folder_of
 
 REAL = Registry.discover()
@@ -224,6 +224,16 @@ wrong_backend(
     describe=lambda settings: {"version": "1", "started": time.time_ns()},
 )
 wrong_backend(past_the_proxy, "the_proxy", "miner_is_in", "real_key", "good_ending", "own_repo")
+# Its shell is a login shell, and its file tool needs a program that is not there.
+wrong(
+    contracts.BackendContract,
+    "backends",
+    REAL.backends["command"],
+    *("outlasts_a_profile", "own_file_tools"),
+    options={"command": shlex.join(TINY_AGENT).replace('"-c"', '"-lc"')},
+    file_tools=True,
+    searches=[Shell("a-missing-rg --files")],
+)
 
 
 # Compressors

@@ -36,14 +36,18 @@ from soma_bench import (
     Task,
     hookimpl,
 )
+from soma_bench.messages import as_chat
 from soma_bench.testing import (
     Conversation,
+    Edit,
     Fault,
+    Read,
     Say,
     Script,
     ScriptedModel,
     Shell,
     Step,
+    Write,
     by_prompt,
     steps,
 )
@@ -55,6 +59,16 @@ _SOLVED = ("plain", "mined")
 _SHORTENED = "[the suite's miner was here]"
 _AGENT_SECONDS = 300
 _TASKS_TOOLS = "/contract/bin"
+_PROGRAM = "contract-program"
+# Only the sandbox's own profiles, which lie under $1. The local sandbox's is this machine's /etc.
+_RESET_PATH_AT_LOGIN = """for profile in /etc/profile "$HOME/.bash_profile"; do
+    case $profile in "$1"*) echo PATH=/usr/local/bin:/usr/bin:/bin >> "$profile" ;; esac
+done"""
+_FILE_STEPS: tuple[Read | Write | Edit, ...] = (
+    Write("made.txt", "first\nold\n"),
+    Edit("made.txt", "old", "new"),
+    Read("made.txt"),
+)
 
 
 class _MarkingCompressor:
@@ -117,6 +131,7 @@ class _WatchedBackend:
         return tuple(self._agent.prepare(task))
 
     def solve(self, job: Job) -> Ending:
+        job.sandbox.run(["sh", "-c", _RESET_PATH_AT_LOGIN, "sh", job.sandbox.path("/")])
         ended = threading.Event()
         stopper = threading.Thread(target=self._stop_midway, args=(job, ended), daemon=True)
         stopper.start()
@@ -150,6 +165,10 @@ class _FinishedRun:
     def seen_in(self, task: str) -> str:
         return "\n".join(each.text for each in self.model.exchanges if _tag(task) in each.text)
 
+    def tool_results(self, task: str) -> list[str]:
+        last = [each for each in self.model.exchanges if _tag(task) in each.text][-1]
+        return Conversation(last.wire, last.body, as_chat(last.wire, last.body)).tool_results
+
     def patch(self, task: str) -> str:
         result = self.results[task]
         assert result.capture.patch_path, result.failure
@@ -168,6 +187,20 @@ class BackendContract(ComponentContract):
     """The reply that makes the agent finish."""
     image: ClassVar[str | None] = None
     """The tasks' image, with git and bash, if `options` choose a sandbox that needs one."""
+    file_tools: ClassVar[bool] = False
+    """Also have the agent write, edit and read a file. An agent without a tool needs python3."""
+    searches: ClassVar[Sequence[Step]] = ()
+    """With `file_tools`: calls of its search tools, each of which must find `notes.txt`."""
+
+    @classmethod
+    def shell(cls, command: str) -> Step:
+        """Override this with a `ToolCall` if the scripted model does not know the shell tool."""
+        return Shell(command)
+
+    @classmethod
+    def file_step(cls, step: Read | Write | Edit) -> Step:
+        """Likewise for the agent's file tools."""
+        return step
 
     @pytest.fixture(scope="class")
     @classmethod
@@ -186,16 +219,22 @@ class BackendContract(ComponentContract):
 
         def endless(talk: Conversation) -> Step:
             watched.endless_began.set()
-            return cls.last_step if talk.turn else Shell("touch began; sleep 600")
+            return cls.last_step if talk.turn else cls.shell("touch began; sleep 600")
 
-        look = Shell('cat notes.txt; echo "path[$PATH]"; env')
-        solving = steps(look, Shell("cp notes.txt answer"), cls.last_step)
-        scripts: dict[str, Script] = dict.fromkeys(_SOLVED, solving)
+        look = cls.shell(f'cat notes.txt; {_PROGRAM}; echo "path[$PATH]"; env')
+        solving = [look, cls.shell("cp notes.txt answer")]
+        on_files = [*map(cls.file_step, _FILE_STEPS), *cls.searches] if cls.file_tools else []
+        scripts: dict[str, Script] = {
+            "plain": steps(*solving, cls.last_step),
+            "mined": steps(*solving, *on_files, cls.last_step),
+        }
         scripts["endless"] = endless
         scripts["refused"] = lambda _: Fault(400, "The request is not valid.")
 
         def attempt(name: str) -> Attempt:
             files = write_files(folder / name, {"notes.txt": f"only in {name}\n"})
+            write_files(files, {f"bin/{_PROGRAM}": "#!/bin/sh\necho its own program ran\n"})
+            (files / "bin" / _PROGRAM).chmod(0o755)
             task = Task(
                 instance_id=name,
                 prompt=f"{_AWKWARD}\n{_tag(name)}",
@@ -203,7 +242,7 @@ class BackendContract(ComponentContract):
                     image=cls.image,
                     files=files,
                     workdir="/workspace",
-                    activation=f"export PATH={_TASKS_TOOLS}:$PATH",
+                    activation=f'export PATH="{_TASKS_TOOLS}:$PWD/bin:$PATH"',
                 ),
                 grading=Grading(grader="none"),
                 timeout=_AGENT_SECONDS,
@@ -248,6 +287,21 @@ class BackendContract(ComponentContract):
         """A login shell, for one, replaces the PATH that the task's activation has set."""
         path = re.search(r"path\[(/.*?)\]", finished.seen_in("plain"))
         assert path and _TASKS_TOOLS in path[1].partition(":/usr/bin")[0].split(":")
+
+    def test_an_activation_outlasts_a_profile_that_resets_the_path(
+        self, finished: _FinishedRun
+    ) -> None:
+        """Without its programs an agent may still resolve the task, and nothing else would show."""
+        assert "its own program ran" in finished.seen_in("plain")
+
+    def test_the_agents_own_file_tools_work(self, finished: _FinishedRun) -> None:
+        """They may need a program that the image lacks, such as `rg`."""
+        if not self.file_tools:
+            pytest.skip("set `file_tools = True` to try them")
+        assert "+first\n+new\n" in finished.patch("mined")
+        read, *found = finished.tool_results("mined")[-1 - len(self.searches) :]
+        assert "first" in read
+        assert [each for each in found if "notes.txt" not in each] == []
 
     def test_the_patch_holds_none_of_the_backends_files(self, finished: _FinishedRun) -> None:
         headers = [
