@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 from typing import Any, Literal
 
@@ -129,6 +129,18 @@ class Task:
         """Whether it has a gold patch or a script that solves it."""
         return bool(self.gold_patch or self.gold_script)
 
+    @property
+    def paths(self) -> list[Path]:
+        """Its folders on the host."""
+        found: list[Path] = []
+
+        def note(path: Path) -> Path:
+            found.append(path)
+            return path
+
+        self.map_paths(note)
+        return found
+
     def map_paths(self, move: Callable[[Path], Path]) -> Task:
         """The same task with every host folder passed through `move`."""
 
@@ -167,6 +179,10 @@ class Miner:
         """An origin that is no file's path, such as a command, is kept as text."""
         found = re.fullmatch(r"\S+(\.\w{1,10})", self.origin)
         return found[1] if found else ".txt"
+
+    def without(self, paths: Collection[Path]) -> Miner:
+        """Less its files from these paths of the host, which a compressor's projects work out."""
+        return self
 
 
 @frozen

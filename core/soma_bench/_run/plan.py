@@ -106,10 +106,10 @@ class Plan:
         purpose = "-".join(filter(None, [arms[0].backend, model]))
         if tasks is not None:
             folder = settings[options.OUTPUT_DIR] or folder_name(settings, purpose)
-            arms = [with_kept_miner(arm, folder, registry, settings) for arm in arms]
+            arms = [_fitted(arm, tasks, folder, registry, settings) for arm in arms]
             return cls(_in_turns(tasks, arms, settings), settings, folder, preset=preset)
         chosen = choose_folder(registry, settings, purpose)
-        arms = [with_kept_miner(arm, chosen.folder, registry, settings) for arm in arms]
+        arms = [_fitted(arm, chosen.tasks, chosen.folder, registry, settings) for arm in arms]
         attempts = _in_turns(chosen.tasks, arms, settings)
         return cls(attempts, chosen.settings, chosen.folder, chosen.source, preset=preset)
 
@@ -214,6 +214,18 @@ class Plan:
             for name, count in Counter(names).most_common(1):
                 if count > 1:
                     raise UsageError(f"Two attempts would both be {name}. Rename a task or miner.")
+
+
+def _fitted(
+    arm: Arm, tasks: Sequence[Task], folder: Path, registry: Registry, settings: Settings
+) -> Arm:
+    """With its miner as this run has it. A project may hold the tasks, and must not see them."""
+    if arm.miner and arm.miner.files:
+        if Path(arm.miner.origin).resolve() == folder.resolve():
+            raise UsageError(f"{folder} is the miner {arm.name}. Choose another --output-dir.")
+        private = [folder, *(path for task in tasks for path in task.paths)]
+        arm = evolve(arm, miner=arm.miner.without(private))
+    return with_kept_miner(arm, folder, registry, settings)
 
 
 def _in_turns(tasks: Sequence[Task], arms: Sequence[Arm], settings: Settings) -> list[Attempt]:

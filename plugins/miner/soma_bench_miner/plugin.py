@@ -23,10 +23,17 @@ class MinerCompressor:
     """Runs a miner the way that the competition's network does, out of this process."""
 
     name = "miner"
-    summary = "Runs a Python file's compress_messages in a child process or a container."
+    summary = (
+        "Runs compress_messages of a Python file or project, in a child process or a container."
+    )
     options = _options.SIDECAR_OPTIONS
     is_default = True
     suffixes = (".py",)
+
+    def project(self, given: str, settings: Settings) -> Miner | None:
+        from soma_bench_miner._projects.reading import read_project
+
+        return read_project(given, settings)
 
     def describe(self, miner: Miner, settings: Settings) -> MinerInputs:
         from soma_bench_miner._sidecar.dependencies import Dependencies

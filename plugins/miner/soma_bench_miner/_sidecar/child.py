@@ -1,4 +1,4 @@
-"""The program that hosts a miner: `python child.py MINER_FILE`.
+"""The program that hosts a miner: `python child.py MINER`, with its file or its project's folder.
 
 It runs under the user's interpreter or image, so it needs only the standard library of Python
 3.8. It reads one JSON request a line and writes one JSON reply a line; whatever the miner prints
@@ -42,6 +42,8 @@ PRINTED_CHARACTERS_KEPT = 20_000
 LOOKING_UP = ("os", "collections.abc")
 WITHHELD = "SOMA_WITHHELD_VARIABLES"
 """Lists, as JSON, the names of the user's variables that the miner was not passed."""
+PROJECT = "SOMA_MINER_PROJECT"
+"""For a project, as JSON: its entry's `module`, and the `path` to import from, in its folder."""
 
 
 class Fault(Exception):
@@ -89,12 +91,10 @@ class HostedMiner:
     """A loaded miner, and the messages of its last call, which the next one extends."""
 
     def __init__(self, file: str) -> None:
-        module = sys.modules[MODULE] = types.ModuleType(MODULE)
-        module.__file__ = file
-        self.missed = watch_variables(os.path.dirname(file))  # noqa: PTH120
+        project = json.loads(os.environ.pop(PROJECT, "null"))
+        self.missed = watch_variables(file if project else os.path.dirname(file))  # noqa: PTH120
         try:
-            with open(file, "rb") as source:  # noqa: PTH123 (pathlib is slow to import)
-                exec(compile(source.read(), file, "exec", dont_inherit=True), vars(module))
+            module = import_project(file, **project) if project else import_file(file)
         except BaseException as error:  # noqa: BLE001 (the miner's own)
             raise Fault("load", "does not import:\n" + trace(error)) from None
         self.refuse_missed_variables()
@@ -155,6 +155,28 @@ class HostedMiner:
                 "variable",
                 f"{cause}. Pass it with --miner-env {self.missed[0]}",
             )
+
+
+def import_file(file: str) -> types.ModuleType:
+    """A miner of one file, under the name that the network gives it."""
+    sys.path.append(os.path.dirname(file))  # noqa: PTH120 (for its helpers)
+    module = sys.modules[MODULE] = types.ModuleType(MODULE)
+    module.__file__ = file
+    with open(file, "rb") as source:  # noqa: PTH123 (pathlib is slow to import)
+        exec(compile(source.read(), file, "exec", dont_inherit=True), vars(module))
+    return module
+
+
+def import_project(folder: str, module: str, path: list[str]) -> types.ModuleType:
+    """As if Python were started in the folder. The copy comes before any installed version."""
+    import inspect  # noqa: F401 (we need these later, when the project's names could hide them)
+    import traceback  # noqa: F401
+
+    os.chdir(folder)
+    sys.path[:0] = [os.path.normpath(f"{folder}/{each}") for each in path]
+    sys.path.append(folder)
+    __import__(module)  # unlike importlib's function, it leaves no frames in a traceback
+    return sys.modules[module]
 
 
 def watch_variables(folder: str) -> list[str]:
@@ -304,9 +326,8 @@ def watch(fork: int, requests: int, replies: int) -> NoReturn:
 def main() -> NoReturn:
     """Set the descriptors up, and fork into the watcher and the miner."""
     (file,) = sys.argv[1:]
-    # The miner may import its helpers, but not the modules that lie beside this file.
+    # The miner may not import the modules that lie beside this file.
     sys.path[:] = [each for each in sys.path if each != HERE]
-    sys.path.append(os.path.dirname(file))  # noqa: PTH120
     # Replies get a descriptor of their own, so that nothing the miner prints is taken for one.
     replies = os.dup(1)
     os.dup2(2, 1)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 from attrs import evolve, frozen
@@ -23,6 +23,7 @@ from soma_bench import (
 )
 from soma_bench import options as core
 from soma_bench_miner import _options
+from soma_bench_miner._project import Project
 from soma_bench_miner._sidecar.dependencies import granted_paths
 from soma_bench_miner._sidecar.image import miner_environment
 from soma_bench_miner._sidecar.pipe import Streams
@@ -37,7 +38,7 @@ class Container:
     """The sandbox of one child."""
 
     sandbox: Sandbox
-    script = f"{_FOLDER}/{SCRIPT}"
+    script: str
 
     @property
     def facts(self) -> Mapping[str, Any]:
@@ -62,12 +63,13 @@ class ContainerRuntime:
 
     sandboxes: Sandboxes
     spec: SandboxSpec
+    script: str
     remedy = f"Give {_options.IMAGE.flag} an image with python3, 3.8 or later, on its PATH."
 
     @contextmanager
     def place(self) -> Iterator[Container]:
         with closing(self.sandboxes.start(self.spec)) as sandbox:
-            yield Container(sandbox)
+            yield Container(sandbox, self.script)
 
 
 @contextmanager
@@ -81,14 +83,21 @@ def open_containers(
     ):
         contents = {f"{_FOLDER}/{path}": content for path, content in helpers.items()}
         contents |= {f"{_CHILD_FOLDER}/{file.name}": file.read_bytes() for file in CHILD_FILES}
-        contents[Container.script] = miner.source
-        mounts = _mounts_of(contents, Path(folder))
-        mounts += [Mount(path.resolve(), str(path)) for path in granted_paths(context.settings)]
+        granted = granted_paths(context.settings)
+        mounts = [Mount(path.resolve(), str(path)) for path in granted]
+        if isinstance(miner, Project):
+            script = str(PurePosixPath(_FOLDER, miner.package))
+            miner.write(Path(folder, "miner"), granted)
+            mounts.append(Mount(Path(folder, "miner"), _FOLDER))
+        else:
+            script = f"{_FOLDER}/{SCRIPT}"
+            contents[script] = miner.source
+        mounts += _mounts_of(contents, Path(folder))
         environment = evolve(miner_environment(miner, context, sandboxes), cpus=2, memory="2g")
         spec = SandboxSpec(
             environment=environment, role="miner", mounts=tuple(mounts), locked_down=True
         )
-        yield ContainerRuntime(sandboxes, spec)
+        yield ContainerRuntime(sandboxes, spec, script)
 
 
 def _provider(context: Context) -> SandboxProvider:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import re
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from attrs import field, frozen
@@ -14,6 +14,7 @@ from soma_bench import Miner, MinerInputs, Settings, UsageError
 from soma_bench.files import file_sha256, folder_sha256
 from soma_bench.redaction import fingerprint
 from soma_bench_miner import _contract, _imports, _options
+from soma_bench_miner._project import Project, code_of
 from soma_bench_miner._sidecar.interpreter import Interpreter
 from soma_bench_miner._sidecar.variables import passed_variables, withheld_variables
 
@@ -36,8 +37,11 @@ class Dependencies:
     @classmethod
     def of(cls, miner: Miner, settings: Settings) -> Dependencies:
         """Follow the miner's imports through the user's own code."""
-        search = ImportSearch(Path(miner.origin).parent, _interpreter(settings))
-        trees = search.follow(miner.source)
+        if isinstance(miner, Project):
+            search = ImportSearch(None, _interpreter(settings), known=miner.top_names)
+        else:
+            search = ImportSearch(Path(miner.origin).parent, _interpreter(settings))
+        trees = [tree for source in code_of(miner) for tree in search.follow(source)]
         variables = passed_variables(trees, miner, settings)
         withheld = withheld_variables(variables, settings)
         return cls(search.helpers, search.modules, variables, withheld)
@@ -72,19 +76,25 @@ def _interpreter(settings: Settings) -> Interpreter | None:
 class ImportSearch:
     """Finds modules where the miner's Python would: on its path, and then beside the miner."""
 
-    def __init__(self, beside: Path, interpreter: Interpreter | None) -> None:
+    def __init__(
+        self, beside: Path | None, interpreter: Interpreter | None, known: Iterable[str] = ()
+    ) -> None:
+        """The `known` modules are not looked for."""
         self.modules: dict[str, Path] = {}
         self.helpers: dict[str, bytes] = {}
         self._beside = beside
         self._interpreter = interpreter
-        self._folders = [*interpreter.path, beside] if interpreter else [beside]
+        self._known = _WELL_KNOWN.union(known)
+        self._folders = list(interpreter.path) if interpreter else []
+        if beside:
+            self._folders.append(beside)
 
     def follow(self, source: bytes) -> list[ast.AST]:
         """Returns the trees of this source and of all the user's own code that it leads to."""
         trees = [_imports.parse(source)]
         for tree in trees:  # the list grows as modules are found
-            for name in sorted(_imports.packages_of(tree) - _WELL_KNOWN - self.modules.keys()):
-                if module := _find(name, self._folders):
+            for name in sorted(_imports.packages_of(tree) - self._known - self.modules.keys()):
+                if module := find_module(name, self._folders):
                     self.modules[name] = module
                     trees += self._read(module)
         return trees
@@ -98,12 +108,12 @@ class ImportSearch:
             content = path.read_bytes()
             if path.suffix == ".py":
                 trees.append(_imports.parse(content))
-            if module.parent == self._beside:
+            if self._beside and module.parent == self._beside:
                 self.helpers[str(path.relative_to(self._beside))] = content
         return trees
 
 
-def _find(name: str, folders: Sequence[Path]) -> Path | None:
+def find_module(name: str, folders: Sequence[Path]) -> Path | None:
     """As Python does: a folder with no `__init__.py` counts only if nothing else has the name."""
     if not name.isidentifier():
         return None

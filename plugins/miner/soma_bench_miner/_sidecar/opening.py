@@ -13,7 +13,8 @@ from soma_bench import Context, Miner, Sink, UsageError, files, log_to
 from soma_bench_miner import _contract, _options
 from soma_bench_miner._exchange import LOG_KEY, EntryPoint
 from soma_bench_miner._faults import MinerFault
-from soma_bench_miner._sidecar.child import WITHHELD
+from soma_bench_miner._project import Project
+from soma_bench_miner._sidecar.child import PROJECT, WITHHELD
 from soma_bench_miner._sidecar.dependencies import Dependencies
 from soma_bench_miner._sidecar.loaded import LoadedMiner, NoPython
 from soma_bench_miner._sidecar.pipe import Pipe, Runtime
@@ -40,6 +41,8 @@ def open_unloaded(miner: Miner, context: Context) -> Iterator[MinerSidecar]:
     """The sidecar, without trying whether the miner loads."""
     needs = Dependencies.of(miner, context.settings)
     env = {**_PYTHON_SETTINGS, **needs.variables, WITHHELD: files.dumps(needs.withheld).decode()}
+    if isinstance(miner, Project):
+        env[PROJECT] = files.dumps(miner.how_to_import).decode()
     with open_runtime(miner, needs.helpers, context) as runtime:
         yield MinerSidecar(miner, runtime, context, env)
 

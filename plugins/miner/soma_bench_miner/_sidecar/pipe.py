@@ -37,7 +37,7 @@ class Place(Protocol):
 
     @property
     def script(self) -> str:
-        """The miner's path as the child sees it."""
+        """The miner's file or folder as the child sees it."""
 
     @property
     def facts(self) -> Mapping[str, Any]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import subprocess
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -13,6 +13,7 @@ from typing import Any
 from attrs import field, frozen
 
 from soma_bench import Context, Execution, InfrastructureError, Miner, processes
+from soma_bench_miner._project import Project
 from soma_bench_miner._sidecar import vocabulary
 from soma_bench_miner._sidecar.child import SERVICES_FILE
 from soma_bench_miner._sidecar.confinement import confined
@@ -35,7 +36,9 @@ _VARIABLES_THAT_NAME_DATA = ("LD_LIBRARY_PATH", "NLTK_DATA", "TIKTOKEN_CACHE_DIR
 class ProcessRuntime:
     """Gives each child a fresh folder that holds the miner and its helpers."""
 
-    files: Mapping[str, bytes] = field(repr=False)
+    miner: Miner
+    helpers: Mapping[str, bytes] = field(repr=False)
+    granted: Sequence[Path]
     python: str
     variables: Mapping[str, str]
     readable: Readable | None = field(repr=False)
@@ -60,29 +63,42 @@ class ProcessRuntime:
         allowed = None
         if confine:
             allowed = _readable_by(miner, interpreter, variables, context)
-        files = {**helpers, SCRIPT: miner.source}
+        granted = granted_paths(context.settings)
         with _folder_that_dies_with_us() as parent:
-            yield cls(files, interpreter.program, variables, allowed, parent)
+            yield cls(miner, helpers, granted, interpreter.program, variables, allowed, parent)
 
     @contextmanager
     def place(self) -> Iterator[ChildFolder]:
         with tempfile.TemporaryDirectory(dir=self.parent, ignore_cleanup_errors=True) as name:
-            for path, content in self.files.items():
-                Path(name, path).parent.mkdir(parents=True, exist_ok=True)
-                Path(name, path).write_bytes(content)
-            Path(name, ".env").touch()  # dotenv climbs from the script until it finds one
-            yield ChildFolder(Path(name), self)
+            folder = Path(name)
+            (folder / ".env").touch()  # dotenv climbs from the script until it finds one
+            yield ChildFolder(folder, str(self._copy_into(folder)), self)
+
+    def _copy_into(self, folder: Path) -> Path:
+        """Returns what stands for the miner's origin."""
+        if isinstance(self.miner, Project):
+            self.miner.write(folder / "miner", self.granted)
+            return folder / "miner" / self.miner.package
+        for path, content in {**self.helpers, SCRIPT: self.miner.source}.items():
+            (folder / path).parent.mkdir(parents=True, exist_ok=True)
+            (folder / path).write_bytes(content)
+        return folder / SCRIPT
 
 
 def _readable_by(
     miner: Miner, interpreter: Interpreter, variables: Mapping[str, str], context: Context
 ) -> Readable:
-    also = [*CHILD_FILES, Path(miner.origin), *granted_paths(context.settings)]
+    also = [*CHILD_FILES, *granted_paths(context.settings)]
+    private = [*private_paths(context.settings), context.folder]
+    if isinstance(miner, Project):  # it has its copy, but the original may be on Python's path
+        private += miner.left_out
+    else:
+        also.append(Path(miner.origin))
     for name in _VARIABLES_THAT_NAME_DATA:
         entries = map(Path, variables.get(name, "").split(os.pathsep))
         # An empty or relative entry would grant our working folder.
         also += [entry for entry in entries if entry.is_absolute()]
-    return readable([interpreter], also, [*private_paths(context.settings), context.folder])
+    return readable([interpreter], also, private)
 
 
 @contextmanager
@@ -104,12 +120,9 @@ class ChildFolder:
     """The child's working folder and home, where it can write."""
 
     path: Path
+    script: str
     runtime: ProcessRuntime
     facts: Mapping[str, Any] = field(factory=dict)
-
-    @property
-    def script(self) -> str:
-        return str(self.path / SCRIPT)
 
     def run(self, streams: Streams, env: dict[str, str]) -> int | None:
         folder = str(self.path)

@@ -42,7 +42,7 @@ def _refuse_flags_of_the_other_runtime(settings: Settings) -> None:
 
 
 def _is_reference_miner(miner: Miner) -> bool:
-    return Path(miner.origin).parent == Path(_miners.__file__).parent
+    return not miner.files and Path(miner.origin).parent == Path(_miners.__file__).parent
 
 
 @contextmanager

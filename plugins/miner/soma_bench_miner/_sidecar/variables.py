@@ -32,9 +32,9 @@ def passed_variables(trees: Sequence[ast.AST], miner: Miner, settings: Settings)
             passed[name] = settings.environment[name]
         elif name in surely_read:
             raise UsageError(
-                f"The miner {miner.origin} reads {name}, which is a secret. Unset it, or if the "
-                f"miner may have it and it is not the model's key, give {core.MINER_ENV.flag} "
-                f"{name}."
+                f"The miner {miner.origin} reads {name}, which is a secret.",
+                remedy=f"{core.MINER_ENV.flag} {name}=VALUE gives it another value, and "
+                f"{core.MINER_ENV.flag} {name} passes yours, unless that is the model's key.",
             )
     return passed
 

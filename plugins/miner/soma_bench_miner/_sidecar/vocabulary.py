@@ -9,6 +9,7 @@ import urllib.request
 from pathlib import Path
 
 from soma_bench import Context, Miner, UsageError, programs
+from soma_bench_miner._project import code_of
 
 _VOCABULARY = "https://openaipublic.blob.core.windows.net/encodings/cl100k_base.tiktoken"
 _VOCABULARY_SHA256 = "223921b76ee99bde995b7ff738513eef100fb51d18c93597a113bcffe865b2a7"
@@ -17,8 +18,9 @@ _VOCABULARY_FILE = hashlib.sha1(_VOCABULARY.encode()).hexdigest()  # as tiktoken
 
 def is_used_by(miner: Miner) -> bool:
     """Whether the miner's source looks as if it loads this vocabulary."""
-    return b"tiktoken" in miner.source and any(
-        name in miner.source for name in (b"cl100k_base", b"encoding_for_model")
+    code = b"".join(code_of(miner))
+    return b"tiktoken" in code and any(
+        name in code for name in (b"cl100k_base", b"encoding_for_model")
     )
 
 

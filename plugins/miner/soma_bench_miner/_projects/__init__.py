@@ -1,0 +1,1 @@
+"""Miners that are more than one file: folders, packages and installed packages."""

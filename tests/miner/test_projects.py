@@ -1,0 +1,229 @@
+"""Folders and packages as miners."""
+
+import json
+import pickle
+import shlex
+
+import pytest
+from attrs import evolve
+
+from soma_bench import FolderConflict, MinerError, Plan, Settings, UsageError, execute
+from soma_bench.testing import TINY_AGENT, ScriptedModel, Shell, steps
+from support import clean_env
+from support.core import PRICES, make_tasks
+from support.miner import chat, context_for, miner_source, protected, registry, request
+
+KEY = "sk-the-models-own-key-0123"
+PLAIN = miner_source("pass")
+CORE = """from pathlib import Path
+
+def text():
+    return Path(__file__).with_name("words.txt").read_text()
+"""
+
+
+def using(imports):
+    return miner_source("messages[-1]['content'] = text()", imports)
+
+
+def package(at, entry="__init__.py", imports="from .core import text"):
+    files = {"__init__.py": "", "core.py": CORE, "words.txt": "from data", entry: using(imports)}
+    return {f"{at}/{name}": text for name, text in files.items()}
+
+
+FLAT = {"p/core.py": CORE, "p/words.txt": "from data"}
+LAYOUTS = {
+    "a package": ("p", package("p")),
+    "a package that imports itself by name": ("p", package("p", imports="from p.core import text")),
+    "a package under no import name": ("my miner-1.2/", package("my miner-1.2")),
+    "a package named as a standard one": ("./json", package("json")),
+    "a package with an empty __init__": ("p", package("p", "squeeze.py")),
+    "a file of a package": ("p/b.py", package("p", "a.py") | package("p", "b.py")),
+    "a subpackage": ("p/s", package("p") | {"p/s/__init__.py": using("from ..core import text")}),
+    "miner.py": ("p", FLAT | {"p/miner.py": using("from core import text"), "p/old.py": PLAIN}),
+    "relative imports alone": ("p", FLAT | {"p/miner.py": using("from .core import text")}),
+    "src": ("p", package("p/src/tool") | {"p/tests/test_it.py": PLAIN, "p/setup.py": ""}),
+    "a module in src": ("p", package("p/src/tool", "squeeze.py", "from tool.core import text")),
+    "an entry over src": ("p", package("p/src/t") | {"p/miner.py": "from t import *"}),
+    "a script that borrows": (
+        "p",
+        package("p/tool") | {"p/try_it.py": "from tool import compress_messages\n1 / 0"},
+    ),
+    "data by a relative path": (
+        "p",
+        {"p/data/w": "from data", "p/any.py": using("text = lambda: open('data/w').read()")},
+    ),
+}
+
+
+@pytest.fixture
+def write(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def write(files):
+        for name, text in files.items():
+            (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / name).write_text(text)
+
+    return write
+
+
+def read(given, **flags):
+    return registry().miner(given, Settings(flags, {"LLM_API_KEY": KEY}))
+
+
+def answer(miner, folder, **options):
+    """What it makes of a tool's result, after the journey to another machine."""
+    miner, context = pickle.loads(pickle.dumps(miner)), context_for(folder / "out", **options)
+    context.folder.mkdir(exist_ok=True)
+    with (
+        registry().compressors["miner"].open(miner, context) as sidecar,
+        sidecar.session(context.folder) as session,
+    ):
+        return protected(session).compress(request(chat("output")))[-1]["content"]
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_each_layout_runs_from_its_frozen_copy(write, tmp_path, layout):
+    given, files = LAYOUTS[layout]
+    write(files)
+    miner = read(given)
+    write(dict.fromkeys(files, "edited afterwards"))
+    assert answer(miner, tmp_path) == "from data"
+
+
+@pytest.mark.parametrize("given", ["tool", "tool.squeeze"])
+def test_an_installed_package_goes_by_its_import_name(write, tmp_path, monkeypatch, given):
+    write(package("site/tool", "squeeze.py", "from tool.core import text"))
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "site"))
+    miner = read(given)
+    write({"site/tool/words.txt": "edited afterwards"})
+    assert (miner.name, answer(miner, tmp_path)) == (given, "from data")
+
+
+def test_a_folder_hides_a_miners_name_only_if_it_holds_code(write):
+    write({"stable/notes.txt": "", "mask/miner.py": PLAIN})
+    assert not read("stable").files
+    assert read("mask").files == {"miner.py": PLAIN.encode()}
+
+
+@pytest.mark.parametrize(
+    ("files", "complaint"),
+    [
+        ({"p/a.py": PLAIN, "p/b.py": PLAIN}, "more than one entry: a.py, b.py. .*miner.py"),
+        ({"p/a.py": "x = 1", "p/tests/b.py": PLAIN}, "no entry. .*compress_messages.*src/"),
+        ({"p/miner.py": PLAIN, "p/task.yaml": ""}, "is a task"),
+        ({"p/miner.py": f"KEY = '{KEY}'\n{PLAIN}"}, "holds your model's key"),
+        ({f"p/many/{n}": "" for n in range(2001)}, "more than 2,000 files.*p/many"),
+    ],
+)
+def test_what_is_refused(write, files, complaint):
+    write(files)
+    with pytest.raises(UsageError, match=complaint):
+        read("p")
+
+
+def test_a_broken_entry_is_not_passed_over_for_another(write, tmp_path):
+    write({"p/miner.py": "def compress_messages(:\n", "p/old.py": PLAIN})
+    with pytest.raises(UsageError, match=f'File "{tmp_path}/p/miner.py", line 1'):
+        answer(read("p"), tmp_path)
+
+
+def test_large_data_is_granted_in_place_and_a_traceback_has_the_users_paths(
+    write, tmp_path, runtime
+):
+    failing = "import os\ndef text():\n    raise ValueError(os.path.getsize('big/weights'))"
+    write(package("p") | {"p/core.py": failing, "p/big/weights": ""})
+    with (tmp_path / "p/big/weights").open("wb") as file:
+        file.truncate(60_000_000)
+    with pytest.raises(UsageError, match=f"(?s)50 MB.*--miner-read {tmp_path}/p/big"):
+        read("p")
+    options = runtime | {"miner_read": ["p/big"]}
+    with pytest.raises(MinerError, match="ValueError: 60000000") as raised:
+        answer(read("p", **options), tmp_path, **options)
+    assert f'File "{tmp_path}/p/core.py", line 3' in str(raised.value)
+
+
+def test_only_the_code_that_is_imported_asks_for_variables(write, tmp_path):
+    reads = "import os\ndef text():\n    return os.environ['{}']"
+    write(package("p") | {"p/core.py": reads.format("LEVEL"), "p/x.py": reads.format("HF_TOKEN")})
+    settings = Settings({}, {"LEVEL": "3", "HF_TOKEN": "hf_aTokenOfTheUsersOwn42"})
+    assert list(registry().compressors["miner"].describe(read("p"), settings).variables) == [
+        "LEVEL"
+    ]
+
+
+PRIVATE = {
+    ".env": "A=1",
+    "prod.env": "A=1",
+    ".git/HEAD": "ref",
+    "env/pyvenv.cfg": "",
+    "env/lib/x.py": "",
+    "lib/__pycache__/x.pyc": "",
+    "lib/.cache/x": "",
+    "run.log": "",
+    "secrets.json": "{}",
+    "config.toml": f"key = '{KEY}'",
+    "other/t/task.toml": "",
+    "other/t/solution.sh": "",
+    "rows.jsonl": json.dumps({"instance_id": "a", "problem_statement": "", "patch": "gold"}),
+    "old/run.json": "{}",
+    "old/output.jsonl": "",
+}
+LOOKS_AROUND = miner_source(
+    """
+    own = sorted(str(path) for path in Path().rglob("*") if path.is_file())
+    originals = [name for name in json.loads(os.environ["NAMES"]) if can_read(name)]
+    messages[-1:] = [m | {"content": json.dumps([own, originals])} for m in messages[-1:]]
+    """,
+    """import json, os
+from pathlib import Path
+
+def can_read(name):
+    try:
+        return open(name).close() is None
+    except OSError:
+        return False
+""",
+)
+
+
+@pytest.mark.full
+def test_the_working_folder_as_a_miner_has_nothing_private_and_resumes(write, tmp_path):
+    kept = {"lib/data.json": "{}", "miner.py": LOOKS_AROUND}
+    write(PRIVATE | kept | {".gitignore": "secrets.json\ndata.json"})
+    make_tasks(tmp_path)
+    (tmp_path / "answers").symlink_to("other/t/solution.sh")
+    names = [str(tmp_path / name) for name in (*PRIVATE, "tasks/t00/task.yaml")]
+    flags = {"backend": "command", "command": shlex.join(TINY_AGENT), "sandbox": "local"}
+    flags |= {"tasks": "tasks", "grade": False, "prices": PRICES, "miner": ["here=."]}
+    flags |= {"miner_env": [f"NAMES={json.dumps(names)}"]}
+
+    def run():
+        settings = Settings(flags, clean_env(model.env | {"OPENAI_API_KEY": KEY}))
+        return execute(registry(), Plan.of(registry(), settings), notify=print)
+
+    with ScriptedModel(steps(Shell("echo one"))) as model:
+        done = run()
+        assert json.loads(model.exchanges[-1].body["messages"][-1]["content"]) == [list(kept), []]
+        write({name: text + " " for name, text in PRIVATE.items()})
+        run()
+        assert len(model.exchanges) == 2
+        write({"lib/data.json": "[]"})
+        with pytest.raises(FolderConflict, match=r"file lib/data\.json has changed"):
+            run()
+    copy = done.folder / "miners/here"
+    assert read(str(copy)).files == {name: text.encode() for name, text in kept.items()}
+    assert len([path for path in copy.rglob("*") if path.is_file()]) == len(kept)
+    assert list(done.setup.arms["here"].miner.files) == list(kept)
+
+
+def test_the_folders_that_tasks_name_are_no_part_of_a_project(write, tmp_path):
+    write(package("p") | {"p/hidden/test.sh": ""})
+    (task,) = Plan.of(
+        registry(), Settings({"tasks": make_tasks(tmp_path), "backend": "noop"})
+    ).tasks
+    task = evolve(task, grading=evolve(task.grading, files=tmp_path / "p/hidden"))
+    settings = Settings({"backend": "command", "miner": ["p"]})
+    assert "p/hidden/test.sh" in read("p").files
+    assert "p/hidden/test.sh" not in Plan.of(registry(), settings, tasks=[task]).arms[0].miner.files
