@@ -214,3 +214,17 @@ def test_replay_runs_one_file_under_two_names(cli, here, runtime):
     for name, text in {"a": "kept 1", "b": "kept 2"}.items():
         (sent,) = (here / "kept" / name).rglob("messages-out.jsonl")
         assert text in sent.read_text()
+
+
+@pytest.mark.parametrize(
+    ("script", "code", "rules"), [("s/a//", 0, {"one-file"}), ("p;p", 1, {"one-file", "growth"})]
+)
+def test_check_judges_the_miner_of_another_compressor(here, capsys, script, code, rules):
+    (here / "quiet.sed").write_text(script)
+    using = registry_with(Sed())
+    talks = write_conversations(here / "talks.jsonl", chat("a\n" * 200))
+    flags = {"file": "quiet.sed", "compressor": "sed", "from": [talks], "json": True}
+    assert using.commands["miner check"].run(using, Settings(flags)) == code
+    report = json.loads(capsys.readouterr().out)
+    assert report["changed"] == 1
+    assert {each["rule"] for each in report["findings"] if each["group"] == "contract"} == rules

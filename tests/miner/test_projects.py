@@ -11,9 +11,18 @@ from soma_bench import FolderConflict, MinerError, Plan, Settings, UsageError, e
 from soma_bench.testing import TINY_AGENT, ScriptedModel, Shell, steps
 from support import clean_env
 from support.core import PRICES, make_tasks
-from support.miner import chat, context_for, miner_source, protected, registry, request
+from support.miner import (
+    chat,
+    context_for,
+    miner_source,
+    protected,
+    registry,
+    request,
+    write_conversations,
+)
 
 KEY = "sk-the-models-own-key-0123"
+IMPORT = "from .core import text"
 PLAIN = miner_source("pass")
 CORE = """from pathlib import Path
 
@@ -26,7 +35,7 @@ def using(imports):
     return miner_source("messages[-1]['content'] = text()", imports)
 
 
-def package(at, entry="__init__.py", imports="from .core import text"):
+def package(at, entry="__init__.py", imports=IMPORT):
     files = {"__init__.py": "", "core.py": CORE, "words.txt": "from data", entry: using(imports)}
     return {f"{at}/{name}": text for name, text in files.items()}
 
@@ -227,3 +236,13 @@ def test_the_folders_that_tasks_name_are_no_part_of_a_project(write, tmp_path):
     settings = Settings({"backend": "command", "miner": ["p"]})
     assert "p/hidden/test.sh" in read("p").files
     assert "p/hidden/test.sh" not in Plan.of(registry(), settings, tasks=[task]).arms[0].miner.files
+
+
+@pytest.mark.full
+def test_check_says_that_the_network_takes_one_file(write, tmp_path, cli):
+    write(package("p") | {"p/core.py": "import os\ntext = lambda: os.environ['SAY']"})
+    talks = write_conversations(tmp_path / "talks.jsonl", chat("a b"))
+    write({"p/__init__.py": miner_source("for m in messages[1:]: m['content'] = text()", IMPORT)})
+    done = cli("miner", "check", "mine=p", "--miner-env=mine:SAY=a", "--from", talks)
+    assert "the network takes one file only" in done.stdout
+    assert "mine passed. It changed 1 of 2 calls" in done.stdout

@@ -8,14 +8,20 @@ MINERS = Option[tuple[str, ...]](
     "miners",
     str,
     (),
-    "Miner files or names.",
+    "Miners, each as --miner takes it.",
     multiple=True,
     positional=True,
     required=True,
-    metavar="FILE|NAME...",
+    metavar="[NAME=]MINER...",
 )
 FILE = Option[str](
-    "file", str, "", "A miner's file or name.", positional=True, required=True, metavar="FILE|NAME"
+    "file",
+    str,
+    "",
+    "A miner's file, folder or name.",
+    positional=True,
+    required=True,
+    metavar="MINER",
 )
 NEW_FILE = Option[Path](
     "file", Path, Path("my_miner.py"), "The file to write.", positional=True, metavar="FILE"

@@ -6,7 +6,12 @@ Another compressor may find its programs' code, and confine them, as this one do
 
 from typing import TYPE_CHECKING
 
-from soma_bench_miner._checking import CheckedSession, CheckedSidecar, open_for_checking
+from soma_bench_miner._checking import (
+    COMPRESSOR_NAME,
+    CheckedSession,
+    CheckedSidecar,
+    open_for_checking,
+)
 from soma_bench_miner._exchange import LOG_KEY, UNBINDS_REASONING, EntryPoint, Exchange
 from soma_bench_miner._faults import MinerFault
 from soma_bench_miner._imports import MissingImport, missing_imports
@@ -48,6 +53,7 @@ else:
 
 __all__ = [
     "BUILD_CONTEXT",
+    "COMPRESSOR_NAME",
     "CONFINE",
     "IMAGE",
     "LOG_KEY",

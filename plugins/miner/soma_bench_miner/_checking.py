@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
 from typing import Protocol
 
 from soma_bench import CompressorSession, Context, Miner, ModelRequest
 from soma_bench_miner._exchange import EntryPoint, Exchange
+
+COMPRESSOR_NAME = "miner"
+"""That of this plugin's compressor."""
 
 
 class CheckedSession(CompressorSession, Protocol):
@@ -33,7 +36,12 @@ def open_for_checking(
     miner: Miner, context: Context, hash_seeds: Sequence[int]
 ) -> Iterator[Sequence[CheckedSidecar]]:
     """A sidecar for each seed of Python's `hash`, all in the runtime that a run would use."""
+    from soma_bench_miner._other_compressors import OtherSidecar
     from soma_bench_miner._sidecar.opening import open_unloaded
 
+    if context.registry.compressor_of(miner, context.settings).name != COMPRESSOR_NAME:
+        with ExitStack() as stack:  # it takes no seed, but its sessions can still disagree
+            yield [OtherSidecar(miner, context, stack)] * len(hash_seeds)
+        return
     with open_unloaded(miner, context) as sidecar:
         yield [sidecar.for_checking(seed) for seed in hash_seeds]

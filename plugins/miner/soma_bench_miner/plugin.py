@@ -17,12 +17,13 @@ from soma_bench import (
     hookimpl,
 )
 from soma_bench_miner import _miners, _options
+from soma_bench_miner._checking import COMPRESSOR_NAME
 
 
 class MinerCompressor:
     """Runs a miner the way that the competition's network does, out of this process."""
 
-    name = "miner"
+    name = COMPRESSOR_NAME
     summary = (
         "Runs compress_messages of a Python file or project, in a child process or a container."
     )

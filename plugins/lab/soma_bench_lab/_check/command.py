@@ -54,7 +54,7 @@ def check(registry: Registry, settings: Settings) -> int:
     checker = Checker(
         settings[TIMEOUT], settings[core.PROTECT], offers_services=settings[core.SERVICES]
     )
-    for finding in contract.imports(miner.source):
+    for finding in contract.form(miner, registry.compressor_of(miner, settings).name):
         checker.findings.add(finding)
     with lab_context(registry, settings) as context:
         entry_point = _exercise(miner, context, sources, checker)
@@ -69,7 +69,7 @@ def check(registry: Registry, settings: Settings) -> int:
     result = _Result(
         miner=miner.origin,
         ok=not any(each.severity == "error" for each in checker.findings),
-        entry_point=entry_point.name if entry_point else None,
+        entry_point=entry_point.name if entry_point and entry_point.name else None,
         conversations=conversations,
         calls=checker.calls,
         changed=checker.changed.total(),

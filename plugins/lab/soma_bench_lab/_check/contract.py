@@ -5,11 +5,17 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator, Sequence
 
-from soma_bench import Message, files, jev
+from soma_bench import Message, Miner, files, jev
 from soma_bench.messages import prompt_text, shared_prefix, signed_reasoning
 from soma_bench_lab._check.findings import Finding
 from soma_bench_lab._check.origins import origins
-from soma_bench_miner import UNBINDS_REASONING, Exchange, MinerFault, missing_imports
+from soma_bench_miner import (
+    COMPRESSOR_NAME,
+    UNBINDS_REASONING,
+    Exchange,
+    MinerFault,
+    missing_imports,
+)
 
 _SLOW_SHARE = 1 / 3  # of the limit: the network's machines may be slower
 _MOST_GROWTH = 1.05
@@ -17,7 +23,19 @@ _NOTICE_BYTES = 200  # room for a marker in a short request
 _REASONING_FIELDS = ("reasoning_content", "reasoning_details")
 
 
-def imports(source: bytes) -> Iterator[Finding]:
+def form(miner: Miner, compressor: str) -> Iterator[Finding]:
+    """What would keep the network from loading it."""
+    if compressor != COMPRESSOR_NAME:
+        cause = f"needs the compressor {compressor}, and the network takes one file only, in Python"
+        yield Finding(rule="one-file", severity="warning", cause=cause)
+    elif miner.files:
+        cause = "is a folder or package, which runs here, but the network takes one file only"
+        yield Finding(rule="one-file", severity="warning", cause=cause)
+    else:
+        yield from _imports(miner.source)
+
+
+def _imports(source: bytes) -> Iterator[Finding]:
     """Imports that the network's runtime could not satisfy."""
     for missing in missing_imports(source):
         yield Finding(

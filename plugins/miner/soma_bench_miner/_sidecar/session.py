@@ -75,7 +75,7 @@ class MinerSession:
             self._log.line(f"[compression-service][compressor.exec] {json.dumps(facts)}")
 
         prefix_break = self._prefixes.follow(asked, sent)
-        unbinds = _unbinds_reasoning(sent, prefix_break)
+        unbinds = unbinds_reasoning(sent, prefix_break)
         if unbinds:
             warning = f"The miner {child.miner.name} {UNBINDS_REASONING}."
             self.warnings = (warning,)
@@ -136,7 +136,8 @@ def _opening_facts(number: int, request: ModelRequest) -> dict[str, Any]:
     }
 
 
-def _unbinds_reasoning(sent: list[Message], prefix_break: PrefixBreak | None) -> bool:
+def unbinds_reasoning(sent: list[Message], prefix_break: PrefixBreak | None) -> bool:
+    """As `Exchange.unbinds_reasoning`."""
     if prefix_break is None:
         return False
     return any(map(signed_reasoning, sent[prefix_break.message + 1 :]))

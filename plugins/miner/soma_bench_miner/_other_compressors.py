@@ -1,0 +1,82 @@
+"""Checking the miner of another compressor, as far as its sidecar lets us see."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from soma_bench import (
+    CompressorSession,
+    Context,
+    ForwardingSidecar,
+    Message,
+    Miner,
+    MinerError,
+    ModelRequest,
+    Sidecar,
+    UsageError,
+    asks_for_services,
+)
+from soma_bench.recording import PrefixTracker
+from soma_bench_miner._exchange import EntryPoint, Exchange
+from soma_bench_miner._faults import MinerFault
+from soma_bench_miner._sidecar.session import unbinds_reasoning
+from soma_bench_miner._sidecar.structure import require_no_new_flaws
+
+
+class OtherSidecar:
+    """A `CheckedSidecar`. `probe` opens the real one, which lasts as long as `stack`."""
+
+    _sidecar: Sidecar
+
+    def __init__(self, miner: Miner, context: Context, stack: ExitStack) -> None:
+        self._miner = miner
+        self._context = context
+        self._stack = stack
+
+    def probe(self) -> EntryPoint:
+        """Its entry point has no name that we know."""
+        compressor = self._context.registry.compressor_of(self._miner, self._context.settings)
+        try:
+            sidecar = self._stack.enter_context(compressor.open(self._miner, self._context))
+        except (UsageError, MinerError) as error:
+            raise MinerFault("load", f"does not load: {error}") from None
+        if isinstance(sidecar, ForwardingSidecar):
+            raise UsageError(f"{self._miner.name} is a forwarding proxy, and takes no messages.")
+        self._sidecar = sidecar
+        return EntryPoint("", asks_for_services(sidecar))
+
+    @contextmanager
+    def session(self, folder: Path) -> Iterator[OtherSession]:
+        """Fresh miner state, with its log in `folder`."""
+        folder.mkdir(parents=True, exist_ok=True)
+        with self._sidecar.session(folder) as session:
+            yield OtherSession(session)
+
+
+class OtherSession:
+    """A `CheckedSession`, whose answers are judged as our own miners' are."""
+
+    def __init__(self, session: CompressorSession) -> None:
+        self.metadata = session.metadata
+        self._session = session
+        self._prefixes = PrefixTracker()
+
+    def compress(self, request: ModelRequest) -> list[Message]:
+        """The messages to send, or `MinerFault`."""
+        return self.exchange(request).returned
+
+    def exchange(self, request: ModelRequest) -> Exchange:
+        """Make one call, and check its answer."""
+        asked = request.restore(request.messages)
+        try:
+            returned = self._session.compress(request)
+        except MinerError as error:
+            raise MinerFault("exception", f"failed: {error}") from None
+        sent = request.restore(returned)
+        if sent != asked:
+            require_no_new_flaws(request.wire, asked, sent)
+        prefix_break = self._prefixes.follow(asked, sent)
+        unbinds = unbinds_reasoning(sent, prefix_break)
+        return Exchange(request.messages, returned, sent, prefix_break, unbinds)
