@@ -56,6 +56,7 @@ __all__ = [
     "MINER_ENV",
     "MINER_MODEL",
     "MINER_PRICES",
+    "MINER_VIEW",
     "MODEL",
     "OFFICIAL_VERDICTS",
     "ON_MINER_ERROR",
@@ -70,6 +71,7 @@ __all__ = [
     "REDO",
     "REMOVE_IMAGES",
     "REPETITIONS",
+    "RESUMED_ARMS",
     "RETRIES",
     "RETRY_DELAY",
     "SAMPLE",
@@ -164,9 +166,18 @@ PROTECT = Option[str](
     "protect",
     str,
     "first-user",
-    "What is hidden from miners: system and developer messages with the first user message, "
+    "What is hidden from miners: system and developer messages with the task, "
     "the same with all user messages, or nothing.",
     choices=("first-user", "all-user", "none"),
+    role=Role.COMPRESSION,
+)
+MINER_VIEW = Option[str](
+    "miner_view",
+    str,
+    "native",
+    "How miners are shown Anthropic's Messages: as they are, which is what the network does, or "
+    "as Chat messages. Responses calls are always shown as Chat messages.",
+    choices=("native", "chat"),
     role=Role.COMPRESSION,
 )
 ON_MINER_ERROR = Option[str](
@@ -481,6 +492,14 @@ RECORDED_IMAGES = Option[tuple[str, ...]](
     multiple=True,
     affects_results=False,
 )
+RESUMED_ARMS = Option[tuple[str, ...]](
+    "resumed_arms",
+    str,
+    (),
+    "The arms of which the folder already holds results. The runner sets it.",
+    multiple=True,
+    affects_results=False,
+)
 DEADLINE = Option[float | None](
     "deadline",
     float,
@@ -514,6 +533,7 @@ FOR_ARMS: Group = (
     REPETITIONS,
     COMPRESSOR,
     PROTECT,
+    MINER_VIEW,
     ON_MINER_ERROR,
     SERVICES,
     *FOR_MINER_MODEL,

@@ -190,7 +190,7 @@ def test_repeated_requests_are_each_billed_and_marked(cli, tmp_path):
 
 def test_a_request_that_the_miner_cannot_be_shown_is_counted_and_warned_of(cli, tmp_path):
     make_tasks(tmp_path)
-    agent = f"{POST}\ncall('/v1/responses', {{'model': 'x', 'input': 'hello'}}).read()"
+    agent = f"{POST}\ncall('/v1/responses', {{'model': 'x'}}).read()"
     with ScriptedModel(lambda talk: Say()) as model:
         ran = cli(*run_args("--miner", "identity", agent=python_agent(agent)), env=model.env)
     compression = rows(tmp_path / "out")[0]["metadata"]["compression"]

@@ -290,10 +290,6 @@ def test_a_miner_that_keeps_the_prompt_level_is_no_truncation(cli, tmp_path):
         (["--extra-body", '{"model": "dearer"}'], "cannot set 'model'"),
         (["--extra-body", '{"provider": {"only": ["a"]}}', "--provider", "b"], "Keep one"),
         (["--proxy-listen", "nowhere", "--dry-run"], "HOST:PORT"),
-        (
-            ["--backend", "copilot", "--copilot-api", "responses", "--miner", "mask", "--dry-run"],
-            "miners are not shown",
-        ),
     ],
 )
 def test_usage_errors_are_found_before_the_first_call(cli, tmp_path, flags, said):

@@ -40,7 +40,7 @@ class MinerInputs:
 
 @runtime_checkable
 class SpeaksOneApi(Protocol):
-    """A backend that knows its agent's API, so that a miner that would see no call is refused."""
+    """A backend that knows its agent's API, so that a miner that cannot read it is refused."""
 
     def wire(self, settings: Settings) -> Wire:
         """The API that the agent will speak."""

@@ -28,6 +28,8 @@ class Failure:
     """Seconds that the provider asked us to wait."""
     fatal: bool = field(default=False, kw_only=True)
     """No other attempt can do better, so the run stops."""
+    ends_arm: bool = field(default=False, kw_only=True)
+    """No other attempt of its arm can do better, so that arm stops while the others go on."""
     by_provider: bool = field(default=False, kw_only=True)
     """The provider refused or failed the last call, and not for its length.
 
@@ -59,7 +61,7 @@ class Compression:
     changed: int = 0
     failed: int = 0
     skipped: int = 0
-    """Requests that the miner could not be shown, which went out as they came."""
+    """Requests with no list of messages to show the miner, which went out as they came."""
     bytes_before: int = 0
     bytes_after: int = 0
     seconds: float = 0.0

@@ -51,6 +51,7 @@ def _update_arm(arm: Json, fingerprint: Callable[[str, str], str]) -> None:
     if arm.get("miner") and settings:
         arm["miner"].setdefault("variables", {})
         settings.setdefault("protect", "none")  # only our own compressor protected messages
+        settings.setdefault("miner_view", "native")
     if "own_compressor" not in arm:
         arm["own_compressor"] = own_compressor_in(arm.get("agent") or {})
     if "variables" not in arm and settings.get("command_env"):  # it held their very values

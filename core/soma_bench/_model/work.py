@@ -248,6 +248,9 @@ class ModelRequest:
     """The part of a model call that a compression sidecar sees."""
 
     wire: Wire
+    """The API whose form `messages` have: `chat` for a Chat view of another API's call."""
+    provider_wire: Wire | None = None
+    """The API whose form `restore` gives. None stands for `wire`."""
     path: str
     """The route as a miner is told it: `/chat/completions`, `/messages` or the backend's own."""
     messages: list[Message] = field(repr=False)
@@ -255,6 +258,6 @@ class ModelRequest:
     restore: Callable[[list[Message]], list[Message]] = field(default=list, repr=False, eq=False)
     """What the provider would be sent for an answer, for a compressor that checks its own."""
     task: str | None = field(default=None, repr=False)
-    """The text of the first user message. `protection` fills it in, as it hides that message."""
+    """The text of the task's message. `protection` fills it in, as it hides that message."""
     services: MinerServices | None = field(default=None, repr=False, eq=False)
     """None if they are off."""

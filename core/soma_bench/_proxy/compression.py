@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import time
-from typing import Protocol, TypeGuard
+from collections.abc import Callable
+from typing import Protocol
 
 from attrs import evolve
 
@@ -12,9 +13,10 @@ from soma_bench._errors import MinerError
 from soma_bench._model.findings import Compression, Failure
 from soma_bench._model.miner_services import MinerServices
 from soma_bench._model.protocols import CompressorSession
-from soma_bench._model.work import Message, ModelRequest
+from soma_bench._model.work import Message, ModelRequest, Wire
 from soma_bench._proxy.bodies import ListSizer
 from soma_bench._wires import APIS
+from soma_bench.messages import messages_of, result_ids, unseen_history, with_messages
 from soma_bench.recording import Call, PrefixTracker
 
 
@@ -38,16 +40,25 @@ class MinerStage:
         *,
         protect: str,
         passes_through: bool,
+        view: str = "native",
+        prompt: str | None = None,
+        view_refusal: Callable[[Wire], str | None] = lambda wire: None,
         services: AttemptServices | None = None,
     ) -> None:
+        """`view_refusal` says why the miner can do nothing with an API's calls, if that is so."""
         self.passes_through = passes_through
         """After the miner's fault the original messages are sent, and the attempt goes on."""
         self.stats = Compression(miner=miner)
         self.first_error: str | None = None
         self.was_called = False
         """Unlike `stats`, it also knows of a call that the attempt's end cut off."""
+        self.refusal: str | None = None
+        """Why the miner cannot work on this agent's calls, which stops its arm."""
         self._session = session
         self._protect = protect
+        self._view = view
+        self._prompt = prompt
+        self._view_refusal = view_refusal
         self._services = services
         self._prefixes = PrefixTracker()
         self._sizes_before = ListSizer()
@@ -56,9 +67,11 @@ class MinerStage:
     def apply(self, call: Call) -> Call:
         """The call with what the miner made of its messages; if it failed, with the originals."""
         assert call.sent is not None
-        api = APIS[call.wire]
-        before = call.sent.get(api.history_field)
-        if not api.shown_to_miners or not _is_conversation(before):
+        self.refusal = self.refusal or unseen_history(call.wire, call.sent)
+        if self.refusal:
+            return call
+        before = messages_of(call.wire, call.sent)
+        if not _has_messages(call):
             self.stats = evolve(self.stats, skipped=self.stats.skipped + 1)
             return evolve(call, miner="skipped")
 
@@ -85,17 +98,22 @@ class MinerStage:
             seconds=self.stats.seconds + seconds,
             prefix_breaks=self.stats.prefix_breaks + broke,
         )
+        # The sample that a miner is tried on has tools, so it says nothing of an agent without.
+        if not self.stats.changed and (call.sent.get("tools") or any(map(result_ids, before))):
+            self.refusal = self._view_refusal(call.wire)
         if error is not None:
             return evolve(call, miner="failed", error=error, prefix_break=broke)
         return evolve(
             call,
-            sent={**call.sent, api.history_field: after},
+            sent=with_messages(call.wire, call.sent, after),
             miner="changed" if changed else "unchanged",
             prefix_break=broke,
         )
 
     def failure_after(self, call: Call) -> Failure | None:
         """Why a call that `apply` returned must not be sent, and its attempt ends."""
+        if self.refusal:
+            return Failure("infrastructure", "run", self.refusal, ends_arm=True)
         failed = call.miner == "failed" and not self.passes_through
         if self._services and (failure := self._services.failure(miner_failed=failed)):
             return failure
@@ -106,11 +124,18 @@ class MinerStage:
         services = self._services.for_call(call.number) if self._services else None
         request = ModelRequest(wire=call.wire, path=call.path, messages=messages, services=services)
         try:
-            return protection.compress(self._session, request, self._protect), None
+            after = protection.compress(
+                self._session, request, self._protect, self._view, self._prompt
+            )
         except MinerError as fault:
             self.first_error = self.first_error or str(fault)
             return messages, str(fault)
+        return after, None
 
 
-def _is_conversation(messages: object) -> TypeGuard[list[Message]]:
-    return isinstance(messages, list) and all(isinstance(each, dict) for each in messages)
+def _has_messages(call: Call) -> bool:
+    """A request without is the provider's to refuse."""
+    history = (call.sent or {}).get(APIS[call.wire].history_field)
+    if isinstance(history, list):
+        return all(isinstance(each, dict) for each in history)
+    return isinstance(history, str)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 from collections.abc import Callable, Iterator, Mapping
 
 from attrs import evolve
@@ -29,6 +30,7 @@ from soma_bench._run.machine import Machine
 from soma_bench._run.miner_phase import MinerPhase
 from soma_bench._run.model_choice import pricing_of, upstream_of
 from soma_bench._run.translation_choice import translation_of
+from soma_bench._run.view_check import late_refusal
 from soma_bench.agent_inputs import read_additions
 from soma_bench.layout import AttemptFolder
 from soma_bench.redaction import Redactor
@@ -176,7 +178,8 @@ class AgentPhase:
             return contextlib.nullcontext()
         assert not isinstance(sidecar, ForwardingSidecar)
         self._miner = MinerPhase(arm.miner, sidecar, self._context, self._folder)
-        return self._miner.running(account)
+        view_refusal = functools.partial(late_refusal, self._machine, arm)
+        return self._miner.running(account, self._attempt.task.prompt, view_refusal)
 
     def _interrupt(self) -> None:
         self.was_cut_short = True

@@ -15,7 +15,6 @@ from soma_bench._model import older_formats
 from soma_bench._model.capabilities import (
     DescribesMiners,
     MinerInputs,
-    SpeaksOneApi,
     own_compressor,
 )
 from soma_bench._model.option import Option, flag_of
@@ -25,9 +24,8 @@ from soma_bench._model.tasks import Arm, Attempt, Miner
 from soma_bench._registry import Registry
 from soma_bench._run.additions import describe_additions
 from soma_bench._run.model_choice import check_cost_limits, upstream_of
-from soma_bench._run.translation_choice import ChosenTranslation, translation_of
+from soma_bench._run.translation_choice import translation_of
 from soma_bench._stored.record import ArmRecord, MinerRecord
-from soma_bench._wires import APIS
 from soma_bench.redaction import fingerprint, passed_values
 
 _FOR_REQUESTS: options.Group = (
@@ -71,7 +69,7 @@ def describe_arm(
         settings = settings.override({options.COMPRESSOR: compressor.name})
         record = evolve(record, miner=_describe_miner(arm.miner, compressor, settings))
         relevant += [options.COMPRESSOR, options.PROTECT, options.ON_MINER_ERROR, options.SERVICES]
-        relevant += compressor.options
+        relevant += [options.MINER_VIEW, *compressor.options]
     if graders:
         of_graders = [option for name in graders for option in registry.graders[name].options]
         record = evolve(record, grading=_values(settings, [*options.FOR_GRADING, *of_graders]))
@@ -131,28 +129,17 @@ def _with_agent(record: ArmRecord, arm: Arm, registry: Registry, settings: Setti
             "it. Upgrade its plugin, which needs the method `own_compressor`."
         )
     if arm.miner:
-        _check_miner_can_work(backend, settings, translation)
+        _check_miner_can_work(backend, settings)
     return evolve(record, agent=agent, own_compressor=own.name if own else None)
 
 
-def _check_miner_can_work(
-    backend: Backend, settings: Settings, translation: ChosenTranslation | None
-) -> None:
+def _check_miner_can_work(backend: Backend, settings: Settings) -> None:
     if own := own_compressor(backend, settings):
         switches = " and ".join(option.flag for option in own.off)
         raise UsageError(
             f"Both a miner and the agent's plugin {own.name} would compress the same "
             f"messages, and neither could be measured. Drop --miner, or add {switches}."
         )
-    if isinstance(backend, SpeaksOneApi):
-        api = APIS[backend.wire(settings)]
-        if translation and translation.translator.agent_wire == api.wire:
-            api = APIS[translation.translator.provider_wire]
-        if not api.shown_to_miners:
-            raise UsageError(
-                f"The {backend.name} backend is set to call {api.path}, which miners are not "
-                "shown. Choose another API for it, or drop --miner."
-            )
 
 
 def _describe_miner(miner: Miner, compressor: Compressor, settings: Settings) -> MinerRecord:

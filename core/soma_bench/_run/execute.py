@@ -70,6 +70,7 @@ def execute(
                 {
                     options.SANDBOX: description.sandbox,
                     options.RECORDED_IMAGES: store.recorded_images,
+                    options.RESUMED_ARMS: store.resumed_arms,
                 }
             ),
             run_id=os.urandom(6).hex(),

@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from attrs import evolve
 
-from soma_bench import options
+from soma_bench import jev, options, protection
 from soma_bench._errors import SomaBenchError
 from soma_bench._model.forwarding import ForwardingSidecar
 from soma_bench._model.protocols import Agent, Ledger, Sandboxes, Sidecar
 from soma_bench._model.sandbox import Sandbox
 from soma_bench._model.tasks import Arm, Environment, Task
-from soma_bench._model.work import Context
+from soma_bench._model.work import Context, Wire
 from soma_bench._run.controls import Controls
 
 if TYPE_CHECKING:
@@ -90,6 +90,21 @@ class Machine:
         context = self.context_of(arm)
         compressor = context.registry.compressor_of(miner, context.settings)
         return self._once(("sidecar", arm.name), lambda: compressor.open(miner, context))
+
+    def needs_chat_view(self, arm: Arm, wire: Wire) -> bool:
+        """Whether the arm's miner would be shown this API's own form, and do nothing with it."""
+        settings, sidecar = self.context_of(arm).settings, self.sidecar(arm)
+        if sidecar is None or isinstance(sidecar, ForwardingSidecar):
+            return False
+        if not protection.is_shown_natively(wire, settings[options.MINER_VIEW]):
+            return False
+
+        def probe() -> contextlib.nullcontext[bool]:
+            offers = {jev.NAME: jev.OFFER} if settings[options.SERVICES] else {}
+            rule = settings[options.PROTECT]
+            return contextlib.nullcontext(protection.needs_chat_view(sidecar, wire, rule, offers))
+
+        return self._once(("view", arm.name, wire), probe)
 
     def proxy(self) -> Proxy:
         """This machine's one listener."""

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from soma_bench import options
 from soma_bench._model.capabilities import asks_for_services, sandbox_facts_of, warnings_of
 from soma_bench._model.protocols import Sidecar
 from soma_bench._model.tasks import Miner
-from soma_bench._model.work import Context
+from soma_bench._model.work import Context, Wire
 from soma_bench._proxy.account import Account
 from soma_bench._proxy.compression import MinerStage
 from soma_bench._run.draft import Draft
@@ -36,7 +36,9 @@ class MinerPhase:
         self._sandbox: Mapping[str, Any] = {}
 
     @contextlib.contextmanager
-    def running(self, account: Account) -> Iterator[MinerStage]:
+    def running(
+        self, account: Account, prompt: str, view_refusal: Callable[[Wire], str | None]
+    ) -> Iterator[MinerStage]:
         """The stage that the proxy is to pass the agent's calls through."""
         with contextlib.ExitStack() as stack:
             session = stack.enter_context(self._sidecar.session(self._folder.path))
@@ -47,6 +49,9 @@ class MinerPhase:
                 self._miner.name,
                 session,
                 protect=self._settings[options.PROTECT],
+                view=self._settings[options.MINER_VIEW],
+                prompt=prompt,
+                view_refusal=view_refusal,
                 passes_through=self._settings[options.ON_MINER_ERROR] == "passthrough",
                 services=self._services,
             )
@@ -78,10 +83,12 @@ class MinerPhase:
 
 
 def _about_the_calls(miner: MinerStage) -> Iterator[str]:
+    if miner.refusal:  # the row's failure says it all
+        return
     if miner.stats.skipped:
         yield (
-            f"The miner could not be shown {miner.stats.skipped} request(s): it reads only "
-            "Chat Completions and Anthropic Messages. They were sent uncompressed."
+            f"The miner could not be shown {miner.stats.skipped} request(s), which had no list "
+            "of messages. They were sent as they came."
         )
     elif not miner.was_called:
         yield "The miner never ran: the agent made no model call through the proxy."

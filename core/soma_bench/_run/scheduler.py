@@ -21,7 +21,7 @@ from soma_bench._model.tasks import Attempt, Environment, Task
 from soma_bench._model.work import Context
 from soma_bench._run.draft import Draft
 from soma_bench._run.progress import Progress
-from soma_bench._run.stop_rules import budget_stop, stop_rules
+from soma_bench._run.stop_rules import Halt, budget_stop, stop_rules
 from soma_bench._run.store import Store
 
 _LONGEST_DELAY = 300.0
@@ -52,6 +52,8 @@ class Scheduler:
         self._lock = threading.Lock()
         self._stop_rules = stop_rules(context, store)
         self._over_budget = 0
+        self._stopped_arms: dict[str, str] = {}
+        """Why each was stopped."""
 
     def run(self) -> None:
         """Returns when every thread has ended, also on Ctrl-C, which it then passes on."""
@@ -74,6 +76,8 @@ class Scheduler:
             self._prefetcher.shutdown(wait=False, cancel_futures=True)
         cut = self._store.cut_by_budget
         self.halted = self.halted or budget_stop(self._context.settings, cut, self._over_budget)
+        reasons = filter(None, [self.halted, *self._stopped_arms.values()])
+        self.halted = "\n".join(reasons) or None
 
     def _work(self, ended: threading.Event) -> None:
         try:
@@ -125,7 +129,7 @@ class Scheduler:
         settings = self._context.settings
         if failure is None or not failure.retryable or tries > settings[options.RETRIES]:
             return False
-        if self.halted or not self._affordable(attempt):
+        if self.halted or attempt.arm.name in self._stopped_arms or not self._affordable(attempt):
             return False
         delay = min(settings[options.RETRY_DELAY] * 2 ** (tries - 1), _LONGEST_DELAY)
         delay = max(delay, failure.retry_after or 0)
@@ -143,15 +147,25 @@ class Scheduler:
             self._progress.finished(_name(attempt), result)
             for rule in self._stop_rules:
                 if halt := rule.observe(result, len(self._queue)):
-                    self.halted = self.halted or halt.reason
-                    if halt.corrected:
-                        self._store.take_back(halt.corrected)
+                    self._obey(halt)
             images = _images(attempt.task)
             self._left.subtract(images.keys())
             unused = [environment for name, environment in images.items() if not self._left[name]]
         if self._context.settings[options.REMOVE_IMAGES]:
             for environment in unused:
                 self._workers.discard(environment)
+
+    def _obey(self, halt: Halt) -> None:
+        if halt.corrected:
+            self._store.take_back(halt.corrected)
+        if halt.arm is None:
+            self.halted = self.halted or halt.reason
+        elif halt.arm not in self._stopped_arms:
+            self._stopped_arms[halt.arm] = halt.reason
+            dropped = [each for each in self._queue if each.arm.name == halt.arm]
+            self._queue = deque(each for each in self._queue if each.arm.name != halt.arm)
+            self._left.subtract(place for each in dropped for place in _images(each.task))
+            self._progress.notify(f"The arm {halt.arm} stops, with {len(dropped)} attempt(s) left.")
 
 
 def _images(task: Task) -> dict[object, Environment]:

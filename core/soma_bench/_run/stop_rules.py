@@ -28,6 +28,8 @@ class Halt:
     reason: str
     corrected: Sequence[Result] = ()
     """Rows to store in place of earlier ones, which the rule has found to be wrong."""
+    arm: str | None = None
+    """The only arm to stop. The others go on."""
 
 
 class StopRule(Protocol):
@@ -44,6 +46,7 @@ def stop_rules(context: Context, store: Store) -> list[StopRule]:
     """
     return [
         FatalFailure(),
+        HopelessArm(),
         ProviderOutage(store.task_count, store.survey.refused_among_served),
         FailuresInARow(),
     ]
@@ -56,6 +59,18 @@ class FatalFailure:
         """Stop at the first such failure."""
         if result.failure and result.failure.fatal:
             return Halt(result.failure.message)
+        return None
+
+
+class HopelessArm:
+    """No other attempt of one arm could do better, as when its miner cannot see the history."""
+
+    def observe(self, result: Result, attempts_left: int) -> Halt | None:
+        """Stop that arm at its first such failure."""
+        if result.failure and result.failure.ends_arm:
+            return Halt(
+                f"The arm {result.arm} cannot go on. {result.failure.message}", arm=result.arm
+            )
         return None
 
 
@@ -121,7 +136,7 @@ def budget_stop(settings: Settings, cut: int, not_started: int) -> str | None:
 
 def _may_be_outage(failure: Failure) -> bool:
     """A lasting fault in any other phase, such as a missing image, belongs to its task."""
-    if failure.kind != "infrastructure" or failure.by_provider:
+    if failure.kind != "infrastructure" or failure.by_provider or failure.ends_arm:
         return False
     return failure.retryable or failure.phase == "run"
 

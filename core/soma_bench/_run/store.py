@@ -76,6 +76,11 @@ class Store:
         """For `options.RECORDED_IMAGES`."""
         return [f"{name}={image}" for name, image in self.survey.images.items() if image]
 
+    @property
+    def resumed_arms(self) -> list[str]:
+        """For `options.RESUMED_ARMS`."""
+        return list(self._arms_in_use)
+
     def warnings(self) -> Iterator[str]:
         """How this plan's arms differ from the folder's others."""
         earlier_model = self._keeper.record.model

@@ -18,6 +18,7 @@ from soma_bench._run.checkpoints import is_paid_for
 from soma_bench._run.machine import Machine
 from soma_bench._run.model_choice import upstream_of
 from soma_bench._run.program_checks import check_programs
+from soma_bench._run.view_check import check_view
 
 _TASKS_TRIED_FIRST = 3
 
@@ -49,6 +50,7 @@ class Worker:
             if sidecar and asks_for_services(sidecar) and settings[options.SERVICES]:
                 jev.require_served(settings)
             if upstream_of(self._context.registry, settings, arm):
+                check_view(self._machine, arm)
                 self._machine.proxy()
         self._check_images(list({a.task.benchmark_id: a.task for a in attempts}.values()))
         for arm in arms:

@@ -9,6 +9,7 @@ from typing import Any, Protocol
 from attrs import frozen
 
 from soma_bench._model.work import Message, Wire
+from soma_bench._wires.view import View
 
 Json = dict[str, Any]
 Body = Mapping[str, Any]
@@ -63,8 +64,17 @@ class Api(Protocol):
     usage_fields: UsageFields
     splits_replies: bool
     """Each part of one reply is an item of the history, so a reader must join them."""
-    shown_to_miners: bool
-    """Its history is a list of messages with roles, which is what miners expect."""
+    opens_with_instructions: bool
+    """Its agents spread their task, context and summary over the user messages before a reply."""
+
+    def view(self, history: list[Message], *, as_chat: bool) -> View:
+        """The history as a miner is shown it. An API whose items are no messages has only Chat."""
+
+    def samples(self) -> list[list[Message]]:
+        """Made-up histories to try a miner on, if miners can be shown a form other than Chat."""
+
+    def unseen_history(self, request: Body) -> str | None:
+        """What in the request refers to history that only the provider holds, if anything."""
 
     def url(self, base_url: str) -> str:
         """The address of its route at an endpoint."""

@@ -44,6 +44,19 @@ def marked_content(content: object, mark: Body) -> Any:
     return content
 
 
+def with_mark_of(old: object, new: Any) -> Any:
+    """The blocks `new`, with a mark on the last that can have one if only `old` had any."""
+    marks = [block["cache_control"] for block in _objects(old) if block.get("cache_control")]
+    if not marks or not isinstance(new, list):
+        return new
+    if any(block.get("cache_control") for block in _objects(new)):
+        return new
+    for index, block in reversed(list(enumerate(new))):
+        if isinstance(block, dict) and block.get("type") not in ("thinking", "redacted_thinking"):
+            return [*new[:index], block | {"cache_control": marks[-1]}, *new[index + 1 :]]
+    return new
+
+
 def unmarked(value: Any) -> Any:
     """What a provider's cache compares."""
     if isinstance(value, dict):

@@ -17,6 +17,7 @@ from soma_bench._wires.api import (
 )
 from soma_bench._wires.cache_marks import marked_history
 from soma_bench._wires.chat_deltas import add_delta
+from soma_bench._wires.view import NativeView, View
 
 
 class ChatCompletions:
@@ -39,7 +40,16 @@ class ChatCompletions:
         prompt_includes_cache=True,
     )
     splits_replies = False
-    shown_to_miners = True
+    opens_with_instructions = False
+
+    def view(self, history: list[Message], *, as_chat: bool) -> View:
+        return NativeView(self.wire, history)
+
+    def samples(self) -> list[list[Message]]:
+        return []
+
+    def unseen_history(self, request: Body) -> str | None:
+        return None
 
     def url(self, base_url: str) -> str:
         return base_url + self.path

@@ -17,6 +17,9 @@ from soma_bench._wires.api import (
     update_present,
 )
 from soma_bench._wires.cache_marks import marked_content, marked_history
+from soma_bench._wires.messages_sample import sample_histories
+from soma_bench._wires.messages_view import MessagesView
+from soma_bench._wires.view import NativeView, View
 from soma_bench.files import loads
 
 _PROGRESS = {
@@ -48,7 +51,16 @@ class Messages:
         prompt_includes_cache=False,
     )
     splits_replies = False
-    shown_to_miners = True
+    opens_with_instructions = False
+
+    def view(self, history: list[Message], *, as_chat: bool) -> View:
+        return MessagesView(history) if as_chat else NativeView(self.wire, history)
+
+    def samples(self) -> list[list[Message]]:
+        return sample_histories()
+
+    def unseen_history(self, request: Body) -> str | None:
+        return None
 
     def url(self, base_url: str) -> str:
         # Anthropic's base URL is given without /v1, and OpenAI's with it.

@@ -7,6 +7,8 @@ from collections.abc import Sequence
 
 from soma_bench._model.work import Message, Wire
 from soma_bench._wires.api import ODD_SHAPE, Body, Json, Progress, UsageFields, dig, merged
+from soma_bench._wires.responses_view import ResponsesView
+from soma_bench._wires.view import View
 
 _PROGRESS = {
     "response.created": Progress.OPENED,
@@ -40,7 +42,22 @@ class Responses:
         prompt_includes_cache=True,
     )
     splits_replies = True
-    shown_to_miners = False
+    opens_with_instructions = True
+
+    def view(self, history: list[Message], *, as_chat: bool) -> View:
+        return ResponsesView(history)
+
+    def samples(self) -> list[list[Message]]:
+        return []
+
+    def unseen_history(self, request: Body) -> str | None:
+        for name in self.server_history_fields:
+            if request.get(name):
+                return f"`{name}`"
+        items = request.get(self.history_field)
+        if isinstance(items, list) and any(map(_is_reference, items)):
+            return "an `item_reference`"
+        return None
 
     def url(self, base_url: str) -> str:
         return base_url + self.path
@@ -119,3 +136,12 @@ class Responses:
     def history_items(self, reply: Body) -> list[Message]:
         output = reply.get("output")
         return output if isinstance(output, list) else []
+
+
+def _is_reference(item: object) -> bool:
+    """The API lets a reference leave out its type."""
+    if not isinstance(item, dict):
+        return False
+    if item.get("type") is None:
+        return "id" in item and "role" not in item
+    return bool(item["type"] == "item_reference")

@@ -3,10 +3,8 @@
 Agents and miners write them, so a malformed message is read as far as it goes and never refused.
 """
 
-from soma_bench.messages._chat_view import as_chat, is_shown_to_miners, messages_of, route_of
-from soma_bench.messages._conversion import to_blocks, to_chat
-from soma_bench.messages._pairing import Unpaired, unpaired
-from soma_bench.messages._parts import (
+from soma_bench._wires.conversion import to_blocks, to_chat
+from soma_bench._wires.parts import (
     Outline,
     blocks,
     call_ids,
@@ -15,8 +13,16 @@ from soma_bench.messages._parts import (
     result_ids,
     signed_reasoning,
 )
+from soma_bench._wires.text import prompt_text, text_of
+from soma_bench.messages._chat_view import (
+    as_chat,
+    messages_of,
+    route_of,
+    unseen_history,
+    with_messages,
+)
+from soma_bench.messages._pairing import Unpaired, unpaired
 from soma_bench.messages._prefix import shared_prefix
-from soma_bench.messages._text import prompt_text, text_of
 
 __all__ = [
     "Outline",
@@ -24,7 +30,6 @@ __all__ = [
     "as_chat",
     "blocks",
     "call_ids",
-    "is_shown_to_miners",
     "media",
     "messages_of",
     "outline",
@@ -37,4 +42,6 @@ __all__ = [
     "to_blocks",
     "to_chat",
     "unpaired",
+    "unseen_history",
+    "with_messages",
 ]

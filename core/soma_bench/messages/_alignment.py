@@ -7,8 +7,8 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 
 from soma_bench._model.work import Message
-from soma_bench.messages._parts import call_ids, result_ids
-from soma_bench.messages._text import text_of
+from soma_bench._wires.parts import call_ids, result_ids
+from soma_bench._wires.text import text_of
 
 
 def align(shown: Sequence[Message], returned: Sequence[Message]) -> list[int]:

@@ -7,8 +7,8 @@ from typing import Any
 
 from soma_bench._model.work import Message, Wire
 from soma_bench._wires import APIS
-from soma_bench.messages._conversion import to_chat
-from soma_bench.messages._text import text_of
+from soma_bench._wires.conversion import to_chat
+from soma_bench._wires.text import text_of
 
 
 def route_of(wire: Wire) -> str:
@@ -16,9 +16,14 @@ def route_of(wire: Wire) -> str:
     return APIS[wire].path
 
 
-def is_shown_to_miners(wire: Wire) -> bool:
-    """Whether a run passes this API's calls through its miner."""
-    return APIS[wire].shown_to_miners
+def unseen_history(wire: Wire, body: Mapping[str, Any]) -> str | None:
+    """Why no miner can work on this request, if part of its history is not in it."""
+    if reference := APIS[wire].unseen_history(body):
+        return (
+            f"The request has {reference}, so the provider holds history that no miner can be "
+            "shown. Set the agent to send its whole history in each request."
+        )
+    return None
 
 
 def messages_of(wire: Wire, body: Mapping[str, Any]) -> list[Message]:
@@ -29,6 +34,15 @@ def messages_of(wire: Wire, body: Mapping[str, Any]) -> list[Message]:
     if isinstance(history, list):
         return history
     return []
+
+
+def with_messages(wire: Wire, body: Mapping[str, Any], messages: list[Message]) -> dict[str, Any]:
+    """The request with this history. One that was a plain text stays so while it can."""
+    field = APIS[wire].history_field
+    match body.get(field), messages:
+        case str(), [{"role": "user", "content": str(text)}]:
+            return {**body, field: text}
+    return {**body, field: messages}
 
 
 def as_chat(wire: Wire, body: Mapping[str, Any]) -> list[Message]:

@@ -7,7 +7,7 @@ from typing import Literal
 
 from attrs import field, frozen
 
-from soma_bench.messages._parts import Outline
+from soma_bench._wires.parts import Outline
 
 
 @frozen

@@ -38,7 +38,7 @@ class Call:
     """From 1, in order of arrival."""
     wire: Wire
     path: str
-    """As a miner is told it."""
+    """As a miner is told it when it is shown the API's own form."""
     started: str
     """ISO 8601, in UTC."""
     seconds: float = 0.0

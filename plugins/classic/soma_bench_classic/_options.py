@@ -149,6 +149,7 @@ _FOR_RUNNING: options.Group = (
     *options.FOR_BUDGETS,
     *options.FOR_GRADING,
     options.PROTECT,
+    options.MINER_VIEW,
     options.ON_MINER_ERROR,
     options.SERVICES,
     options.SANDBOX,

@@ -13,7 +13,8 @@ def soma_bench_commands() -> Iterable[Command]:
     pricing = (_options.TOKENIZER, core.MODEL, core.PRICES)
     outputs = (_options.HTML, _options.KEEP, core.JSON)
     choosing = (core.COMPRESSOR, core.MINER_ENV)
-    mining = (*choosing, core.PROTECT, core.ON_MINER_ERROR, core.SERVICES)
+    showing = (core.PROTECT, core.MINER_VIEW)
+    mining = (*choosing, *showing, core.ON_MINER_ERROR, core.SERVICES)
     buying = (core.MAX_COST, core.BASE_URL, core.API_KEY, core.KEYLESS, core.HEADER)
     return [
         Command("miner new", "Write a starter miner.", _new, (_options.NEW_FILE,)),
@@ -25,7 +26,7 @@ def soma_bench_commands() -> Iterable[Command]:
                 _options.FILE,
                 _options.FROM,
                 core.JSON,
-                core.PROTECT,
+                *showing,
                 core.SERVICES,
                 *choosing,
             ),
@@ -42,7 +43,7 @@ def soma_bench_commands() -> Iterable[Command]:
             "miner serve",
             "Offer a miner as POST /transform and GET /health, on loopback.",
             _serve,
-            (_options.FILE, _options.PORT, *choosing, core.PROTECT),
+            (_options.FILE, _options.PORT, *choosing, *showing),
             uses=("compressor",),
         ),
     ]

@@ -58,6 +58,7 @@ FOR_COMPARE: options.Group = (
     options.RETRY_DELAY,
     options.MAX_COST,
     options.PROTECT,
+    options.MINER_VIEW,
     *options.FOR_MODEL,
     *SCORECARD_OPTIONS,
 )
@@ -69,6 +70,7 @@ PER_TARGET: options.Group = (
     options.CONTEXT_WINDOW,
     options.PRICES,
     options.PROTECT,
+    options.MINER_VIEW,
     options.ON_MINER_ERROR,
     options.MAX_CALLS,
     options.MAX_TOKENS,

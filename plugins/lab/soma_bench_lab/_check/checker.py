@@ -8,8 +8,7 @@ from collections import Counter
 from attrs import evolve
 
 from soma_bench import ModelRequest, Wire, jev
-from soma_bench.messages import is_shown_to_miners
-from soma_bench.protection import Protection, compress
+from soma_bench.protection import Showing, compress
 from soma_bench_lab._check import contract, network
 from soma_bench_lab._check.competition import CompetitionRules
 from soma_bench_lab._check.findings import Finding, Findings
@@ -21,7 +20,7 @@ from soma_bench_miner import CheckedSession, MinerFault
 class Checker:
     """Collects the findings and the totals of one miner."""
 
-    def __init__(self, timeout: float, protect: str, *, offers_services: bool) -> None:
+    def __init__(self, timeout: float, protect: str, view: str, *, offers_services: bool) -> None:
         self.findings = Findings()
         self.calls = 0
         self.changed = Counter[Wire]()
@@ -33,6 +32,7 @@ class Checker:
         self._offers_services = offers_services
         self._timeout = timeout
         self._protect = protect
+        self._view = view
 
     def check(
         self, conversation: Conversation, session: CheckedSession, twin: CheckedSession
@@ -40,8 +40,6 @@ class Checker:
         """`twin` is the same miner in another process. The first fault ends the conversation."""
         rules = CompetitionRules()
         for call, request in enumerate(conversation.requests, 1):
-            if not is_shown_to_miners(request.wire):
-                continue
             self.calls += 1
             try:
                 found = self._judge(request, session, twin, rules)
@@ -62,12 +60,13 @@ class Checker:
         twin: CheckedSession,
         rules: CompetitionRules,
     ) -> list[Finding]:
-        protection = Protection.of(request.messages, self._protect)
         asked: list[jev.Asked] = []
+        manner = (self._protect, self._view, request.prompt)
+        showing = Showing.of(self._for_miner(request, asked), *manner)
         started = time.perf_counter()
-        exchange = session.exchange(protection.applied_to(self._for_miner(request, asked)))
+        exchange = session.exchange(showing.request)
         seconds = time.perf_counter() - started
-        sent_by_twin = compress(twin, self._for_miner(request, []), self._protect)
+        sent_by_twin = compress(twin, self._for_miner(request, []), *manner)
 
         for each in asked:
             self.services.add(each)
@@ -78,8 +77,9 @@ class Checker:
             *contract.growth(request.messages, exchange.sent),
             *contract.prefix(exchange),
             *contract.service_errors(asked),
-            *network.placement(request.wire, protection, exchange.sent),
         ]
+        if showing.is_native:  # the network has no other view
+            found += network.placement(request.wire, showing.protection, exchange.sent)
         among_shown: list[Finding] = []
         is_changed = exchange.sent != request.messages
         self.changed[request.wire] += is_changed
@@ -87,7 +87,7 @@ class Checker:
             among_shown += contract.lost_fields(exchange.shown, exchange.returned)
         # Also if nothing changed in the end: a run drops an added system message in silence.
         among_shown += rules.breaches(exchange.shown, exchange.returned)
-        return found + [_placed_in_request(each, protection) for each in among_shown]
+        return found + [_placed_in_request(each, showing) for each in among_shown]
 
     def _for_miner(self, request: Request, asked: list[jev.Asked]) -> ModelRequest:
         """With a scripted Jev, whose calls are added to `asked`."""
@@ -96,8 +96,8 @@ class Checker:
         return evolve(request.for_miner, services=jev.Rounds(answer_all, asked.append))
 
 
-def _placed_in_request(finding: Finding, protection: Protection) -> Finding:
+def _placed_in_request(finding: Finding, showing: Showing) -> Finding:
     """The user counts the protected messages too, which the miner was not shown."""
     if finding.message is None:
         return finding
-    return evolve(finding, message=protection.places[finding.message])
+    return evolve(finding, message=showing.place_of(finding.message))

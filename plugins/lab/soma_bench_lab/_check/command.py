@@ -14,7 +14,6 @@ from soma_bench import (
     Registry,
     ServiceUsage,
     Settings,
-    UsageError,
     terminal,
 )
 from soma_bench import options as core
@@ -52,14 +51,15 @@ def check(registry: Registry, settings: Settings) -> int:
     sources = Sources(settings)
     conversations = sources.count()
     checker = Checker(
-        settings[TIMEOUT], settings[core.PROTECT], offers_services=settings[core.SERVICES]
+        settings[TIMEOUT],
+        settings[core.PROTECT],
+        settings[core.MINER_VIEW],
+        offers_services=settings[core.SERVICES],
     )
     for finding in contract.form(miner, registry.compressor_of(miner, settings).name):
         checker.findings.add(finding)
     with lab_context(registry, settings) as context:
         entry_point = _exercise(miner, context, sources, checker)
-    if entry_point and not checker.calls:
-        raise UsageError("--from has only Responses API calls, which miners are not shown.")
     services: Literal["scripted", "off"] | None = None
     if entry_point and entry_point.asks_for_services:
         services = "scripted" if settings[core.SERVICES] else "off"

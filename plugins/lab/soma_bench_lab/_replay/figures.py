@@ -34,7 +34,6 @@ def summary(conversations: Sequence[Replayed]) -> Json:
     return {
         "calls": sum(each.calls for each in conversations),
         "changed": sum(each.changed for each in conversations),
-        "skipped": sum(each.skipped for each in conversations),
         "failed": sum(len(each.faults) for each in conversations),
         "ended_early": ended_early,
         "before": before if is_any_whole else None,
@@ -76,8 +75,6 @@ def method_notes(
         f"{OUTPUT_WEIGHT} x output."
     )
     yield from _accuracy_note(conversations)
-    if skipped := sum(each.skipped for each in conversations):
-        yield f"{skipped} calls use the Responses API, which miners are not shown."
     if priced_by and all(each.before.cost is not None for each in conversations):
         yield f"Cost follows {', '.join(sorted(priced_by))}."
     else:

@@ -9,7 +9,6 @@ from attrs import define, evolve, field, frozen
 
 from soma_bench import CompressorSession, Message, MinerError, Settings, Usage, jev, protection
 from soma_bench import options as core
-from soma_bench.messages import is_shown_to_miners
 from soma_bench.recording import PrefixTracker
 from soma_bench_lab._replay.baseline import Baseline, BaselineCall, Prompts
 from soma_bench_lab._replay.billing import Prices
@@ -46,7 +45,6 @@ class Replayed:
     id: str
     calls: int = 0
     changed: int = 0
-    skipped: int = 0
     ended_early: bool = False
     """A fault ended it, as it would have ended the attempt. It then saves nothing."""
     before: Usage = field(factory=Usage)
@@ -100,6 +98,7 @@ class _MinerReplay:
         self._result = Replayed(id=conversation)
         self._arm = arm
         self._protect = settings[core.PROTECT]
+        self._view = settings[core.MINER_VIEW]
         self._passes_through = settings[core.ON_MINER_ERROR] == "passthrough"
         self._counter = counter
         self._prompts = Prompts(counter)
@@ -140,16 +139,15 @@ class _MinerReplay:
         )
 
     def _compress(self, request: Request) -> list[Message]:
-        if not is_shown_to_miners(request.wire):
-            self._result.skipped += 1
-            return request.messages
         self._result.calls += 1
         asked = request.for_miner
         if self._arm.rounds:
             asked = evolve(asked, services=self._arm.rounds(self._result.services.add))
         started = time.perf_counter()
         try:
-            sent = protection.compress(self._arm.session, asked, self._protect)
+            sent = protection.compress(
+                self._arm.session, asked, self._protect, self._view, request.prompt
+            )
         finally:
             self._result.seconds.append(time.perf_counter() - started)
         if sent != request.messages:

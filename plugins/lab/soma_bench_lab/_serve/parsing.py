@@ -6,7 +6,8 @@ from typing import Any
 
 from attrs import field, frozen
 
-from soma_bench import ModelRequest, files
+from soma_bench import Message, ModelRequest, files
+from soma_bench.messages import messages_of, unseen_history
 from soma_bench_lab._sources.conversations import wire_of
 
 PROTOCOL = "soma-compressor-services/1"
@@ -28,13 +29,23 @@ def parse(content: bytes, protect: str) -> Transform:
     if not isinstance(body, dict) or not isinstance(body.get("payload"), dict):
         raise ValueError('expected {"path": ..., "payload": {...}}')
     payload = body["payload"]
-    messages = payload.get("messages") or []
-    if not isinstance(messages, list) or not all(isinstance(each, dict) for each in messages):
-        raise ValueError("payload.messages must be a list of objects")
+    messages = _history(payload)
     path = "/" + str(body.get("path") or "chat/completions").lstrip("/")
     wire = wire_of(messages, payload, path=path)
+    if cause := unseen_history(wire, payload):
+        raise ValueError(cause)
     request = ModelRequest(wire=wire, path=path, messages=messages, task=_task(body, protect))
     return Transform(payload, request, _offers(body.get("services")))
+
+
+def _history(payload: dict[str, Any]) -> list[Message]:
+    name = "input" if wire_of([], payload) == "responses" else "messages"
+    history = payload.get(name) or []
+    if name == "input" and isinstance(history, str):
+        return messages_of("responses", payload)
+    if not isinstance(history, list) or not all(isinstance(each, dict) for each in history):
+        raise ValueError(f"payload.{name} must be a list of objects")
+    return history
 
 
 def _task(body: dict[str, Any], protect: str) -> str | None:

@@ -22,6 +22,7 @@ from soma_bench import (
     protection,
 )
 from soma_bench import options as core
+from soma_bench.messages import with_messages
 from soma_bench.terminal import say
 from soma_bench_lab._serve.parsing import Transform, parse
 from soma_bench_lab._serve.turn import Reply, Turn
@@ -37,6 +38,7 @@ class Routes:
         self._session = session
         self._context = context
         self._protect = context.settings[core.PROTECT]
+        self._view = context.settings[core.MINER_VIEW]
         self._threads = ThreadPoolExecutor(_MOST_OPEN_TURNS)
         self._session_in_use = threading.Lock()
         self._at_work = asyncio.Lock()
@@ -99,13 +101,13 @@ class Routes:
         request = evolve(asked.request, services=turn)
         try:
             with self._free_session(turn) as session:
-                messages = protection.compress(session, request, self._protect)
+                messages = protection.compress(session, request, self._protect, self._view)
         except (MinerError, InfrastructureError) as error:
             say(str(error))
             return 500, {"detail": str(error)}
         if messages == request.messages:  # a payload without messages must not gain the field
             return 200, {"payload": asked.payload}
-        return 200, {"payload": asked.payload | {"messages": messages}}
+        return 200, {"payload": with_messages(request.wire, asked.payload, messages)}
 
     @contextlib.contextmanager
     def _free_session(self, turn: Turn) -> Iterator[CompressorSession]:

@@ -9,7 +9,7 @@ from typing import Any
 from attrs import field, frozen
 
 from soma_bench import Message, ModelRequest, Wire
-from soma_bench.messages import blocks, route_of
+from soma_bench.messages import blocks, outline, route_of
 
 CLAUDE_CODES_PATH = "/v1/messages"
 """What miners are told under that agent, even of calls that were translated."""
@@ -49,6 +49,8 @@ class Request:
     """The proxy put cache marks on its last two messages."""
     path: str | None = None
     """What its miner was told, if that is known."""
+    prompt: str | None = field(default=None, repr=False)
+    """The task that its agent was given, if that is known."""
 
     @property
     def preamble(self) -> list[Any]:
@@ -92,6 +94,8 @@ def wire_of(messages: list[Message], body: Mapping[str, Any], *, path: str = "")
     A `system` message is no sign, since Claude Code sends those to Anthropic's API. Nor is the path
     a sure one: the network gives Anthropic's to calls that it has translated to Chat.
     """
+    if "input" in body and "messages" not in body:
+        return "responses"
     tools = blocks(dict(body), field="tools")
     kinds = {str(block.get("type")) for each in messages for block in blocks(each)}
     if any(each.get("role") == "tool" or each.get("tool_calls") for each in messages):
@@ -111,6 +115,6 @@ def requests_of(messages: list[Message], body: Mapping[str, Any]) -> Iterator[Re
     wire = wire_of(messages, body)
     for end in range(1, len(messages) + 1):
         reply = messages[end] if end < len(messages) else None
-        is_models_turn = reply is None or reply.get("role") == "assistant"
-        if is_models_turn and messages[end - 1].get("role") != "assistant":
+        is_models_turn = reply is None or outline(reply).role == "assistant"
+        if is_models_turn and outline(messages[end - 1]).role != "assistant":
             yield Request(wire=wire, messages=messages[:end], body=body, reply=reply, as_sent=False)

@@ -7,8 +7,8 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any
 
-from soma_bench import Message, files, layout, recording
-from soma_bench.messages import messages_of, to_blocks
+from soma_bench import Message, UsageError, files, layout, recording
+from soma_bench.messages import messages_of, to_blocks, unseen_history
 from soma_bench_lab._sources.conversations import (
     CLAUDE_CODES_PATH,
     Conversation,
@@ -55,11 +55,15 @@ def from_recording(name: str, attempt_folder: Path) -> Conversation:
 
 
 def _requests(attempt_folder: Path) -> Iterator[Request]:
+    file = layout.AttemptFolder(attempt_folder).prompt
+    prompt = file.read_bytes().decode(errors="replace") if file.is_file() else None
     for call in sorted(recording.read_calls(attempt_folder), key=lambda call: call.number):
         if not call.relayed:  # the proxy's own retry, of which agent and miner knew nothing
             continue
         if call.sent is None and call.miner is None:  # refused before a miner would have seen it
             continue
+        if cause := unseen_history(call.wire, call.request):
+            raise UsageError(cause, where=f"{attempt_folder}, call {call.number}")
         messages = messages_of(call.wire, call.request)
         if all(isinstance(each, dict) for each in messages):
             yield Request(
@@ -71,6 +75,7 @@ def _requests(attempt_folder: Path) -> Iterator[Request]:
                 billed=call.usage.calls > 0,
                 marked_by_proxy=call.marked_by_proxy,
                 path=call.path,
+                prompt=prompt,
             )
 
 

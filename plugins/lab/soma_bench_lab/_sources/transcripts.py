@@ -9,6 +9,7 @@ from typing import Any
 from attrs import evolve
 
 from soma_bench import Message, files
+from soma_bench.messages import messages_of, unseen_history
 from soma_bench_lab._sources.conversations import (
     CLAUDE_CODES_PATH,
     Conversation,
@@ -26,7 +27,9 @@ _STRIPPED = (
 
 def from_transcript(name: str, record: files.Record, problems: files.Problems) -> Conversation:
     """One row that holds a whole conversation. It has no calls if the row is not valid."""
-    return Conversation(name, requests_of(_messages(record, problems), record.data))
+    is_of_items = wire_of([], record.data) == "responses"
+    history = _items(record, problems) if is_of_items else _messages(record, problems)
+    return Conversation(name, requests_of(history, record.data))
 
 
 def from_request_log(
@@ -69,6 +72,18 @@ def _with_replies(requests: Iterable[Request]) -> Iterator[Request]:
         last = request
     if last:
         yield last
+
+
+def _items(record: files.Record, problems: files.Problems) -> list[Message]:
+    """The history of a row in the form of a Responses request."""
+    items = messages_of("responses", record.data)
+    if cause := unseen_history("responses", record.data):
+        problems.add(record.where, cause)
+    elif not items or not all(isinstance(each, dict) for each in items):
+        problems.add(record.where, 'expected "input" with a text or a list of items')
+    else:
+        return items
+    return []
 
 
 def _messages(record: files.Record, problems: files.Problems) -> list[Message]:

@@ -122,8 +122,10 @@ class HostedMiner:
                 found = "None"
             raise Fault("return-type", f"returned {found}; it must return the list of messages")
         replies: list[Any] = []
+        # Once messages are gone, a copy's place no longer says which of two equal ones it is.
+        is_whole = len(answer) >= len(self.history)
         for position, message in enumerate(answer):
-            index = places.get(id(message), position)
+            index = places.get(id(message), position if is_whole else len(self.history))
             if index < len(self.history) and self.history[index] == message:
                 replies.append(index)
             else:

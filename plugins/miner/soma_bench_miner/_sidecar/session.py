@@ -10,6 +10,7 @@ from typing import Any
 
 from soma_bench import InfrastructureError, Message, ModelRequest, Sink
 from soma_bench.messages import signed_reasoning
+from soma_bench.protection import Unsendable
 from soma_bench.recording import PrefixBreak, PrefixTracker
 from soma_bench_miner._exchange import UNBINDS_REASONING, Exchange
 from soma_bench_miner._faults import MinerFault
@@ -55,10 +56,10 @@ class MinerSession:
                 returned = child.call(request)
             finally:
                 facts |= child.printed
-            sent = request.restore(returned)
+            sent = _restored(request, returned)
             changed = sent != asked
             if changed:
-                require_no_new_flaws(request.wire, asked, sent)
+                require_no_new_flaws(request.provider_wire or request.wire, asked, sent)
             count = len(returned)
             facts |= {
                 "ok": True,
@@ -116,6 +117,13 @@ class MinerSession:
         if self._child and self._child.is_usable:
             return self._child
         return self.start()
+
+
+def _restored(request: ModelRequest, returned: list[Message]) -> list[Message]:
+    try:
+        return request.restore(returned)
+    except Unsendable as error:
+        raise MinerFault("structure", error.cause) from None
 
 
 def _opening_facts(number: int, request: ModelRequest) -> dict[str, Any]:

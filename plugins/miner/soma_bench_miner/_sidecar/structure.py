@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from attrs import field, frozen
 
 from soma_bench import Message, Wire
-from soma_bench.messages import blocks, outline, signed_reasoning, unpaired
+from soma_bench.messages import Outline, Unpaired, blocks, outline, signed_reasoning, unpaired
 from soma_bench_miner._faults import MinerFault
 
 _HEADLINES = {"pairing": "broke tool-call pairing", "structure": "made a bad message"}
@@ -41,16 +41,35 @@ def require_no_new_flaws(wire: Wire, before: list[Message], after: list[Message]
 
 def flaws(wire: Wire, messages: list[Message]) -> Iterator[Flaw]:
     """Each reason for which a provider would refuse the list."""
-    malformed = _MESSAGE_RULES[wire]
-    for index, message in enumerate(messages):
-        for cause in malformed(message):
-            yield Flaw("structure", cause, index)
-    for each in unpaired(map(outline, messages)):
+    # A miner writes no Responses item itself: the Chat view does, and refuses a bad message.
+    if malformed := _MESSAGE_RULES.get(wire):
+        for index, message in enumerate(messages):
+            for cause in malformed(message):
+                yield Flaw("structure", cause, index)
+    for each in _unpaired(wire, messages):
         if each.lacks == "call":
             cause = f"answers {each.call_id:.80}, which is no open call before it"
         else:
             cause = f"calls {each.call_id:.80}, but no result follows it"
         yield Flaw("pairing", cause, each.index)
+
+
+def _unpaired(wire: Wire, messages: list[Message]) -> Iterator[Unpaired]:
+    outlines = map(outline, messages)
+    return _unanswered(outlines) if wire == "responses" else unpaired(outlines)
+
+
+def _unanswered(items: Iterable[Outline]) -> Iterator[Unpaired]:
+    """Responses has an item for each call, whose output may come any time later."""
+    waiting: list[Unpaired] = []
+    for index, item in enumerate(items):
+        waiting += [Unpaired(call_id, "result", index) for call_id in item.call_ids]
+        for call_id in item.result_ids:
+            if (call := Unpaired(call_id, "result", index)) in waiting:
+                waiting.remove(call)
+            else:
+                yield Unpaired(call_id, "call", index)
+    yield from waiting
 
 
 def _malformed_for_chat(message: Message) -> Iterator[str]:

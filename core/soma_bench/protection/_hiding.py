@@ -3,23 +3,15 @@
 from __future__ import annotations
 
 from collections import deque
+from collections.abc import Set
 
-from attrs import evolve, frozen
+from attrs import frozen
 
-from soma_bench._model.protocols import CompressorSession
-from soma_bench._model.work import Message, ModelRequest
-from soma_bench.messages import blocks, outline, result_ids, text_of
+from soma_bench._model.work import Message
+from soma_bench.messages import blocks, outline, result_ids
 from soma_bench.messages._alignment import align
 
-__all__ = ["Hidden", "Protection", "compress"]
-
 _SYSTEM_ROLES = ("system", "developer")
-
-
-def compress(session: CompressorSession, request: ModelRequest, rule: str) -> list[Message]:
-    """The messages to send for a whole request, under a rule of `--protect`."""
-    protection = Protection.of(request.messages, rule)
-    return protection.restore(session.compress(protection.applied_to(request)))
 
 
 @frozen
@@ -45,17 +37,26 @@ class Protection:
     hidden: list[Hidden]
 
     @classmethod
-    def of(cls, messages: list[Message], rule: str) -> Protection:
-        """Part the messages under a rule of `--protect`."""
-        if rule == "none":
-            return cls(rule, messages, list(messages), [])
+    def of(
+        cls,
+        messages: list[Message],
+        rule: str,
+        *,
+        task: Set[int] = frozenset(),
+        sealed: Set[int] = frozenset(),
+    ) -> Protection:
+        """Part the messages under a rule of `--protect`.
+
+        Those at `task` are hidden wherever the first user message is, and `sealed` ones always.
+        """
         shown: list[Message] = []
         hidden: list[Hidden] = []
+        protects = rule != "none"
         hides_next_user = True
         for index, message in enumerate(messages):
-            if message.get("role") in _SYSTEM_ROLES:
+            if index in sealed or (protects and message.get("role") in _SYSTEM_ROLES):
                 hidden.append(Hidden(index, len(shown), message))
-            elif hides_next_user and _has_users_words(message):
+            elif protects and (hides_next_user or index in task) and _has_users_words(message):
                 hides_next_user = rule == "all-user"
                 if ids := result_ids(message):
                     results, words = _part(message)
@@ -72,11 +73,6 @@ class Protection:
         """The index in the request of each shown message."""
         gone = {each.index for each in self.hidden if each.parted_from is None}
         return [index for index in range(len(self.original)) if index not in gone]
-
-    def applied_to(self, request: ModelRequest) -> ModelRequest:
-        """The request as a compressor is shown it."""
-        task = _first_users_text(self.original) if request.task is None else request.task
-        return evolve(request, messages=self.shown, restore=self.restore, task=task)
 
     def restore(self, returned: list[Message]) -> list[Message]:
         """The miner's messages, with each hidden one back after the message that it followed.
@@ -112,13 +108,6 @@ class Protection:
             return None
         results, _ = _part(message)
         return results
-
-
-def _first_users_text(messages: list[Message]) -> str:
-    first = next((each for each in messages if each.get("role") == "user"), {})
-    if isinstance(content := first.get("content"), str):
-        return content
-    return text_of(blocks(first, "text"))
 
 
 def _has_users_words(message: Message) -> bool:

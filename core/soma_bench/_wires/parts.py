@@ -1,4 +1,4 @@
-"""The parts of one Chat Completions or Anthropic message."""
+"""The parts of one message, or of one item of a Responses request."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from soma_bench._model.work import Message
 
-MEDIA_TYPES = ("image", "image_url", "input_image", "input_audio", "document", "file")
+MEDIA_TYPES = ("image", "image_url", "input_image", "input_audio", "document", "file", "input_file")
 
 
 def blocks(message: Message, kind: str | None = None, field: str = "content") -> list[Message]:
@@ -19,6 +19,8 @@ def blocks(message: Message, kind: str | None = None, field: str = "content") ->
 
 def call_ids(message: Message) -> list[str]:
     """The ids of the tool calls that the message makes."""
+    if "call_id" in message and str(message.get("type")).endswith("_call"):
+        return [str(message["call_id"])]
     calls = blocks(message, field="tool_calls") + blocks(message, "tool_use")
     return [str(call.get("id")) for call in calls]
 
@@ -27,6 +29,8 @@ def result_ids(message: Message) -> list[str]:
     """The ids of the tool calls that the message answers."""
     if message.get("role") == "tool":
         return [str(message.get("tool_call_id"))]
+    if "call_id" in message and _is_output(message):
+        return [str(message["call_id"])]
     return [str(block.get("tool_use_id")) for block in blocks(message, "tool_result")]
 
 
@@ -39,7 +43,7 @@ def signed_reasoning(message: Message) -> list[Message]:
 
 def media(message: Message) -> list[Message]:
     """The message's images, sounds and files, and then those inside its tool results."""
-    parts = blocks(message)
+    parts = blocks(message) + blocks(message, field="output")
     inner = [block for part in parts for block in blocks(part)]
     return [block for block in parts + inner if block.get("type") in MEDIA_TYPES]
 
@@ -54,4 +58,18 @@ class Outline(NamedTuple):
 
 def outline(message: Message) -> Outline:
     """The message's role, and the ids of the tool calls that it makes and answers."""
-    return Outline(str(message.get("role")), tuple(call_ids(message)), tuple(result_ids(message)))
+    return Outline(_role(message), tuple(call_ids(message)), tuple(result_ids(message)))
+
+
+def _role(message: Message) -> str:
+    """An item of a Responses request has the role that it would have in Chat."""
+    if "role" in message or "type" not in message:
+        return str(message.get("role"))
+    kind = str(message["type"])
+    if _is_output(message):
+        return "tool"
+    return "assistant" if kind == "reasoning" or kind.endswith("_call") else kind
+
+
+def _is_output(item: Message) -> bool:
+    return str(item.get("type")).endswith("_output")

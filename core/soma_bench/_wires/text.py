@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Iterator
 
-from soma_bench.messages._parts import MEDIA_TYPES
+from soma_bench._wires.parts import MEDIA_TYPES
 
 # In the order in which a model reads them.
 _PROMPT_FIELDS = (

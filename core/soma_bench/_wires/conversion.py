@@ -12,9 +12,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from soma_bench._model.work import Message
+from soma_bench._wires.parts import blocks
+from soma_bench._wires.text import text_of
 from soma_bench.files import loads
-from soma_bench.messages._parts import blocks
-from soma_bench.messages._text import text_of
 
 
 def to_chat(item: object, *, escaped: bool = False) -> list[Message]:
