@@ -165,13 +165,18 @@ def manylinux_platforms(machine: str, glibc_minor: int) -> list[str]:
 
 
 def npm(context: Context, *args: str, cwd: Path) -> None:
-    """Run the npm of our own Node on this machine, with the user's npm settings."""
-    home = node(context, host_platform())
-    program = [str(home / "bin/node"), str(home / "lib/node_modules/npm/bin/npm-cli.js")]
+    """Run npm on this machine, with the user's npm settings.
+
+    Any npm can `pack`, so the user's own spares them our Node. All else depends on its version.
+    """
     quiet = ["--no-audit", "--no-fund", "--no-update-notifier", "--loglevel=error"]
     # Only npm may keep tokens, since its settings name them to reach a private registry.
     env = _environment(also_kept=r".*_TOKEN")
-    env["PATH"] = os.pathsep.join(filter(None, [str(home / "bin"), env.get("PATH")]))
+    program = ["npm"]
+    if args[:1] != ("pack",) or not _has_npm(env, cwd):
+        home = node(context, host_platform())
+        program = [str(home / "bin/node"), str(home / "lib/node_modules/npm/bin/npm-cli.js")]
+        env["PATH"] = os.pathsep.join(filter(None, [str(home / "bin"), env.get("PATH")]))
     _run(context, [*program, *args, *quiet], cwd, " ".join(["npm", *args[:1]]), env)
 
 
@@ -201,6 +206,14 @@ def npm_program(
     if not (folder / program).is_file():
         raise UsageError(f"{package} holds no program named {program}. Choose another version.")
     (folder / program).chmod(0o755)
+
+
+def _has_npm(env: Mapping[str, str], cwd: Path) -> bool:
+    """A version manager may leave a program of that name which runs nothing."""
+    try:
+        return processes.run(["npm", "--version"], env=env, cwd=cwd, timeout=120).exit_code == 0
+    except OSError:
+        return False
 
 
 def _environment(also_kept: str = "") -> dict[str, str]:

@@ -8,6 +8,7 @@ import tarfile
 import pytest
 
 from soma_bench import UsageError, programs
+from support.miner import context_for
 
 
 @pytest.fixture
@@ -32,3 +33,18 @@ def test_an_archive_with_another_hash_is_not_unpacked(tmp_path, integrity):
     with pytest.raises(UsageError, match="not the archive that was published"):
         programs.npm_program(None, "agent@1.0.0", "agent", tmp_path, integrity.lower())
     assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize("works", [True, False])
+def test_node_is_fetched_only_where_the_user_has_no_working_npm(tmp_path, monkeypatch, works):
+    scripts = {"users/npm": "echo users > used" if works else "exit 127", "bin/node": "echo our > used"}
+    for name, script in scripts.items():
+        (tmp_path / name).parent.mkdir()
+        (tmp_path / name).write_text(f"#!/bin/sh\n{script}\n")
+        (tmp_path / name).chmod(0o755)
+    fetched = []
+    monkeypatch.setenv("PATH", str(tmp_path / "users"))
+    monkeypatch.setattr(programs, "node", lambda *_: fetched.append("node") or tmp_path)
+    programs.npm(context_for(tmp_path), "pack", "agent@1.0.0", cwd=tmp_path)
+    expected = ("users\n", []) if works else ("our\n", ["node"])
+    assert ((tmp_path / "used").read_text(), fetched) == expected

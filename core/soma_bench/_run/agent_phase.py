@@ -58,6 +58,7 @@ class AgentPhase:
         self._miner: MinerPhase | None = None
         self._final_outcome: Callable[[], Outcome] = Outcome
         self._ending = Ending()
+        self._must_have_called = False
         self.was_cut_short = False
 
     def run(self) -> None:
@@ -82,6 +83,8 @@ class AgentPhase:
             waited = model.waited if model else lambda: 0.0
             with self._clock.running(waited), self._context.stop.calling(self._interrupt):
                 self._ending = agent.solve(job)
+            needs_model = self._context.registry.backends[self._attempt.arm.backend].needs_model
+            self._must_have_called = needs_model and not self._stop.is_set()
             if not task.environment.service:  # its tests may call the agent's servers
                 self._sandbox.stop_processes()
         if self._final_outcome().longest_abandoned:  # a call was cut off, so its usage is unknown
@@ -94,7 +97,7 @@ class AgentPhase:
         if ending.bypassed_proxy:
             usage += Usage.unknown(calls=0)
         draft.set(
-            failure=blame(outcome, ending, self._timed_out()),
+            failure=blame(outcome, ending, self._timed_out(), must_have_called=self._must_have_called),
             usage=usage,
             calls=outcome.calls,
             summaries=ending.summaries,

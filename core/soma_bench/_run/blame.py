@@ -31,8 +31,11 @@ class Timeout:
     """The run's deadline came before the agent had used its own time."""
 
 
-def blame(outcome: Outcome, ending: Ending, timeout: Timeout | None) -> Failure | None:
-    """An agent cannot tell why its model went silent, so the proxy's view comes first."""
+def blame(outcome: Outcome, ending: Ending, timeout: Timeout | None, *, must_have_called: bool = False) -> Failure | None:
+    """An agent cannot tell why its model went silent, so the proxy's view comes first.
+
+    `must_have_called` says that it needs a model and ended by itself.
+    """
     own = ending.failure
     if isinstance(outcome.halted_by, ProviderFault):
         return _of_provider(outcome.halted_by, outcome)
@@ -47,12 +50,24 @@ def blame(outcome: Outcome, ending: Ending, timeout: Timeout | None) -> Failure 
         return _of_timeout(timeout, outcome)
     if own and own.kind != "agent":
         return own
+    if must_have_called and not _has_called(outcome) and not ending.bypassed_proxy:
+        return ending.if_no_call or _of_no_call(own)
     if own and outcome.last_call_abandoned:
         message = f"The provider never finished its last reply. {own.message}"
         return Failure("infrastructure", "run", message, retryable=True)
     if fault:
         return fault
     return _of_our_cap(outcome.cut_reply, ending) or own
+
+
+def _has_called(outcome: Outcome) -> bool:
+    return bool(outcome.replies or outcome.usage.calls or outcome.usage.failed_calls)
+
+
+def _of_no_call(own: Failure | None) -> Failure:
+    """Such an attempt says nothing about the agent or its compressor."""
+    said = own.message if own else "Its output is in the attempt's folder."
+    return Failure("infrastructure", "run", f"The agent ended without calling the model. {said}")
 
 
 def _of_provider(fault: ProviderFault, outcome: Outcome) -> Failure:

@@ -119,8 +119,13 @@ def is_recording(path: Path) -> bool:
 
 
 def read_calls(attempt_folder: Path) -> Iterator[Call]:
-    """An attempt's calls in the order that they ended; nothing if it made none."""
-    path = AttemptFolder(attempt_folder).calls
+    """An attempt's calls in the order that they ended; nothing if it made none.
+
+    It takes the attempt's folder, or the file of its calls.
+    """
+    path = Path(attempt_folder)
+    if not path.is_file():
+        path = AttemptFolder(path).calls
     if not path.exists():
         return
     parts: dict[int, Any] = {}

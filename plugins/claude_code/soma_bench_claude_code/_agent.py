@@ -64,10 +64,10 @@ class ClaudeCodeAgent:
                 events.add(type="runner.error", error=ended.error, **ended.details)
             seconds = round(time.monotonic() - started, 3)
             events.add(type="runner.end", exit_code=ended.code, duration_seconds=seconds)
-        _require_a_call(job, done, ended)
         return Ending(
             exit_code=ended.code,
             failure=Failure("agent", "run", ended.error) if ended.error else None,
+            if_no_call=_not_started(done, ended),
             summaries=events.summaries,
             agent_setup=SETUP_REVISION,
             output_cap_flag=options.CONTEXT_WINDOW.flag if self.invocation.output_cap else None,
@@ -123,15 +123,11 @@ def _one_line(text: str) -> str:
     return " ".join(text.split())[:_LONGEST_ERROR]
 
 
-def _require_a_call(job: Job, done: Completed, ended: _Exit) -> None:
-    """A Claude Code that never called the model says nothing about the agent or the miner."""
-    assert job.model is not None
-    usage = job.model.usage()
-    if usage.calls + usage.failed_calls or job.stop.is_set():
-        return
+def _not_started(done: Completed, ended: _Exit) -> Failure:
+    """The likely cause, should it turn out that Claude Code never called the model."""
     cause = (ended.error or "Claude Code ended by itself").rstrip(".")
     remedy = _NEEDS if done.exit_code in _COULD_NOT_START else f"See {_TRAJECTORY}."
-    raise InfrastructureError(f"{cause}. It had not called the model. {remedy}", retryable=False)
+    return Failure("infrastructure", "run", f"{cause}. It had not called the model. {remedy}")
 
 
 def _warnings(events: Events) -> Iterator[str]:

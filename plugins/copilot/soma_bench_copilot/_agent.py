@@ -46,22 +46,21 @@ class CopilotAgent:
 
         if self.invocation.output_format == "text":
             done = job.run(argv, env=env, stdin=prompt)
-            _require_a_call(job, done, None)
             ending = Ending.of(done, **metadata, agent_steps=None, trajectory_path=None)
-            return evolve(ending, summaries=_count_summaries(job, env))
+            return evolve(ending, summaries=_count_summaries(job, env), if_no_call=_not_started(done, None))
 
         trajectory = job.folder / "copilot-trajectory.jsonl"
         with trajectory.open("wb") as file:
             events = Events(file)
             done = job.run(argv, env=env, stdin=prompt, watch=events)
             events.end_line()
-        _require_a_call(job, done, events)
         warnings = []
         if events.left_out:
             warnings.append(f"{events.left_out} events were too large for {trajectory.name}.")
         return Ending(
             exit_code=done.exit_code,
             failure=_failure(done, events),
+            if_no_call=_not_started(done, events),
             summaries=_count_summaries(job, env),
             warnings=tuple(warnings),
             metadata={**metadata, "agent_steps": events.steps, "trajectory_path": str(trajectory)},
@@ -85,20 +84,17 @@ def _count_summaries(job: Job, env: Mapping[str, str]) -> int | None:
     return sum(b'"success":false' not in line for line in done.stdout.splitlines())
 
 
-def _require_a_call(job: Job, done: Completed, events: Events | None) -> None:
-    """A Copilot that never called the model says nothing about the agent or the miner."""
-    assert job.model is not None
-    usage = job.model.usage()
-    if usage.calls + usage.failed_calls or job.stop.is_set():
-        return
+def _not_started(done: Completed, events: Events | None) -> Failure:
+    """The likely cause, should it turn out that Copilot never called the model."""
     if events and re.search("compaction|prompt budget", f"{events.warning} {events.error}"):
         cause = f"its first request does not fit in {_options.CONTEXT_LIMIT.flag}"
     elif events and events.error:
-        raise InfrastructureError(f"Copilot did not reach the model: {events.error[:400]}")
+        message = f"Copilot did not reach the model: {events.error[:400]}"
+        return Failure("infrastructure", "run", message, retryable=True)
     else:
         remedy = _NEEDS if done.exit_code in _COULD_NOT_START else f"Check {_options.ARGS.flag}"
         cause = f"{done.complaint().rstrip('.')}. {remedy}"
-    raise InfrastructureError(f"Copilot did not start: {cause}.", retryable=False)
+    return Failure("infrastructure", "run", f"Copilot did not start: {cause}.")
 
 
 def _failure(done: Completed, events: Events) -> Failure | None:

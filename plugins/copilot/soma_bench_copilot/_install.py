@@ -1,4 +1,5 @@
 """Getting Copilot CLI into the user's cache. Its licence does not let us ship it."""
+# ruff: noqa: E501 (a hash is one word)
 
 from __future__ import annotations
 
@@ -16,6 +17,14 @@ from soma_bench import Context, Mount, processes, programs
 # Where a sandbox finds them.
 PROGRAM = "/opt/soma/copilot"
 TOOLS = "/opt/soma/copilot-tools"
+
+# The archives of the default release. npm checks any other against the registry's own hash.
+_INTEGRITY = {
+    "linux-x64@1.0.102": "sha512-eGHPbsP0p2QgfVZCjtbGBFZPBOJQ0DN7xIbBRAo7oG8b1zfLirQIdfI4h8Iy68Dv2cKJGJZg2/EO7W7KpIMJOw==",
+    "linux-arm64@1.0.102": "sha512-5rO0B2/AduCekrE+aUzipySKZxZY2b/tVRZ8Suy8ymPFNC0Q7HQiQ8DZhxj+3RhHR8rU2Z8KOJVAbtMlROX6+A==",
+    "darwin-arm64@1.0.102": "sha512-M4Jwxvw9CzxQUVoAz4UFbwFw9SpjUXbMzD481ifFJ+o/GXYJy5+sYxWRSfGhPA9e/w4DlWxdpkSQFnagl/AYbA==",
+    "darwin-x64@1.0.102": "sha512-n4jBdS+QxrXWiQ9v9tUBZUcJ0hlWVG75Qs3Gzo25BRzlWQSSd5eCNrfOVf4Cr95mAK/L54dne+8rSwASNRG7qA==",
+}
 
 # PATH can be extended only here, after the task's own environment has been activated.
 _LAUNCHER = """#!/bin/sh
@@ -54,7 +63,9 @@ def install(context: Context, version: str, platform: str) -> Installation:
     """Install for the sandboxes' platform, which need not be this machine's."""
 
     def build(folder: Path) -> None:
-        programs.npm_program(context, f"@github/copilot-{platform}@{version}", "copilot", folder)
+        release = f"{platform}@{version}"
+        package = f"@github/copilot-{release}"
+        programs.npm_program(context, package, "copilot", folder, _INTEGRITY.get(release))
         _start_once(context, folder)
 
     digest = hashlib.sha256((_LAUNCHER + _SWE_EXEC).encode()).hexdigest()[:12]

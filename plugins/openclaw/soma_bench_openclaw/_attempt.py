@@ -168,11 +168,10 @@ class Turn:
     def _ending(
         self, answer: Mapping[str, Any], engine: EngineSession | None, has_transcript: bool
     ) -> Ending:
-        usage = self._model.usage()
         replies = self._model.replies()
         failure = engine.failure(replies) if engine else None
         if failure is None:
-            failure = self._failure(answer, usage.calls + usage.failed_calls)
+            failure = self._failure(answer)
         stderr = f"{failure.message}\n" if failure else ""
         self._files.stderr.write_bytes(stderr.encode(errors="replace"))
 
@@ -191,6 +190,7 @@ class Turn:
         return Ending(
             exit_code=None if self._job.stop.is_set() else int(failure is not None),
             failure=failure,
+            if_no_call=self._not_started(failure),
             compression=compression,
             summaries=summaries,
             agent_setup=SETUP_REVISION,
@@ -204,13 +204,13 @@ class Turn:
         with self._transcript_path.open("rb") as transcript:
             return sum(line.startswith(b'{"type":"compaction"') for line in transcript)
 
-    def _failure(self, answer: Mapping[str, Any], calls: int) -> Failure | None:
+    def _failure(self, answer: Mapping[str, Any]) -> Failure | None:
         """OpenClaw may say `ok` of a turn that failed or was aborted, so every sign is read."""
         meta = answer.get("result", {}).get("meta", {})
         details = answer.get("error") or meta.get("error") or {}
         error = details.get("message")
         status = answer.get("status")
-        if status == "ok" and not error and not meta.get("aborted") and calls:
+        if status == "ok" and not error and not meta.get("aborted"):
             return None
         if self._job.stop.is_set():
             return Failure("agent", "run", "OpenClaw was stopped.")
@@ -218,12 +218,15 @@ class Turn:
             message = f"OpenClaw reached its --timeout of {self._setup.timeout} s."
             return Failure("budget", "run", message, limit="timeout")
         cause = str(error or answer.get("summary") or status)[:600]
-        if not calls:
-            message = f"OpenClaw never called the model: {cause}. See {self._gateway.log}."
-        elif _OWN_STORAGE.search(cause):
+        if _OWN_STORAGE.search(cause):
             message = f"OpenClaw's storage failed: {cause}. See {self._gateway.log}."
-        else:
-            return Failure("agent", "run", f"OpenClaw failed: {cause}")
+            return Failure("infrastructure", "run", message, retryable=True)
+        return Failure("agent", "run", f"OpenClaw failed: {cause}")
+
+    def _not_started(self, failure: Failure | None) -> Failure:
+        """Should it never have called the model. Another try may find its gateway less busy."""
+        said = f"{failure.message}. " if failure else ""
+        message = f"OpenClaw never called the model. {said}See {self._gateway.log}."
         return Failure("infrastructure", "run", message, retryable=True)
 
     def _metadata(self) -> dict[str, Any]:
