@@ -37,7 +37,10 @@ def test_an_archive_with_another_hash_is_not_unpacked(tmp_path, integrity):
 
 @pytest.mark.parametrize("works", [True, False])
 def test_node_is_fetched_only_where_the_user_has_no_working_npm(tmp_path, monkeypatch, works):
-    scripts = {"users/npm": "echo users > used" if works else "exit 127", "bin/node": "echo our > used"}
+    scripts = {
+        "users/npm": "echo users > used" if works else "exit 127",
+        "bin/node": "echo our > used",
+    }
     for name, script in scripts.items():
         (tmp_path / name).parent.mkdir()
         (tmp_path / name).write_text(f"#!/bin/sh\n{script}\n")

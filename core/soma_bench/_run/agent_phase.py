@@ -97,7 +97,9 @@ class AgentPhase:
         if ending.bypassed_proxy:
             usage += Usage.unknown(calls=0)
         draft.set(
-            failure=blame(outcome, ending, self._timed_out(), must_have_called=self._must_have_called),
+            failure=blame(
+                outcome, ending, self._timed_out(), must_have_called=self._must_have_called
+            ),
             usage=usage,
             calls=outcome.calls,
             summaries=ending.summaries,

@@ -31,7 +31,9 @@ class Timeout:
     """The run's deadline came before the agent had used its own time."""
 
 
-def blame(outcome: Outcome, ending: Ending, timeout: Timeout | None, *, must_have_called: bool = False) -> Failure | None:
+def blame(
+    outcome: Outcome, ending: Ending, timeout: Timeout | None, *, must_have_called: bool = False
+) -> Failure | None:
     """An agent cannot tell why its model went silent, so the proxy's view comes first.
 
     `must_have_called` says that it needs a model and ended by itself.

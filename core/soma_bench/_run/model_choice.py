@@ -13,7 +13,15 @@ from soma_bench.prices import EXAMPLE_PRICES, Pricing
 def upstream_of(registry: Registry, settings: Settings, arm: Arm) -> Upstream | None:
     """The arm's endpoint and model; None if it has none and needs none."""
     backend = registry.backends[arm.backend]
-    upstream = Upstream.of(settings) if arm.uses_model and calls_model(backend) else None
+    can_call = arm.uses_model and calls_model(backend)
+    if arm.miner and not can_call:
+        cause = "is not metered" if calls_model(backend) else "calls no model"
+        raise UsageError(
+            f"{arm.miner.name} would see no call, since the {arm.backend} backend of the arm "
+            f"{arm.name} {cause}.",
+            remedy="Choose an agent that calls its model through SOMA Bench, or drop the miner.",
+        )
+    upstream = Upstream.of(settings) if can_call else None
     if upstream is None and (backend.needs_model or arm.miner):
         who = f"The {arm.backend} backend" if backend.needs_model else "A miner"
         raise UsageError(

@@ -9,7 +9,7 @@ from typing import Any
 
 from attrs import evolve, field, frozen
 
-from soma_bench import Completed, Ending, Failure, InfrastructureError, Job, Mount, Task, options
+from soma_bench import Completed, Ending, Failure, Job, Mount, Task, options
 from soma_bench.layout import AttemptFolder
 from soma_bench_claude_code import _options
 from soma_bench_claude_code._events import Events

@@ -8,7 +8,7 @@ from typing import Any
 
 from attrs import evolve, frozen
 
-from soma_bench import Completed, Ending, Failure, InfrastructureError, Job, Mount, Task
+from soma_bench import Completed, Ending, Failure, Job, Mount, Task
 from soma_bench.layout import AttemptFolder
 from soma_bench_copilot import _options
 from soma_bench_copilot._events import Events
@@ -47,7 +47,9 @@ class CopilotAgent:
         if self.invocation.output_format == "text":
             done = job.run(argv, env=env, stdin=prompt)
             ending = Ending.of(done, **metadata, agent_steps=None, trajectory_path=None)
-            return evolve(ending, summaries=_count_summaries(job, env), if_no_call=_not_started(done, None))
+            return evolve(
+                ending, summaries=_count_summaries(job, env), if_no_call=_not_started(done, None)
+            )
 
         trajectory = job.folder / "copilot-trajectory.jsonl"
         with trajectory.open("wb") as file:
