@@ -11,7 +11,7 @@ import attrs
 
 import soma_bench
 from soma_bench._cli.flags import flags_of
-from soma_bench._proxy.server import _ROUTES
+from soma_bench._proxy.routes import ROUTES
 
 ROOT = Path(__file__).resolve().parents[2]
 # The docs name the members of these packages without the package.
@@ -173,7 +173,7 @@ def _command_line(registry):
 def public_api():
     lines = {line for name, value in promised().items() for line in _describe(name, value)}
     lines |= set(_command_line(soma_bench.Registry.discover()))
-    return sorted(lines | {f"route POST /v1{route}" for route in _ROUTES})
+    return sorted(lines | {f"route POST /v1{route}" for route in ROUTES})
 
 
 if __name__ == "__main__":

@@ -70,6 +70,31 @@ class Compression:
 
 
 @frozen(kw_only=True)
+class Forwarding:
+    """What a compressor that forwards the agent's calls did, beyond its `Compression`.
+
+    The sizes there include the tools and the system prompt, since it may change them too.
+    """
+
+    changed: Mapping[str, int] = field(factory=dict)
+    """How many requests it changed in `messages`, `system prompt`, `API`, `tools` or any field."""
+    cached: int = 0
+    """Answers that repeated a reply which the attempt had already paid for."""
+    unmetered: int = 0
+    """Answers that never came through the meter. The attempt's usage is then unknown."""
+    own_calls: int = 0
+    """Requests to the agent's model that it made beside the agent's. They are in the usage."""
+    own_cost: float | None = 0.0
+    """Their part of the cost."""
+    refused: Mapping[str, int] = field(factory=dict)
+    """Its requests that the meter did not take, by their cause."""
+    unserved: Mapping[str, int] = field(factory=dict)
+    """The agent's requests for a count or a list of models that it failed, and the meter took."""
+    start_seconds: float = 0.0
+    """Part of the phase `run`, but not of the agent's time."""
+
+
+@frozen(kw_only=True)
 class Capture:
     """The patch that was taken from the sandbox, or why there is none."""
 

@@ -9,9 +9,10 @@ from typing import Any, Literal
 from attrs import field, frozen
 
 from soma_bench._model import older_formats, row_format
-from soma_bench._model.findings import Capture, Compression, Evaluation, Failure
+from soma_bench._model.findings import Capture, Compression, Evaluation, Failure, Forwarding
 from soma_bench._model.tasks import AttemptKey
 from soma_bench._model.usage import CallFigures, ServiceUsage, Usage
+from soma_bench.fields import structure
 
 
 @frozen(kw_only=True)
@@ -76,6 +77,20 @@ class Result:
     def services_withheld(self) -> bool:
         """Whether its miner declares `services`, and was offered none."""
         return bool(self.metadata.get("services_withheld"))
+
+    @property
+    def forwarding(self) -> Forwarding | None:
+        """None unless its compressor is a server that forwards the agent's calls."""
+        stored = self.metadata.get("forwarder")
+        return structure(stored, Forwarding) if stored else None
+
+    @property
+    def agent_seconds(self) -> float | None:
+        """The agent's time, without waiting for the provider or for a forwarder to start."""
+        if "run" not in self.seconds:
+            return None
+        start = self.forwarding.start_seconds if self.forwarding else 0.0
+        return self.seconds["run"] - self.provider_wait_seconds - start
 
     @property
     def provider_retries(self) -> int:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -61,6 +61,7 @@ class Account:
         self._outcome = Outcome()
         self._agents_calls = 0
         """Open or accepted. A reply that had to be asked for again counts once."""
+        self._for_pairing: Callable[[Call], None] | None = None
         self._service_tokens = 0
         self._service_cost = 0.0
 
@@ -68,6 +69,13 @@ class Account:
     def outcome(self) -> Outcome:
         """What has been settled so far."""
         return evolve(self._outcome, calls=tuple(self._measurer.figures))
+
+    def hand_calls_to(self, pairing: Callable[[Call], None]) -> None:
+        """From now on a forwarder makes the calls, and `pairing` knows which are the agent's.
+
+        So it counts those, and calls `write` and `note_reply` for them.
+        """
+        self._for_pairing = pairing
 
     def pin(self, host: str | None) -> str | None:
         """Offer a host for the whole run, and get the one that is pinned. None only asks."""
@@ -78,7 +86,7 @@ class Account:
         self._note(halted_by=self._outcome.halted_by or reason)
         self._stop.set()
 
-    def refusal(self) -> Failure | None:
+    def refusal(self, agents_calls: int | None = None) -> Failure | None:
         """Why the attempt may make no more calls, if it may not."""
         halted = self._outcome.halted_by
         if isinstance(halted, ProviderFault):
@@ -89,7 +97,7 @@ class Account:
         tokens = usage.known_tokens + usage.estimated_tokens + self._service_tokens
         cost = usage.known_cost + usage.estimated_cost + self._service_cost
         used: tuple[tuple[Option[Any], float, str], ...] = (
-            (options.MAX_CALLS, self._agents_calls, "{} calls"),
+            (options.MAX_CALLS, agents_calls or self._agents_calls, "{} calls"),
             (options.MAX_TOKENS, tokens, "{:,} tokens"),
             (options.MAX_ATTEMPT_COST, cost, "${:.4f}"),
         )
@@ -102,7 +110,7 @@ class Account:
     def admit(self) -> Failure | None:
         """Open a call's account, or say why the attempt may make no more."""
         refusal = self.refusal() or self._admit_to_ledger()
-        if refusal is None:
+        if refusal is None and not self._for_pairing:
             self._agents_calls += 1
         return refusal
 
@@ -118,22 +126,37 @@ class Account:
 
     def record_unsent(self, call: Call) -> None:
         """Record a call that went no further than the proxy."""
-        self._writer.write(evolve(call, sent=None))
+        self._record(evolve(call, sent=None))
+
+    def write(self, call: Call) -> None:
+        """Add a call to the recording."""
+        self._writer.write(call)
 
     def settle(self, call: Call, other_attempts: Sequence[Sequence[CallFigures]]) -> None:
         """Charge and record an admitted call."""
         if call.usage.calls:
             self._measurer.add(call)
             call = self._with_bound(call, other_attempts)
-        if not (call.usage.calls and call.relayed):
+        if not (call.usage.calls and call.relayed) and not self._for_pairing:
             self._agents_calls -= 1
         self._note(usage=self._outcome.usage + call.usage)
         try:
             self._ledger.charge(self._key, call.usage)
         finally:  # it was paid for, so it is recorded even if the ledger fails
-            self._writer.write(call)
+            self._record(call)
         if call.usage.calls and self._measurer.figures[-1].kind == "whole":
-            self._note_reply(call)
+            if not self._for_pairing:
+                self.note_reply(call)
+            self._check_truncation(call)
+
+    def note_reply(self, call: Call) -> None:
+        """Remember that the agent got a whole reply."""
+        self._note(
+            replies=self._outcome.replies + 1,
+            last_fault=None,
+            finish_reason=call.finish_reason,
+            cut_reply=_cut_reply(call),
+        )
 
     def note_retry(self) -> None:
         """Count one more try of the proxy's own."""
@@ -157,13 +180,10 @@ class Account:
             return None
         return self._over(options.MAX_COST, "The run's budget is spent")
 
-    def _note_reply(self, call: Call) -> None:
-        self._note(
-            replies=self._outcome.replies + 1,
-            last_fault=None,
-            finish_reason=call.finish_reason,
-            cut_reply=_cut_reply(call),
-        )
+    def _record(self, call: Call) -> None:
+        (self._for_pairing or self.write)(call)
+
+    def _check_truncation(self, call: Call) -> None:
         if evidence := self._truncation.check(call, self._measurer.figures):
             message = (
                 f"The server truncates long prompts: {evidence} tokens. The model does not see "

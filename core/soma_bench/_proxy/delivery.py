@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import time
+from collections.abc import Callable
 
 from aiohttp import web
 from attrs import evolve, frozen
@@ -47,7 +48,13 @@ class _Tried:
 class Delivery:
     """The tries of one request. Each is a call of its own in the recording."""
 
-    def __init__(self, services: Services, call: Call, agent: Downstream) -> None:
+    def __init__(
+        self,
+        services: Services,
+        call: Call,
+        agent: Downstream,
+        note_fault: Callable[[ProviderFault], None],
+    ) -> None:
         self.was_refused = False
         """The agent was told that the provider does not take the request."""
         self._services = services
@@ -56,6 +63,7 @@ class Delivery:
         self._traffic = services.traffic
         self._call = call
         self._agent = agent
+        self._note_fault = note_fault
         self._api = APIS[call.wire]
         self._request_number = self._traffic.requests
         self._recovery = Recovery(
@@ -165,7 +173,7 @@ class Delivery:
         # An agent that tired of our retries may have asked again, and got its answer.
         has_moved_on = self._traffic.latest_answered > self._request_number
         if self._agent_is_waiting() or self._agent.has_seen_reply or not has_moved_on:
-            self._books.tell(lambda: self._account.note_fault(fault))
+            self._books.tell(lambda: self._note_fault(fault))
         if error.meaning is Meaning.OVERFLOW and not self._agent.has_seen_reply:
             return await self._agent.refuse_as_too_long(error.message)
         if held is None:

@@ -75,7 +75,7 @@ class Downstream:
     async def pass_error(self, error: ProviderError, reply: Reply) -> web.StreamResponse:
         """End the call with the provider's failed reply."""
         if not reply.shows_its_error:
-            return self._drop()
+            return self.drop()
         return await self.finish(status_for_agent(reply.status, error))
 
     async def refuse(self, status: int, message: str) -> web.StreamResponse:
@@ -105,7 +105,7 @@ class Downstream:
             if data:
                 await self._stream.write(data)
 
-    def _drop(self) -> web.StreamResponse:
+    def drop(self) -> web.StreamResponse:
         """Agents take a neatly ended body for a whole reply, but retry a broken connection."""
         if transport := self._request.transport:
             transport.close()

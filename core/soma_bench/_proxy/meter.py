@@ -25,7 +25,7 @@ def metered(call: Call, reply: Reply, provider: hosts.Provider, pricing: Pricing
     if isinstance(response, dict) and not reply.is_refusal:
         body = response
     raw = raw_usage(api, body)
-    message = _message(api, body)
+    message = message_in(api, body)
     # With nothing written, it is a refusal that only came with the wrong status.
     failed_for_free = reply.error and (message is None or provider.failed_replies_are_free)
     if reply.is_refusal or not reply.may_be_billed or (failed_for_free and not raw):
@@ -50,7 +50,7 @@ def _priced(usage: Usage, raw: Body, pricing: Pricing | None) -> Usage:
     return evolve(usage, cost=cost, known_cost=cost or 0.0)
 
 
-def _message(api: Api, body: Body) -> Message | None:
+def message_in(api: Api, body: Body) -> Message | None:
     """What the model said, or None if nothing."""
     with contextlib.suppress(*ODD_SHAPE):
         said = as_chat(api.wire, {api.history_field: api.history_items(body)})

@@ -47,6 +47,15 @@ class CutReply:
 
 
 @frozen(kw_only=True)
+class Held:
+    """A request that a forwarder had still not answered when the attempt ended."""
+
+    seconds: float
+    """Those in which it was not waiting for the meter."""
+    log: str
+
+
+@frozen(kw_only=True)
 class Outcome:
     """An attempt's calls, and how the last of them ended."""
 
@@ -79,3 +88,4 @@ class Outcome:
     longest_abandoned: float = 0.0
     """How long a call had been waiting when the attempt's end cut it off."""
     last_call_abandoned: bool = False
+    held_by_forwarder: Held | None = None

@@ -20,8 +20,11 @@ the `Bookkeeper`'s.
 from __future__ import annotations
 
 import asyncio
+import functools
 import secrets
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from typing import TYPE_CHECKING
 
 from aiohttp import web
 from attrs import evolve
@@ -29,7 +32,7 @@ from attrs import evolve
 from soma_bench._errors import UsageError
 from soma_bench._model.findings import Failure
 from soma_bench._providers.errors import Meaning, ProviderError
-from soma_bench._proxy.bookkeeper import ABANDONED, NotAdmitted
+from soma_bench._proxy.bookkeeper import ABANDONED, Bookkeeper, NotAdmitted
 from soma_bench._proxy.compression import MinerStage
 from soma_bench._proxy.counting import TokenCounter
 from soma_bench._proxy.delivery import Delivery, Services
@@ -37,8 +40,12 @@ from soma_bench._proxy.downstream import Downstream
 from soma_bench._proxy.outcome import Outcome, ProviderFault
 from soma_bench._proxy.prompt_limit import PromptLimit
 from soma_bench._proxy.translating import TranslatedDownstream, TranslationStage
+from soma_bench._wires import APIS
 from soma_bench._wires.api import Api, Json
 from soma_bench.recording import Call
+
+if TYPE_CHECKING:
+    from soma_bench._proxy.forwarding.pairing import Pairing
 
 
 class _Untranslatable(Exception):
@@ -69,27 +76,41 @@ class Pipeline:
         self, request: web.BaseRequest, api: Api, body: Json, raw: bytes
     ) -> web.StreamResponse:
         """Take one request through every stage, and answer the agent."""
-        call = self.traffic.arrival(api, body, raw)
+        return await self.run(request, self.traffic.arrival(api, body, raw))
+
+    async def run(
+        self, request: web.BaseRequest, call: Call, pairing: Pairing | None = None
+    ) -> web.StreamResponse:
+        """The same for a call that has arrived. With `pairing`, a forwarder has made it."""
+        api = APIS[call.wire]
         translation = self._translation_from(api)
         if translation is None:
-            return await self._run_stages(call, Downstream(request, api))
-        agent = TranslatedDownstream(request, body, translation, self._books)
+            return await self._run_stages(call, Downstream(request, api), None, pairing)
+        agent = TranslatedDownstream(request, call.request, translation, self._books)
         with agent.kept_waiting():
-            return await self._run_stages(call, agent, translation)
+            return await self._run_stages(call, agent, translation, pairing)
 
     async def _run_stages(
-        self, call: Call, agent: Downstream, translation: TranslationStage | None = None
+        self,
+        call: Call,
+        agent: Downstream,
+        translation: TranslationStage | None,
+        pairing: Pairing | None,
     ) -> web.StreamResponse:
         agents_call = call
+        note_fault: Callable[[ProviderFault], None] = self._account.note_fault
         try:
             self.traffic.fallbacks.note_request(agents_call)
             if translation:
                 call = await self._books.ask(lambda: self._translate(call, translation))
             if self._miner:
                 call = await self._compress(call, self._miner)
+            if pairing:
+                call = await self._books.ask(lambda: pairing.paired(call))
+                note_fault = functools.partial(pairing.note_fault, call)
             if too_long := await self._check_length(call):
                 return await agent.refuse_as_too_long(too_long.message)
-            delivery = Delivery(self._services, call, agent)
+            delivery = Delivery(self._services, call, agent, note_fault)
             response = await delivery.run()
             if delivery.was_refused:
                 self.traffic.fallbacks.note_refusal(agents_call)
@@ -154,6 +175,21 @@ class Pipeline:
         if self._translation_from(api):  # the provider is not taken to speak this API
             return self._counter.estimate(api, body)
         return await self._counter.ask_provider(Downstream(request, api), body, subpath)
+
+    async def list_models(self, request: web.BaseRequest) -> web.StreamResponse:
+        """There is only one."""
+        models = [{"id": self.model, "object": "model"}]
+        return web.json_response({"object": "list", "data": models})
+
+    def as_translated(self, call: Call) -> Call:
+        """The call in the form that a recording has. It may block."""
+        translation = self._translation_from(APIS[call.wire])
+        return translation.preview(call) if translation else call
+
+    @property
+    def books(self) -> Bookkeeper:
+        """The way to its account."""
+        return self._books
 
     def _translation_from(self, api: Api) -> TranslationStage | None:
         stage = self._translation

@@ -159,12 +159,13 @@ class Sender:
         if response.content.is_eof():
             response.release()
             return
-        draining = asyncio.create_task(_drain(response))
+        draining = asyncio.create_task(drain(response))
         self._draining.add(draining)  # the event loop keeps only a weak reference
         draining.add_done_callback(self._draining.discard)
 
 
-async def _drain(response: aiohttp.ClientResponse) -> None:
+async def drain(response: aiohttp.ClientResponse) -> None:
+    """Read what is left of a body, for a short while, and release its connection."""
     with contextlib.suppress(aiohttp.ClientError, TimeoutError):
         async with response, asyncio.timeout(_LONGEST_DRAIN):
             await response.content.read(_MAX_ERROR_BYTES)

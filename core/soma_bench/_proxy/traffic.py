@@ -43,7 +43,7 @@ class Traffic:
     """One attempt's requests, and those of its calls that are open."""
 
     def __init__(self, miner_path: str | None) -> None:
-        self._miner_path = miner_path
+        self.miner_path = miner_path
         self.requests = 0
         """How many the agent has made. The proxy's retries are not among them."""
         self.latest_answered = 0
@@ -73,7 +73,7 @@ class Traffic:
         return Call(
             number=self._calls,
             wire=api.wire,
-            path=self._miner_path or api.path,
+            path=self.miner_path or api.path,
             started=_now(),
             request=body,
             sent=body,
@@ -94,11 +94,11 @@ class Traffic:
         with contextlib.suppress(TimeoutError):
             await asyncio.wait_for(self.closing.wait(), seconds)
 
-    async def close(self, hurry: Stop) -> None:
+    async def close(self, hurry: Stop, grace: float = _GRACE_SECONDS) -> None:
         """End the calls that are still open."""
-        self.closed_at = time.monotonic()
+        self.closed_at = self.closed_at or time.monotonic()
         self.closing.set()
-        deadline = self.closed_at + _GRACE_SECONDS
+        deadline = self.closed_at + grace
         while self.open_calls and time.monotonic() < deadline and not hurry.is_set():
             await asyncio.wait(self.open_calls, timeout=0.2)
         if late := set(self.open_calls):

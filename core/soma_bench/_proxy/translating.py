@@ -56,7 +56,13 @@ class TranslationStage:
             self._warn(f"A request could not be translated. {error.cause}")
             raise
         self._requests += 1
-        return evolve(call, wire=self.translator.provider_wire, request=body, sent=body)
+        return self._with_body(call, body)
+
+    def preview(self, call: Call) -> Call:
+        """The same for a call that is only recorded: it is in no figure, and may stay as it is."""
+        with contextlib.suppress(UsageError):
+            return self._with_body(call, self.translator.request(call.request).body)
+        return call
 
     def reply(self, reply: Reply, request: Body) -> Body:
         """The agent's form of a good reply to its request."""
@@ -64,6 +70,9 @@ class TranslationStage:
         assert isinstance(body, dict)
         usage = count_tokens(reply.api, raw_usage(reply.api, body))
         return self._noted(self.translator.reply(body, request, usage))
+
+    def _with_body(self, call: Call, body: Body) -> Call:
+        return evolve(call, wire=self.translator.provider_wire, request=body, sent=body)
 
     def _noted(self, translated: Translated) -> Body:
         for loss in sorted(translated.losses):

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING
 
 from attrs import evolve
 
@@ -35,6 +36,10 @@ from soma_bench.agent_inputs import read_additions
 from soma_bench.layout import AttemptFolder
 from soma_bench.redaction import Redactor
 
+if TYPE_CHECKING:
+    from soma_bench._proxy.pipeline import Pipeline
+    from soma_bench._run.forwarder_phase import ForwarderPhase
+
 _DEFAULT_TIMEOUT = 3600.0
 
 
@@ -56,6 +61,7 @@ class AgentPhase:
         self._clock = Clock(self._timeout, self._stop, self._settings[options.DEADLINE])
         self._translation: TranslationStage | None = None
         self._miner: MinerPhase | None = None
+        self._forwarder: ForwarderPhase | None = None
         self._final_outcome: Callable[[], Outcome] = Outcome
         self._ending = Ending()
         self._must_have_called = False
@@ -70,6 +76,9 @@ class AgentPhase:
             applied(read_additions(self._settings), self._sandbox, task) as (additions, task),
             self._model_access() as model,
         ):
+            if self._forwarder and not self._forwarder.may_go_on:
+                self.was_cut_short = self._context.stop.is_set()
+                return
             job = Job(
                 attempt=evolve(self._attempt, task=task),
                 additions=additions,
@@ -93,6 +102,8 @@ class AgentPhase:
     def record_in(self, draft: Draft) -> None:
         """Add what the proxy, the backend and the miner saw, even if `run` raised."""
         outcome, ending, arm = self._final_outcome(), self._ending, self._attempt.arm
+        if self._forwarder:
+            outcome = self._forwarder.as_the_agent_saw(outcome)
         usage = outcome.usage
         if ending.bypassed_proxy:
             usage += Usage.unknown(calls=0)
@@ -114,6 +125,7 @@ class AgentPhase:
             prompt_path=str(self._folder.prompt),
         )
         if self._upstream:
+            redactor = Redactor.of(self._context.registry, self._settings)
             draft.set(model=self._upstream.model)
             draft.note(
                 finish_reason=outcome.finish_reason,
@@ -126,17 +138,14 @@ class AgentPhase:
                     "forwarded": outcome.forwarded_counts,
                     "estimated": outcome.estimated_counts,
                 },
-                refused_routes=self._redacted(outcome.refused_routes),
+                refused_routes=redactor.keys(outcome.refused_routes),
             )
         if self._miner:
             self._miner.record_in(draft)
+        if self._forwarder:
+            self._forwarder.record_in(draft)
         draft.add_from(f"the backend {arm.backend!r}", ending.metadata)
         draft.warn([*ending.warnings, *self._warnings(outcome)])
-
-    def _redacted(self, counts: Mapping[str, int]) -> dict[str, int]:
-        """The agent chose these names, and the row's own redaction reads only values."""
-        redactor = Redactor.of(self._context.registry, self._settings)
-        return {redactor.text(name): count for name, count in counts.items()}
 
     @contextlib.contextmanager
     def _model_access(self) -> Iterator[ModelAccess | None]:
@@ -161,8 +170,8 @@ class AgentPhase:
             proxy.serving(
                 self._context, upstream, account, miner, self._translation, path
             ) as pipeline,
+            self._forwarding(pipeline),
         ):
-            self._final_outcome = pipeline.outcome
             yield ModelAccess(
                 model=upstream.model,
                 token=pipeline.token,
@@ -179,12 +188,22 @@ class AgentPhase:
     ) -> contextlib.AbstractContextManager[MinerStage | None]:
         arm = self._attempt.arm
         sidecar = self._machine.sidecar(arm)
-        if not (arm.miner and sidecar):
+        if not (arm.miner and sidecar) or isinstance(sidecar, ForwardingSidecar):
             return contextlib.nullcontext()
-        assert not isinstance(sidecar, ForwardingSidecar)
         self._miner = MinerPhase(arm.miner, sidecar, self._context, self._folder)
         view_refusal = functools.partial(late_refusal, self._machine, arm)
         return self._miner.running(account, self._attempt.task.prompt, view_refusal)
+
+    def _forwarding(self, pipeline: Pipeline) -> contextlib.AbstractContextManager[None]:
+        self._final_outcome = pipeline.outcome  # a forwarder may call the model as it starts
+        arm = self._attempt.arm
+        sidecar = self._machine.sidecar(arm)
+        if not (arm.miner and isinstance(sidecar, ForwardingSidecar)):
+            return contextlib.nullcontext()
+        from soma_bench._run.forwarder_phase import ForwarderPhase
+
+        self._forwarder = ForwarderPhase(arm.miner, sidecar, self._context, self._folder)
+        return self._forwarder.running(self._machine.proxy(), pipeline)
 
     def _interrupt(self) -> None:
         self.was_cut_short = True

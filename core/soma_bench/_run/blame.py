@@ -8,9 +8,10 @@ from soma_bench import options
 from soma_bench._model.findings import Failure
 from soma_bench._model.work import Ending
 from soma_bench._providers.errors import Meaning
-from soma_bench._proxy.outcome import OUTAGES, CutReply, Outcome, ProviderFault
+from soma_bench._proxy.outcome import OUTAGES, CutReply, Held, Outcome, ProviderFault
 
 _TIME_TO_FIRST_CALL = 60.0  # a working agent needs far less
+_AGENTS_PATIENCE = 5.0  # seconds; none gives up on a model sooner
 _REMEDIES = {
     Meaning.BAD_KEY: "Check the API key.",
     Meaning.NO_CREDIT: "Add credit to the account.",
@@ -46,6 +47,8 @@ def blame(
     fault = outcome.last_fault and _of_provider(outcome.last_fault, outcome)
     if own and own.kind in ("miner", "infrastructure"):
         return own
+    if hang := _of_hang(outcome.held_by_forwarder, own, timeout):
+        return hang
     if fault and fault.kind != "agent":
         return fault
     if timeout:
@@ -113,6 +116,16 @@ def _of_outage(fault: ProviderFault, outcome: Outcome) -> Failure:
         fatal=is_down,
         by_provider=True,
     )
+
+
+def _of_hang(held: Held | None, own: Failure | None, timeout: Timeout | None) -> Failure | None:
+    """The agent ran out of time, or gave up, while it waited for a forwarder."""
+    if held is None or not (own or timeout):
+        return None
+    if held.seconds <= (timeout.limit / 2 if timeout else _AGENTS_PATIENCE):
+        return None
+    message = f"The forwarding proxy had not answered after {held.seconds:.0f} s of its own."
+    return Failure("miner", "run", f"{message}\n{held.log}".strip())
 
 
 def _of_timeout(timeout: Timeout, outcome: Outcome) -> Failure:

@@ -24,7 +24,7 @@ RUNNERS_METADATA = TYPED_METADATA | {
     *("exit_code", "agent_timeout_seconds", "agent_timed_out", "prompt_path"),
     *("finish_reason", "provider_retries", "provider_wait_seconds", "request_repairs"),
     "request_fallbacks",
-    *("translation", "token_counts", "refused_routes"),
+    *("translation", "token_counts", "refused_routes", "forwarder"),
     *("service_errors", "services_withheld"),
 }
 """The keys of a row's `metadata` that no plugin may use."""

@@ -17,6 +17,7 @@ from soma_bench._wires.text import prompt_text, text_of
 from soma_bench.messages._chat_view import (
     as_chat,
     messages_of,
+    preamble_of,
     route_of,
     unseen_history,
     with_messages,
@@ -33,6 +34,7 @@ __all__ = [
     "media",
     "messages_of",
     "outline",
+    "preamble_of",
     "prompt_text",
     "result_ids",
     "route_of",

@@ -7,6 +7,7 @@ from typing import Any
 
 from soma_bench._model.work import Message, Wire
 from soma_bench._wires import APIS
+from soma_bench._wires.cache_marks import unmarked
 from soma_bench._wires.conversion import to_chat
 from soma_bench._wires.text import text_of
 
@@ -43,6 +44,11 @@ def with_messages(wire: Wire, body: Mapping[str, Any], messages: list[Message]) 
         case str(), [{"role": "user", "content": str(text)}]:
             return {**body, field: text}
     return {**body, field: messages}
+
+
+def preamble_of(wire: Wire, body: Mapping[str, Any]) -> dict[str, Any]:
+    """The fields that the model reads ahead of the history, such as its tools, without marks."""
+    return {name: unmarked(body.get(name)) for name in APIS[wire].preamble_fields}
 
 
 def as_chat(wire: Wire, body: Mapping[str, Any]) -> list[Message]:

@@ -119,7 +119,7 @@ def figures_of_recording(attempt_folder: Path) -> tuple[CallFigures, ...]:
     measurer = CallMeasurer()
     for call in read_calls(attempt_folder):
         if call.usage.calls and call.sent is not None:
-            measurer.add(_recounted(call))
+            measurer.add(_recounted(evolve(call, wire=call.provider_wire)))
     return tuple(measurer.figures)
 
 

@@ -39,15 +39,16 @@ def write_trajectory(folder: Path, attempt: Attempt, version: str) -> Path:
 
 
 def _threads_of(folder: Path) -> list[_Thread]:
-    """Calls belong together if their first user message is the same."""
-    threads: dict[str, _Thread] = {}
+    """Calls belong together if their first user message is the same. A forwarder's come last."""
+    threads: dict[tuple[bool, str], _Thread] = {}
     for call in read_calls(folder):
         messages = as_chat(call.wire, call.request)
         opening = next((each["content"] for each in messages if each["role"] == "user"), "")
-        if opening not in threads:
-            threads[opening] = _Thread(call)
-        threads[opening].add(call, messages)
-    return list(threads.values())
+        key = call.by_miner, opening
+        if key not in threads:
+            threads[key] = _Thread(call)
+        threads[key].add(call, messages)
+    return sorted(threads.values(), key=lambda thread: thread.is_the_miners)
 
 
 class _Thread:
@@ -55,6 +56,7 @@ class _Thread:
 
     def __init__(self, first: Call) -> None:
         self.usage = Usage()
+        self.is_the_miners = first.by_miner
         self._tools = first.request.get("tools")
         self._model = (first.sent or first.request).get("model")
         self._steps: list[Json] = []
@@ -83,6 +85,8 @@ class _Thread:
     def to_json(self, agent: Json, name: str) -> Json:
         """The ATIF document of this conversation."""
         agent = agent | {"model_name": self._model}
+        if self.is_the_miners:
+            agent["name"] = "compressor"
         if isinstance(self._tools, list):
             agent["tool_definitions"] = self._tools
         steps = self._steps or [{"source": "user", "message": ""}]
@@ -115,7 +119,8 @@ class _Thread:
 
 def _agent_got_reply(call: Call) -> bool:
     # With `--on-miner-error passthrough`, a good call carries the miner's error.
-    return call.relayed and (not call.error or call.miner == "failed")
+    is_an_answer = call.relayed or (call.by_miner and not call.control)
+    return is_an_answer and (not call.error or call.miner == "failed")
 
 
 def _metrics(usage: Usage) -> Json:

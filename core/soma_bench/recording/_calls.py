@@ -35,7 +35,7 @@ class Call:
     """
 
     number: int
-    """From 1, in order of arrival."""
+    """From 1, in order of arrival; behind a forwarder, in the order of the recording."""
     wire: Wire
     path: str
     """As a miner is told it when it is shown the API's own form."""
@@ -58,7 +58,8 @@ class Call:
     provider: Mapping[str, Any] = field(factory=dict)
     """What the provider said of the call: its raw `usage`, `id`, `model` and upstream."""
     error: str | None = None
-    miner: Literal["unchanged", "changed", "failed", "skipped"] | None = None
+    miner: Literal["unchanged", "changed", "failed", "skipped", "cached", "unmetered"] | None = None
+    """In the last two a forwarder answered: with an earlier reply, or from who knows where."""
     prefix_break: bool = False
     repeated: bool = False
     """The agent sent the same request as the one before."""
@@ -66,6 +67,17 @@ class Call:
     """False if the agent never saw the answer: the proxy tried again, or it was a control."""
     control: bool = False
     """The request without the miner's change, sent to learn if that change caused a refusal."""
+    forwarded: int | None = None
+    """Which of a forwarder's requests to the meter this is a try of, from 1."""
+    by_miner: bool = False
+    """A forwarder made it beside the agent's calls, so `request` is the forwarder's."""
+    sent_wire: Wire | None = None
+    """The API of `sent` and `response`, if a forwarder used another than the agent's."""
+
+    @property
+    def provider_wire(self) -> Wire:
+        """The API of `sent` and `response`."""
+        return self.sent_wire or self.wire
 
     @property
     def marked_by_proxy(self) -> bool:
@@ -87,7 +99,7 @@ class CallWriter:
         row = asdict(call, recurse=False) | {"usage": asdict(call.usage)}
         for side in _SIDES:
             if row[side] is not None:
-                row[side] = self._body(side, APIS[call.wire].history_field, row[side], lines)
+                row[side] = self._body(side, _history_field(row, side), row[side], lines)
         with self._path.open("ab") as file:
             file.write(b"\n".join([*lines, dumps(row), b""]))
 
@@ -108,6 +120,12 @@ class CallWriter:
             self._numbers[digest] = len(self._numbers)
             lines.append(b'%s%d,"value":%s}' % (_PART_START, self._numbers[digest], data))
         return self._numbers[digest]
+
+
+def _history_field(row: Mapping[str, Any], side: str) -> str:
+    if side == "sent" and row.get("sent_wire"):
+        return APIS[row["sent_wire"]].history_field
+    return APIS[row["wire"]].history_field
 
 
 def is_recording(path: Path) -> bool:
@@ -154,7 +172,7 @@ def _call(row: dict[str, Any], parts: Mapping[int, Any], last: dict[str, list[An
         row[side] = dict(parts[stored["body"]])
         if "keep" in stored:
             last[side] = last[side][: stored["keep"]] + [parts[n] for n in stored["add"]]
-            row[side][APIS[row["wire"]].history_field] = last[side]
+            row[side][_history_field(row, side)] = last[side]
     row["usage"] = Usage(**row["usage"])
     # Other releases wrote fewer fields, or more.
     return Call(**{each.name: row[each.name] for each in fields(Call) if each.name in row})

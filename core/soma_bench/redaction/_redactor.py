@@ -129,6 +129,10 @@ class Redactor:
             return [self.value(each) for each in value]
         return self.text(value) if isinstance(value, str) else value
 
+    def keys(self, counts: Mapping[str, int]) -> dict[str, int]:
+        """Counts by names that an agent or a compressor chose, which `value` would leave alone."""
+        return {self.text(name): count for name, count in counts.items()}
+
     def hashing(self) -> Redactor:
         """One whose marks tell secrets apart, for what a run's identity is made of."""
         hashing = Redactor()

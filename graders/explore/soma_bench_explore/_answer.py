@@ -35,6 +35,8 @@ def _texts(attempt_folder: Path) -> Sequence[str]:
     """Replies and tool results, in order. Not the prompt, and not what a miner made of them."""
     texts: dict[str, None] = {}  # a set that keeps its order
     for call in recording.read_calls(attempt_folder):
+        if call.by_miner:
+            continue
         for message in as_chat(call.wire, call.request):
             if message.get("role") in ("assistant", "tool"):
                 texts.setdefault(message.get("content") or "")

@@ -9,6 +9,7 @@ from soma_bench import Result
 from soma_bench.scores import is_scored
 from soma_bench_compare._arms import ArmResults
 from soma_bench_compare._formats import count
+from soma_bench_compare._forwarders import has_unmetered_answers
 from soma_bench_compare._records import Blocker, Row
 from soma_bench_compare._spend import ComparedSpend
 from soma_bench_compare._targets import TargetFacts, is_self_reported
@@ -28,6 +29,10 @@ _MESSAGES = {
     "ungraded": "without a verdict. Grade them.",
     "miner_never_ran": "in which the arm's miner was never called.",
     "miner_bypassed": "in which requests went out without the miner.",
+    "unmetered_traffic": (
+        "in which the forwarding proxy's traffic did not reach the meter, so its cost is unknown. "
+        "Point the proxy at the meter for the agent's API, and run it in a new folder."
+    ),
     "services_failed": (
         "in which Jev failed every call, so the miner ran without it. See the rows' warnings, "
         "and run those again with --redo."
@@ -60,6 +65,7 @@ def attempt_blockers(arms: Sequence[ArmResults]) -> Iterator[Blocker]:
         "ungraded": rows_where(lambda _, result: _is_ungraded(result)),
         "miner_never_ran": rows_where(_miner_never_ran),
         "miner_bypassed": rows_where(_miner_was_bypassed),
+        "unmetered_traffic": [arm.row_of(result) for arm in arms for result in _unmetered(arm)],
         "services_failed": rows_where(lambda _, result: _jev_never_answered(result)),
         "unverified_configuration": rows_where(lambda _, result: _is_unverified(result)),
         "unknown_usage": [arm.row_of(result) for arm in arms for result in _too_uncertain(arm)],
@@ -145,6 +151,15 @@ def _miner_was_bypassed(arm: ArmResults, result: Result) -> bool:
     return bool(result.compression.failed) and not ended_the_attempt
 
 
+def _unmetered(arm: ArmResults) -> list[Result]:
+    """Those with an answer from elsewhere, or all if the arm's proxy never reached the meter."""
+    given_calls = [each for each in arm.results if each.forwarding and each.compression.calls]
+    # A proxy with the wrong upstream has no network, and only fails. That is no verdict on it.
+    if not any(each.usage.calls or each.usage.failed_calls for each in given_calls):
+        return given_calls
+    return [each for each in given_calls if has_unmetered_answers(each)]
+
+
 def _jev_never_answered(result: Result) -> bool:
     # The other errors come from limits, which the miner would meet on the network too.
     has_failed = not {"upstream_error", "timeout"}.isdisjoint(result.service_errors)
@@ -164,5 +179,7 @@ def _too_uncertain(arm: ArmResults) -> Iterator[Result]:
         if is_self_reported(result):  # such a target gives a cost, and no tokens
             if result.usage.cost is None:
                 yield result
+        elif has_unmetered_answers(result):  # another blocker names the cause
+            continue
         elif compared is None or (compared.estimated and estimates_too_much):
             yield result

@@ -17,6 +17,7 @@ from soma_bench import CallFigures, Result, Run, UsageError
 from soma_bench.metering import Estimated, Habits, estimate, figures_of_recording
 from soma_bench.prices import Pricing
 from soma_bench_compare._arms import ArmResults
+from soma_bench_compare._forwarders import has_unmetered_answers
 from soma_bench_compare._rates import BilledCall, Counts, PriceList, given_prices, list_pricing
 from soma_bench_compare._spend import ComparedSpend, Spend
 
@@ -78,6 +79,8 @@ class _Billing:
 
     def compare(self, result: Result, calls: Sequence[CallFigures]) -> ComparedSpend | None:
         """What one attempt itself caused. None if its tokens are unknown, with no estimate."""
+        if has_unmetered_answers(result):  # its calls are only a part of what it used
+            return None
         if not calls:
             return _as_billed(result)
         if not self._counts_tokens:  # no call at all reported usage to estimate from

@@ -9,6 +9,7 @@ from soma_bench import jev, options
 from soma_bench.metering import JEV_WEIGHT
 from soma_bench_compare._arms import ArmResults, Baselines
 from soma_bench_compare._formats import count
+from soma_bench_compare._forwarders import forwarding_notes, has_unmetered_answers
 from soma_bench_compare._records import SomaScore
 from soma_bench_compare._score.of_arms import NETWORKS_REPETITIONS, lacks_repetitions
 from soma_bench_compare._score.words import score_notes
@@ -23,11 +24,13 @@ def notes(
     yield from _on_scores(arms, baselines, scores)
     for arm in arms:
         miner_ran = any(result.compression.calls for result in arm.results)
+        miner_ran = miner_ran and not any(map(has_unmetered_answers, arm.results))
         if miner_ran and not any(result.compression.changed for result in arm.results):
             yield f"The miner of {arm.name} ran, but changed no request."
         if errors := sum((Counter(result.service_errors) for result in arm.results), Counter()):
             counts = ", ".join(f"{number} {code}" for code, number in errors.items())
             yield f"The miner of {arm.name} got errors in place of Jev's answers: {counts}."
+        yield from forwarding_notes(arm.name, arm.results)
     yield from _on_tasks(arms)
     yield from _on_compared_figures(arms)
     yield from _on_unknown_costs(arms)

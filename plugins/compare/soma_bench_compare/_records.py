@@ -7,7 +7,7 @@ from typing import Literal
 
 from attrs import field, frozen
 
-from soma_bench import ServiceUsage
+from soma_bench import Forwarding, ServiceUsage
 
 Verdict = Literal["better", "no_worse", "worse", "inconclusive"]
 SpendVerdict = Literal["cheaper", "dearer", "inconclusive", "unknown"]
@@ -107,6 +107,8 @@ class ArmSummary:
     miner_calls: int
     miner_changed: int
     prefix_breaks: int
+    forwarding: Forwarding | None = None
+    """None unless its compressor is a forwarding proxy."""
 
 
 @frozen(kw_only=True)

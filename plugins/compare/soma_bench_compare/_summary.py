@@ -8,6 +8,7 @@ from statistics import median
 from soma_bench import ServiceUsage, Usage
 from soma_bench_compare import _stats
 from soma_bench_compare._arms import ArmResults
+from soma_bench_compare._forwarders import forwarding_of
 from soma_bench_compare._records import ArmSummary, ComparedTotals, Tokens
 from soma_bench_compare._spend import ComparedSpend, Spend
 
@@ -22,11 +23,7 @@ def summarise(arm: ArmResults) -> ArmSummary:
     services = (each for result in results for each in result.service_usage.values())
     usage = sum((result.usage for result in results), Usage()).with_cost_of(services)
     with_earlier_tries = sum((result.earlier_usage for result in results), usage)
-    seconds = [
-        result.seconds["run"] - result.provider_wait_seconds
-        for result in results
-        if "run" in result.seconds
-    ]
+    seconds = [result.agent_seconds for result in results if result.agent_seconds is not None]
     summaries = [result.summaries for result in results if result.summaries is not None]
     limits = (run.setup.only_the_first for run, _ in arm.rows)
     # Usage that no proxy counted comes without a number of calls.
@@ -69,6 +66,7 @@ def summarise(arm: ArmResults) -> ArmSummary:
         miner_calls=sum(result.compression.calls for result in results),
         miner_changed=sum(result.compression.changed for result in results),
         prefix_breaks=sum(result.compression.prefix_breaks for result in results),
+        forwarding=forwarding_of(results),
     )
 
 

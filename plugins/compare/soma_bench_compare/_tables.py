@@ -205,6 +205,16 @@ def _call_rows(arms: Sequence[ArmSummary]) -> Iterator[list[str]]:
             "Changed by the miner", lambda a: f"{a.miner_changed:,} of {a.miner_calls:,}"
         )
         yield miners_row("Prefix breaks", lambda a: f"{a.prefix_breaks:,}")
+    if any(arm.forwarding for arm in arms):
+        yield _row("Forwarding proxy changed", arms, _forwarded_parts)
+
+
+def _forwarded_parts(arm: ArmSummary) -> str:
+    if arm.forwarding is None:
+        return _NONE
+    if arm.forwarding.unmetered:
+        return "unknown"
+    return ", ".join(arm.forwarding.changed) or "nothing"
 
 
 def _failures(arm: ArmSummary) -> str:

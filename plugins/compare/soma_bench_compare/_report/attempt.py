@@ -95,7 +95,8 @@ def _detail(result: Result, folder: AttemptFolder | None) -> Detail:
         "calls": conversation.calls,
         "changes": conversation.changes,
     }
-    sizes = [call["prompt"] for call in conversation.calls if call["prompt"] is not None]
+    agents_calls = (call for call in conversation.calls if not call["byMiner"])
+    sizes = [call["prompt"] for call in agents_calls if call["prompt"] is not None]
     # With no `<` in it, no text can end the script element or open a comment.
     return Detail(dumps(data).replace(b"<", b"\\u003c"), sizes)
 

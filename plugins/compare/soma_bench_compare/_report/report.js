@@ -69,13 +69,15 @@ function usage(call) {
 
 function callHeading(call) {
   const badge = (tone, text) => element("span", `badge ${tone}`, text);
-  const tone = { changed: "scored", failed: "worse", skipped: "inconclusive" }[call.miner];
+  const tones = { changed: "scored", cached: "scored", failed: "worse", unmetered: "worse" };
+  const tone = { ...tones, skipped: "inconclusive" }[call.miner];
   return element(
     "h3",
     "",
     `Call ${call.number}`,
     quiet(usage(call)),
     tone && badge(tone, `miner ${call.miner}`),
+    call.byMiner && badge("inconclusive", "the proxy's own call"),
     call.prefixBreak && badge("inconclusive", "prefix break"),
   );
 }
@@ -83,22 +85,26 @@ function callHeading(call) {
 const callError = (call) => call.error && element("p", "notice worse", call.error);
 const file = ([name, text]) => box(name, "", true, () => element("pre", "", text));
 
-function change({ index, role, kind, before, after, diff: blocks }, open) {
+function change({ index, role, part, kind, before, after, diff: blocks }, open) {
   const sizes = `${number(before)} \u2192 ${plural(after, "character")}`;
-  return box(`Message ${index + 1} (${role}) ${kind}`, sizes, open, () => diff(blocks, 12));
+  const what = part ? `The field ${part}` : `Message ${index + 1} (${role})`;
+  return box(`${what} ${kind}`, sizes, open, () => diff(blocks, 12));
 }
 
 function minerCall(call, changes, open) {
   const { newChanges, repeatedChanges } = call;
   const repeated = () => repeatedChanges.map((each) => change(changes[each], false));
   const nothingToShow = call.miner === "changed" && !newChanges.length && !repeatedChanges.length;
+  const unseen = call.forwarded
+    ? "Another field changed, or the same messages were reordered, repeated or left out."
+    : "The same messages were reordered, repeated or left out.";
   return [
     callHeading(call),
     callError(call),
     ...newChanges.map((each) => change(changes[each], open)),
     repeatedChanges.length &&
       box(plural(repeatedChanges.length, "earlier change"), "made again", false, repeated),
-    nothingToShow && element("p", "quiet", "The same messages were reordered, repeated or left out."),
+    nothingToShow && element("p", "quiet", unseen),
   ];
 }
 

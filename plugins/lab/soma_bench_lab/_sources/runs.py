@@ -21,6 +21,8 @@ _ATTEMPT = layout.AttemptFolder(Path())
 # The fullest kind first. Each stands for the folder that it is in, and takes its name.
 RECORD_NAMES = (_ATTEMPT.calls.name, "messages-in.jsonl", _ATTEMPT.trajectory.name)
 
+# A forwarding proxy answered these itself. Without it, they would have been billed.
+_ANSWERED = ("cached", "unmetered")
 _MINED = "Some conversations were recorded with a miner, which shaped what the agent did."
 
 
@@ -47,7 +49,9 @@ def records_in(folder: Path) -> Sequence[Path]:
 
 def from_recording(name: str, attempt_folder: Path) -> Conversation:
     """An attempt's calls, as its agent sent them."""
-    was_mined = any(call.miner == "changed" for call in recording.read_calls(attempt_folder))
+    was_mined = any(
+        call.miner in ("changed", *_ANSWERED) for call in recording.read_calls(attempt_folder)
+    )
     service_calls = layout.AttemptFolder(attempt_folder).service_calls
     return Conversation(
         name, _requests(attempt_folder), _MINED if was_mined else None, service_calls
@@ -72,7 +76,7 @@ def _requests(attempt_folder: Path) -> Iterator[Request]:
                 body=call.request,
                 reply=call.reply,
                 recorded=_recorded(call),
-                billed=call.usage.calls > 0,
+                billed=call.usage.calls > 0 or call.miner in _ANSWERED,
                 marked_by_proxy=call.marked_by_proxy,
                 path=call.path,
                 prompt=prompt,
@@ -81,7 +85,7 @@ def _requests(attempt_folder: Path) -> Iterator[Request]:
 
 def _recorded(call: recording.Call) -> Recorded | None:
     usage = call.usage
-    if call.sent is None or not usage.prompt_tokens:
+    if call.sent is None or call.sent_wire or not usage.prompt_tokens:
         return None
     return Recorded(
         messages=messages_of(call.wire, call.sent),
