@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -19,6 +19,14 @@ from soma_bench import (
 )
 from soma_bench.terminal import say
 from soma_bench_lab import _options
+
+
+def some_miners(registry: Registry, given: Iterable[str], settings: Settings) -> list[Miner]:
+    """Those that are given, and those that a compressor's own options name: one at least."""
+    miners = registry.chosen_miners(given, settings)
+    if not miners:
+        raise UsageError("Name a miner, by its file or its name. --help shows the other kinds.")
+    return miners
 
 
 def one_miner(registry: Registry, settings: Settings) -> Miner:

@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+from attrs import evolve
+
 from soma_bench import Option
 
 MINERS = Option[tuple[str, ...]](
@@ -11,7 +13,6 @@ MINERS = Option[tuple[str, ...]](
     "Miners, each as --miner takes it.",
     multiple=True,
     positional=True,
-    required=True,
     metavar="[NAME=]MINER...",
 )
 FILE = Option[str](
@@ -23,6 +24,8 @@ FILE = Option[str](
     required=True,
     metavar="MINER",
 )
+CHECKED = evolve(FILE, required=False)
+"""A compressor's own option may name the miner instead."""
 NEW_FILE = Option[Path](
     "file", Path, Path("my_miner.py"), "The file to write.", positional=True, metavar="FILE"
 )

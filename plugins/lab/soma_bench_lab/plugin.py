@@ -23,7 +23,7 @@ def soma_bench_commands() -> Iterable[Command]:
             "Check a miner against the contract and the competition's rules.",
             _check,
             (
-                _options.FILE,
+                _options.CHECKED,
                 _options.FROM,
                 core.JSON,
                 *showing,

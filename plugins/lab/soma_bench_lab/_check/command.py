@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import textwrap
 from typing import Literal
 
 from attrs import asdict, frozen
@@ -10,7 +9,9 @@ from attrs import asdict, frozen
 from soma_bench import (
     Context,
     ExitCode,
+    ForwardingSidecar,
     Miner,
+    NamesMiners,
     Registry,
     ServiceUsage,
     Settings,
@@ -18,10 +19,12 @@ from soma_bench import (
 )
 from soma_bench import options as core
 from soma_bench.terminal import printable
+from soma_bench_lab import _options
 from soma_bench_lab._check import contract, network, scripted_jev
 from soma_bench_lab._check.checker import Checker
 from soma_bench_lab._check.findings import Finding
-from soma_bench_lab._context import lab_context, one_miner
+from soma_bench_lab._check.proxy_result import ProxyResult, check_proxy
+from soma_bench_lab._context import lab_context, some_miners
 from soma_bench_lab._sources.reading import Sources
 from soma_bench_miner import TIMEOUT, EntryPoint, MinerFault, open_for_checking
 
@@ -46,8 +49,34 @@ class _Result:
 
 
 def check(registry: Registry, settings: Settings) -> int:
-    """Run the miner on the conversations, and print what it did wrong."""
-    miner = one_miner(registry, settings)
+    """Run each miner on the conversations, and print what it did wrong."""
+    miners = some_miners(registry, filter(None, [settings[_options.CHECKED]]), settings)
+    results, texts = zip(*(_check_any(each, registry, settings) for each in miners), strict=True)
+    is_ok = all(each.ok for each in results)
+    if not settings[core.JSON]:
+        print(printable("\n\n".join(texts)))
+    elif len(results) == 1:
+        terminal.print_json(asdict(results[0]))
+    else:
+        terminal.print_json({"ok": is_ok, "miners": list(map(asdict, results))})
+    return ExitCode.OK if is_ok else ExitCode.INCOMPLETE
+
+
+def _check_any(
+    miner: Miner, registry: Registry, settings: Settings
+) -> tuple[_Result | ProxyResult, str]:
+    """The result, and the same in words."""
+    compressor = registry.compressor_of(miner, settings)
+    if isinstance(compressor, NamesMiners):  # its miners may be servers, and not files
+        with lab_context(registry, settings) as context, compressor.open(miner, context) as sidecar:
+            if isinstance(sidecar, ForwardingSidecar):
+                of_proxy = check_proxy(miner, sidecar, Sources(settings), context)
+                return of_proxy, of_proxy.as_text()
+    result = _check_miner(miner, registry, settings)
+    return result, _as_text(miner, result)
+
+
+def _check_miner(miner: Miner, registry: Registry, settings: Settings) -> _Result:
     sources = Sources(settings)
     conversations = sources.count()
     checker = Checker(
@@ -66,7 +95,7 @@ def check(registry: Registry, settings: Settings) -> int:
     if not checker.has_failed:  # else some conversations were cut short
         for finding in network.idle_on_anthropic(checker.changed):
             checker.findings.add(finding)
-    result = _Result(
+    return _Result(
         miner=miner.origin,
         ok=not any(each.severity == "error" for each in checker.findings),
         entry_point=entry_point.name if entry_point and entry_point.name else None,
@@ -78,11 +107,6 @@ def check(registry: Registry, settings: Settings) -> int:
         service_usage=checker.services.by_service,
         findings=list(checker.findings),
     )
-    if settings[core.JSON]:
-        terminal.print_json(asdict(result))
-    else:
-        print(printable(_as_text(miner, result)))
-    return ExitCode.OK if result.ok else ExitCode.INCOMPLETE
 
 
 def _exercise(
@@ -112,7 +136,7 @@ def _as_text(miner: Miner, result: _Result) -> str:
     for group, title in _TITLES.items():
         found = [each for each in result.findings if each.group == group]
         if found:
-            lines += [f"{title}:", *map(_described, found)]
+            lines += [f"{title}:", *map(Finding.described, found)]
         elif result.calls:
             lines.append(f"{title}: nothing found")
         else:
@@ -129,13 +153,3 @@ def _as_text(miner: Miner, result: _Result) -> str:
     elif result.services == "off":
         closing += "\nIt declares `services`, and was offered none."
     return "\n".join([*lines, "", closing])
-
-
-def _described(finding: Finding) -> str:
-    heading = f"  {finding.severity} [{finding.rule}] {finding.place}"
-    if finding.count > 1:
-        heading += f" (first of {finding.count})"
-    details = f"The miner {finding.cause}"
-    if finding.excerpt:
-        details += f"\n| {finding.excerpt}"
-    return f"{heading.rstrip()}\n{textwrap.indent(details, '    ')}"

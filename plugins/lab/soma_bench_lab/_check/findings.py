@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import textwrap
 from collections.abc import Iterator
 from typing import Literal
 
@@ -44,6 +45,16 @@ class Finding:
         numbers = {"line": self.line, "call": self.call, "message": self.message}
         named = [f"{name} {number}" for name, number in numbers.items() if number is not None]
         return ", ".join(filter(None, [self.conversation, *named]))
+
+    def described(self, subject: str = "miner") -> str:
+        """As the command prints it."""
+        heading = f"  {self.severity} [{self.rule}] {self.place}"
+        if self.count > 1:
+            heading += f" (first of {self.count})"
+        details = f"The {subject} {self.cause}"
+        if self.excerpt:
+            details += f"\n| {self.excerpt}"
+        return f"{heading.rstrip()}\n{textwrap.indent(details, '    ')}"
 
 
 class Findings:

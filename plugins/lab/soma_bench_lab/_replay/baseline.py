@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from attrs import evolve, frozen
 
 from soma_bench import Message, Usage
@@ -94,11 +96,14 @@ class Baseline:
             self.recorded += billed
         return call
 
-    def usage_with(self, prompts: Prompts, prices: Prices) -> Usage:
-        """What the provider would have billed for the conversation's calls with these prompts."""
+    def usage_with(
+        self, prompts: Prompts, prices: Prices, calls: Sequence[BaselineCall] | None = None
+    ) -> Usage:
+        """What the provider would have billed with these prompts, by default for its own calls."""
+        calls = self._calls if calls is None else calls
         scale = self.scale
         total = Usage()
-        for charge, call in zip(prompts.charges, self._calls, strict=True):
+        for charge, call in zip(prompts.charges, calls, strict=True):
             if not (call.uses_markers or self._pays_for_writes):
                 charge = evolve(charge, written=0)  # such a provider bills them as plain input
             output = call.recorded_output

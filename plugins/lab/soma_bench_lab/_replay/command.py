@@ -12,6 +12,7 @@ from attrs import evolve
 from soma_bench import (
     Context,
     ExitCode,
+    ForwardingSidecar,
     Message,
     Miner,
     Registry,
@@ -24,11 +25,13 @@ from soma_bench import (
 from soma_bench import options as core
 from soma_bench.terminal import say
 from soma_bench_lab import _options
-from soma_bench_lab._context import lab_context, open_sidecar
+from soma_bench_lab._context import lab_context, some_miners
+from soma_bench_lab._forwarded.session import ProxySession
 from soma_bench_lab._replay import figures, tables
 from soma_bench_lab._replay.answers import Answers
 from soma_bench_lab._replay.billing import Prices
 from soma_bench_lab._replay.counting import TokenCounter
+from soma_bench_lab._replay.forwarded import ProxyArm
 from soma_bench_lab._replay.page import Page
 from soma_bench_lab._replay.replayer import ReplayArm, Replayed, replay_conversation
 from soma_bench_lab._sources.conversations import Conversation, Request
@@ -40,7 +43,7 @@ _OUTGOING = "messages-out.jsonl"
 
 def replay(registry: Registry, settings: Settings) -> int:
     """Replay the conversations through each miner, and print what it would have saved."""
-    miners = _by_name(registry.chosen_miners(settings[_options.MINERS], settings))
+    miners = _by_name(some_miners(registry, settings[_options.MINERS], settings))
     prices = Prices(settings)
     html = settings[_options.HTML]
     page = Page(html) if html else None
@@ -75,7 +78,9 @@ def _replay_all(
     source_notes = []
     with ExitStack() as stack:
         sidecars = {
-            name: stack.enter_context(open_sidecar(miner, context))
+            name: stack.enter_context(
+                context.registry.compressor_of(miner, settings).open(miner, context)
+            )
             for name, miner in miners.items()
         }
         asking = [name for name, sidecar in sidecars.items() if asks_for_services(sidecar)]
@@ -92,8 +97,9 @@ def _replay_all(
                     for name, sidecar in sidecars.items()
                 }
                 if answers:
-                    for name in asking:
-                        arms[name] = evolve(arms[name], rounds=answers.rounds_for(conversation))
+                    for name, arm in arms.items():
+                        if name in asking and isinstance(arm, ReplayArm):
+                            arms[name] = evolve(arm, rounds=answers.rounds_for(conversation))
                 results = replay_conversation(conversation, arms, settings, counter, prices)
             for name, result in results.items():
                 replayed[name].append(result)
@@ -125,8 +131,12 @@ def _service_notes(asking: Sequence[str], answers: Answers | None) -> Iterator[s
 
 @contextmanager
 def _arm(
-    miner: str, sidecar: Sidecar, conversation: Conversation, context: Context, page: Page | None
-) -> Iterator[ReplayArm]:
+    miner: str,
+    sidecar: Sidecar | ForwardingSidecar,
+    conversation: Conversation,
+    context: Context,
+    page: Page | None,
+) -> Iterator[ReplayArm | ProxyArm]:
     """A fresh session, whose calls go to the page and to `--output-dir` if those are wanted."""
     keeps_files = context.settings[_options.KEEP] is not None
     folder = context.folder / files.safe_name(miner)
@@ -143,8 +153,12 @@ def _arm(
             with (folder / _OUTGOING).open("ab") as file:
                 file.write(files.json_lines([row]))
 
-    with sidecar.session(folder) as session:
-        yield ReplayArm(session, observe)
+    if isinstance(sidecar, ForwardingSidecar):
+        with ProxySession.open(sidecar, folder, context) as proxy:
+            yield ProxyArm(proxy, observe)
+    else:
+        with sidecar.session(folder) as session:
+            yield ReplayArm(session, observe)
 
 
 def _with_progress(sources: Sources, total: int) -> Iterator[Conversation]:

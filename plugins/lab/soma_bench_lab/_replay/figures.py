@@ -9,6 +9,7 @@ from attrs import asdict
 
 from soma_bench import ServiceUsage, Usage, jev
 from soma_bench.metering import CACHED_WEIGHT, JEV_WEIGHT, OUTPUT_WEIGHT, weighted_tokens
+from soma_bench_lab._forwarded.session import NOTE as SCRIPTED_PROVIDER
 from soma_bench_lab._replay.replayer import Replayed
 
 Json = dict[str, Any]
@@ -41,6 +42,7 @@ def summary(conversations: Sequence[Replayed]) -> Json:
         "saved": {key: _saved(before[key], after[key]) for key in MEASURES},
         "service_usage": {name: asdict(used) for name, used in services.by_service.items()},
         "service_errors": dict(services.errors),
+        "proxy": _of_proxy(conversations),
         "prefix_breaks": sum(len(each.breaks) for each in conversations),
         "latency_ms": _latency([seconds for each in conversations for seconds in each.seconds]),
     }
@@ -75,10 +77,23 @@ def method_notes(
         f"{OUTPUT_WEIGHT} x output."
     )
     yield from _accuracy_note(conversations)
+    if any(map(_of_proxy, by_miner.values())):
+        yield SCRIPTED_PROVIDER
     if priced_by and all(each.before.cost is not None for each in conversations):
         yield f"Cost follows {', '.join(sorted(priced_by))}."
     else:
         yield "Cost is unknown without a price for each kind of token: give --model or --prices."
+
+
+def _of_proxy(conversations: Sequence[Replayed]) -> Json | None:
+    if all(each.provider_calls is None for each in conversations):
+        return None
+    return {
+        "provider": "scripted",
+        "provider_calls": sum(each.provider_calls or 0 for each in conversations),
+        "own_calls": sum(each.own_calls for each in conversations),
+        "answered_itself": sum(each.answered_itself for each in conversations),
+    }
 
 
 def _accuracy_note(conversations: Sequence[Replayed]) -> Iterator[str]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Mapping
+from typing import Protocol
 
 from attrs import define, evolve, field, frozen
 
@@ -57,6 +58,29 @@ class Replayed:
     seconds: list[float] = field(factory=list)
     services: jev.Tally = field(factory=jev.Tally)
     """What a run would have asked Jev, whether or not this replay had to pay for it."""
+    provider_calls: int | None = None
+    """All that reached the provider from a forwarding proxy. None for any other miner."""
+    own_calls: int = 0
+    """Those of them that stood for no call of the agent's."""
+    answered_itself: int = 0
+    """The agent's calls that such a proxy did not pass on."""
+
+
+class Replay(Protocol):
+    """One miner on its way through one conversation."""
+
+    def add(self, number: int, request: Request, billed: BaselineCall | None) -> None:
+        """Replay the next call. `billed` is None if the provider refused it."""
+
+    def finish(self, baseline: Baseline, before: Usage, prices: Prices) -> Replayed:
+        """The figures. Only now is the scale known, since it is fitted to all the calls."""
+
+
+class Arm(Protocol):
+    """A miner with fresh state."""
+
+    def begin(self, conversation: str, settings: Settings, counter: TokenCounter) -> Replay:
+        """Start on the conversation of this id."""
 
 
 @frozen
@@ -68,19 +92,20 @@ class ReplayArm:
     rounds: Callable[[Callable[[jev.Asked], None]], jev.Rounds] | None = None
     """Makes a call's services from whoever is to be told of their use. None if it gets none."""
 
+    def begin(self, conversation: str, settings: Settings, counter: TokenCounter) -> Replay:
+        return _MinerReplay(conversation, self, settings, counter)
+
 
 def replay_conversation(
     conversation: Conversation,
-    arms: Mapping[str, ReplayArm],
+    arms: Mapping[str, Arm],
     settings: Settings,
     counter: TokenCounter,
     prices: Prices,
 ) -> dict[str, Replayed]:
     """What each miner does to the conversation, which is read only once for all of them."""
     baseline = Baseline(counter)
-    replays = {
-        name: _MinerReplay(conversation.id, arm, settings, counter) for name, arm in arms.items()
-    }
+    replays = {name: arm.begin(conversation.id, settings, counter) for name, arm in arms.items()}
     for number, request in enumerate(conversation.requests, 1):
         billed = baseline.add(request) if request.billed else None
         for replay in replays.values():
@@ -89,8 +114,21 @@ def replay_conversation(
     return {name: replay.finish(baseline, before, prices) for name, replay in replays.items()}
 
 
+def finished(result: Replayed, baseline: Baseline, before: Usage, after: Usage) -> Replayed:
+    """With its totals, and its breaks in the provider's tokens."""
+    factor = baseline.scale.factor
+    return evolve(
+        result,
+        before=before,
+        after=after,
+        recorded=baseline.recorded,
+        is_scaled=baseline.is_scaled,
+        breaks=[evolve(each, tokens=round(each.tokens * factor)) for each in result.breaks],
+    )
+
+
 class _MinerReplay:
-    """One miner on its way through one conversation."""
+    """The `Replay` of a miner that is handed messages."""
 
     def __init__(
         self, conversation: str, arm: ReplayArm, settings: Settings, counter: TokenCounter
@@ -105,7 +143,6 @@ class _MinerReplay:
         self._prefixes = PrefixTracker()
 
     def add(self, number: int, request: Request, billed: BaselineCall | None) -> None:
-        """Replay the next call. `billed` is None if the provider refused it."""
         if self._result.ended_early:
             return
         try:
@@ -123,20 +160,11 @@ class _MinerReplay:
             self._note_prefix_break(number, request, sent)
 
     def finish(self, baseline: Baseline, before: Usage, prices: Prices) -> Replayed:
-        """The figures. Only now is the scale known, since it is fitted to all the calls."""
         result = self._result
         after = before
         if result.changed and not result.ended_early:
             after = baseline.usage_with(self._prompts, prices)
-        factor = baseline.scale.factor
-        return evolve(
-            result,
-            before=before,
-            after=after,
-            recorded=baseline.recorded,
-            is_scaled=baseline.is_scaled,
-            breaks=[evolve(each, tokens=round(each.tokens * factor)) for each in result.breaks],
-        )
+        return finished(result, baseline, before, after)
 
     def _compress(self, request: Request) -> list[Message]:
         self._result.calls += 1

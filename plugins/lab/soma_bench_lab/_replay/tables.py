@@ -65,6 +65,8 @@ def _troubles(miner: Json) -> Iterator[str]:
     if errors := miner["service_errors"]:
         counts = ", ".join(f"{count} {code}" for code, count in errors.items())
         yield f"{name} got errors from its services: {counts}."
+    if proxy := miner["proxy"]:
+        yield from _calls_of_proxy(name, miner["calls"], proxy)
     if raw > 0 and (weighted < 0 or cost < 0):
         cause = "it breaks the prompt cache"
         if miner["service_usage"]:
@@ -78,6 +80,18 @@ def _troubles(miner: Json) -> Iterator[str]:
         if number > 0:  # one traceback is enough
             text = text.partition("\n")[0]
         yield f"{name}, {conversation}, call {fault['call']}: {text}"
+
+
+def _calls_of_proxy(name: str, calls: int, proxy: Json) -> Iterator[str]:
+    if proxy["provider_calls"] != calls or proxy["own_calls"]:
+        yield f"{name} made {proxy['provider_calls']} provider calls for the agent's {calls}."
+    if proxy["own_calls"]:
+        yield (
+            f"{proxy['own_calls']} were its own, and got one scripted sentence. If it uses such "
+            "replies as summaries, its real saving is smaller."
+        )
+    if proxy["answered_itself"]:
+        yield f"{name} answered {proxy['answered_itself']} calls by itself, which cost nothing."
 
 
 def _percent(share: float | None) -> str:

@@ -1,0 +1,99 @@
+"""Running a forwarding proxy over conversations, and judging each call.
+
+It is no entry for the competition, may change tools and the system prompt, and may call the model
+itself. What is left is whether agent and provider would still understand each other.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from attrs import evolve
+
+from soma_bench.messages import call_ids, outline, signed_reasoning, unpaired
+from soma_bench.recording import PrefixTracker
+from soma_bench_lab._check import contract
+from soma_bench_lab._check.findings import Finding, Findings
+from soma_bench_lab._forwarded.session import Passage, ProxySession, is_changed, is_streamed
+from soma_bench_lab._sources.conversations import Conversation, Request
+from soma_bench_miner import Exchange, MinerFault
+
+
+class ProxyChecker:
+    """Collects the findings and the totals of one proxy."""
+
+    def __init__(self) -> None:
+        self.findings = Findings()
+        self.calls = 0
+        self.changed = 0
+        self.changed_preambles = 0
+        """Calls whose tools or top-level system prompt it changed."""
+        self.provider_calls = 0
+        self.slowest = 0.0
+        self.has_hung = False
+
+    def check(self, conversation: Conversation, session: ProxySession) -> None:
+        """The first fault ends the conversation."""
+        prefixes = PrefixTracker()
+        not_forwarded: list[int] = []
+        billed = [pair for pair in enumerate(conversation.requests, 1) if pair[1].billed]
+        for call, request in billed:
+            self.calls += 1
+            try:
+                passage = session.send(request)
+            except MinerFault as fault:
+                finding = contract.of_fault(fault)
+                self.findings.add(evolve(finding, conversation=conversation.id, call=call))
+                self.has_hung = fault.rule == "time"
+                return
+            self._count(request, passage)
+            found = list(contract.slowness(passage.seconds, session.timeout))
+            if sent := passage.forwarded:
+                found += [*_of_answer(request, passage), *_of_request(request, sent, prefixes)]
+            else:
+                not_forwarded.append(call)
+            for finding in found:
+                self.findings.add(evolve(finding, conversation=conversation.id, call=call))
+        for call in not_forwarded:
+            finding = _not_forwarded(is_every_call=len(not_forwarded) == len(billed))
+            self.findings.add(evolve(finding, conversation=conversation.id, call=call))
+
+    def _count(self, request: Request, passage: Passage) -> None:
+        self.changed += is_changed(request, passage)
+        self.provider_calls += len(passage.arrivals)
+        self.slowest = max(self.slowest, passage.seconds)
+        if passage.forwarded and passage.forwarded.preamble != request.preamble:
+            self.changed_preambles += 1
+
+
+def _not_forwarded(*, is_every_call: bool) -> Finding:
+    if is_every_call:
+        cause = "answered, but sent none of the calls to {upstream}, so a run could not bill them"
+        return Finding(rule="upstream", cause=cause)
+    return Finding(rule="upstream", severity="warning", cause="answered a call by itself")
+
+
+def _of_answer(request: Request, passage: Passage) -> Iterator[Finding]:
+    excerpt = passage.answer[:2000].decode(errors="replace")
+    if passage.is_streamed != is_streamed(request):
+        cause = "answered a streamed call whole, or a whole one with a stream"
+        yield Finding(rule="reply", cause=cause, excerpt=excerpt)
+    elif any(each.encode() not in passage.answer for each in call_ids(request.reply or {})):
+        cause = "left the model's tool call out of its answer"
+        yield Finding(rule="reply", cause=cause, excerpt=excerpt)
+
+
+def _of_request(request: Request, sent: Request, prefixes: PrefixTracker) -> Iterator[Finding]:
+    known = set(unpaired(map(outline, request.messages)))
+    for breach in unpaired(map(outline, sent.messages)):
+        if breach not in known:
+            cause = f"left the id {breach.call_id} without its tool {breach.lacks}"
+            yield Finding(rule="pairing", cause=cause, message=breach.index)
+    for finding in contract.growth(request.messages, sent.messages):
+        yield evolve(finding, severity="warning")  # such as by instructions for a tool of its own
+    found = prefixes.follow(request.messages, sent.messages)
+    unbinds = bool(found and any(map(signed_reasoning, sent.messages[found.message + 1 :])))
+    exchange = Exchange(request.messages, sent.messages, sent.messages, found, unbinds)
+    yield from contract.prefix(exchange)
+    if sent.wire == request.wire:
+        yield from contract.lost_fields(request.messages, sent.messages)

@@ -1,0 +1,126 @@
+"""Pricing all that a forwarding proxy sends to the provider for one conversation."""
+
+from __future__ import annotations
+
+from attrs import evolve, frozen
+
+from soma_bench import MinerError, Settings, Usage
+from soma_bench import options as core
+from soma_bench.recording import PrefixTracker
+from soma_bench_lab._forwarded.replies import Counts
+from soma_bench_lab._forwarded.session import UNNAMED_MODEL, Arrival, ProxySession, is_changed
+from soma_bench_lab._replay.baseline import Baseline, BaselineCall, Prompts
+from soma_bench_lab._replay.billing import Prices
+from soma_bench_lab._replay.counting import TokenCounter
+from soma_bench_lab._replay.replayer import Break, Fault, Observer, Replayed, finished
+from soma_bench_lab._sources.conversations import Request
+
+_NEVER_FORWARDED = (
+    "The proxy answered, but none of the agent's calls reached the provider. Give it {upstream}."
+)
+
+
+@frozen
+class ProxyArm:
+    """A fresh proxy, and who is to be told what it sends."""
+
+    session: ProxySession
+    observer: Observer
+
+    def begin(self, conversation: str, settings: Settings, counter: TokenCounter) -> ProxyReplay:
+        return ProxyReplay(conversation, self, settings, counter)
+
+
+class ProxyReplay:
+    """One of the agent's calls may become none or several, so each arrival has its own charge."""
+
+    def __init__(
+        self, conversation: str, arm: ProxyArm, settings: Settings, counter: TokenCounter
+    ) -> None:
+        self._result = Replayed(id=conversation)
+        self._arm = arm
+        self._passes_through = settings[core.ON_MINER_ERROR] == "passthrough"
+        self._counter = counter
+        self._prompts = Prompts(counter)
+        self._charged: list[BaselineCall] = []
+        """One for each of those prompts."""
+        self._billed: BaselineCall | None = None
+        self._prefixes = PrefixTracker()
+        self._preambles: tuple[bytes, bytes] | None = None
+        """Of the last call, as it was asked for and as it was sent."""
+        self._last_prompt = 0
+        arm.session.meter = self._charge
+
+    def add(self, number: int, request: Request, billed: BaselineCall | None) -> None:
+        """A call that the provider refused is left out, since the scripted one would answer it."""
+        result = self._result
+        if result.ended_early or billed is None:
+            return
+        self._billed = billed
+        result.calls += 1
+        try:
+            passage = self._arm.session.send(request)
+        except MinerError as error:
+            result.faults.append(Fault(number, str(error)))
+            result.ended_early = not self._passes_through
+            if self._passes_through:
+                self._charge(Arrival(request, is_proxys_own=False))
+            return
+        result.seconds.append(passage.seconds)
+        result.changed += is_changed(request, passage)
+        if sent := passage.forwarded:
+            self._arm.observer(number, request, sent.messages)
+            self._note_prefix_break(number, request, sent)
+        else:
+            result.answered_itself += 1
+
+    def finish(self, baseline: Baseline, before: Usage, prices: Prices) -> Replayed:
+        """As for any miner, but with the calls that arrived in place of the agent's."""
+        self._arm.session.end()
+        result = self._result
+        if result.calls and result.answered_itself == result.calls:  # that is no saving
+            result.faults.append(Fault(1, _NEVER_FORWARDED))
+            result.ended_early = True
+        result.provider_calls = len(self._charged)
+        after = before
+        if not result.ended_early:
+            after = baseline.usage_with(self._prompts, prices, self._charged)
+        return finished(result, baseline, before, after)
+
+    def _charge(self, arrival: Arrival) -> Counts:
+        request = arrival.request
+        output = self._counter.message(request.reply).tokens if request.reply else 0
+        call = self._billed
+        if call is None or arrival.is_proxys_own:
+            self._result.own_calls += 1
+            call = BaselineCall(
+                model=call.model if call else None,
+                uses_markers=bool(call and call.uses_markers),
+                estimated_output=output,
+                recorded_output=None,
+                was_unpriced=bool(call and call.was_unpriced),
+            )
+        if request.model not in (None, UNNAMED_MODEL):
+            call = evolve(call, model=request.model)
+        self._charged.append(call)
+        prompt = self._prompts.count(request, request.messages)
+        self._prompts.add(request, prompt, uses_markers=call.uses_markers)
+        charge = self._prompts.charges[-1]
+        return Counts(charge.prompt, charge.read, charge.written, output)
+
+    def _note_prefix_break(self, number: int, request: Request, sent: Request) -> None:
+        """Tools and the system prompt come first, so a change in them loses the whole cache."""
+        found = self._prefixes.follow(request.messages, sent.messages)
+        preamble = self._counter.preamble(sent.preamble)
+        asked = self._counter.preamble(request.preamble).digest
+        if (
+            self._preambles
+            and asked == self._preambles[0]
+            and preamble.digest != self._preambles[1]
+        ):
+            self._result.breaks.append(Break(number, 0, self._last_prompt))
+        elif found:
+            lost = (self._counter.message(each).tokens for each in found.earlier[found.message :])
+            self._result.breaks.append(Break(number, found.message, sum(lost)))
+        self._preambles = (asked, preamble.digest)
+        self._last_prompt = self._prompts.charges[-1].prompt
