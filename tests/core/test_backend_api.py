@@ -3,15 +3,16 @@
 import re
 import shlex
 import types
+from collections import Counter
 from contextlib import nullcontext
 
 import pytest
 
-from soma_bench import Ending, Failure, UsageError, hookimpl
+from soma_bench import Arm, Ending, Failure, Plan, Settings, UsageError, execute, hookimpl
 from soma_bench.recording import read_calls
 from soma_bench.testing import TINY_AGENT, ScriptedModel, Shell, steps
 from soma_bench.testing.fixtures import soma_registry, soma_run, soma_task  # noqa: F401
-from support import BASE_IMAGE, ROOT
+from support import BASE_IMAGE, ROOT, clean_env
 from support.core import POST, PRICES, python_agent
 
 # ruff: noqa: F811 (fixtures)
@@ -81,6 +82,27 @@ def test_a_last_arm_that_cannot_open_is_refused_before_the_baseline_runs(
     with pytest.raises(UsageError, match="needs a model"):
         soma_run([task], None, baseline=True, miner=["stable"], **flags)
     assert model.exchanges == []
+
+
+@pytest.mark.full
+def test_an_arm_that_turns_out_not_to_work_stops_and_the_others_go_on(
+    soma_registry, soma_task, model, tmp_path
+):
+    soma_registry.register(Silent(Ending()), "silent")
+    arms = [
+        Arm("baseline", "command", options={"command": shlex.join(TINY_AGENT)}),
+        Arm("bypassed", "command", soma_registry.miner("identity"), {"command": "true"}),
+        Arm("unmetered", "command", options={"command": "true"}),
+        Arm("broken", "silent"),
+    ]
+    tasks = [soma_task("Mend it.", {"answer": ""}, "true") for _ in range(4)]
+    flags = {"sandbox": "local", "output_dir": tmp_path / "out", "prices": PRICES, "grade": False}
+    plan = Plan.of(soma_registry, Settings(flags, clean_env(model.env)), tasks=tasks, arms=arms)
+    run = execute(soma_registry, plan, notify=print)
+    counts = Counter(result.arm for result in run.results)
+    assert counts == {"baseline": 4, "bypassed": 1, "unmetered": 4, "broken": 3}
+    assert "The arm bypassed cannot go on" in run.halted
+    assert "The arm broken cannot go on" in run.halted
 
 
 def test_a_refused_route_is_counted_and_calls_are_read_from_their_file(soma_run, task):

@@ -31,6 +31,12 @@ def compress_messages(messages, path, metadata):
     keep = int(os.environ.get("KEEP_CHARACTERS", 40)) + int(os.environ.get("SET_ON_NODES", 0))
     return [m | {"content": m["content"][:keep]} if m["role"] == "tool" else m for m in messages]
 """
+PACKAGE = """
+import os
+from .short import compress_messages
+
+assert open("expected").read() == os.environ["GREE" + "TING"]
+"""
 CONTRACT = """
 from soma_bench.testing import contracts
 
@@ -116,7 +122,12 @@ def run_id(folder):
 
 
 def test_two_nodes_give_the_rows_and_files_of_threads(cluster, project, cli, tmp_path):
-    flags = [*project(), "--miner=short.py", "--baseline", "--command-env=GREETING"]
+    flags = [*project(), "--miner=short=tool", "--baseline", "--command-env=GREETING"]
+    flags += ["--miner-env=short:GREETING"]
+    (tmp_path / "tool").mkdir()
+    (tmp_path / "short.py").rename(tmp_path / "tool/short.py")
+    (tmp_path / "tool/expected").write_text("hello from the driver")
+    (tmp_path / "tool/__init__.py").write_text(PACKAGE)
     flags += ["--concurrency=2", "--json"]
     with ScriptedModel(SOLVING, provider=Provider(hosts={"Only": 1})) as model:
         env = cluster.env | model.env | {"GREETING": "hello from the driver", "KEEP_CHARACTERS": 50}

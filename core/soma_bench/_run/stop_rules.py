@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence, Set
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence, Set
 from typing import Protocol
 
 from attrs import evolve, frozen
@@ -11,7 +12,7 @@ from soma_bench import options
 from soma_bench._model.findings import Failure
 from soma_bench._model.results import Result
 from soma_bench._model.settings import Settings
-from soma_bench._model.tasks import AttemptKey
+from soma_bench._model.tasks import Attempt, AttemptKey
 from soma_bench._model.work import Context
 from soma_bench._run.draft import NOT_EVALUATED
 from soma_bench._run.store import Store
@@ -47,6 +48,7 @@ def stop_rules(context: Context, store: Store) -> list[StopRule]:
     return [
         FatalFailure(),
         HopelessArm(),
+        ArmWithoutCalls(store.pending, store.survey.samples),
         ProviderOutage(store.task_count, store.survey.refused_among_served),
         FailuresInARow(),
     ]
@@ -71,6 +73,45 @@ class HopelessArm:
             return Halt(
                 f"The arm {result.arm} cannot go on. {result.failure.message}", arm=result.arm
             )
+        return None
+
+
+class ArmWithoutCalls:
+    """An arm's agent makes no call through the proxy, which nothing could tell before it ran."""
+
+    def __init__(self, pending: Sequence[Attempt], earlier: Mapping[str, Sequence[Result]]) -> None:
+        """`earlier` has some of each arm's stored rows that had calls."""
+        self._left = Counter(attempt.arm.name for attempt in pending)
+        self._with_miner = {attempt.arm.name for attempt in pending if attempt.arm.miner}
+        self._arms_that_called = {arm for arm, rows in earlier.items() if rows}
+        self._tasks_with_calls: set[str] = set()
+        self._failed: dict[str, set[str]] = defaultdict(set)
+
+    def observe(self, result: Result, attempts_left: int) -> Halt | None:
+        """Stop a miner's arm that is bypassed, and an arm that cannot start where others can."""
+        arm, failure = result.arm, result.failure
+        self._left[arm] -= 1
+        if result.usage.calls or result.usage.failed_calls or result.compression.calls:
+            self._arms_that_called.add(arm)
+            self._tasks_with_calls.add(result.benchmark_id)
+        if arm in self._arms_that_called or not self._left[arm]:
+            return None
+        did_its_work = failure is None or failure.limit == options.TIMEOUT.name
+        if did_its_work and arm in self._with_miner:
+            reason = (
+                f"The arm {arm} cannot go on. Its agent made no model call through the proxy, so "
+                "the miner saw none. Have it use OPENAI_BASE_URL or ANTHROPIC_BASE_URL."
+            )
+            return Halt(reason, arm=arm)
+        if result.set_aside_for == "infrastructure":
+            self._failed[arm].add(result.benchmark_id)
+        # One failure may belong to its task, as when an image lacks what the agent needs.
+        if failure and len(self._failed[arm] & self._tasks_with_calls) >= _TASKS_IN_A_ROW:
+            reason = (
+                f"The arm {arm} cannot go on. It failed before any model call on {_TASKS_IN_A_ROW} "
+                f"tasks on which another arm ran. The last: {failure.message}"
+            )
+            return Halt(reason, arm=arm)
         return None
 
 

@@ -21,8 +21,7 @@ from soma_bench import (
 from soma_bench.recording import PrefixTracker
 from soma_bench_miner._exchange import EntryPoint, Exchange
 from soma_bench_miner._faults import MinerFault
-from soma_bench_miner._sidecar.session import unbinds_reasoning
-from soma_bench_miner._sidecar.structure import require_no_new_flaws
+from soma_bench_miner._sidecar.session import checked_answer, unbinds_reasoning
 
 
 class OtherSidecar:
@@ -74,9 +73,7 @@ class OtherSession:
             returned = self._session.compress(request)
         except MinerError as error:
             raise MinerFault("exception", f"failed: {error}") from None
-        sent = request.restore(returned)
-        if sent != asked:
-            require_no_new_flaws(request.wire, asked, sent)
+        sent = checked_answer(request, asked, returned)
         prefix_break = self._prefixes.follow(asked, sent)
         unbinds = unbinds_reasoning(sent, prefix_break)
         return Exchange(request.messages, returned, sent, prefix_break, unbinds)

@@ -56,10 +56,8 @@ class MinerSession:
                 returned = child.call(request)
             finally:
                 facts |= child.printed
-            sent = _restored(request, returned)
+            sent = checked_answer(request, asked, returned)
             changed = sent != asked
-            if changed:
-                require_no_new_flaws(request.provider_wire or request.wire, asked, sent)
             count = len(returned)
             facts |= {
                 "ok": True,
@@ -119,11 +117,17 @@ class MinerSession:
         return self.start()
 
 
-def _restored(request: ModelRequest, returned: list[Message]) -> list[Message]:
+def checked_answer(
+    request: ModelRequest, asked: list[Message], returned: list[Message]
+) -> list[Message]:
+    """What the provider is sent in place of `asked`, or `MinerFault` if it would refuse that."""
     try:
-        return request.restore(returned)
+        sent = request.restore(returned)
     except Unsendable as error:
         raise MinerFault("structure", error.cause) from None
+    if sent != asked:
+        require_no_new_flaws(request.provider_wire or request.wire, asked, sent)
+    return sent
 
 
 def _opening_facts(number: int, request: ModelRequest) -> dict[str, Any]:
