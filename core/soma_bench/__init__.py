@@ -30,6 +30,7 @@ from soma_bench._model.capabilities import (
     asks_for_services,
     can_lock_down,
     is_local,
+    service_use_of,
     speaks_only,
 )
 from soma_bench._model.commands import Command, Kind, NamedMiner, Preset
@@ -46,7 +47,7 @@ from soma_bench._model.findings import (
 )
 from soma_bench._model.forwarding import Forwarder, ForwardingSidecar, MeterAccess
 from soma_bench._model.health import wait_until_healthy
-from soma_bench._model.miner_services import MinerServices, ServiceAnswer, ServiceCall
+from soma_bench._model.miner_services import MinerServices, ServiceAnswer, ServiceCall, ServiceUse
 from soma_bench._model.option import Option, Role
 from soma_bench._model.output import Clipped, LineSplitter, Sink, log_to
 from soma_bench._model.protocols import (
@@ -103,7 +104,7 @@ from soma_bench._model.tasks import (
     Task,
 )
 from soma_bench._model.translations import Translated, Translation, Translator
-from soma_bench._model.usage import CallFigures, ServiceUsage, Usage
+from soma_bench._model.usage import CallFigures, ModelUsage, ServiceUsage, Usage, add_services
 from soma_bench._model.work import (
     Context,
     Ending,
@@ -188,6 +189,7 @@ __all__ = [
     "MinerServices",
     "ModelAccess",
     "ModelRequest",
+    "ModelUsage",
     "Mount",
     "NamedMiner",
     "NamesMiners",
@@ -219,6 +221,7 @@ __all__ = [
     "ServiceAnswer",
     "ServiceCall",
     "ServiceUsage",
+    "ServiceUse",
     "Settings",
     "Sidecar",
     "Sink",
@@ -240,6 +243,7 @@ __all__ = [
     "Workers",
     "__version__",
     "activated",
+    "add_services",
     "asks_for_services",
     "can_lock_down",
     "choose_folder",
@@ -253,6 +257,7 @@ __all__ = [
     "log_to",
     "run",
     "run_plan",
+    "service_use_of",
     "sparing_servers",
     "speaks_only",
     "wait_until_healthy",

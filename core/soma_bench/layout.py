@@ -106,6 +106,11 @@ class AttemptFolder:
         return self.path / "calls.jsonl"
 
     @property
+    def miner_calls(self) -> Path:
+        """The same for the compressor's own calls to `--miner-model`."""
+        return self.path / "miner-calls.jsonl"
+
+    @property
     def service_calls(self) -> Path:
         """What the miner asked its services, and their answers."""
         return self.path / "service-calls.jsonl"

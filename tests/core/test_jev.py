@@ -5,6 +5,7 @@ import threading
 import pytest
 
 from soma_bench import MinerError, ServiceAnswer, ServiceCall, Settings, Stop, UsageError, jev
+from soma_bench.miner_services import Rounds, Tally
 from support.core import serving
 
 QUESTIONS = {"q": {"type": "noul", "instructions": "Keep it?"}}
@@ -19,8 +20,8 @@ class Desk:
     """Rounds under a clock of the test's, with a Jev that answers everything."""
 
     def __init__(self):
-        self.now, self.sent, self.tally = 0.0, [], jev.Tally()
-        self.rounds = jev.Rounds(self.send, self.tally.add, lambda: self.now)
+        self.now, self.sent, self.tally = 0.0, [], Tally()
+        self.rounds = Rounds({"jev": self.send}, self.tally.add, lambda: self.now)
 
     def send(self, bodies, seconds):
         self.sent += bodies
@@ -50,7 +51,7 @@ class Desk:
 def test_only_a_valid_call_is_sent_and_its_neighbours_are_answered(asked, code):
     desk = Desk()
     assert desk.codes(call(), asked, call()) == [None, code, None]
-    assert len(desk.sent) == desk.tally.usage.calls == 2 + (code is None)
+    assert len(desk.sent) == desk.tally.by_service["jev"].calls == 2 + (code is None)
 
 
 def test_the_seventeenth_call_of_a_round_is_not_queued():

@@ -9,6 +9,7 @@ import pytest
 from attrs import evolve
 
 from soma_bench import MinerError, ServiceAnswer, jev
+from soma_bench.miner_services import Rounds
 from support import eventually, rows
 from support.core import assert_tokens_equal_bill, make_tasks, metadata, run_args
 from support.jev import ASKING_MINER, billed, with_jev
@@ -57,7 +58,7 @@ def echoing(bodies, seconds):
 
 
 def with_services(messages):
-    return evolve(request(messages), services=jev.Rounds(echoing, lambda asked: None))
+    return evolve(request(messages), services=Rounds({"jev": echoing}, lambda asked: None))
 
 
 def log_lines(folder):
@@ -135,7 +136,7 @@ def compress_messages(messages, services):
 
     with session_of(source, tmp_path) as session:
         for _ in range(2):
-            asked = evolve(request(chat()), services=jev.Rounds(alarming, lambda asked: None))
+            asked = evolve(request(chat()), services=Rounds({"jev": alarming}, lambda asked: None))
             assert session.compress(asked)[-1]["seen"] == ["in time"]
 
 

@@ -16,10 +16,12 @@ import psutil
 import pytest
 
 import soma_bench
+from soma_bench.recording import read_calls
 from soma_bench.testing import TINY_AGENT, Provider, Say, ScriptedModel, Shell, Write, steps
 from soma_bench_ray._transfers import CHUNK
 from support import ROOT, SOMA_BENCH, clean_env, eventually, need, rows
 from support.docker import containers, docker
+from support.miner_model import CALLING_MINER, WITH_MODEL, cost_of, with_small_model
 from support.ray import RayCluster, only_loopback
 
 pytestmark = pytest.mark.docker
@@ -398,3 +400,23 @@ def test_a_lost_head_ends_the_run_with_its_summary_and_how_to_go_on(
     run = soma_bench.load_run(tmp_path / "ray")
     assert [result.solved for result in run.results] == [True] * 3
     assert run.record["total_spent"]["model_calls_count"] == len(model.exchanges)
+
+
+@pytest.mark.full
+def test_a_miners_model_is_called_from_a_node_and_charged_at_the_driver(
+    cluster, project, cli, tmp_path
+):
+    (tmp_path / "calling.py").write_text(CALLING_MINER)
+    flags = [*project(tasks=1), "--miner=calling.py", WITH_MODEL, "--output-dir=ray"]
+    with with_small_model(["echo 42 > answer"]) as provider, with_small_model([]) as own:
+        flags += ["--executor=ray", f"--miner-base-url={own.env['LLM_BASE_URL']}"]
+        env = cluster.env | provider.env | {"SOMA_MINER_API_KEY": "sk-small-0123456789"}
+        assert cli(*flags, env=env).returncode == 0
+
+    run = soma_bench.load_run(tmp_path / "ray")
+    (result,) = run.results
+    assert result.solved and result.service_cost == pytest.approx(cost_of(own.bill))
+    assert {headers["authorization"] for _, headers in own.heard} == {"Bearer sk-small-0123456789"}
+    whole_bill = cost_of(provider.bill + own.bill)
+    assert run.summary()["total_spent"]["cost_usd"] == pytest.approx(whole_bill)
+    assert len(list(read_calls(run.attempt_folder(result) / "miner-calls.jsonl"))) == 2

@@ -12,6 +12,7 @@ from attrs import field, frozen
 
 from soma_bench._model.additions import Additions
 from soma_bench._model.forwarding import Forwarder, ForwardingSidecar
+from soma_bench._model.miner_services import ServiceUse
 from soma_bench._model.option import Option
 from soma_bench._model.protocols import Backend, CompressorSession, SandboxProvider, Sidecar
 from soma_bench._model.settings import Settings
@@ -36,6 +37,7 @@ class MinerInputs:
     """A hash of each, by its name."""
     variables: Mapping[str, str] = field(factory=dict)
     """A hash of the value of each that is passed to the miner, by its name."""
+    services: ServiceUse = ServiceUse()
 
 
 @runtime_checkable
@@ -149,6 +151,11 @@ def suffixes_of(compressor: object) -> Sequence[str]:
 def asks_for_services(sidecar: Sidecar | ForwardingSidecar) -> bool:
     """Whether its miner declares that it may use `ModelRequest.services`."""
     return bool(getattr(sidecar, "asks_for_services", False))
+
+
+def service_use_of(sidecar: Sidecar | ForwardingSidecar) -> ServiceUse:
+    """The same as `MinerInputs.services`."""
+    return getattr(sidecar, "service_use", ServiceUse())
 
 
 def warnings_of(session: CompressorSession | Forwarder) -> Sequence[str]:

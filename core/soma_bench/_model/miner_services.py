@@ -29,6 +29,18 @@ class ServiceAnswer:
     """The provider's HTTP status, if it gave one."""
 
 
+@frozen(kw_only=True)
+class ServiceUse:
+    """The services that a miner's source shows it to use, by name. The defaults know nothing."""
+
+    needed: frozenset[str] = frozenset()
+    """It calls them without asking whether they are on offer."""
+    optional: frozenset[str] = frozenset()
+    """It asks first."""
+    may_call_model: bool = True
+    """If not, `--miner-model` cannot affect its arm."""
+
+
 class MinerServices(Protocol):
     """What is on offer during one request of the agent's."""
 

@@ -11,7 +11,7 @@ from attrs import field, frozen
 from soma_bench._model import older_formats, row_format
 from soma_bench._model.findings import Capture, Compression, Evaluation, Failure, Forwarding
 from soma_bench._model.tasks import AttemptKey
-from soma_bench._model.usage import CallFigures, ServiceUsage, Usage
+from soma_bench._model.usage import MINER_MODEL, CallFigures, ServiceUsage, Usage
 from soma_bench.fields import structure
 
 
@@ -35,6 +35,8 @@ class Result:
     """Of the miner's own calls in that try, by service. None of it is in `usage`."""
     calls: tuple[CallFigures, ...] = field(default=(), repr=False)
     """The calls that `usage` adds up. Rows of the first release have none: see `metering`."""
+    miner_calls: tuple[CallFigures, ...] = field(default=(), repr=False)
+    """The same for `miner_usage`."""
     summaries: int | None = None
     """How often the agent summarised its own history; None if its backend cannot tell."""
     agent_setup: int | None = None
@@ -66,7 +68,17 @@ class Result:
     @property
     def service_cost(self) -> float | None:
         """Dollars for the miner's own calls. They are part of what its arm costs."""
-        return sum(self.service_usage.values(), ServiceUsage()).cost
+        return Usage().with_cost_of(self.service_usage.values()).cost
+
+    @property
+    def miner_usage(self) -> Usage:
+        """Of its compressor's calls to `--miner-model`."""
+        return self.service_usage.get(MINER_MODEL, ServiceUsage()).as_usage()
+
+    @property
+    def total_usage(self) -> Usage:
+        """The agent's calls and `miner_usage`, with the cost of any other service."""
+        return self.usage.with_services(self.service_usage.values())
 
     @property
     def service_errors(self) -> Mapping[str, int]:
@@ -91,6 +103,16 @@ class Result:
             return None
         start = self.forwarding.start_seconds if self.forwarding else 0.0
         return self.seconds["run"] - self.provider_wait_seconds - start
+
+    @property
+    def services_not_offered(self) -> list[str]:
+        """Those that its miner would have used, had they been on offer."""
+        return list(self.metadata.get("services_not_offered", ()))
+
+    @property
+    def services_unanswered(self) -> list[str]:
+        """Those that failed every call of its miner's."""
+        return list(self.metadata.get("services_unanswered", ()))
 
     @property
     def provider_retries(self) -> int:

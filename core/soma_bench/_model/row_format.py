@@ -9,7 +9,7 @@ from attrs import asdict, fields_dict
 
 from soma_bench._model import older_formats
 from soma_bench._model.findings import Capture, Compression, Evaluation, Failure, Score
-from soma_bench._model.usage import CallFigures, ServiceUsage, Usage
+from soma_bench._model.usage import MINER_MODEL, CallFigures, ModelUsage, ServiceUsage, Usage
 from soma_bench.fields import structure
 from soma_bench.layout import BASELINE
 
@@ -25,6 +25,7 @@ _NOT_EVALUATED = {"status": "not-evaluated"}
 TYPED_METADATA = frozenset(
     {*_AS_THEY_ARE, "token_usage", "earlier_token_usage", "call_figures", "agent_summaries"}
     | {"compression", "patch_capture", "patch_evaluation", "seconds", "warnings", "service_usage"}
+    | {"cost_usd", "miner_call_figures"}
 )
 """The keys of a row's `metadata` that hold fields of `Result`."""
 
@@ -45,10 +46,12 @@ def to_row(result: Result) -> Json:
         "metadata": {
             **result.metadata,
             **{name: getattr(result, name) for name in _AS_THEY_ARE},
+            "cost_usd": result.total_usage.cost,
             "token_usage": usage_to_json(result.usage),
             "earlier_token_usage": usage_to_json(result.earlier_usage),
             "service_usage": {name: asdict(used) for name, used in result.service_usage.items()},
             "call_figures": _calls_to_json(result.calls),
+            "miner_call_figures": _calls_to_json(result.miner_calls),
             "agent_summaries": result.summaries,
             "compression": asdict(result.compression),
             "patch_capture": _capture_to_json(result.capture),
@@ -67,6 +70,7 @@ def fields_of_row(row: Mapping[str, Any], run_dir: str | None) -> Json:
     rest = dict(row.get("metadata") or {})
     if run_dir and rest.get("run_dir") not in (None, run_dir):
         rest = _moved(rest, rest["run_dir"], run_dir)
+    rest.pop("cost_usd", None)  # it is a sum of other fields
     miner = None if "arm" in row else older_formats.miner_of_row(rest)
     return {
         "instance_id": row["instance_id"],
@@ -78,11 +82,9 @@ def fields_of_row(row: Mapping[str, Any], run_dir: str | None) -> Json:
         "failure": _failure(row),
         "usage": usage_from_json(rest.pop("token_usage", None) or {}),
         "earlier_usage": usage_from_json(rest.pop("earlier_token_usage", usage_to_json(Usage()))),
-        "service_usage": {
-            name: structure(used, ServiceUsage)
-            for name, used in (rest.pop("service_usage", None) or {}).items()
-        },
+        "service_usage": services_from_json(rest.pop("service_usage", None) or {}),
         "calls": _calls_from_json(rest.pop("call_figures", None)),
+        "miner_calls": _calls_from_json(rest.pop("miner_call_figures", None)),
         "summaries": rest.pop("agent_summaries", None),
         "compression": structure(rest.pop("compression", None) or {"miner": miner}, Compression),
         "capture": _capture(dict(rest.pop("patch_capture", None) or {})),
@@ -130,6 +132,14 @@ def usage_from_json(stored: Mapping[str, Any]) -> Usage:
         estimated_tokens=stored.get("estimated_tokens", 0),
         estimated_cost=stored.get("estimated_cost_usd", 0.0),
     )
+
+
+def services_from_json(stored: Mapping[str, Any]) -> dict[str, ServiceUsage]:
+    """The `service_usage` of a row or a summary."""
+    return {
+        name: structure(used, ModelUsage if name == MINER_MODEL else ServiceUsage)
+        for name, used in stored.items()
+    }
 
 
 def _calls_to_json(calls: Sequence[CallFigures]) -> Json | None:

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Literal, TypeVar
 
-from attrs import frozen
+from attrs import asdict, frozen
 
 Number = TypeVar("Number", int, float)
+
+MINER_MODEL = "model"
+"""The service by which a miner calls `--miner-model`."""
 
 
 def _plus(a: Number | None, b: Number | None) -> Number | None:
@@ -67,7 +70,12 @@ class Usage:
 
     def with_cost_of(self, services: Iterable[ServiceUsage]) -> Usage:
         """With the money, but not the tokens or calls, of a miner's services."""
-        return sum((Usage(cost=each.cost, known_cost=each.cost or 0.0) for each in services), self)
+        parts = (each.as_usage() for each in services)
+        return sum((Usage(cost=each.cost, known_cost=each.known_cost) for each in parts), self)
+
+    def with_services(self, services: Iterable[ServiceUsage]) -> Usage:
+        """With that money, and also with the tokens and calls of the miner's model."""
+        return sum((each.as_usage() for each in services), self)
 
     def __add__(self, other: Usage) -> Usage:
         return Usage(
@@ -101,16 +109,57 @@ class ServiceUsage:
     """The calls that a miner made to one service and got an answer to."""
 
     calls: int = 0
-    input_tokens: int = 0
+    input_tokens: int | None = 0
+    """Jev's are always known."""
     cost: float | None = 0.0
     """US dollars; None if a reply did not say."""
+
+    def as_usage(self) -> Usage:
+        """What it adds to an arm's figures. Jev's tokens are of another kind, so only money."""
+        return Usage(cost=self.cost, known_cost=self.cost or 0.0)
 
     def __add__(self, other: ServiceUsage) -> ServiceUsage:
         return ServiceUsage(
             calls=self.calls + other.calls,
-            input_tokens=self.input_tokens + other.input_tokens,
+            input_tokens=_plus(self.input_tokens, other.input_tokens),
             cost=_plus(self.cost, other.cost),
         )
+
+
+@frozen(kw_only=True)
+class ModelUsage(ServiceUsage):
+    """The calls that a compressor made to `--miner-model`. Each field is that of `Usage`."""
+
+    cache_read_tokens: int | None = 0
+    cache_creation_tokens: int | None = 0
+    output_tokens: int | None = 0
+    failed_calls: int = 0
+    unknown_calls: int = 0
+    known_tokens: int = 0
+    known_cost: float = 0.0
+    estimated_tokens: int = 0
+    estimated_cost: float = 0.0
+
+    @classmethod
+    def of(cls, usage: Usage) -> ModelUsage:
+        """For what the meter counted."""
+        return cls(**asdict(usage))
+
+    def as_usage(self) -> Usage:
+        """All of it."""
+        return Usage(**asdict(self))
+
+    def __add__(self, other: ServiceUsage) -> ModelUsage:
+        return ModelUsage.of(self.as_usage() + other.as_usage())
+
+
+def add_services(parts: Iterable[Mapping[str, ServiceUsage]]) -> dict[str, ServiceUsage]:
+    """The sum of several attempts' `service_usage`."""
+    totals: dict[str, ServiceUsage] = {}
+    for part in parts:
+        for name, used in part.items():
+            totals[name] = totals[name] + used if name in totals else used
+    return totals
 
 
 @frozen(kw_only=True)

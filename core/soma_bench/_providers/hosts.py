@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 
 from attrs import frozen
 
+from soma_bench._model.work import Wire
 from soma_bench._wires.api import Body, Json
 
 
@@ -23,6 +24,8 @@ class Provider:
     """Used if the key came from `key_variable` and no endpoint is set."""
     takes_bearer: bool = True
     """On every API, beside that API's own header for the key."""
+    usual_wire: Wire = "chat"
+    """The API for a call of our own."""
     routes: bool = False
     """It passes each call to one of several hosts, and names it in the reply."""
     reports_cost: bool = False
@@ -81,7 +84,13 @@ KNOWN = (
         is_openai=True,
     ),
     Provider(name="Azure", domains=("openai.azure.com",), lacks_jev=True, is_openai=True),
-    Provider(name="Anthropic", domains=("api.anthropic.com",), takes_bearer=False, lacks_jev=True),
+    Provider(
+        name="Anthropic",
+        domains=("api.anthropic.com",),
+        takes_bearer=False,
+        usual_wire="anthropic",
+        lacks_jev=True,
+    ),
 )
 
 SESSION_HEADER = "x-session-id"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import threading
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,7 @@ from soma_bench._model.usage import CallFigures, Usage
 from soma_bench._providers.windows import TRUNCATION_REMEDY
 from soma_bench._proxy.bounds import upper_bound
 from soma_bench._proxy.outcome import CutReply, Outcome, ProviderFault
+from soma_bench._proxy.traffic import LostTime
 from soma_bench._proxy.truncation import TruncationWatch
 from soma_bench._wires import APIS
 from soma_bench._wires.api import Body
@@ -37,8 +39,11 @@ class Account:
     """Admits, charges and records the calls of one attempt.
 
     Its methods may block, on a disk or on another machine. One thread calls them all, but for
-    the two about services, which the miner's thread calls.
+    `halt` and the two about services, which are also called for the miner.
     """
+
+    is_miners = False
+    """Whether the calls are the compressor's own, and not the agent's."""
 
     def __init__(
         self,
@@ -51,14 +56,17 @@ class Account:
         stop: Stop,
     ) -> None:
         self.pricing = pricing
-        self._key = key
-        self._settings = settings
+        self.key = key
+        self.settings = settings
+        self.folder = folder
+        self.lost_time = LostTime()
         self._ledger = ledger
         self._stop = stop
-        self._writer = CallWriter(folder)
+        self._writer = CallWriter(folder, of_miner=self.is_miners)
         self._measurer = CallMeasurer()
         self._truncation = TruncationWatch()
         self._outcome = Outcome()
+        self._changing = threading.RLock()
         self._agents_calls = 0
         """Open or accepted. A reply that had to be asked for again counts once."""
         self._for_pairing: Callable[[Call], None] | None = None
@@ -79,30 +87,36 @@ class Account:
 
     def pin(self, host: str | None) -> str | None:
         """Offer a host for the whole run, and get the one that is pinned. None only asks."""
-        return self._ledger.pin(self._key, host)
+        return self._ledger.pin(self.key, host)
 
     def halt(self, reason: Failure | ProviderFault) -> None:
         """Stop the attempt. The first reason is the one that counts."""
-        self._note(halted_by=self._outcome.halted_by or reason)
+        with self._changing:
+            self._note(halted_by=self._outcome.halted_by or reason)
         self._stop.set()
 
-    def refusal(self, agents_calls: int | None = None) -> Failure | None:
-        """Why the attempt may make no more calls, if it may not."""
+    def halted(self) -> Failure | None:
+        """Why the attempt has been stopped, if it has."""
         halted = self._outcome.halted_by
         if isinstance(halted, ProviderFault):
             return Failure("infrastructure", "run", halted.error.message)
-        if halted:
+        return halted
+
+    def refusal(self, agents_calls: int | None = None) -> Failure | None:
+        """Why the attempt may make no more calls, if it may not."""
+        if halted := self.halted():
             return halted
         usage = self._outcome.usage
         tokens = usage.known_tokens + usage.estimated_tokens + self._service_tokens
         cost = usage.known_cost + usage.estimated_cost + self._service_cost
+        calls = self._agents_calls if agents_calls is None else agents_calls
         used: tuple[tuple[Option[Any], float, str], ...] = (
-            (options.MAX_CALLS, agents_calls or self._agents_calls, "{} calls"),
+            (options.MAX_CALLS, calls, "{} calls"),
             (options.MAX_TOKENS, tokens, "{:,} tokens"),
             (options.MAX_ATTEMPT_COST, cost, "${:.4f}"),
         )
         for option, amount, text in used:
-            limit = self._settings[option]
+            limit = self.settings[option]
             if limit is not None and amount >= limit:
                 return self._over(option, f"The attempt has used {text.format(amount)}")
         return None
@@ -116,13 +130,14 @@ class Account:
 
     def admit_service(self) -> Failure | None:
         """The same for a round of the miner's own calls, which `charge_service` must close."""
-        return self.refusal() or self._admit_to_ledger()
+        return self.refusal(agents_calls=0) or self._admit_to_ledger()
 
     def charge_service(self, usage: Usage, *, tokens: int) -> None:
         """Count a round against the budgets. It stays out of the attempt's `usage`."""
-        self._service_tokens += tokens
-        self._service_cost += usage.known_cost + usage.estimated_cost
-        self._ledger.charge(self._key, usage)
+        with self._changing:
+            self._service_tokens += tokens
+            self._service_cost += usage.known_cost + usage.estimated_cost
+        self._ledger.charge(self.key, usage)
 
     def record_unsent(self, call: Call) -> None:
         """Record a call that went no further than the proxy."""
@@ -141,7 +156,7 @@ class Account:
             self._agents_calls -= 1
         self._note(usage=self._outcome.usage + call.usage)
         try:
-            self._ledger.charge(self._key, call.usage)
+            self._ledger.charge(self.key, call.usage)
         finally:  # it was paid for, so it is recorded even if the ledger fails
             self._record(call)
         if call.usage.calls and self._measurer.figures[-1].kind == "whole":
@@ -176,7 +191,7 @@ class Account:
         )
 
     def _admit_to_ledger(self) -> Failure | None:
-        if self._ledger.admit(self._key):
+        if self._ledger.admit(self.key):
             return None
         return self._over(options.MAX_COST, "The run's budget is spent")
 
@@ -195,7 +210,7 @@ class Account:
         """With the most that the unknown part of its usage may be, for budgets to charge."""
         usage = call.usage
         limits = (options.MAX_COST, options.MAX_ATTEMPT_COST)
-        needs_cost = any(self._settings[limit] is not None for limit in limits)
+        needs_cost = any(self.settings[limit] is not None for limit in limits)
         if not usage.unknown_calls and (usage.cost is not None or not needs_cost):
             return call
         bound = upper_bound(self._measurer.figures, other_attempts, self.pricing)
@@ -212,11 +227,12 @@ class Account:
         return evolve(call, usage=bounded)
 
     def _over(self, option: Option[Any], what: str) -> Failure:
-        message = f"{what}; {option.flag} is {self._settings[option]}."
+        message = f"{what}; {option.flag} is {self.settings[option]}."
         return Failure("budget", "run", message, option.name)
 
     def _note(self, **changes: Any) -> None:
-        self._outcome = evolve(self._outcome, **changes)
+        with self._changing:
+            self._outcome = evolve(self._outcome, **changes)
 
 
 def _cut_reply(call: Call) -> CutReply | None:

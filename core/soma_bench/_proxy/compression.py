@@ -23,8 +23,8 @@ from soma_bench.recording import Call, PrefixTracker
 class AttemptServices(Protocol):
     """The source of a miner's services, call after call."""
 
-    def for_call(self, number: int) -> MinerServices:
-        """Those of the agent's call with this number."""
+    def for_call(self, call: Call) -> MinerServices:
+        """Those of this call of the agent's."""
 
     def failure(self, *, miner_failed: bool) -> Failure | None:
         """Why the attempt cannot go on after that call, if it is no fault of the miner."""
@@ -121,7 +121,7 @@ class MinerStage:
 
     def _compress(self, call: Call, messages: list[Message]) -> tuple[list[Message], str | None]:
         """The miner's messages, or the originals and its fault."""
-        services = self._services.for_call(call.number) if self._services else None
+        services = self._services.for_call(call) if self._services else None
         request = ModelRequest(wire=call.wire, path=call.path, messages=messages, services=services)
         try:
             after = protection.compress(

@@ -42,6 +42,7 @@ from soma_bench._proxy.prompt_limit import PromptLimit
 from soma_bench._proxy.translating import TranslatedDownstream, TranslationStage
 from soma_bench._wires import APIS
 from soma_bench._wires.api import Api, Json
+from soma_bench.files import dumps
 from soma_bench.recording import Call
 
 if TYPE_CHECKING:
@@ -61,7 +62,7 @@ class Pipeline:
         self.token = f"soma-{secrets.token_hex(16)}"
         self.model = services.sender.upstream.model
         self.traffic = services.traffic
-        self._services = services
+        self.services = services
         self._books = services.books
         self._account = services.books.account
         self._counter = TokenCounter(services)
@@ -90,6 +91,12 @@ class Pipeline:
         with agent.kept_waiting():
             return await self._run_stages(call, agent, translation, pairing)
 
+    async def handle_own(self, caller: Downstream, body: Json) -> Call:
+        """The same for a request that this program makes. `caller` keeps the answer."""
+        call = self.traffic.arrival(caller.api, body, dumps(body))
+        await self._run_stages(call, caller, None, None)
+        return call
+
     async def _run_stages(
         self,
         call: Call,
@@ -110,7 +117,7 @@ class Pipeline:
                 note_fault = functools.partial(pairing.note_fault, call)
             if too_long := await self._check_length(call):
                 return await agent.refuse_as_too_long(too_long.message)
-            delivery = Delivery(self._services, call, agent, note_fault)
+            delivery = Delivery(self.services, call, agent, note_fault)
             response = await delivery.run()
             if delivery.was_refused:
                 self.traffic.fallbacks.note_refusal(agents_call)
@@ -220,5 +227,5 @@ class Pipeline:
                 estimated_counts=self.traffic.estimated_counts,
                 refused_routes=self.traffic.refused_routes.counts,
             )
-            self._services.endpoint.recent_attempts.append(self._outcome.calls)
+            self.services.endpoint.recent_attempts.append(self._outcome.calls)
         return self._outcome

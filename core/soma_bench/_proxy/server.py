@@ -43,11 +43,16 @@ class Proxy:
     def __init__(self, address: str) -> None:
         self._host, self.port = listen_address(address)
         self._handlers: dict[str, routes.Handler] = {}
-        self._endpoints: dict[tuple[str, str], Endpoint] = {}
+        self._endpoints: dict[tuple[str, str, bool], Endpoint] = {}
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(
             target=self._loop.run_forever, name="soma-proxy", daemon=True
         )
+
+    @property
+    def loop(self) -> asyncio.AbstractEventLoop:
+        """The one that every pipeline runs on."""
+        return self._loop
 
     def __enter__(self) -> Self:
         self._thread.start()
@@ -77,15 +82,16 @@ class Proxy:
         """Honour a new token during the block. After it, the pipeline has its outcome."""
         settings = context.settings
         books = Bookkeeper(account)
+        # What a miner's calls teach us must not change the agent's, even on the same model.
         endpoint = self._endpoints.setdefault(
-            (upstream.base_url, upstream.model), Endpoint(upstream)
+            (upstream.base_url, upstream.model, account.is_miners), Endpoint(upstream)
         )
         services = Services(
             sender=Sender(self._client, upstream, settings[options.CALL_TIMEOUT]),
             endpoint=endpoint,
             routing=Routing(upstream.chosen_host, endpoint, books),
             books=books,
-            traffic=Traffic(miner_path),
+            traffic=Traffic(miner_path, account.lost_time),
             retries=RetryPolicy(
                 most=settings[options.PROVIDER_RETRIES],
                 first_delay=settings[options.RETRY_DELAY],

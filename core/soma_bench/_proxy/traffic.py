@@ -42,7 +42,7 @@ class LostTime:
 class Traffic:
     """One attempt's requests, and those of its calls that are open."""
 
-    def __init__(self, miner_path: str | None) -> None:
+    def __init__(self, miner_path: str | None, lost_time: LostTime) -> None:
         self.miner_path = miner_path
         self.requests = 0
         """How many the agent has made. The proxy's retries are not among them."""
@@ -58,7 +58,7 @@ class Traffic:
         self.open_calls: set[asyncio.Task[Any]] = set()
         self.bodies = Bodies()
         self.fallbacks = Fallbacks()
-        self.lost_time = LostTime()
+        self.lost_time = lost_time
         self.closing = asyncio.Event()
         self.closed_at: float | None = None
         self._calls = 0

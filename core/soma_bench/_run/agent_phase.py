@@ -96,12 +96,12 @@ class AgentPhase:
             self._must_have_called = needs_model and not self._stop.is_set()
             if not task.environment.service:  # its tests may call the agent's servers
                 self._sandbox.stop_processes()
-        if self._final_outcome().longest_abandoned:  # a call was cut off, so its usage is unknown
+        if self._outcome().longest_abandoned:  # a call was cut off, so its usage is unknown
             self.was_cut_short = True
 
     def record_in(self, draft: Draft) -> None:
         """Add what the proxy, the backend and the miner saw, even if `run` raised."""
-        outcome, ending, arm = self._final_outcome(), self._ending, self._attempt.arm
+        outcome, ending, arm = self._outcome(), self._ending, self._attempt.arm
         if self._forwarder:
             outcome = self._forwarder.as_the_agent_saw(outcome)
         usage = outcome.usage
@@ -146,6 +146,10 @@ class AgentPhase:
             self._forwarder.record_in(draft)
         draft.add_from(f"the backend {arm.backend!r}", ending.metadata)
         draft.warn([*ending.warnings, *self._warnings(outcome)])
+
+    def _outcome(self) -> Outcome:
+        outcome = self._final_outcome()
+        return self._miner.with_own_waits(outcome) if self._miner else outcome
 
     @contextlib.contextmanager
     def _model_access(self) -> Iterator[ModelAccess | None]:
@@ -192,7 +196,8 @@ class AgentPhase:
             return contextlib.nullcontext()
         self._miner = MinerPhase(arm.miner, sidecar, self._context, self._folder)
         view_refusal = functools.partial(late_refusal, self._machine, arm)
-        return self._miner.running(account, self._attempt.task.prompt, view_refusal)
+        prompt = self._attempt.task.prompt
+        return self._miner.running(account, self._machine.proxy(), prompt, view_refusal)
 
     def _forwarding(self, pipeline: Pipeline) -> contextlib.AbstractContextManager[None]:
         self._final_outcome = pipeline.outcome  # a forwarder may call the model as it starts

@@ -17,15 +17,17 @@ from soma_bench._model.capabilities import (
     MinerInputs,
     own_compressor,
 )
+from soma_bench._model.miner_services import ServiceUse
 from soma_bench._model.option import Option, flag_of
 from soma_bench._model.protocols import Backend, Compressor
 from soma_bench._model.settings import Settings
 from soma_bench._model.tasks import Arm, Attempt, Miner
 from soma_bench._registry import Registry
 from soma_bench._run.additions import describe_additions
-from soma_bench._run.model_choice import check_cost_limits, upstream_of
+from soma_bench._run.model_choice import check_cost_limits, check_miners_model, upstream_of
 from soma_bench._run.translation_choice import translation_of
 from soma_bench._stored.record import ArmRecord, MinerRecord
+from soma_bench.miner_services import require_offered
 from soma_bench.redaction import fingerprint, passed_values
 
 _FOR_REQUESTS: options.Group = (
@@ -67,7 +69,9 @@ def describe_arm(
     if arm.miner:
         compressor = registry.compressor_of(arm.miner, settings)
         settings = settings.override({options.COMPRESSOR: compressor.name})
-        record = evolve(record, miner=_describe_miner(arm.miner, compressor, settings))
+        miner, services = _describe_miner(arm.miner, compressor, settings)
+        record = evolve(record, miner=miner)
+        relevant += _for_services(arm.miner, services, settings) if record.model else ()
         relevant += [options.COMPRESSOR, options.PROTECT, options.ON_MINER_ERROR, options.SERVICES]
         relevant += [options.MINER_VIEW, *compressor.options]
     if graders:
@@ -142,20 +146,34 @@ def _check_miner_can_work(backend: Backend, settings: Settings) -> None:
         )
 
 
-def _describe_miner(miner: Miner, compressor: Compressor, settings: Settings) -> MinerRecord:
+def _for_services(miner: Miner, services: ServiceUse, settings: Settings) -> options.Group:
+    """Check that the miner will get the services that it needs, and give their options."""
+    if not settings[options.SERVICES]:
+        return ()
+    require_offered(miner.origin, services.needed, settings)
+    if not services.may_call_model:
+        return ()
+    check_miners_model(settings)
+    return options.FOR_MINER_MODEL if settings[options.MINER_MODEL] else (options.MINER_MODEL,)
+
+
+def _describe_miner(
+    miner: Miner, compressor: Compressor, settings: Settings
+) -> tuple[MinerRecord, ServiceUse]:
     sha256 = hashlib.sha256(miner.source).hexdigest()
     inputs = MinerInputs()
     if isinstance(compressor, DescribesMiners):
         inputs = compressor.describe(miner, settings)
     files = {name: hashlib.sha256(content).hexdigest() for name, content in miner.files.items()}
     variables = {name: fingerprint(name, value) for name, value in miner.variables.items()}
-    return MinerRecord(
+    record = MinerRecord(
         name=miner.name,
         sha256=sha256,
         path=miner.origin,
         files={**inputs.files, **files},
         variables={**inputs.variables, **variables},
     )
+    return record, inputs.services
 
 
 def _values(settings: Settings, chosen: Iterable[Option[Any]]) -> dict[str, Any]:

@@ -6,15 +6,15 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from soma_bench import options, terminal
-from soma_bench._model.row_format import usage_from_json
+from soma_bench._model.row_format import services_from_json, usage_from_json
 from soma_bench._model.settings import Settings
-from soma_bench._model.usage import ServiceUsage, Usage
+from soma_bench._model.usage import MINER_MODEL, ServiceUsage
 from soma_bench._registry import Registry
 from soma_bench._run.plan import PlanDescription
 from soma_bench._run.presets import as_flags
 from soma_bench._run.refusals import by_cause
 from soma_bench._stored.run import Run, exit_code
-from soma_bench.prices import EXAMPLE_PRICES
+from soma_bench.prices import EXAMPLE_PRICES, EXAMPLE_RATES
 
 _TASKS_LISTED = 10
 
@@ -71,15 +71,16 @@ def _arms_table(summary: Mapping[str, Any]) -> str:
     rows = [["arm", "attempts", *headings, "failures", "calls", "tokens", "cost"]]
     for name, arm in summary["arms"].items():
         failures = ", ".join(f"{count} {kind}" for kind, count in arm["failure_counts"].items())
-        usage = usage_from_json(arm["token_usage"]).with_cost_of(_services(arm).values())
-        figures = [str(usage.calls), terminal.tokens(usage), terminal.cost(usage)]
+        agents = usage_from_json(arm["token_usage"])
+        usage = agents.with_services(_services(arm).values())
+        figures = [str(agents.calls), terminal.tokens(usage), terminal.cost(usage)]
         outcomes = _outcomes(arm, summary)
         rows.append([name, str(arm["row_count"]), *outcomes, failures or "none", *figures])
     return terminal.columns(rows)
 
 
 def _services(arm: Mapping[str, Any]) -> dict[str, ServiceUsage]:
-    return {name: ServiceUsage(**used) for name, used in arm["service_usage"].items()}
+    return services_from_json(arm["service_usage"])
 
 
 def _outcomes(arm: Mapping[str, Any], summary: Mapping[str, Any]) -> Iterator[str]:
@@ -101,22 +102,34 @@ def _notes(run: Run, summary: Mapping[str, Any]) -> Iterator[str]:
         yield terminal.printable(f"{len(skipped)} unsupported task(s) were skipped: {names}.")
     for name, arm in summary["arms"].items():
         for service, used in _services(arm).items():
-            cost = terminal.cost(Usage().with_cost_of([used]))
-            yield terminal.printable(
-                f"The cost of {name} includes {used.calls} calls to {service}: "
-                f"{used.input_tokens:,} input tokens, cost {cost}."
-            )
+            yield terminal.printable(_on_service(name, service, used))
     spent = usage_from_json(summary["total_spent"])
-    if spent.calls > summary["token_usage"]["model_calls_count"]:
+    miners = _services(summary).get(MINER_MODEL, ServiceUsage()).as_usage()
+    if spent.calls > summary["token_usage"]["model_calls_count"] + miners.calls:
         yield (
             f"With interrupted and retried attempts: {spent.calls} calls, "
             f"{terminal.tokens(spent)} tokens, cost {terminal.cost(spent)}."
         )
     if summary["token_usage"]["cost_usd"] is None and not spent.unknown_calls:
         yield f"The cost needs a price for each kind of token, as in {EXAMPLE_PRICES}."
+    if miners.cost is None and not miners.unknown_calls:
+        yield f"The miner's model needs prices: {options.MINER_PRICES.flag} {EXAMPLE_RATES}."
     if models := sorted({arm.model for arm in run.setup.arms.values() if arm.model}):
         yield terminal.printable(f"Model: {', '.join(models)}")
     yield f"Results: {run.output}"
+
+
+def _on_service(arm: str, service: str, used: ServiceUsage) -> str:
+    usage = used.as_usage()
+    if service == MINER_MODEL:
+        return (
+            f"The tokens and cost of {arm} include {used.calls} calls to the miner's model: "
+            f"{terminal.tokens(usage)} tokens, cost {terminal.cost(usage)}."
+        )
+    return (
+        f"The cost of {arm} includes {used.calls} calls to {service}: "
+        f"{used.input_tokens:,} input tokens, cost {terminal.cost(usage)}."
+    )
 
 
 def _plan_table(plan: PlanDescription) -> str:
@@ -124,6 +137,8 @@ def _plan_table(plan: PlanDescription) -> str:
     for name, arm in plan.arms.items():
         agent = f"{arm.backend} {arm.agent.get('version') or ''}".strip()
         miner = f"miner {arm.miner.path}" if arm.miner else "no miner"
+        if miners_model := arm.settings.get(options.MINER_MODEL.name):
+            miner += f" with {miners_model}"
         model = f"{arm.model} at {arm.endpoint}" if arm.model else "no model"
         rows.append([f"Arm {name}", f"{agent}, {model}, {miner}, {arm.repetitions} per task"])
     rows += [

@@ -25,7 +25,7 @@ RUNNERS_METADATA = TYPED_METADATA | {
     *("finish_reason", "provider_retries", "provider_wait_seconds", "request_repairs"),
     "request_fallbacks",
     *("translation", "token_counts", "refused_routes", "forwarder"),
-    *("service_errors", "services_withheld"),
+    *("service_errors", "services_withheld", "services_not_offered", "services_unanswered"),
 }
 """The keys of a row's `metadata` that no plugin may use."""
 

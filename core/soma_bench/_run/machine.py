@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from attrs import evolve
 
-from soma_bench import jev, options, protection
+from soma_bench import options, protection
 from soma_bench._errors import SomaBenchError
 from soma_bench._model.forwarding import ForwardingSidecar
 from soma_bench._model.protocols import Agent, Ledger, Sandboxes, Sidecar
@@ -18,6 +18,7 @@ from soma_bench._model.sandbox import Sandbox
 from soma_bench._model.tasks import Arm, Environment, Task
 from soma_bench._model.work import Context, Wire
 from soma_bench._run.controls import Controls
+from soma_bench.miner_services import RULES, lacking
 
 if TYPE_CHECKING:
     from soma_bench._proxy.server import Proxy
@@ -100,7 +101,8 @@ class Machine:
             return False
 
         def probe() -> contextlib.nullcontext[bool]:
-            offers = {jev.NAME: jev.OFFER} if settings[options.SERVICES] else {}
+            offered = RULES.keys() - lacking(settings).keys() if settings[options.SERVICES] else ()
+            offers = {name: RULES[name].offer for name in offered}
             rule = settings[options.PROTECT]
             return contextlib.nullcontext(protection.needs_chat_view(sidecar, wire, rule, offers))
 

@@ -5,9 +5,10 @@ from soma_bench._errors import UsageError
 from soma_bench._model.capabilities import calls_model
 from soma_bench._model.settings import Settings
 from soma_bench._model.tasks import Arm
+from soma_bench._proxy.miners_account import miners_pricing_of
 from soma_bench._proxy.upstream import Upstream
 from soma_bench._registry import Registry
-from soma_bench.prices import EXAMPLE_PRICES, Pricing
+from soma_bench.prices import EXAMPLE_PRICES, EXAMPLE_RATES, Pricing
 
 
 def upstream_of(registry: Registry, settings: Settings, arm: Arm) -> Upstream | None:
@@ -36,20 +37,24 @@ def pricing_of(settings: Settings, upstream: Upstream) -> Pricing:
     return Pricing(upstream.model, upstream.base_url, Pricing.of(settings).rates)
 
 
-def miners_pricing_of(settings: Settings, upstream: Upstream) -> Pricing:
-    """The same for the model of `Upstream.for_miner`."""
-    return Pricing(upstream.model, upstream.base_url, Pricing.of_miner(settings).rates)
-
-
 def check_cost_limits(settings: Settings, upstream: Upstream) -> None:
     """Refuse a limit in dollars that could not be kept."""
-    pricing = pricing_of(settings, upstream)
+    _require_price(settings, upstream, pricing_of(settings, upstream), EXAMPLE_PRICES)
+
+
+def check_miners_model(settings: Settings) -> None:
+    """The same for `--miner-model`, if it is given. Its endpoint and prices are read too."""
+    if upstream := Upstream.for_miner(settings):
+        example = f"{options.MINER_PRICES.flag} {EXAMPLE_RATES}"
+        _require_price(settings, upstream, miners_pricing_of(settings, upstream), example)
+
+
+def _require_price(settings: Settings, upstream: Upstream, pricing: Pricing, example: str) -> None:
     if upstream.provider.reports_cost:
         return
     for option in (options.MAX_COST, options.MAX_ATTEMPT_COST):
         if settings[option] is not None and not pricing.known:
             raise UsageError(
                 f"{option.flag} cannot be kept, because the price of {upstream.model!r} is not "
-                "known. Give it in dollars per million tokens: "
-                f"{EXAMPLE_PRICES}."
+                f"known. Give it in dollars per million tokens: {example}."
             )

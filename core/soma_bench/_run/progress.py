@@ -57,11 +57,8 @@ class Progress:
         self._done += 1
         self._resolved += bool(result.solved)
         facts = [terminal.outcome(result), terminal.duration(sum(result.seconds.values()))]
-        if result.usage.calls:
-            facts += [
-                f"{terminal.tokens(result.usage)} tokens",
-                f"cost {terminal.cost(result.usage.with_cost_of(result.service_usage.values()))}",
-            ]
+        if (usage := result.total_usage).calls:
+            facts += [f"{terminal.tokens(usage)} tokens", f"cost {terminal.cost(usage)}"]
         lines = [f"[{self._done}/{self._total}] {name}: {', '.join(facts)}"]
         if result.failure:
             lines += result.failure.message.splitlines()

@@ -1,45 +1,70 @@
-"""One attempt's calls to Jev: admitted, charged and recorded as the agent's own are."""
+"""One attempt's services: their calls are admitted, charged and recorded as the agent's own are."""
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import threading
-from collections.abc import Iterator, Sequence
-from typing import Self
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Self
 
-from soma_bench import jev
+from attrs import evolve
+
+from soma_bench import jev, miner_model, options
 from soma_bench._errors import InfrastructureError
 from soma_bench._model.findings import Failure
 from soma_bench._model.miner_services import ServiceAnswer, ServiceCall
-from soma_bench._model.settings import Settings
 from soma_bench._model.stop import Stop
-from soma_bench._model.usage import Usage
+from soma_bench._model.usage import ModelUsage, ServiceUsage, Usage
+from soma_bench._model.work import Context, Wire
 from soma_bench._proxy.account import Account
+from soma_bench._proxy.outcome import Outcome
 from soma_bench.jev._rules import Json, may_be_billed_unseen
 from soma_bench.layout import AttemptFolder
+from soma_bench.miner_services import Asked, Rounds, Send, Tally, append_asked, lacking
+from soma_bench.recording import Call
+
+if TYPE_CHECKING:
+    from soma_bench._proxy.server import Proxy
 
 
 class ServiceAccount:
     """The miner's thread asks through it, and the attempt's thread closes it."""
 
-    offers = jev.Rounds.offers
-
-    def __init__(self, settings: Settings, account: Account, folder: AttemptFolder) -> None:
-        self.tally = jev.Tally()
+    def __init__(self, context: Context, account: Account, proxy: Proxy) -> None:
+        self.tally = Tally()
+        self.lacking = lacking(context.settings)
         self._account = account
-        self._recording = folder.service_calls
+        self._recording = AttemptFolder(account.folder).service_calls
         self._closing = Stop()
-        self._client = jev.Client(settings, self._closing)
+        self._jev = jev.Client(context.settings, self._closing)
+        self._model_name = context.settings[options.MINER_MODEL]
+        self._open_model = contextlib.ExitStack()
+        self._model: miner_model.Client | None = None
+        if self._model_name:
+            client = miner_model.open_client(proxy, context, account)
+            self._model = self._open_model.enter_context(client)
         self._asking = threading.Lock()
         self._unseen = 0
         self._stopped_by: Failure | None = None
-        self._outage: str | None = None
+        self._excuse: Failure | None = None
+        """Why the miner is not to blame if it fails on the latest call."""
 
-    def for_call(self, number: int) -> Self:
-        """Begin the limits anew, for the agent's call with this number."""
-        self._outage = None
-        self._rounds = jev.Rounds(self._send, functools.partial(self._note, number))
+    def for_call(self, call: Call) -> Self:
+        """Begin the limits anew, for this call of the agent's."""
+        self._excuse = None
+        senders: dict[str, Send] = {
+            jev.NAME: self._ask_jev,
+            miner_model.NAME: lambda bodies, seconds: self._ask_model(bodies, call.wire),
+        }
+        offered = {name: send for name, send in senders.items() if name not in self.lacking}
+        self._rounds = Rounds(offered, functools.partial(self._note, call.number))
         return self
+
+    @property
+    def offers(self) -> Mapping[str, Mapping[str, Any]]:
+        """As `MinerServices.offers`."""
+        return self._rounds.offers
 
     def ask(self, calls: Sequence[ServiceCall]) -> list[ServiceAnswer]:
         """As `MinerServices.ask`."""
@@ -50,49 +75,79 @@ class ServiceAccount:
 
     def failure(self, *, miner_failed: bool) -> Failure | None:
         """Why the attempt cannot go on after the latest call, if that is no fault of the miner."""
-        if self._client.refusal:
-            return Failure("infrastructure", "run", self._client.refusal, fatal=True)
+        if self._jev.refusal:
+            return Failure("infrastructure", "run", self._jev.refusal, fatal=True)
         if self._stopped_by:
             return self._stopped_by
-        if miner_failed and self._outage:
-            message = f"The miner failed after Jev did: {self._outage}"
-            return Failure("infrastructure", "run", message, retryable=True, by_provider=True)
-        return None
-
-    def warnings(self) -> Iterator[str]:
-        """For the row."""
-        if self.tally.complaint:
-            yield f"The miner {self.tally.complaint}"
-        if self._unseen:
-            yield f"{self._unseen} failed call(s) to Jev may be billed, and are in no figure."
-        if self.tally.usage.cost is None:
-            yield "Jev reported no cost, so the arm's cost is unknown."
+        return self._excuse if miner_failed else None
 
     def close(self) -> None:
         """Cut off a round in progress, and wait until it is recorded."""
         self._closing.set()
+        self._open_model.close()
         with self._asking:
-            self._client.close()
+            self._jev.close()
 
-    def _send(self, bodies: Sequence[Json], seconds: float) -> Sequence[ServiceAnswer]:
+    # The rest of the public members are for the row, once it is closed.
+
+    def models_outcome(self) -> Outcome:
+        """Of the calls to the miner's model."""
+        return self._model.outcome() if self._model else Outcome()
+
+    def usage(self) -> dict[str, ServiceUsage]:
+        """The model's is from the meter, which also saw the tries that the miner did not."""
+        usage = dict(self.tally.by_service)
+        if (metered := self.models_outcome().usage).calls:
+            usage[miner_model.NAME] = ModelUsage.of(metered)
+        return usage
+
+    def warnings(self) -> Iterator[str]:
+        """What went wrong, or is unknown."""
+        for complaint in self.tally.complaints():
+            yield f"The miner {complaint}"
+        if self._unseen:
+            yield f"{self._unseen} failed call(s) to Jev may be billed, and are in no figure."
+        if self.tally.by_service.get(jev.NAME, ServiceUsage()).cost is None:
+            yield "Jev reported no cost, so the arm's cost is unknown."
+        metered = self.models_outcome().usage
+        if unknown := metered.unknown_calls:
+            yield f"The miner's model gave no usage for {unknown} call(s), so its cost is unknown."
+        elif metered.cost is None:
+            flag = options.MINER_PRICES.flag
+            yield f"The miner's model has no price, so the arm's cost is unknown. Give {flag}."
+
+    def _ask_jev(self, bodies: Sequence[Json], seconds: float) -> Sequence[ServiceAnswer]:
         self._stopped_by = self._stopped_by or self._account.admit_service()
         if self._stopped_by:
             refused = ServiceAnswer(code="budget_exhausted", message=self._stopped_by.message)
             return [refused] * len(bodies)
-        answers = self._client.send(bodies, seconds)
+        answers = self._jev.send(bodies, seconds)
         self._account.charge_service(
             sum(map(_charge, bodies, answers), Usage()),
-            tokens=sum(jev.usage_of(answer).input_tokens for answer in answers),
+            tokens=sum(jev.usage_of(answer).input_tokens or 0 for answer in answers),
         )
         for answer in answers:
             self._unseen += may_be_billed_unseen(answer)
             if jev.is_outage(answer):
-                self._outage = answer.message
+                message = f"The miner failed after Jev did: {answer.message}"
+                self._excuse = Failure(
+                    "infrastructure", "run", message, retryable=True, by_provider=True
+                )
         return answers
 
-    def _note(self, number: int, asked: jev.Asked) -> None:
+    def _ask_model(self, bodies: Sequence[Json], wire: Wire) -> Sequence[ServiceAnswer]:
+        assert self._model
+        answers = self._model.send(bodies, wire)
+        self._excuse = self._model.fault or self._excuse
+        return answers
+
+    def _note(self, number: int, asked: Asked) -> None:
         self.tally.add(asked)
-        jev.append_asked(self._recording, [asked], call=number)
+        model = self._model_name if asked.service == miner_model.NAME else None
+        append_asked(self._recording, [evolve(asked, model=model)], call=number)
+        if cause := self.lacking.get(asked.service):  # every other attempt would ask too
+            message = f"The miner called `services.{asked.service}`, and {cause}"
+            self._stopped_by = Failure("infrastructure", "run", message, fatal=True)
 
 
 def _charge(body: Json, answer: ServiceAnswer) -> Usage:

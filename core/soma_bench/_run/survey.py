@@ -79,7 +79,7 @@ class Survey:
     def _starts_over(self, attempt: Attempt, result: Result) -> bool:
         if attempt.patch is not None:
             return False
-        lacks_usage = UNKNOWN_USAGE in self._redo and result.usage.unknown_calls > 0
+        lacks_usage = UNKNOWN_USAGE in self._redo and result.total_usage.unknown_calls > 0
         if lacks_usage or self._redo & {result.benchmark_id, result.instance_id}:
             if self._budget_is_spent:
                 raise UsageError("--max-cost is spent, so nothing can be redone. Raise it.")

@@ -6,11 +6,13 @@ import contextlib
 from collections.abc import Sequence
 from typing import Self
 
-from soma_bench import jev, options
+from soma_bench import jev, miner_model, options
 from soma_bench._errors import InfrastructureError, SomaBenchError, UsageError
-from soma_bench._model.capabilities import asks_for_services
-from soma_bench._model.protocols import Ledger
+from soma_bench._model.capabilities import asks_for_services, service_use_of
+from soma_bench._model.forwarding import ForwardingSidecar
+from soma_bench._model.protocols import Ledger, Sidecar
 from soma_bench._model.results import Result
+from soma_bench._model.settings import Settings
 from soma_bench._model.tasks import Attempt, Environment, Task
 from soma_bench._model.work import Context
 from soma_bench._run.attempt import AttemptRunner
@@ -47,7 +49,7 @@ class Worker:
         for arm in arms:
             settings = self._machine.context_of(arm).settings
             sidecar = self._machine.sidecar(arm)
-            if sidecar and asks_for_services(sidecar) and settings[options.SERVICES]:
+            if sidecar and _is_there_for_jev(sidecar, settings):
                 jev.require_served(settings)
             if upstream_of(self._context.registry, settings, arm):
                 check_view(self._machine, arm)
@@ -88,3 +90,11 @@ class Worker:
                 return
         if lasting:
             raise UsageError(str(lasting[0]))
+
+
+def _is_there_for_jev(sidecar: Sidecar | ForwardingSidecar, settings: Settings) -> bool:
+    """Whether a miner is to get services, with no sign that the model is the one that it wants."""
+    if not (asks_for_services(sidecar) and settings[options.SERVICES]):
+        return False
+    only_model = service_use_of(sidecar).optional == {miner_model.NAME}
+    return not (settings[options.MINER_MODEL] or only_model)

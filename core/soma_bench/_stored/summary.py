@@ -12,7 +12,7 @@ from attrs import asdict, define, field
 from soma_bench._model.older_formats import TEST_GROUPS
 from soma_bench._model.results import Result
 from soma_bench._model.row_format import usage_to_json
-from soma_bench._model.usage import ServiceUsage, Usage
+from soma_bench._model.usage import ServiceUsage, Usage, add_services
 from soma_bench._stored.record import RunRecord
 from soma_bench.scores import ScoreSheet
 
@@ -31,7 +31,7 @@ class _Tally:
     counts: Counter[str] = field(factory=Counter)
     tests: Counter[str] = field(factory=_no_tests)
     usage: Usage = Usage()
-    services: defaultdict[str, ServiceUsage] = field(factory=lambda: defaultdict(ServiceUsage))
+    services: dict[str, ServiceUsage] = field(factory=dict)
 
     def add(self, result: Result) -> None:
         self.statuses[result.status] += 1
@@ -41,8 +41,7 @@ class _Tally:
         if result.set_aside_for:
             self.set_aside[result.set_aside_for] += 1
         self.usage += result.usage
-        for service, used in result.service_usage.items():
-            self.services[service] += used
+        self.services = add_services([self.services, result.service_usage])
         self.counts["resolved_count"] += result.solved is True
         self.counts["unresolved_count"] += result.solved is False
         self.counts["rows_with_changes"] += result.capture.has_changes is True
@@ -66,6 +65,7 @@ class _Tally:
                 **counted("resolved_count", "unresolved_count"),
                 **self.tests,
             },
+            "cost_usd": self.usage.with_cost_of(self.services.values()).cost,
             "token_usage": usage_to_json(self.usage),
             "service_usage": {name: asdict(used) for name, used in self.services.items()},
         }
@@ -84,7 +84,7 @@ def summarise(results: Iterable[Result], record: RunRecord) -> dict[str, Any]:
     def scores(arm: str) -> dict[str, float]:
         return {name: fmean(tasks.values()) for name, tasks in sheet.by_task(arm).items()}
 
-    spent = whole.usage.with_cost_of(whole.services.values()) + earlier
+    spent = whole.usage.with_services(whole.services.values()) + earlier
     return whole.to_json() | {
         "arms": {name: tally.to_json() | {"scores": scores(name)} for name, tally in arms.items()},
         "main_score": sheet.main and sheet.main.name,

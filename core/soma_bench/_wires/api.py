@@ -52,6 +52,8 @@ class Api(Protocol):
     """Routes below `path` that count a request's tokens. They call no model and cost nothing."""
     header_prefix: str
     """How the names of its own headers begin."""
+    required_headers: Mapping[str, str]
+    """Those that a request must have, beside its key. An agent sends its own."""
     history_field: str
     system_field: str | None
     """Where the system prompt is, if it is not a message of the history."""

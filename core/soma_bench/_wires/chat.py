@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from soma_bench._model.work import Message, Wire
 from soma_bench._wires.api import (
@@ -27,6 +27,7 @@ class ChatCompletions:
     path = "/chat/completions"
     counting_subpaths: tuple[str, ...] = ()
     header_prefix = "openai-"
+    required_headers: Mapping[str, str] = {}
     history_field = "messages"
     system_field: str | None = None
     preamble_fields: tuple[str, ...] = ("tools",)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from soma_bench._model.work import Message, Wire
 from soma_bench._wires.api import (
@@ -38,6 +38,7 @@ class Messages:
     path = "/messages"
     counting_subpaths: tuple[str, ...] = ("/count_tokens",)
     header_prefix = "anthropic-"
+    required_headers: Mapping[str, str] = {"anthropic-version": "2023-06-01"}
     history_field = "messages"
     system_field: str | None = "system"
     preamble_fields: tuple[str, ...] = ("tools", "system")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from soma_bench._model.work import Message, Wire
 from soma_bench._wires.api import ODD_SHAPE, Body, Json, Progress, UsageFields, dig, merged
@@ -29,6 +29,7 @@ class Responses:
     path = "/responses"
     counting_subpaths: tuple[str, ...] = ()
     header_prefix = "openai-"
+    required_headers: Mapping[str, str] = {}
     history_field = "input"
     system_field: str | None = "instructions"
     preamble_fields: tuple[str, ...] = ("tools", "instructions")

@@ -31,14 +31,16 @@ _REMEDY = (
 )
 
 
-def require_served(settings: Settings) -> None:
-    """Refuse an endpoint that is known to lack Jev. Any other shows it at the first question."""
+def why_not_served(settings: Settings) -> str | None:
+    """For an endpoint that is known to lack Jev. Any other shows it at the first question."""
     provider = _upstream(settings).provider
-    if provider.lacks_jev:
-        raise UsageError(
-            f"A miner declares `services`, and {provider.name} does not serve Jev.",
-            remedy=_REMEDY,
-        )
+    return f"{provider.name} does not serve Jev. {_REMEDY}" if provider.lacks_jev else None
+
+
+def require_served(settings: Settings) -> None:
+    """Refuse such an endpoint."""
+    if cause := why_not_served(settings):
+        raise UsageError(f"A miner declares `services`, and {cause}")
 
 
 class Client:

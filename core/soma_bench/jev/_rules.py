@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Mapping
 from typing import Any
 
-from soma_bench._model.miner_services import ServiceAnswer, ServiceCall
+from soma_bench._model.miner_services import ServiceAnswer
 from soma_bench._model.usage import ServiceUsage
 from soma_bench._providers.usage import reported_cost
 from soma_bench.files import dumps
@@ -32,38 +31,23 @@ _BYTES_PER_TOKEN = 2  # fewer than any text has, so that a bound is one
 _ABOUT_THE_QUESTION = (400, 403, 413, 422)  # HTTP statuses
 
 
-def body_of(call: ServiceCall) -> Json:
-    """What is posted for a call."""
+def body_of(request: Mapping[str, Any]) -> Json:
+    """What is posted for a miner's request."""
     return {
-        "model": call.request.get("model") or OFFER["default_model"],
-        "state": call.request.get("state"),
-        "questions": call.request.get("questions"),
+        "model": request.get("model") or OFFER["default_model"],
+        "state": request.get("state"),
+        "questions": request.get("questions"),
     }
 
 
-def refusal(call: ServiceCall) -> ServiceAnswer | None:
-    """The error for a call that is not sent. The questions' own form is Jev's to judge."""
-    if call.service != NAME:
-        return ServiceAnswer(code="not_offered", message=f"{call.service!r} is not offered")
-    if cause := _flaw(call):
-        return ServiceAnswer(code="invalid_request", message=cause)
-    return None
-
-
-def _flaw(call: ServiceCall) -> str | None:
-    body = body_of(call)
-    if call.op not in OFFER["ops"]:
-        return f"there is no op {call.op!r}"
+def flaw(body: Mapping[str, Any]) -> str | None:
+    """Why it is not sent, if it is not. The questions' own form is Jev's to judge."""
     if body["model"] not in OFFER["models"]:
         return f"the model is {body['model']!r:.60}; use one of {', '.join(OFFER['models'])}"
     if body["state"] is None:
         return "state must not be null"
     if not (isinstance(body["questions"], dict) and body["questions"]):
         return "questions must be an object with at least one question"
-    # With the standard library's spacing and escapes, as the competition measures it.
-    size, limit = len(json.dumps(body)), OFFER["max_request_bytes"]
-    if size > limit:
-        return f"the request has {size:,} characters of JSON, and the limit is {limit:,}"
     return None
 
 
@@ -93,7 +77,7 @@ def usage_of(answer: ServiceAnswer) -> ServiceUsage:
 def cost_bound(body: Mapping[str, Any], answer: ServiceAnswer) -> float:
     """The dollars that a budget is charged for a call whose cost may be unknown."""
     used = usage_of(answer)
-    tokens: float = used.input_tokens
+    tokens: float = used.input_tokens or 0
     if may_be_billed_unseen(answer):
         tokens = len(dumps(body)) / _BYTES_PER_TOKEN
     elif used.cost is not None:

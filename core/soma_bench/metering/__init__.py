@@ -11,7 +11,13 @@ from soma_bench.metering._estimates import (
     estimate,
 )
 from soma_bench.metering._figures import figures_of_recording
-from soma_bench.metering._weights import CACHED_WEIGHT, JEV_WEIGHT, OUTPUT_WEIGHT, weighted_tokens
+from soma_bench.metering._weights import (
+    CACHED_WEIGHT,
+    JEV_WEIGHT,
+    OUTPUT_WEIGHT,
+    miners_weight,
+    weighted_tokens,
+)
 
 __all__ = [
     "CACHED_WEIGHT",
@@ -22,5 +28,6 @@ __all__ = [
     "OwnCache",
     "estimate",
     "figures_of_recording",
+    "miners_weight",
     "weighted_tokens",
 ]

@@ -88,8 +88,9 @@ class Call:
 class CallWriter:
     """Appends one attempt's calls to its recording."""
 
-    def __init__(self, folder: Path) -> None:
-        self._path = AttemptFolder(folder).calls
+    def __init__(self, folder: Path, *, of_miner: bool = False) -> None:
+        files = AttemptFolder(folder)
+        self._path = files.miner_calls if of_miner else files.calls
         self._numbers: dict[bytes, int] = {}
         self._last: dict[str, list[Any]] = {side: [] for side in _SIDES}
 

@@ -93,7 +93,8 @@ class Redactor:
                 passed += _passed_pairs(option, settings)
         secrets += [pair for pair in passed if is_secret(*pair) or may_be_token(pair[1])]
         # The model's name is no secret under any name, and recordings must keep it.
-        secrets = [pair for pair in secrets if pair[1] != settings[options.MODEL]]
+        models = (settings[options.MODEL], settings[options.MINER_MODEL])
+        secrets = [pair for pair in secrets if pair[1] not in models]
         return cls(secrets) + cls.of_headers(passed_values(options.HEADER, settings))
 
     @classmethod

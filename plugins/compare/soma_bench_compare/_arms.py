@@ -10,7 +10,17 @@ from typing import NamedTuple
 
 from attrs import define, field
 
-from soma_bench import ArmRecord, CallFigures, Result, Run, Score, ServiceUsage, UsageError, layout
+from soma_bench import (
+    ArmRecord,
+    CallFigures,
+    Result,
+    Run,
+    Score,
+    ServiceUsage,
+    UsageError,
+    add_services,
+    layout,
+)
 from soma_bench_compare._records import Row
 from soma_bench_compare._scripted import is_scripted
 from soma_bench_compare._spend import ComparedSpend
@@ -90,12 +100,8 @@ class ArmResults:
     @cached_property
     def service_usage(self) -> dict[str, ServiceUsage]:
         """Of its miner's own calls in all attempts, for each service that it used."""
-        totals: defaultdict[str, ServiceUsage] = defaultdict(ServiceUsage)
-        for result in self.results:
-            for service, usage in result.service_usage.items():
-                if usage != ServiceUsage():
-                    totals[service] += usage
-        return dict(totals)
+        totals = add_services(result.service_usage for result in self.results)
+        return {service: usage for service, usage in totals.items() if usage != ServiceUsage()}
 
     @property
     def services_withheld(self) -> bool:

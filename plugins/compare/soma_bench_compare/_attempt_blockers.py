@@ -34,8 +34,8 @@ _MESSAGES = {
         "Point the proxy at the meter for the agent's API, and run it in a new folder."
     ),
     "services_failed": (
-        "in which Jev failed every call, so the miner ran without it. See the rows' warnings, "
-        "and run those again with --redo."
+        "in which Jev or the miner's model failed every call, so the miner ran without it. See "
+        "the rows' warnings, and run those again with --redo."
     ),
     "unverified_configuration": (
         "in which the target did not report its declared provider and model."
@@ -66,7 +66,7 @@ def attempt_blockers(arms: Sequence[ArmResults]) -> Iterator[Blocker]:
         "miner_never_ran": rows_where(_miner_never_ran),
         "miner_bypassed": rows_where(_miner_was_bypassed),
         "unmetered_traffic": [arm.row_of(result) for arm in arms for result in _unmetered(arm)],
-        "services_failed": rows_where(lambda _, result: _jev_never_answered(result)),
+        "services_failed": rows_where(lambda _, result: _service_never_answered(result)),
         "unverified_configuration": rows_where(lambda _, result: _is_unverified(result)),
         "unknown_usage": [arm.row_of(result) for arm in arms for result in _too_uncertain(arm)],
     }
@@ -160,8 +160,10 @@ def _unmetered(arm: ArmResults) -> list[Result]:
     return [each for each in given_calls if has_unmetered_answers(each)]
 
 
-def _jev_never_answered(result: Result) -> bool:
-    # The other errors come from limits, which the miner would meet on the network too.
+def _service_never_answered(result: Result) -> bool:
+    if result.services_unanswered:
+        return result.failure is None
+    # For older rows. The other errors come from limits, which the network has too.
     has_failed = not {"upstream_error", "timeout"}.isdisjoint(result.service_errors)
     return has_failed and not result.service_usage and result.failure is None
 

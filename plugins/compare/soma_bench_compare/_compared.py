@@ -13,12 +13,19 @@ from datetime import datetime
 
 from attrs import evolve
 
-from soma_bench import CallFigures, Result, Run, UsageError
+from soma_bench import CallFigures, Result, Run, Usage, UsageError, miner_model
 from soma_bench.metering import Estimated, Habits, estimate, figures_of_recording
 from soma_bench.prices import Pricing
 from soma_bench_compare._arms import ArmResults
 from soma_bench_compare._forwarders import has_unmetered_answers
-from soma_bench_compare._rates import BilledCall, Counts, PriceList, given_prices, list_pricing
+from soma_bench_compare._rates import (
+    BilledCall,
+    Counts,
+    PriceList,
+    given_prices,
+    list_pricing,
+    miners_pricing,
+)
 from soma_bench_compare._spend import ComparedSpend, Spend
 
 
@@ -29,10 +36,34 @@ def add_compared(arms: Sequence[ArmResults]) -> None:
         arm.calls = [_calls_of(run, result) for run, result in arm.rows]
         groups[tuple(arm.models), arm.setup.endpoint, given_prices(arm.setup)].append(arm)
     for group in groups.values():
-        billing = _Billing([calls for arm in group for calls in arm.calls], _pricing(group))
+        setup = group[0].setup
+        pricing = _dated(list_pricing(setup.model, setup.endpoint, given_prices(setup)), group)
+        billing = _Billing([calls for arm in group for calls in arm.calls], pricing)
         for arm in group:
             attempts = zip(arm.results, arm.calls, strict=True)
-            arm.compared = [billing.compare(result, calls) for result, calls in attempts]
+            # With unmetered answers, an attempt's calls are only a part of what it used.
+            arm.compared = [
+                None if has_unmetered_answers(result) else billing.compare(result.usage, calls)
+                for result, calls in attempts
+            ]
+    _add_miners_models([arm for arm in arms if miner_model.NAME in arm.service_usage])
+
+
+def _add_miners_models(arms: Sequence[ArmResults]) -> None:
+    """A compressor's own calls are read as an agent's are, and then join its attempt's."""
+    groups: defaultdict[object, list[ArmResults]] = defaultdict(list)
+    for arm in arms:
+        pricing = miners_pricing(arm.setup)
+        groups[pricing.model, pricing.base_url, repr(pricing.rates)].append(arm)
+    for group in groups.values():
+        attempts = [result.miner_calls for arm in group for result in arm.results]
+        billing = _Billing(attempts, _dated(miners_pricing(group[0].setup), group))
+        for arm in group:
+            own = (billing.compare(each.miner_usage, each.miner_calls) for each in arm.results)
+            arm.compared = [
+                agents.with_miners(miners) if agents and miners else None
+                for agents, miners in zip(arm.compared, own, strict=True)
+            ]
 
 
 def _calls_of(run: Run, result: Result) -> Sequence[CallFigures]:
@@ -46,20 +77,18 @@ def _calls_of(run: Run, result: Result) -> Sequence[CallFigures]:
     return ()
 
 
-def _as_billed(result: Result) -> ComparedSpend | None:
-    spend = Spend.billed(result.usage)
+def _as_billed(usage: Usage) -> ComparedSpend | None:
+    spend = Spend.billed(usage)
     return ComparedSpend.exactly(spend) if spend else None
 
 
-def _pricing(group: Sequence[ArmResults]) -> Pricing:
+def _dated(pricing: Pricing, group: Sequence[ArmResults]) -> Pricing:
     """As on the day and hour that the first of these runs began."""
     starts: list[str] = []
     for arm in group:
         if arm.rows:
             first_run, _ = arm.rows[0]
             starts += [start.at for start in first_run.setup.starts]
-    setup = group[0].setup
-    pricing = list_pricing(setup.model, setup.endpoint, given_prices(setup))
     if not starts:
         return pricing
     return evolve(pricing, at=datetime.fromisoformat(min(starts)))
@@ -77,12 +106,10 @@ class _Billing:
         by_use = sorted(bills, key=lambda host: -len(bills[host]))
         self._prices = {host: PriceList.of(bills[host], pricing) for host in by_use}
 
-    def compare(self, result: Result, calls: Sequence[CallFigures]) -> ComparedSpend | None:
+    def compare(self, usage: Usage, calls: Sequence[CallFigures]) -> ComparedSpend | None:
         """What one attempt itself caused. None if its tokens are unknown, with no estimate."""
-        if has_unmetered_answers(result):  # its calls are only a part of what it used
-            return None
         if not calls:
-            return _as_billed(result)
+            return _as_billed(usage)
         if not self._counts_tokens:  # no call at all reported usage to estimate from
             return None
         estimates = estimate(calls, self._habits)

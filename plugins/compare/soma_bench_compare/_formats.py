@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 
-from soma_bench import ServiceUsage, terminal
+from soma_bench import ModelUsage, ServiceUsage, miner_model, terminal
 from soma_bench_compare._records import Estimate
 
 UNKNOWN = "unknown"
@@ -41,8 +41,17 @@ def dollars(amount: float | None) -> str:
 
 def service_usage(usage: ServiceUsage) -> str:
     """As in `$0.0042 (20 calls, 100,000 input tokens)`."""
-    calls, tokens = count(usage.calls, "call"), count(usage.input_tokens, "input token")
-    return f"{dollars(usage.cost)} ({calls}, {tokens})"
+    calls = count(usage.calls, "call")
+    if isinstance(usage, ModelUsage):
+        used = usage.as_usage()
+        cost = terminal.cost(used) if used.cost is None else dollars(used.cost)
+        return f"{cost} ({calls}, tokens: {terminal.tokens(used)})"
+    return f"{dollars(usage.cost)} ({calls}, {count(usage.input_tokens or 0, 'input token')})"
+
+
+def service_name(service: str) -> str:
+    """As a label has it. "model" alone would be taken for the agent's."""
+    return "the miner's model" if service == miner_model.NAME else service
 
 
 def seconds(amount: float | None) -> str:

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
-from soma_bench import jev, options
+from soma_bench import jev, miner_model, options
 from soma_bench.metering import JEV_WEIGHT
 from soma_bench_compare._arms import ArmResults, Baselines
-from soma_bench_compare._formats import count
+from soma_bench_compare._formats import count, service_name
 from soma_bench_compare._forwarders import forwarding_notes, has_unmetered_answers
 from soma_bench_compare._records import SomaScore
 from soma_bench_compare._score.of_arms import NETWORKS_REPETITIONS, lacks_repetitions
@@ -29,8 +29,10 @@ def notes(
             yield f"The miner of {arm.name} ran, but changed no request."
         if errors := sum((Counter(result.service_errors) for result in arm.results), Counter()):
             counts = ", ".join(f"{number} {code}" for code, number in errors.items())
-            yield f"The miner of {arm.name} got errors in place of Jev's answers: {counts}."
+            whose = "its services'" if _miners_model(arm) else "Jev's"
+            yield f"The miner of {arm.name} got errors in place of {whose} answers: {counts}."
         yield from forwarding_notes(arm.name, arm.results)
+    yield from _on_miners_models(arms, scores)
     yield from _on_tasks(arms)
     yield from _on_compared_figures(arms)
     yield from _on_unknown_costs(arms)
@@ -40,6 +42,31 @@ def notes(
         yield f"The model and settings of {', '.join(unrecorded)} were not recorded: check them."
     if any(map(is_self_reported, results)):
         yield "Costs that a target prints are its own estimate, not a bill."
+
+
+def _on_miners_models(arms: Sequence[ArmResults], scores: Mapping[str, SomaScore]) -> Iterator[str]:
+    for arm in arms:
+        if miner_model.NAME in arm.service_usage:
+            yield (
+                f"The tokens and cost of {arm.name} include its calls to "
+                f"{_miners_model(arm) or 'a model'}. They weigh at least as much as the agent's "
+                "tokens would for the same money."
+            )
+            if arm.name in scores:
+                yield f"The network offers no model, so {arm.name} could not get its score there."
+        if any(miner_model.NAME in result.services_not_offered for result in arm.results):
+            yield (
+                f"The miner of {arm.name} would call a model, and ran without one. "
+                f"{options.MINER_MODEL.flag} offers it."
+            )
+        if not arm.services_withheld and any(
+            jev.NAME in result.services_not_offered for result in arm.results
+        ):
+            yield f"The miner of {arm.name} ran without Jev, which its endpoint does not serve."
+
+
+def _miners_model(arm: ArmResults) -> str | None:
+    return arm.setup.settings.get(options.MINER_MODEL.name)
 
 
 def _on_scores(
@@ -80,7 +107,8 @@ def _on_unknown_costs(arms: Sequence[ArmResults]) -> Iterator[str]:
     for arm in arms:
         for service, usage in arm.service_usage.items():
             if usage.cost is None:
-                yield f"The cost of {arm.name} is unknown, since that of its calls to {service} is."
+                name = service_name(service)
+                yield f"The cost of {arm.name} is unknown, since that of its calls to {name} is."
 
 
 def _on_tasks(arms: Sequence[ArmResults]) -> Iterator[str]:

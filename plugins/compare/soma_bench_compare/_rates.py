@@ -45,6 +45,13 @@ def list_pricing(model: str | None, endpoint: str | None, prices: str | None) ->
     return evolve(pricing, base_url=f"https://{endpoint}/" if endpoint else None)
 
 
+def miners_pricing(setup: ArmRecord) -> Pricing:
+    """The same for the arm's `--miner-model`."""
+    settings = Settings(setup.settings).override({options.MODEL: setup.model})
+    url = settings[options.MINER_BASE_URL] or setup.endpoint_url
+    return evolve(Pricing.of_miner(settings), base_url=url)
+
+
 @frozen
 class BilledCall:
     """One call whose tokens and cost are both known."""

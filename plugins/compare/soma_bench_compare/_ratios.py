@@ -24,19 +24,24 @@ class Measure:
 
     of_spend: Callable[[Spend], float | None]
     of_services: Callable[[Result], float | None] = lambda result: 0.0
-    """What the miner's own calls add."""
+    """What the miner's calls to Jev add. Those to its model are in the spend."""
     is_cost: bool = False
 
 
 def _jev_term(result: Result) -> float:
-    return JEV_WEIGHT * result.service_usage.get(jev.NAME, ServiceUsage()).input_tokens
+    return JEV_WEIGHT * (jev_usage(result).input_tokens or 0)
+
+
+def jev_usage(result: Result) -> ServiceUsage:
+    """Of the attempt's calls to Jev."""
+    return result.service_usage.get(jev.NAME, ServiceUsage())
 
 
 TOKENS = Measure(lambda spend: spend.total)
 WEIGHTED = Measure(lambda spend: spend.weighted)
 NETWORK = Measure(lambda spend: spend.network_weighted, _jev_term)
 NETWORK_WITH_WRITES = Measure(lambda spend: spend.weighted, _jev_term)
-COST = Measure(lambda spend: spend.cost, lambda result: result.service_cost, is_cost=True)
+COST = Measure(lambda spend: spend.cost, lambda result: jev_usage(result).cost, is_cost=True)
 
 
 def compared(
@@ -99,9 +104,9 @@ def _broke_off(result: Result) -> bool:
 
 def _billed(result: Result, measure: Measure) -> Bounds | None:
     if measure.is_cost:  # a manifest's target may give its cost without its tokens
-        amount = result.usage.cost
+        amount = (result.usage + result.miner_usage).cost
     else:
-        spend = Spend.billed(result.usage)
+        spend = Spend.billed_for(result)
         amount = measure.of_spend(spend) if spend else None
     if amount is None:
         return None

@@ -88,7 +88,7 @@ class ArmSummary:
     known_spend: float
     """A lower bound when `total_spend` is unknown."""
     service_usage: Mapping[str, ServiceUsage] = field(factory=dict)
-    """The miner's own calls, by service. They are in no count of tokens."""
+    """The miner's own calls, by service. Those to its model are also in `tokens`."""
     service_cost: float | None = 0.0
     """Their part of `cost`."""
     services_withheld: bool = False

@@ -63,7 +63,7 @@ def on_unknown_cost_with_services(weighted: Estimate) -> str:
     """Why weighted tokens give no verdict."""
     return (
         f"Its cost is unknown, and the change in weighted tokens, {_formats.change(weighted)}, "
-        "leaves out the calls to services."
+        "cannot stand for the cost of calls to services."
     )
 
 

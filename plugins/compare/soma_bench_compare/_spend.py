@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from attrs import frozen
+from attrs import evolve, frozen
 
-from soma_bench import Usage
-from soma_bench.metering import weighted_tokens
+from soma_bench import Result, Usage
+from soma_bench.metering import miners_weight, weighted_tokens
 
 
 @frozen
@@ -41,6 +41,8 @@ class Spend:
     cache_creation: float = 0.0
     output: float = 0.0
     cost: float | None = 0.0
+    surcharge: float = 0.0
+    """Weighted tokens that are added because a miner's model is dearer than the agent's."""
 
     @classmethod
     def billed(cls, usage: Usage) -> Spend | None:
@@ -52,6 +54,21 @@ class Spend:
             return None
         return cls(usage.input_tokens, reads, writes, usage.output_tokens, usage.cost)
 
+    @classmethod
+    def billed_for(cls, result: Result) -> Spend | None:
+        """The same for an attempt's agent and its miner's model together."""
+        agents, miners = cls.billed(result.usage), cls.billed(result.miner_usage)
+        return agents.with_miners(miners) if agents and miners else None
+
+    def with_miners(self, own: Spend) -> Spend:
+        """An agent's spend with that of its miner's model, which must not look cheaper than it is.
+
+        Its cache writes count as input, since the network's formula would take them for free.
+        """
+        own = evolve(own, input=own.input + own.cache_creation, cache_creation=0.0)
+        weight = miners_weight(own.weighted, own.cost, self.weighted, self.cost)
+        return self + evolve(own, surcharge=weight - own.weighted)
+
     @property
     def total(self) -> float:
         """All tokens, whatever their kind."""
@@ -60,12 +77,12 @@ class Spend:
     @property
     def weighted(self) -> float:
         """What stands for cost where there are no prices."""
-        return weighted_tokens(self.input + self.cache_creation, self.cache_read, self.output)
+        return self.network_weighted + self.cache_creation
 
     @property
     def network_weighted(self) -> float:
         """Cache writes have no term in the SOMA network's formula."""
-        return weighted_tokens(self.input, self.cache_read, self.output)
+        return weighted_tokens(self.input, self.cache_read, self.output) + self.surcharge
 
     def __add__(self, other: Spend) -> Spend:
         return Spend(
@@ -74,6 +91,7 @@ class Spend:
             self.cache_creation + other.cache_creation,
             self.output + other.output,
             None if self.cost is None or other.cost is None else self.cost + other.cost,
+            self.surcharge + other.surcharge,
         )
 
 
@@ -97,6 +115,15 @@ class ComparedSpend:
     def exactly(cls, spend: Spend) -> ComparedSpend:
         """For a spend with nothing estimated or borrowed in it."""
         return cls(low=spend, value=spend, high=spend)
+
+    def with_miners(self, own: ComparedSpend) -> ComparedSpend:
+        """As `Spend.with_miners`."""
+        return evolve(
+            self + own,
+            low=self.low.with_miners(own.low),
+            value=self.value.with_miners(own.value),
+            high=self.high.with_miners(own.high),
+        )
 
     @property
     def estimated_share(self) -> float:

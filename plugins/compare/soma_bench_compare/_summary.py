@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Sequence
 from statistics import median
 
-from soma_bench import ServiceUsage, Usage
+from soma_bench import Result, Usage
 from soma_bench_compare import _stats
 from soma_bench_compare._arms import ArmResults
 from soma_bench_compare._forwarders import forwarding_of
+from soma_bench_compare._ratios import jev_usage
 from soma_bench_compare._records import ArmSummary, ComparedTotals, Tokens
 from soma_bench_compare._spend import ComparedSpend, Spend
 
@@ -20,8 +22,8 @@ def summarise(arm: ArmResults) -> ArmSummary:
     solved = sum(tally.solved for tally in tallies)
     fewest_attempts = min((tally.attempts for tally in tallies), default=0)
     ks = range(1, fewest_attempts + 1)
-    services = (each for result in results for each in result.service_usage.values())
-    usage = sum((result.usage for result in results), Usage()).with_cost_of(services)
+    agents = sum((result.usage for result in results), Usage())
+    usage = agents.with_services(arm.service_usage.values())
     with_earlier_tries = sum((result.earlier_usage for result in results), usage)
     seconds = [result.agent_seconds for result in results if result.agent_seconds is not None]
     summaries = [result.summaries for result in results if result.summaries is not None]
@@ -45,21 +47,21 @@ def summarise(arm: ArmResults) -> ArmSummary:
         pass_at_k={k: _stats.pass_at(k, tallies) for k in ks},
         pass_all_k={k: _stats.pass_all(k, tallies) for k in ks},
         scores={name: _stats.mean(list(tasks.values())) for name, tasks in arm.scores.items()},
-        tokens=_billed_tokens(usage),
-        cache_hit_rate=_quotient(usage.cache_read_tokens, usage.prompt_tokens),
+        tokens=_billed_tokens(usage, results),
+        cache_hit_rate=_quotient(agents.cache_read_tokens, agents.prompt_tokens),
         cost=usage.cost,
         known_cost=_known_cost(usage),
         cost_per_solved=_quotient(usage.cost, solved),
         total_spend=with_earlier_tries.cost,
         known_spend=_known_cost(with_earlier_tries),
         service_usage=arm.service_usage,
-        service_cost=sum(arm.service_usage.values(), ServiceUsage()).cost,
+        service_cost=Usage().with_cost_of(arm.service_usage.values()).cost,
         services_withheld=arm.services_withheld,
         compared=compared_totals(arm),
         hosts=arm.hosts,
         provider_retries=sum(result.provider_retries for result in results),
         summaries=sum(summaries) if summaries else None,
-        calls=usage.calls if calls_known else None,
+        calls=agents.calls if calls_known else None,
         seconds=sum(seconds) if seconds else None,
         median_seconds=median(seconds) if seconds else None,
         failures=dict(Counter(result.failure.kind for result in results if result.failure)),
@@ -78,7 +80,6 @@ def compared_totals(arm: ArmResults) -> ComparedTotals | None:
     total = sum(filter(None, attempts), ComparedSpend())
     spend = total.value
     results = [result for task in arm.spending.values() for result, _ in task]
-    services = (each for result in results for each in result.service_usage.values())
     return ComparedTotals(
         tokens=Tokens(
             input=round(spend.input),
@@ -88,22 +89,23 @@ def compared_totals(arm: ArmResults) -> ComparedTotals | None:
             total=round(spend.total),
             weighted=round(spend.weighted, 1),
         ),
-        cost=Usage(cost=spend.cost).with_cost_of(services).cost,
+        cost=Usage(cost=spend.cost).with_cost_of(map(jev_usage, results)).cost,
         borrowed_tokens=round(total.borrowed),
         estimated_share=total.estimated_share,
         cache_reads_estimated=total.reads_are_estimated,
     )
 
 
-def _billed_tokens(usage: Usage) -> Tokens:
+def _billed_tokens(usage: Usage, results: Sequence[Result]) -> Tokens:
     spend = Spend.billed(usage)
+    surcharge = sum(each.surcharge for each in map(Spend.billed_for, results) if each)
     return Tokens(
         input=usage.input_tokens,
         cache_read=usage.cache_read_tokens,
         cache_creation=usage.cache_creation_tokens,
         output=usage.output_tokens,
         total=usage.total_tokens,
-        weighted=spend.weighted if spend else None,
+        weighted=spend.weighted + surcharge if spend else None,
     )
 
 

@@ -146,7 +146,7 @@ def _cost_rows(arms: Sequence[ArmSummary]) -> Iterator[list[str]]:
     yield _row("Cost", arms, lambda a: _cost(a.cost, a.known_cost))
     for service in dict.fromkeys(service for arm in arms for service in arm.service_usage):
         usages = [arm.service_usage.get(service) for arm in arms]
-        yield _row(f"Of that, calls to {service}", usages, _service_usage)
+        yield _row(f"Of that, calls to {_formats.service_name(service)}", usages, _service_usage)
     yield _row("Cost per solved task", arms, _cost_per_solved)
     if any((arm.total_spend, arm.known_spend) != (arm.cost, arm.known_cost) for arm in arms):
         yield _row("Spend with earlier tries", arms, lambda a: _cost(a.total_spend, a.known_spend))

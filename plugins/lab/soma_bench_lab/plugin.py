@@ -15,7 +15,8 @@ def soma_bench_commands() -> Iterable[Command]:
     choosing = (core.COMPRESSOR, core.MINER_ENV)
     showing = (core.PROTECT, core.MINER_VIEW)
     mining = (*choosing, *showing, core.ON_MINER_ERROR, core.SERVICES)
-    buying = (core.MAX_COST, core.BASE_URL, core.API_KEY, core.KEYLESS, core.HEADER)
+    endpoint = (core.BASE_URL, core.API_KEY, core.KEYLESS, core.HEADER)
+    buying: core.Group = (core.MAX_COST, *endpoint, *core.FOR_MINER_MODEL)
     return [
         Command("miner new", "Write a starter miner.", _new, (_options.NEW_FILE,)),
         Command(

@@ -60,6 +60,7 @@ FOR_COMPARE: options.Group = (
     options.PROTECT,
     options.MINER_VIEW,
     *options.FOR_MODEL,
+    *options.FOR_MINER_MODEL,
     *SCORECARD_OPTIONS,
 )
 PER_TARGET: options.Group = (
@@ -72,6 +73,8 @@ PER_TARGET: options.Group = (
     options.PROTECT,
     options.MINER_VIEW,
     options.ON_MINER_ERROR,
+    options.MINER_MODEL,
+    options.MINER_PRICES,
     options.MAX_CALLS,
     options.MAX_TOKENS,
     options.MAX_ATTEMPT_COST,

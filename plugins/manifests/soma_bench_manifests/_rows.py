@@ -131,13 +131,13 @@ def totals(rows: Sequence[Json]) -> Json:
 
 def _cost(result: Result) -> float | None:
     """Of the agent's calls and its miner's own."""
-    return result.usage.with_cost_of(result.service_usage.values()).cost
+    return result.total_usage.cost
 
 
 def _metered_facts(target: Target, result: Result, details: Json) -> TargetFacts:
     usage = {
         "cost_usd": _cost(result),
-        "total_tokens": result.usage.total_tokens,
+        "total_tokens": result.total_usage.total_tokens,
         "cost_provenance": "metered at the proxy",
     }
     return TargetFacts(

@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
 from typing import Protocol
 
-from soma_bench import CompressorSession, Context, Miner, ModelRequest
+from soma_bench import CompressorSession, Context, Miner, ModelRequest, ServiceUse
 from soma_bench_miner._exchange import EntryPoint, Exchange
 
 COMPRESSOR_NAME = "miner"
@@ -23,6 +23,10 @@ class CheckedSession(CompressorSession, Protocol):
 
 class CheckedSidecar(Protocol):
     """A sidecar whose miner has not been loaded yet, and that prints no warnings."""
+
+    @property
+    def service_use(self) -> ServiceUse:
+        """What its source shows it to use."""
 
     def probe(self) -> EntryPoint:
         """Load the miner once. Raises `MinerFault`."""

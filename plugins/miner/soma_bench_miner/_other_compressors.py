@@ -14,9 +14,11 @@ from soma_bench import (
     Miner,
     MinerError,
     ModelRequest,
+    ServiceUse,
     Sidecar,
     UsageError,
     asks_for_services,
+    service_use_of,
 )
 from soma_bench.recording import PrefixTracker
 from soma_bench_miner._exchange import EntryPoint, Exchange
@@ -33,6 +35,7 @@ class OtherSidecar:
         self._miner = miner
         self._context = context
         self._stack = stack
+        self.service_use = ServiceUse()
 
     def probe(self) -> EntryPoint:
         """Its entry point has no name that we know."""
@@ -44,6 +47,7 @@ class OtherSidecar:
         if isinstance(sidecar, ForwardingSidecar):
             raise UsageError(f"{self._miner.name} is a forwarding proxy, and takes no messages.")
         self._sidecar = sidecar
+        self.service_use = service_use_of(sidecar)
         return EntryPoint("", asks_for_services(sidecar))
 
     @contextmanager

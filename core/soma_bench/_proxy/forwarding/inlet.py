@@ -47,7 +47,7 @@ class Inlet:
         self, outlet: Outlet, forwarder: Forwarder | str, *, timeout: float, passes_through: bool
     ) -> None:
         """`forwarder` may be why it never started. It has `timeout` seconds for each call."""
-        self.traffic = Traffic(outlet.traffic.miner_path)
+        self.traffic = Traffic(outlet.traffic.miner_path, outlet.traffic.lost_time)
         self.unserved = Tally()
         """Requests that call no model, which the meter answered since the forwarder did not."""
         self.held_seconds = 0.0

@@ -103,7 +103,7 @@ def _detail(result: Result, folder: AttemptFolder | None) -> Detail:
 
 def _row_json(result: Result) -> dict[str, Any]:
     evaluation, failure = result.evaluation, result.failure
-    usage = result.usage.with_cost_of(result.service_usage.values())
+    usage = result.total_usage
     services = result.service_usage.items()
     failed = f"{failure.kind} failure ({failure.phase}): {failure.message}" if failure else None
     return {
@@ -111,10 +111,13 @@ def _row_json(result: Result) -> dict[str, Any]:
         "failure": failed,
         "facts": [
             ("Cost", _formats.dollars(usage.cost)),
-            *((f"Of that, {name}", _formats.service_usage(each)) for name, each in services),
+            *(
+                (f"Of that, {_formats.service_name(name)}", _formats.service_usage(each))
+                for name, each in services
+            ),
             ("Tokens", _formats.whole(usage.total_tokens)),
             ("From cache", _formats.whole(usage.cache_read_tokens)),
-            ("Calls", _formats.whole(usage.calls)),
+            ("Calls", _formats.whole(result.usage.calls)),
             ("Agent time", _formats.seconds(result.seconds.get("run"))),
         ],
         "miner": result.compression.miner,

@@ -107,7 +107,7 @@ def _mean_spend(results: Sequence[Result]) -> str:
     """The cost if every attempt's is known, else the tokens if those are."""
     if not results:
         return "not run"
-    usages = [result.usage.with_cost_of(result.service_usage.values()) for result in results]
+    usages = [result.total_usage for result in results]
     costs = [usage.cost for usage in usages if usage.cost is not None]
     if len(costs) == len(results):
         return _formats.dollars(fmean(costs))

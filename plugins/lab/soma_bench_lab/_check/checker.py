@@ -7,14 +7,16 @@ from collections import Counter
 
 from attrs import evolve
 
-from soma_bench import ModelRequest, Wire, jev
+from soma_bench import ModelRequest, Wire, jev, miner_model
+from soma_bench.miner_services import Asked, Rounds, Tally
 from soma_bench.protection import Showing, compress
-from soma_bench_lab._check import contract, network
+from soma_bench_lab._check import contract, network, scripted_jev, scripted_model
 from soma_bench_lab._check.competition import CompetitionRules
 from soma_bench_lab._check.findings import Finding, Findings
-from soma_bench_lab._check.scripted_jev import answer_all
 from soma_bench_lab._sources.conversations import Conversation, Request
 from soma_bench_miner import CheckedSession, MinerFault
+
+_SCRIPTED = {jev.NAME: scripted_jev.answer_all, miner_model.NAME: scripted_model.answer_all}
 
 
 class Checker:
@@ -28,7 +30,7 @@ class Checker:
         self.slowest = 0.0
         self.has_failed = False
         self.has_hung = False
-        self.services = jev.Tally()
+        self.services = Tally()
         self._offers_services = offers_services
         self._timeout = timeout
         self._protect = protect
@@ -60,7 +62,7 @@ class Checker:
         twin: CheckedSession,
         rules: CompetitionRules,
     ) -> list[Finding]:
-        asked: list[jev.Asked] = []
+        asked: list[Asked] = []
         manner = (self._protect, self._view, request.prompt)
         showing = Showing.of(self._for_miner(request, asked), *manner)
         started = time.perf_counter()
@@ -77,6 +79,7 @@ class Checker:
             *contract.growth(request.messages, exchange.sent),
             *contract.prefix(exchange),
             *contract.service_errors(asked),
+            *network.model_calls(asked),
         ]
         if showing.is_native:  # the network has no other view
             found += network.placement(request.wire, showing.protection, exchange.sent)
@@ -89,11 +92,11 @@ class Checker:
         among_shown += rules.breaches(exchange.shown, exchange.returned)
         return found + [_placed_in_request(each, showing) for each in among_shown]
 
-    def _for_miner(self, request: Request, asked: list[jev.Asked]) -> ModelRequest:
-        """With a scripted Jev, whose calls are added to `asked`."""
+    def _for_miner(self, request: Request, asked: list[Asked]) -> ModelRequest:
+        """With scripted services, whose calls are added to `asked`."""
         if not self._offers_services:
             return request.for_miner
-        return evolve(request.for_miner, services=jev.Rounds(answer_all, asked.append))
+        return evolve(request.for_miner, services=Rounds(_SCRIPTED, asked.append))
 
 
 def _placed_in_request(finding: Finding, showing: Showing) -> Finding:

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Literal
 
-from attrs import asdict, frozen
+from attrs import asdict, evolve, frozen
 
 from soma_bench import (
     Context,
@@ -15,12 +16,14 @@ from soma_bench import (
     Registry,
     ServiceUsage,
     Settings,
+    jev,
+    miner_model,
     terminal,
 )
 from soma_bench import options as core
 from soma_bench.terminal import printable
 from soma_bench_lab import _options
-from soma_bench_lab._check import contract, network, scripted_jev
+from soma_bench_lab._check import contract, network, scripted_jev, scripted_model
 from soma_bench_lab._check.checker import Checker
 from soma_bench_lab._check.findings import Finding
 from soma_bench_lab._check.proxy_result import ProxyResult, check_proxy
@@ -95,9 +98,15 @@ def _check_miner(miner: Miner, registry: Registry, settings: Settings) -> _Resul
     if not checker.has_failed:  # else some conversations were cut short
         for finding in network.idle_on_anthropic(checker.changed):
             checker.findings.add(finding)
+    findings = list(checker.findings)
+    if _uses_model(findings):  # it cannot compete as it ran here, so those rules do not bind it
+        findings = [
+            evolve(each, severity="warning") if each.group == "competition" else each
+            for each in findings
+        ]
     return _Result(
         miner=miner.origin,
-        ok=not any(each.severity == "error" for each in checker.findings),
+        ok=not any(each.severity == "error" for each in findings),
         entry_point=entry_point.name if entry_point and entry_point.name else None,
         conversations=conversations,
         calls=checker.calls,
@@ -105,7 +114,7 @@ def _check_miner(miner: Miner, registry: Registry, settings: Settings) -> _Resul
         slowest_ms=round(1000 * checker.slowest, 1),
         services=services,
         service_usage=checker.services.by_service,
-        findings=list(checker.findings),
+        findings=findings,
     )
 
 
@@ -128,7 +137,14 @@ def _exercise(
                 checker.check(conversation, session, twin)
             if checker.has_hung:  # each further one would cost the whole time limit
                 break
+    # The samples may be too short for it to have made such a call.
+    if miner_model.NAME in one.service_use.needed and not _uses_model(checker.findings):
+        checker.findings.add(network.model_use())
     return entry_point
+
+
+def _uses_model(findings: Iterable[Finding]) -> bool:
+    return any(each.rule == network.MODEL_RULE for each in findings)
 
 
 def _as_text(miner: Miner, result: _Result) -> str:
@@ -148,8 +164,13 @@ def _as_text(miner: Miner, result: _Result) -> str:
             f" the slowest took {result.slowest_ms:g} ms."
         )
     if result.services == "scripted":
-        calls = sum(used.calls for used in result.service_usage.values())
-        closing += f"\nIt got {calls} answers from Jev. {scripted_jev.NOTE}"
+        calls = {name: used.calls for name, used in result.service_usage.items()}
+        uses_model = _uses_model(result.findings)
+        if jev.NAME in calls or not uses_model:
+            closing += f"\nIt got {calls.get(jev.NAME, 0)} answers from Jev. {scripted_jev.NOTE}"
+        if uses_model:
+            answers = calls.get(miner_model.NAME, 0)
+            closing += f"\nIt got {answers} answers from its model. {scripted_model.NOTE}"
     elif result.services == "off":
         closing += "\nIt declares `services`, and was offered none."
     return "\n".join([*lines, "", closing])

@@ -5,8 +5,9 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator, Sequence
 
-from soma_bench import Message, Miner, files, jev
+from soma_bench import Message, Miner, files
 from soma_bench.messages import prompt_text, shared_prefix, signed_reasoning
+from soma_bench.miner_services import Asked
 from soma_bench_lab._check.findings import Finding
 from soma_bench_lab._check.origins import origins
 from soma_bench_miner import (
@@ -101,12 +102,12 @@ def prefix(exchange: Exchange) -> Iterator[Finding]:
         )
 
 
-def service_errors(calls: Sequence[jev.Asked]) -> Iterator[Finding]:
+def service_errors(calls: Sequence[Asked]) -> Iterator[Finding]:
     """Calls that were malformed or over a limit, which the miner has gone on without."""
     for call in calls:
         if code := call.answer.code:
             cause = f"made a call that failed with {code}: {call.answer.message}"
-            excerpt = _json(call.request["questions"])
+            excerpt = _json(call.request.get("questions", call.request))
             yield Finding(rule="services", severity="warning", cause=cause, excerpt=excerpt)
 
 

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
 
-from soma_bench import Message, Wire
+from soma_bench import Message, Wire, miner_model
 from soma_bench.messages import outline, shared_prefix, unpaired
+from soma_bench.miner_services import Asked
 from soma_bench.protection import Protection
 from soma_bench_lab._check.findings import Finding
+
+MODEL_RULE = "model"
 
 _BY_INDEX = "the network, which puts hidden messages back at their old indices,"
 _REMEDY = "edit messages where they are, and neither drop nor add one"
@@ -23,6 +26,21 @@ def idle_on_anthropic(changed: Mapping[Wire, int]) -> Iterator[Finding]:
             "blocks in `user` messages, as the file from `soma-bench miner new` does"
         )
         yield Finding(rule="anthropic", severity="warning", cause=cause)
+
+
+def model_use() -> Finding:
+    """For a miner that calls a model of its own."""
+    cause = (
+        "calls `services.model`, which the network does not offer. So a run needs --miner-model, "
+        "and the competition's rules only give warnings. To compete, it must do without where "
+        '`services.offers("model")` is false; --no-services checks that'
+    )
+    return Finding(rule=MODEL_RULE, severity="warning", cause=cause)
+
+
+def model_calls(calls: Sequence[Asked]) -> Iterator[Finding]:
+    """That finding, for each of these calls that was to the model."""
+    return (model_use() for call in calls if call.service == miner_model.NAME)
 
 
 def placement(wire: Wire, protection: Protection, sent: list[Message]) -> Iterator[Finding]:

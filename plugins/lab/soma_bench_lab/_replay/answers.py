@@ -1,170 +1,141 @@
-"""Jev's answers in a replay: those that were recorded, and those that the user agrees to buy."""
+"""The services' answers in a replay: those that were recorded, and those that are bought."""
 
 from __future__ import annotations
 
 import functools
-import hashlib
-import sys
 import time
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from soma_bench import Context, ServiceAnswer, Usage, UsageError, files, host, jev, terminal
+from attrs import evolve
+
+from soma_bench import (
+    Context,
+    ServiceAnswer,
+    Settings,
+    Usage,
+    UsageError,
+    Wire,
+    jev,
+    miner_model,
+    terminal,
+)
 from soma_bench import options as core
 from soma_bench.metering import JEV_WEIGHT
+from soma_bench.miner_services import Asked, Rounds, Send, read_asked
+from soma_bench.prices import Pricing
+from soma_bench_lab._replay.sellers import JevSeller, ModelSeller, Purse
+from soma_bench_lab._replay.shop import Body, Shop, answered, key_of
 from soma_bench_lab._sources.conversations import Conversation
 
-Body = Mapping[str, Any]
+# The limits are applied anew, and so only what an endpoint did is replayed. An outage of the
+# model is not, since it ended its attempt.
+_REPLAYED_CODES = {
+    jev.NAME: (None, "timeout", "upstream_error"),
+    miner_model.NAME: (None, "too_long"),
+}
 
-_BUDGET_IF_ASKED = 1.0
-_REMEDY = (
-    f"Give {core.MAX_COST.flag} USD to pay for new answers, which are kept for later replays. "
-    "Or give --no-services, which measures the miner without Jev."
-)
+
+def require_model(miner: str, needed: Collection[str], settings: Settings) -> None:
+    """Refuse a miner that needs the model, if none is named."""
+    if miner_model.NAME in needed and not settings[core.MINER_MODEL]:
+        raise UsageError(f"The miner {miner} needs `services.model`, and {miner_model.NOT_CHOSEN}")
 
 
 class Answers:
     """All that are known, by their request."""
 
     def __init__(self, recordings: Iterable[Path], context: Context, cleanup: ExitStack) -> None:
-        self._known = _answered(asked for path in recordings for asked in jev.read_asked(path))
-        self._shop = _Shop(context, cleanup)
-        self._recorded = 0
+        self._known = answered(asked for path in recordings for asked in read_asked(path))
+        self._settings = context.settings
+        self._purse = Purse(context.settings)
+        self._shops = {jev.NAME: Shop(JevSeller(context, self._purse, cleanup), context)}
+        if context.settings[core.MINER_MODEL]:
+            seller = ModelSeller(context, self._purse, cleanup)
+            self._shops[miner_model.NAME] = Shop(seller, context)
+        self._pricing = Pricing.of_miner(context.settings)
 
-    def rounds_for(self, conversation: Conversation) -> Callable[..., jev.Rounds]:
+    def rounds_for(self, conversation: Conversation) -> Callable[..., Rounds]:
         """For one miner's pass. The conversation's own answers come first, errors included.
 
-        Jev may answer one question in two ways, and this lets a miner repeat its recorded run.
+        A service may answer one request in two ways, and this lets a miner repeat its recorded run.
         """
         recording = conversation.service_calls
         own: defaultdict[str, deque[ServiceAnswer]] = defaultdict(deque)
-        for asked in jev.read_asked(recording) if recording else ():
-            # The limits are applied anew, so only what the endpoint did is replayed.
-            if asked.answer.code in (None, "timeout", "upstream_error"):
-                own[_key(asked.request)].append(asked.answer)
+        for asked in read_asked(recording) if recording else ():
+            if asked.answer.code in _REPLAYED_CODES.get(asked.service, ()):
+                own[key_of(asked.service, asked.model, asked.request)].append(asked.answer)
 
-        def send(bodies: Sequence[Body], seconds: float) -> list[ServiceAnswer]:
-            keys = [_key(body) for body in bodies]
+        def send(
+            shop: Shop, wire: Wire | None, bodies: Sequence[Body], seconds: float
+        ) -> list[ServiceAnswer]:
+            keys = [shop.key_of(body) for body in bodies]
             found = [own[key].popleft() if own[key] else self._known.get(key) for key in keys]
             missing = [body for body, answer in zip(bodies, found, strict=True) if answer is None]
-            new = iter(self._shop.get(missing, seconds) if missing else ())
-            self._recorded += len(bodies) - len(missing)
-            return [answer or next(new) for answer in found]
+            new = iter(shop.get(missing, seconds, wire) if missing else ())
+            shop.reused += len(bodies) - len(missing)
+            return [self._priced(shop, answer or next(new)) for answer in found]
 
-        return functools.partial(jev.Rounds, send, clock=self._clock)
+        def rounds(wire: Wire, note: Callable[[Asked], None]) -> Rounds:
+            def checked(asked: Asked) -> None:
+                require_model(
+                    f"that was replayed on {conversation.id}", [asked.service], self._settings
+                )
+                note(asked)
 
-    @property
-    def note(self) -> str:
+            # Only a run's own recording shows which API the endpoint speaks.
+            spoken = wire if recording else None
+            senders: dict[str, Send] = {
+                name: functools.partial(send, shop, spoken) for name, shop in self._shops.items()
+            }
+            return Rounds(senders, checked, self._clock)
+
+        return rounds
+
+    def notes(self) -> Iterator[str]:
         """Where the answers came from, in words."""
-        counts = self.to_json()
-        spent = terminal.cost(Usage().with_cost_of([self._shop.bought.usage]))
-        return (
-            f"Of Jev's answers, {counts['reused']} were reused and {counts['bought']} bought "
-            f"(cost {spent}). The savings count each as a run would pay for it: its cost, and "
-            f"{JEV_WEIGHT} weighted tokens for each input token."
-        )
-
-    def _clock(self) -> float:
-        """For a miner's deadline, which stands still while the user decides."""
-        return time.monotonic() - self._shop.seconds_asking
+        jevs, models = self._shops[jev.NAME], self._shops.get(miner_model.NAME)
+        if jevs.reused or jevs.bought or not models:
+            yield (
+                f"Of Jev's answers, {_origins(jevs)}. The savings count each as a run would pay "
+                f"for it: its cost, and {JEV_WEIGHT} weighted tokens for each input token."
+            )
+        if models:
+            yield (
+                f"Of the answers of {self._pricing.model}, {_origins(models)}. The savings count "
+                "the tokens and the cost of each. Where that is unknown, give "
+                f"{core.MINER_PRICES.flag}."
+            )
 
     def to_json(self) -> dict[str, Any]:
         """Where the answers came from, and what this replay itself has paid."""
-        bought = self._shop.bought.usage
+        shops = self._shops.values()
         return {
-            "reused": self._recorded + self._shop.reused,
-            "bought": bought.calls,
-            "spent": bought.cost,
+            "reused": sum(shop.reused for shop in shops),
+            "bought": sum(shop.bought for shop in shops),
+            "spent": sum((shop.seller.paid for shop in shops), Usage()).cost,
         }
 
+    def _priced(self, shop: Shop, answer: ServiceAnswer) -> ServiceAnswer:
+        """The prices that this replay is given beat the cost in the model's recorded answer."""
+        if (
+            shop.seller.service != miner_model.NAME
+            or not answer.response
+            or not self._pricing.rates
+        ):
+            return answer
+        cost = self._pricing.cost(miner_model.usage_of(answer).as_usage())
+        usage = {**answer.response["usage"], "cost": cost}
+        return evolve(answer, response={**answer.response, "usage": usage})
 
-class _Shop:
-    """Buys answers at the model's endpoint, and keeps them, so that none is paid for twice."""
-
-    def __init__(self, context: Context, cleanup: ExitStack) -> None:
-        self.bought = jev.Tally()
-        self.reused = 0
-        self.seconds_asking = 0.0
-        self._context = context
-        self._cleanup = cleanup
-        self._budget = context.settings[core.MAX_COST]
-        self._spent = 0.0
-        self._client: jev.Client | None = None
-        self._kept: dict[str, ServiceAnswer] = {}
-
-    def get(self, bodies: Sequence[Body], seconds: float) -> list[ServiceAnswer]:
-        client = self._client or self._open()
-        wanted = {_key(body): dict(body) for body in bodies if _key(body) not in self._kept}
-        self.reused += len(bodies) - len(wanted)
-        new = dict(zip(wanted, self._buy(client, list(wanted.values()), seconds), strict=True))
-        return [self._kept.get(key) or new[key] for key in map(_key, bodies)]
-
-    def _open(self) -> jev.Client:
-        try:
-            self._client = jev.Client(self._context.settings, self._context.stop)
-        except UsageError as error:
-            cause = f"A question to Jev has no recorded answer, and cannot be asked. {error}"
-            raise UsageError(cause, remedy=_REMEDY) from None
-        self._cleanup.callback(self._client.close)
-        self._kept = _answered(jev.read_asked(self._file(self._client)))
-        return self._client
-
-    def _file(self, client: jev.Client) -> Path:
-        """One for each endpoint, or a test server's answers would pass for real ones."""
-        name = hashlib.sha256(client.url.encode()).hexdigest()[:16]
-        return host.cache_dir(self._context.settings) / "jev" / f"{name}.jsonl"
-
-    def _buy(self, client: jev.Client, bodies: list[Any], seconds: float) -> list[ServiceAnswer]:
-        if not bodies:
-            return []
-        self._require_budget(client)
-        answers = client.send(bodies, seconds)
-        self._spent += sum(map(jev.cost_bound, bodies, answers))
-        asked = [jev.Asked(jev.NAME, 1, *pair) for pair in zip(bodies, answers, strict=True)]
-        for each in asked:
-            self.bought.add(each)
-        self._kept |= _answered(asked)
-        jev.append_asked(self._file(client), asked)
-        if client.refusal:
-            raise UsageError(client.refusal)
-        # The figures would be those of a miner without Jev.
-        if not self.bought.usage.calls and all(map(jev.is_outage, answers)):
-            raise UsageError(
-                f"Jev gave no answer: {answers[0].message}",
-                remedy="Check the endpoint and try again, or give --no-services.",
-            )
-        return answers
-
-    def _require_budget(self, client: jev.Client) -> None:
-        jev.require_served(self._context.settings)
-        if self._budget is None:
-            began = time.monotonic()
-            self._budget = _BUDGET_IF_ASKED if _user_agrees(client.url) else None
-            self.seconds_asking = time.monotonic() - began
-        if self._budget is None:
-            cause = "A question to Jev has no recorded answer, and a new one costs money."
-            raise UsageError(cause, remedy=_REMEDY)
-        if self._spent >= self._budget:
-            cause = f"New answers from Jev have cost ${self._spent:.4f}, which is the limit."
-            raise UsageError(cause, remedy=_REMEDY)
+    def _clock(self) -> float:
+        """For a miner's deadline, which stands still while the user decides."""
+        return time.monotonic() - self._purse.seconds_asking
 
 
-def _user_agrees(url: str) -> bool:
-    if not sys.stdin.isatty():
-        return False
-    terminal.say(
-        f"Some questions to Jev have no recorded answer. Ask {url}, for up to "
-        f"${_BUDGET_IF_ASKED:.2f}? It lists a million tokens at ${jev.PRICE_PER_MILLION}. [y/N]"
-    )
-    return sys.stdin.readline().strip().lower() in ("y", "yes")
-
-
-def _answered(calls: Iterable[jev.Asked]) -> dict[str, ServiceAnswer]:
-    return {_key(each.request): each.answer for each in calls if each.answer.response}
-
-
-def _key(body: Body) -> str:
-    return hashlib.sha256(files.dumps(body)).hexdigest()
+def _origins(shop: Shop) -> str:
+    spent = terminal.cost(shop.seller.paid)
+    return f"{shop.reused} were reused and {shop.bought} bought (cost {spent})"

@@ -20,6 +20,7 @@ from soma_bench import (
     Sidecar,
     asks_for_services,
     files,
+    service_use_of,
     terminal,
 )
 from soma_bench import options as core
@@ -28,7 +29,7 @@ from soma_bench_lab import _options
 from soma_bench_lab._context import lab_context, some_miners
 from soma_bench_lab._forwarded.session import ProxySession
 from soma_bench_lab._replay import figures, tables
-from soma_bench_lab._replay.answers import Answers
+from soma_bench_lab._replay.answers import Answers, require_model
 from soma_bench_lab._replay.billing import Prices
 from soma_bench_lab._replay.counting import TokenCounter
 from soma_bench_lab._replay.forwarded import ProxyArm
@@ -86,6 +87,8 @@ def _replay_all(
         asking = [name for name, sidecar in sidecars.items() if asks_for_services(sidecar)]
         answers = None
         if settings[core.SERVICES] and asking:
+            for name in asking:
+                require_model(name, service_use_of(sidecars[name]).needed, settings)
             recordings = filter(None, (each.service_calls for each in sources))
             answers = Answers(recordings, context, stack)
         for conversation in _with_progress(sources, total):
@@ -124,7 +127,7 @@ def _replay_all(
 
 def _service_notes(asking: Sequence[str], answers: Answers | None) -> Iterator[str]:
     if answers:
-        yield answers.note
+        yield from answers.notes()
     elif asking:
         yield f"Services are off, though {', '.join(asking)} declares them."
 

@@ -7,8 +7,15 @@ from typing import Any
 
 from attrs import asdict
 
-from soma_bench import ServiceUsage, Usage, jev
-from soma_bench.metering import CACHED_WEIGHT, JEV_WEIGHT, OUTPUT_WEIGHT, weighted_tokens
+from soma_bench import ServiceUsage, Usage, jev, miner_model
+from soma_bench.metering import (
+    CACHED_WEIGHT,
+    JEV_WEIGHT,
+    OUTPUT_WEIGHT,
+    miners_weight,
+    weighted_tokens,
+)
+from soma_bench.miner_services import Tally
 from soma_bench_lab._forwarded.session import NOTE as SCRIPTED_PROVIDER
 from soma_bench_lab._replay.replayer import Replayed
 
@@ -19,7 +26,7 @@ CAVEAT = (
     "about turns that an agent would spend on reading again what was cut."
 )
 MEASURES = ("raw_tokens", "weighted_tokens", "cost")
-_NO_SERVICES = ServiceUsage()
+_NO_SERVICES: Mapping[str, ServiceUsage] = {}
 _LATENCY_RANKS = {"median": 0.5, "p95": 0.95, "max": 1}
 
 
@@ -28,10 +35,10 @@ def summary(conversations: Sequence[Replayed]) -> Json:
     ended_early = sum(each.ended_early for each in conversations)
     is_any_whole = ended_early < len(conversations)
     before = _amounts(sum((each.before for each in conversations), Usage()))
-    services = jev.Tally.of_all(each.services for each in conversations)
+    services = Tally.of_all(each.services for each in conversations)
     # A conversation that ended early counts as it was recorded, so without the miner's calls.
-    paid = jev.Tally.of_all(each.services for each in conversations if not each.ended_early)
-    after = _amounts(sum((each.after for each in conversations), Usage()), paid.usage)
+    paid = Tally.of_all(each.services for each in conversations if not each.ended_early)
+    after = _amounts(sum((each.after for each in conversations), Usage()), paid.by_service)
     return {
         "calls": sum(each.calls for each in conversations),
         "changed": sum(each.changed for each in conversations),
@@ -110,21 +117,29 @@ def _accuracy_note(conversations: Sequence[Replayed]) -> Iterator[str]:
         )
 
 
-def _amounts(usage: Usage, services: ServiceUsage = _NO_SERVICES) -> Json:
+def _amounts(agents: Usage, services: Mapping[str, ServiceUsage] = _NO_SERVICES) -> Json:
+    """As a comparison of runs counts them: with the tokens of the miner's model."""
+    usage = agents.with_services(services.values())
+    miners = services.get(miner_model.NAME, ServiceUsage()).as_usage()
+    weighted = None
+    if miners.total_tokens is not None:
+        own = miners_weight(_weighted(miners), miners.cost, _weighted(agents), agents.cost)
+        jevs = JEV_WEIGHT * (services.get(jev.NAME, ServiceUsage()).input_tokens or 0)
+        weighted = round(_weighted(agents) + own + jevs, 1)
     return {
         "raw_tokens": usage.prompt_tokens,
-        "weighted_tokens": round(_weighted(usage) + JEV_WEIGHT * services.input_tokens, 1),
+        "weighted_tokens": weighted,
         "input_tokens": usage.input_tokens,
         "cache_read_tokens": usage.cache_read_tokens,
         "cache_creation_tokens": usage.cache_creation_tokens,
         "output_tokens": usage.output_tokens,
-        "cost": usage.with_cost_of([services]).cost,
+        "cost": usage.cost,
     }
 
 
 def _weighted(usage: Usage) -> float:
-    prompt, reads, output = usage.prompt_tokens, usage.cache_read_tokens, usage.output_tokens
-    assert prompt is not None and reads is not None and output is not None  # we estimated them
+    prompt, reads, output = usage.prompt_tokens, usage.cache_read_tokens or 0, usage.output_tokens
+    assert prompt is not None and output is not None  # we estimated them
     return round(weighted_tokens(prompt - reads, reads, output), 1)
 
 

@@ -8,8 +8,9 @@ from typing import Protocol
 
 from attrs import define, evolve, field, frozen
 
-from soma_bench import CompressorSession, Message, MinerError, Settings, Usage, jev, protection
+from soma_bench import CompressorSession, Message, MinerError, Settings, Usage, Wire, protection
 from soma_bench import options as core
+from soma_bench.miner_services import Asked, Rounds, Tally
 from soma_bench.recording import PrefixTracker
 from soma_bench_lab._replay.baseline import Baseline, BaselineCall, Prompts
 from soma_bench_lab._replay.billing import Prices
@@ -56,8 +57,8 @@ class Replayed:
     breaks: list[Break] = field(factory=list)
     faults: list[Fault] = field(factory=list)
     seconds: list[float] = field(factory=list)
-    services: jev.Tally = field(factory=jev.Tally)
-    """What a run would have asked Jev, whether or not this replay had to pay for it."""
+    services: Tally = field(factory=Tally)
+    """What a run would have asked its services, whether or not this replay had to pay for it."""
     provider_calls: int | None = None
     """All that reached the provider from a forwarding proxy. None for any other miner."""
     own_calls: int = 0
@@ -89,7 +90,7 @@ class ReplayArm:
 
     session: CompressorSession
     observer: Observer
-    rounds: Callable[[Callable[[jev.Asked], None]], jev.Rounds] | None = None
+    rounds: Callable[[Wire, Callable[[Asked], None]], Rounds] | None = None
     """Makes a call's services from whoever is to be told of their use. None if it gets none."""
 
     def begin(self, conversation: str, settings: Settings, counter: TokenCounter) -> Replay:
@@ -170,7 +171,9 @@ class _MinerReplay:
         self._result.calls += 1
         asked = request.for_miner
         if self._arm.rounds:
-            asked = evolve(asked, services=self._arm.rounds(self._result.services.add))
+            asked = evolve(
+                asked, services=self._arm.rounds(request.wire, self._result.services.add)
+            )
         started = time.perf_counter()
         try:
             sent = protection.compress(

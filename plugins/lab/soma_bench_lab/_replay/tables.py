@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from soma_bench import terminal
+from soma_bench import Usage, miner_model, terminal
 from soma_bench_lab._replay.figures import MEASURES, Json
 
 COLUMNS = ("Changed calls", "Raw saved", "Weighted saved", "Cost saved", "Prefix breaks")
@@ -20,6 +20,8 @@ def cells(figures: Json) -> list[str]:
 
 def amounts(usage: Json) -> str:
     """The `before` or `after` of some figures, in words."""
+    if usage["weighted_tokens"] is None:
+        return "an unknown number of tokens"
     text = f"{usage['raw_tokens']:,} raw and {usage['weighted_tokens']:,.0f} weighted tokens"
     if usage["cost"] is not None:
         text += f", ${usage['cost']:,.4f}"
@@ -61,7 +63,13 @@ def _troubles(miner: Json) -> Iterator[str]:
     name = miner["name"]
     raw, weighted, cost = (miner["saved"][key] or 0 for key in MEASURES)
     for service, used in miner["service_usage"].items():
-        yield f"{name} made {used['calls']} calls to {service}, of {used['input_tokens']:,} tokens."
+        if service == miner_model.NAME:
+            usage = Usage(**used)
+            spent = f"{terminal.tokens(usage)} tokens, cost {terminal.cost(usage)}"
+            yield f"{name} made {usage.calls} calls to its model: {spent}."
+        else:
+            tokens = used["input_tokens"]
+            yield f"{name} made {used['calls']} calls to {service}, of {tokens:,} tokens."
     if errors := miner["service_errors"]:
         counts = ", ".join(f"{count} {code}" for code, count in errors.items())
         yield f"{name} got errors from its services: {counts}."

@@ -9,6 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from soma_bench import MinerError, ServiceAnswer, ServiceCall, jev
+from soma_bench.miner_services import GRACE_SECONDS, not_offered
 
 Json = dict[str, Any]
 Reply = tuple[int, Json]
@@ -29,12 +30,14 @@ class Turn:
         self.is_abandoned = False
         usual = jev.OFFER["deadline_ms"]
         longest = max((each.get("deadline_ms") or usual for each in offers.values()), default=0)
-        self._deadline = time.monotonic() + longest / 1000 + jev.GRACE_SECONDS
+        self._deadline = time.monotonic() + longest / 1000 + GRACE_SECONDS
 
     def ask(self, calls: Sequence[ServiceCall]) -> list[ServiceAnswer]:
         """Reply that these are pending, and wait for the caller to resume."""
         if self.is_abandoned:
             raise MinerError("still asked for services after their caller had gone")
+        if any(call.service not in self.offers for call in calls):  # a round is of one service
+            return [not_offered(call.service) for call in calls]
         self._rounds += 1
         self._awaited = [str(self._calls + number) for number in range(1, len(calls) + 1)]
         self._calls += len(calls)

@@ -33,6 +33,7 @@ class Services:
         self._exchange = exchange
         self._turn = threading.Lock()  # the miner's threads share one pipe
         self.jev = Jev(self)
+        self.model = Model(self)
 
     def offers(self, name: str) -> bool:
         """Whether the service may be asked."""
@@ -48,9 +49,10 @@ class Services:
         sendable = [index for index, error in enumerate(outcomes) if error is None]
         calls = [{"service": service, "op": op, "request": requests[index]} for index in sendable]
         with self._turn:
+            # Even if only other services are on offer, since the run must learn of the need.
+            answers = self._exchange(calls) if calls and self._offers else []
             if not self.offers(service):
                 raise ServiceUnavailable("not_offered", f"{service} is not offered")
-            answers = self._exchange(calls) if calls else []
         for index in sendable:
             outcomes[index] = _outcome(answers.pop(0))
         return outcomes
@@ -69,16 +71,41 @@ class Jev:
 
     def decide(self, state: Any, questions: Any, model: str | None = None) -> Any:
         """Jev's reply. Raises `ServiceError`."""
-        (outcome,) = self.decide_many([{"state": state, "questions": questions, "model": model}])
-        if isinstance(outcome, ServiceError):
-            raise outcome
-        return outcome
+        return _only(self.decide_many([{"state": state, "questions": questions, "model": model}]))
 
     def decide_many(self, requests: Iterable[Mapping[str, Any]]) -> list[Any]:
         """A reply or a `ServiceError` for each request. They are made at once, as one round."""
         default_model = (self._services.offer("jev") or {}).get("default_model", "jev-latest")
         bodies = [_body(request, default_model) for request in requests]
         return self._services.ask("jev", "decide", bodies)
+
+
+class Model:
+    """The model of `--miner-model`, which writes text."""
+
+    def __init__(self, services: Services) -> None:
+        self._services = services
+
+    def complete(
+        self, messages: Any, *, max_tokens: int | None = None, temperature: float | None = None
+    ) -> Any:
+        """The reply's `text`, `finish_reason`, `model` and `usage`. Raises `ServiceError`."""
+        request = {"messages": messages, "max_tokens": max_tokens, "temperature": temperature}
+        return _only(self.complete_many([request]))
+
+    def complete_many(self, requests: Iterable[Any]) -> list[Any]:
+        """A reply or a `ServiceError` for each: `complete`'s arguments by name, or its messages."""
+        bodies = [
+            dict(each) if isinstance(each, Mapping) else {"messages": each} for each in requests
+        ]
+        return self._services.ask("model", "complete", bodies)
+
+
+def _only(outcomes: list[Any]) -> Any:
+    (outcome,) = outcomes
+    if isinstance(outcome, ServiceError):
+        raise outcome
+    return outcome
 
 
 def _body(request: object, default_model: str) -> dict[str, Any]:

@@ -10,12 +10,13 @@ from pathlib import Path
 
 from attrs import field, frozen
 
-from soma_bench import Miner, MinerInputs, Settings, UsageError
+from soma_bench import Miner, MinerInputs, ServiceUse, Settings, UsageError
 from soma_bench.files import file_sha256, folder_sha256
 from soma_bench.redaction import fingerprint
 from soma_bench_miner import _contract, _imports, _options
 from soma_bench_miner._project import Project, code_of
 from soma_bench_miner._sidecar.interpreter import Interpreter
+from soma_bench_miner._sidecar.service_use import service_use
 from soma_bench_miner._sidecar.variables import passed_variables, withheld_variables
 
 _WELL_KNOWN = sys.stdlib_module_names | _contract.MODULES | _contract.INCIDENTAL_MODULES
@@ -33,6 +34,7 @@ class Dependencies:
     variables: Mapping[str, str] = field(repr=False)
     withheld: Sequence[str] = field(repr=False)
     """The names of the variables that are set, but not passed."""
+    services: ServiceUse
 
     @classmethod
     def of(cls, miner: Miner, settings: Settings) -> Dependencies:
@@ -44,7 +46,7 @@ class Dependencies:
         trees = [tree for source in code_of(miner) for tree in search.follow(source)]
         variables = passed_variables(trees, miner, settings)
         withheld = withheld_variables(variables, settings)
-        return cls(search.helpers, search.modules, variables, withheld)
+        return cls(search.helpers, search.modules, variables, withheld, service_use(trees))
 
     def describe(self, settings: Settings) -> MinerInputs:
         """The hashes that a run stores. Another way to work them out would refuse every resume."""
@@ -52,6 +54,7 @@ class Dependencies:
         return MinerInputs(
             files={name: code_sha256(path) for name, path in {**self.modules, **granted}.items()},
             variables={name: fingerprint(name, text) for name, text in self.variables.items()},
+            services=self.services,
         )
 
 

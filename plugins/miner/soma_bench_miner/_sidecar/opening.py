@@ -9,7 +9,7 @@ from pathlib import Path
 
 from attrs import evolve, field, frozen
 
-from soma_bench import Context, Miner, Sink, UsageError, files, log_to
+from soma_bench import Context, Miner, ServiceUse, Sink, UsageError, files, log_to
 from soma_bench_miner import _contract, _options
 from soma_bench_miner._exchange import LOG_KEY, EntryPoint
 from soma_bench_miner._faults import MinerFault
@@ -44,7 +44,7 @@ def open_unloaded(miner: Miner, context: Context) -> Iterator[MinerSidecar]:
     if isinstance(miner, Project):
         env[PROJECT] = files.dumps(miner.how_to_import).decode()
     with open_runtime(miner, needs.helpers, context) as runtime:
-        yield MinerSidecar(miner, runtime, context, env)
+        yield MinerSidecar(miner, runtime, context, env, service_use=needs.services)
 
 
 @frozen
@@ -56,6 +56,7 @@ class MinerSidecar:
     context: Context
     env: dict[str, str] = field(repr=False)
     asks_for_services: bool = False
+    service_use: ServiceUse = field(factory=ServiceUse)
     _has_warned: threading.Event = field(factory=threading.Event, init=False)
 
     def for_checking(self, hash_seed: int) -> MinerSidecar:

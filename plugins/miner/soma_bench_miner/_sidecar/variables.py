@@ -12,6 +12,7 @@ from soma_bench.redaction import is_secret
 from soma_bench_miner._sidecar.interpreter import INHERITED
 
 _SET_BY_THE_RUNTIME = (*INHERITED, "HOME", "TMPDIR", "PWD", "PYTHONUSERBASE")
+_KEYS = (*core.API_KEY.env, *core.MINER_API_KEY.env)
 
 
 def passed_variables(trees: Sequence[ast.AST], miner: Miner, settings: Settings) -> dict[str, str]:
@@ -27,7 +28,7 @@ def passed_variables(trees: Sequence[ast.AST], miner: Miner, settings: Settings)
         is_named = len(name) > 1 and (name in texts or name.startswith(starts))
         if not is_named or name in passed or name in _SET_BY_THE_RUNTIME:
             continue
-        if name not in core.API_KEY.env and not is_secret(name, value):
+        if name not in _KEYS and not is_secret(name, value):
             # Looked up by name, since an executor forwards the variables that were asked for.
             passed[name] = settings.environment[name]
         elif name in surely_read:
