@@ -3,6 +3,7 @@
 import copy
 import hashlib
 import importlib
+import json
 import re
 
 import pytest
@@ -12,6 +13,7 @@ from hypothesis import strategies as st
 from soma_bench_lab._check.competition import CompetitionRules
 from soma_bench_miner._miners import batched_mask, mask, stable
 from support.miner import REFERENCE, anthropic, chat, registry
+from support.views import codex, escaped_turn, function_turn, mined, script_turn
 
 CODE = [
     line
@@ -39,10 +41,10 @@ def test_the_sources_are_those_that_stored_runs_have_hashed():
         "identity": "7bc24e52e27d",
         "mask": "2884f68d2474",
         "batched-mask": "e02fe0852f83",
-        "stable": "a620b9301619",
+        "stable": "47c7c82ca158",
     }
     earlier = {digest[:12] for each in registry().miners for digest in each.earlier_versions}
-    assert earlier == {"1a4b6c6f9fa9", "1ee7e6782792", "b2bc00dd7029"}
+    assert earlier == {"1a4b6c6f9fa9", "1ee7e6782792", "b2bc00dd7029", "a620b9301619"}
 
 
 def test_mask_omits_all_but_the_last_ten_turns():
@@ -153,3 +155,23 @@ def test_whatever_stable_refers_to_is_shown_in_that_block(views):
     reference = r"line (\d+) ~ source line (\d+) Omitted \S+ Same response as in \[\[BLOCK (\d+)"
     for first, last, label in re.findall(reference, "\n".join(sent)):
         assert all(line in blocks[label] for line in CODE[int(first) - 1 : int(last)])
+
+
+@pytest.mark.parametrize("turn", [function_turn, script_turn, escaped_turn])
+@pytest.mark.parametrize("miner", [mask, batched_mask, stable])
+def test_codexs_output_is_cut_in_each_of_its_shapes(miner, turn):
+    history = codex(*[listing(1, 200)] * 40, turn=turn)
+    sent = mined(history, lambda messages: miner.compress_messages(copy.deepcopy(messages)))
+    assert len(str(sent)) < len(str(history)) * 0.6
+    for old, new in zip(history, sent, strict=True):
+        assert old | {"output": None} == new | {"output": None}
+        assert type(old.get("output")) is type(new.get("output"))
+
+
+def test_stable_reads_output_that_is_quoted_in_json_as_it_reads_any():
+    outputs = [listing(1, 400), "\x1b[32mok\x1b[0m é", listing(1, 400)]
+    history = codex(*outputs, turn=escaped_turn)
+    sent = mined(history, lambda messages: stable.compress_messages(copy.deepcopy(messages)))
+    printed = [json.loads(each["output"][1]["text"]) for each in sent if "output" in each]
+    assert [each["output"] for each in printed] == results(stable, *outputs)
+    assert [each["exit_code"] for each in printed] == [0, 0, 0]

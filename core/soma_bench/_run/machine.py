@@ -95,16 +95,14 @@ class Machine:
     def needs_chat_view(self, arm: Arm, wire: Wire) -> bool:
         """Whether the arm's miner would be shown this API's own form, and do nothing with it."""
         settings, sidecar = self.context_of(arm).settings, self.sidecar(arm)
-        if sidecar is None or isinstance(sidecar, ForwardingSidecar):
-            return False
-        if not protection.is_shown_natively(wire, settings[options.MINER_VIEW]):
+        if sidecar is None:
             return False
 
         def probe() -> contextlib.nullcontext[bool]:
             offered = RULES.keys() - lacking(settings).keys() if settings[options.SERVICES] else ()
             offers = {name: RULES[name].offer for name in offered}
-            rule = settings[options.PROTECT]
-            return contextlib.nullcontext(protection.needs_chat_view(sidecar, wire, rule, offers))
+            needs = protection.needs_chat_view(sidecar, wire, settings, offers)
+            return contextlib.nullcontext(needs)
 
         return self._once(("view", arm.name, wire), probe)
 

@@ -5,10 +5,11 @@ A miner may copy or rebuild a message, so only what any Chat message has can tel
 
 from __future__ import annotations
 
+import operator
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from difflib import SequenceMatcher
-from itertools import groupby
+from itertools import groupby, takewhile
 
 from soma_bench._model.work import Message
 from soma_bench._wires.parts import Outline, outline
@@ -24,9 +25,13 @@ def origins(shown: Sequence[Message], returned: Sequence[Message]) -> list[int |
     if _all_in_place(shown, returned, old, new):
         found[: len(shown)] = range(len(shown))
         return found
+    # The protected opening is always there, so it tells nothing of the messages that follow it.
+    fixed = len(list(takewhile(bool, map(operator.is_, shown, returned))))
+    found[:fixed] = range(fixed)
     # The longest runs come first, so of two equal messages its neighbours tell which is left.
-    for start, at, size in SequenceMatcher(None, old, new, autojunk=False).get_matching_blocks():
-        found[at : at + size] = range(start, start + size)
+    matcher = SequenceMatcher(None, old[fixed:], new[fixed:], autojunk=False)
+    for start, at, size in matcher.get_matching_blocks():
+        found[fixed + at : fixed + at + size] = range(fixed + start, fixed + start + size)
     _add_moved(found, shown, returned, old, new)
     _add_reworded(found, shown, returned)
     return found

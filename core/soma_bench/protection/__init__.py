@@ -2,7 +2,7 @@
 
 from soma_bench._wires.view import Unsendable
 from soma_bench.protection._hiding import Hidden, Protection
-from soma_bench.protection._probe import CHAT_ONLY, is_shown_natively, needs_chat_view
+from soma_bench.protection._probe import CHAT_ONLY, needs_chat_view
 from soma_bench.protection._showing import Showing, compress
 
 __all__ = [
@@ -12,6 +12,5 @@ __all__ = [
     "Showing",
     "Unsendable",
     "compress",
-    "is_shown_natively",
     "needs_chat_view",
 ]

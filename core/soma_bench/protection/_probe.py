@@ -7,9 +7,12 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from soma_bench import options
 from soma_bench._errors import MinerError
+from soma_bench._model.forwarding import ForwardingSidecar
 from soma_bench._model.miner_services import ServiceAnswer, ServiceCall
 from soma_bench._model.protocols import Sidecar
+from soma_bench._model.settings import Settings
 from soma_bench._model.work import ModelRequest, Wire
 from soma_bench._wires import APIS
 from soma_bench.protection._showing import compress
@@ -24,17 +27,18 @@ CHAT_ONLY = (
 Offers = Mapping[str, Mapping[str, Any]]
 
 
-def is_shown_natively(wire: Wire, view: str) -> bool:
-    """Whether miners get this API's calls in a form other than Chat's, under `--miner-view`."""
-    return APIS[wire].view([], as_chat=view == "chat").form != "chat"
-
-
-def needs_chat_view(sidecar: Sidecar, wire: Wire, rule: str, offers: Offers) -> bool:
-    """Whether the miner works on a sample of this API's calls only when it is shown as Chat.
+def needs_chat_view(
+    sidecar: Sidecar | ForwardingSidecar, wire: Wire, settings: Settings, offers: Offers
+) -> bool:
+    """Whether the miner would be shown this API's own form, but works on a sample only as Chat.
 
     It gets sessions of its own, whose logs are thrown away. It is offered the services in
     `offers`, and asking one counts as work, but none is ever called.
     """
+    is_chat = APIS[wire].view([], as_chat=settings[options.MINER_VIEW] == "chat").form == "chat"
+    if is_chat or isinstance(sidecar, ForwardingSidecar):
+        return False
+    rule = settings[options.PROTECT]
     if _works_on_sample(sidecar, wire, rule, "native", offers):
         return False
     return _works_on_sample(sidecar, wire, rule, "chat", offers)

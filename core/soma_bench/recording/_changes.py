@@ -148,10 +148,12 @@ def _matched(before: Sequence[Message], after: Sequence[Message]) -> Iterator[_P
 
 
 def _label(message: Message) -> Hashable:
-    """What a message is still known by after an edit: its call ids, or failing those its text."""
+    """What a message is still known by after an edit: its ids, or failing those its text."""
     found = outline(message)
     if found.call_ids or found.result_ids:
         return found
+    if "type" in message and "id" in message:  # an item, such as reasoning, that may have no text
+        return str(message["id"])
     return found.role, text_of(message.get("content"))
 
 

@@ -75,6 +75,9 @@ def soma_bench_miners() -> Iterable[NamedMiner]:
             "stable",
             folder / "stable.py",
             "Shortens a result once, on first sight, and refers back to repeated output.",
-            earlier_versions=["b2bc00dd7029ee8dc4107ba005730b43f8d7567723be0fbb82a777e107857b87"],
+            earlier_versions=[
+                "b2bc00dd7029ee8dc4107ba005730b43f8d7567723be0fbb82a777e107857b87",
+                "a620b9301619d94f2d9a263b5c974c8b2aee685a22c2cccfea7f166471fc81d3",
+            ],
         ),
     ]

@@ -22,7 +22,7 @@ from soma_bench import (
 )
 from soma_bench import options as core
 from soma_bench.terminal import printable
-from soma_bench_lab import _options
+from soma_bench_lab import _options, _views
 from soma_bench_lab._check import contract, network, scripted_jev, scripted_model
 from soma_bench_lab._check.checker import Checker
 from soma_bench_lab._check.findings import Finding
@@ -95,9 +95,6 @@ def _check_miner(miner: Miner, registry: Registry, settings: Settings) -> _Resul
     services: Literal["scripted", "off"] | None = None
     if entry_point and entry_point.asks_for_services:
         services = "scripted" if settings[core.SERVICES] else "off"
-    if not checker.has_failed:  # else some conversations were cut short
-        for finding in network.idle_on_anthropic(checker.changed):
-            checker.findings.add(finding)
     findings = list(checker.findings)
     if _uses_model(findings):  # it cannot compete as it ran here, so those rules do not bind it
         findings = [
@@ -137,6 +134,12 @@ def _exercise(
                 checker.check(conversation, session, twin)
             if checker.has_hung:  # each further one would cost the whole time limit
                 break
+        is_refused = not checker.has_hung and _views.needs_chat_view(
+            one, checker.changed, context.settings
+        )
+    changed = {} if checker.has_failed else checker.changed  # a fault cuts a conversation short
+    for finding in network.idle_on_anthropic(changed, is_refused=is_refused):
+        checker.findings.add(finding)
     # The samples may be too short for it to have made such a call.
     if miner_model.NAME in one.service_use.needed and not _uses_model(checker.findings):
         checker.findings.add(network.model_use())

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import re
 from collections.abc import Iterator
 
-from soma_bench import Message
+from soma_bench import Message, files
 from soma_bench.messages import blocks, prompt_text
 from soma_bench_lab._check.aliases import Aliases
 from soma_bench_lab._check.findings import Finding
@@ -34,6 +35,7 @@ _USES_OLDER_CITATION = (
 _OUTPUT = re.compile(r"\s*(<returncode>|<output>|observation:)", re.IGNORECASE)
 _NUMBERED = re.compile(r"^ *(\d{1,7})(?:\t|: ?|\. )(.*\S)", re.MULTILINE)
 _CITED = re.compile(r"source line \d|Same response as in")
+_QUOTED_LINES = re.compile(r'"output": ?("(?:[^"\\\n]|\\.)*")')
 _TOKEN = re.compile(r"\w+|\S")
 _COLOUR_OR_SPACE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|\s")
 _RULED_LINE = re.compile(r"([=_*#~-])\1{3,}")
@@ -71,7 +73,7 @@ class CompetitionRules:
         if (older := _OLDER_CITATION.search(new)) and older[0] not in old:
             cause = _USES_OLDER_CITATION
             yield Finding(rule="markers", cause=cause, message=index, excerpt=older[0])
-        if added := _added_text(old, _OLDER_CITATION.sub("\n", new)):
+        if added := _added_in_any_spelling(old, _OLDER_CITATION.sub("\n", new)):
             cause = "added text that is no permitted marker"
             yield Finding(rule="markers", cause=cause, message=index, excerpt=added)
         if index is not None and (line := _uncited_line(old, new)):
@@ -115,6 +117,23 @@ def _dangling_reference(shown: list[Message], returned: list[Message]) -> Iterat
             cause = "refers to a block that is not in the request"
             yield Finding(rule="markers", cause=cause, excerpt=match[0])
             return
+
+
+def _added_in_any_spelling(old: str, new: str) -> str | None:
+    """A miner may also shorten output inside the JSON that a tool has quoted it in."""
+    added = _added_text(old, new)
+    if added and _QUOTED_LINES.search(old):
+        return _added_text(_unquoted(old), _unquoted(new))
+    return added
+
+
+def _unquoted(text: str) -> str:
+    def lines(quoted: re.Match[str]) -> str:
+        with contextlib.suppress(ValueError):
+            return f"\n{files.loads(quoted[1])}\n"
+        return quoted[0]
+
+    return _QUOTED_LINES.sub(lines, text)
 
 
 def _added_text(old: str, new: str) -> str | None:

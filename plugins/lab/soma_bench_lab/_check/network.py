@@ -9,6 +9,7 @@ from soma_bench import Message, Wire, miner_model
 from soma_bench.messages import outline, shared_prefix, unpaired
 from soma_bench.miner_services import Asked
 from soma_bench.protection import Protection
+from soma_bench_lab import _views
 from soma_bench_lab._check.findings import Finding
 
 MODEL_RULE = "model"
@@ -17,14 +18,16 @@ _BY_INDEX = "the network, which puts hidden messages back at their old indices,"
 _REMEDY = "edit messages where they are, and neither drop nor add one"
 
 
-def idle_on_anthropic(changed: Mapping[Wire, int]) -> Iterator[Finding]:
-    """`changed` counts the changed calls of each API of which the miner answered any."""
-    if changed.get("chat") and changed.get("anthropic") == 0:
+def idle_on_anthropic(changed: Mapping[Wire, int], *, is_refused: bool) -> Iterator[Finding]:
+    """`changed` counts the changed calls of each API of which the miner answered them all."""
+    if is_refused or (changed.get("anthropic") == 0 and any(changed.values())):
         cause = (
-            "changed calls in the Chat form but none in Anthropic's, so it would do nothing on "
+            "changes calls in the Chat form but none in Anthropic's, so it would do nothing on "
             "the network, where Claude Code sends no `tool` message. Also edit the `tool_result` "
             "blocks in `user` messages, as the file from `soma-bench miner new` does"
         )
+        if is_refused:
+            cause += f". {_views.REMEDY}"
         yield Finding(rule="anthropic", severity="warning", cause=cause)
 
 

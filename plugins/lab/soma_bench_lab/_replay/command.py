@@ -20,12 +20,13 @@ from soma_bench import (
     Sidecar,
     asks_for_services,
     files,
+    protection,
     service_use_of,
     terminal,
 )
 from soma_bench import options as core
 from soma_bench.terminal import say
-from soma_bench_lab import _options
+from soma_bench_lab import _options, _views
 from soma_bench_lab._context import lab_context, some_miners
 from soma_bench_lab._forwarded.session import ProxySession
 from soma_bench_lab._replay import figures, tables
@@ -106,6 +107,11 @@ def _replay_all(
                 results = replay_conversation(conversation, arms, settings, counter, prices)
             for name, result in results.items():
                 replayed[name].append(result)
+        view_notes = [
+            f"{name} {protection.CHAT_ONLY}, so it saves nothing on those calls. {_views.REMEDY}."
+            for name, sidecar in sidecars.items()
+            if _views.needs_chat_view(sidecar, figures.changed_by_api(replayed[name]), settings)
+        ]
     method_notes = figures.method_notes(replayed, counter.method, prices.used)
     return {
         "estimated": True,
@@ -121,7 +127,13 @@ def _replay_all(
             for name, miner in miners.items()
         ],
         "service_answers": answers and answers.to_json(),
-        "notes": [*method_notes, *_service_notes(asking, answers), *source_notes, figures.CAVEAT],
+        "notes": [
+            *view_notes,
+            *method_notes,
+            *_service_notes(asking, answers),
+            *source_notes,
+            figures.CAVEAT,
+        ],
     }
 
 

@@ -56,7 +56,9 @@ class TokenCounter:
         """Count one message."""
         attached = media(message)
         unmarked = [{**part, "cache_control": None} for part in attached]
-        digest, tokens = self._text(prompt_text(message), repr((outline(message), unmarked)))
+        # A Responses request may have its tool schemas in an item of the history.
+        texts = [prompt_text(message), *map(_schema_or_text, blocks(message, field="tools"))]
+        digest, tokens = self._text("\n".join(texts), repr((outline(message), unmarked)))
         parts = blocks(message)
         inner = [block for part in parts for block in blocks(part)]
         return Counted(

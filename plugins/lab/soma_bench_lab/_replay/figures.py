@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from attrs import asdict
 
-from soma_bench import ServiceUsage, Usage, jev, miner_model
+from soma_bench import ServiceUsage, Usage, Wire, jev, miner_model
 from soma_bench.metering import (
     CACHED_WEIGHT,
     JEV_WEIGHT,
@@ -65,6 +66,14 @@ def detail(conversation: Replayed) -> Json:
         "breaks": [asdict(each) for each in conversation.breaks],
         "faults": [asdict(each) for each in conversation.faults],
     }
+
+
+def changed_by_api(conversations: Sequence[Replayed]) -> Counter[Wire]:
+    """The changed calls of each API that came up, even if there are none."""
+    total = Counter[Wire]()
+    for each in conversations:
+        total.update(each.changed_by_api)
+    return total
 
 
 def method_notes(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from collections import Counter
 from collections.abc import Callable, Mapping
 from typing import Protocol
 
@@ -47,6 +48,7 @@ class Replayed:
     id: str
     calls: int = 0
     changed: int = 0
+    changed_by_api: Counter[Wire] = field(factory=Counter)
     ended_early: bool = False
     """A fault ended it, as it would have ended the attempt. It then saves nothing."""
     before: Usage = field(factory=Usage)
@@ -169,6 +171,7 @@ class _MinerReplay:
 
     def _compress(self, request: Request) -> list[Message]:
         self._result.calls += 1
+        self._result.changed_by_api.setdefault(request.wire, 0)
         asked = request.for_miner
         if self._arm.rounds:
             asked = evolve(
@@ -183,6 +186,7 @@ class _MinerReplay:
             self._result.seconds.append(time.perf_counter() - started)
         if sent != request.messages:
             self._result.changed += 1
+            self._result.changed_by_api[request.wire] += 1
         return sent
 
     def _note_prefix_break(self, number: int, request: Request, sent: list[Message]) -> None:

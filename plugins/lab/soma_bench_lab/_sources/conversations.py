@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
 from attrs import field, frozen
 
 from soma_bench import Message, ModelRequest, Wire
-from soma_bench.messages import blocks, outline, route_of
+from soma_bench.messages import as_chat, blocks, outline, route_of
 
 CLAUDE_CODES_PATH = "/v1/messages"
 """What miners are told under that agent, even of calls that were translated."""
@@ -117,4 +118,12 @@ def requests_of(messages: list[Message], body: Mapping[str, Any]) -> Iterator[Re
         reply = messages[end] if end < len(messages) else None
         is_models_turn = reply is None or outline(reply).role == "assistant"
         if is_models_turn and outline(messages[end - 1]).role != "assistant":
+            if reply and wire == "responses":
+                reply = _joined_reply(messages[end:])
             yield Request(wire=wire, messages=messages[:end], body=body, reply=reply, as_sent=False)
+
+
+def _joined_reply(items: list[Message]) -> Message:
+    """Each part of a reply is an item of its own."""
+    parts = takewhile(lambda item: outline(item).role == "assistant", items)
+    return as_chat("responses", {"input": list(parts)})[0]

@@ -15,6 +15,7 @@ Code that stays is never reworded or re-indented, because the agent's edits must
 search tool finds is never cut, nor is a sub-agent's report: the agent asked for just that.
 """
 
+import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -40,6 +41,8 @@ NEVER_CUT = ("grep", "glob", "agent", "task")  # the tools' names, in lower case
 OUTPUT = re.compile(r"\s*(<returncode>|<output>|observation:)", re.IGNORECASE)
 # Claude Code adds notes of its own to tool results. They are instructions, so they stay.
 REMINDER = re.compile(r"(?ms)(\n{0,2}^<system-reminder>.*?(?:</system-reminder>\n?|\Z))")
+# Codex's scripts may print a command's whole result, which makes its output one line of JSON.
+IN_JSON = re.compile(r'(?m)^(\{"chunk_id":[^\n]{0,300}?"output": ?)("(?:[^"\\\n]|\\.)*")')
 ESCAPE = re.compile(r"\x1b(\[[0-9;?]*[A-Za-z]|\][^\x07\n]{0,500}\x07)")
 RULE = re.compile(r"([=_*#~-] ?)\1{11,}")
 NUMBERED = re.compile(r" *(\d{1,7})(?:\t|[:.|→] ?| |$)")
@@ -103,9 +106,26 @@ class Reader:
 
     def read(self, tool: str, text: str) -> None:
         pieces = REMINDER.split(text)  # output and reminders, in turn
-        pieces[::2] = [self.shorten(tool, piece) or piece for piece in pieces[::2]]
+        pieces[::2] = [self.shorten_all(tool, piece) for piece in pieces[::2]]
         self.results.append((tool, text))
         self.shortened.append("".join(pieces))
+
+    def shorten_all(self, tool: str, text: str) -> str:
+        pieces = IN_JSON.split(text)  # plain output, the start of a result, and its quoted output
+        for index, piece in enumerate(pieces):
+            if index % 3 == 0:
+                pieces[index] = self.shorten(tool, piece) or piece
+            elif index % 3 == 2:
+                pieces[index] = self.shorten_quoted(tool, piece)
+        return "".join(pieces)
+
+    def shorten_quoted(self, tool: str, quoted: str) -> str:
+        try:
+            output = json.loads(quoted)
+        except ValueError:  # the agent has cut it in the middle of an escape
+            return self.shorten(tool, quoted)
+        short = self.shorten(tool, output)
+        return quoted if short == output else json.dumps(short, ensure_ascii=False)
 
     def shorten(self, tool: str, original: str) -> str:
         text = clean(original)
