@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import json
+import tomllib
 from pathlib import Path
 from typing import Any
 
@@ -65,12 +67,20 @@ def _object(option: Option[str | None], settings: Settings) -> dict[str, Any]:
     text = settings[option] or "{}"
     refuse_key(text, option.flag, settings)
     try:
-        value = loads(text)
+        value = _json_or_toml(text.removeprefix("\ufeff"))
     except ValueError as error:
-        raise UsageError(f"{option.flag} is not JSON: {error}. Give an object.") from None
+        raise UsageError(f"{option.flag} is not JSON or TOML: {error}. Give an object.") from None
     if not isinstance(value, dict):
         raise UsageError(f"{option.flag} must be a JSON object.")
     return value
+
+
+def _json_or_toml(text: str) -> Any:
+    """Some agents keep their settings in TOML, and a user should not have to rewrite those."""
+    if text.lstrip().startswith("{") or "=" not in text:
+        return loads(text)
+    # The shell's `$(cat FILE)` leaves half of a last CRLF. Dates become text, as in JSON.
+    return loads(json.dumps(tomllib.loads(text.strip()), default=str))
 
 
 def _mcp_servers(settings: Settings) -> dict[str, Any]:

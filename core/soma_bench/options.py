@@ -255,7 +255,7 @@ AGENT_SETTINGS = Option[str | None](
     "agent_settings",
     str,
     None,
-    "The agent's own settings, such as hooks.",
+    "The agent's own settings, such as hooks, as JSON or as lines of TOML.",
     metavar="JSON",
     affects_results=False,
 )

@@ -16,7 +16,7 @@ def integrity(monkeypatch):
     """Makes `npm pack` give a small archive, and is the hash of that."""
     content = io.BytesIO()
     with tarfile.open(fileobj=content, mode="w:gz") as archive:
-        for name in ("agent", "LICENSE.md", "postinstall.js"):
+        for name in ("agent", "LICENSE.md", "postinstall.js", "tools/rg"):
             archive.addfile(tarfile.TarInfo(f"package/{name}"))
     packed = content.getvalue()
     monkeypatch.setattr(programs, "npm", lambda *_, cwd: (cwd / "agent.tgz").write_bytes(packed))
@@ -27,6 +27,12 @@ def test_only_the_program_and_its_licence_are_kept(tmp_path, integrity):
     programs.npm_program(None, "agent@1.0.0", "agent", tmp_path, integrity)
     assert sorted(path.name for path in tmp_path.iterdir()) == ["LICENSE.md", "agent"]
     assert (tmp_path / "agent").stat().st_mode & 0o111
+
+
+def test_the_files_that_it_needs_keep_their_places(tmp_path, integrity):
+    programs.npm_program(None, "agent@1.0.0", "agent", tmp_path, other_files=["tools/*"])
+    assert (tmp_path / "tools/rg").is_file()
+    assert not (tmp_path / "postinstall.js").exists()
 
 
 def test_an_archive_with_another_hash_is_not_unpacked(tmp_path, integrity):

@@ -9,7 +9,7 @@ from attrs import evolve
 
 import soma_bench
 from soma_bench import Settings
-from soma_bench.testing import TINY_AGENT, ToolCall, contracts
+from soma_bench.testing import TINY_AGENT, Shell, ToolCall, contracts
 from support import BASE_IMAGE
 from support.docker import derived_image
 from support.relatives import PRO_SCRIPTS, pro_row, rows_with_images, smith_row
@@ -58,6 +58,17 @@ class TestCommandBackend(WithFileTools):
 @pytest.mark.docker
 class TestClaudeCodeBackend(WithFileTools):
     name, image, options = "claude-code", BASE_IMAGE, IN_DOCKER
+
+
+@pytest.mark.docker
+class TestCodexBackend(WithFileTools):
+    name, image, options = "codex", BASE_IMAGE, IN_DOCKER
+    searches = [Shell("rg --files")]
+
+
+@pytest.mark.full
+class TestCodexBackendWithAModelOfItsCatalogue(WithFileTools):
+    name, options = "codex", {"model": "openai/gpt-6.2-sol"}
 
 
 @pytest.mark.docker

@@ -249,7 +249,7 @@ def _by_status(
             return Meaning.BAD_KEY
         case 402 if retry_after is None:
             return Meaning.NO_CREDIT
-        case 404 if not circumstances.has_answered:
+        case 404 | 405 | 501 if not circumstances.has_answered:
             return Meaning.NO_MODEL
         case 413:
             return Meaning.OVERFLOW

@@ -166,7 +166,8 @@ class Delivery:
     async def _give_up(self, error: ProviderError, held: Reply | None) -> web.StreamResponse:
         """Pass the error on. `held` is the reply with it, if the agent's end still holds that."""
         self.was_refused = error.meaning in REFUSALS
-        fault = ProviderFault(error=error, pinned_host=self._services.routing.host)
+        host = self._services.routing.host
+        fault = ProviderFault(error=error, pinned_host=host, route=self._api.path)
         if self._agent_is_waiting():
             blamed = self._recovery.blames_miner(error)
             fault = evolve(fault, lasted_retries=self._recovery.retries, caused_by_miner=blamed)

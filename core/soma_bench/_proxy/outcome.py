@@ -27,6 +27,8 @@ class ProviderFault:
     caused_by_miner: bool = False
     """The provider accepted the same request without the miner's change."""
     pinned_host: str | None = None
+    route: str | None = None
+    """The path of the API that was called, which an endpoint may lack."""
 
     @property
     def ends_attempt(self) -> bool:

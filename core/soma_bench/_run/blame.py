@@ -15,7 +15,6 @@ _AGENTS_PATIENCE = 5.0  # seconds; none gives up on a model sooner
 _REMEDIES = {
     Meaning.BAD_KEY: "Check the API key.",
     Meaning.NO_CREDIT: "Add credit to the account.",
-    Meaning.NO_MODEL: "Check --model and --base-url.",
 }
 
 
@@ -81,9 +80,8 @@ def _of_provider(fault: ProviderFault, outcome: Outcome) -> Failure:
     if fault.caused_by_miner:
         message = f"{error.message}\nIt accepted the same request without the miner's change."
         return Failure("miner", "run", f"The miner changed the request. {message}")
-    if remedy := _REMEDIES.get(error.meaning):
-        if error.meaning is Meaning.NO_MODEL and fault.pinned_host:
-            remedy = "Check --model, --provider and --base-url."
+    remedies = _REMEDIES | {Meaning.NO_MODEL: _remedy_for_no_model(fault)}
+    if remedy := remedies.get(error.meaning):
         return Failure("infrastructure", "run", f"{error.message}\n{remedy}", fatal=True)
     if error.meaning in OUTAGES:
         return _of_outage(fault, outcome)
@@ -93,9 +91,19 @@ def _of_provider(fault: ProviderFault, outcome: Outcome) -> Failure:
     # The agent has done nothing yet that could be refused.
     remedy = error.remedy
     if not remedy and not outcome.replies:
-        remedy = _REMEDIES[Meaning.NO_MODEL]
+        remedy = remedies[Meaning.NO_MODEL]
     message = f"{error.message}\n{remedy}".strip()
     return Failure("infrastructure", "run", message, by_provider=not is_about_length)
+
+
+def _remedy_for_no_model(fault: ProviderFault) -> str:
+    """An endpoint that lacks the agent's API answers much like one that lacks the model."""
+    remedy = "Check --model and --base-url."
+    if fault.pinned_host:
+        remedy = "Check --model, --provider and --base-url."
+    if fault.route:
+        remedy += f" For this agent, the endpoint must serve the API at {fault.route}."
+    return remedy
 
 
 def _of_outage(fault: ProviderFault, outcome: Outcome) -> Failure:

@@ -1,0 +1,1 @@
+"""The Codex CLI backend for SOMA Bench."""
