@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import re
-import textwrap
 from collections.abc import Iterator, Sequence
 
 from attrs import field, frozen
 
-from soma_bench import Completed, Ending, Failure, InfrastructureError, Job, Mount, Task, options
+from soma_bench import Completed, Ending, Failure, Job, Mount, Task, options
 from soma_bench.layout import AttemptFolder
 from soma_bench_codex import _options
 from soma_bench_codex._catalogue import Catalogue
@@ -27,7 +26,7 @@ from soma_bench_codex._invocation import (
 _TRAJECTORY = "codex-trajectory.jsonl"
 _LONGEST_ERROR = 700
 _LAST_WORDS = re.compile(r"^Error: (.*)", re.MULTILINE | re.DOTALL)
-_BAD_CONFIG = b"Error loading config.toml"
+_BAD_CONFIG = "Error loading config.toml:"
 
 
 @frozen
@@ -56,10 +55,10 @@ class CodexAgent:
             done = job.run(argv, env=env, stdin=prompt, watch=events)
             events.end_line()
         error = _error_of(done, events)
-        _require_a_call(job, done, error)
         return Ending(
             exit_code=done.exit_code,
             failure=Failure("agent", "run", error) if error else None,
+            if_no_call=_refused_settings(done),
             summaries=home.count_summaries(events.thread_id) if events.thread_id else None,
             agent_setup=SETUP_REVISION,
             warnings=tuple(_warnings(events)),
@@ -97,22 +96,16 @@ def _error_of(done: Completed, events: Events) -> str | None:
     return " ".join(error.split())[:_LONGEST_ERROR]
 
 
-def _require_a_call(job: Job, done: Completed, error: str | None) -> None:
-    """A Codex that never called the model says nothing about the agent or the miner."""
-    assert job.model is not None
-    usage = job.model.usage()
-    if usage.calls + usage.failed_calls or job.stop.is_set():
-        return
-    if _BAD_CONFIG in done.stderr:  # no other attempt would do better
-        said = done.stderr.partition(_BAD_CONFIG)[2].decode(errors="replace").lstrip(":\n")
-        flags = (options.AGENT_SETTINGS, options.MCP_SERVERS, _options.VERSION)
-        raise InfrastructureError(
-            f"Codex refused its settings:\n{textwrap.indent(said.rstrip(), '  ')}\n"
-            f"Check {', '.join(option.flag for option in flags)}.",
-            fatal=True,
-        )
-    cause = (error or "Codex ended by itself").rstrip(".")
-    raise InfrastructureError(f"{cause}. It had not called the model.", retryable=False)
+def _refused_settings(done: Completed) -> Failure | None:
+    """It ends the run, since no other attempt would do better."""
+    _, is_refused, said = done.stderr.decode(errors="replace").partition(_BAD_CONFIG)
+    if not is_refused:
+        return None
+    message = (
+        f"Codex refused its settings:{said.rstrip()}\nCheck {options.AGENT_SETTINGS.flag}, "
+        f"{options.MCP_SERVERS.flag} and {_options.VERSION.flag}."
+    )
+    return Failure("infrastructure", "run", message, fatal=True)
 
 
 def _warnings(events: Events) -> Iterator[str]:

@@ -9,7 +9,10 @@ from typing import Any
 
 import tomlkit
 
-from soma_bench import InfrastructureError, Sandbox, files
+from soma_bench import Completed, InfrastructureError, Sandbox, files, options
+from soma_bench.messages import as_chat
+from soma_bench_codex import _options
+from soma_bench_codex._config import DEFAULTS
 
 Json = dict[str, Any]
 
@@ -26,7 +29,14 @@ _UNKNOWN_MODEL: Json = {
     "experimental_supported_tools": [],
     "include_apps_usage_instructions": False,
 }
-_NO_SIDE_TRAFFIC = {"features": {"plugins": False, "apps": False}, "analytics": {"enabled": False}}
+# Its address is no URL, so a turn fails at once, and without any traffic.
+_NOWHERE = {
+    "name": "none",
+    "base_url": "nowhere:",
+    "request_max_retries": 0,
+    "stream_max_retries": 0,
+}
+_LOGGED_REQUEST = re.compile(rb"POST to nowhere:\S* (\{.*\})")
 _SECONDS = 300
 
 
@@ -50,27 +60,41 @@ class Catalogue:
 
 def _widen(sandbox: Sandbox, program: str, model: str, window: int) -> bytes | None:
     home = f"{sandbox.scratch}/codex-questions"
-    config = tomlkit.dumps({"model": model, **_NO_SIDE_TRAFFIC})
-    sandbox.write(f"{home}/config.toml", config.encode())
+    config = {"model": model, "model_provider": "none", "model_providers": {"none": _NOWHERE}}
+    sandbox.write(f"{home}/config.toml", tomlkit.dumps(DEFAULTS | config).encode())
 
-    def ask(*question: str) -> Any:
-        env = {"HOME": home, "CODEX_HOME": home, "CODEX_SQLITE_HOME": home}
-        done = sandbox.run([program, "debug", *question], cwd=home, env=env, timeout=_SECONDS)
-        if done.exit_code != 0:
-            raise InfrastructureError(f"Codex could not describe its models: {done.complaint()}")
-        return files.loads(done.stdout)
+    def ask(*args: str, **variables: str) -> Completed:
+        env = {"HOME": home, "CODEX_HOME": home, "CODEX_SQLITE_HOME": home, **variables}
+        return sandbox.run([program, *args], cwd=home, env=env, timeout=_SECONDS)
 
-    models: list[Json] = ask("models", "--bundled")["models"]
+    listed = ask("debug", "models", "--bundled")
+    if listed.exit_code != 0:
+        raise InfrastructureError(f"Codex could not list its models: {listed.complaint()}")
+    models: list[Json] = files.loads(listed.stdout)["models"]
     entry = _entry_of(model, models)
     if window <= ((entry or _UNKNOWN_MODEL).get("max_context_window") or window):
         return None
     if entry is None:
-        instructions = ask("prompt-input")[0]["content"][0]["text"]
-        names = {"slug": model, "display_name": model}
-        entry = _UNKNOWN_MODEL | names | {"base_instructions": instructions}
+        entry = _UNKNOWN_MODEL | {"slug": model, "display_name": model}
         models.append(entry)
-    entry.update(context_window=window, max_context_window=window)
+    # Codex edits the system prompts of its own catalogue, but sends those of any other as they are.
+    prompt = _system_prompt(ask("exec", "--skip-git-repo-check", "Hello.", RUST_LOG="trace"))
+    messages = (entry.get("model_messages") or {}) | {"instructions_template": prompt}
+    entry.update(context_window=window, max_context_window=window, model_messages=messages)
     return json.dumps({"models": models}).encode()
+
+
+def _system_prompt(traced: Completed) -> str:
+    """No command prints it, but the log of a turn has the request that Codex tried to send."""
+    found = _LOGGED_REQUEST.search(traced.stderr)
+    if not found:
+        raise InfrastructureError(
+            "Codex did not show its system prompt, so it cannot be given this model's window. Use "
+            f"the default {_options.VERSION.flag}, or a smaller {options.CONTEXT_WINDOW.flag}.",
+            retryable=traced.timed_out,
+        )
+    chat = as_chat("responses", files.loads(found[1]))
+    return next(str(message["content"]) for message in chat if message["content"])
 
 
 def _entry_of(model: str, models: list[Json]) -> Json | None:

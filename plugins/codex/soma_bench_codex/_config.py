@@ -7,14 +7,14 @@ from typing import Any
 
 import tomlkit
 
-from soma_bench import Additions, ModelAccess, UsageError, options
+from soma_bench import Additions, ModelAccess, Option, UsageError, options
 
 Table = dict[str, Any]
 
 TOKEN_VARIABLE = "SOMA_CODEX_TOKEN"
 
 _A_DAY_IN_MS = 24 * 3600 * 1000
-_DEFAULTS: Table = {
+DEFAULTS: Table = {
     "approval_policy": "never",
     "sandbox_mode": "danger-full-access",  # the task's sandbox is the confinement
     # A login shell would replace the PATH that the task's activation has set.
@@ -37,7 +37,7 @@ _DEFAULTS: Table = {
     },
 }
 # With another value, calls would go past the meter or the run would record something untrue.
-_SET_BY_THE_RUN = {
+_SET_BY_THE_RUN: dict[str, Option[Any]] = {
     "model": options.MODEL,
     "model_provider": options.BASE_URL,
     "model_providers": options.BASE_URL,
@@ -80,7 +80,7 @@ def config_for(model: ModelAccess, additions: Additions, *, has_network: bool) -
         # The proxy is silent while it retries, and has time limits of its own.
         "stream_idle_timeout_ms": _A_DAY_IN_MS,
     }
-    ours = _DEFAULTS | {
+    ours = DEFAULTS | {
         "model": model.model,
         "model_provider": "soma",
         "model_providers": {"soma": provider},

@@ -252,7 +252,7 @@ class BackendContract(ComponentContract):
 
         with ScriptedModel(by_prompt({_tag(name): scripts[name] for name in scripts})) as model:
             own = {"grade": False, "compressor": _MarkingCompressor.name, "concurrency": 2}
-            settings = settings_for({**flags, **own}, model)
+            settings = settings_for({"retry_delay": 0, **flags, **own}, model)
             plan = soma_bench.Plan(list(map(attempt, scripts)), settings, folder / "run")
             run = soma_bench.execute(registry, plan, notify=print)
         return _FinishedRun(
