@@ -12,6 +12,7 @@ from soma_bench import Settings
 from soma_bench.testing import TINY_AGENT, Shell, ToolCall, contracts
 from support import BASE_IMAGE
 from support.docker import derived_image
+from support.forwarding import CUT_PROXY
 from support.relatives import PRO_SCRIPTS, pro_row, rows_with_images, smith_row
 from support.tasks import TRUTH, folder_of, jsonl, soma_row, swebench_row
 
@@ -126,8 +127,8 @@ class TestMinerInAContainer(contracts.CompressorContract):
     options = {"miner_runtime": "container", "miner_image": BASE_IMAGE}
 
 
-class TestForwardingProxies(contracts.ComponentContract):
-    kind, name = "compressor", "forwarding"
+class TestForwardingProxies(contracts.ForwarderContract):
+    name, options = "forwarding", {"miner_proxy": [f"cut={CUT_PROXY}"]}
 
 
 class TestTaskFolders(contracts.SourceContract):

@@ -21,6 +21,7 @@ from soma_bench.testing import TINY_AGENT, Provider, Say, ScriptedModel, Shell, 
 from soma_bench_ray._transfers import CHUNK
 from support import ROOT, SOMA_BENCH, clean_env, eventually, need, rows
 from support.docker import containers, docker
+from support.forwarding import CUT_PROXY
 from support.miner_model import CALLING_MINER, WITH_MODEL, cost_of, with_small_model
 from support.ray import RayCluster, only_loopback
 
@@ -168,6 +169,20 @@ def test_two_nodes_give_the_rows_and_files_of_threads(cluster, project, cli, tmp
     assert any(path.name == "gcs_server.out" for path in kept)
     for content in (remembered, on_ray.stderr.encode(), *map(Path.read_bytes, kept)):
         assert model.api_key.encode() not in content
+
+
+@pytest.mark.full
+def test_a_forwarding_proxy_runs_on_the_node(cluster, project, cli, tmp_path):
+    flags = [*project(tasks=1, sandbox="local"), f"--miner-proxy=cut={CUT_PROXY}"]
+    with ScriptedModel(steps(Shell("seq 9000"), Shell("echo 42 > answer"))) as model:
+        done = cli(*flags, "--executor=ray", "--output-dir=ray", env=cluster.env | model.env)
+
+    assert done.returncode == 0, done.stderr
+    (result,) = soma_bench.load_run(tmp_path / "ray").results
+    assert result.solved and result.metadata["ray_node"]
+    assert result.forwarding.changed == {"messages": 2}
+    assert result.usage.total_tokens == model.billed().total_tokens
+    eventually(lambda: not cluster.leftovers())
 
 
 def test_it_passes_the_suite_for_executors(cluster, tmp_path):

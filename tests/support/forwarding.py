@@ -3,13 +3,19 @@
 import contextlib
 import http.client
 import json
+import shlex
+import sys
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import soma_bench
 from soma_bench import Miner, MinerError, Option, Registry, Role, hookimpl
 from soma_bench.testing._running import settings_for
+from support import ROOT
 
+_EXAMPLE = shlex.join([sys.executable, str(ROOT / "examples/proxy/cut_proxy.py")])
+CUT_PROXY = f"{_EXAMPLE} --port {{port}} --upstream {{upstream}}"
+"""The example's command, for `--miner-proxy`."""
 _NOT_PASSED = ("host", "content-length", "connection", "transfer-encoding", "date", "server")
 PROXIES = Option[tuple[str, ...]](
     "test_proxy", str, (), "A way to forward.", multiple=True, role=Role.COMPRESSION

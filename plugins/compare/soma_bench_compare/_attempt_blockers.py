@@ -153,7 +153,8 @@ def _miner_was_bypassed(arm: ArmResults, result: Result) -> bool:
 
 def _unmetered(arm: ArmResults) -> list[Result]:
     """Those with an answer from elsewhere, or all if the arm's proxy never reached the meter."""
-    given_calls = [each for each in arm.results if each.forwarding and each.compression.calls]
+    finished = (each for each in arm.results if each.ran_its_course)
+    given_calls = [each for each in finished if each.forwarding and each.compression.calls]
     # A proxy with the wrong upstream has no network, and only fails. That is no verdict on it.
     if not any(each.usage.calls or each.usage.failed_calls for each in given_calls):
         return given_calls

@@ -30,6 +30,7 @@ from soma_bench import (
     options,
 )
 from soma_bench.testing import TINY_AGENT, Shell, contracts
+from support.forwarding import Exchange, Proxies
 from support.tasks import folder_of
 
 REAL = Registry.discover()
@@ -289,6 +290,38 @@ wrong_compress("ends_a_call", lambda real, request: time.sleep(5))
 wrong_session("metadata", lambda real: {"metadata": {"log": Path("log")}})
 lazy = Like(REAL.compressors["miner"], open=lambda miner, context: contextlib.nullcontext())
 wrong(contracts.CompressorContract, "compressors", lazy, "does_not_load")
+
+
+def wrong_forwarder(act, *tests, change=lambda real: {}, stop=True):
+    proxies = Proxies({"mask": act})
+
+    @contextlib.contextmanager
+    def forwarder(sidecar, *arguments):
+        with contextlib.ExitStack() as stack:
+            real = stack.enter_context(sidecar.forwarder(*arguments))
+            if not stop:
+                LEFT_RUNNING.append(stack.pop_all())
+            yield Like(real, **change(real))
+
+    def changed(sidecar, *_):
+        return SimpleNamespace(forwarder=lambda *arguments: forwarder(sidecar, *arguments))
+
+    compressor = opening(proxies, changed)
+    wrong(
+        contracts.ForwarderContract, "compressors", compressor, *tests, options={"miner": ["mask"]}
+    )
+
+
+LEFT_RUNNING = []
+wrong_forwarder(lambda x: x.answer({}, 502), "own_attempts_meter", "refusal_is_passed")
+wrong_forwarder(
+    Exchange.forward,
+    "no_crash",
+    "its_metadata",
+    "ends_its_server",
+    change=lambda real: {"crash": lambda: "", "metadata": {"log": Path("log")}},
+    stop=False,
+)
 
 
 # Sources

@@ -7,6 +7,7 @@ _SUITES = (
     "component",
     "compressor",
     "executor",
+    "forwarder",
     "grader",
     "reporter",
     "row_format",
@@ -21,6 +22,7 @@ from soma_bench.testing.contracts._backend import BackendContract  # noqa: E402
 from soma_bench.testing.contracts._component import ComponentContract  # noqa: E402
 from soma_bench.testing.contracts._compressor import CompressorContract  # noqa: E402
 from soma_bench.testing.contracts._executor import ExecutorContract  # noqa: E402
+from soma_bench.testing.contracts._forwarder import ForwarderContract  # noqa: E402
 from soma_bench.testing.contracts._grader import GraderContract  # noqa: E402
 from soma_bench.testing.contracts._reporter import ReporterContract  # noqa: E402
 from soma_bench.testing.contracts._row_format import RowFormatContract  # noqa: E402
@@ -33,6 +35,7 @@ __all__ = [
     "ComponentContract",
     "CompressorContract",
     "ExecutorContract",
+    "ForwarderContract",
     "GraderContract",
     "ReporterContract",
     "RowFormatContract",
