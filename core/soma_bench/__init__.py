@@ -15,7 +15,7 @@ from soma_bench._errors import (
     SomaBenchError,
     UsageError,
 )
-from soma_bench._model.additions import Additions
+from soma_bench._model.additions import Additions, HookRuns
 from soma_bench._model.capabilities import (
     ChecksServices,
     DescribesMiners,
@@ -174,6 +174,7 @@ __all__ = [
     "Grading",
     "HasOwnCompressor",
     "HealthCheck",
+    "HookRuns",
     "InfrastructureError",
     "Job",
     "Kind",

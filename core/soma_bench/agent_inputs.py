@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import difflib
 import json
 import tomllib
 from pathlib import Path
@@ -18,6 +19,7 @@ from soma_bench.variables import holds_key, read_variable
 
 __all__ = ["content_sha256", "read_additions", "read_variables", "refuse_key"]
 
+_SERVER_KEYS = ("command", "args", "env", "url")
 _PROXY_VARIABLES = ("OPENAI_BASE_URL", "OPENAI_API_KEY", "ANTHROPIC_BASE_URL", "ANTHROPIC_API_KEY")
 
 
@@ -88,13 +90,24 @@ def _mcp_servers(settings: Settings) -> dict[str, Any]:
     if isinstance(servers.get("mcpServers"), dict):  # as in the agents' own files
         servers = servers["mcpServers"]
     for name, server in servers.items():
-        match server:
-            case {"command": str(program)} if program and isinstance(server.get("args", []), list):
-                continue
-            case {"url": str()}:
-                continue
-        raise UsageError(
-            f"{options.MCP_SERVERS.flag}: the server {name!r} needs `command` as text, with any "
-            "`args` as a list, or `url`."
-        )
+        where = f"{options.MCP_SERVERS.flag}: the server {name!r}"
+        if not _is_server(server):
+            raise UsageError(
+                f"{where} needs `command` as text, with any `args` as a list and `env` as an "
+                "object, or `url`."
+            )
+        # Each agent has further keys of its own.
+        for key in server.keys() - _SERVER_KEYS:
+            if near := difflib.get_close_matches(key, _SERVER_KEYS, 1, cutoff=0.75):
+                raise UsageError(f"{where} has the unknown key {key!r}. Did you mean {near[0]}?")
     return servers
+
+
+def _is_server(server: object) -> bool:
+    match server:
+        case {"command": str(program), **rest} if program:
+            arguments, variables = rest.get("args", []), rest.get("env", {})
+            return isinstance(arguments, list) and isinstance(variables, dict)
+        case {"url": str()}:
+            return True
+    return False

@@ -37,3 +37,15 @@ class Additions:
         # The target /agent is in /agent/lib, but not in /agents or /my/agent.
         whole_path = rf"(?<![\w./-])({any_target})(?![\w.-])"
         return re.sub(whole_path, lambda found: self.places[found[0]], value)
+
+
+@frozen
+class HookRuns:
+    """How often an attempt's hooks ran. An agent goes on without one that fails."""
+
+    worked: int = 0
+    failed: int = 0
+
+    def with_one(self, *, worked: bool) -> HookRuns:
+        """After one more run."""
+        return HookRuns(self.worked + worked, self.failed + (not worked))

@@ -9,6 +9,7 @@ from typing import Any, Literal
 from attrs import field, frozen
 
 from soma_bench._model import older_formats, row_format
+from soma_bench._model.additions import HookRuns
 from soma_bench._model.findings import Capture, Compression, Evaluation, Failure, Forwarding
 from soma_bench._model.tasks import AttemptKey
 from soma_bench._model.usage import MINER_MODEL, CallFigures, ServiceUsage, Usage
@@ -113,6 +114,12 @@ class Result:
     def services_unanswered(self) -> list[str]:
         """Those that failed every call of its miner's."""
         return list(self.metadata.get("services_unanswered", ()))
+
+    @property
+    def hook_runs(self) -> HookRuns | None:
+        """As `Ending.hook_runs`."""
+        stored = self.metadata.get("hook_runs")
+        return HookRuns(**stored) if stored else None
 
     @property
     def provider_retries(self) -> int:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from attrs import field, frozen
 
-from soma_bench._model.additions import Additions
+from soma_bench._model.additions import Additions, HookRuns
 from soma_bench._model.findings import Compression, Failure
 from soma_bench._model.miner_services import MinerServices
 from soma_bench._model.output import Sink, log_to
@@ -190,6 +190,10 @@ class Ending:
     """Only from a backend that ran a compressor inside the agent, out of the proxy's sight."""
     summaries: int | None = None
     """How often the agent summarised its own history, if the backend can tell."""
+    hook_runs: HookRuns | None = None
+    """If the user's settings have hooks, and the backend can tell how they ran."""
+    failed_servers: tuple[str, ...] = ()
+    """The MCP servers that the agent could not connect to."""
     agent_setup: int | None = None
     """The revision of how the backend configures its agent. Arms that differ in it are unlike."""
     bypassed_proxy: bool = False

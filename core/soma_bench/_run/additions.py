@@ -10,16 +10,19 @@ import posixpath
 import shlex
 from collections.abc import Iterator
 
-from attrs import evolve
+from attrs import asdict, evolve
 
 from soma_bench import options
 from soma_bench._errors import InfrastructureError, UsageError
 from soma_bench._model.additions import Additions
 from soma_bench._model.capabilities import reserved_variables
+from soma_bench._model.findings import Failure
 from soma_bench._model.protocols import Backend
 from soma_bench._model.sandbox import Mount, Sandbox
 from soma_bench._model.settings import Settings
 from soma_bench._model.tasks import Task
+from soma_bench._model.work import Ending
+from soma_bench._run.draft import Draft
 from soma_bench.agent_inputs import content_sha256, read_additions
 from soma_bench.redaction import fingerprint
 
@@ -83,6 +86,18 @@ def applied(additions: Additions, sandbox: Sandbox, task: Task) -> Iterator[tupl
         yield additions, task
     finally:
         sandbox.task_variables = tasks_own
+
+
+def record_additions(draft: Draft, ending: Ending, additions: Additions) -> None:
+    """Note in the row where the agent went on without something that its arm adds."""
+    if runs := ending.hook_runs:
+        draft.note(hook_runs=asdict(runs))
+        if runs.failed:
+            draft.warn([f"{runs.failed} run(s) of the agent's hooks failed. See its trajectory."])
+    missing = [name for name in ending.failed_servers if name in additions.mcp_servers]
+    if missing and not draft.has_failed_by("infrastructure"):
+        message = f"The agent could not connect to the MCP server {', '.join(missing)}."
+        draft.fail(Failure("infrastructure", "run", message))
 
 
 def _check_variables(additions: Additions, backend: Backend) -> None:

@@ -23,7 +23,7 @@ from soma_bench._proxy.account import Account
 from soma_bench._proxy.compression import MinerStage
 from soma_bench._proxy.outcome import Outcome
 from soma_bench._proxy.translating import TranslationStage
-from soma_bench._run.additions import applied
+from soma_bench._run.additions import applied, record_additions
 from soma_bench._run.blame import Timeout, blame
 from soma_bench._run.clock import Clock
 from soma_bench._run.draft import Draft
@@ -57,6 +57,7 @@ class AgentPhase:
         self._settings = self._context.settings
         self._upstream = upstream_of(self._context.registry, self._settings, attempt.arm)
         self._timeout = self._settings[options.TIMEOUT] or attempt.task.timeout or _DEFAULT_TIMEOUT
+        self._additions = read_additions(self._settings)
         self._stop = Stop()
         self._clock = Clock(self._timeout, self._stop, self._settings[options.DEADLINE])
         self._translation: TranslationStage | None = None
@@ -73,7 +74,7 @@ class AgentPhase:
         agent = self._machine.agent(self._attempt.arm)
         self._folder.prompt.write_bytes(task.prompt.encode(errors="backslashreplace"))
         with (
-            applied(read_additions(self._settings), self._sandbox, task) as (additions, task),
+            applied(self._additions, self._sandbox, task) as (additions, task),
             self._model_access() as model,
         ):
             if self._forwarder and not self._forwarder.may_go_on:
@@ -144,6 +145,7 @@ class AgentPhase:
             self._miner.record_in(draft)
         if self._forwarder:
             self._forwarder.record_in(draft)
+        record_additions(draft, ending, self._additions)
         draft.add_from(f"the backend {arm.backend!r}", ending.metadata)
         draft.warn([*ending.warnings, *self._warnings(outcome)])
 

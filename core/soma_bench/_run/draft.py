@@ -24,6 +24,7 @@ RUNNERS_METADATA = TYPED_METADATA | {
     *("exit_code", "agent_timeout_seconds", "agent_timed_out", "prompt_path"),
     *("finish_reason", "provider_retries", "provider_wait_seconds", "request_repairs"),
     "request_fallbacks",
+    "hook_runs",
     *("translation", "token_counts", "refused_routes", "forwarder"),
     *("service_errors", "services_withheld", "services_not_offered", "services_unanswered"),
 }

@@ -51,7 +51,7 @@ class ClaudeCodeAgent:
         AttemptFolder(job.folder).prompt.write_bytes(prompt.encode())
         home.create()
         program = self.installation.program_in(job.sandbox)
-        argv = [*home.launcher, program, *self.invocation.args(job)]
+        argv = [*home.launcher, program, *self.invocation.args(job), *home.arguments]
         env = home.variables(self.invocation.limits())
 
         with (job.folder / _TRAJECTORY).open("wb") as file:
@@ -69,6 +69,8 @@ class ClaudeCodeAgent:
             failure=Failure("agent", "run", ended.error) if ended.error else None,
             if_no_call=_not_started(done, ended),
             summaries=events.summaries,
+            hook_runs=events.hook_runs if job.additions.settings.get("hooks") else None,
+            failed_servers=events.failed_servers,
             agent_setup=SETUP_REVISION,
             output_cap_flag=options.CONTEXT_WINDOW.flag if self.invocation.output_cap else None,
             warnings=tuple(_warnings(events)),

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from typing import Any, BinaryIO
 
-from soma_bench import EventLog
+from soma_bench import EventLog, HookRuns
 from soma_bench_claude_code._trajectory import Json, as_sdk_message
 
 _USAGE_FIELDS = {
@@ -14,6 +14,7 @@ _USAGE_FIELDS = {
     "cache_read_tokens": "cache_read_input_tokens",
     "cache_creation_tokens": "cache_creation_input_tokens",
 }
+_NOT_CONNECTED = ("failed", "needs-auth")
 
 
 class Events(EventLog):
@@ -24,6 +25,8 @@ class Events(EventLog):
         self.results: list[Json] = []
         """The closing events. A task that ends in the background starts the agent once more."""
         self.summaries = 0
+        self.hook_runs = HookRuns()
+        self.failed_servers: tuple[str, ...] = ()
         self._replies = 0
 
     def on_event(self, event: Json, line: bytes) -> None:
@@ -34,6 +37,13 @@ class Events(EventLog):
                 self._replies += 1
             case {"type": "system", "subtype": "compact_boundary"}:
                 self.summaries += 1
+            case {"type": "system", "subtype": "hook_response"}:
+                # With exit code 2 a hook blocks the tool call on purpose.
+                worked = event.get("outcome") == "success" or event.get("exit_code") == 2
+                self.hook_runs = self.hook_runs.with_one(worked=worked)
+            case {"type": "system", "subtype": "init", "mcp_servers": list(servers)}:
+                failed = (each for each in servers if each.get("status") in _NOT_CONNECTED)
+                self.failed_servers = tuple(str(each.get("name")) for each in failed)
         self.add(**as_sdk_message(event))
 
     def add(self, /, **fields: Any) -> None:

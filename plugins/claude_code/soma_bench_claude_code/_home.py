@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import PurePosixPath
 
 from attrs import frozen
@@ -49,6 +49,14 @@ class Home:
         """What goes before the program and its arguments."""
         return ["bash", f"{self._folder}/start"]
 
+    @property
+    def arguments(self) -> list[str]:
+        """Those that name the user's settings and servers, which beat the repository's own."""
+        arguments = [f"{flag}={path}" for flag, path, _ in self._users_files()]
+        if self.job.additions.settings.get("hooks"):
+            arguments.append("--include-hook-events")
+        return arguments
+
     def create(self) -> None:
         """Write the launcher and Claude Code's settings."""
         sandbox, config = self.job.sandbox, f"{self._folder}/.claude"
@@ -56,6 +64,8 @@ class Home:
         # The device's id is in each request, and would otherwise be random.
         device = hashlib.sha256(self.job.session_id.encode()).hexdigest()
         sandbox.write(f"{config}/.claude.json", json.dumps({"userID": device}).encode())
+        for _, path, content in self._users_files():
+            sandbox.write(path, json.dumps(content).encode())
         if sandbox.is_local:  # the folders above the repository are the user's own
             above = PurePosixPath(sandbox.workdir).parents
             notes = [str(folder / name) for folder in above for name in _INSTRUCTION_FILES]
@@ -80,7 +90,20 @@ class Home:
         else:
             variables["SOMA_CLAUDE_HOME"] = self._folder
             variables["IS_SANDBOX"] = "1"  # it asks root to confirm that this is a container
-        return variables | {"SOMA_CLAUDE_VARIABLES": " ".join(variables)}
+        kept = [*variables, *self.job.additions.variables]
+        return variables | {"SOMA_CLAUDE_VARIABLES": " ".join(kept)}
+
+    def _users_files(self) -> Iterator[tuple[str, str, object]]:
+        """The flag, path and content of each. As arguments, a secret in them would be logged."""
+        if settings := self.job.additions.settings:
+            yield "--settings", f"{self._folder}/added-settings.json", settings
+        if servers := self.job.additions.mcp_servers:
+            # Claude Code takes a server without a type for a program.
+            typed = {
+                name: {"type": "stdio" if "command" in server else "http", **server}
+                for name, server in servers.items()
+            }
+            yield "--mcp-config", f"{self._folder}/added-servers.json", {"mcpServers": typed}
 
     @property
     def _folder(self) -> str:

@@ -112,7 +112,8 @@ class Invocation:
         if denied := self.denied_tools(job.sandbox):
             args.append(f"--disallowedTools={','.join(denied)}")
         if self.allowed_tools:
-            args.append(f"--allowedTools={','.join(self.allowed_tools)}")
+            allowed = [*self.allowed_tools, *(f"mcp__{name}" for name in job.additions.mcp_servers)]
+            args.append(f"--allowedTools={','.join(allowed)}")
         return args
 
 

@@ -1,6 +1,6 @@
 """The Claude Code backend's options. Their defaults are the SOMA network's."""
 
-from soma_bench import Option
+from soma_bench import Option, options
 
 VERSION = Option[str]("claude_code_version", str, "2.1.274", "The exact release of Claude Code.")
 PERMISSION_MODE = Option[str](
@@ -28,4 +28,18 @@ DISALLOWED_TOOLS = Option[str | None](
     metavar="TOOL,TOOL",
 )
 
-ALL = (VERSION, PERMISSION_MODE, MAX_TURNS, DISALLOWED_TOOLS)
+ALL: options.Group = (
+    VERSION,
+    PERMISSION_MODE,
+    MAX_TURNS,
+    DISALLOWED_TOOLS,
+    options.AGENT_SETTINGS,
+    options.MCP_SERVERS,
+)
+
+RESERVED_VARIABLES = (
+    *("ANTHROPIC_BASE_URL", "ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_*MODEL"),
+    *("CLAUDE_CODE_USE_BEDROCK", "CLAUDE_CODE_USE_VERTEX", "CLAUDE_CODE_USE_FOUNDRY"),
+    *("CLAUDE_CONFIG_DIR", "CLAUDE_ENV_FILE", "SOMA_CLAUDE_*"),
+)
+"""They lead Claude Code to the proxy and to its empty home."""

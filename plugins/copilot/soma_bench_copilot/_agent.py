@@ -10,7 +10,7 @@ from attrs import evolve, frozen
 
 from soma_bench import Completed, Ending, Failure, Job, Mount, Task
 from soma_bench.layout import AttemptFolder
-from soma_bench_copilot import _options
+from soma_bench_copilot import _options, _settings
 from soma_bench_copilot._events import Events
 from soma_bench_copilot._install import Installation
 from soma_bench_copilot._invocation import Invocation, prompt_for
@@ -42,6 +42,7 @@ class CopilotAgent:
         AttemptFolder(job.folder).prompt.write_bytes(prompt)
         argv = self.invocation.argv(job)
         env = self.invocation.env(job.sandbox, job.model, unpacked=self.installation.unpacked)
+        _settings.write_settings(job, env["COPILOT_HOME"])
         metadata = self._metadata(job, argv)
 
         if self.invocation.output_format == "text":

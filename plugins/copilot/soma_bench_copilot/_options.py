@@ -44,7 +44,22 @@ SWE_EXEC_TIMEOUT = Option[int](
     minimum=0,
 )
 
-ALL = (VERSION, ARGS, CONTEXT_LIMIT, API, OUTPUT_FORMAT, SWE_EXEC_TIMEOUT)
+ALL: options.Group = (
+    VERSION,
+    ARGS,
+    CONTEXT_LIMIT,
+    API,
+    OUTPUT_FORMAT,
+    SWE_EXEC_TIMEOUT,
+    options.AGENT_SETTINGS,
+    options.MCP_SERVERS,
+)
+
+RESERVED_VARIABLES = (
+    *("COPILOT_PROVIDER_*", "COPILOT_MODEL", "COPILOT_OFFLINE"),
+    *("COPILOT_HOME", "COPILOT_PKG_CACHE_HOME", "SOMA_COPILOT_PROGRAM"),
+)
+"""They lead Copilot to the proxy and to its empty home."""
 
 RUNNERS_VARIABLES: dict[str, Option[Any]] = {
     "SOMA_COPILOT_AGENT_TIMEOUT_SECONDS": options.TIMEOUT,

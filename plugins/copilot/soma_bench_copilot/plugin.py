@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
-from soma_bench import Agent, Backend, Context, Sandboxes, Settings, hookimpl
-from soma_bench_copilot import _options
+from soma_bench import Additions, Agent, Backend, Context, Sandboxes, Settings, hookimpl
+from soma_bench.agent_inputs import read_additions
+from soma_bench_copilot import _options, _settings
 
 
 class CopilotBackend:
@@ -17,6 +18,7 @@ class CopilotBackend:
     summary = "GitHub's Copilot CLI, offline, on your own model."
     options = _options.ALL
     needs_model = True
+    reserved_variables = _options.RESERVED_VARIABLES
     uses_context_window = True
 
     def wire(self, settings: Settings) -> str:
@@ -25,7 +27,11 @@ class CopilotBackend:
     def describe(self, settings: Settings) -> Mapping[str, Any]:
         from soma_bench_copilot._invocation import Invocation
 
+        _settings.check_settings(read_additions(settings).settings)
         return Invocation.of(settings).describe()
+
+    def hook_commands(self, additions: Additions) -> Sequence[str]:
+        return _settings.hook_commands(additions.settings)
 
     def open(self, context: Context, sandboxes: Sandboxes) -> AbstractContextManager[Agent]:
         from soma_bench_copilot._agent import CopilotAgent
