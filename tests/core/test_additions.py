@@ -53,12 +53,12 @@ def test_the_agent_gets_programs_files_and_variables_and_the_tests_do_not(run, s
 def test_a_change_in_what_is_added_refuses_a_resume(run):
     run(**GREETER)
     assert len(run(**GREETER).results) == 1
-    with pytest.raises(FolderConflict, match="the variable MINE"):
+    with pytest.raises(FolderConflict, match="--agent-env MINE"):
         run(**GREETER | {"agent_env": ["WORDS=/words", "MINE=other"]})
-    with pytest.raises(FolderConflict, match="the mount /words"):
+    with pytest.raises(FolderConflict, match="--agent-mount /words"):
         run()
     Path("my words/hello").write_text("goodbye\n")
-    with pytest.raises(FolderConflict, match="the mount /words"):
+    with pytest.raises(FolderConflict, match="--agent-mount /words"):
         run(**GREETER)
 
 

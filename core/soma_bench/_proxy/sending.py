@@ -21,6 +21,7 @@ from soma_bench._proxy.downstream import Downstream
 from soma_bench._proxy.reply import Reply
 from soma_bench._proxy.upstream import Upstream
 from soma_bench._wires.api import Progress
+from soma_bench._wires.extra_fields import beta_header
 
 MAX_REPLY_BYTES = 256 << 20
 _MAX_ERROR_BYTES = 1 << 20
@@ -109,6 +110,7 @@ class Sender:
             "accept-encoding": "identity",
             hosts.SESSION_HEADER: self._session_id,
             **self.upstream.headers_for(reply.api),
+            **beta_header(self.upstream.extra_body, agent.headers, self.upstream.headers),
         }
         return await self._client.post(
             url,

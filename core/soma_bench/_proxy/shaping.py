@@ -7,8 +7,9 @@ from attrs import field, frozen
 from soma_bench._providers import hosts, requests
 from soma_bench._providers.requests import Repair
 from soma_bench._proxy.upstream import Upstream
-from soma_bench._wires.api import Api, Body, Json, merged
+from soma_bench._wires.api import Api, Body, Json
 from soma_bench._wires.cache_marks import has_marks
+from soma_bench._wires.extra_fields import with_extra_fields
 
 
 @frozen(kw_only=True)
@@ -39,7 +40,7 @@ class OutgoingRequest:
         if any(name in upstream.extra_body for name in api.output_cap_fields):
             # The agent's cap may have another name, and would then stay beside the user's.
             body = _without(body, api.output_cap_fields)
-        return merged(body, upstream.extra_body)
+        return with_extra_fields(body, upstream.extra_body)
 
     def is_changed_by(self, repair: Repair, repairs: frozenset[Repair]) -> bool:
         """Whether one more repair would alter the body."""

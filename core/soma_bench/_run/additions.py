@@ -8,7 +8,7 @@ import json
 import os
 import posixpath
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from attrs import asdict, evolve
 
@@ -27,30 +27,34 @@ from soma_bench.agent_inputs import content_sha256, read_additions
 from soma_bench.redaction import fingerprint
 
 
-def describe_additions(backend: Backend, settings: Settings) -> dict[str, str]:
-    """A hash of each, by what a message calls it. One that could have no effect is refused."""
+def describe_additions(backend: Backend, settings: Settings) -> dict[str, dict[str, str]]:
+    """For `ArmRecord.additions`. One that could have no effect is refused."""
     additions = read_additions(settings)
     _check_variables(additions, backend)
-    hashes = {}
-    for mount in additions.mounts:
-        label = f"the mount {mount.target}"
-        if label in hashes:
-            raise UsageError(f"{options.AGENT_MOUNT.flag} has two mounts at {mount.target}.")
-        hashes[label] = content_sha256(mount.source) + ("+x" if is_program(mount) else "")
-    for name, value in additions.variables.items():
-        hashes[f"the variable {name}"] = fingerprint(name, value)
-    for option, label, given in (
-        (options.AGENT_SETTINGS, "the agent's settings", additions.settings),
-        (options.MCP_SERVERS, "the MCP servers", additions.mcp_servers),
+    hashes = {options.AGENT_MOUNT.name: _mount_hashes(additions.mounts)}
+    for option, given in (
+        (options.AGENT_ENV, additions.variables),
+        (options.AGENT_SETTINGS, additions.settings),
+        (options.MCP_SERVERS, additions.mcp_servers),
     ):
-        if not given:
-            continue
-        if option not in backend.options:
+        if given and option not in (options.AGENT_ENV, *backend.options):
             raise UsageError(
                 f"{option.flag} would have no effect, since the {backend.name} backend cannot "
                 "hand that to its agent. Remove it, or choose another backend."
             )
-        hashes[label] = fingerprint(option.name, json.dumps(given, sort_keys=True))
+        hashes[option.name] = {
+            name: fingerprint(name, json.dumps(value, sort_keys=True))
+            for name, value in given.items()
+        }
+    return {name: each for name, each in hashes.items() if each}
+
+
+def _mount_hashes(mounts: Sequence[Mount]) -> dict[str, str]:
+    hashes = {}
+    for mount in mounts:
+        if mount.target in hashes:
+            raise UsageError(f"{options.AGENT_MOUNT.flag} has two mounts at {mount.target}.")
+        hashes[mount.target] = content_sha256(mount.source) + ("+x" if is_program(mount) else "")
     return hashes
 
 

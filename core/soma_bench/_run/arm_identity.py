@@ -24,6 +24,7 @@ from soma_bench._model.settings import Settings
 from soma_bench._model.tasks import Arm, Attempt, Miner
 from soma_bench._registry import Registry
 from soma_bench._run.additions import describe_additions
+from soma_bench._run.extra_body import check_extra_body
 from soma_bench._run.model_choice import check_cost_limits, check_miners_model, upstream_of
 from soma_bench._run.translation_choice import translation_of
 from soma_bench._stored.record import ArmRecord, MinerRecord
@@ -95,8 +96,9 @@ def arm_changes(old: ArmRecord, new: ArmRecord, *, has_verdict: bool) -> Iterato
     for name in old.variables.keys() & new.variables.keys():
         if old.variables[name] != new.variables[name]:
             yield f"the value of {name} has changed"
-    for label in _differing(old.additions, new.additions):
-        yield f"there is a change in {label}"
+    for option in sorted(old.additions.keys() | new.additions.keys()):
+        for name in _differing(old.additions.get(option, {}), new.additions.get(option, {})):
+            yield f"{flag_of(option)} {name} is not as it was"
     yield from _miner_changes(old.miner, new.miner)
     for name in sorted(old.agent.keys() | new.agent.keys()):
         yield from _change(f"the agent's {name}", old.agent.get(name), new.agent.get(name))
@@ -132,6 +134,8 @@ def _with_agent(record: ArmRecord, arm: Arm, registry: Registry, settings: Setti
             f"The {backend.name} backend describes a compressor of its own, but does not declare "
             "it. Upgrade its plugin, which needs the method `own_compressor`."
         )
+    if upstream:
+        check_extra_body(upstream, backend, settings, translation)
     if arm.miner:
         _check_miner_can_work(backend, settings)
     return evolve(record, agent=agent, own_compressor=own.name if own else None)

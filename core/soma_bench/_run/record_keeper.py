@@ -12,6 +12,7 @@ from typing import Any
 from attrs import evolve
 
 from soma_bench._run.plan import PlanDescription
+from soma_bench._run.service import shares_service
 from soma_bench._stored.record import ArmRecord, PresetRecord, RunRecord, Start, write_record
 from soma_bench._version import __version__
 
@@ -51,7 +52,7 @@ class RecordKeeper:
             arms, own = dict(self.record.arms), self.record.arms[arm]
             if host and not own.host:
                 for name, each in arms.items():
-                    if each.model == own.model and not each.host:
+                    if shares_service(each, own) and not each.host:
                         arms[name] = evolve(each, host=host)
                 self.update(arms=arms)
             return arms[arm].host

@@ -16,6 +16,7 @@ from attrs import evolve
 from soma_bench import options
 from soma_bench._errors import FolderConflict
 from soma_bench._model.capabilities import uses_context_window
+from soma_bench._model.option import Option
 from soma_bench._model.results import Result
 from soma_bench._model.settings import Settings
 from soma_bench._model.tasks import Arm
@@ -45,6 +46,16 @@ def hosts_differ(one: str | None, other: str | None) -> bool:
     return plain(one) != plain(other)
 
 
+def shares_service(one: ArmRecord, other: ArmRecord) -> bool:
+    """Whether two arms call one model, and neither declares an endpoint of its own."""
+    is_apart = _declares(one, options.BASE_URL) or _declares(other, options.BASE_URL)
+    return one.model == other.model and not (is_apart and one.endpoint_url != other.endpoint_url)
+
+
+def _declares(record: ArmRecord, option: Option[Any]) -> bool:
+    return option.name in (record.under_test or {})
+
+
 class SharedService:
     """Settles them for each arm of a plan, by the folder's arms that have results."""
 
@@ -67,16 +78,25 @@ class SharedService:
             return record
         own_first = sorted(self._in_use, key=lambda name: name != arm.name)
         in_use = (self._in_use[name] for name in own_first)
-        earlier = [each for each in in_use if each.model == record.model]
-        host = next((each.host for each in (record, *earlier) if each.host), None)
-        cache_marks = earlier[0].cache_marks if earlier else record.cache_marks
+        alike = [each for each in in_use if shares_service(each, record)]
+
+        def earlier(option: Option[Any]) -> list[ArmRecord]:
+            """An arm that declares a value of its own neither gives one to others nor takes one."""
+            return [
+                each
+                for each in alike
+                if each is old or not (_declares(each, option) or _declares(record, option))
+            ]
+
+        host = next((each.host for each in (record, *earlier(options.PROVIDER)) if each.host), None)
+        cache_marks = [*earlier(options.CACHE_MARKS), record][0].cache_marks
         asked = self._settings.replace(**arm.options).origin(options.CACHE_MARKS)
         if asked and cache_marks != record.cache_marks:
             raise FolderConflict(
                 f"This folder's results were made with another choice of {asked}.",
                 remedy="Leave the flag out to keep that, or choose another --output-dir.",
             )
-        window = self._window(arm, earlier)
+        window = self._window(arm, earlier(options.CONTEXT_WINDOW))
         return evolve(record, host=host, context_window=window, cache_marks=cache_marks)
 
     def _window(self, arm: Arm, earlier: Sequence[ArmRecord]) -> int | None:

@@ -61,8 +61,8 @@ class ArmRecord:
     """A hash of each value that an option passes on, by the variable's name."""
     grading: dict[str, Any] = field(factory=dict)
     """The options that affect verdicts, by name."""
-    additions: dict[str, str] = field(factory=dict)
-    """A hash of each thing that the user added to the agent, by what a message calls it."""
+    additions: dict[str, dict[str, str]] = field(factory=dict)
+    """What the user added to the agent: by option, a hash of each mount, variable or key."""
     under_test: dict[str, str] | None = None
     """As `Arm.under_test`. It says how to read the results, so it may change on a resume."""
 

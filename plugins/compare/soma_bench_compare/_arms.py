@@ -20,6 +20,7 @@ from soma_bench import (
     UsageError,
     add_services,
     layout,
+    options,
 )
 from soma_bench_compare._records import Row
 from soma_bench_compare._scripted import is_scripted
@@ -166,7 +167,10 @@ def paired_tallies(baseline: ArmResults, arm: ArmResults) -> list[tuple[Tally, T
 def pick_baseline(arms: Sequence[ArmResults], name: str | None) -> ArmResults:
     """The arm with this name. Without one: an arm with no miner, best one called the baseline."""
     if name is None:
-        return min(arms, key=lambda arm: (arm.miner is not None, layout.BASELINE not in arm.name))
+        return min(
+            arms,
+            key=lambda arm: (arm.miner is not None, layout.BASELINE not in arm.name, _extras(arm)),
+        )
     for arm in arms:
         if arm.name == name:
             return arm
@@ -175,12 +179,27 @@ def pick_baseline(arms: Sequence[ArmResults], name: str | None) -> ArmResults:
 
 
 def own_baseline(arm: ArmResults, arms: Sequence[ArmResults], default: ArmResults) -> ArmResults:
-    """For an arm with a miner, one without that has its agent and model, best from its own run."""
-    if arm.miner is None:
-        return default
+    """For a compressor of any kind, the plainest arm with its agent and model, best in its run."""
     alike = [
         other
         for other in arms
         if other.miner is None and other.models == arm.models and other.backend == arm.backend
     ]
-    return min(alike, key=lambda other: other.folder != arm.folder, default=default)
+    if arm.miner is None:
+        alike = [other for other in alike if other is default or _extras(other) < _extras(arm)]
+    return min(
+        alike,
+        key=lambda other: (other.folder != arm.folder, other is not default, _extras(other)),
+        default=default,
+    )
+
+
+def have_unlike_models(one: ArmResults, other: ArmResults) -> bool:
+    """If so their tokens are of different sizes and prices, and only their costs compare."""
+    return bool(one.models and other.models) and one.models != other.models
+
+
+def _extras(arm: ArmResults) -> int:
+    """How many things it declares that may compress inside the agent or at the provider."""
+    declared = arm.setup.under_test or {}
+    return sum(option.name in declared for option in (*options.FOR_AGENTS, options.EXTRA_BODY))

@@ -33,6 +33,10 @@ _MESSAGES = {
         "in which the forwarding proxy's traffic did not reach the meter, so its cost is unknown. "
         "Point the proxy at the meter for the agent's API, and run it in a new folder."
     ),
+    "hooks_never_worked": (
+        "in which the arm's hooks never ran, or failed every time. Check their events, matchers "
+        "and commands."
+    ),
     "services_failed": (
         "in which Jev or the miner's model failed every call, so the miner ran without it. See "
         "the rows' warnings, and run those again with --redo."
@@ -65,6 +69,7 @@ def attempt_blockers(arms: Sequence[ArmResults]) -> Iterator[Blocker]:
         "ungraded": rows_where(lambda _, result: _is_ungraded(result)),
         "miner_never_ran": rows_where(_miner_never_ran),
         "miner_bypassed": rows_where(_miner_was_bypassed),
+        "hooks_never_worked": [arm.row_of(each) for arm in arms for each in _without_hooks(arm)],
         "unmetered_traffic": [arm.row_of(result) for arm in arms for result in _unmetered(arm)],
         "services_failed": rows_where(lambda _, result: _service_never_answered(result)),
         "unverified_configuration": rows_where(lambda _, result: _is_unverified(result)),
@@ -167,6 +172,15 @@ def _service_never_answered(result: Result) -> bool:
     # For older rows. The other errors come from limits, which the network has too.
     has_failed = not {"upstream_error", "timeout"}.isdisjoint(result.service_errors)
     return has_failed and not result.service_usage and result.failure is None
+
+
+def _without_hooks(arm: ArmResults) -> Iterator[Result]:
+    """A hook may find nothing to do in one attempt, but not in all of them."""
+    runs = [(each, each.hook_runs) for each in arm.results if each.hook_runs and each.usage.calls]
+    any_worked = any(counts.worked for _, counts in runs)
+    for result, counts in runs:
+        if not counts.worked and (counts.failed or not any_worked):
+            yield result
 
 
 def _is_unverified(result: Result) -> bool:

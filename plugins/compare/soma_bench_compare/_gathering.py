@@ -126,6 +126,7 @@ def _same_details(one: ArmRecord, other: ArmRecord) -> bool:
         and one.endpoint == other.endpoint
         and _same_if_recorded(one.endpoint_url, other.endpoint_url)
         and one.variables == other.variables
+        and one.additions == other.additions
         # A setting that only one has was not known to the other's release.
         and all(ours[name] == theirs[name] for name in ours.keys() & theirs.keys())
     )

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from soma_bench import jev, miner_model, options
 from soma_bench.metering import JEV_WEIGHT
-from soma_bench_compare._arms import ArmResults, Baselines
+from soma_bench_compare._arms import ArmResults, Baselines, have_unlike_models
 from soma_bench_compare._formats import count, service_name
 from soma_bench_compare._forwarders import forwarding_notes, has_unmetered_answers
 from soma_bench_compare._records import SomaScore
@@ -33,6 +33,11 @@ def notes(
             yield f"The miner of {arm.name} got errors in place of {whose} answers: {counts}."
         yield from forwarding_notes(arm.name, arm.results)
     yield from _on_miners_models(arms, scores)
+    if unlike := [arm.name for arm in baselines if have_unlike_models(baselines[arm], arm)]:
+        yield (
+            f"The model of {', '.join(unlike)} is not the baseline's. Tokens of two models are "
+            "unlike, so only the costs are compared, which needs the prices of both."
+        )
     yield from _on_tasks(arms)
     yield from _on_compared_figures(arms)
     yield from _on_unknown_costs(arms)
@@ -77,7 +82,8 @@ def _on_scores(
             f"By --no-services, {', '.join(withheld)} ran without Jev. The network offers it, so "
             "there the miner may act and score differently."
         )
-    if any(lacks_repetitions(baseline, arm) for arm, baseline in baselines.items()):
+    scored = [(base, arm) for arm, base in baselines.items() if not have_unlike_models(base, arm)]
+    if any(lacks_repetitions(*pair) for pair in scored):
         yield (
             "There is no SOMA score, since with so few repetitions a lost task would not lower it. "
             f"Use `soma-bench run --repetitions {NETWORKS_REPETITIONS}`, to match the network."
@@ -100,6 +106,8 @@ def _on_unknown_costs(arms: Sequence[ArmResults]) -> Iterator[str]:
     usages = [result.usage for arm in arms for result in arm.results]
     if any(usage.cost is None and usage.total_tokens is not None for usage in usages):
         but = ", unless a miner called a service" if any(a.service_usage for a in arms) else ""
+        if any(have_unlike_models(arms[0], arm) for arm in arms):
+            but = f" between arms on one model{but}"
         yield (
             f"The cost of some attempts is unknown, so weighted tokens decide{but}. A cost needs a "
             "price for each kind of token, which --prices gives."

@@ -10,7 +10,7 @@ from attrs import frozen
 from soma_bench import Result, ServiceUsage, jev
 from soma_bench.metering import JEV_WEIGHT
 from soma_bench_compare import _stats
-from soma_bench_compare._arms import ArmResults
+from soma_bench_compare._arms import ArmResults, have_unlike_models
 from soma_bench_compare._records import Estimate
 from soma_bench_compare._spend import Bounds, ComparedSpend, Spend
 
@@ -48,6 +48,8 @@ def compared(
     baseline: ArmResults, arm: ArmResults, measure: Measure, confidence: float
 ) -> Estimate | None:
     """The ratio of what the arms themselves caused. Its interval holds any unknown usage."""
+    if not _compares(baseline, arm, measure):
+        return None
 
     def by_task(one: ArmResults, other: ArmResults) -> dict[str, Bounds | None]:
         return {task: _mean(amounts(one, other, task, measure)) for task in one.spending}
@@ -59,6 +61,8 @@ def billed(
     baseline: ArmResults, arm: ArmResults, measure: Measure, confidence: float
 ) -> Estimate | None:
     """The ratio of what was billed for the same attempts."""
+    if not _compares(baseline, arm, measure):
+        return None
 
     def by_task(one: ArmResults) -> dict[str, Bounds | None]:
         return {
@@ -96,6 +100,10 @@ def compared_by_task(arm: ArmResults, measure: Measure) -> dict[str, Bounds | No
         task: _mean([_compared(result, spending, measure) for result, spending in attempts])
         for task, attempts in arm.spending.items()
     }
+
+
+def _compares(baseline: ArmResults, arm: ArmResults, measure: Measure) -> bool:
+    return measure.is_cost or not have_unlike_models(baseline, arm)
 
 
 def _broke_off(result: Result) -> bool:

@@ -57,6 +57,8 @@ class ArmSummary:
     backend: str
     miner: str | None
     model: str | None
+    under_test: Mapping[str, str] = field(factory=dict)
+    """What its manifest sets for it and not for all arms: a label for each option, by name."""
     scripted: bool
     tasks: int
     only_the_first: int | None
@@ -197,7 +199,7 @@ class Comparison:
 
     arm: str
     baseline: str
-    """For a miner, the arm without one that has the same agent and model."""
+    """For a compressor, the arm without one that has the same agent and model."""
     verdict: Verdict
     """By the resolve rate, or by the grader's score where tasks are only scored."""
     spend_verdict: SpendVerdict

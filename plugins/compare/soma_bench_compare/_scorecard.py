@@ -8,9 +8,9 @@ from typing import Any, Literal
 
 from attrs import asdict, frozen
 
-from soma_bench import Registry, Role, Run, Settings, UsageError
+from soma_bench import Registry, Run, Settings, UsageError
 from soma_bench_compare import _options
-from soma_bench_compare._arms import ArmResults, own_baseline, pick_baseline
+from soma_bench_compare._arms import ArmResults, have_unlike_models, own_baseline, pick_baseline
 from soma_bench_compare._attempt_blockers import attempt_blockers
 from soma_bench_compare._compared import add_compared
 from soma_bench_compare._gathering import gather
@@ -21,6 +21,7 @@ from soma_bench_compare._records import ArmSummary, Blocker, Comparison
 from soma_bench_compare._score.complexity import read_labels
 from soma_bench_compare._setup_blockers import DIFFERENT_MODELS, setup_blockers
 from soma_bench_compare._summary import summarise
+from soma_bench_compare._under_test import OptionKinds
 
 
 @frozen(kw_only=True)
@@ -90,12 +91,12 @@ def build(gathered: Sequence[ArmResults], registry: Registry, settings: Settings
     add_compared(arms)
 
     product_trial = settings[_options.PRODUCT_TRIAL]
-    under_test = {option.name for option in registry.options_with(Role.COMPRESSION)}
     blockers = (
-        *setup_blockers(arms, baselines, under_test, product_trial=product_trial),
+        *setup_blockers(arms, baselines, OptionKinds.of(registry), product_trial=product_trial),
         *attempt_blockers(arms),
     )
     models_differ = any(blocker.code == DIFFERENT_MODELS for blocker in blockers)
+    models_differ |= any(have_unlike_models(*pair) for pair in baselines.items())
     margin = settings[_options.MARGIN] / 100
     version = settings[_options.SCORE_VERSION]
     comparisons = compare_all(baselines, margin, version, _labels_in_file(arms, settings))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from soma_bench import ArmRecord, options
@@ -11,6 +11,7 @@ from soma_bench_compare._fallbacks import unlike_counts, unlike_fallbacks
 from soma_bench_compare._formats import host_shares
 from soma_bench_compare._records import Blocker
 from soma_bench_compare._targets import TargetFacts
+from soma_bench_compare._under_test import OptionKinds, UnderTest
 
 SINGLE_ARM = "single_arm"
 DIFFERENT_MODELS = "different_models"
@@ -25,29 +26,28 @@ _MOST_CALLS_ELSEWHERE = 0.1
 
 
 def setup_blockers(
-    arms: Sequence[ArmResults],
-    baselines: Baselines,
-    under_test: Collection[str],
-    *,
-    product_trial: bool,
+    arms: Sequence[ArmResults], baselines: Baselines, kinds: OptionKinds, *, product_trial: bool
 ) -> Iterator[Blocker]:
-    """`under_test` names the settings that a comparison varies on purpose."""
+    """For each difference that is not under test."""
     if len(arms) < 2:
         message = "There is one arm. Add --baseline or another --miner, or name a second run."
         yield _blocker(SINGLE_ARM, message, arms)
     if product_trial:
         return
-    for message in _unlike_models(arms):
-        yield _blocker(DIFFERENT_MODELS, f"{message} {_REMEDY}", arms)
+    meant = {arm: UnderTest.of(baseline, arm, kinds) for arm, baseline in baselines.items()}
+    on_one_model = [arm for arm in arms if not (arm in meant and meant[arm].has(options.MODEL))]
+    for message in _unlike_models(on_one_model, meant):
+        yield _blocker(DIFFERENT_MODELS, f"{message} {_REMEDY}", on_one_model)
     for arm, baseline in baselines.items():
-        # The targets of a manifest are meant to differ in all but the model.
-        if any(map(TargetFacts.of, arm.results)):
+        if meant[arm].is_all_but_the_model:
             continue
-        for message in _unlike_agents(baseline, arm):
+        for message in _unlike_agents(baseline, arm, meant[arm]):
             yield _blocker(DIFFERENT_AGENTS, f"{message} {_REMEDY}", [baseline, arm])
-        for message in _unlike_settings(baseline, arm, under_test):
+        for message in _unlike_settings(baseline, arm, meant[arm]):
             yield _blocker(DIFFERENT_SETTINGS, f"{message} {_REMEDY}", [baseline, arm])
     for arm, baseline in baselines.items():
+        if meant[arm].has(options.PROVIDER, options.BASE_URL):
+            continue
         for message in _unlike_hosts(baseline, arm):
             yield _blocker(DIFFERENT_PROVIDERS, message, [baseline, arm])
 
@@ -57,9 +57,14 @@ def _blocker(code: str, message: str, arms: Sequence[ArmResults]) -> Blocker:
     return Blocker(code, message, tuple(arm.name for arm in arms), rows)
 
 
-def _unlike_models(arms: Sequence[ArmResults]) -> Iterator[str]:
+def _unlike_models(
+    arms: Sequence[ArmResults], meant: Mapping[ArmResults, UnderTest]
+) -> Iterator[str]:
     models = {model for arm in arms for model in arm.models}
-    providers = {provider for arm in arms for provider in _declared_providers(arm)}
+    elsewhere = [arm for arm in meant if meant[arm].has(options.BASE_URL, options.PROVIDER)]
+    providers = {
+        provider for arm in arms if arm not in elsewhere for provider in _declared_providers(arm)
+    }
     if len(models) > 1 or len(providers) > 1:
         used = []
         for arm in arms:
@@ -73,14 +78,16 @@ def _declared_providers(arm: ArmResults) -> list[str]:
     return sorted({facts.provider for facts in targets if facts.provider})
 
 
-def _unlike_agents(baseline: ArmResults, arm: ArmResults) -> Iterator[str]:
+def _unlike_agents(baseline: ArmResults, arm: ArmResults, meant: UnderTest) -> Iterator[str]:
     agents = " and ".join(f"{each.backend} {_version(each)}".strip() for each in (baseline, arm))
     if arm.backend != baseline.backend:
         # Two agents with the same miner, or with none, are a fair comparison of agents.
-        if arm.miner != baseline.miner:
+        if arm.miner != baseline.miner and not meant.has(options.BACKEND):
             yield f"Both the agent ({agents}) and the miner differ."
     elif _known_to_differ(_version(baseline), _version(arm)):
-        yield f"The agent's version differs: {agents}."
+        # Each backend has its own option for it, so this goes by the value.
+        if {_version(baseline), _version(arm)}.isdisjoint(meant.declared.values()):
+            yield f"The agent's version differs: {agents}."
     elif _known_to_differ(_agent_setups(baseline), _agent_setups(arm)):
         yield (
             f"{baseline.name} and {arm.name} are from releases of SOMA Bench that set "
@@ -100,18 +107,19 @@ def _agent_setups(arm: ArmResults) -> set[int | None]:
     return {result.agent_setup for result in arm.results if result.usage.calls}
 
 
-def _unlike_settings(
-    baseline: ArmResults, arm: ArmResults, under_test: Collection[str]
-) -> Iterator[str]:
-    yield from unlike_fallbacks(baseline, arm)
-    yield from unlike_counts(baseline, arm)
-    if _only_one_got_cache_marks(baseline, arm):
-        yield f"Only one of {baseline.name} and {arm.name} was given cache marks."
+def _unlike_settings(baseline: ArmResults, arm: ArmResults, meant: UnderTest) -> Iterator[str]:
+    if not meant.has_other_requests:
+        yield from unlike_fallbacks(baseline, arm)
+        yield from unlike_counts(baseline, arm)
+        if _only_one_got_cache_marks(baseline, arm) and not meant.has(options.CACHE_MARKS):
+            yield f"Only one of {baseline.name} and {arm.name} was given cache marks."
     # Where the agents differ, a translation is a part of what is compared.
-    if baseline.backend == arm.backend and baseline.setup.translation != arm.setup.translation:
+    must_translate_alike = baseline.backend == arm.backend and not meant.has_translation
+    if must_translate_alike and baseline.setup.translation != arm.setup.translation:
         used = " and ".join(each.setup.translation or "none" for each in (baseline, arm))
         yield f"{baseline.name} and {arm.name} differ in the translation of their calls ({used})."
-    before, after = _settings(baseline.setup), _settings(arm.setup)
+    under_test = meant.settings()
+    before, after = (_settings(each.setup, meant.declared) for each in (baseline, arm))
     # A setting that only one has belongs to its own backend or miner, or to another release.
     shared = [name for name in before if name in after and name not in under_test]
     differing = [
@@ -119,19 +127,28 @@ def _unlike_settings(
         for name in shared
         if before[name] != after[name]
     ]
+    for option in options.FOR_AGENTS:
+        ours, theirs = (each.setup.additions.get(option.name, {}) for each in (baseline, arm))
+        if ours != theirs and option.name not in under_test:
+            names = sorted({name for name, _ in ours.items() ^ theirs.items()})
+            differing.append(f"{option.name} ({', '.join(names)})")
     if differing:
         yield f"{baseline.name} and {arm.name} differ in {', '.join(differing)}."
 
 
-def _settings(setup: ArmRecord) -> dict[str, Any]:
+def _settings(setup: ArmRecord, declared: Mapping[str, str]) -> dict[str, Any]:
     """All that two arms must agree in, under the names that a message gives them."""
     settings = setup.settings | setup.grading
     if setup.endpoint:
         settings["endpoint"] = setup.endpoint
     if setup.endpoint_url:
         settings["endpoint_url"] = setup.endpoint_url
+    # An option that passes variables on is stored as the list of their names.
+    lists = (settings[option] for option in declared if isinstance(settings.get(option), list))
+    meant_to_differ = [name for names in lists for name in names]
     for name, digest in setup.variables.items():
-        settings[f"the hash of {name}"] = digest
+        if name not in meant_to_differ:
+            settings[f"the hash of {name}"] = digest
     # What counts is the window that the agent was told, whether it was given or looked up.
     settings.pop(options.CONTEXT_WINDOW.name, None)
     if setup.context_window:

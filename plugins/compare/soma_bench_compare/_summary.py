@@ -35,6 +35,7 @@ def summarise(arm: ArmResults) -> ArmSummary:
         backend=arm.backend,
         miner=arm.miner,
         model=", ".join(arm.models) or None,
+        under_test=arm.setup.under_test or {},
         scripted=arm.scripted,
         tasks=len(arm.by_task),
         only_the_first=next(filter(None, limits), None),

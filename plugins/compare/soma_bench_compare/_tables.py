@@ -101,6 +101,8 @@ def _arm_rows(arms: Sequence[ArmSummary]) -> Iterator[list[str]]:
     if len({(arm.backend, arm.model) for arm in arms}) > 1:
         yield _row("Agent", arms, lambda a: a.backend)
         yield _row("Model", arms, lambda a: a.model or _NONE)
+    for name in dict.fromkeys(name for arm in arms for name in arm.under_test):
+        yield [f"Under test: {name}", *(arm.under_test.get(name, _NONE) for arm in arms)]
     yield _row("Tasks / attempts", arms, lambda a: f"{a.tasks:,} / {a.attempts:,}")
     yield from _outcome_rows(arms)
     yield from _token_rows(arms)

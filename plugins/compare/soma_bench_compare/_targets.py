@@ -14,7 +14,7 @@ _METADATA_KEY = "target"
 
 @frozen(kw_only=True)
 class TargetFacts:
-    """Marks a result as a manifest's target's. Targets may differ in all but the model."""
+    """Marks a result as a manifest's target's."""
 
     provider: str | None = None
     """As the manifest declares it."""

@@ -8,7 +8,7 @@ from typing import Any
 
 from attrs import evolve, frozen
 
-from soma_bench import Completed, Ending, Failure, Job, Mount, Task
+from soma_bench import Completed, Ending, Failure, HookRuns, Job, Mount, Task
 from soma_bench.layout import AttemptFolder
 from soma_bench_copilot import _options, _settings
 from soma_bench_copilot._events import Events
@@ -19,10 +19,11 @@ _COULD_NOT_START = (126, 127)
 _NEEDS = "Copilot needs bash, glibc 2.28 or later and libstdc++ in the task's image"
 
 # It fails if there is no log, and prints only the start of each line, since a summary is long.
-_SUMMARY_EVENTS = """
+_LOGGED_EVENTS = """
+type=$2
 set -- "$1"/session-state/*/events.jsonl
 [ -f "$1" ] || exit 1
-grep -ho '^{"type":"session.compaction_complete".\\{0,100\\}' "$@" || [ $? = 1 ]
+grep -ho '^{"type":"'"$type"'".\\{0,150\\}' "$@" || [ $? = 1 ]
 """
 
 
@@ -49,7 +50,10 @@ class CopilotAgent:
             done = job.run(argv, env=env, stdin=prompt)
             ending = Ending.of(done, **metadata, agent_steps=None, trajectory_path=None)
             return evolve(
-                ending, summaries=_count_summaries(job, env), if_no_call=_not_started(done, None)
+                ending,
+                summaries=_count_summaries(job, env),
+                if_no_call=_not_started(done, None),
+                hook_runs=_hook_runs(job, env),
             )
 
         trajectory = job.folder / "copilot-trajectory.jsonl"
@@ -65,6 +69,8 @@ class CopilotAgent:
             failure=_failure(done, events),
             if_no_call=_not_started(done, events),
             summaries=_count_summaries(job, env),
+            hook_runs=_hook_runs(job, env),
+            failed_servers=tuple(dict.fromkeys(events.failed_servers)),
             warnings=tuple(warnings),
             metadata={**metadata, "agent_steps": events.steps, "trajectory_path": str(trajectory)},
         )
@@ -80,11 +86,22 @@ class CopilotAgent:
 
 
 def _count_summaries(job: Job, env: Mapping[str, str]) -> int | None:
-    """Copilot prints nothing of them, but its session's log has an event for each."""
-    done = job.sandbox.run(["bash", "-c", _SUMMARY_EVENTS, "bash", env["COPILOT_HOME"]], timeout=60)
+    successes = _successes("session.compaction_complete", job, env)
+    return None if successes is None else sum(successes)
+
+
+def _hook_runs(job: Job, env: Mapping[str, str]) -> HookRuns | None:
+    successes = _successes("hook.end", job, env) if job.additions.settings.get("hooks") else None
+    return None if successes is None else HookRuns(successes.count(True), successes.count(False))
+
+
+def _successes(event_type: str, job: Job, env: Mapping[str, str]) -> list[bool] | None:
+    """Of events that Copilot does not print, but has in its session's log."""
+    argv = ["bash", "-c", _LOGGED_EVENTS, "bash", env["COPILOT_HOME"], event_type]
+    done = job.sandbox.run(argv, timeout=60)
     if done.exit_code != 0:
         return None
-    return sum(b'"success":false' not in line for line in done.stdout.splitlines())
+    return [b'"success":false' not in line for line in done.stdout.splitlines()]
 
 
 def _not_started(done: Completed, events: Events | None) -> Failure:

@@ -6,6 +6,8 @@ from typing import Any, BinaryIO
 
 from soma_bench import EventLog
 
+_NOT_CONNECTED = ("failed", "needs-auth")
+
 
 class Events(EventLog):
     """Copies each event to the trajectory, and notes how the run ended."""
@@ -20,6 +22,7 @@ class Events(EventLog):
         """The agent itself was interrupted, and not one of its sub-agents."""
         self.warning: str | None = None
         """The type of the last warning."""
+        self.failed_servers: list[str] = []
         self._errors: dict[str, str] = {}
 
     @property
@@ -37,6 +40,8 @@ class Events(EventLog):
                 self.steps += 1
             case "abort" if not event.get("agentId"):
                 self.aborted = True
+            case "session.mcp_server_status_changed" if data.get("status") in _NOT_CONNECTED:
+                self.failed_servers.append(str(data.get("serverName")))
             case "session.warning":
                 self.warning = str(data.get("warningType"))
             case "session.error" | "model.call_failure" as kind:

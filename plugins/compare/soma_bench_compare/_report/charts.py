@@ -9,7 +9,7 @@ from statistics import median, quantiles
 from attrs import frozen
 
 from soma_bench_compare import _formats, _ratios, _stats, _verdict
-from soma_bench_compare._arms import ArmResults
+from soma_bench_compare._arms import ArmResults, have_unlike_models
 from soma_bench_compare._records import Comparison, Estimate
 from soma_bench_compare._scorecard import Scorecard
 
@@ -85,9 +85,9 @@ class IntervalBar:
 
 
 def spend_against_solving(arms: Sequence[ArmResults], card: Scorecard) -> Chart | None:
-    """By cost, or by weighted tokens where a cost is unknown. None if those are unknown too."""
+    """By cost, or by weighted tokens where a cost is unknown. None if those do not serve."""
     by_cost = _spend_chart(arms, card, _ratios.COST, "Cost per attempt", "${:g}".format)
-    if by_cost:
+    if by_cost or any(have_unlike_models(arms[0], arm) for arm in arms):
         return by_cost
     return _spend_chart(arms, card, _ratios.WEIGHTED, "Weighted tokens per attempt", _short)
 

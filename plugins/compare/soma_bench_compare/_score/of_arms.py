@@ -7,7 +7,13 @@ from collections.abc import Mapping
 from attrs import evolve
 
 from soma_bench_compare import _ratios
-from soma_bench_compare._arms import ArmResults, Baselines, paired_tallies, shared_tasks
+from soma_bench_compare._arms import (
+    ArmResults,
+    Baselines,
+    have_unlike_models,
+    paired_tallies,
+    shared_tasks,
+)
 from soma_bench_compare._records import SomaScore
 from soma_bench_compare._score.complexity import labels_of
 from soma_bench_compare._score.formulas import JudgedAttempt, TaskAttempts
@@ -53,6 +59,8 @@ def _score(
     from_file: Mapping[str, str],
     confidence: float,
 ) -> SomaScore | None:
+    if have_unlike_models(baseline, arm):  # the formula goes by tokens
+        return None
     if not shared_tasks(baseline, arm) or lacks_repetitions(baseline, arm):
         return None
     labels = labels_of(baseline, arm, from_file)
