@@ -21,12 +21,15 @@ from soma_bench.files import folder_sha256
 from soma_bench.redaction import Redactor
 from soma_bench_compare import AGAINST, PRODUCT_TRIAL, Report
 from soma_bench_manifests import _destinations, _options, _preflight
-from soma_bench_manifests._manifest import Manifest, Target, read_manifest
+from soma_bench_manifests._entries import Target
+from soma_bench_manifests._manifest import Manifest, read_manifest
 from soma_bench_manifests._placement import Placement
 from soma_bench_manifests._planning import plan_of
 from soma_bench_manifests._rows import Rows, totals
 from soma_bench_manifests._seeds import staged
+from soma_bench_manifests._source import with_source
 
+_OF_THE_PLAN = ("arms", "graders", "skipped_tasks", "output_dir")
 _CLAIM = (
     "A comparative claim needs comparison_ready, held-out tasks and several repetitions. "
     "Costs that a target prints are its own estimate, not a bill."
@@ -37,19 +40,20 @@ def compare_command(registry: Registry, given: Settings) -> int:
     """The whole command. Returns the exit code."""
     path = given[_options.MANIFEST]
     assert path, "the option is required"
-    manifest = _preflight.with_programs_located(read_manifest(path))
+    manifest = _preflight.with_programs_located(read_manifest(path, given[_options.BACKEND]))
     for warning in manifest.warnings:
         terminal.warn(warning)
+    given = with_source(manifest, registry, given)
     placement = Placement.of(manifest, registry, given)
-    folder = given[_options.RUN_DIR] or _destinations.new_run_folder(manifest, given)
+    folder = given[_options.RUN_DIR] or _destinations.default_run_folder(manifest, given)
     settings = given.override(
         {
             options.SANDBOX: placement.runs_own_sandbox,
-            options.REPETITIONS: given[_options.REPETITIONS],
+            options.REPETITIONS: _repetitions(manifest, given),
             options.OUTPUT_DIR: folder,
         }
     )
-    _check_flags(manifest, settings)
+    _check_flags(manifest, registry, settings)
 
     blockers = list(_preflight.blockers(manifest, placement))
     if settings[options.DRY_RUN]:
@@ -59,14 +63,27 @@ def compare_command(registry: Registry, given: Settings) -> int:
     return _run(manifest, placement, registry, settings)
 
 
-def _check_flags(manifest: Manifest, settings: Settings) -> None:
+def _repetitions(manifest: Manifest, flags: Settings) -> int:
+    option = _options.REPETITIONS
+    if manifest.repetitions is None or flags.origin(option):
+        return flags[option]
+    return option.parse(manifest.repetitions, f"{manifest.path}: repetitions")
+
+
+def _check_flags(manifest: Manifest, registry: Registry, settings: Settings) -> None:
     """Some are first needed when the run is over, which is too late to find a bad one."""
     _destinations.check(manifest, settings)
     names = [target.name for target in manifest.targets]
     if settings[AGAINST] not in (None, *names):
         raise UsageError(f"{AGAINST.flag} names no target. The targets are: {', '.join(names)}.")
+    for miner in registry.chosen_miners([], settings):
+        raise UsageError(f"{miner.origin} would add an arm. Add it to {manifest.path} instead.")
     unlike = _preflight.unlike_models(manifest, settings)
-    if unlike and not settings[PRODUCT_TRIAL]:
+    if (
+        unlike
+        and all(target.command for target in manifest.targets)
+        and not settings[PRODUCT_TRIAL]
+    ):
         terminal.warn(f"the targets name {unlike}. If you mean that, add {PRODUCT_TRIAL.flag}.")
 
 
@@ -111,10 +128,12 @@ def _dry_run(
     registry: Registry,
     settings: Settings,
 ) -> int:
+    task_ids, described = [task.id for task in manifest.tasks], {}
     if not blockers:
         uncopied = {task.cwd: task.cwd for task in manifest.tasks}
         try:
-            plan_of(manifest, placement, uncopied, registry, settings).describe(registry)
+            plan = plan_of(manifest, placement, uncopied, registry, settings).describe(registry)
+            task_ids, described = list(plan.tasks), plan.to_json()
         except UsageError as error:
             blockers = [str(error)]
     repetitions = settings[options.REPETITIONS]
@@ -125,9 +144,10 @@ def _dry_run(
         "ready": not blockers,
         "blockers": blockers,
         "targets": [_target_json(target, manifest, placement) for target in manifest.targets],
-        "task_ids": [task.id for task in manifest.tasks],
+        "task_ids": task_ids,
         "repetitions": repetitions,
-        "planned_attempts": len(manifest.tasks) * len(manifest.targets) * repetitions,
+        "planned_attempts": len(task_ids) * len(manifest.targets) * repetitions,
+        **{name: described[name] for name in _OF_THE_PLAN if name in described},
         "isolation": placement.in_words(),
         "account_access": "not checked",
         "live_certification": False,

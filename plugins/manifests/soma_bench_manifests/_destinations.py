@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
 import os
 import re
@@ -10,7 +11,7 @@ import time
 from pathlib import Path
 from typing import Any
 
-from soma_bench import Settings, UsageError
+from soma_bench import Settings, UsageError, options
 from soma_bench.files import safe_name, write_atomically
 from soma_bench.host import data_dir
 from soma_bench_manifests._manifest import Manifest
@@ -19,9 +20,18 @@ from soma_bench_manifests._options import ARTIFACTS, OUTPUT, RUN_DIR
 _MARK_OF_A_REPORT = re.compile(b'"(scorecard|comparison_preflight)"')
 
 
-def new_run_folder(manifest: Manifest, settings: Settings) -> Path:
-    """New each time, since a target can change in ways that no hash of ours would show."""
-    name = f"{safe_name(manifest.path.stem)}-{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}"
+def default_run_folder(manifest: Manifest, settings: Settings) -> Path:
+    """On a source's tasks the same command resumes, as with `run`.
+
+    Otherwise it is new each time, since a command can change in ways that no hash would show.
+    """
+    stem = safe_name(manifest.path.stem)
+    if manifest.source and not any(target.command for target in manifest.targets):
+        paths = filter(None, [manifest.path, settings[options.TASKS]])
+        inputs = [*map(os.path.relpath, paths), settings[options.BENCHMARK]]
+        digest = hashlib.sha256(ascii(inputs).encode()).hexdigest()
+        return Path("outputs", f"{stem}-{digest[:6]}").absolute()
+    name = f"{stem}-{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}"
     folder = Path("outputs", name).absolute()
     if manifest.task_holding(folder):
         return data_dir(settings) / "comparisons" / name

@@ -2,208 +2,213 @@
 
 from __future__ import annotations
 
-import os
+import difflib
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Any
 
-from attrs import evolve, field, frozen
+from attrs import evolve, field, fields_dict, frozen
 
-from soma_bench import UsageError
-from soma_bench.fields import Form, positive_number, read_fields, unknown_fields
+from soma_bench import Mount, UsageError
+from soma_bench.fields import read_fields
 from soma_bench.files import Problems, read_json
+from soma_bench_manifests._entries import COMMAND, PLAIN_KEYS, TEXT, ManifestTask, Target
 
-T = TypeVar("T")
-Entries = Mapping[str, dict[str, Any]]
-"""The objects of one list in the file, by their place, such as `m.json: tasks[0]`."""
+Entry = dict[str, Any]
 
 _NEEDED_WITH_COMMAND = ("provider", "model", "revision")
-
-
-def _found(value: object) -> ValueError:
-    return ValueError(f"found {repr(value)[:80]}")
-
-
-def _text(value: object) -> str:
-    # No argument or path can hold a NUL.
-    if not isinstance(value, str) or not value.strip() or "\0" in value:
-        raise _found(value)
-    return value
-
-
-def _texts(value: object) -> tuple[str, ...]:
-    if not isinstance(value, list):
-        raise _found(value)
-    return tuple(map(_text, value))
-
-
-def _task_id(value: object) -> str:
-    return str(value) if type(value) is int else _text(value)
-
-
-def _argv(value: object) -> tuple[str, ...]:
-    """A program and its arguments, which may be empty, or numbers."""
-    if not isinstance(value, list) or not value:
-        raise _found(value)
-    if any(type(word) not in (str, int, float) or "\0" in str(word) for word in value):
-        raise _found(value)
-    return _text(value[0]), *map(str, value[1:])
-
-
-def _checks(value: object) -> tuple[tuple[str, ...], ...]:
-    if not isinstance(value, list) or not value:
-        raise _found(value)
-    return tuple(map(_argv, value))
-
-
-def _path(value: object) -> Path:
-    return Path(os.path.expanduser(_text(value)))  # noqa: PTH111 (keeps "~typo" as text)
-
-
-def _paths(value: object) -> tuple[Path, ...]:
-    return tuple(map(_path, _texts(value)))
-
-
-_TEXT = Form(_text, hint="give text in quotes, not empty")
-_COMMAND = Form(_argv, hint='give a list, such as ["agent", "-p"]')
-_CHECKS = Form(_checks, hint='give a list of commands, such as [["python3", "verify.py"]]')
+_TOP_KEYS = ("targets", "arms", "tasks", "defaults", "repetitions")
+_REMARKS = ("$schema", "description", "comment")
+_TARGET_KEYS = (*fields_dict(Target), *PLAIN_KEYS)
+_NOT_FOR_DEFAULTS = ("name", "command", "revision", "miner", "proxy")
+_SYNONYMS = {
+    "agent": "backend",
+    "variables": "env",
+    "agent_settings": "settings",
+    "miner_proxy": "proxy",
+}
 
 
 @frozen(kw_only=True)
-class Target:
-    """One agent to compare, which becomes an arm. It has a `command` or a `backend`."""
-
-    name: Annotated[str, _TEXT]
-    command: Annotated[tuple[str, ...], _COMMAND] = ()
-    backend: Annotated[str | None, _TEXT] = None
-    provider: Annotated[str | None, _TEXT] = None
-    model: Annotated[str | None, _TEXT] = None
-    revision: Annotated[str | None, _TEXT] = None
-    miner: Annotated[str | None, _TEXT] = None
-    options: dict[str, Any] = field(factory=dict)
-    mounts: Annotated[tuple[Path, ...], Form(_paths, hint="give a list of paths")] = ()
-
-
-@frozen(kw_only=True)
-class ManifestTask:
-    """One task, as the manifest has it."""
-
-    id: Annotated[str, Form(_task_id, hint="give text")]
-    prompt: Annotated[str, _TEXT]
-    checks: Annotated[tuple[tuple[str, ...], ...], _CHECKS]
-    cwd: Annotated[Path, Form(_path, hint="give a folder's path")] = Path()
-    # The default is a float like every other value, since stored hashes tell 300 from 300.0.
-    timeout_seconds: Annotated[float, Form(positive_number)] = 300.0
-    protected_paths: Annotated[tuple[str, ...], Form(_texts, hint="give a list of paths")] = ()
-    expected_text: str | None = None
-    image: Annotated[str | None, _TEXT] = None
-
-
-@frozen
 class Manifest:
-    """A whole manifest. The paths in its targets and tasks are absolute."""
+    """A whole manifest. The paths of its mounts and its listed tasks are absolute."""
 
     path: Path
     targets: tuple[Target, ...]
+    defaults: Target
+    """What holds for every target. Its backend, provider and key are filled in there already."""
     tasks: tuple[ManifestTask, ...]
+    """Those that it lists itself. There are none if it names a `source`."""
+    source: str | Mapping[str, Any] | None
+    repetitions: object
+    places: Mapping[str, str] = field(repr=False)
+    """Of each target by its name, such as `m.json: targets[0] (baseline)`."""
+    is_strict: bool
+    """It is in no other tool's form, so nothing in it may go without effect."""
     warnings: tuple[str, ...]
+
+    @property
+    def folder(self) -> Path:
+        """What its paths are relative to."""
+        return self.path.resolve().parent
 
     def task_holding(self, path: Path) -> ManifestTask | None:
         """A task in whose folder the path lies, even through a link."""
         return next((task for task in self.tasks if path.resolve().is_relative_to(task.cwd)), None)
 
 
-def read_manifest(path: Path) -> Manifest:
-    """The manifest in a file, or one `UsageError` that names each fault's entry and field."""
+def read_manifest(path: Path, backend: str | None = None) -> Manifest:
+    """The manifest in a file, or one `UsageError` that names each fault's entry and field.
+
+    `backend` is for the targets that name none, in place of the one in `defaults`.
+    """
     data = read_json(path)
     if not isinstance(data, dict):
         raise UsageError("expected a JSON object with `targets` and `tasks`.", where=path)
-    problems = Problems()
-    warnings: list[str] = []
-
-    target_entries = _entries(path, data, "targets", 2, problems)
-    targets = list(_records(target_entries, Target, problems, warnings))
-    for where, entry in target_entries.items():
-        _check_kind_of_target(where, entry, problems)
-    _check_unique(path, "target", [each.get("name") for each in target_entries.values()], problems)
-
-    task_entries = _entries(path, data, "tasks", 1, problems)
-    tasks = list(_records(task_entries, ManifestTask, problems, warnings))
-    _check_unique(path, "task", [each.get("id") for each in task_entries.values()], problems)
-    problems.raise_if_any()
-
-    folder = path.resolve().parent
+    source = data.get("tasks") if isinstance(data.get("tasks"), str | dict) else None
+    reader = _Reader(path, data, is_strict=bool(source or data.keys() & {"arms", "defaults"}))
+    reader.check_keys(str(path), data, _TOP_KEYS)
+    defaults = reader.defaults(backend)
+    targets = reader.targets(defaults)
+    tasks = reader.tasks() if source is None else []
+    reader.problems.raise_if_any()
     return Manifest(
-        path,
-        tuple(_located(target, folder) for target in targets),
-        tuple(evolve(task, cwd=(folder / task.cwd).resolve()) for task in tasks),
-        tuple(warnings),
+        path=path,
+        targets=tuple(targets.values()),
+        defaults=defaults,
+        tasks=tuple(tasks),
+        source=source,
+        repetitions=data.get("repetitions"),
+        places={target.name: where for where, target in targets.items()},
+        is_strict=reader.is_strict,
+        warnings=tuple(reader.warnings),
     )
 
 
-def _entries(
-    path: Path, data: Mapping[str, Any], key: str, fewest: int, problems: Problems
-) -> Entries:
-    listed = data.get(key)
-    if not isinstance(listed, list):
-        listed = []
-    if len(listed) < fewest:
-        problems.add(path, f"{key} must be a list of at least {fewest}")
-    entries = {}
-    for index, item in enumerate(listed):
-        where = f"{path}: {key}[{index}]"
-        if isinstance(item, dict):
-            entries[where] = item
-        else:
-            problems.add(where, "expected an object")
-    return entries
+class _Reader:
+    """Reads the parts of one file, and collects what is wrong in them."""
 
+    def __init__(self, path: Path, data: Entry, *, is_strict: bool) -> None:
+        self.problems = Problems()
+        self.warnings: list[str] = []
+        self.is_strict = is_strict
+        self._path = path
+        self._data = data
+        self._folder = path.resolve().parent
 
-def _records(
-    entries: Entries, kind: type[T], problems: Problems, warnings: list[str]
-) -> Iterator[T]:
-    for where, entry in entries.items():
-        # Manifests for other tools hold keys of their own, but a misspelt one would change results.
-        for key, meant in unknown_fields(entry, kind):
-            if meant:
-                problems.add(where, f"the key {key!r} is unknown. Did you mean {meant}?")
+    def defaults(self, backend: str | None) -> Target:
+        where, entry = f"{self._path}: defaults", self._data.get("defaults") or {}
+        if not isinstance(entry, dict):
+            self.problems.add(where, "expected an object")
+            entry = {}
+        entry = self._with_usual_keys(where, entry)
+        for key in entry.keys() & set(_NOT_FOR_DEFAULTS):
+            self.problems.add(where, f"{key}: each target has its own")
+        found = self._target(where, entry | {"name": "defaults"}) or Target(name="defaults")
+        return evolve(found, backend=backend or found.backend)
+
+    def targets(self, defaults: Target) -> dict[str, Target]:
+        """By their places."""
+        key = "arms" if "arms" in self._data else "targets"
+        if {"arms", "targets"} <= self._data.keys():
+            self.problems.add(self._path, "give `targets` or `arms`, not both")
+        entries, targets = self._entries(key, 2), {}
+        for where, given in entries.items():
+            entry = self._with_usual_keys(where, given)
+            if "command" not in entry:
+                shared = {"backend": defaults.backend, "provider": defaults.provider}
+                entry = {name: value for name, value in shared.items() if value} | entry
+            if target := self._target(where, entry):
+                targets[f"{where} ({target.name})"] = target
+            self._check_kind_of_target(where, entry)
+        self._check_unique("target", [each.get("name") for each in entries.values()])
+        return targets
+
+    def tasks(self) -> list[ManifestTask]:
+        entries, tasks = self._entries("tasks", 1), []
+        for where, entry in entries.items():
+            self.check_keys(where, entry, fields_dict(ManifestTask))
+            if task := read_fields(entry, ManifestTask, self.problems, where):
+                tasks.append(evolve(task, cwd=(self._folder / task.cwd).resolve()))
+        self._check_unique("task", [each.get("id") for each in entries.values()])
+        return tasks
+
+    def check_keys(self, where: str, entry: Entry, known: Collection[str]) -> None:
+        """Other tools have keys of their own, but a misspelt one would change results."""
+        absent = [name for name in known if name not in entry]
+        for key in entry:
+            if key in known or (key in _REMARKS and self.is_strict):
+                continue
+            if near := difflib.get_close_matches(key.strip().lower(), absent, 1, cutoff=0.75):
+                self.problems.add(where, f"the key {key!r} is unknown. Did you mean {near[0]}?")
+            elif self.is_strict:
+                self.problems.add(where, f"the key {key!r} is unknown. Use: {', '.join(known)}.")
             else:
-                warnings.append(f"{where}: the key {key!r} is ignored.")
-        record = read_fields(entry, kind, problems, where)
-        if record is not None:
-            yield record
+                self.warnings.append(f"{where}: the key {key!r} is ignored.")
 
+    def _entries(self, key: str, fewest: int) -> dict[str, Entry]:
+        """The objects of one list in the file, by their place, such as `m.json: tasks[0]`."""
+        listed = self._data.get(key)
+        if not isinstance(listed, list):
+            listed = []
+        if len(listed) < fewest:
+            self.problems.add(self._path, f"{key} must be a list of at least {fewest}")
+        entries = {}
+        for index, item in enumerate(listed):
+            where = f"{self._path}: {key}[{index}]"
+            if isinstance(item, dict):
+                entries[where] = item
+            else:
+                self.problems.add(where, "expected an object")
+        return entries
 
-def _check_kind_of_target(where: str, entry: Mapping[str, Any], problems: Problems) -> None:
-    """This goes by the entry, so that it is also said of one that has other faults."""
-    given = {key for key, value in entry.items() if value is not None}
-    if "backend" in given:
-        if "command" in given:
-            problems.add(where, "give a command or a backend, not both")
-        return
-    if "command" not in given:
-        problems.add(where, f"command: missing; {_COMMAND.hint}, or name a backend")
-    for key in _NEEDED_WITH_COMMAND:
-        if key not in given:
-            problems.add(where, f"{key}: missing; {_TEXT.hint}")
+    def _with_usual_keys(self, where: str, entry: Entry) -> Entry:
+        """Without nulls, and with each synonym replaced."""
+        usual: Entry = {}
+        for key, value in entry.items():
+            name = _SYNONYMS.get(key, key) if self.is_strict else key
+            if name in usual:
+                self.problems.add(where, f"{name} is given twice, under two names")
+            if value is not None:
+                usual[name] = value
+        return usual
 
+    def _target(self, where: str, entry: Entry) -> Target | None:
+        self.check_keys(where, entry, _TARGET_KEYS)
+        target = read_fields(entry, Target, self.problems, where)
+        if target is None:
+            return None
+        given = {name.replace("-", "_"): value for name, value in target.options.items()}
+        for key in (key for key in PLAIN_KEYS if key in entry):
+            name = PLAIN_KEYS[key].name
+            if name in given:
+                self.problems.add(where, f"give {key} or options.{name}, not both")
+            given[name] = entry[key]
+        return evolve(target, options=given, mounts=tuple(map(self._located, target.mounts)))
 
-def _check_unique(path: Path, what: str, names: Sequence[object], problems: Problems) -> None:
-    counts = Counter(str(name) for name in names if name is not None)
-    for name, count in counts.items():
-        if count > 1:
-            problems.add(path, f"the {what} {name!r} is there {count} times")
+    def _located(self, mount: Mount) -> Mount:
+        source = (self._folder / mount.source).resolve()
+        return Mount(source, mount.target or str(source))
 
+    def _check_kind_of_target(self, where: str, entry: Entry) -> None:
+        """This goes by the entry, so that it is also said of one that has other faults."""
+        if {"miner", "proxy"} <= entry.keys():
+            self.problems.add(where, "give a miner or a proxy, not both")
+        if "backend" in entry:
+            if "command" in entry:
+                self.problems.add(where, "give a command or a backend, not both")
+            return
+        if "command" not in entry:
+            self.problems.add(where, f"command: missing; {COMMAND.hint}, or name a backend")
+            if self.is_strict:
+                return
+        for key in _NEEDED_WITH_COMMAND:
+            if key not in entry:
+                self.problems.add(where, f"{key}: missing; {TEXT.hint}")
 
-def _located(target: Target, folder: Path) -> Target:
-    """With its paths taken from the manifest's folder, and its options spelt as in Python."""
-    miner = target.miner
-    if miner and (Path(miner).suffix or "/" in miner):  # any other is a registered miner's name
-        miner = str((folder / _path(miner)).resolve())
-    return evolve(
-        target,
-        miner=miner,
-        options={name.replace("-", "_"): value for name, value in target.options.items()},
-        mounts=tuple((folder / mount).resolve() for mount in target.mounts),
-    )
+    def _check_unique(self, what: str, names: Sequence[object]) -> None:
+        counts = Counter(str(name) for name in names if name is not None)
+        for name, count in counts.items():
+            if count > 1:
+                self.problems.add(self._path, f"the {what} {name!r} is there {count} times")

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from attrs import evolve
 
-from soma_bench import Option, options
+from soma_bench import Option, Role, options
 from soma_bench_compare import SCORECARD_OPTIONS
 
 MANIFEST = Option[Path | None](
@@ -27,15 +27,14 @@ ARTIFACTS = Option[Path | None](
     metavar="DIR",
     affects_results=False,
 )
-# These three are core's, with the defaults that a manifest has.
+# These four are core's, with the defaults that a manifest has.
 REPETITIONS = evolve(options.REPETITIONS, default=3, help="Attempts per task and target.")
 SANDBOX = evolve(
     options.SANDBOX,
     help="Where targets and checks run. Default: docker for a backend, local for a command.",
 )
-RUN_DIR = evolve(
-    options.OUTPUT_DIR, help="The run's folder; naming it again resumes. Default: a new one."
-)
+RUN_DIR = evolve(options.OUTPUT_DIR, help="The run's folder; naming it again resumes.")
+BACKEND = evolve(options.BACKEND, help="The agent of each target that names none.")
 
 REVISION = Option[str | None](
     "target_revision",
@@ -53,28 +52,30 @@ FOR_COMPARE: options.Group = (
     ARTIFACTS,
     RUN_DIR,
     SANDBOX,
-    options.CONCURRENCY,
-    options.RETRIES,
-    options.RETRY_DELAY,
-    options.MAX_COST,
-    options.PROTECT,
-    options.MINER_VIEW,
+    BACKEND,
+    *(each for each in options.FOR_RUNNING if each not in (options.OUTPUT_DIR, options.SANDBOX)),
+    options.REDO,
+    *options.FOR_TASKS,
+    *(each for each in options.FOR_ARMS if each.role is Role.COMPRESSION),
+    *options.FOR_AGENTS,
     *options.FOR_MODEL,
-    *options.FOR_MINER_MODEL,
+    *options.FOR_BUDGETS,
+    *options.FOR_GRADING,
     *SCORECARD_OPTIONS,
 )
 PER_TARGET: options.Group = (
+    *options.FOR_AGENTS,
     options.BASE_URL,
+    options.KEYLESS,
+    options.API_VERSION,
+    options.HEADER,
     options.PROVIDER,
     options.EFFORT,
     options.EXTRA_BODY,
     options.CONTEXT_WINDOW,
+    options.CACHE_MARKS,
     options.PRICES,
-    options.PROTECT,
-    options.MINER_VIEW,
-    options.ON_MINER_ERROR,
-    options.MINER_MODEL,
-    options.MINER_PRICES,
+    options.TIMEOUT,
     options.MAX_CALLS,
     options.MAX_TOKENS,
     options.MAX_ATTEMPT_COST,

@@ -7,7 +7,8 @@ from collections.abc import Mapping, Sequence
 from attrs import frozen
 
 from soma_bench import Registry, SandboxProvider, Settings, is_local
-from soma_bench_manifests._manifest import Manifest, Target
+from soma_bench_manifests._entries import Target
+from soma_bench_manifests._manifest import Manifest
 from soma_bench_manifests._options import SANDBOX
 
 
@@ -18,20 +19,22 @@ class Placement:
     targets: Sequence[Target]
     providers: Mapping[str, SandboxProvider]
     """By the target's name."""
+    has_own_tasks: bool
+    """The manifest lists them. Those of a source say themselves what their sandbox gets."""
 
     @classmethod
     def of(cls, manifest: Manifest, registry: Registry, settings: Settings) -> Placement:
-        """`--sandbox` holds for all. Without it, only a command runs on this host.
+        """`--sandbox` holds for all. Without it, only a command on listed tasks runs here.
 
         A wrapper is the user's own program and needs their machine. A backend runs a model's.
         """
         providers = {}
         for target in manifest.targets:
-            if target.command and settings[SANDBOX] is None:
+            if target.command and manifest.tasks and settings[SANDBOX] is None:
                 providers[target.name] = _local_provider(registry)
             else:
                 providers[target.name] = registry.sandboxes.chosen(settings)
-        return cls(manifest.targets, providers)
+        return cls(manifest.targets, providers, bool(manifest.tasks))
 
     def on_host(self, target: Target) -> bool:
         """Whether the target and its checks are this machine's own processes."""
@@ -40,7 +43,8 @@ class Placement:
     @property
     def inherits_environment(self) -> bool:
         """Whether attempts get the user's whole environment, as a wrapper on this host needs."""
-        return any(target.command and self.on_host(target) for target in self.targets)
+        wrappers = (target for target in self.targets if target.command)
+        return self.has_own_tasks and any(map(self.on_host, wrappers))
 
     @property
     def runs_own_sandbox(self) -> str:

@@ -11,7 +11,8 @@ from attrs import evolve
 
 from soma_bench import Settings, options
 from soma_bench_command import LONGEST_ARGUMENT
-from soma_bench_manifests._manifest import Manifest, ManifestTask, Target
+from soma_bench_manifests._entries import ManifestTask, Target
+from soma_bench_manifests._manifest import Manifest
 from soma_bench_manifests._placement import Placement
 from soma_bench_manifests._seeds import LEFT_OUT
 
@@ -37,8 +38,8 @@ def blockers(manifest: Manifest, placement: Placement) -> Iterator[str]:
         if is_available(target, manifest, placement) is False:
             yield f"Target {target.name}: {target.command[0]} is missing or not executable."
         for mount in target.mounts:
-            if not mount.exists():
-                yield f"Target {target.name}: the mount {mount} does not exist."
+            if not mount.source.exists():
+                yield f"Target {target.name}: the mount {mount.source} does not exist."
     for task in manifest.tasks:
         for fault in _task_faults(task, manifest, placement):
             yield f"Task {task.id}: {fault}"
@@ -46,7 +47,10 @@ def blockers(manifest: Manifest, placement: Placement) -> Iterator[str]:
 
 def unlike_models(manifest: Manifest, settings: Settings) -> str | None:
     """The targets' models in words if they differ, else their providers if those do."""
-    models = {target.model or settings[options.MODEL] for target in manifest.targets}
+    usual = settings[options.MODEL]
+    if settings.origin(options.MODEL) != options.MODEL.flag:
+        usual = manifest.defaults.model or usual
+    models = {target.model or usual for target in manifest.targets}
     providers = {target.provider for target in manifest.targets}
     for named in (models - {None}, providers - {None}):
         if len(named) > 1:
@@ -58,7 +62,7 @@ def _with_program_located(target: Target, manifest: Manifest) -> Target:
     if not target.command or "/" not in target.command[0]:
         return target
     program, *arguments = target.command
-    beside = manifest.path.resolve().parent / program
+    beside = manifest.folder / program
     if _every_task_finds(program, manifest) or not beside.is_file():
         return target
     return evolve(target, command=(str(beside), *arguments))
@@ -89,4 +93,6 @@ def _task_faults(task: ManifestTask, manifest: Manifest, placement: Placement) -
 def _every_task_finds(program: str, manifest: Manifest) -> bool:
     if "/" not in program:
         return shutil.which(program) is not None
+    if not manifest.tasks:
+        return program.startswith("/") and shutil.which(program) is not None
     return all(shutil.which(task.cwd / program) for task in manifest.tasks)

@@ -12,13 +12,15 @@ from typing import Any
 
 from attrs import evolve, frozen
 
-from soma_bench import Result, Usage
+from soma_bench import Result, Usage, options
 from soma_bench.files import dumps, write_atomically
 from soma_bench.layout import AttemptFolder
+from soma_bench.scores import is_scored
 from soma_bench_command import stdout_was_cut
 from soma_bench_compare import TargetFacts
+from soma_bench_manifests._entries import ManifestTask, Target
 from soma_bench_manifests._grading import ARTIFACT_DIRECTORY, read_log
-from soma_bench_manifests._manifest import Manifest, ManifestTask, Target
+from soma_bench_manifests._manifest import Manifest
 from soma_bench_manifests._printed import Printed, read_printed
 
 Json = dict[str, Any]
@@ -59,14 +61,14 @@ class Rows:
 
     def row(self, result: Result) -> Json:
         """An amended result, with the fields that superqode's reports have."""
-        target, task, details = self._target(result), self._task(result), result.evaluation.details
+        target, details = self._target(result), result.evaluation.details
         facts = TargetFacts.of(result)
         row = {
             "target": target.name,
-            "task_id": task.id,
+            "task_id": result.benchmark_id,
             "repetition": result.repetition,
             "status": _status(result),
-            "quality_status": "ungraded" if result.solved is None else "graded",
+            "quality_status": "ungraded" if _status(result) == "skipped" else "graded",
             **(facts.to_json() if facts else {}),
             "revision_provenance": "declared in the manifest" if target.revision else None,
             "usage_complete": _cost(result) is not None,
@@ -75,10 +77,8 @@ class Rows:
             "returncode": result.exit_code,
             "duration_seconds": result.seconds.get("run"),
             "grading_seconds": result.seconds.get("grade"),
-            "task_sha256": _task_sha256(task),
-            "command_sha256": _sha256(target.command or [target.backend, target.options]),
-            "source_sha256": self.seed_hashes[task.cwd],
-            "source_workspace": str(task.cwd),
+            "command_sha256": _sha256(target.command or [target.backend, _public(target.options)]),
+            **self._of_the_task(result),
             "workspace_isolated": True,
             "attempt_directory": str(self._files(result).path),
         }
@@ -92,8 +92,22 @@ class Rows:
     def _target(self, result: Result) -> Target:
         return next(each for each in self.manifest.targets if each.name == result.arm)
 
-    def _task(self, result: Result) -> ManifestTask:
-        return next(each for each in self.manifest.tasks if each.id == result.benchmark_id)
+    def _of_the_task(self, result: Result) -> Json:
+        for task in self.manifest.tasks:
+            if task.id == result.benchmark_id:
+                return {
+                    "task_sha256": _task_sha256(task),
+                    "source_sha256": self.seed_hashes[task.cwd],
+                    "source_workspace": str(task.cwd),
+                }
+        score = result.evaluation.score
+        return {
+            "task_sha256": result.task_sha256,  # it covers the task's files too
+            "source_sha256": None,
+            "source_workspace": None,
+            "grader": result.metadata.get("grader"),
+            "score": score.value if score else None,
+        }
 
     def _files(self, result: Result) -> AttemptFolder:
         return AttemptFolder(self.folder / (result.attempt_dir or ""))
@@ -102,6 +116,7 @@ class Rows:
 def totals(rows: Sequence[Json]) -> Json:
     """One target's figures, from its rows. Those that cannot be known are None."""
     judged = [row for row in rows if row["status"] != "skipped"]
+    decided = [row for row in judged if row["status"] != "scored"]
     passed = [row for row in rows if row["status"] == "passed"]
     observed_cost = sum(row.get("cost_usd") or 0 for row in rows)
     unknown_costs = sum(not row["usage_complete"] for row in rows)
@@ -119,7 +134,7 @@ def totals(rows: Sequence[Json]) -> Json:
         "passed_attempts": len(passed),
         "solved": len({row["task_id"] for row in passed}),
         "solved_trials": len(passed),
-        "success_rate": len(passed) / len(judged) if judged else None,
+        "success_rate": len(passed) / len(decided) if decided else None,
         "unknown_cost_attempts": unknown_costs,
         "observed_cost_usd": observed_cost,
         "total_cost_usd": total_cost,
@@ -179,9 +194,15 @@ def _printed_usage(result: Result, printed: Printed) -> Usage:
     )
 
 
+def _public(given: Json) -> Json:
+    """A quick hash would give a short secret away."""
+    secret = {option.name for option in options.ALL if option.passes_secrets}
+    return {name: value for name, value in given.items() if name not in secret}
+
+
 def _status(result: Result) -> str:
     if result.solved is None:
-        return "skipped"
+        return "scored" if is_scored(result) else "skipped"
     if result.solved:
         return "passed"
     return "timeout" if result.status == "timeout" else "failed"

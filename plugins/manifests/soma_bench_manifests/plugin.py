@@ -13,6 +13,7 @@ from soma_bench import (
     Context,
     Evaluation,
     Grader,
+    Kind,
     Registry,
     Sandboxes,
     Settings,
@@ -66,8 +67,9 @@ def _compare(registry: Registry, settings: Settings) -> int:
 def soma_bench_commands() -> Iterable[Command]:
     """Offer the command, also as superqode spells it."""
     summary = "Run the targets of a comparison manifest on its tasks, and compare them."
+    uses: list[Kind] = ["source", "backend", "compressor", "grader", "sandbox", "executor"]
     return [
-        Command(name, summary, _compare, _options.FOR_COMPARE, uses=("sandbox", "compressor"))
+        Command(name, summary, _compare, _options.FOR_COMPARE, uses=uses)
         for name in ("compare", "benchmark compare")
     ]
 

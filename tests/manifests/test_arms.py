@@ -1,0 +1,280 @@
+"""Manifests whose arms differ in anything, with the tiny agent on a source's tasks."""
+
+import json
+import shlex
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from soma_bench import Registry, Settings, UsageError, load_run
+from soma_bench._wires.extra_fields import beta_header, with_extra_fields
+from soma_bench.testing import TINY_AGENT
+from soma_bench_compare import scorecard
+from soma_bench_manifests._command import compare_command
+from support import BASE_IMAGE, ROOT, SOMA_BENCH, clean_env, rough_provider
+from support.backends import lamp_task
+from support.compare import arm, usage, write_run
+from support.suites import LIT, bench
+from support.tasks import folder_of
+
+TINY = {"backend": "command", "options": {"command": shlex.join(TINY_AGENT)}}
+PRICES = {"input": 1, "cache_read": 0.1, "cache_write": 1.25, "output": 4}
+COMMANDS = ["seq 3000", 'echo "[$SHADE]"; greet', "sed -i s/2/1/ lamp.py"]
+MINER = """import os
+def compress_messages(messages, services):
+    services.model.complete(messages=[{"role": "user", "content": "Hello."}])
+    return [m | {"content": os.environ["MARK"]} if m["role"] == "tool" else m for m in messages]
+"""
+PROXY = f"{sys.executable} cut_proxy.py --port {{port}} --upstream {{upstream}}"
+ARMS = [
+    {"name": "added", "programs": ["bin/greet"], "env": {"SHADE": "amber"}},
+    {"name": "plain"},
+    {"name": "fields", "extra_body": {"top_k": 7}, "options": {"max_calls": 40}},
+    {"name": "large", "model": "scripted-large", "host": "Dear", "prices": PRICES},
+    {"name": "proxy", "proxy": PROXY},
+    {"name": "mined", "miner": "mine", "miner_env": {"MARK": "MINED"}, "miner_model": "scripted-s"},
+]
+
+
+@pytest.fixture(scope="module")
+def study(tmp_path_factory):
+    """One command, run twice from another folder than the manifest's."""
+    root = tmp_path_factory.mktemp("study")
+    files = {"bin/greet": "#!/bin/sh\necho greetings\n", "mine/miner.py": MINER}
+    folder = folder_of(root / "my study", files)
+    (folder / "bin/greet").chmod(0o755)
+    shutil.copy(ROOT / "examples/proxy/cut_proxy.py", folder)
+    lamp_task(folder / "suite")
+    shutil.copytree(folder / "suite/lamp", folder / "suite/other")
+    tasks = {"path": "suite", "ids": ["lamp"]}
+    content = {"tasks": tasks, "defaults": TINY, "repetitions": 1, "arms": ARMS}
+    (folder / "m.json").write_text(json.dumps(content))
+    hosts = {"Main": 1.0, "Dear": 3.0}
+    with rough_provider(COMMANDS, at={2: "503", 9: "429"}, hosts=hosts) as provider:
+
+        def run(*args):
+            env = clean_env(provider.env)
+            done = subprocess.run([SOMA_BENCH, *args], cwd=root, env=env, capture_output=True)
+            assert done.returncode == 0, done.stderr.decode()
+            return json.loads(done.stdout)
+
+        command = ["compare", "my study/m.json", "--sandbox", "local"]
+        report = run(*command)
+        calls = len(provider.seen)
+        assert run(*command)["results"] == report["results"]
+        assert len(provider.seen) == calls
+    return report, provider
+
+
+def test_a_dry_run_lists_the_sources_tasks_and_a_limit_keeps_the_sample(compare):
+    for name in "abcd":
+        shutil.copytree("suite/lamp", f"suite/{name}")
+    tasks = {"path": "suite", "sample": 3}
+    whole, first = compare({}, tasks=tasks), compare({}, tasks=tasks, limit=1)
+    assert (whole["ready"], whole["planned_attempts"], first["planned_attempts"]) == (True, 18, 6)
+    assert set(first["task_ids"]) < set(whole["task_ids"])
+    assert first["output_dir"] == whole["output_dir"]
+
+
+@pytest.mark.full
+class TestStudy:
+    def test_each_arm_gets_only_its_own(self, study):
+        _, provider = study
+
+        def calls_with(text):
+            return [body for body in provider.seen if text in json.dumps(body)]
+
+        assert len(calls_with('"messages"')) > 24
+        assert 2 <= len(calls_with("[amber]\\ngreetings")) == len(calls_with("greetings")) <= 3
+        assert 4 <= len(calls_with('"top_k": 7')) <= 5
+        assert 3 <= len(calls_with("MINED")) <= 4
+        large = calls_with("scripted-large")
+        assert large == calls_with('"Dear"') != []
+
+    def test_the_costs_add_up_to_the_providers_bill(self, study):
+        report, provider = study
+        rows = {row["target"]: row for row in report["results"]}
+        bill = sum(line["cost"] for line in provider.bill)
+        assert sum(row["cost_usd"] for row in rows.values()) == pytest.approx(bill)
+        assert rows["proxy"]["total_tokens"] < rows["plain"]["total_tokens"]
+        assert report["scorecard"]["arms"]["mined"]["service_cost"] > 0
+        facts = {(row["task_id"], row["status"], row["grader"]) for row in rows.values()}
+        assert facts == {("lamp", "passed", "script")}
+
+    def test_what_is_declared_is_labelled_and_blocks_nothing(self, study):
+        card = study[0]["scorecard"]
+        assert (card["comparison_blockers"], card["baseline"]) == ([], "plain")
+        assert {each["baseline"] for each in card["comparisons"].values()} == {"plain"}
+        assert card["arms"]["added"]["under_test"] == {"agent_env": "SHADE", "agent_mount": "greet"}
+        assert card["arms"]["fields"]["under_test"] == {"extra_body": "top_k", "max_calls": "40"}
+        assert card["arms"]["plain"]["under_test"] == {}
+
+    def test_two_models_are_compared_by_cost_alone(self, study):
+        card = study[0]["scorecard"]
+        large, fields = card["comparisons"]["large"], card["comparisons"]["fields"]
+        assert card["comparison_kind"] == "product_trial"
+        assert large["token_ratio"] is large["weighted_token_ratio"] is None
+        assert large["cost_ratio"]["value"] == pytest.approx(3, rel=0.05)
+        assert fields["weighted_token_ratio"]["value"] == pytest.approx(1, rel=0.05)
+        arms = load_run(study[0]["run_directory"]).setup.arms
+        assert (arms["large"].host, arms["plain"].host) == ("Dear", "Main")
+
+    def test_a_later_report_says_the_same(self, study):
+        report, _ = study
+        later = scorecard(report["run_directory"])
+        assert later.to_json().items() <= report["scorecard"].items()
+        assert "Under test: agent\\_mount" in later.to_markdown()
+        page = load_run(report["run_directory"]).folder / "report.html"
+        assert "Under test: agent_mount" in page.read_text()
+
+
+@pytest.mark.docker
+def test_a_terminal_bench_folder_is_graded_by_its_own_tests(cli, tmp_path):
+    folder_of(tmp_path / "suite/lamp", bench(BASE_IMAGE))
+    (tmp_path / "light").write_text(f"#!/bin/sh\n{LIT}\n")
+    (tmp_path / "light").chmod(0o755)
+    arms = [{"name": "baseline"}, {"name": "helped", "programs": ["light"]}]
+    defaults = {"backend": "command", "options": {"command": "sh -c 'light; true'"}}
+    content = {"tasks": "suite", "defaults": defaults, "arms": arms}
+    (tmp_path / "m.json").write_text(json.dumps(content))
+    rows = cli("compare", "m.json", "--repetitions", 1).json()["results"]
+    assert [(row["target"], row["status"]) for row in rows] == [
+        ("baseline", "failed"),
+        ("helped", "passed"),
+    ]
+
+
+@pytest.fixture(scope="module")
+def registry():
+    return Registry.discover()
+
+
+@pytest.fixture
+def compare(registry, tmp_path, monkeypatch, capsys):
+    """The dry run of a baseline and one more arm, in this process."""
+    monkeypatch.chdir(tmp_path)
+    lamp_task(tmp_path / "suite")
+    environment = {"LLM_MODEL": "claude-x", "LLM_API_KEY": "sk-test-0123456789"}
+    environment |= {"LLM_BASE_URL": "http://127.0.0.1:9/v1", "OTHER_KEY": "sk-other-0123456789"}
+
+    def dry_run(fields, *, tasks="suite", top=None, **flags):
+        arms = [{"name": "baseline"}, {"name": "mine", **fields}]
+        content = {"tasks": tasks, "defaults": {"backend": "claude-code"}, "arms": arms}
+        (tmp_path / "m.json").write_text(json.dumps(content | (top or {})))
+        values = {"manifest": "m.json", "dry_run": True, "sandbox": "local", **flags}
+        try:
+            compare_command(registry, Settings(values, environment))
+        except UsageError as error:
+            return {"blockers": [str(error)]}
+        return json.loads(capsys.readouterr().out)
+
+    return dry_run
+
+
+EDITS = {"context_management": {"edits": [{"type": "clear_tool_uses_20250919"}]}}
+HOOK = {"type": "command", "command": "true"}
+
+
+@pytest.mark.parametrize(
+    ("fields", "cause"),
+    [
+        ({"setings": {}}, "Did you mean settings?"),
+        ({"colour": "red"}, "the key 'colour' is unknown"),
+        ({"options": {"max_call": 3}}, "Did you mean max_calls?"),
+        ({"options": {"copilot_api": "chat"}}, "no option 'copilot_api'"),
+        ({"options": {"max_calls": [3]}}, "max_calls takes text, a number"),
+        ({"options": {"protect": "none"}}, "has no miner or proxy"),
+        ({"miner": "stable", "options": {"miner_proxy_start_timeout": 9}}, "another kind"),
+        ({"miner": "stable", "proxy": "x {port}"}, "a miner or a proxy, not both"),
+        ({"proxy": "no-such-proxy {port}"}, "no program no-such-proxy"),
+        ({"backend": "openclaw", "settings": {"hooks": {}}}, "would have no effect"),
+        ({"backend": "copilot", "options": {"translate_effort": "low"}}, "translate_effort"),
+        ({"backend": "copilot", "extra_body": EDITS}, "context editing of /messages"),
+        ({"model": "qwen", "extra_body": EDITS}, "context editing of /messages"),
+        ({"settings": "absent.json"}, "absent.json"),
+        ({"settings": {"hooks": {"PreTooluse": []}}}, "Did you mean PreToolUse?"),
+        ({"settings": {"hooks": {"PreToolUse": [HOOK]}}}, "must be a list such as"),
+        ({"settings": {"env": {"ANTHROPIC_BASE_URL": "x"}}}, "which the backend decides"),
+        ({"env": {"ANTHROPIC_MODEL": "x"}}, "backend decides this one"),
+        ({"mounts": ["suite/lamp:/opt/lamp"]}, "hidden tests"),
+        ({"programs": ["m.json"]}, "missing or not executable"),
+        ({"api_key_env": "OTHER_KEY"}, "the key of a `base_url`"),
+    ],
+)
+def test_a_fault_of_an_arm_names_the_file_and_the_place(compare, fields, cause):
+    (blocker,) = compare(fields)["blockers"]
+    assert "m.json: arms[1]" in blocker
+    assert cause in blocker
+
+
+@pytest.mark.parametrize(
+    ("given", "cause"),
+    [
+        ({"tasks": {"path": "suite", "limt": 1}}, "m.json: tasks: it has no option 'limt'"),
+        ({"tasks": {"limit": 1}}, "m.json: tasks: give either"),
+        ({"tasks": "rows.jsonl"}, "no such file"),
+        ({"top": {"repetition": 2}}, "Did you mean repetitions?"),
+        ({"top": {"defaults": {"backend": "noop", "miner_model": "x"}}}, "no target uses"),
+        ({"miner_proxy": ["extra=true {port}"]}, "would add an arm"),
+    ],
+)
+def test_a_fault_of_the_whole_manifest_is_named(compare, given, cause):
+    (blocker,) = compare({}, **given)["blockers"]
+    assert cause in blocker
+
+
+def test_an_arm_on_another_model_takes_nothing_that_describes_the_runs_model(compare):
+    flags = {"prices": "input=1,output=4", "context_window": 50_000, "provider": "Main"}
+    own = {"model": "claude-y", "base_url": "http://127.0.0.1:8/v1", "api_key_env": "OTHER_KEY"}
+    planned = compare(own, **flags)
+    usual, other = (planned["arms"][name] for name in ("baseline", "mine"))
+    assert (usual["host"], usual["settings"]["context_window"]) == ("Main", 50_000)
+    assert (
+        other["host"] is other["settings"]["prices"] is other["settings"]["context_window"] is None
+    )
+    assert "0123456789" not in json.dumps(planned)
+
+
+def test_a_difference_that_no_arm_declares_still_blocks(tmp_path):
+    hooked = {"additions": {"agent_settings": {"hooks": "1"}}, "miner": None}
+    baseline = write_run(tmp_path / "a", arm("baseline", [1, 1]))
+    results = arm("baseline", [1, 1], usage=usage(500, 0.05))
+
+    def messages(name, **setup):
+        card = scorecard(baseline, write_run(tmp_path / name, results, **hooked | setup))
+        return [blocker.message for blocker in card.comparison_blockers]
+
+    declared = {"under_test": {"agent_settings": "hooks"}}
+    assert messages("b", **declared) == []
+    assert "agent_settings (hooks)" in messages("c")[0]
+    assert "max_calls (500 and 9)" in messages("d", settings={"max_calls": 9}, **declared)[0]
+
+
+@pytest.mark.parametrize(
+    ("runs", "blocked"), [([(2, 1), (0, 0)], []), ([(0, 0), (0, 0)], "01"), ([(2, 0), (0, 3)], "1")]
+)
+def test_hooks_that_never_worked_block_the_comparison(tmp_path, runs, blocked):
+    results = arm("baseline", [1, 1])
+    for task, (worked, failed) in enumerate(runs):
+        metadata = {"hook_runs": {"worked": worked, "failed": failed}}
+        results.append(arm("hook", [1, 1], metadata=metadata)[task])
+    card = scorecard(write_run(tmp_path / "run", results))
+    rows = [row.task for blocker in card.comparison_blockers for row in blocker.rows]
+    assert rows == list(blocked)
+
+
+def test_extra_fields_keep_the_agents_own_tools_edits_and_betas():
+    thinking, tools = {"type": "clear_thinking_20251015"}, {"type": "clear_tool_uses_20250919"}
+    memory = {"type": "memory_20250818", "name": "memory"}
+    request = {"tools": [{"name": "Bash"}], "context_management": {"edits": [tools | {"keep": 1}]}}
+    extra = {"tools": [memory], "context_management": {"edits": [tools, thinking]}}
+    assert with_extra_fields(request, extra) == {
+        "tools": [{"name": "Bash"}, memory],
+        "context_management": {"edits": [thinking, tools]},
+    }
+    agents = {"context_management": {"edits": [thinking]}}
+    assert with_extra_fields(agents, EDITS)["context_management"]["edits"] == [thinking, tools]
+    header = beta_header(extra, {"anthropic-beta": "a, b"}, {"anthropic-beta": "c"})
+    assert header == {"anthropic-beta": "a,b,c,context-management-2025-06-27"}
