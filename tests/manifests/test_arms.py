@@ -189,7 +189,11 @@ HOOK = {"type": "command", "command": "true"}
         ({"miner": "stable", "options": {"miner_proxy_start_timeout": 9}}, "another kind"),
         ({"miner": "stable", "proxy": "x {port}"}, "a miner or a proxy, not both"),
         ({"proxy": "no-such-proxy {port}"}, "no program no-such-proxy"),
-        ({"backend": "openclaw", "settings": {"hooks": {}}}, "would have no effect"),
+        ({"backend": "noop", "settings": {"hooks": {}}}, "would have no effect"),
+        (
+            {"backend": "openclaw", "settings": {"tools": {"exec": {"host": "x"}}}},
+            "tools.exec.host",
+        ),
         ({"backend": "copilot", "options": {"translate_effort": "low"}}, "translate_effort"),
         ({"backend": "copilot", "extra_body": EDITS}, "context editing of /messages"),
         ({"model": "qwen", "extra_body": EDITS}, "context editing of /messages"),

@@ -56,7 +56,7 @@ def test_the_example_hook_shortens_what_claude_code_shows_the_model(cli, shared)
 
 def looks_around(conversation):
     """Lists files, greets, and asks the MCP server if the agent offers its tool."""
-    steps = [Shell("find /etc"), Shell('echo "[$SHADE$CLAUDE_SHADE]"; brief run "echo briefly"')]
+    steps = [Shell("ls /usr/bin"), Shell('echo "[$SHADE$CLAUDE_SHADE]"; brief run "echo briefly"')]
     steps += [ToolCall(name, {}) for name in conversation.tools if name.endswith("recall")]
     return steps[conversation.turn] if conversation.turn < len(steps) else Say("Done.")
 
@@ -67,8 +67,9 @@ def test_each_agent_gets_what_its_arm_adds(cli, tmp_path):
     own = {
         "claude-code": {"env": {"CLAUDE_SHADE": "amber"}, "extra_body": edits, **WITH_NOTES},
         "copilot": {"settings": str(EXAMPLE / "settings.json"), **WITH_NOTES},
-        "openclaw": {},
+        "openclaw": {"settings": {"tools": {"deny": ["process"]}}, **WITH_NOTES},
     }
+    own["claude-code"]["options"] = {"translate": False}
     usual = {"programs": ["brief"], "env": {"SHADE": "amber"}, "context_window": 200_000}
     names = {name: {"name": name, "agent": name, "model": f"scripted-{name}"} for name in own}
     write_manifest(tmp_path, *(names[name] | usual | own[name] for name in own))
@@ -78,14 +79,16 @@ def test_each_agent_gets_what_its_arm_adds(cli, tmp_path):
     last = {each.body["model"].removeprefix("scripted-"): each for each in model.exchanges}
     for name, exchange in last.items():
         assert "[amber]\nbriefly" in exchange.text
-        assert ("lamp oil" in exchange.text) == ("mcp_servers" in own[name])
-        assert ("lines left out]" in exchange.text) == ("settings" in own[name])
+        assert "lamp oil" in exchange.text
+        assert ("lines left out]" in exchange.text) == (name == "copilot")
         assert ("context_management" in exchange.body) == ("extra_body" in own[name])
     assert last.keys() == own.keys()
+    offered = [tool["function"]["name"] for tool in last["openclaw"].body["tools"]]
+    assert "exec" in offered and "process" not in offered
     betas = last["claude-code"].headers["anthropic-beta"].split(",")
     assert "context-management-2025-06-27" in betas and len(betas) > 1
     results = {each.arm: each for each in load_run(ran.json()["run_directory"]).results}
-    assert results["copilot"].hook_runs == HookRuns(worked=2)
+    assert results["copilot"].hook_runs == HookRuns(worked=3)  # one for each call of any tool
 
 
 @pytest.mark.parametrize(

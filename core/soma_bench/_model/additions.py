@@ -6,7 +6,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from attrs import field, frozen
+from attrs import evolve, field, frozen
 
 from soma_bench._model.sandbox import Mount
 
@@ -23,6 +23,15 @@ class Additions:
     """By name. Each has `command`, with any `args` and `env`, or `url`."""
     places: Mapping[str, str] = field(factory=dict)
     """Where the sandbox has each mount's target, if that is somewhere else."""
+
+    def in_place(self) -> Additions:
+        """With `located` applied to its variables, settings and servers."""
+        return evolve(
+            self,
+            variables=self.located(self.variables),
+            settings=self.located(self.settings),
+            mcp_servers=self.located(self.mcp_servers),
+        )
 
     def located(self, value: Any) -> Any:
         """Text or plain JSON, with each mount's target spelt as the sandbox has it."""

@@ -71,13 +71,7 @@ def applied(additions: Additions, sandbox: Sandbox, task: Task) -> Iterator[tupl
     The sandbox was started with the mounts. Programs go into the task's activation, and variables
     into every command, so they also reach an agent whose own loop runs somewhere else.
     """
-    additions = evolve(additions, places=_places(additions, sandbox))
-    additions = evolve(
-        additions,
-        variables=additions.located(additions.variables),
-        settings=additions.located(additions.settings),
-        mcp_servers=additions.located(additions.mcp_servers),
-    )
+    additions = evolve(additions, places=_places(additions, sandbox)).in_place()
     folder = f"{sandbox.scratch}/added/bin"
     if programs := list(filter(is_program, additions.mounts)):
         for mount in programs:

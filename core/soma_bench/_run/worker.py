@@ -58,8 +58,12 @@ class Worker:
         for arm in arms:
             agent = self._machine.agent(arm)
             task = next(each.task for each in unpaid if each.arm is arm)
-            with contextlib.suppress(InfrastructureError):  # the attempt tries again
+            try:
                 agent.prepare(task)
+            except InfrastructureError:
+                pass  # the attempt tries again
+            except UsageError as error:
+                raise UsageError(str(error), where=arm.origin) from None
             check_programs(self._machine, arm, task)
 
     def prefetch(self, task: Task) -> None:

@@ -8,11 +8,16 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
+from attrs import evolve
+
 from soma_bench import Context, InfrastructureError, Sandboxes, SandboxSpec
+from soma_bench.agent_inputs import read_additions
 from soma_bench.files import dumps, write_atomically
+from soma_bench.redaction import Redactor
 from soma_bench_openclaw._config import gateway_config
 from soma_bench_openclaw._install import OPENCLAW, PACKAGE, node_argv, upload_scripts
 from soma_bench_openclaw._peer import CallFailed, Handler, Peer, wait_for
+from soma_bench_openclaw._settings import with_additions
 from soma_bench_openclaw._setup import Setup
 from soma_bench_openclaw._state import make_state_folder
 
@@ -53,8 +58,12 @@ class Gateway:
     def boot(self, setup: Setup, *, compaction: bool) -> None:
         """Start OpenClaw, and wait until it takes requests."""
         config = gateway_config(setup, self._home, self.unused, compaction=compaction)
+        additions = read_additions(self._context.settings)
+        places = {mount.target: self.sandbox.path(mount.target) for mount in additions.mounts}
+        config = with_additions(config, evolve(additions, places=places).in_place())
+        redactor = Redactor.of(self._context.registry, self._context.settings)
         for path in (self.config_path, self.log.with_name("openclaw.json")):
-            write_atomically(path, dumps(config, indent=True))
+            write_atomically(path, redactor.data(dumps(config, indent=True)))
         entry = f"{self.sandbox.path(OPENCLAW)}/{PACKAGE}/openclaw.mjs"
         ready = self.peer.call("start", entry=entry, config=config)
         if not wait_for(ready, self._context.stop, _START_SECONDS):

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import re
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from attrs import evolve
 
-from soma_bench import Context, Environment, InfrastructureError, Sandboxes, SandboxSpec
+from soma_bench import Context, Environment, InfrastructureError, Sandboxes, SandboxSpec, UsageError
+from soma_bench.agent_inputs import read_additions
 from soma_bench_openclaw._gateway import Gateway
 from soma_bench_openclaw._install import Installation
 from soma_bench_openclaw._options import GATEWAY_IMAGE, VERSION
@@ -19,6 +21,7 @@ AGENTS = 40
 """About how many attempts a gateway serves. It holds some 45 MB for each agent that it has run."""
 
 _START_TRIES = 4  # on a busy machine it may miss a 5 s deadline of its own while starting
+_INVALID_CONFIG = re.compile(r"(invalid config|config (is )?invalid).{0,400}", re.I | re.S)
 
 
 class GatewayPool:
@@ -34,7 +37,10 @@ class GatewayPool:
         self._context = context
         self._sandboxes = sandboxes
         self._setup = setup
-        self._mounts = installation.mounts
+        self._additions = read_additions(context.settings)
+        self._mounts = tuple(installation.mounts)
+        if self._additions.settings or self._additions.mcp_servers:  # they may name these files
+            self._mounts += self._additions.mounts
         self._open: list[Gateway] = []
         """The last is the current one."""
         self._lock = threading.Lock()
@@ -106,6 +112,7 @@ class GatewayPool:
                 gateway.boot(self._setup, compaction=self.compaction)
             except (PeerEnded, CallFailed) as error:
                 gateway.close()
+                self._refuse_bad_settings(gateway)
                 failure = self._explain(str(error), gateway)
                 tries_left -= 1
                 if not tries_left or not failure.retryable or self._context.stop.is_set():
@@ -116,6 +123,14 @@ class GatewayPool:
                 raise
             else:
                 return gateway
+
+    def _refuse_bad_settings(self, gateway: Gateway) -> None:
+        if not (self._additions.settings or self._additions.mcp_servers):
+            return
+        log = gateway.log.read_text(errors="replace") if gateway.log.is_file() else ""
+        if found := _INVALID_CONFIG.search(log):
+            complaint = " ".join(found[0].partition('Run "openclaw')[0].split())
+            raise UsageError(f"OpenClaw refuses the settings or MCP servers: {complaint}")
 
     def _explain(self, cause: str, gateway: Gateway) -> InfrastructureError:
         message = f"OpenClaw's gateway did not start ({cause}). See {gateway.log}."

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from soma_bench import Option, Role
+from soma_bench import Option, Role, options
 
 VERSION = Option[str]("openclaw_version", str, "2026.9.6", "The exact release of OpenClaw.")
 COMMAND = Option[str](
@@ -77,7 +77,7 @@ PLUGIN_ENABLED = Option[bool | None](
     role=Role.COMPRESSION,
 )
 
-ALL = (
+ALL: options.Group = (
     VERSION,
     COMMAND,
     CONTEXT_WINDOW,
@@ -88,4 +88,6 @@ ALL = (
     PLUGIN_ENABLED,
     REINSTALL_PLUGIN,
     PLUGIN_TIMEOUT,
+    options.AGENT_SETTINGS,
+    options.MCP_SERVERS,
 )

@@ -7,7 +7,9 @@ from contextlib import AbstractContextManager, closing
 from typing import Any
 
 from soma_bench import Agent, Backend, Context, OwnCompressor, Sandboxes, Settings, hookimpl
+from soma_bench.agent_inputs import read_additions
 from soma_bench_openclaw._options import ALL, DISABLE_PLUGIN
+from soma_bench_openclaw._settings import check_settings
 
 
 class OpenClawBackend:
@@ -22,6 +24,7 @@ class OpenClawBackend:
     def describe(self, settings: Settings) -> Mapping[str, Any]:
         from soma_bench_openclaw._setup import Setup
 
+        check_settings(read_additions(settings).settings)
         return Setup.of(settings).describe()
 
     def own_compressor(self, settings: Settings) -> OwnCompressor | None:

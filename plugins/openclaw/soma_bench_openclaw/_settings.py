@@ -1,0 +1,57 @@
+"""The user's settings and MCP servers, merged into the gateway's configuration."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from soma_bench import Additions, UsageError, options
+
+# They lead OpenClaw to the proxy, and its tools to the task's sandbox.
+_RESERVED = (
+    *("models", "gateway", "agents.entries", "agents.defaults.model", "agents.defaults.sandbox"),
+    *("tools.elevated", "tools.exec.host", "plugins.enabled", "plugins.entries.soma-host"),
+)
+
+
+def check_settings(settings: Mapping[str, Any], above: str = "") -> None:
+    """Raise `UsageError` for one that the backend decides. OpenClaw itself checks the rest."""
+    for key, value in settings.items():
+        name = above + key
+        holds_reserved = any(each.startswith(f"{name}.") for each in _RESERVED)
+        if name in _RESERVED or (holds_reserved and not isinstance(value, dict)):
+            cause = f"the backend decides `{name}`. Remove it."
+            raise UsageError(cause, where=options.AGENT_SETTINGS.flag)
+        if isinstance(value, dict):
+            check_settings(value, f"{name}.")
+
+
+def with_additions(config: Mapping[str, Any], additions: Additions) -> dict[str, Any]:
+    """The same as before for an arm that adds nothing."""
+    if additions.mcp_servers:
+        servers = {name: _as_openclaws(each) for name, each in additions.mcp_servers.items()}
+        # Their tools must be allowed both to the agent and in its sandboxed session.
+        allowed = {"allow": ["bundle-mcp"], "sandbox": {"tools": {"alsoAllow": ["bundle-mcp"]}}}
+        config = _merged(config, {"mcp": {"servers": servers}, "tools": allowed})
+    return _merged(config, additions.settings)
+
+
+def _as_openclaws(server: Mapping[str, Any]) -> dict[str, Any]:
+    fields = {name: value for name, value in server.items() if name != "type"}
+    if "url" in server and server.get("type") != "sse":
+        fields.setdefault("transport", "streamable-http")
+    return fields
+
+
+def _merged(base: Mapping[str, Any], addition: Mapping[str, Any]) -> dict[str, Any]:
+    """Lists add up, so that the user's plugins and tools come beside the backend's own."""
+    result = dict(base)
+    for name, value in addition.items():
+        match result.get(name), value:
+            case dict(ours), dict(theirs):
+                result[name] = _merged(ours, theirs)
+            case list(ours), list(theirs):
+                result[name] = ours + theirs
+            case _:
+                result[name] = value
+    return result
