@@ -241,6 +241,20 @@ def test_an_arm_on_another_model_takes_nothing_that_describes_the_runs_model(com
     assert "0123456789" not in json.dumps(planned)
 
 
+def test_settings_in_toml_are_the_same_as_in_json_and_add_to_the_defaults(compare, tmp_path):
+    (tmp_path / "codex.toml").write_bytes(b"\xef\xbb\xbftool_output_token_limit = 900\r\n")
+    top = {"defaults": {"backend": "codex", "settings": {"model_verbosity": "low"}}}
+    arms = [
+        compare({"settings": given}, top=top)["arms"]["mine"]
+        for given in ("codex.toml", {"tool_output_token_limit": 900})
+    ]
+    assert arms[0] == arms[1]
+    assert list(arms[0]["additions"]["agent_settings"]) == [
+        "model_verbosity",
+        "tool_output_token_limit",
+    ]
+
+
 def test_a_difference_that_no_arm_declares_still_blocks(tmp_path):
     hooked = {"additions": {"agent_settings": {"hooks": "1"}}, "miner": None}
     baseline = write_run(tmp_path / "a", arm("baseline", [1, 1]))

@@ -107,6 +107,7 @@ def _greet(server: Mapping[str, Any], sandbox: Sandbox, task: Task) -> str | Non
         done = sandbox.run(
             activated(task.environment, _argv_of(server)),
             env={name: str(value) for name, value in server.get("env", {}).items()},
+            cwd=str(server.get("cwd") or sandbox.workdir),
             stdin=stdin(),
             stdout=stdout,
             timeout=_SECONDS,

@@ -5,12 +5,13 @@ from __future__ import annotations
 import contextlib
 import difflib
 import json
+import tomllib
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 from soma_bench import Mount, Option, Role, UsageError, options
-from soma_bench.files import read_json
+from soma_bench.files import read_json, read_text
 from soma_bench_manifests._entries import as_path
 
 Values = dict[Option[Any], Any]
@@ -49,12 +50,24 @@ def as_flag(option: Option[Any], value: Any, folder: Path) -> Any:
 
 def _json_text(option: Option[Any], value: Any, folder: Path) -> str:
     if isinstance(value, str):
-        if value.lstrip().startswith("{"):
-            return value
-        value = read_json(folder / as_path(value)) if value.strip() else None
+        value = _object_in(value, folder)
     if not isinstance(value, dict):
-        raise UsageError(f"{option.name} takes an object, or the path of a JSON file with one.")
-    return json.dumps(value)
+        raise UsageError(f"{option.name} takes an object, or the path of a file with one.")
+    return json.dumps(value, default=str)  # TOML has dates
+
+
+def _object_in(text: str, folder: Path) -> Any:
+    """The text is JSON, as for the flag, or the path of a file of JSON or TOML."""
+    if not text.strip() or "\0" in text:
+        return None
+    try:
+        if text.lstrip().startswith("{"):
+            return json.loads(text)
+        path = folder / as_path(text)
+        return tomllib.loads(read_text(path)) if path.suffix == ".toml" else read_json(path)
+    except ValueError as error:
+        where = text if text.endswith(".toml") else "the text in place of an object"
+        raise UsageError(str(error), where=where) from None
 
 
 def _from_object(option: Option[Any], value: Mapping[str, Any]) -> Any:
