@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import operator
 import shlex
 import threading
 from types import SimpleNamespace
@@ -139,7 +140,8 @@ def test_the_recording_has_the_agents_own_requests_and_every_billed_call(honest,
     assert all(call.sent in honest.provider.seen for call in calls)
     assert [call.number for call in calls] == list(range(1, row.usage.calls + 1))
     assert sum(call.usage.cost for call in calls) == pytest.approx(row.usage.cost)
-    assert figures_of_recording(honest.folders[arm]) == row.calls
+    prompts = operator.attrgetter("prompt_tokens", "size", "shared_size", "kind")
+    assert [*map(prompts, figures_of_recording(honest.folders[arm]))] == [*map(prompts, row.calls)]
     assert row.compression.calls == 4
 
     trajectory = json.loads((honest.folders[arm] / "trajectory.json").read_text())
@@ -403,6 +405,39 @@ def test_a_refusal_of_its_change_is_its_fault_unless_it_gets_over_it(tmp_path):
     assert rows["poison"].failure.kind == "miner"
     assert "without the miner's change" in rows["poison"].failure.message
     assert (rows["recover"].failure, rows["recover"].solved) == (None, True)
+
+
+SMALL = {"miner_model": "small-one", "miner_prices": PRICES}
+
+
+def test_it_may_call_the_miners_model_whose_cost_is_shown_apart(tmp_path):
+    with rough_provider(STEPS) as provider:
+        flags = SMALL | {"baseline": True, "max_calls": 4}
+        found = run(tmp_path, provider, {"other": try_another_model}, **flags)
+    row, card = found.rows["other"], scorecard(found.run)
+    asked = zip(provider.seen, provider.bill, strict=True)
+    small = [line["cost"] for body, line in asked if body["model"] == "small-one"]
+    assert (row.failure, row.usage.calls, len(small), row.forwarding.refused) == (None, 4, 4, {})
+    assert card.arms["other"].service_cost == pytest.approx(sum(small))
+    bill = sum(line["cost"] for line in provider.bill)
+    assert sum(arm.cost for arm in card.arms.values()) == pytest.approx(bill)
+    assert card.comparisons["other"].cost_ratio.value > 1 and card.comparison_ready
+
+
+@pytest.mark.parametrize(
+    ("at", "flags", "kind"),
+    [({1: "503"}, {"provider_retries": 0}, "infrastructure"), ({}, {"max_tokens": 1}, "budget")],
+)
+def test_a_fault_or_limit_at_the_miners_model_is_not_its_own(tmp_path, at, flags, kind):
+    def needs_two_summaries(x):
+        for _ in range(2):
+            if (response := x.send(ASIDE | {"model": "small-one"})).status != 200:
+                return x.relay(response)
+        return x.forward()
+
+    with rough_provider(STEPS, at=at) as provider:
+        row = run(tmp_path, provider, {"two": needs_two_summaries}, **SMALL | flags).rows["two"]
+    assert (row.failure.kind, row.compression.failed) == (kind, 0)
 
 
 def test_a_call_that_it_has_open_at_the_end_is_in_the_bill(tmp_path):

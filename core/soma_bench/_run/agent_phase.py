@@ -168,8 +168,7 @@ class AgentPhase:
             folder=self._folder.path,
             stop=self._stop,
         )
-        if chosen := translation_of(self._context.registry, self._settings, self._attempt.arm):
-            self._translation = TranslationStage(chosen.name, chosen.translator)
+        self._translation = self._new_translation()
         path = miner_path(self._context.registry.backends[self._attempt.arm.backend])
         with (
             self._miner_stage(account) as miner,
@@ -210,7 +209,11 @@ class AgentPhase:
         from soma_bench._run.forwarder_phase import ForwarderPhase
 
         self._forwarder = ForwarderPhase(arm.miner, sidecar, self._context, self._folder)
-        return self._forwarder.running(self._machine.proxy(), pipeline)
+        return self._forwarder.running(self._machine.proxy(), pipeline, self._new_translation())
+
+    def _new_translation(self) -> TranslationStage | None:
+        chosen = translation_of(self._context.registry, self._settings, self._attempt.arm)
+        return TranslationStage(chosen.name, chosen.translator) if chosen else None
 
     def _interrupt(self) -> None:
         self.was_cut_short = True

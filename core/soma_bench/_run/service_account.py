@@ -109,12 +109,7 @@ class ServiceAccount:
             yield f"{self._unseen} failed call(s) to Jev may be billed, and are in no figure."
         if self.tally.by_service.get(jev.NAME, ServiceUsage()).cost is None:
             yield "Jev reported no cost, so the arm's cost is unknown."
-        metered = self.models_outcome().usage
-        if unknown := metered.unknown_calls:
-            yield f"The miner's model gave no usage for {unknown} call(s), so its cost is unknown."
-        elif metered.cost is None:
-            flag = options.MINER_PRICES.flag
-            yield f"The miner's model has no price, so the arm's cost is unknown. Give {flag}."
+        yield from about_the_models_cost(self.models_outcome().usage)
 
     def _ask_jev(self, bodies: Sequence[Json], seconds: float) -> Sequence[ServiceAnswer]:
         self._stopped_by = self._stopped_by or self._account.admit_service()
@@ -148,6 +143,15 @@ class ServiceAccount:
         if cause := self.lacking.get(asked.service):  # every other attempt would ask too
             message = f"The miner called `services.{asked.service}`, and {cause}"
             self._stopped_by = Failure("infrastructure", "run", message, fatal=True)
+
+
+def about_the_models_cost(metered: Usage) -> Iterator[str]:
+    """A row's warning, if the cost of the calls to the miner's model is unknown."""
+    if unknown := metered.unknown_calls:
+        yield f"The miner's model gave no usage for {unknown} call(s), so its cost is unknown."
+    elif metered.cost is None:
+        flag = options.MINER_PRICES.flag
+        yield f"The miner's model has no price, so the arm's cost is unknown. Give {flag}."
 
 
 def _charge(body: Json, answer: ServiceAnswer) -> Usage:

@@ -120,7 +120,7 @@ class Inlet:
         """The meter first, since its open calls are being paid for."""
         self.traffic.closing.set()
         self._idle_at_end = self._outlet.idle_seconds()
-        await self._outlet.traffic.close(hurry)
+        await self._outlet.close(hurry)
         await self.traffic.close(hurry, grace=_TIME_TO_RELAY)
         await self._relay.close()
 
@@ -185,7 +185,12 @@ class Inlet:
         return await self._explained(error)
 
     async def _is_relayed(self, asked: Asked) -> bool:
-        return await self._books.ask(lambda: self._pairing.is_relayed(asked))
+        if await self._books.ask(lambda: self._pairing.is_relayed(asked)):
+            return True
+        if outage := await self._outlet.outage_of_miners_model():
+            self._halt(outage)
+        # Once the attempt is stopped, the meter refuses every call.
+        return await self._books.ask(self._books.account.halted) is not None
 
     async def _crash(self) -> str | None:
         assert self._forwarder

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import contextlib
 import time
 from collections.abc import Iterator
@@ -10,10 +11,14 @@ from aiohttp import web
 from attrs import evolve
 
 from soma_bench import options
+from soma_bench._model.findings import Failure
+from soma_bench._model.stop import Stop
 from soma_bench._proxy import routes
 from soma_bench._proxy.downstream import refuse
 from soma_bench._proxy.forwarding.matching import Asked
 from soma_bench._proxy.forwarding.pairing import Pairing
+from soma_bench._proxy.miners_account import MinersAccount
+from soma_bench._proxy.outcome import OUTAGES
 from soma_bench._proxy.pipeline import Pipeline
 from soma_bench._proxy.tally import Tally
 from soma_bench._wires.api import Api, Json
@@ -102,6 +107,22 @@ class Outlet:
     async def list_models(self, request: web.BaseRequest) -> web.StreamResponse:
         """As for an agent."""
         return await self.pipeline.list_models(request)
+
+    async def outage_of_miners_model(self) -> Failure | None:
+        """Set if the latest call to it failed, and not for what was asked."""
+        if self._miners_model is None:
+            return None
+        books = self._miners_model.books
+        assert isinstance(books.account, MinersAccount)
+        fault = await books.ask(lambda: books.account.outcome.last_fault)
+        if fault and fault.error.meaning in OUTAGES:
+            return books.account.failure_of(fault.error)
+        return None
+
+    async def close(self, hurry: Stop) -> None:
+        """Take no more calls, and end those that are open."""
+        pipelines = filter(None, (self.pipeline, self._miners_model))
+        await asyncio.gather(*(each.traffic.close(hurry) for each in pipelines))
 
     @contextlib.contextmanager
     def _busy(self) -> Iterator[None]:
