@@ -258,9 +258,10 @@ def test_the_example_in_a_comparison_and_its_replay_agree_with_the_bill(cli, tmp
 def test_calls_at_once_on_every_api_cannot_deadlock_and_read_alike(run, runtime):
     agent = """
 from concurrent.futures import ThreadPoolExecutor
-routes = ["/v1/chat/completions", "/v1/messages"] * 3
+routes = ["/v1/chat/completions", "/v1/messages", "/v1/responses"] * 2
+bodies = [HELLO, HELLO, {"model": "x", "input": HELLO["messages"]}] * 2
 with ThreadPoolExecutor(6) as pool:
-    assert {each.status for each in pool.map(lambda route: call(route, HELLO), routes)} == {200}
+    assert {each.status for each in pool.map(call, routes, bodies)} == {200}
 """
     source = """
 def compress_messages(messages, services):
@@ -274,9 +275,10 @@ def compress_messages(messages, services):
         result = run(provider, source, python_agent(POST + agent), max_calls=7, **runtime)
     assert (result.failure, result.usage.calls, result.miner_usage.calls) == (None, 6, 66)
     routes = dict(provider.heard)
-    assert routes.keys() == {"/v1/chat/completions", "/v1/messages"}
+    assert routes.keys() == {"/v1/chat/completions", "/v1/messages", "/v1/responses"}
     assert routes["/v1/messages"]["anthropic-version"]
-    assert sum(body.get("system") == "Be brief." for body in provider.seen) == 30
+    for field in ("system", "instructions"):
+        assert sum(body.get(field) == "Be brief." for body in provider.seen) == 20
 
 
 @pytest.mark.full
