@@ -118,6 +118,21 @@ def test_a_message_that_is_cut_in_a_window_keeps_its_id_and_a_summary_takes_none
     assert sent[2] == said("assistant", "3 is a long thought.", id="a3")
 
 
+def test_where_a_note_is_put_back_does_not_decide_whose_thinking_a_reply_gets():
+    def turn(name, text):
+        thinking = {"type": "thinking", "thinking": "Hm.", "signature": name}
+        return [reply([thinking, {"type": "text", "text": text}]), user(text), SYSTEM.copy()]
+
+    def shortened(messages):
+        return [user("A heading."), *(each | {"content": "Some"} for each in messages)]
+
+    history = [TASK, *turn("a", "Some words."), *turn("b", "Some words.")]
+    replies = [
+        each for each in mined(history, shortened, "anthropic") if each["role"] == "assistant"
+    ]
+    assert replies == [turn("a", "Some")[0], turn("b", "Some")[0]]
+
+
 def test_the_reasoning_of_parallel_calls_stays_while_one_of_them_does():
     thought, first, first_output = function_turn(1, "a")
     _, second, second_output = script_turn(2, "b")

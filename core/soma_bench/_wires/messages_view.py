@@ -42,17 +42,18 @@ class MessagesView:
                 self._contents.append(content)
         self._counts = Counter(self.places)
 
-    def restore(self, returned: list[Message]) -> list[Message]:
+    def restore(self, returned: list[Message], hidden: Set[int]) -> list[Message]:
         sent_thinking: set[int] = set()
-        groups = self._grouped(traced(self.messages, returned))
+        groups = self._grouped(traced(self.messages, returned, hidden))
         messages = [self._message(group, sent_thinking) for group in groups]
         if groups and self._history:
             messages = self._with_last_mark(messages, groups)
         # Chat takes an empty message, and Anthropic none. Without the last, nothing is asked.
+        last = next((each for each in reversed(messages) if each.get("role") == "user"), None)
         messages = [
             each
             for each in messages
-            if each is messages[-1] or not _is_empty(each) or each in self._history
+            if each is last or not _is_empty(each) or each in self._history
         ]
         return messages if _has_early_note(self._history) else _with_notes_after_users(messages)
 

@@ -5,11 +5,10 @@ A miner may copy or rebuild a message, so only what any Chat message has can tel
 
 from __future__ import annotations
 
-import operator
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence, Set
 from difflib import SequenceMatcher
-from itertools import groupby, takewhile
+from itertools import groupby
 
 from soma_bench._model.work import Message
 from soma_bench._wires.parts import Outline, outline
@@ -18,20 +17,30 @@ from soma_bench._wires.text import prompt_text, text_of
 _ENOUGH_IN_COMMON = 16  # characters
 
 
-def origins(shown: Sequence[Message], returned: Sequence[Message]) -> list[int | None]:
-    """For each returned message, the index of the shown one. None if the miner wrote it."""
+def origins(
+    messages: Sequence[Message], returned: Sequence[Message], hidden: Set[int]
+) -> list[int | None]:
+    """For each returned message, its index in `messages`. None if the miner wrote it.
+
+    Those at `hidden` were put back after the miner, so they say nothing of their neighbours.
+    """
+    put_back = {id(messages[index]): index for index in hidden}
+    places = [index for index in range(len(messages)) if index not in hidden]
+    own = [each for each in returned if id(each) not in put_back]
+    among_shown = _matched([messages[index] for index in places], own)
+    found = (None if index is None else places[index] for index in among_shown)
+    return [put_back[id(each)] if id(each) in put_back else next(found) for each in returned]
+
+
+def _matched(shown: Sequence[Message], returned: Sequence[Message]) -> list[int | None]:
     old, new = _labels(shown, returned)
     found: list[int | None] = [None] * len(returned)
     if _all_in_place(shown, returned, old, new):
         found[: len(shown)] = range(len(shown))
         return found
-    # The protected opening is always there, so it tells nothing of the messages that follow it.
-    fixed = len(list(takewhile(bool, map(operator.is_, shown, returned))))
-    found[:fixed] = range(fixed)
     # The longest runs come first, so of two equal messages its neighbours tell which is left.
-    matcher = SequenceMatcher(None, old[fixed:], new[fixed:], autojunk=False)
-    for start, at, size in matcher.get_matching_blocks():
-        found[fixed + at : fixed + at + size] = range(fixed + start, fixed + start + size)
+    for start, at, size in SequenceMatcher(None, old, new, autojunk=False).get_matching_blocks():
+        found[at : at + size] = range(start, start + size)
     _add_moved(found, shown, returned, old, new)
     _add_reworded(found, shown, returned)
     return found

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 
 from soma_bench._model.work import Message, Wire
 from soma_bench._wires.conversion import to_chat
@@ -43,7 +43,7 @@ class ResponsesView:
             items = [history[place] for place in group]
             call_ids = {str(item["call_id"]) for item in items if "call_id" in item}
             is_unshown_output = items[0].get("type") in _OUTPUTS and call_ids <= unshown_calls
-            if message := None if is_unshown_output else _shown(items):
+            if not is_unshown_output and (message := _shown(items)):
                 self.messages.append(message)
                 unshown_calls -= call_ids
             else:
@@ -51,11 +51,11 @@ class ResponsesView:
                 self.sealed.add(index)
                 unshown_calls |= call_ids
 
-    def restore(self, returned: list[Message]) -> list[Message]:
+    def restore(self, returned: list[Message], hidden: Set[int]) -> list[Message]:
         items: list[Message] = []
         output_types: dict[str, str] = {}
         sent_reasoning: set[int] = set()
-        for each in traced(self.messages, returned):
+        for each in traced(self.messages, returned, hidden):
             if each.source in self.sealed:
                 items += [self._history[place] for place in self._groups[each.source]]
             elif each.message["role"] == "assistant":

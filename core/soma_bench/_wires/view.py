@@ -35,8 +35,11 @@ class View(Protocol):
     def sealed(self) -> Set[int]:
         """The messages that only hold the place of an item. No miner may be shown them."""
 
-    def restore(self, returned: list[Message]) -> list[Message]:
-        """The history that these messages stand for. Raises `Unsendable`."""
+    def restore(self, returned: list[Message], hidden: Set[int]) -> list[Message]:
+        """The history that these messages stand for. Raises `Unsendable`.
+
+        They include the very objects of `messages` at `hidden`, which the miner was not shown.
+        """
 
 
 @frozen
@@ -51,7 +54,7 @@ class NativeView:
     def places(self) -> Sequence[int]:
         return range(len(self.messages))
 
-    def restore(self, returned: list[Message]) -> list[Message]:
+    def restore(self, returned: list[Message], hidden: Set[int]) -> list[Message]:
         return returned
 
 
@@ -82,14 +85,14 @@ class Traced:
     new_calls: list[Message]
 
 
-def traced(shown: list[Message], returned: list[Message]) -> list[Traced]:
+def traced(shown: list[Message], returned: list[Message], hidden: Set[int]) -> list[Traced]:
     """What each returned Chat message was made from. No message or call is a source twice."""
     free: dict[str, list[tuple[int, int]]] = defaultdict(list)
     for index, message in enumerate(shown):
         for position, call_id in enumerate(call_ids(message)):
             free[call_id].append((index, position))
     found = []
-    for message, source in zip(returned, origins(shown, returned), strict=True):
+    for message, source in zip(returned, origins(shown, returned, hidden), strict=True):
         if source is None or message != shown[source]:
             _require_chat_form(message)
         kept: dict[int, dict[int, Message]] = {} if source is None else {source: {}}

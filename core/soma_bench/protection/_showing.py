@@ -81,4 +81,5 @@ class Showing:
         """The history to send for the compressor's answer. Raises `Unsendable`."""
         if returned == self.protection.shown:
             return list(self._whole.messages)
-        return self._view.restore(self.protection.restore(returned))
+        hidden = {each.index for each in self.protection.hidden}
+        return self._view.restore(self.protection.restore(returned), hidden)
