@@ -218,8 +218,8 @@ def test_the_working_folder_as_a_miner_has_nothing_private_and_resumes(write, tm
         write({name: text + " " for name, text in PRIVATE.items()})
         run()
         assert len(model.exchanges) == 2
-        write({"lib/data.json": "[]"})
-        with pytest.raises(FolderConflict, match=r"file lib/data\.json has changed"):
+        write({"lib/data.json": "[]", "notes.txt": ""})
+        with pytest.raises(FolderConflict, match=r"lib/data\.json has changed.*\n.*notes\.txt"):
             run()
     copy = done.folder / "miners/here"
     assert read(str(copy)).files == {name: text.encode() for name, text in kept.items()}

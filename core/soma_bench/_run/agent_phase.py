@@ -105,6 +105,8 @@ class AgentPhase:
         outcome, ending, arm = self._outcome(), self._ending, self._attempt.arm
         if self._forwarder:
             outcome = self._forwarder.as_the_agent_saw(outcome)
+            if outcome.requests:  # the agent did call, whatever the forwarder made of that
+                self._must_have_called = False
         usage = outcome.usage
         if ending.bypassed_proxy:
             usage += Usage.unknown(calls=0)

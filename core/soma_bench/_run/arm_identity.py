@@ -218,7 +218,10 @@ def _miner_changes(old: MinerRecord | None, new: MinerRecord | None) -> Iterator
         yield f"the miner's source has changed ({_NEW_ARM})"
         return
     for name in _differing(old.files, new.files):
-        yield f"the miner's file {name} has changed ({_NEW_ARM})"
+        if name in (old.files or {}):
+            yield f"the miner's file {name} has changed ({_NEW_ARM})"
+        else:
+            yield f"the miner did not have the file {name}, and now would (take it away to resume)"
     for name in _differing(old.variables, new.variables):
         if name in (old.variables or {}):
             yield f"the miner's variable {name} has changed ({_NEW_ARM})"

@@ -125,4 +125,6 @@ class Launch:
         """Named after the backend, which makes an attempt's folder `instances/<id>/<backend>`."""
         backend = self.plans.backend
         miners = self.settings[options.MINER]
-        return Arm(backend, backend, self.registry.miner(miners[0]) if miners else None)
+        return Arm(
+            backend, backend, self.registry.miner(miners[0], self.settings) if miners else None
+        )
