@@ -8,12 +8,13 @@ from contextlib import nullcontext
 
 import pytest
 
-from soma_bench import Arm, Ending, Failure, Plan, Settings, UsageError, execute, hookimpl
+from soma_bench import Arm, Ending, Failure, Plan, Registry, Settings, UsageError, execute, hookimpl
 from soma_bench.recording import read_calls
 from soma_bench.testing import TINY_AGENT, ScriptedModel, Shell, steps
 from soma_bench.testing.fixtures import soma_registry, soma_run, soma_task  # noqa: F401
 from support import BASE_IMAGE, ROOT, clean_env
 from support.core import POST, PRICES, python_agent
+from support.forwarding import Proxies
 
 # ruff: noqa: F811 (fixtures)
 
@@ -103,6 +104,21 @@ def test_an_arm_that_turns_out_not_to_work_stops_and_the_others_go_on(
     assert counts == {"baseline": 4, "bypassed": 1, "unmetered": 4, "broken": 3}
     assert "The arm bypassed cannot go on" in run.halted
     assert "The arm broken cannot go on" in run.halted
+
+
+@pytest.mark.full
+def test_an_agent_whose_forwarder_kept_its_calls_has_still_called(task, model, tmp_path):
+    backend = Silent(None)
+    asks = python_agent(POST + 'call("/v1/chat/completions", HELLO).read()')
+    backend.agent.solve = lambda job: Ending.of(job.run(asks, env=job.model.env))
+    proxies = Proxies({"offline": lambda x: x.answer({"error": "no network"}, 502)}, None)
+    registry = Registry.discover()
+    registry.register(backend, "silent")
+    registry.register(proxies, "test-proxies")
+    flags = {"backend": "silent", "test_proxy": ["offline"], "prices": PRICES, "sandbox": "local"}
+    settings = Settings(flags | {"output_dir": tmp_path / "out"}, clean_env(model.env))
+    (result,) = execute(registry, Plan.of(registry, settings, tasks=[task]), notify=print).results
+    assert result.set_aside_for is None
 
 
 def test_a_refused_route_is_counted_and_calls_are_read_from_their_file(soma_run, task):
