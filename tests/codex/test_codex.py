@@ -8,11 +8,13 @@ from pathlib import Path
 import pytest
 from attrs import evolve
 
+import soma_bench
 from soma_bench.testing import (
     Billed,
     Edit,
     Fault,
     Read,
+    Say,
     ScriptedModel,
     Shell,
     Stale,
@@ -88,6 +90,10 @@ def changed_files(row):
     return re.findall(r"^diff --git a/(\S+)", patch, re.MULTILINE)
 
 
+def trajectory_of(row):
+    return json.loads(Path(row["metadata"]["atif_path"]).read_bytes())
+
+
 def without_ids(exchange):
     """The request, less what is random in each attempt and which no model reads."""
     body = exchange.body | {"prompt_cache_key": None, "client_metadata": None}
@@ -113,6 +119,11 @@ def test_it_summarises_near_the_end_of_the_real_window_however_large(run, tmp_pa
     assert {each.body["reasoning"]["effort"] for each in model.exchanges} == {"high"}
     assert "encrypted_content" in model.exchanges[1].body["input"][-3]
     assert ("tools" in model.exchanges[0].body) == (name != KNOWN)
+    trajectory = trajectory_of(row)
+    assert trajectory["agent"]["tool_definitions"] and "subagent_trajectories" not in trajectory
+    # The summary gives the history new ids, but its opening still comes from the attempt's cache.
+    (result,) = soma_bench.load_run(tmp_path / "out").results
+    assert result.calls[3].shared_size > 20_000
 
     # A small window is obeyed too, and the catalogue for the large one changed nothing else.
     script = summarising(steps(Billed(Shell("true"), 30_000)))
@@ -170,6 +181,29 @@ def test_the_users_hooks_and_mcp_servers_work(run, tmp_path):
     _, model = run(steps(Shell("echo quietly"), ToolCall("weigh", {})), *flags)
     assert "QUIETLY" in model.exchanges[-1].text and "seven grams" in model.exchanges[-1].text
     assert rows(tmp_path / "out")[0]["metadata"]["warnings"] == []
+
+
+def test_a_hook_that_fails_shows_in_the_row(run, tmp_path):
+    failing_once = HOOKS.replace("python3 /tools/hook.py", "grep -q first # a comment")
+    run(steps(Shell("echo first"), Shell("echo second")), "--agent-settings", failing_once)
+    (warning,) = rows(tmp_path / "out")[0]["metadata"]["warnings"]
+    assert warning.startswith("1 of 2 runs of the agent's hooks failed")
+
+
+def test_a_sub_agent_is_metered_and_has_a_trajectory_of_its_own(run, tmp_path):
+    def delegating(talk):
+        if "Count the lamps" in talk.prompt:
+            return Say("One.")
+        if talk.turn == 0:
+            return ToolCall("spawn_agent", {"message": "Count the lamps."})
+        agent = json.loads(talk.tool_results[0])["agent_id"]
+        return ToolCall("wait_agent", {"targets": [agent]}) if talk.turn == 1 else Say()
+
+    _, model = run(delegating)
+    (row,) = rows(tmp_path / "out")
+    assert_billed(row, model.billed())
+    (other,) = trajectory_of(row)["subagent_trajectories"]
+    assert [step["message"] for step in other["steps"][-2:]] == ["Count the lamps.", "One."]
 
 
 def test_a_hook_that_is_not_there_is_refused_before_any_call(run):

@@ -1,6 +1,7 @@
 """Codex on stand-in SWE-bench instances, with a Chat miner, behind a provider with faults."""
 
 import json
+import re
 
 import pytest
 
@@ -70,6 +71,9 @@ def test_both_arms_resolve_and_the_tokens_are_the_bill(cli, tmp_path, shared, re
     assert all("envs/testbed/bin/python" in last for last in lasts)
 
     assert_the_guides_example_works_on(tmp_path / "out", tmp_path)
+    replayed = cli("miner", "replay", "cut.py", "--from", "out", "--tokenizer", "none")
+    assert re.search(r"^cut +6 of 8 ", replayed.stdout, re.MULTILINE)
+    assert "[[CMP]]" in (tmp_path / "out/report.html").read_text()
 
 
 @pytest.mark.full

@@ -80,3 +80,14 @@ def _objects(value: object) -> list[dict[str, Any]]:
     if not isinstance(value, list):
         return []
     return [each for each in value if isinstance(each, dict)]
+
+
+def as_cached(part: Any) -> Any:
+    """A part of a prompt as a cache compares it, at the same size.
+
+    No model reads an item's own id, and an agent may give new ones when it rebuilds its history.
+    """
+    part = unmarked(part)
+    if isinstance(part, dict) and isinstance(part.get("id"), str):
+        return part | {"id": "-" * len(part["id"])}
+    return part

@@ -10,7 +10,7 @@ from attrs import evolve, frozen
 from soma_bench._model.usage import CallFigures
 from soma_bench._providers.usage import count_tokens
 from soma_bench._wires import APIS
-from soma_bench._wires.cache_marks import has_marks, unmarked
+from soma_bench._wires.cache_marks import as_cached, has_marks
 from soma_bench.files import dumps
 from soma_bench.messages import messages_of, shared_prefix
 from soma_bench.recording import Call, read_calls
@@ -83,7 +83,7 @@ class CallMeasurer:
             key = prefixes[-1].key
             size = prefixes[-1].size
         for part in parts[len(prefixes) :]:
-            text = dumps(unmarked(part))
+            text = dumps(as_cached(part))
             pieces = []
             for start in range(0, len(text), _PIECE):
                 key = hash((key, text[start : start + _PIECE]))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from itertools import dropwhile, takewhile
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,7 @@ from soma_bench._model.usage import Usage
 from soma_bench._model.work import Message
 from soma_bench.files import dumps, loads
 from soma_bench.layout import AttemptFolder
-from soma_bench.messages import as_chat, shared_prefix
+from soma_bench.messages import as_chat, blocks, messages_of, shared_prefix
 from soma_bench.recording._calls import Call, read_calls
 
 Json = dict[str, Any]
@@ -39,30 +40,51 @@ def write_trajectory(folder: Path, attempt: Attempt, version: str) -> Path:
 
 
 def _threads_of(folder: Path) -> list[_Thread]:
-    """Calls belong together if their first user message is the same. A forwarder's come last."""
-    threads: dict[tuple[bool, str], _Thread] = {}
+    """Calls belong together if they open alike. A forwarder's come last."""
+    threads: list[_Thread] = []
     for call in read_calls(folder):
         messages = as_chat(call.wire, call.request)
-        opening = next((each["content"] for each in messages if each["role"] == "user"), "")
-        key = call.by_miner, opening
-        if key not in threads:
-            threads[key] = _Thread(call)
-        threads[key].add(call, messages)
-    return sorted(threads.values(), key=lambda thread: thread.is_the_miners)
+        opening = _opening_of(messages)
+        thread = next((each for each in threads if each.takes(call, opening)), None)
+        if thread is None:
+            thread = _Thread(call, opening)
+            threads.append(thread)
+        thread.add(call, messages)
+    return sorted(threads, key=lambda thread: thread.is_the_miners)
+
+
+def _opening_of(messages: list[Message]) -> list[str]:
+    """The first user messages. An agent may give its sub-agents the same one before their tasks."""
+    from_the_first = dropwhile(lambda each: each["role"] != "user", messages)
+    users = takewhile(lambda each: each["role"] == "user", from_the_first)
+    return [message["content"] for message in users] or [""]
+
+
+def _tools_of(call: Call) -> Any:
+    """They may also be in items of the history."""
+    items = [each for each in messages_of(call.wire, call.request) if isinstance(each, dict)]
+    in_history = [tool for item in items for tool in blocks(item, field="tools")]
+    return in_history or call.request.get("tools")
 
 
 class _Thread:
     """The calls that continue one conversation: the agent's, or a sub-agent's."""
 
-    def __init__(self, first: Call) -> None:
+    def __init__(self, first: Call, opening: list[str]) -> None:
         self.usage = Usage()
         self.is_the_miners = first.by_miner
-        self._tools = first.request.get("tools")
+        self._opening = opening
+        self._tools = _tools_of(first)
         self._model = (first.sent or first.request).get("model")
         self._steps: list[Json] = []
         self._seen: list[Message] = []
         self._unanswered: list[Json] = []
         self._reply_has_a_step = False
+
+    def takes(self, call: Call, opening: list[str]) -> bool:
+        """Whether the call is of this conversation. A summary may have joined its opening."""
+        opens_alike = all(old == new for old, new in zip(self._opening, opening, strict=False))
+        return opens_alike and call.by_miner == self.is_the_miners
 
     def add(self, call: Call, messages: list[Message]) -> None:
         """Add a step for each message that is new in this call, and one for its reply."""

@@ -11,7 +11,7 @@ from typing import Any
 from attrs import evolve, field, frozen
 
 from soma_bench._model.usage import Usage
-from soma_bench._wires.cache_marks import unmarked
+from soma_bench._wires.cache_marks import as_cached
 from soma_bench.messages import messages_of
 from soma_bench.prices import Pricing
 from soma_bench.testing._script import Conversation, Cut, Fault, Stale
@@ -131,4 +131,4 @@ class Billing:
 
 def _parts(talk: Conversation) -> list[str]:
     opening = [talk.body.get(part) for part in ("tools", "system", "instructions")]
-    return [json.dumps(unmarked(part)) for part in [opening, *messages_of(talk.wire, talk.body)]]
+    return [json.dumps(as_cached(part)) for part in [opening, *messages_of(talk.wire, talk.body)]]

@@ -14,6 +14,7 @@ from soma_bench_codex._catalogue import Catalogue
 from soma_bench_codex._config import TOKEN_VARIABLE, Table, config_for
 from soma_bench_codex._events import Events
 from soma_bench_codex._home import Home
+from soma_bench_codex._hooks import command_hooks, hook_warnings
 from soma_bench_codex._install import PROGRAM
 from soma_bench_codex._invocation import (
     SETUP_REVISION,
@@ -61,7 +62,7 @@ class CodexAgent:
             if_no_call=_refused_settings(done),
             summaries=home.count_summaries(events.thread_id) if events.thread_id else None,
             agent_setup=SETUP_REVISION,
-            warnings=tuple(_warnings(events)),
+            warnings=tuple(_warnings(events, home)),
             metadata={
                 **job.facts_of(argv),
                 "trajectory_path": str(job.folder / _TRAJECTORY),
@@ -108,6 +109,8 @@ def _refused_settings(done: Completed) -> Failure | None:
     return Failure("infrastructure", "run", message, fatal=True)
 
 
-def _warnings(events: Events) -> Iterator[str]:
+def _warnings(events: Events, home: Home) -> Iterator[str]:
+    if any(command_hooks(home.job.additions.settings)):
+        yield from hook_warnings(home.read_hooks_log())
     if events.left_out:
         yield f"{events.left_out} events were too large for {_TRAJECTORY}."

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from typing import Any
 
 import tomlkit
@@ -60,16 +59,6 @@ def check(additions: Additions) -> None:
         raise UsageError(f"{where} has a null, which Codex's settings cannot hold.") from None
 
 
-def hook_commands(additions: Additions) -> Iterator[str]:
-    """The shell line of each hook. Codex itself refuses hooks of another shape."""
-    hooks = additions.settings.get("hooks")
-    for groups in hooks.values() if isinstance(hooks, dict) else ():
-        for group in _tables(groups):
-            for hook in _tables(group.get("hooks")):
-                if isinstance(hook.get("command"), str):
-                    yield hook["command"]
-
-
 def config_for(model: ModelAccess, additions: Additions, *, has_network: bool) -> Table:
     """All but the model's window."""
     provider = {
@@ -107,10 +96,6 @@ def _server(given: Any, additions: Additions) -> Any:
     if "headers" in server:
         server["http_headers"] = server.pop("headers")
     return server
-
-
-def _tables(value: object) -> list[Table]:
-    return [each for each in value if isinstance(each, dict)] if isinstance(value, list) else []
 
 
 def _layered(below: Table, above: Table) -> Table:

@@ -7,6 +7,7 @@ from attrs import frozen
 
 from soma_bench import Job
 from soma_bench_codex._config import Table
+from soma_bench_codex._hooks import with_logged_hooks
 
 # It runs after the task's environment has been activated. Codex looks for skills in HOME, and
 # makes no `apply_patch` command if its own folder lies in TMPDIR. So it gets others, and a profile
@@ -42,6 +43,7 @@ class Home:
     def create(self, config: Table) -> None:
         """Write the launcher and Codex's settings."""
         self.job.sandbox.write(self.launcher[1], _LAUNCHER.encode())
+        config = with_logged_hooks(config, self._hooks_log)
         self.write("config.toml", tomlkit.dumps(config).encode())
         # It is in each request, and would otherwise be random.
         self.write("installation_id", self.job.session_id.encode())
@@ -57,6 +59,14 @@ class Home:
         argv = ["sh", "-c", _COUNT_SUMMARIES, "sh", f"{self._folder}/.codex", thread_id]
         count = self.job.sandbox.run(argv, cwd="/").stdout.strip()
         return int(count) if count.isdigit() else None
+
+    def read_hooks_log(self) -> bytes:
+        """For `hook_warnings`."""
+        return self.job.sandbox.read(self._hooks_log) or b""
+
+    @property
+    def _hooks_log(self) -> str:
+        return f"{self._folder}/hooks.log"
 
     @property
     def _folder(self) -> str:

@@ -30,9 +30,9 @@ class CodexBackend:
         return {"version": Invocation.of(settings).version}
 
     def hook_commands(self, additions: Additions) -> Sequence[str]:
-        from soma_bench_codex._config import hook_commands
+        from soma_bench_codex._hooks import command_hooks
 
-        return list(hook_commands(additions))
+        return [hook["command"] for hook in command_hooks(additions.settings)]
 
     def open(self, context: Context, sandboxes: Sandboxes) -> AbstractContextManager[Agent]:
         from soma_bench_codex._agent import CodexAgent
