@@ -1,4 +1,5 @@
 """The real Codex, with a scripted model."""
+# ruff: noqa: F811 (fixtures are imported)
 
 import json
 import re
@@ -157,7 +158,7 @@ description: From the image.\\n---\\n' > /home/dev/.agents/skills/old/SKILL.md
     assert "From the image." not in seen and "Network access is enabled" not in seen
 
 
-def test_it_calls_nothing_but_the_model(soma_task, soma_run):  # noqa: F811
+def test_it_calls_nothing_but_the_model(soma_task, soma_run):
     """Each variable for a web proxy names our listener, so any other call would come there."""
     model = ScriptedModel(steps(Shell("echo via $HTTPS_PROXY > lamp")))
     model.model = KNOWN
@@ -184,10 +185,15 @@ def test_the_users_hooks_and_mcp_servers_work(run, tmp_path):
 
 
 def test_a_hook_that_fails_shows_in_the_row(run, tmp_path):
-    failing_once = HOOKS.replace("python3 /tools/hook.py", "grep -q first # a comment")
+    failing_once = HOOKS.replace(
+        "python3 /tools/hook.py", "grep -q first || no-such-program # note"
+    )
     run(steps(Shell("echo first"), Shell("echo second")), "--agent-settings", failing_once)
-    (warning,) = rows(tmp_path / "out")[0]["metadata"]["warnings"]
-    assert warning.startswith("1 of 2 runs of the agent's hooks failed")
+    fields = rows(tmp_path / "out")[0]["metadata"]
+    assert fields["hook_runs"] == {"worked": 1, "failed": 1}
+    assert re.search(
+        "exit code 127: .*no-such-program", Path(fields["trajectory_path"]).read_text()
+    )
 
 
 def test_a_sub_agent_is_metered_and_has_a_trajectory_of_its_own(run, tmp_path):
@@ -206,25 +212,33 @@ def test_a_sub_agent_is_metered_and_has_a_trajectory_of_its_own(run, tmp_path):
     assert [step["message"] for step in other["steps"][-2:]] == ["Count the lamps.", "One."]
 
 
-def test_a_hook_that_is_not_there_is_refused_before_any_call(run):
-    done, model = run(steps(), "--agent-settings", HOOKS)
+@pytest.mark.parametrize(
+    ("settings", "said"),
+    [(HOOKS, "/tools/hook.py"), ("no_such_key = 1", "unknown configuration field `no_such_key`")],
+    ids=["an absent hook", "a misspelt key"],
+)
+def test_settings_that_cannot_work_are_refused_before_any_attempt(run, settings, said):
+    done, model = run(steps(), "--agent-settings", settings)
     assert (done.returncode, model.exchanges) == (2, [])
-    assert "/tools/hook.py" in done.stderr
+    assert said in done.stderr
 
 
 @pytest.mark.parametrize(
-    ("line", "said"),
+    ("settings", "said"),
     [
-        ("no_such_setting = 1", "unknown configuration field `no_such_setting`"),
+        ("no_such_key = 1", "Codex refused its settings"),
         ("mcp_servers.scales.command = 'false'", "failed to initialize: scales"),
     ],
 )
-def test_settings_that_codex_cannot_use_cost_nothing_and_give_no_verdict(run, tmp_path, line, said):
-    done, model = run(steps(*FIX), "--agent-settings", line)
-    (row,) = rows(tmp_path / "out")
-    assert (done.returncode, model.exchanges) == (1, [])
-    assert row["failure"]["kind"] == "infrastructure"
-    assert said in row["error"]
+def test_what_only_an_attempt_finds_costs_nothing_and_is_no_verdict(
+    soma_task, soma_run, monkeypatch, settings, said
+):
+    monkeypatch.setattr("soma_bench_codex.plugin.host_platform", lambda: "another")
+    task = soma_task("Light it.", {}, "true")
+    with ScriptedModel(steps()) as model:
+        (result,) = soma_run([task], model, backend="codex", agent_settings=settings).results
+    assert (result.failure.kind, model.exchanges) == ("infrastructure", [])
+    assert said in result.failure.message
 
 
 def test_a_refusal_is_the_agents_failure_and_its_work_is_graded(run, tmp_path):

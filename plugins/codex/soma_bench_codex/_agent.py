@@ -7,14 +7,13 @@ from collections.abc import Iterator, Sequence
 
 from attrs import field, frozen
 
-from soma_bench import Completed, Ending, Failure, Job, Mount, Task, options
+from soma_bench import Completed, Ending, Failure, HookRuns, Job, Mount, Task, files
 from soma_bench.layout import AttemptFolder
-from soma_bench_codex import _options
 from soma_bench_codex._catalogue import Catalogue
 from soma_bench_codex._config import TOKEN_VARIABLE, Table, config_for
 from soma_bench_codex._events import Events
 from soma_bench_codex._home import Home
-from soma_bench_codex._hooks import command_hooks, hook_warnings
+from soma_bench_codex._hooks import command_hooks, read_log
 from soma_bench_codex._install import PROGRAM
 from soma_bench_codex._invocation import (
     SETUP_REVISION,
@@ -23,11 +22,11 @@ from soma_bench_codex._invocation import (
     has_network,
     prompt_for,
 )
+from soma_bench_codex._refusals import refusal_in
 
 _TRAJECTORY = "codex-trajectory.jsonl"
 _LONGEST_ERROR = 700
 _LAST_WORDS = re.compile(r"^Error: (.*)", re.MULTILINE | re.DOTALL)
-_BAD_CONFIG = "Error loading config.toml:"
 
 
 @frozen
@@ -55,14 +54,17 @@ class CodexAgent:
             events = Events(file)
             done = job.run(argv, env=env, stdin=prompt, watch=events)
             events.end_line()
+            hook_runs = _hook_runs(home, events)
         error = _error_of(done, events)
+        refusal = refusal_in(done)  # no other attempt would do better
         return Ending(
             exit_code=done.exit_code,
             failure=Failure("agent", "run", error) if error else None,
-            if_no_call=_refused_settings(done),
+            if_no_call=Failure("infrastructure", "run", refusal, fatal=True) if refusal else None,
             summaries=home.count_summaries(events.thread_id) if events.thread_id else None,
+            hook_runs=hook_runs,
             agent_setup=SETUP_REVISION,
-            warnings=tuple(_warnings(events, home)),
+            warnings=tuple(_warnings(events)),
             metadata={
                 **job.facts_of(argv),
                 "trajectory_path": str(job.folder / _TRAJECTORY),
@@ -97,20 +99,16 @@ def _error_of(done: Completed, events: Events) -> str | None:
     return " ".join(error.split())[:_LONGEST_ERROR]
 
 
-def _refused_settings(done: Completed) -> Failure | None:
-    """It ends the run, since no other attempt would do better."""
-    _, is_refused, said = done.stderr.decode(errors="replace").partition(_BAD_CONFIG)
-    if not is_refused:
+def _hook_runs(home: Home, events: Events) -> HookRuns | None:
+    """The errors of those that failed join the trajectory."""
+    if not any(command_hooks(home.job.additions.settings)):
         return None
-    message = (
-        f"Codex refused its settings:{said.rstrip()}\nCheck {options.AGENT_SETTINGS.flag}, "
-        f"{options.MCP_SERVERS.flag} and {_options.VERSION.flag}."
-    )
-    return Failure("infrastructure", "run", message, fatal=True)
+    runs, errors = read_log(home.read_hooks_log())
+    for error in errors:
+        events.keep(files.dumps({"type": "hook.failed", "message": error}))
+    return runs
 
 
-def _warnings(events: Events, home: Home) -> Iterator[str]:
-    if any(command_hooks(home.job.additions.settings)):
-        yield from hook_warnings(home.read_hooks_log())
+def _warnings(events: Events) -> Iterator[str]:
     if events.left_out:
         yield f"{events.left_out} events were too large for {_TRAJECTORY}."

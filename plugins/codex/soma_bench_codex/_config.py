@@ -53,7 +53,7 @@ def check(additions: Additions) -> None:
     if not isinstance(additions.settings.get("mcp_servers", {}), dict):
         raise UsageError(f"{flag}: `mcp_servers` must be a table with each server's name.")
     try:
-        tomlkit.dumps(_users_config(additions))
+        tomlkit.dumps(users_config(additions))
     except (TypeError, ValueError):
         where = f"{flag} or {options.MCP_SERVERS.flag}"
         raise UsageError(f"{where} has a null, which Codex's settings cannot hold.") from None
@@ -75,10 +75,11 @@ def config_for(model: ModelAccess, additions: Additions, *, has_network: bool) -
         "model_providers": {"soma": provider},
         "include_permissions_instructions": has_network,  # they say "Network access is enabled"
     }
-    return _layered(ours, _users_config(additions))
+    return _layered(ours, users_config(additions))
 
 
-def _users_config(additions: Additions) -> Table:
+def users_config(additions: Additions) -> Table:
+    """Their settings, with their MCP servers among them."""
     servers = {**additions.settings.get("mcp_servers", {}), **additions.mcp_servers}
     servers = {name: _server(each, additions) for name, each in servers.items()}
     return {**additions.settings, "mcp_servers": servers}

@@ -61,7 +61,7 @@ class Home:
         return int(count) if count.isdigit() else None
 
     def read_hooks_log(self) -> bytes:
-        """For `hook_warnings`."""
+        """What the user's hooks have noted of their runs."""
         return self.job.sandbox.read(self._hooks_log) or b""
 
     @property

@@ -7,15 +7,21 @@ import shlex
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from soma_bench import HookRuns
 from soma_bench_codex._config import Table
 
-# Exit code 2 is how a hook blocks an action.
+# Exit code 2 is how a hook blocks an action. One that Codex cuts short has only begun.
 _LOGGED = """echo began >> {log}
 (
 {command}
-)
+) 2> {log}.$$
 code=$?
-case $code in 0 | 2) echo worked >> {log} ;; esac
+case $code in
+0 | 2) echo worked >> {log} ;;
+*) echo "exit code $code: $(tail -c 400 {log}.$$ | tr '\\n' ' ')" >> {log} ;;
+esac
+cat {log}.$$ >&2
+rm -f {log}.$$
 exit $code"""
 
 
@@ -30,20 +36,19 @@ def command_hooks(config: Mapping[str, Any]) -> Iterator[Table]:
 
 
 def with_logged_hooks(config: Table, log: str) -> Table:
-    """The same settings, but each hook notes in that file that it began, and that it worked."""
+    """The same settings, but each hook notes in that file that it began, and how it ended."""
     config = copy.deepcopy(config)
     for hook in command_hooks(config):
         hook["command"] = _LOGGED.format(log=shlex.quote(log), command=hook["command"])
     return config
 
 
-def hook_warnings(log: bytes) -> Iterator[str]:
-    """What a reader must know, since an arm whose hook does nothing is a second baseline."""
-    runs, worked = log.count(b"began"), log.count(b"worked")
-    if not runs:
-        yield "None of the agent's hooks ran. Check their events and matchers."
-    elif worked < runs:
-        yield f"{runs - worked} of {runs} runs of the agent's hooks failed or did not finish."
+def read_log(log: bytes) -> tuple[HookRuns, list[str]]:
+    """How the hooks ran, and what each that failed said."""
+    lines = log.decode(errors="replace").splitlines()
+    worked = lines.count("worked")
+    errors = [line.strip() for line in lines if line.startswith("exit code")]
+    return HookRuns(worked=worked, failed=lines.count("began") - worked), errors
 
 
 def _tables(value: object) -> list[Table]:

@@ -7,6 +7,7 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 from soma_bench import Additions, Agent, Backend, Context, Sandboxes, Settings, hookimpl
+from soma_bench.host import host_platform
 from soma_bench_codex import _options
 
 
@@ -36,11 +37,14 @@ class CodexBackend:
 
     def open(self, context: Context, sandboxes: Sandboxes) -> AbstractContextManager[Agent]:
         from soma_bench_codex._agent import CodexAgent
-        from soma_bench_codex._install import install
+        from soma_bench_codex._install import PROGRAM, install
         from soma_bench_codex._invocation import Invocation
+        from soma_bench_codex._refusals import try_settings
 
         invocation = Invocation.of(context.settings)
         mount = install(context, invocation.version, sandboxes.platform)
+        if sandboxes.platform == host_platform():  # else the first attempt tells
+            try_settings(context, mount.source / PROGRAM)
         return nullcontext(CodexAgent(invocation, mount))
 
 
