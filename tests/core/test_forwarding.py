@@ -202,6 +202,16 @@ def test_the_forwarder_never_gets_the_key_and_is_always_stopped(honest):
             assert honest.provider.env["LLM_API_KEY"] not in str(seen.headers)
 
 
+def test_replay_reads_the_agents_side_of_such_a_run(honest, cli):
+    def replayed(arm):
+        done = cli("miner", "replay", "identity", "--from", honest.folders[arm], "--json")
+        assert done.returncode == 0, done.stderr
+        return done.json()
+
+    print(replayed("aside"))
+    assert 0
+
+
 def test_the_report_shows_what_changed(honest):
     from soma_bench_compare._report.attempt import details
 
