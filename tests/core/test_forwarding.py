@@ -9,6 +9,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from soma_bench._run.closing import _notes
 from soma_bench.metering import figures_of_recording
 from soma_bench.recording import read_calls
 from soma_bench.testing import TINY_AGENT, Fault, Say, ScriptedModel, Stale, Stall
@@ -206,10 +207,12 @@ def test_replay_reads_the_agents_side_of_such_a_run(honest, cli):
     def replayed(arm):
         done = cli("miner", "replay", "identity", "--from", honest.folders[arm], "--json")
         assert done.returncode == 0, done.stderr
-        return done.json()
+        (miner,) = done.json()["miners"]
+        return miner["calls"], miner["conversations"][0]["scaled_to_recorded_usage"]
 
-    print(replayed("aside"))
-    assert 0
+    assert replayed("aside") == (4, True)
+    # What the provider counted there had other tools than the agent's request.
+    assert replayed("instruct") == (4, False)
 
 
 def test_the_report_shows_what_changed(honest):
@@ -334,6 +337,10 @@ def test_an_answer_from_elsewhere_is_neither_free_nor_a_saving(answering, arm, c
 
 def test_traffic_that_never_reached_the_meter_blocks_the_comparison(answering):
     assert blocked(answering) == {"unmetered_traffic": {"always", "once", "decoy", "offline"}}
+
+
+def test_no_price_is_asked_for_where_the_tokens_are_unknown(answering):
+    assert not any("price" in note for note in _notes(answering.run, answering.run.summary()))
 
 
 def at_the_second_call(fault):

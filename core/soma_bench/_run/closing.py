@@ -110,7 +110,9 @@ def _notes(run: Run, summary: Mapping[str, Any]) -> Iterator[str]:
             f"With interrupted and retried attempts: {spent.calls} calls, "
             f"{terminal.tokens(spent)} tokens, cost {terminal.cost(spent)}."
         )
-    if summary["token_usage"]["cost_usd"] is None and not spent.unknown_calls:
+    agents = usage_from_json(summary["token_usage"])
+    # Where the tokens are unknown too, no price would help.
+    if agents.cost is None and agents.total_tokens is not None and not spent.unknown_calls:
         yield f"The cost needs a price for each kind of token, as in {EXAMPLE_PRICES}."
     if miners.cost is None and not miners.unknown_calls:
         yield f"The miner's model needs prices: {options.MINER_PRICES.flag} {EXAMPLE_RATES}."

@@ -30,8 +30,8 @@ _MESSAGES = {
     "miner_never_ran": "in which the arm's miner was never called.",
     "miner_bypassed": "in which requests went out without the miner.",
     "unmetered_traffic": (
-        "in which the forwarding proxy's traffic did not reach the meter, so its cost is unknown. "
-        "Point the proxy at the meter for the agent's API, and run it in a new folder."
+        "in which the forwarding proxy answered without the meter, or never reached it. See the "
+        "rows' warnings and errors, and point the proxy at the meter for the agent's API."
     ),
     "hooks_never_worked": (
         "in which the arm's hooks never ran, or failed every time. Check their events, matchers "

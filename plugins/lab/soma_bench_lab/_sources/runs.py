@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from soma_bench import Message, UsageError, files, layout, recording
-from soma_bench.messages import messages_of, to_blocks, unseen_history
+from soma_bench.messages import messages_of, preamble_of, to_blocks, unseen_history
 from soma_bench_lab._sources.conversations import (
     CLAUDE_CODES_PATH,
     Conversation,
@@ -87,6 +87,8 @@ def _recorded(call: recording.Call) -> Recorded | None:
     usage = call.usage
     if call.sent is None or call.sent_wire or not usage.prompt_tokens:
         return None
+    if call.forwarded and preamble_of(call.wire, call.sent) != preamble_of(call.wire, call.request):
+        return None  # the provider counted a proxy's tools or system prompt, and not the agent's
     return Recorded(
         messages=messages_of(call.wire, call.sent),
         prompt=usage.prompt_tokens,
