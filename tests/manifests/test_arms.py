@@ -10,14 +10,15 @@ import pytest
 
 from soma_bench import Registry, Settings, UsageError, load_run
 from soma_bench._wires.extra_fields import beta_header, with_extra_fields
-from soma_bench.testing import TINY_AGENT
+from soma_bench.testing import TINY_AGENT, ScriptedModel, steps
 from soma_bench_compare import scorecard
 from soma_bench_manifests._command import compare_command
 from support import BASE_IMAGE, ROOT, SOMA_BENCH, clean_env, rough_provider
 from support.backends import lamp_task
 from support.compare import arm, usage, write_run
 from support.suites import LIT, bench
-from support.tasks import folder_of
+from support.tasks import TRUTH, folder_of, jsonl, swebench_row
+from support.docker import derived_image
 
 TINY = {"backend": "command", "options": {"command": shlex.join(TINY_AGENT)}}
 PRICES = {"input": 1, "cache_read": 0.1, "cache_write": 1.25, "output": 4}
@@ -71,7 +72,7 @@ def study(tmp_path_factory):
 def test_a_dry_run_lists_the_sources_tasks_and_a_limit_keeps_the_sample(compare):
     for name in "abcd":
         shutil.copytree("suite/lamp", f"suite/{name}")
-    tasks = {"path": "suite", "sample": 3}
+    tasks = {"path": "suite", "sample": 3.0}
     whole, first = compare({}, tasks=tasks), compare({}, tasks=tasks, limit=1)
     assert (whole["ready"], whole["planned_attempts"], first["planned_attempts"]) == (True, 18, 6)
     assert set(first["task_ids"]) < set(whole["task_ids"])
@@ -144,6 +145,42 @@ def test_a_terminal_bench_folder_is_graded_by_its_own_tests(cli, tmp_path):
         ("baseline", "failed"),
         ("helped", "passed"),
     ]
+
+
+@pytest.mark.docker
+def test_a_benchmark_is_named_with_its_options_and_a_scored_task_is_not_skipped(cli, tmp_path):
+    tasks = {"benchmark": "acme/lamps", "split": "dev", "benchmark_type": "swe_explorer_explore"}
+    arms = [{"name": "baseline", "backend": "noop"}, {"name": "gold", "backend": "gold"}]
+    (tmp_path / "m.json").write_text(json.dumps({"tasks": tasks, "arms": arms}))
+    cached = tmp_path / "cache/acme-lamps/splits/default/dev"
+    env = {"HF_HUB_OFFLINE": 1, "SOMA_BENCHMARK_CACHE_DIR": tmp_path / "cache"}
+    with derived_image("WORKDIR /testbed\nRUN seq 10 > lamp.py && seq 20 > wick.py") as image:
+        jsonl(cached / "rows.jsonl", {"row": swebench_row(image=image, ground_truth=TRUTH)})
+        (cached / "meta.json").write_text('{"complete": true}')
+        report = cli("compare", "m.json", "--repetitions", 1, env=env).json()
+    rows = [(row["status"], row["quality_status"], row["score"]) for row in report["results"]]
+    assert rows == [("scored", "graded", 0), ("scored", "graded", 1)]
+    totals = report["scorecard"]["targets"]["gold"]
+    assert (totals["skipped"], totals["success_rate"]) == (0, None)
+
+
+@pytest.mark.full
+def test_an_arm_with_its_own_endpoint_sends_each_key_only_there(cli, tmp_path):
+    lamp_task(tmp_path / "suite")
+    other = ScriptedModel(steps(), api_key="another-0123456789")
+    with ScriptedModel(steps()) as usual, other:
+        own = {"base_url": other.env["LLM_BASE_URL"], "api_key_env": "SECOND"}
+        arms = [{"name": "baseline"}, {"name": "elsewhere", **own}]
+        (tmp_path / "m.json").write_text(
+            json.dumps({"tasks": "suite", "defaults": TINY, "arms": arms})
+        )
+        env = usual.env | {"SECOND": "another-0123456789"}
+        ran = cli("compare", "m.json", "--sandbox", "local", "--repetitions", 1, env=env)
+    assert ran.json()["scorecard"]["comparison_blockers"] == []
+    sent = [model.exchanges[0].headers["authorization"] for model in (usual, other)]
+    assert sent == [f"Bearer {env['LLM_API_KEY']}", "Bearer another-0123456789"]
+    stored = (path for path in (tmp_path / "outputs").rglob("*") if path.is_file())
+    assert not any(b"another-0123456789" in path.read_bytes() for path in stored)
 
 
 @pytest.fixture(scope="module")

@@ -185,6 +185,18 @@ def test_a_forwarding_proxy_runs_on_the_node(cluster, project, cli, tmp_path):
     eventually(lambda: not cluster.leftovers())
 
 
+def test_what_a_manifests_arm_adds_travels_to_the_node(cluster, project, cli, tmp_path):
+    project(tasks=1)
+    (tmp_path / "solve").write_text("#!/bin/sh\necho $ANSWER > answer\n")
+    (tmp_path / "solve").chmod(0o755)
+    arms = [{"name": "baseline"}, {"name": "added", "programs": ["solve"], "env": ["ANSWER"]}]
+    defaults = {"backend": "command", "options": {"command": "sh -c 'solve; true'"}}
+    manifest = {"tasks": "tasks", "repetitions": 1, "defaults": defaults, "arms": arms}
+    (tmp_path / "m.json").write_text(json.dumps(manifest))
+    ran = cli("compare", "m.json", "--executor", "ray", env=cluster.env | {"ANSWER": "42"})
+    assert [row["status"] for row in ran.json()["results"]] == ["failed", "passed"]
+
+
 def test_it_passes_the_suite_for_executors(cluster, tmp_path):
     # In a process of its own, since Ray reads its variables as it is imported.
     (tmp_path / "test_contract.py").write_text(CONTRACT)

@@ -72,6 +72,7 @@ class ArmMaker:
         if target.command:
             of_command = self._command_values(target)
             values |= of_command
+            _target_agent.agent_of(self._flags.override(values))  # it refuses a key in the command
             # Each must state its model, so a second one may be a slip. --product-trial says not.
             chosen = [each for each in (*chosen, *of_command) if each is not options.MODEL]
         miner = self._miner(target, self._flags.override(values))

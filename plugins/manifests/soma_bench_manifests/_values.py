@@ -37,6 +37,8 @@ def as_flag(option: Option[Any], value: Any, folder: Path) -> Any:
         return None
     if option in OBJECTS:
         return _json_text(option, value, folder)
+    if option.kind is int and isinstance(value, float) and value.is_integer():
+        value = int(value)
     if isinstance(value, Mapping):
         value = _from_object(option, value)
     items = value if option.multiple and isinstance(value, list) else [value]
@@ -72,7 +74,7 @@ def _object_in(text: str, folder: Path) -> Any:
 
 def _from_object(option: Option[Any], value: Mapping[str, Any]) -> Any:
     if option in _PRICE_LISTS:
-        return ",".join(f"{kind}={price}" for kind, price in value.items())
+        return ",".join(f"{kind}={price}" for kind, price in sorted(value.items()))
     if not option.multiple:
         raise UsageError(f"{option.name} takes one value, and no object.")
     separator = ": " if option is options.HEADER else "="
