@@ -16,9 +16,9 @@ from soma_bench_manifests._command import compare_command
 from support import BASE_IMAGE, ROOT, SOMA_BENCH, clean_env, rough_provider
 from support.backends import lamp_task
 from support.compare import arm, usage, write_run
+from support.docker import derived_image
 from support.suites import LIT, bench
 from support.tasks import TRUTH, folder_of, jsonl, swebench_row
-from support.docker import derived_image
 
 TINY = {"backend": "command", "options": {"command": shlex.join(TINY_AGENT)}}
 PRICES = {"input": 1, "cache_read": 0.1, "cache_write": 1.25, "output": 4}
