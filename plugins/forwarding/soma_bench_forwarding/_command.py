@@ -77,11 +77,9 @@ def split_flag(word: str) -> tuple[str, str]:
     return "", word
 
 
-def with_full_path(word: str, folder: os.PathLike[str]) -> str:
-    """A proxy has another home and working folder, from which `~` and `..` lead elsewhere."""
+def with_users_home(word: str) -> str:
+    """As a shell would have it, and not the proxy's own home."""
     flag, value = split_flag(word)
     if value.startswith("~/"):
         return flag + os.path.expanduser(value)  # noqa: PTH111 (keeps the rest as it is)
-    if value.startswith(("../", "./../")):
-        return flag + os.path.normpath(f"{os.fspath(folder)}/{value}")
     return word

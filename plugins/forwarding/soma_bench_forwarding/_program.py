@@ -16,7 +16,7 @@ from attrs import field, frozen
 from soma_bench import Miner, MinerInputs, Settings, UsageError, layout
 from soma_bench.redaction import fingerprint
 from soma_bench_forwarding._code import Code, is_python
-from soma_bench_forwarding._command import PORT, Command, split_flag, with_full_path
+from soma_bench_forwarding._command import PORT, Command, split_flag, with_users_home
 from soma_bench_forwarding._naming import command_of
 from soma_bench_forwarding._secrets import refuse_the_key
 from soma_bench_miner import (
@@ -54,7 +54,7 @@ class Program:
                 remedy=f"Add its flag for that, such as --port {PORT}, or begin with PORT={PORT}.",
             )
         refuse_the_key(given, (), settings, miner.origin)
-        given = given.map(lambda word: with_full_path(word, folder))
+        given = given.map(with_users_home)
         variables = inherited_variables() | _with_full_search_paths(given.variables, folder)
         code = Code(folder, variables)
         program = code.add_program(given.words[0])

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import re
 import shlex
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from soma_bench import Settings, UsageError
 from soma_bench import options as core
-from soma_bench.redaction import Redactor, is_secret, passed_values
+from soma_bench.redaction import MARK, Redactor, fingerprint, is_secret, passed_values
+from soma_bench.variables import model_keys
 from soma_bench_forwarding._command import PORT, UPSTREAM, Command, split_flag
 
 _LARGEST_FILE_SEARCHED = 1 << 20
@@ -20,35 +22,25 @@ _NEEDS_NO_KEY = (
 
 def redactor_of(command: Command) -> Redactor:
     """For the secrets that the user gives this proxy, such as a licence."""
-    named = [*command.variables.items(), *_arguments(list(command.words))]
-    return Redactor(
-        (name, value)
-        for name, value in named
-        if is_secret(name, value) and PORT not in value and UPSTREAM not in value
-    )
+    return Redactor(_secrets_of(command))
 
 
 def stored_form(command: Command) -> bytes:
     """The command as a line, with a hash in place of each secret so that a change still shows."""
     words = [*(f"{name}={value}" for name, value in command.variables.items()), *command.words]
-    redactor = redactor_of(command).hashing()
-    hidden = []
-    for before, word in zip(["", *words], words, strict=False):
-        flag, value = split_flag(word)
-        name = flag.removesuffix("=") or before
-        # With its name in front, since a short secret is found only there.
-        labelled = redactor.text(f"{_as_variable(name)}={value}").partition("=")[2]
-        hidden.append(redactor.text(flag + labelled))
-    return f"{shlex.join(hidden)}\n".encode(errors="surrogateescape")
+    for name, secret in sorted(_secrets_of(command), key=lambda pair: -len(pair[1])):
+        mark = f"{MARK.decode()}#{fingerprint(name, secret)}"
+        words = [re.sub(rf"(?<!\w){re.escape(secret)}(?!\w)", mark, word) for word in words]
+    return f"{shlex.join(words)}\n".encode(errors="surrogateescape")
 
 
 def refuse_the_key(
     command: Command, named_files: Iterable[Path], settings: Settings, origin: str
 ) -> None:
     """With the key, a proxy could put it in its log, or spend past the meter."""
-    keys = [(name, settings.environment.get(name, "")) for name in core.API_KEY.env]
-    keys.append((core.API_KEY.name, settings[core.API_KEY] or ""))
-    redactor = Redactor(keys) + Redactor.of_headers(passed_values(core.HEADER, settings))
+    keys = [(core.API_KEY.name, key) for key in model_keys(settings)]
+    keys += [pair for pair in passed_values(core.HEADER, settings).items() if is_secret(*pair)]
+    redactor = Redactor(keys)
     if any(redactor.text(text) != text for text in command.texts):
         raise UsageError(
             "the model's key is in the command or its variables.",
@@ -64,6 +56,15 @@ def refuse_the_key(
                     where=origin,
                     remedy=_NEEDS_NO_KEY,
                 )
+
+
+def _secrets_of(command: Command) -> list[tuple[str, str]]:
+    named = [*command.variables.items(), *_arguments(list(command.words))]
+    return [
+        (name, value)
+        for name, value in named
+        if is_secret(name, value) and value not in (PORT, UPSTREAM)
+    ]
 
 
 def _arguments(words: list[str]) -> Iterator[tuple[str, str]]:

@@ -23,6 +23,7 @@ from soma_bench import (
     files,
     log_to,
 )
+from soma_bench import options as core
 from soma_bench.redaction import Redactor
 from soma_bench_forwarding import _options
 from soma_bench_forwarding._command import PORT
@@ -56,7 +57,10 @@ def open_sidecar(miner: Miner, context: Context) -> Iterator[ProxySidecar]:
         # Its default is the competition's limit, to which no proxy is held.
         settings[TIMEOUT] if settings.origin(TIMEOUT) else None,
     )
-    with tempfile.TemporaryDirectory(prefix="soma-proxy-") as folder, idle_meter() as meter:
+    with (
+        tempfile.TemporaryDirectory(prefix="soma-proxy-") as folder,
+        idle_meter(settings[core.MODEL]) as meter,
+    ):
         try:
             with sidecar.forwarder(Path(folder), meter, context.stop):
                 pass

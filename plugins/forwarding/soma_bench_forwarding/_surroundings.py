@@ -64,10 +64,10 @@ class Surroundings:
 
     def launch(self, own_folder: Path, port: int, meter: MeterAccess) -> Launch:
         """Fill an attempt's empty folder, and say how to start the proxy in it."""
-        home, work, temporary = (own_folder / name for name in ("home", "work", "tmp"))
-        for folder in (home, work, temporary):
-            folder.mkdir()
-        self._link_users_files(work)
+        home, temporary = own_folder / "home", own_folder / "tmp"
+        home.mkdir()
+        temporary.mkdir()
+        work = self._working_folder(own_folder / "work")
         upstream = f"http://{LOOPBACK}:{meter.port}"
         command = self.program.command.filled(port, upstream)
         env = _SETTINGS | {
@@ -87,13 +87,24 @@ class Surroundings:
             blanked=self.dotenvs,
         )
 
-    def _link_users_files(self, work: Path) -> None:
-        """Relative paths then work as typed, and what the proxy makes there goes with the attempt.
+    def _working_folder(self, top: Path) -> Path:
+        """It has a link to each of the user's files, as has each parent that the command reaches.
 
+        Relative paths then work as typed, and what the proxy makes there goes with the attempt.
         A link grants nothing. It turns a file that is silently missed into one that is refused.
         """
-        with suppress(FileNotFoundError, PermissionError):
-            for path in self.program.folder.iterdir():
-                is_dotenv = path.name.startswith(_DOTENV) and path.is_file()
-                if not is_dotenv or path.resolve() in self.program.code.paths:
-                    (work / path.name).symlink_to(path)
+        users = self.program.folder
+        climbed = max(text.count("../") for text in self.program.command.texts)
+        folders = [*reversed(users.parents[:climbed]), users]
+        for folder in folders:
+            ours = top / folder.relative_to(folders[0])
+            ours.mkdir()
+            with suppress(FileNotFoundError, PermissionError):
+                for path in folder.iterdir():
+                    if path not in folders and not self._is_unnamed_dotenv(path):
+                        (ours / path.name).symlink_to(path)
+        return ours
+
+    def _is_unnamed_dotenv(self, path: Path) -> bool:
+        is_dotenv = path.name.startswith(_DOTENV) and path.is_file()
+        return is_dotenv and path.resolve() not in self.program.code.paths

@@ -35,9 +35,9 @@ class ProxyChecker:
     def check(self, conversation: Conversation, session: ProxySession) -> None:
         """The first fault ends the conversation."""
         prefixes = PrefixTracker()
-        not_forwarded: list[int] = []
-        billed = [pair for pair in enumerate(conversation.requests, 1) if pair[1].billed]
-        for call, request in billed:
+        for call, request in enumerate(conversation.requests, 1):
+            if not request.billed:  # the scripted provider would not refuse it
+                continue
             self.calls += 1
             try:
                 passage = session.send(request)
@@ -50,13 +50,8 @@ class ProxyChecker:
             found = list(contract.slowness(passage.seconds, session.timeout))
             if sent := passage.forwarded:
                 found += [*_of_answer(request, passage), *_of_request(request, sent, prefixes)]
-            else:
-                not_forwarded.append(call)
             for finding in found:
                 self.findings.add(evolve(finding, conversation=conversation.id, call=call))
-        for call in not_forwarded:
-            finding = _not_forwarded(is_every_call=len(not_forwarded) == len(billed))
-            self.findings.add(evolve(finding, conversation=conversation.id, call=call))
 
     def _count(self, request: Request, passage: Passage) -> None:
         self.changed += is_changed(request, passage)
@@ -64,13 +59,6 @@ class ProxyChecker:
         self.slowest = max(self.slowest, passage.seconds)
         if passage.forwarded and passage.forwarded.preamble != request.preamble:
             self.changed_preambles += 1
-
-
-def _not_forwarded(*, is_every_call: bool) -> Finding:
-    if is_every_call:
-        cause = "answered, but sent none of the calls to {upstream}, so a run could not bill them"
-        return Finding(rule="upstream", cause=cause)
-    return Finding(rule="upstream", severity="warning", cause="answered a call by itself")
 
 
 def _of_answer(request: Request, passage: Passage) -> Iterator[Finding]:

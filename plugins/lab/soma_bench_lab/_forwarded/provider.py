@@ -10,13 +10,17 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from soma_bench import Message, MeterAccess, Wire, files
+from soma_bench import Message, MeterAccess, UsageError, Wire, files
 from soma_bench.messages import messages_of, route_of
 from soma_bench_lab._forwarded.replies import WIRES, Counts, Json, rendered
 
 Answer = Callable[[Wire, Json], tuple[Message, Counts]]
-"""Is given each model call that arrives, and gives the reply."""
+"""Is given each model call that arrives, and gives the reply. A `UsageError` refuses the call."""
 
+UNNAMED_MODEL = "scripted"
+"""For a conversation that names no model."""
+
+_PROBES = ("", "/", "/health", "/models")
 _WIRE_OF_ROUTE = {route_of(wire): wire for wire in WIRES}
 
 
@@ -53,7 +57,11 @@ class _Handler(BaseHTTPRequestHandler):
             super().handle()
 
     def do_GET(self) -> None:
-        self._refuse(404, f"The scripted provider has no route {self.path}.")
+        if self.path.removeprefix("/v1") in _PROBES:
+            models = [{"id": UNNAMED_MODEL, "object": "model"}]
+            self._send(200, files.dumps({"object": "list", "data": models}))
+        else:
+            self._refuse(404, f"The scripted provider has no route {self.path}.")
 
     def do_POST(self) -> None:
         try:
@@ -73,14 +81,18 @@ class _Handler(BaseHTTPRequestHandler):
         elif route in _WIRE_OF_ROUTE:
             self._reply(_WIRE_OF_ROUTE[route], body)
         else:
-            self.do_GET()
+            self._refuse(404, f"The scripted provider has no route {self.path}.")
 
     def _reply(self, wire: Wire, body: Json) -> None:
         messages = messages_of(wire, body)
         if not messages or not all(isinstance(each, dict) for each in messages):
             self._refuse(400, "The request has no list of messages.")
             return
-        reply, counts = self.server.answer(wire, body)
+        try:
+            reply, counts = self.server.answer(wire, body)
+        except UsageError as error:
+            self._refuse(400, str(error))
+            return
         head = {"id": f"scripted_{next(self.server.numbers)}", "model": body.get("model")}
         streamed = bool(body.get("stream"))
         kind = "text/event-stream" if streamed else "application/json"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -11,10 +12,19 @@ from pathlib import Path
 
 from attrs import evolve, field, frozen
 
-from soma_bench import Context, Forwarder, ForwardingSidecar, Message, MinerError, Wire, files
+from soma_bench import (
+    Context,
+    Forwarder,
+    ForwardingSidecar,
+    Message,
+    MinerError,
+    UsageError,
+    Wire,
+    files,
+)
 from soma_bench import options as core
 from soma_bench.messages import messages_of, route_of, to_chat, with_messages
-from soma_bench_lab._forwarded.provider import ScriptedProvider
+from soma_bench_lab._forwarded.provider import UNNAMED_MODEL, ScriptedProvider
 from soma_bench_lab._forwarded.replies import Counts, Json
 from soma_bench_lab._sources.conversations import Request
 from soma_bench_miner import MinerFault
@@ -23,11 +33,14 @@ NOTE = (
     "Behind each proxy stood a scripted provider, which answered with the recorded replies. "
     "No model was called."
 )
-UNNAMED_MODEL = "scripted"
 
 _SCRIPTED_REPLY = {"role": "assistant", "content": "This is a scripted reply."}
 _FIELDS_OF_A_CALL = ("model", "tools", "system", "instructions", "cache_control")
 _SECONDS_TO_SHOW_A_CRASH = 1
+_NOT_FORWARDED = (
+    "answered a call that never reached the provider, so its cost is unknown. Give it {upstream} "
+    "for every API."
+)
 
 
 @frozen
@@ -38,6 +51,7 @@ class Arrival:
     """With the reply that it was given."""
     is_proxys_own: bool
     """It does not stand for the agent's call, as when it asks for a summary."""
+    is_for_miners_model: bool = False
 
 
 @frozen
@@ -51,7 +65,7 @@ class Passage:
 
     @property
     def forwarded(self) -> Request | None:
-        """The agent's call as the provider last got it; None if the proxy answered by itself."""
+        """The agent's call as the provider last got it; None if the proxy had a reply in store."""
         calls = [each.request for each in self.arrivals if not each.is_proxys_own]
         return calls[-1] if calls else None
 
@@ -74,7 +88,11 @@ def is_streamed(request: Request) -> bool:
 class ProxySession:
     """The proxy has fresh state, as in an attempt."""
 
-    def __init__(self, timeout: float) -> None:
+    def __init__(self, timeout: float, miners_model: str | None) -> None:
+        self._miners_model = miners_model
+        self._models = {_plain(UNNAMED_MODEL)}
+        """The names by which the agent has called its own."""
+        self._answered: set[bytes] = set()
         self.meter: Meter = lambda arrival: Counts()
         self.timeout = timeout
         self._forwarder: Forwarder | None = None
@@ -91,7 +109,7 @@ class ProxySession:
         cls, sidecar: ForwardingSidecar, folder: Path, context: Context
     ) -> Iterator[ProxySession]:
         """If the proxy does not start, the first call says so."""
-        session = cls(context.settings[core.CALL_TIMEOUT])
+        session = cls(context.settings[core.CALL_TIMEOUT], context.settings[core.MINER_MODEL])
         with session._stack as stack:
             meter = stack.enter_context(ScriptedProvider(session._answer).running())
             session._token = meter.token
@@ -113,13 +131,15 @@ class ProxySession:
         if self._forwarder is None:
             raise MinerFault("load", self._why_not_started)
         arrivals: list[Arrival] = []
+        body = _body_of(request)
         with self._lock:
             self._current, self._arrivals = request, arrivals
+            self._models.add(_plain(request.model))
         started = time.perf_counter()
         with closing(HTTPConnection("127.0.0.1", self._forwarder.port, self.timeout)) as proxy:
             try:
                 path = f"/v1{route_of(request.wire)}"
-                proxy.request("POST", path, _body_of(request), self._headers_for(request.wire))
+                proxy.request("POST", path, body, self._headers_for(request.wire))
                 response = proxy.getresponse()
                 answer = response.read()
             except TimeoutError:
@@ -132,7 +152,13 @@ class ProxySession:
             raise self._fault("status", f"answered {path} with HTTP {response.status}: {text}")
         is_stream = "event-stream" in response.getheader("content-type", "")
         with self._lock:
-            return Passage(list(arrivals), answer, is_stream, seconds)
+            passage = Passage(list(arrivals), answer, is_stream, seconds)
+        # It began afresh, so only a repeated call can have an answer that cost nothing.
+        digest = hashlib.sha256(body).digest()
+        if passage.forwarded is None and digest not in self._answered:
+            raise self._fault("upstream", _NOT_FORWARDED)
+        self._answered.add(digest)
+        return passage
 
     def _headers_for(self, wire: Wire) -> dict[str, str]:
         headers = {"content-type": "application/json"}
@@ -143,11 +169,15 @@ class ProxySession:
     def _answer(self, wire: Wire, body: Json) -> tuple[Message, Counts]:
         with self._lock:
             got = Request(wire=wire, messages=messages_of(wire, body), body=body)
+            is_for_another = bool(got.model) and _plain(got.model) not in self._models
+            if is_for_another and _plain(got.model) != _plain(self._miners_model):
+                flag = core.MINER_MODEL.flag
+                raise UsageError(f"A compressor may call {got.model} only if {flag} names it.")
             reply, is_own = _SCRIPTED_REPLY, True
-            if self._current and _stands_for(self._current, got):
+            if self._current and not is_for_another and _stands_for(self._current, got):
                 reply, is_own = self._current.reply or _SCRIPTED_REPLY, False
                 got = evolve(got, marked_by_proxy=self._current.marked_by_proxy)
-            arrival = Arrival(evolve(got, reply=reply), is_own)
+            arrival = Arrival(evolve(got, reply=reply), is_own, is_for_another)
             self._arrivals.append(arrival)
             return reply, self.meter(arrival)
 
@@ -175,6 +205,11 @@ def _body_of(request: Request) -> bytes:
     if request.wire == "anthropic":
         body.setdefault("max_tokens", 8192)
     return files.dumps(with_messages(request.wire, body, request.messages))
+
+
+def _plain(model: str | None) -> str:
+    """Gateways add and remove the maker's name, as in `openai/gpt-5`."""
+    return (model or "").rpartition("/")[2]
 
 
 def _stands_for(asked: Request, got: Request) -> bool:

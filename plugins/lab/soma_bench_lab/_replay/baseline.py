@@ -8,6 +8,7 @@ from attrs import evolve, frozen
 
 from soma_bench import Message, Usage
 from soma_bench.messages import shared_prefix
+from soma_bench.prices import Pricing
 from soma_bench_lab._replay.billing import Prices, Scale
 from soma_bench_lab._replay.cache import Charge, PrefixCache
 from soma_bench_lab._replay.counting import Counted, PromptCounter, TokenCounter
@@ -47,6 +48,8 @@ class BaselineCall:
     estimated_output: int
     recorded_output: int | None
     was_unpriced: bool
+    pricing: Pricing | None = None
+    """That of another model than the agent's, for a call that a proxy has added."""
 
 
 class Baseline:
@@ -110,7 +113,10 @@ class Baseline:
             if output is None:
                 output = round(call.estimated_output * scale.factor)
             usage = scale.usage(charge, output)
-            cost = prices.cost(usage, call.model, was_unpriced=call.was_unpriced)
+            if call.pricing:
+                cost = call.pricing.cost(usage)
+            else:
+                cost = prices.cost(usage, call.model, was_unpriced=call.was_unpriced)
             total += evolve(usage, cost=cost)
         return total
 

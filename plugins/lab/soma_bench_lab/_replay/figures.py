@@ -108,7 +108,7 @@ def _of_proxy(conversations: Sequence[Replayed]) -> Json | None:
         "provider": "scripted",
         "provider_calls": sum(each.provider_calls or 0 for each in conversations),
         "own_calls": sum(each.own_calls for each in conversations),
-        "answered_itself": sum(each.answered_itself for each in conversations),
+        "cached": sum(each.cached for each in conversations),
     }
 
 

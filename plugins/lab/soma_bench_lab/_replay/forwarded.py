@@ -6,18 +6,15 @@ from attrs import evolve, frozen
 
 from soma_bench import MinerError, Settings, Usage
 from soma_bench import options as core
+from soma_bench.prices import Pricing
 from soma_bench.recording import PrefixTracker
 from soma_bench_lab._forwarded.replies import Counts
-from soma_bench_lab._forwarded.session import UNNAMED_MODEL, Arrival, ProxySession, is_changed
+from soma_bench_lab._forwarded.session import Arrival, ProxySession, is_changed
 from soma_bench_lab._replay.baseline import Baseline, BaselineCall, Prompts
 from soma_bench_lab._replay.billing import Prices
 from soma_bench_lab._replay.counting import TokenCounter
 from soma_bench_lab._replay.replayer import Break, Fault, Observer, Replayed, finished
 from soma_bench_lab._sources.conversations import Request
-
-_NEVER_FORWARDED = (
-    "The proxy answered, but none of the agent's calls reached the provider. Give it {upstream}."
-)
 
 
 @frozen
@@ -40,6 +37,7 @@ class ProxyReplay:
         self._result = Replayed(id=conversation)
         self._arm = arm
         self._passes_through = settings[core.ON_MINER_ERROR] == "passthrough"
+        self._miners_pricing = Pricing.of_miner(settings)
         self._counter = counter
         self._prompts = Prompts(counter)
         self._charged: list[BaselineCall] = []
@@ -72,15 +70,12 @@ class ProxyReplay:
             self._arm.observer(number, request, sent.messages)
             self._note_prefix_break(number, request, sent)
         else:
-            result.answered_itself += 1
+            result.cached += 1
 
     def finish(self, baseline: Baseline, before: Usage, prices: Prices) -> Replayed:
         """As for any miner, but with the calls that arrived in place of the agent's."""
         self._arm.session.end()
         result = self._result
-        if result.calls and result.answered_itself == result.calls:  # that is no saving
-            result.faults.append(Fault(1, _NEVER_FORWARDED))
-            result.ended_early = True
         result.provider_calls = len(self._charged)
         after = before
         if not result.ended_early:
@@ -100,8 +95,8 @@ class ProxyReplay:
                 recorded_output=None,
                 was_unpriced=bool(call and call.was_unpriced),
             )
-        if request.model not in (None, UNNAMED_MODEL):
-            call = evolve(call, model=request.model)
+        if arrival.is_for_miners_model:
+            call = evolve(call, pricing=self._miners_pricing)
         self._charged.append(call)
         prompt = self._prompts.count(request, request.messages)
         self._prompts.add(request, prompt, uses_markers=call.uses_markers)

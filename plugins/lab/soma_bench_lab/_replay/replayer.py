@@ -65,8 +65,8 @@ class Replayed:
     """All that reached the provider from a forwarding proxy. None for any other miner."""
     own_calls: int = 0
     """Those of them that stood for no call of the agent's."""
-    answered_itself: int = 0
-    """The agent's calls that such a proxy did not pass on."""
+    cached: int = 0
+    """The agent's repeated calls that such a proxy answered from its own store."""
 
 
 class Replay(Protocol):

@@ -98,8 +98,8 @@ def _calls_of_proxy(name: str, calls: int, proxy: Json) -> Iterator[str]:
             f"{proxy['own_calls']} were its own, and got one scripted sentence. If it uses such "
             "replies as summaries, its real saving is smaller."
         )
-    if proxy["answered_itself"]:
-        yield f"{name} answered {proxy['answered_itself']} calls by itself, which cost nothing."
+    if proxy["cached"]:
+        yield f"{name} answered {proxy['cached']} repeated calls from its cache, for nothing."
 
 
 def _percent(share: float | None) -> str:
