@@ -13,13 +13,12 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-import psutil
 import pytest
 
 from soma_bench import InfrastructureError, Stop, UsageError
 from support import eventually, need
 from support.core import make_tasks
-from support.proxies import PYTHON, TOKEN, sidecar_of, started
+from support.proxies import PYTHON, TOKEN, marked, sidecar_of, started
 from support.tasks import folder_of
 
 pytestmark = pytest.mark.full
@@ -98,11 +97,6 @@ def ask(proxy, path="/"):
     opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     with opener.open(f"http://127.0.0.1:{proxy.port}{path}") as reply:
         return json.load(reply)
-
-
-def marked(mark):
-    found = psutil.process_iter(["cmdline"])
-    return [each for each in found if str(mark) in (each.info["cmdline"] or ())]
 
 
 @pytest.fixture
@@ -205,7 +199,10 @@ def test_many_run_at_once_and_each_ends_with_all_its_processes(tmp_path, meter, 
 def test_a_crash_comes_with_its_log_which_holds_no_secret(tmp_path, meter):
     (tmp_path / "proxy.py").write_text(SERVES + "serve()")
     command = f"MY_TOKEN=Zx81kq0PLm5vT7wQ {PYTHON} proxy.py {{port}}"
-    with sidecar_of(command, tmp_path / "out") as sidecar, started(sidecar, tmp_path, meter) as proxy:
+    with (
+        sidecar_of(command, tmp_path / "out") as sidecar,
+        started(sidecar, tmp_path, meter) as proxy,
+    ):
         assert proxy.crash() is None
         with suppress(OSError):
             ask(proxy, "/crash")
@@ -244,6 +241,27 @@ def test_a_stop_ends_the_wait_for_it(tmp_path, meter):
             started(sidecar, tmp_path, meter, stop),
         ):
             pass
+
+
+def test_a_host_that_it_went_without_is_named(tmp_path, meter, capsys):
+    """Its question ends at the name server of its own network."""
+    downloads = """
+def report():
+    try:
+        socket.getaddrinfo("models.invalid", 443)
+    except OSError:
+        return "without the model"
+serve()
+"""
+    (tmp_path / "proxy.py").write_text(SERVES + downloads)
+    with (
+        sidecar_of(f"{PYTHON} proxy.py {{port}}", tmp_path / "out") as sidecar,
+        started(sidecar, tmp_path, meter) as proxy,
+    ):
+        assert proxy.warnings == []
+        assert ask(proxy) == "without the model"
+        assert "tried to reach models.invalid" in proxy.warnings[0]
+    assert "Warning: mine: The proxy tried to reach models.invalid" in capsys.readouterr().out
 
 
 NODE = """#!/usr/bin/env node
@@ -288,5 +306,8 @@ def test_it_runs_from_where_it_is_installed(tmp_path, meter, command, monkeypatc
         (project / link).parent.mkdir()
         (project / link).symlink_to(target)
     monkeypatch.chdir(project)
-    with sidecar_of(command, project / "out") as sidecar, started(sidecar, tmp_path, meter) as proxy:
+    with (
+        sidecar_of(command, project / "out") as sidecar,
+        started(sidecar, tmp_path, meter) as proxy,
+    ):
         assert ask(proxy) == "served"

@@ -4,8 +4,8 @@ import hashlib
 import shlex
 import sys
 from contextlib import contextmanager
-from pathlib import Path
 
+import psutil
 from filelock import FileLock
 
 from soma_bench import Context, MeterAccess, Settings, Stop
@@ -49,7 +49,13 @@ def started(sidecar, folder, meter_port, stop=None):
     return sidecar.forwarder(folder, MeterAccess(port=meter_port, token=TOKEN), stop or Stop())
 
 
-def environment_with(*requirements, prepare=lambda folder: None):
+def marked(mark):
+    """The processes that have this word in their command line."""
+    found = psutil.process_iter(["cmdline"])
+    return [each for each in found if str(mark) in (each.info["cmdline"] or ())]
+
+
+def environment_with(*requirements):
     """A virtual environment of its own, which is made once for this machine."""
     key = hashlib.sha256(repr((requirements, sys.base_prefix)).encode()).hexdigest()[:12]
     folder = cache_dir(Settings({}, clean_env())) / "test-environments" / key
@@ -58,6 +64,5 @@ def environment_with(*requirements, prepare=lambda folder: None):
         if not (folder / "ready").exists():
             uv("venv", "--quiet", "--clear", "--python", sys.executable, folder)
             uv("pip", "install", "--quiet", "--python", folder / "bin/python", *requirements)
-            prepare(folder)
             (folder / "ready").touch()
-    return Path(folder)
+    return folder

@@ -1,8 +1,8 @@
 """The program that starts one proxy, and ends all of its processes when its own input closes.
 
 That happens however the run ends, even by a kill. Its input is a socket, over which come a `Launch`
-and then requests of one byte: `START`, or an address family, which is answered with a new socket in
-the proxy's network. It exits as the proxy did.
+and then requests of two bytes: `START`, or a family and a type, which are answered with a new
+socket in the proxy's network. It exits as the proxy did.
 """
 
 from __future__ import annotations
@@ -24,7 +24,7 @@ from attrs import evolve, field, frozen
 from soma_bench_forwarding import _namespaces
 from soma_bench_miner import Readable, confined
 
-START = b"s"
+START = b"go"
 _NOT_STARTED = 127
 
 
@@ -91,11 +91,11 @@ def _keep(launch: Launch, channel: socket.socket) -> int:
     def serve() -> None:
         status = _NOT_STARTED
         try:
-            while request := channel.recv(1):
+            while request := channel.recv(2, socket.MSG_WAITALL):
                 if request == START:
                     threading.Thread(target=wait, args=[_start(launch)], daemon=True).start()
                 else:
-                    _send_socket(channel, request[0])
+                    _send_socket(channel, *request)
             status = 0
         except OSError as error:
             print(f"Could not start {launch.argv[0]}: {error.strerror}", flush=True)
@@ -122,9 +122,9 @@ def _start(launch: Launch) -> subprocess.Popen[bytes]:
     return confined(start, launch.readable, launch.own_folder, has_own_network=True)
 
 
-def _send_socket(channel: socket.socket, family: int) -> None:
+def _send_socket(channel: socket.socket, family: int, kind: int) -> None:
     try:
-        made = socket.socket(family)
+        made = socket.socket(family, kind)
     except OSError:  # the machine has no IPv6
         channel.sendall(b".")
         return

@@ -62,10 +62,12 @@ class ProxyProcess:
         """Have the proxy itself started."""
         self._channel.sendall(START)
 
-    def new_socket(self, family: socket.AddressFamily = socket.AF_INET) -> socket.socket:
+    def new_socket(
+        self, family: int = socket.AF_INET, kind: int = socket.SOCK_STREAM
+    ) -> socket.socket:
         """One that belongs to the proxy's network, though this process uses it."""
         with self._asking:
-            self._channel.sendall(bytes([family]))
+            self._channel.sendall(bytes([family, kind]))
             descriptors = socket.recv_fds(self._channel, 1, 1)[1]
         if not descriptors:
             raise ConnectionError

@@ -12,13 +12,7 @@ from soma_bench_forwarding._process import ProxyProcess
 from soma_bench_miner import READ, UNCONFINED
 
 _LINES_QUOTED = 20
-_SIGNS_OF_CONFINEMENT = (
-    "permission denied",
-    "eacces",
-    "unreachable",
-    "name resolution",
-    "eai_again",
-)
+_SIGNS_OF_CONFINEMENT = ("permission denied", "eacces", "unreachable")
 
 
 @frozen
@@ -32,6 +26,18 @@ class RunningProxy:
     _is_confined: bool
     timeout: float | None
     """Over one call, beside its waits for the meter. None leaves that to the run."""
+    refused_hosts: list[str] = field(factory=list, init=False)
+
+    @property
+    def warnings(self) -> list[str]:
+        if not self.refused_hosts:
+            return []
+        return [
+            f"The proxy tried to reach {', '.join(self.refused_hosts)}, but reaches only the "
+            "meter. If it needs a model or a vocabulary from there, it may have compressed less "
+            "than it can: see its log. Download that first and name it in the command, or give "
+            f"{UNCONFINED}."
+        ]
 
     @property
     def last_lines(self) -> str:
@@ -45,6 +51,7 @@ class RunningProxy:
 
     def explained(self, cause: str) -> str:
         """A sentence that continues "The proxy ...", with the end of the log."""
+        cause = " ".join([cause, *self.warnings])
         if not self.last_lines:
             return f"The proxy {cause} It printed nothing."
         text = f"The proxy {cause} Its log ends:\n{self.last_lines}"

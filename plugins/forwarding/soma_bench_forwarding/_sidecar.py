@@ -6,7 +6,7 @@ import functools
 import socket
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
@@ -28,6 +28,7 @@ from soma_bench.redaction import Redactor
 from soma_bench_forwarding import _options
 from soma_bench_forwarding._command import PORT
 from soma_bench_forwarding._idle_meter import idle_meter
+from soma_bench_forwarding._lookups import refusing_lookups
 from soma_bench_forwarding._ports import LOOPBACK, claimed_port
 from soma_bench_forwarding._process import ProxyProcess
 from soma_bench_forwarding._program import Program
@@ -56,6 +57,7 @@ def open_sidecar(miner: Miner, context: Context) -> Iterator[ProxySidecar]:
         settings[_options.START_TIMEOUT],
         # Its default is the competition's limit, to which no proxy is held.
         settings[TIMEOUT] if settings.origin(TIMEOUT) else None,
+        lambda text: context.warn(f"{miner.name}: {text}"),
     )
     with (
         tempfile.TemporaryDirectory(prefix="soma-proxy-") as folder,
@@ -83,6 +85,8 @@ class ProxySidecar:
     redactor: Redactor = field(repr=False)
     start_timeout: float
     call_timeout: float | None
+    warn: Callable[[str], None]
+    _warned: set[str] = field(factory=set, init=False)
 
     @contextmanager
     def forwarder(self, folder: Path, meter: MeterAccess, stop: Stop) -> Iterator[RunningProxy]:
@@ -109,17 +113,21 @@ class ProxySidecar:
                 try:
                     process.prepare(launch)
                     if is_confined:
-                        stack.enter_context(_way_to_the_meter(process, meter.port))
+                        stack.enter_context(_serving_its_network(proxy, meter.port))
                     process.start()
-                except OSError:
+                except OSError as error:
                     process.close()
                     _raise_if_stopped(stop)
                     verb = "confine" if is_confined else "start"
-                    cause = process.tail.decode(errors="replace").strip()
+                    cause = proxy.last_lines or error.strerror
                     raise NoNamespaces(f"This machine cannot {verb} a proxy ({cause}).") from None
                 self._wait_for(proxy, port, stop)
             stack.enter_context(relaying(listener, functools.partial(process.connect, port)))
             yield proxy
+        # Each row has its own copy, so the terminal needs only one.
+        for warning in set(proxy.warnings) - self._warned:
+            self._warned.add(warning)
+            self.warn(warning)
 
     def _wait_for(self, proxy: RunningProxy, port: int, stop: Stop) -> None:
         deadline = time.monotonic() + self.start_timeout
@@ -145,12 +153,16 @@ class ProxySidecar:
 
 
 @contextmanager
-def _way_to_the_meter(process: ProxyProcess, port: int) -> Iterator[None]:
+def _serving_its_network(proxy: RunningProxy, meter_port: int) -> Iterator[None]:
     """In the proxy's own network, the meter's port is the only one that leads anywhere."""
-    with process.new_socket() as listener:
-        listener.bind((LOOPBACK, port))
+    meter = (LOOPBACK, meter_port)
+    with proxy.process.new_socket() as listener:
+        listener.bind(meter)
         listener.listen(socket.SOMAXCONN)
-        with relaying(listener, lambda: socket.create_connection((LOOPBACK, port))):
+        with (
+            relaying(listener, lambda: socket.create_connection(meter)),
+            refusing_lookups(proxy.process.new_socket(kind=socket.SOCK_DGRAM), proxy.refused_hosts),
+        ):
             yield
 
 

@@ -34,11 +34,13 @@ if TYPE_CHECKING:
         Readable,
         code_sha256,
         confined,
+        data_paths,
         granted_paths,
         inherited_variables,
         is_available,
         private_paths,
         readable,
+        users_cache,
     )
 else:
 
@@ -75,6 +77,7 @@ __all__ = [
     "Readable",
     "code_sha256",
     "confined",
+    "data_paths",
     "granted_paths",
     "inherited_variables",
     "is_available",
@@ -82,4 +85,5 @@ __all__ = [
     "open_for_checking",
     "private_paths",
     "readable",
+    "users_cache",
 ]

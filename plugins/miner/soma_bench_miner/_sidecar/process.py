@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import subprocess
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
@@ -20,7 +19,7 @@ from soma_bench_miner._sidecar.confinement import confined
 from soma_bench_miner._sidecar.dependencies import granted_paths
 from soma_bench_miner._sidecar.interpreter import REMEDY, Interpreter, inherited_variables
 from soma_bench_miner._sidecar.pipe import Streams
-from soma_bench_miner._sidecar.readable import Readable, private_paths, readable
+from soma_bench_miner._sidecar.readable import Readable, data_paths, private_paths, readable
 
 CHILD = Path(__file__).with_name("child.py")
 CHILD_FILES = (CHILD, Path(SERVICES_FILE))
@@ -29,7 +28,6 @@ SCRIPT = "base_miner.py"
 
 # The child ends when its input does, and reaps its fork first. Force is the last resort.
 _GRACE_SECONDS = 2
-_VARIABLES_THAT_NAME_DATA = ("LD_LIBRARY_PATH", "NLTK_DATA", "TIKTOKEN_CACHE_DIR")
 
 
 @frozen
@@ -94,10 +92,7 @@ def _readable_by(
         private += miner.left_out
     else:
         also.append(Path(miner.origin))
-    for name in _VARIABLES_THAT_NAME_DATA:
-        entries = map(Path, variables.get(name, "").split(os.pathsep))
-        # An empty or relative entry would grant our working folder.
-        also += [entry for entry in entries if entry.is_absolute()]
+    also += data_paths(variables)
     return readable([interpreter], also, private)
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from attrs import frozen
@@ -39,6 +39,7 @@ _CODE = re.compile(r".*\.(pyc?|so(\.[\d.]+)?)")
 # A folder with one of these is a task, a run or another Python, even if it looks importable.
 _NOT_A_PACKAGE = ("task.yaml", "task.yml", "task.toml", layout.RECORD, "pyvenv.cfg")
 _DEEPEST_NAMESPACE = 3
+_VARIABLES_THAT_NAME_DATA = ("LD_LIBRARY_PATH", "NLTK_DATA", "TIKTOKEN_CACHE_DIR")
 _SEMAPHORES = Path("/dev/shm")  # `multiprocessing` keeps them there
 
 
@@ -60,6 +61,16 @@ def private_paths(settings: Settings) -> list[Path]:
     if tasks := settings[core.TASKS]:
         private.append(tasks)
     return private
+
+
+def data_paths(variables: Mapping[str, str]) -> list[Path]:
+    """The folders of libraries and data that the inherited variables name."""
+    paths = []
+    for name in _VARIABLES_THAT_NAME_DATA:
+        entries = map(Path, variables.get(name, "").split(os.pathsep))
+        # An empty or relative entry would grant our working folder.
+        paths += [entry for entry in entries if entry.is_absolute()]
+    return paths
 
 
 def readable(
