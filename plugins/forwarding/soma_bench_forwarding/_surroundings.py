@@ -38,7 +38,11 @@ _FOR_SERVERS = (
     "/etc/pki/tls/certs",
     "/etc/pki/ca-trust/extracted",
 )
-_SETTINGS = {"PYTHONUNBUFFERED": "1", "PYTHONDONTWRITEBYTECODE": "1", "PYTHON_DOTENV_DISABLED": "1", "DO_NOT_TRACK": "1",
+_SETTINGS = {
+    "PYTHONUNBUFFERED": "1",
+    "PYTHONDONTWRITEBYTECODE": "1",
+    "PYTHON_DOTENV_DISABLED": "1",
+    "DO_NOT_TRACK": "1",
     "ORT_DISABLE_TELEMETRY": "1",  # ONNX Runtime has its own, whatever the proxy is told
 }
 _DOTENV = ".env"
