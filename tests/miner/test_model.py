@@ -229,7 +229,7 @@ def test_the_example_in_a_comparison_and_its_replay_agree_with_the_bill(cli, tmp
     )
     spend = [json.loads(line) for line in (folder / "spend.jsonl").read_text().splitlines()]
     totals = [
-        sum(row["metadata"]["cost_usd"] for row in rows(folder)),
+        sum(row["metadata"]["attempt_cost_usd"] for row in rows(folder)),
         sum(arm["cost_usd"] for arm in summary["arms"].values()),
         sum(arm["cost"] for arm in card["arms"].values()),
         summary["total_spent"]["cost_usd"],

@@ -25,7 +25,7 @@ _NOT_EVALUATED = {"status": "not-evaluated"}
 TYPED_METADATA = frozenset(
     {*_AS_THEY_ARE, "token_usage", "earlier_token_usage", "call_figures", "agent_summaries"}
     | {"compression", "patch_capture", "patch_evaluation", "seconds", "warnings", "service_usage"}
-    | {"cost_usd", "miner_call_figures"}
+    | {"attempt_cost_usd", "miner_call_figures"}
 )
 """The keys of a row's `metadata` that hold fields of `Result`."""
 
@@ -46,7 +46,7 @@ def to_row(result: Result) -> Json:
         "metadata": {
             **result.metadata,
             **{name: getattr(result, name) for name in _AS_THEY_ARE},
-            "cost_usd": result.total_usage.cost,
+            "attempt_cost_usd": result.total_usage.cost,
             "token_usage": usage_to_json(result.usage),
             "earlier_token_usage": usage_to_json(result.earlier_usage),
             "service_usage": {name: asdict(used) for name, used in result.service_usage.items()},
@@ -70,7 +70,7 @@ def fields_of_row(row: Mapping[str, Any], run_dir: str | None) -> Json:
     rest = dict(row.get("metadata") or {})
     if run_dir and rest.get("run_dir") not in (None, run_dir):
         rest = _moved(rest, rest["run_dir"], run_dir)
-    rest.pop("cost_usd", None)  # it is a sum of other fields
+    rest.pop("attempt_cost_usd", None)  # it is a sum of other fields
     miner = None if "arm" in row else older_formats.miner_of_row(rest)
     return {
         "instance_id": row["instance_id"],
