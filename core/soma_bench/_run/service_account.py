@@ -21,6 +21,7 @@ from soma_bench._proxy.account import Account
 from soma_bench._proxy.outcome import Outcome
 from soma_bench.jev._rules import Json, may_be_billed_unseen
 from soma_bench.layout import AttemptFolder
+from soma_bench.miner_model._client import MeteredClient, open_client
 from soma_bench.miner_services import Asked, Rounds, Send, Tally, append_asked, lacking
 from soma_bench.recording import Call
 
@@ -40,9 +41,9 @@ class ServiceAccount:
         self._jev = jev.Client(context.settings, self._closing)
         self._model_name = context.settings[options.MINER_MODEL]
         self._open_model = contextlib.ExitStack()
-        self._model: miner_model.Client | None = None
+        self._model: MeteredClient | None = None
         if self._model_name:
-            client = miner_model.open_client(proxy, context, account)
+            client = open_client(proxy, context, account)
             self._model = self._open_model.enter_context(client)
         self._asking = threading.Lock()
         self._unseen = 0

@@ -1,6 +1,6 @@
 """The model of `--miner-model`, which a miner calls as `services.model`: its rules and client."""
 
-from soma_bench.miner_model._client import Client, base_url, open_alone, open_client
+from soma_bench.miner_model._client import Client, base_url, open_alone
 from soma_bench.miner_model._rules import (
     NAME,
     NOT_CHOSEN,
@@ -22,7 +22,6 @@ __all__ = [
     "body_of",
     "flaw",
     "open_alone",
-    "open_client",
     "plain_messages",
     "usage_of",
 ]

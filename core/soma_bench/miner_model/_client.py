@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 from attrs import evolve
 
@@ -31,21 +31,33 @@ if TYPE_CHECKING:
     from soma_bench._proxy.server import Proxy
 
 
-class Client:
-    """One thread at a time asks through it."""
+class Client(Protocol):
+    """Calls `--miner-model`. One thread at a time asks through it."""
 
-    def __init__(self, calls: OwnCalls, account: MinersAccount, *, shares_endpoint: bool) -> None:
-        self.fault: Failure | None = None
-        """An error of the latest round that was not the miner's doing, if there was one."""
-        self._account = account
-        self._calls = calls
-        self._shares_endpoint = shares_endpoint
+    fault: Failure | None
+    """An error of the latest round that was not the miner's doing, if there was one."""
 
     def send(self, bodies: Sequence[Json], agents_wire: Wire | None) -> list[ServiceAnswer]:
         """Make the calls, each with as many tries as an agent's would get.
 
         They go by `agents_wire` where that is given, since the endpoint is known to speak it.
         """
+
+    def halted(self) -> Failure | None:
+        """Why no further call will be answered, if none will."""
+
+
+class MeteredClient:
+    """The `Client`, with what only a run needs of it."""
+
+    def __init__(self, calls: OwnCalls, account: MinersAccount, *, shares_endpoint: bool) -> None:
+        self.fault: Failure | None = None
+        self._account = account
+        self._calls = calls
+        self._shares_endpoint = shares_endpoint
+
+    def send(self, bodies: Sequence[Json], agents_wire: Wire | None) -> list[ServiceAnswer]:
+        """As `Client.send`."""
         wire = self._account.upstream.provider.usual_wire
         if agents_wire and self._shares_endpoint:
             wire = agents_wire
@@ -55,7 +67,7 @@ class Client:
         return [self._answer(each) for each in ended]
 
     def halted(self) -> Failure | None:
-        """Why no further call will be answered, if none will."""
+        """As `Client.halted`."""
         return self._account.halted()
 
     def outcome(self) -> Outcome:
@@ -111,14 +123,15 @@ def base_url(settings: Settings) -> str:
 
 
 @contextlib.contextmanager
-def open_client(proxy: Proxy, context: Context, attempt: Account) -> Iterator[Client]:
+def open_client(proxy: Proxy, context: Context, attempt: Account) -> Iterator[MeteredClient]:
     """For `--miner-model`, within this attempt's budgets. Leaving ends the calls that are open."""
     from soma_bench._proxy.own_calls import OwnCalls
 
     account = MinersAccount(attempt)
     shares_endpoint = not context.settings[options.MINER_BASE_URL]
     with proxy.serving(context, account.upstream, account, None, None, None) as pipeline:
-        yield Client(OwnCalls(pipeline, proxy.loop), account, shares_endpoint=shares_endpoint)
+        calls = OwnCalls(pipeline, proxy.loop)
+        yield MeteredClient(calls, account, shares_endpoint=shares_endpoint)
 
 
 @contextlib.contextmanager
