@@ -17,7 +17,7 @@ from soma_bench._model.commands import NamedMiner
 from soma_bench._model.protocols import Compressor
 from soma_bench._model.settings import Settings
 from soma_bench._model.tasks import Miner
-from soma_bench.variables import holds_key, read_variable
+from soma_bench.variables import holds_key, read_variable, split_arm
 
 _ARM_NAME = re.compile(r"\w[\w.-]{0,99}", re.ASCII)
 
@@ -117,13 +117,6 @@ def with_variables(miners: Sequence[Miner], settings: Settings) -> list[Miner]:
         evolve(each, variables={**for_all, **each.variables, **for_one[each.name]})
         for each in miners
     ]
-
-
-def split_arm(text: str) -> tuple[str | None, str]:
-    """A value of `--miner-env` as its arm, if it has one, and the rest."""
-    left, equals, value = text.partition("=")
-    arm, colon, name = left.rpartition(":")
-    return arm if colon else None, name + equals + value
 
 
 def _path(given: str) -> Path:

@@ -8,7 +8,7 @@ from soma_bench import options
 from soma_bench._errors import UsageError
 from soma_bench._model.settings import Settings
 
-__all__ = ["holds_key", "model_keys", "read_variable"]
+__all__ = ["holds_key", "model_keys", "read_variable", "split_arm"]
 
 # A shorter key is a placeholder such as `1` or `ollama`, and may be common text.
 _SHORTEST_KEY = 12
@@ -24,6 +24,13 @@ def read_variable(text: str, flag: str, settings: Settings) -> tuple[str, str]:
     if name not in settings.environment:
         raise UsageError(f"{flag} {name}: no such variable is set. Give {name}=VALUE.")
     return name, settings.environment[name]
+
+
+def split_arm(text: str) -> tuple[str | None, str]:
+    """A value of `--miner-env` as its arm, if it has one, and the rest."""
+    left, equals, value = text.partition("=")
+    arm, colon, name = left.rpartition(":")
+    return arm if colon else None, name + equals + value
 
 
 def model_keys(settings: Settings) -> set[str]:

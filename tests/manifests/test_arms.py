@@ -8,7 +8,9 @@ import sys
 
 import pytest
 
-from soma_bench import Registry, Settings, UsageError, load_run
+from soma_bench import ArmRecord, Registry, Settings, UsageError, load_run
+from soma_bench._run.arm_identity import arm_changes
+from soma_bench._stored.record import structure
 from soma_bench._wires.extra_fields import beta_header, with_extra_fields
 from soma_bench.testing import TINY_AGENT, ScriptedModel, steps
 from soma_bench_compare import scorecard
@@ -17,7 +19,7 @@ from support import BASE_IMAGE, ROOT, SOMA_BENCH, clean_env, rough_provider
 from support.backends import lamp_task
 from support.compare import arm, usage, write_run
 from support.docker import derived_image
-from support.suites import LIT, bench
+from support.suites import LIT, bench, harbor
 from support.tasks import TRUTH, folder_of, jsonl, swebench_row
 
 TINY = {"backend": "command", "options": {"command": shlex.join(TINY_AGENT)}}
@@ -132,8 +134,9 @@ class TestStudy:
 
 
 @pytest.mark.docker
-def test_a_terminal_bench_folder_is_graded_by_its_own_tests(cli, tmp_path):
-    folder_of(tmp_path / "suite/lamp", bench(BASE_IMAGE))
+@pytest.mark.parametrize("form", [bench, harbor])
+def test_a_terminal_bench_or_harbor_folder_is_graded_by_its_own_tests(cli, tmp_path, form):
+    folder_of(tmp_path / "suite/lamp", form(BASE_IMAGE))
     (tmp_path / "light").write_text(f"#!/bin/sh\n{LIT}\n")
     (tmp_path / "light").chmod(0o755)
     arms = [{"name": "baseline"}, {"name": "helped", "programs": ["light"]}]
@@ -292,9 +295,33 @@ def test_settings_in_toml_are_the_same_as_in_json_and_add_to_the_defaults(compar
     ]
 
 
+def test_miner_env_on_the_command_line_goes_by_the_arms_name(compare):
+    def variables(own, *flag):
+        planned = compare({"miner": "stable", "miner_env": own}, miner_env=list(flag))
+        return planned["arms"]["mine"]["miner"]["variables"]
+
+    assert variables({"A": 1}, "A=2", "mine:B=3", "B=4") == variables({"A": 1, "B": 3})
+    assert variables(None, "mine:B=3") == variables({"B": 3}) != {}
+    (blocker,) = compare({"miner": "stable"}, miner_env=["baseline:A=1"])["blockers"]
+    assert "names no arm with a miner. Those are: mine" in blocker
+
+
+def test_betas_and_an_arms_own_headers_are_in_its_identity_but_no_credential_is(compare):
+    def record(own, *flag):
+        return structure(compare({"headers": own}, header=list(flag))["arms"]["mine"], ArmRecord)
+
+    old = record({"X-Mode": "a", "X-Api-Key": "first-1"}, "X-Run-Id: 1", "Anthropic-Beta: b")
+    same = record({"x-mode": "a", "X-Api-Key": "second-2"}, "X-Run-Id: 2", "Anthropic-Beta: b")
+    assert list(arm_changes(old, same, has_verdict=True)) == []
+    assert list(arm_changes(old, record({"X-Mode": "b"}), has_verdict=True)) == [
+        "the header anthropic-beta is not as it was",
+        "the header x-mode is not as it was",
+    ]
+
+
 def test_a_difference_that_no_arm_declares_still_blocks(tmp_path):
     hooked = {"additions": {"agent_settings": {"hooks": "1"}}, "miner": None}
-    baseline = write_run(tmp_path / "a", arm("baseline", [1, 1]))
+    baseline = write_run(tmp_path / "a", arm("baseline", [1, 1]), headers={})
     results = arm("baseline", [1, 1], usage=usage(500, 0.05))
 
     def messages(name, **setup):
@@ -305,6 +332,7 @@ def test_a_difference_that_no_arm_declares_still_blocks(tmp_path):
     assert messages("b", **declared) == []
     assert "agent_settings (hooks)" in messages("c")[0]
     assert "max_calls (500 and 9)" in messages("d", settings={"max_calls": 9}, **declared)[0]
+    assert "header (x-beta)" in messages("e", headers={"x-beta": "1"}, **declared)[0]
 
 
 @pytest.mark.parametrize(

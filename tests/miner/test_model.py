@@ -168,10 +168,14 @@ def test_the_model_is_in_the_identity_only_of_an_arm_that_may_call_it(describe):
     hidden = "import json\ndef compress_messages(messages, services): return json.use(services)"
     plain = "def compress_messages(messages): return messages"
     asks_jev = 'def compress_messages(messages, services): services.offers("jev")'
-    for source in (CALLING_MINER, OPTIONAL_MINER, hidden):
+    helped = f"{asks_jev}; ask(services)\ndef ask(services): services.jev.decide"
+    by_name = f"{asks_jev}; getattr(services, 'mo' + 'del')"
+    handed_on = f"import json\n{asks_jev}; json.use(services)"
+    replaced = f"{plain}\ncompress_messages = lambda messages, services: vars(services)"
+    for source in (CALLING_MINER, OPTIONAL_MINER, hidden, by_name, handed_on, replaced):
         assert model_of(source, miner_model=SMALL) == SMALL
     assert model_of(OPTIONAL_MINER) is None
-    for source in (plain, asks_jev):
+    for source in (plain, asks_jev, helped):
         assert model_of(source, miner_model=SMALL) == "absent"
     assert model_of(CALLING_MINER, miner_model=SMALL, services=False) == "absent"
 

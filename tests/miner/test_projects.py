@@ -162,6 +162,14 @@ def test_only_the_code_that_is_imported_asks_for_variables(write, tmp_path):
     ]
 
 
+def test_code_refers_to_the_files_that_it_imports_or_names(write):
+    texts = 'A = "prompts/*.md", "*.csv", "p.lazy", "Keep notes short."'
+    write(package("p") | {"p/core.py": f"{CORE}\n{texts}"})
+    used = ["core.py", "words.txt", "prompts/a.j2", "deep/b.csv", "lazy.py"]
+    names = [*used, "notes.txt", "results.json", "tests/test_core.py"]
+    assert [name for name in names if read("p").refers_to(f"p/{name}")] == used
+
+
 PRIVATE = {
     ".env": "A=1",
     "prod.env": "A=1",
@@ -198,8 +206,8 @@ def can_read(name):
 
 
 @pytest.mark.full
-def test_the_working_folder_as_a_miner_has_nothing_private_and_resumes(write, tmp_path):
-    kept = {"lib/data.json": "{}", "miner.py": LOOKS_AROUND}
+def test_the_working_folder_as_a_miner_has_nothing_private_and_resumes(write, tmp_path, capsys):
+    kept = {"README.md": "", "lib/data.json": "{}", "miner.py": f"{LOOKS_AROUND}\nDATA = 'lib'"}
     write(PRIVATE | kept | {".gitignore": "secrets.json\ndata.json"})
     make_tasks(tmp_path)
     (tmp_path / "answers").symlink_to("other/t/solution.sh")
@@ -218,8 +226,14 @@ def test_the_working_folder_as_a_miner_has_nothing_private_and_resumes(write, tm
         write({name: text + " " for name, text in PRIVATE.items()})
         run()
         assert len(model.exchanges) == 2
-        write({"lib/data.json": "[]", "notes.txt": ""})
-        with pytest.raises(FolderConflict, match=r"lib/data\.json has changed.*\n.*notes\.txt"):
+        write({"README.md": "edited", "notes.txt": ""})
+        flags["repetitions"] = 2
+        run()
+        assert json.loads(model.exchanges[-1].body["messages"][-1]["content"]) == [list(kept), []]
+        assert len(model.exchanges) == 4
+        assert "without your changes to README.md, notes.txt" in capsys.readouterr().out
+        write({"lib/data.json": "[]", "lib/more.json": ""})
+        with pytest.raises(FolderConflict, match=r"lib/data\.json has changed.*\n.*more\.json"):
             run()
     copy = done.folder / "miners/here"
     assert read(str(copy)).files == {name: text.encode() for name, text in kept.items()}

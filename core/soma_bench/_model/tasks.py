@@ -173,6 +173,8 @@ class Miner:
     """That of its copy in the run's folder."""
     files: Mapping[str, bytes] = field(factory=dict, kw_only=True, repr=False, hash=False)
     """Every file of a miner that is a project, by its path in there. `source` is its entry's."""
+    files_as_before: tuple[str, ...] = field(default=(), kw_only=True, hash=False)
+    """Those that have changed, come or gone since its arm began, and that it has as they were."""
 
     @suffix.default
     def _suffix_of_origin(self) -> str:
@@ -183,6 +185,10 @@ class Miner:
     def without(self, paths: Collection[Path]) -> Miner:
         """Less its files from these paths of the host, which a compressor's projects work out."""
         return self
+
+    def refers_to(self, name: str) -> bool:
+        """Whether its code imports or names this file of a project, which need not be there."""
+        return True
 
 
 @frozen

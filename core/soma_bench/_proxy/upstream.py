@@ -62,7 +62,7 @@ class Upstream:
             provider=provider,
             key=pair.key,
             key_origin=pair.key_origin,
-            headers=dict(map(_header, settings[options.HEADER])),
+            headers=dict(map(read_header, settings[options.HEADER])),
             api_version=settings[options.API_VERSION],
             chosen_host=_chosen_host(settings[options.PROVIDER], extra_body),
             adds_cache_marks=settings[options.CACHE_MARKS] and needs_cache_marks(model),
@@ -198,7 +198,8 @@ def _check_key(key: str | None, origin: str | None) -> None:
         raise UsageError(f"{origin} holds a character that no key has. Paste the key again.")
 
 
-def _header(text: str) -> tuple[str, str]:
+def read_header(text: str) -> tuple[str, str]:
+    """The name in lower case and the value, from a value of `--header`."""
     found = re.fullmatch(r"([\w-]+)\s*:\s*([ -~]*)", text.strip(), re.ASCII)
     if not found:
         raise UsageError("--header must be written as 'Name: value', on one line.")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from attrs import evolve
@@ -22,6 +22,7 @@ from soma_bench._model.option import Option, flag_of
 from soma_bench._model.protocols import Backend, Compressor
 from soma_bench._model.settings import Settings
 from soma_bench._model.tasks import Arm, Attempt, Miner
+from soma_bench._proxy.upstream import read_header
 from soma_bench._registry import Registry
 from soma_bench._run.additions import describe_additions
 from soma_bench._run.extra_body import check_extra_body
@@ -29,7 +30,7 @@ from soma_bench._run.model_choice import check_cost_limits, check_miners_model, 
 from soma_bench._run.translation_choice import translation_of
 from soma_bench._stored.record import ArmRecord, MinerRecord
 from soma_bench.miner_services import require_offered
-from soma_bench.redaction import fingerprint, passed_values
+from soma_bench.redaction import fingerprint, is_secret, passed_values
 
 _FOR_REQUESTS: options.Group = (
     options.PRICES,
@@ -46,6 +47,7 @@ def describe_arm(
 ) -> ArmRecord:
     """Check that these attempts of one arm can run, and record all that decides their results."""
     arm = attempts[0].arm
+    runs_headers = settings[options.HEADER]
     settings = settings.replace(**arm.options)
     sandbox = registry.sandboxes.chosen(settings)
     online = bool(settings[options.AGENT_NETWORK])  # no answer gives no network
@@ -65,6 +67,7 @@ def describe_arm(
         relevant += registry.backends[arm.backend].options
     if record.model:
         relevant += _FOR_REQUESTS
+        record = evolve(record, headers=_header_hashes(settings, runs_headers))
     if record.translation:
         relevant += registry.translations[record.translation].options
     if arm.miner:
@@ -99,6 +102,8 @@ def arm_changes(old: ArmRecord, new: ArmRecord, *, has_verdict: bool) -> Iterato
     for option in sorted(old.additions.keys() | new.additions.keys()):
         for name in _differing(old.additions.get(option, {}), new.additions.get(option, {})):
             yield f"{flag_of(option)} {name} is not as it was"
+    for name in _differing(old.headers, new.headers):
+        yield f"the header {name} is not as it was"
     yield from _miner_changes(old.miner, new.miner)
     for name in sorted(old.agent.keys() | new.agent.keys()):
         yield from _change(f"the agent's {name}", old.agent.get(name), new.agent.get(name))
@@ -198,6 +203,17 @@ def _hashes(settings: Settings, chosen: Iterable[Option[Any]]) -> dict[str, str]
         if option.passes_secrets
         for name, value in passed_values(option, settings).items()
     }
+
+
+def _header_hashes(settings: Settings, of_the_run: Collection[str]) -> dict[str, str]:
+    """Of betas and the arm's own. The rest, like any credential, only say who is calling."""
+    hashes = {}
+    for text in settings[options.HEADER]:
+        name, value = read_header(text)
+        is_own = text not in of_the_run and not is_secret(name.replace("-", "_"), value)
+        if is_own or name.endswith("-beta"):
+            hashes[name] = fingerprint(name, value)
+    return hashes
 
 
 def _change(label: str, old: object, new: object) -> Iterator[str]:

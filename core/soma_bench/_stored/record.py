@@ -63,6 +63,8 @@ class ArmRecord:
     """The options that affect verdicts, by name."""
     additions: dict[str, dict[str, str]] = field(factory=dict)
     """What the user added to the agent: by option, a hash of each mount, variable or key."""
+    headers: dict[str, str] | None = None
+    """A hash of each header that may change the provider's answers. None if not recorded."""
     under_test: dict[str, str] | None = None
     """As `Arm.under_test`. It says how to read the results, so it may change on a resume."""
 

@@ -15,7 +15,6 @@ from urllib.parse import quote
 from attrs import evolve
 
 from soma_bench import options
-from soma_bench._miner_choice import split_arm
 from soma_bench._model.option import Option
 from soma_bench._model.results import Result
 from soma_bench._model.settings import Settings
@@ -31,6 +30,7 @@ from soma_bench.redaction._secrets import (
     parts_of,
     stands_out,
 )
+from soma_bench.variables import split_arm
 
 MARK = b"[redacted]"
 """What stands in the place of a secret."""

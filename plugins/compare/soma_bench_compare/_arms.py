@@ -202,4 +202,5 @@ def have_unlike_models(one: ArmResults, other: ArmResults) -> bool:
 def _extras(arm: ArmResults) -> int:
     """How many things it declares that may compress inside the agent or at the provider."""
     declared = arm.setup.under_test or {}
-    return sum(option.name in declared for option in (*options.FOR_AGENTS, options.EXTRA_BODY))
+    extras = (*options.FOR_AGENTS, options.EXTRA_BODY, options.HEADER)
+    return sum(option.name in declared for option in extras)

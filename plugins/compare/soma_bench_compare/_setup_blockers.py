@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from soma_bench import ArmRecord, options
+from soma_bench import ArmRecord, Option, options
 from soma_bench_compare._arms import ArmResults, Baselines
 from soma_bench_compare._fallbacks import unlike_counts, unlike_fallbacks
 from soma_bench_compare._formats import host_shares
@@ -127,13 +127,20 @@ def _unlike_settings(baseline: ArmResults, arm: ArmResults, meant: UnderTest) ->
         for name in shared
         if before[name] != after[name]
     ]
-    for option in options.FOR_AGENTS:
-        ours, theirs = (each.setup.additions.get(option.name, {}) for each in (baseline, arm))
-        if ours != theirs and option.name not in under_test:
+    for option in (*options.FOR_AGENTS, options.HEADER):
+        ours, theirs = (_hashes_of(option, each.setup) for each in (baseline, arm))
+        if ours is None or theirs is None or option.name in under_test:
+            continue
+        if ours != theirs:
             names = sorted({name for name, _ in ours.items() ^ theirs.items()})
             differing.append(f"{option.name} ({', '.join(names)})")
     if differing:
         yield f"{baseline.name} and {arm.name} differ in {', '.join(differing)}."
+
+
+def _hashes_of(option: Option[Any], setup: ArmRecord) -> Mapping[str, str] | None:
+    """Of what the option adds, by name. None if that was not recorded."""
+    return setup.headers if option is options.HEADER else setup.additions.get(option.name, {})
 
 
 def _settings(setup: ArmRecord, declared: Mapping[str, str]) -> dict[str, Any]:

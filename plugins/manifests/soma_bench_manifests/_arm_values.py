@@ -10,6 +10,7 @@ from typing import Any
 
 from soma_bench import Mount, Option, Registry, Role, Settings, UsageError, options
 from soma_bench.files import Problems
+from soma_bench.variables import split_arm
 from soma_bench_manifests._entries import Target, as_path
 from soma_bench_manifests._manifest import Manifest
 from soma_bench_manifests._options import PER_TARGET
@@ -71,6 +72,22 @@ def shared_values(manifest: Manifest, registry: Registry, flags: Settings) -> Va
     values = own_values(manifest.defaults, offered, manifest.folder, flags)
     given = (each for each in values if flags.origin(each) == each.flag)
     return layered(values, {each: flags.values[each.name] for each in given})
+
+
+def miner_env_by_target(manifest: Manifest, flags: Settings) -> dict[str, list[str]]:
+    """What `--miner-env` gives each target with a miner or proxy, with its own values last."""
+    names = [target.name for target in manifest.targets if target.miner or target.proxy]
+    given = [split_arm(text) for text in flags[options.MINER_ENV]]
+    for arm, _ in given:
+        if not names:
+            raise UsageError(f"{options.MINER_ENV.flag} is for miners, and no arm has one.")
+        if arm not in (None, *names):
+            raise UsageError(
+                f"{options.MINER_ENV.flag} {arm}: names no arm with a miner. "
+                f"Those are: {', '.join(names)}."
+            )
+    for_all = [text for arm, text in given if arm is None]
+    return {name: for_all + [text for arm, text in given if arm == name] for name in names}
 
 
 def layered(below: Values, above: Values) -> Values:

@@ -39,7 +39,8 @@ class ArmMaker:
         self._manifest = manifest
         self._placement = placement
         self._registry = registry
-        self._flags = flags
+        self._miner_env = _arm_values.miner_env_by_target(manifest, flags)
+        self._flags = flags = flags.override({options.MINER_ENV: None})
         self._warn = warn
         self._defaults: Values = {}
         problems = Problems()
@@ -95,6 +96,8 @@ class ArmMaker:
         values = {option: value for option, value in self._defaults.items() if option in usable}
         if options.BASE_URL in own:  # the key of the defaults is another endpoint's
             values.pop(options.API_KEY, None)
+        if variables := self._miner_env.get(target.name):
+            values = layered(values, {options.MINER_ENV: variables})
         given = {each: self._flags.values.get(each.name) for each in own if each not in values}
         values |= _arm_values.of_another_model(target.model or usual_model, models, self._shared)
         return layered(given | values, own)

@@ -76,7 +76,7 @@ def _check_flags(manifest: Manifest, registry: Registry, settings: Settings) -> 
     names = [target.name for target in manifest.targets]
     if settings[AGAINST] not in (None, *names):
         raise UsageError(f"{AGAINST.flag} names no target. The targets are: {', '.join(names)}.")
-    for miner in registry.chosen_miners([], settings):
+    for miner in registry.chosen_miners([], settings.override({options.MINER_ENV: None})):
         raise UsageError(f"{miner.origin} would add an arm. Add it to {manifest.path} instead.")
     unlike = _preflight.unlike_models(manifest, settings)
     if (

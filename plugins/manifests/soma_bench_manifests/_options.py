@@ -57,6 +57,7 @@ FOR_COMPARE: options.Group = (
     options.REDO,
     *options.FOR_TASKS,
     *(each for each in options.FOR_ARMS if each.role is Role.COMPRESSION),
+    options.MINER_ENV,
     *options.FOR_AGENTS,
     *options.FOR_MODEL,
     *options.FOR_BUDGETS,

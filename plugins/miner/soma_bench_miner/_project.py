@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+import ast
+import fnmatch
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from attrs import evolve, field, frozen
 
 from soma_bench import Miner
+from soma_bench_miner import _imports
 
 
 @frozen(kw_only=True)
@@ -53,6 +56,15 @@ class Project(Miner):
         }
         return evolve(self, files=files, left_out=[*self.left_out, *inside])
 
+    def refers_to(self, name: str) -> bool:
+        if name in self.imported:
+            return True
+        # A text with spaces is prose. Any other may be a path, a pattern or a module's name.
+        words = [text for text in _texts_in(code_of(self)) if len(text.split()) == 1]
+        patterns = {part for word in words for part in (*word.split("/"), *word.split("."))}
+        path = Path(name.removeprefix(f"{self.package}/"))
+        return any(fnmatch.filter([*path.parts, path.stem], each) for each in patterns - {"*"})
+
     def write(self, folder: Path, granted_paths: Sequence[Path]) -> None:
         """Make a copy that any user can read, as a container's is not this one."""
         for name in (*self.files, *self.granted):
@@ -71,3 +83,10 @@ def code_of(miner: Miner) -> list[bytes]:
     if isinstance(miner, Project):
         return [miner.files[name] for name in miner.imported if name in miner.files]
     return [miner.source]
+
+
+def _texts_in(sources: Sequence[bytes]) -> Iterator[str]:
+    for source in sources:
+        for node in ast.walk(_imports.parse(source)):
+            if isinstance(node, ast.Constant) and isinstance(node.value, str):
+                yield node.value
