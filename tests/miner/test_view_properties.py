@@ -34,7 +34,8 @@ def assert_valid(wire, history, sent):
     assert set(flaws(wire, sent)) <= set(flaws(wire, history))
     ids = [each["id"] for each in sent if "id" in each]
     assert len(ids) == len(set(ids))
-    assert ("system", "user") not in pairwise(each.get("role") for each in sent)
+    neighbours = set(pairwise(each.get("role") for each in sent))
+    assert neighbours.isdisjoint([("system", "user"), ("assistant", "system")])
     for item, following in pairwise([*sent, {}]):
         if item.get("type") == "reasoning":
             assert item in history and outline(following).role == "assistant"

@@ -5,9 +5,20 @@ import json
 
 import pytest
 
-from soma_bench import MinerError, ModelRequest, protection
+from soma_bench import Miner, MinerError, ModelRequest, protection
 from soma_bench.messages import unseen_history
-from support.miner import SYSTEM, TASK, anthropic, call, chat, miner_source, result, session_of
+from support.miner import (
+    SYSTEM,
+    TASK,
+    anthropic,
+    call,
+    chat,
+    context_for,
+    miner_source,
+    registry,
+    result,
+    session_of,
+)
 from support.views import (
     CONTEXT,
     IMAGE,
@@ -76,6 +87,11 @@ def test_the_prompt_is_found_wherever_an_agent_quotes_it():
     history = [SYSTEM, user("An example."), reply("Done."), user("Now: Fix the bug."), reply("Ok.")]
     request = shown(history, "chat", prompt="Fix the bug.")
     assert (request.task, request.messages) == ("Now: Fix the bug.", [history[2], history[4]])
+
+
+def test_the_prompt_is_found_with_other_line_ends_and_indented():
+    history = [user("An example."), user("Now:\n  Fix\n  the bug."), reply("Ok.")]
+    assert shown(history, "chat", prompt="Fix\r\nthe bug.\r\n").messages == history[2:]
 
 
 def test_without_protection_only_what_is_no_message_stays_hidden():
@@ -172,6 +188,46 @@ def test_an_edited_result_keeps_its_error_its_mark_and_its_picture():
     assert mined(history, editing(1, content="cut"), "anthropic") == expected
     expected[2]["content"][0]["content"] = [PICTURE]
     assert mined(history, editing(1, content=""), "anthropic") == expected
+
+
+@pytest.mark.parametrize("content", ["No such file.", [{"type": "text", "text": "No such file."}]])
+@pytest.mark.parametrize("blank", ["", " ", []])
+def test_an_error_is_never_sent_empty(content, blank):
+    history = anthropic(content)
+    history[2]["content"][0]["is_error"] = True
+    (sent,) = mined(history, editing(1, content=blank), "anthropic")[2]["content"]
+    assert (sent["content"], sent["is_error"]) == ("Error.", True)
+
+
+@pytest.mark.parametrize("kind", ["tool_reference", "search_result"])
+def test_no_text_is_put_beside_blocks_that_must_stand_alone(kind):
+    history = anthropic([{"type": kind}])
+    assert mined(history, editing(1, content="[masked]"), "anthropic") == history
+
+
+def test_a_note_never_follows_a_reply_or_opens_the_history():
+    history = [TASK, SYSTEM, reply("One."), user("a"), SYSTEM.copy(), reply("Two."), user("b")]
+
+    def roles(miner, rule="first-user"):
+        return " ".join(each["role"] for each in mined(history, miner, "anthropic", rule))
+
+    assert roles(lambda m: [reply("In short."), *m[-2:]]) == (
+        "user system system assistant assistant user"
+    )
+    assert roles(lambda m: m[1:], "none") == "assistant user system system assistant user"
+    summary = {"role": "system", "content": "In short."}
+    assert roles(lambda m: [summary, *m[-2:]], "none") == "user assistant user"
+
+
+@pytest.mark.parametrize(("rule", "is_sent"), [("first-user", False), ("none", True)])
+def test_a_summary_that_protection_drops_is_warned_of(tmp_path, rule, is_sent):
+    source = miner_source("messages[:0] = [{'role': 'system', 'content': 'In short.'}]")
+    request = ModelRequest(wire="responses", path="/", messages=codex("a"))
+    miner, context = Miner("m", source.encode(), "m.py"), context_for(tmp_path, [])
+    opened = registry().compressors["miner"].open(miner, context)
+    with opened as sidecar, sidecar.session(tmp_path) as session:
+        assert ("In short." in str(protection.compress(session, request, rule))) == is_sent
+        assert ("was not sent" in str(session.warnings)) != is_sent
 
 
 def test_a_summary_of_the_last_message_gets_its_cache_mark_and_comes_before_the_note():

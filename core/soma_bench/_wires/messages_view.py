@@ -9,18 +9,19 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Iterator, Set
-from itertools import pairwise
 from typing import Any
 
 from soma_bench._model.work import Message, Wire
 from soma_bench._wires.cache_marks import with_mark_of
 from soma_bench._wires.conversion import to_blocks, to_chat
+from soma_bench._wires.messages_notes import with_notes_in_place
 from soma_bench._wires.parts import blocks
 from soma_bench._wires.view import Traced, Unsendable, traced
 from soma_bench._wires.view_content import PartForms, shown_text, with_text
 
 _DATA_URL = re.compile(r"data:([^;,]+);base64,(.*)", re.DOTALL)
 _THINKING = ("thinking", "redacted_thinking")
+_NEVER_BESIDE_TEXT = ("tool_reference", "search_result")
 
 
 class MessagesView:
@@ -55,7 +56,9 @@ class MessagesView:
             for each in messages
             if each is last or not _is_empty(each) or each in self._history
         ]
-        return messages if _has_early_note(self._history) else _with_notes_after_users(messages)
+        if with_notes_in_place(self._history) != self._history:  # its provider has no such rule
+            return messages
+        return with_notes_in_place(messages)
 
     def _grouped(self, returned: list[Traced]) -> list[list[Traced]]:
         """Results share a message with each other, and with the words that came with them."""
@@ -85,11 +88,11 @@ class MessagesView:
         elif role != "tool":
             content = self._content(first)
         else:
-            role = "user"
             content = [block for each in group for block in _as_blocks(self._content(each))]
         places = [self.places[each.source] for each in group if each.source is not None]
         if not places:
-            return {"role": role, "content": content}
+            # Few models take a `system` message here, and none takes a `developer` one.
+            return {"role": "assistant" if role == "assistant" else "user", "content": content}
         original = self._history[places[0]]
         if len(group) > 1 and places == [places[0]] * self._counts[places[0]]:
             content = _in_order_of(original["content"], content)
@@ -112,8 +115,7 @@ class MessagesView:
         if message["role"] != "tool":
             return _without_blanks(_PARTS.restored(old, shown, message["content"]))
         (result,) = old
-        content = _PARTS.restored(result.get("content"), shown, message["content"])
-        return [result | {"content": _without_blanks(content) or ""}]
+        return [_edited_result(result, shown, message["content"])]
 
     def _reply(self, returned: Traced, sent_thinking: set[int]) -> Any:
         source, text = returned.source, shown_text(returned.message.get("content"))
@@ -174,6 +176,16 @@ def _shown_call(use: Message) -> Message:
     return call
 
 
+def _edited_result(result: Message, shown: str, edited: Any) -> Message:
+    if any(_kind(block) in _NEVER_BESIDE_TEXT for block in blocks(result)):
+        return result
+    content = _without_blanks(_PARTS.restored(result.get("content"), shown, edited))
+    # Anthropic refuses an empty error, and the miner cannot see that this is one.
+    if result.get("is_error") and _is_empty({"content": content}):
+        content = "Error."
+    return result | {"content": content or ""}
+
+
 def _with_calls(content: list[Any], calls: dict[int, Message]) -> list[Any]:
     """With only these of its tool calls, which are given by their place among all."""
     kept = []
@@ -204,25 +216,6 @@ def _in_order_of(old: list[Any], new: list[Any]) -> list[Any]:
     if (len(results), len(new)) != (sum(were_results), len(old)):
         return new
     return [(results if was_result else others).pop(0) for was_result in were_results]
-
-
-def _has_early_note(messages: list[Message]) -> bool:
-    return ("system", "user") in pairwise(each.get("role") for each in messages)
-
-
-def _with_notes_after_users(messages: list[Message]) -> list[Message]:
-    """Anthropic refuses a `system` message that a user's follows."""
-    ordered: list[Message] = []
-    notes: list[Message] = []
-    for message in messages:
-        if message.get("role") == "system":
-            notes.append(message)
-        elif message.get("role") == "user":
-            ordered.append(message)
-        else:
-            ordered += [*notes, message]
-            notes = []
-    return ordered + notes
 
 
 def _is_empty(message: Message) -> bool:

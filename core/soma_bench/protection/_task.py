@@ -18,9 +18,9 @@ def find_task(messages: list[Message], prompt: str | None) -> int | None:
     """
     users = [index for index, each in enumerate(messages) if each.get("role") == "user"]
     spoken = [index for index in users if not _is_context(messages[index])]
-    if wanted := (prompt or "").strip():
+    if wanted := _words(prompt or ""):
         for index in spoken:
-            if wanted in task_text(messages, index):
+            if wanted in _words(task_text(messages, index)):
                 return index
     return next(iter(spoken or users), None)
 
@@ -40,6 +40,11 @@ def opening(messages: list[Message], task: int | None, *, whole: bool) -> set[in
 def task_text(messages: list[Message], index: int | None) -> str:
     """The text of that message, with its text blocks joined by newlines."""
     return "" if index is None else text_of(_texts(messages[index]))
+
+
+def _words(text: str) -> str:
+    """An agent may indent the prompt, or change its line ends."""
+    return " ".join(text.split())
 
 
 def _texts(message: Message) -> list[str]:

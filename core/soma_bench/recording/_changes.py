@@ -139,12 +139,18 @@ def _matched(before: Sequence[Message], after: Sequence[Message]) -> Iterator[_P
     matcher = difflib.SequenceMatcher(None, old_labels, new_labels, autojunk=False)
     for _, old_start, old_end, new_start, new_end in matcher.get_opcodes():
         for old, new in zip_longest(range(old_start, old_end), range(new_start, new_end)):
-            if old is not None and new is not None:
+            if old is not None and new is not None and _kind(before[old]) == _kind(after[new]):
                 yield _Pair(old, before[old], after[new])
-            elif old is not None:
+                continue
+            if old is not None:
                 yield _Pair(old, before[old], None)
-            elif new is not None:
+            if new is not None:
                 yield _Pair(new, None, after[new])
+
+
+def _kind(message: Message) -> tuple[str, object]:
+    """What no edit changes. So a summary is not shown as an edit of reasoning that is gone."""
+    return outline(message).role, message.get("type", "message")
 
 
 def _label(message: Message) -> Hashable:

@@ -17,6 +17,11 @@ from soma_bench_miner._faults import MinerFault
 from soma_bench_miner._sidecar.loaded import LoadedMiner
 from soma_bench_miner._sidecar.structure import require_no_new_flaws
 
+_DROPPED_INSTRUCTION = (
+    "added a `system` or `developer` message, which was not sent, since --protect keeps those "
+    "roles from it. Give a summary the role `user` or `assistant`"
+)
+
 
 class MinerSession:
     """Passes an attempt's calls to a child, and replaces a child that has hung or died.
@@ -76,9 +81,9 @@ class MinerSession:
         prefix_break = self._prefixes.follow(asked, sent)
         unbinds = unbinds_reasoning(sent, prefix_break)
         if unbinds:
-            warning = f"The miner {child.miner.name} {UNBINDS_REASONING}."
-            self.warnings = (warning,)
-            self._warn(warning)
+            self._note(f"The miner {child.miner.name} {UNBINDS_REASONING}.")
+        if _instruction_was_dropped(request, returned, sent):
+            self._note(f"The miner {child.miner.name} {_DROPPED_INSTRUCTION}.")
         return Exchange(shown, returned, sent, prefix_break, unbinds)
 
     def start(self) -> LoadedMiner:
@@ -111,6 +116,11 @@ class MinerSession:
                 self._child.pipe.close()
         self._log.close()
 
+    def _note(self, warning: str) -> None:
+        if warning not in self.warnings:
+            self.warnings += (warning,)
+            self._warn(warning)
+
     def _usable_child(self) -> LoadedMiner:
         if self._child and self._child.is_usable:
             return self._child
@@ -128,6 +138,14 @@ def checked_answer(
     if sent != asked:
         require_no_new_flaws(request.provider_wire or request.wire, asked, sent)
     return sent
+
+
+def _instruction_was_dropped(
+    request: ModelRequest, returned: list[Message], sent: list[Message]
+) -> bool:
+    """Whether the miner wrote such a message, and the same would be sent without it."""
+    others = [each for each in returned if each.get("role") not in ("system", "developer")]
+    return len(others) < len(returned) and request.restore(others) == sent
 
 
 def _opening_facts(number: int, request: ModelRequest) -> dict[str, Any]:
