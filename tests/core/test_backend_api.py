@@ -73,6 +73,14 @@ def test_a_compressor_on_a_backend_without_a_model_is_refused(soma_run, task, mo
         soma_run([task], model, backend=backend, **arm)
 
 
+def test_a_miner_on_an_unmetered_arm_is_refused(soma_registry, task, model, tmp_path):
+    miner, command = soma_registry.miner("identity"), {"command": "true"}
+    arms = [Arm("own", "command", miner, command, uses_model=False)]
+    settings = Settings({"sandbox": "local", "output_dir": tmp_path / "out"}, clean_env(model.env))
+    with pytest.raises(UsageError, match=r"would see no call.* own is not metered"):
+        execute(soma_registry, Plan.of(soma_registry, settings, tasks=[task], arms=arms))
+
+
 def test_a_last_arm_that_cannot_open_is_refused_before_the_baseline_runs(
     soma_run, task, model, tmp_path
 ):

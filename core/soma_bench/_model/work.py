@@ -199,8 +199,8 @@ class Ending:
     bypassed_proxy: bool = False
     """The agent may have called a model by another way, so its usage is unknown and not 0."""
     if_no_call: Failure | None = None
-    """What the row says if the agent needs a model and never called it, where the backend knows
-    a better cause or remedy than the runner. Its kind is `infrastructure`."""
+    """What the row says if the agent never called the model, where the backend knows the cause or
+    a remedy. It holds even without `needs_model`. Its kind is `infrastructure`."""
     output_cap_flag: str | None = None
     """The flag behind the limit on a reply's length, if the backend set one for the agent.
 

@@ -94,7 +94,8 @@ class AgentPhase:
             with self._clock.running(waited), self._context.stop.calling(self._interrupt):
                 self._ending = agent.solve(job)
             needs_model = self._context.registry.backends[self._attempt.arm.backend].needs_model
-            self._must_have_called = needs_model and not self._stop.is_set()
+            expects_call = needs_model or self._ending.if_no_call is not None
+            self._must_have_called = expects_call and not self._stop.is_set()
             if not task.environment.service:  # its tests may call the agent's servers
                 self._sandbox.stop_processes()
         if self._outcome().longest_abandoned:  # a call was cut off, so its usage is unknown

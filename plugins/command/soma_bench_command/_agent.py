@@ -10,7 +10,7 @@ from attrs import evolve, field, frozen
 from soma_bench import (
     Completed,
     Ending,
-    InfrastructureError,
+    Failure,
     Job,
     Mount,
     Result,
@@ -75,18 +75,22 @@ class CommandAgent:
             env |= job.model.env
         done = job.run([*argv, last_argument], env=env)
 
-        if not self.program_was_found and _never_started(done, job):
-            raise InfrastructureError(
-                f"{self.command_origin} could not start {self.argv[0]!r} in the sandbox "
-                f"({done.complaint()}). It runs in the task's repository: name a program that the "
-                f"task's image has, or bring in your own with {self.mount_origin} and name it by "
-                "its absolute path.",
-                retryable=False,
-            )
-        ending = evolve(Ending.of(done), warnings=warnings)
+        ending = evolve(Ending.of(done), warnings=warnings, if_no_call=self._not_started(done))
         if done.stdout_dropped:
             return evolve(ending, metadata={_STDOUT_DROPPED: done.stdout_dropped})
         return ending
+
+    def _not_started(self, done: Completed) -> Failure | None:
+        """A shell's codes for a missing program or interpreter, unless an agent was at work."""
+        if self.program_was_found or done.exit_code not in _COULD_NOT_START:
+            return None
+        message = (
+            f"{self.command_origin} could not start {self.argv[0]!r} in the sandbox "
+            f"({done.complaint()}). It runs in the task's repository: name a program that the "
+            f"task's image has, or bring in your own with {self.mount_origin} and name it by "
+            "its absolute path."
+        )
+        return Failure("infrastructure", "run", message)
 
 
 def split_command(command: str | None) -> tuple[str, ...]:
@@ -118,13 +122,3 @@ def _last_argument(prompt: bytes, prompt_file: str) -> tuple[str, tuple[str, ...
         "named the file $SOMA_PROMPT_FILE instead, which holds all of it."
     )
     return f"Your task is in the file {prompt_file}. Read all of it, then do it.", (warning,)
-
-
-def _never_started(done: Completed, job: Job) -> bool:
-    """A shell's codes for a missing program or interpreter, before any sign of an agent's work."""
-    if done.exit_code not in _COULD_NOT_START:
-        return False
-    if job.model is None:
-        return True
-    usage = job.model.usage()
-    return usage.calls + usage.failed_calls == 0

@@ -14,7 +14,6 @@ from soma_bench import (
     Completed,
     Ending,
     Failure,
-    InfrastructureError,
     Job,
     Mount,
     Stop,
@@ -48,12 +47,13 @@ class YamlAgent:
         if timed_out:
             message = f"The agent reached agent_run_timeout, {config.agent_run_timeout} s."
             return Ending(failure=Failure("budget", "run", message, "agent_run_timeout"))
+        if done.exit_code in _COULD_NOT_START:
+            message = f"The run_cmd of {self.file.path} could not start ({done.complaint()})."
+            return evolve(Ending.of(done), if_no_call=Failure("infrastructure", "run", message))
         usage = job.model.usage()
         if usage.calls + usage.failed_calls:
             return Ending.of(done)
-        if done.exit_code in _COULD_NOT_START:
-            message = f"The run_cmd of {self.file.path} could not start ({done.complaint()})."
-            raise InfrastructureError(message, retryable=False)
+        # Unlike our own agents, this one may have another way to a model.
         warning = (
             "No model call came through the proxy, so the usage is unknown. Check "
             "that the agent uses ${OPENAI_BASE_URL}, and that the sandbox can reach it."
