@@ -74,6 +74,7 @@ __all__ = [
     "RESUMED_ARMS",
     "RETRIES",
     "RETRY_DELAY",
+    "RUN_IDLE_MINERS",
     "SAMPLE",
     "SANDBOX",
     "SEED",
@@ -498,6 +499,14 @@ RESUMED_ARMS = Option[tuple[str, ...]](
     (),
     "The arms of which the folder already holds results. The runner sets it.",
     multiple=True,
+    affects_results=False,
+)
+RUN_IDLE_MINERS = Option[bool](
+    "run_idle_miners",
+    bool,
+    False,
+    "Only warn of a miner that cannot read the form that it is shown. A command that must give "
+    "a row for any miner sets it.",
     affects_results=False,
 )
 DEADLINE = Option[float | None](

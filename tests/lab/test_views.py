@@ -5,7 +5,7 @@ import pytest
 from soma_bench import Miner, Settings, UsageError, jev, protection
 from soma_bench.recording import ChangeTracker
 from support.core import SHORTENING_MINER
-from support.miner import anthropic, context_for, registry, write_conversations
+from support.miner import anthropic, context_for, miner_source, registry, write_conversations
 from support.serve import fetch, served
 from support.views import codex, escaped_turn, function_turn, mined, script_turn
 
@@ -26,6 +26,15 @@ def test_check_judges_responses_calls_and_counts_their_items(lab, tmp_path, cut)
     assert (code, report["calls"], report["changed"], report["findings"]) == (0, 9, 6, [])
     _, report = lab("check", source, file=cut)
     assert [(each["rule"], each["message"]) for each in report["findings"]] == [("markers", 6)]
+
+
+def test_check_tries_the_responses_view_without_a_recording(lab, tmp_path):
+    source = miner_source("assert 'Script completed' not in str(messages)")
+    (tmp_path / "picky.py").write_text(source)
+    _, report = lab("check", None, file=str(tmp_path / "picky.py"))
+    assert [(each["rule"], each["conversation"]) for each in report["findings"]] == [
+        ("exception", "codex")
+    ]
 
 
 def test_replay_models_the_cache_of_responses_calls(lab, tmp_path):
@@ -65,6 +74,18 @@ def compress_messages(messages, services):
         services.jev.decide("state", {"keep": {"type": "noul", "instructions": "Keep it?"}})
     return messages
 """
+CUTS_BLOCKS_IF = """
+def compress_messages(messages, path):
+    tools = dict()
+    for m in messages:
+        if m["role"] == "tool":
+            m["content"] = "cut"
+        for block in m["content"] if isinstance(m["content"], list) else ():
+            tools[block.get("id")] = block.get("name")
+            if block["type"] == "tool_result" and {}:
+                block["content"] = "cut"
+    return messages
+"""
 CRASHES_ON_BLOCKS = """
 def compress_messages(messages):
     return [m | {"content": m["content"].upper()} for m in messages]
@@ -77,6 +98,9 @@ def compress_messages(messages):
     [
         (ASKS_OF_TOOL_MESSAGES, True),
         (CRASHES_ON_BLOCKS, True),
+        (CUTS_BLOCKS_IF.format("False"), True),
+        (CUTS_BLOCKS_IF.format("path == '/v1/messages'"), False),
+        (CUTS_BLOCKS_IF.format("tools[block['tool_use_id']] == 'Read'"), False),
         ("def compress_messages(messages): return messages[-4:]", False),
         ("def compress_messages(messages): raise ValueError", False),
         *((name, False) for name in ("identity", "mask", "batched-mask", "stable")),
@@ -86,7 +110,8 @@ def test_which_miners_need_the_chat_view(tmp_path, source, expected):
     miner = Miner("mine", source.encode(), "mine.py") if "(" in source else registry().miner(source)
     notes = []
     with registry().compressors["miner"].open(miner, context_for(tmp_path, notes)) as sidecar:
-        needs = protection.needs_chat_view(sidecar, "anthropic", Settings(), {jev.NAME: jev.OFFER})
+        offers = {jev.NAME: jev.OFFER}
+        needs = protection.needs_chat_view(sidecar, "anthropic", Settings(), offers, "/v1/messages")
     assert (needs, notes, list(tmp_path.iterdir())) == (expected, [], [])
 
 
@@ -117,3 +142,11 @@ def test_the_report_names_each_changed_item_by_its_place_and_role():
         (9, "tool", "edited"),
     ]
     assert "-second" in tracker.changes[-1].diff and "+cut" in tracker.changes[-1].diff
+
+
+def test_the_report_shows_a_summary_as_added_and_not_as_edited_reasoning():
+    history = codex("first", "second")
+    summary = {"role": "assistant", "content": "In short."}
+    tracker = ChangeTracker()
+    tracker.follow(history, mined(history, lambda messages: [summary, *messages[2:]]))
+    assert sorted(each.kind for each in tracker.changes) == ["added", *["removed"] * 3]

@@ -7,6 +7,7 @@ import pytest
 from soma_bench.recording import read_calls
 from soma_bench.testing import Say, ScriptedModel
 from support import rough_provider, rows
+from support.backends import lamp_task
 from support.core import (
     POST,
     SHORTENING_MINER,
@@ -112,6 +113,18 @@ def test_a_chat_only_miner_is_refused_for_an_agent_that_speaks_messages(cli, tmp
     assert (ran.returncode, model.exchanges) == (2, [])
     assert "The miner cut changes a sample" in ran.stderr and "--miner-view chat" in ran.stderr
     assert not (tmp_path / "out/run.json").exists()
+
+
+def test_the_networks_command_runs_a_chat_only_miner_with_a_warning(cli, tmp_path):
+    lamp_task(tmp_path)
+    (tmp_path / "cut.py").write_text(SHORTENING_MINER)
+    flags = "--agent-name claude_code --no-translate --benchmark lamp --instance-id lamp --execute"
+    flags += " --sandbox local --miner-runtime process --compression-script-path cut.py"
+    with ScriptedModel(lambda talk: Say()) as model:
+        ran = cli("benchmark-solve", *flags.split(), "--output-dir", "out", env=model.env)
+    assert ran.returncode == 0 and "--miner-view chat" in ran.stderr
+    (row,) = rows(tmp_path / "out")
+    assert (row["failure"], row["metadata"]["compression"]["calls"]) == (None, 1)
 
 
 def test_for_an_agent_of_unknown_api_its_arm_stops_at_the_first_call_unless_it_has_results(

@@ -12,6 +12,7 @@ from attrs import evolve
 
 from soma_bench import options, protection
 from soma_bench._errors import SomaBenchError
+from soma_bench._model.capabilities import miner_path
 from soma_bench._model.forwarding import ForwardingSidecar
 from soma_bench._model.protocols import Agent, Ledger, Sandboxes, Sidecar
 from soma_bench._model.sandbox import Sandbox
@@ -101,7 +102,8 @@ class Machine:
         def probe() -> contextlib.nullcontext[bool]:
             offered = RULES.keys() - lacking(settings).keys() if settings[options.SERVICES] else ()
             offers = {name: RULES[name].offer for name in offered}
-            needs = protection.needs_chat_view(sidecar, wire, settings, offers)
+            path = miner_path(self.context.registry.backends[arm.backend])
+            needs = protection.needs_chat_view(sidecar, wire, settings, offers, path)
             return contextlib.nullcontext(needs)
 
         return self._once(("view", arm.name, wire), probe)

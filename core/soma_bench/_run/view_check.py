@@ -11,6 +11,7 @@ from soma_bench._run.machine import Machine
 from soma_bench._run.translation_choice import translation_of
 
 _FLAG = f"{options.MINER_VIEW.flag} chat"
+_REMEDY = f"Add {_FLAG}, or make the miner edit those blocks."
 
 
 def check_view(machine: Machine, arm: Arm) -> None:
@@ -25,18 +26,22 @@ def check_view(machine: Machine, arm: Arm) -> None:
         wire = translation.translator.provider_wire
     if not machine.needs_chat_view(arm, wire):
         return
-    if arm.name not in context.settings[options.RESUMED_ARMS]:
-        raise UsageError(_cause(arm), remedy=f"Add {_FLAG}, or make the miner edit those blocks.")
-    context.warn(f"{_cause(arm)} Its arm goes on as it began. For a new run, add {_FLAG}.")
+    if not _runs_anyway(machine, arm):
+        raise UsageError(_cause(arm), remedy=_REMEDY)
+    context.warn(f"{_cause(arm)} It runs, but may do nothing. For a new run, add {_FLAG}.")
 
 
 def late_refusal(machine: Machine, arm: Arm, wire: Wire) -> str | None:
     """Why the arm must stop, now that a call has shown which API its agent speaks."""
-    if arm.name in machine.context.settings[options.RESUMED_ARMS]:
+    if _runs_anyway(machine, arm) or not machine.needs_chat_view(arm, wire):
         return None
-    if not machine.needs_chat_view(arm, wire):
-        return None
-    return f"{_cause(arm)} Add {_FLAG}, or make the miner edit those blocks."
+    return f"{_cause(arm)} {_REMEDY}"
+
+
+def _runs_anyway(machine: Machine, arm: Arm) -> bool:
+    """An arm that has results goes on as it began."""
+    settings = machine.context.settings
+    return settings[options.RUN_IDLE_MINERS] or arm.name in settings[options.RESUMED_ARMS]
 
 
 def _cause(arm: Arm) -> str:

@@ -7,6 +7,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from attrs import evolve
+
 from soma_bench import options
 from soma_bench._errors import MinerError
 from soma_bench._model.forwarding import ForwardingSidecar
@@ -28,34 +30,43 @@ Offers = Mapping[str, Mapping[str, Any]]
 
 
 def needs_chat_view(
-    sidecar: Sidecar | ForwardingSidecar, wire: Wire, settings: Settings, offers: Offers
+    sidecar: Sidecar | ForwardingSidecar,
+    wire: Wire,
+    settings: Settings,
+    offers: Offers,
+    path: str | None = None,
 ) -> bool:
     """Whether the miner would be shown this API's own form, but works on a sample only as Chat.
 
     It gets sessions of its own, whose logs are thrown away. It is offered the services in
-    `offers`, and asking one counts as work, but none is ever called.
+    `offers`, and asking one counts as work, but none is ever called. `path` is what the miner
+    is told of the agent's calls, if that is not the API's own.
     """
     is_chat = APIS[wire].view([], as_chat=settings[options.MINER_VIEW] == "chat").form == "chat"
     if is_chat or isinstance(sidecar, ForwardingSidecar):
         return False
     rule = settings[options.PROTECT]
-    if _works_on_sample(sidecar, wire, rule, "native", offers):
+    sample = [
+        ModelRequest(wire=wire, path=path or APIS[wire].path, messages=history)
+        for history in APIS[wire].samples()
+    ]
+    if _works_on(sample, sidecar, rule, "native", offers):
         return False
-    return _works_on_sample(sidecar, wire, rule, "chat", offers)
+    return _works_on(sample, sidecar, rule, "chat", offers)
 
 
-def _works_on_sample(sidecar: Sidecar, wire: Wire, rule: str, view: str, offers: Offers) -> bool:
-    api, services = APIS[wire], _UnansweredServices(offers)
+def _works_on(
+    sample: list[ModelRequest], sidecar: Sidecar, rule: str, view: str, offers: Offers
+) -> bool:
+    services = _UnansweredServices(offers)
     with (
         tempfile.TemporaryDirectory(prefix="soma-probe-") as folder,
         sidecar.session(Path(folder)) as session,
     ):
-        for history in api.samples():
-            request = ModelRequest(
-                wire=wire, path=api.path, messages=history, services=services if offers else None
-            )
+        for each in sample:
+            request = evolve(each, services=services if offers else None)
             try:
-                if compress(session, request, rule, view) != history:
+                if compress(session, request, rule, view) != request.messages:
                     return True
             except MinerError:
                 break

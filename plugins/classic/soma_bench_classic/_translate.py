@@ -54,6 +54,7 @@ def _for_every_agent(settings: Settings, backend: str) -> _Values:
     values: _Values = {
         options.BACKEND: backend,
         options.GRADE: settings[_options.GRADE],
+        options.RUN_IDLE_MINERS: True,  # the network scores such a miner too
         rows.HINTS: True,  # SOMA Bench 0.1 always showed them
     }
     if timeout := settings[_options.GRADE_TIMEOUT]:

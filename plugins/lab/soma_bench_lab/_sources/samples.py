@@ -8,13 +8,14 @@ from collections.abc import Iterator
 from soma_bench import Message
 from soma_bench_lab._sources.conversations import Conversation, requests_of
 from soma_bench_lab._sources.sample_claude_code import claude_code_requests
+from soma_bench_lab._sources.sample_codex import codex_requests
 from soma_bench_lab._sources.sample_work import FOLLOW_UP, SYSTEM, TASK, Turn, all_turns
 
 _SCHEMA = {"type": "object", "properties": {"command": {"type": "string"}}}
 
 
 def samples() -> Iterator[Conversation]:
-    """The same work in Chat's form, Anthropic's, Claude Code's, and with commands in text."""
+    """The same work in Chat's form, Anthropic's, Claude Code's, Codex's, and in plain text."""
     work = all_turns()
     tool = {"name": "bash", "description": "Run a shell command."}
     chat = {"tools": [{"type": "function", "function": tool | {"parameters": _SCHEMA}}]}
@@ -22,6 +23,7 @@ def samples() -> Iterator[Conversation]:
     yield Conversation("chat", requests_of(_chat(work), chat))
     yield Conversation("anthropic", requests_of(_anthropic(work), anthropic))
     yield Conversation("claude-code", claude_code_requests(work))
+    yield Conversation("codex", codex_requests(work[:6]))
     yield Conversation("text-commands", requests_of(_text_commands(work[:8]), {}))
 
 
