@@ -87,6 +87,7 @@ def test_a_secret_is_not_stored_but_its_change_shows(form, secret):
         (f"{PYTHON} src/proxy.py", "src/helper.py"),
         (f"{PYTHON} -m package.server", "package/data.txt"),
         (f"sh -c 'exec {PYTHON} src/proxy.py'", "src/helper.py"),
+        ("sh start.sh", "src/helper.py"),
         ("sleep --rules=rules.json", "rules.json"),
         ("RULES=rules.json sleep", "rules.json"),
         ("sleep --rules package/", "package/data.txt"),
@@ -96,6 +97,8 @@ def test_a_secret_is_not_stored_but_its_change_shows(form, secret):
 )
 def test_its_code_and_files_are_its_identity_and_nothing_else_is(tmp_path, command, changed):
     files = {
+        "start.sh": '. "$(dirname "$0")/src/inner.sh"\n',
+        "src/inner.sh": f"cd src\n{PYTHON} proxy.py\n",
         "src/proxy.py": "import helper\n",
         "src/proxy.js": "require('./lib/cut')\n",
         "node_modules/tool/cli.js": "#!/usr/bin/env node\n",
@@ -113,6 +116,14 @@ def test_its_code_and_files_are_its_identity_and_nothing_else_is(tmp_path, comma
     assert identity(command) == before
     (tmp_path / changed).write_text("import helper  # new\n")
     assert identity(command) != before
+
+
+def test_a_wrapper_gets_the_code_that_it_names_and_no_other_file(tmp_path):
+    names = ["proxy.py", ".env", "notes.txt", "tasks/t/solve.sh", "out/run.json", "out/patch.py"]
+    folder_of(tmp_path, dict.fromkeys(names, "") | {"start.sh": f"cat {' '.join(names)} tasks"})
+    miner, _, settings = chosen("sh start.sh {port}", tasks="tasks")
+    paths = Program.of(miner, settings).code.paths
+    assert {each.name for each in paths if tmp_path in each.parents} == {"start.sh", "proxy.py"}
 
 
 def test_its_variables_and_the_packages_of_its_environment_are_too(tmp_path):

@@ -217,8 +217,9 @@ def test_a_crash_comes_with_its_log_which_holds_no_secret(tmp_path, meter):
         ("sleep 600", 1, "did not listen on {port} within 1 s.*--miner-proxy-start-timeout"),
         ("cat < notes.t*t", 300, "before it listened.*notes.*--miner-read"),
         ("kill -SEGV $$", 300, "was killed by SIGSEGV"),
+        ("sleep 600 &", 300, "must stay in the foreground"),
     ],
-    ids=["silent", "refused a file", "killed"],
+    ids=["silent", "refused a file", "killed", "background"],
 )
 def test_one_that_never_listens_is_refused_when_its_arm_is_opened(tmp_path, script, seconds, cause):
     (tmp_path / "notes.txt").write_text("private")
@@ -268,6 +269,12 @@ NODE = """#!/usr/bin/env node
 require("http").createServer((_, reply) => reply.end(JSON.stringify(require("word"))))
     .listen(process.env.PORT || process.argv[2], "localhost");
 """
+WRAPPER = """#!/usr/bin/env bash
+set -e  # it's the usual way
+HERE="$(cd "$(dirname "$0")" && pwd)"
+exec "$HERE/../my pipx/env/bin/python" \\
+    "${HERE}/proxy.py" "$@"
+"""
 
 
 @pytest.mark.parametrize(
@@ -278,8 +285,9 @@ require("http").createServer((_, reply) => reply.end(JSON.stringify(require("wor
         "python3 ../elsewhere/proxy.py {port}",
         "sh -c 'exec python3 ../elsewhere/proxy.py $0' {port}",
         "PORT={port} node_modules/.bin/tool",
+        "bash scripts/start {port}",
     ],
-    ids=["pipx", "module", "relative", "shell", "node_modules"],
+    ids=["pipx", "module", "relative", "shell", "node_modules", "wrapper"],
 )
 def test_it_runs_from_where_it_is_installed(tmp_path, meter, command, monkeypatch):
     need("node" not in command or shutil.which("node"), "needs node")
@@ -293,6 +301,9 @@ def test_it_runs_from_where_it_is_installed(tmp_path, meter, command, monkeypatc
         ".env": "LLM_API_KEY=sk-real-0123456789abcdef\n",
         f"{packages}/installed.py": f"{SERVES}{reads_dotenv}serve()",
         "my pipx/env/bin/installed": start,
+        "scripts/start": WRAPPER,
+        "scripts/proxy.py": "open('proxy.log', 'a')\nimport installed\n",
+        "proxy.log": "from a try by hand",
         "node_modules/tool/cli.js": NODE,
         "node_modules/word/index.js": "module.exports = 'served'",
     }

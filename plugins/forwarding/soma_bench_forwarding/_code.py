@@ -26,6 +26,11 @@ def is_python(program: Path) -> bool:
     return bool(_PYTHON.fullmatch(program.name))
 
 
+def is_interpreter(program: Path) -> bool:
+    """Of any language, by its name."""
+    return bool(_INTERPRETERS.fullmatch(program.name))
+
+
 class Code:
     """Collects what a confined proxy must be able to read, and what makes it the same proxy."""
 
@@ -57,7 +62,7 @@ class Code:
         self.paths.append(real)
         if real.parent.name == "bin" and not _is_script(real):
             self.paths += real.parent.parent.glob("lib*")
-        if not _INTERPRETERS.fullmatch(program.name):
+        if not is_interpreter(program):
             self.add_path(word, program)
         return program
 
@@ -103,7 +108,7 @@ class Code:
             words = os.fsdecode(file.readline(1000)[2:]).split()
         if words and Path(words[0]).name == "env":
             words = [word for word in words[1:] if not word.startswith("-")]
-        if not words or not _INTERPRETERS.fullmatch(Path(words[0]).name):
+        if not words or not is_interpreter(Path(words[0])):
             return None
         interpreter = self.add_program(words[0])
         if interpreter is None:

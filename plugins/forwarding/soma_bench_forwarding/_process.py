@@ -53,6 +53,11 @@ class ProxyProcess:
             return f"was killed by {number.name}"
         return f"exited with code {code}"
 
+    @property
+    def has_succeeded(self) -> bool:
+        """Whether it has exited with code 0, as one does that goes to the background."""
+        return self._keeper.returncode == 0
+
     def prepare(self, launch: Launch) -> None:
         """Have its network made."""
         with Connection(os.dup(self._channel.fileno())) as connection:

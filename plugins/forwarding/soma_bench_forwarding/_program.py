@@ -4,18 +4,18 @@ from __future__ import annotations
 
 import os
 import re
-import shlex
 import tempfile
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
 
 from attrs import field, frozen
 
 from soma_bench import Miner, MinerInputs, Settings, UsageError, layout
+from soma_bench import options as core
 from soma_bench.redaction import fingerprint
-from soma_bench_forwarding._code import Code, is_python
+from soma_bench_forwarding import _shell
+from soma_bench_forwarding._code import Code, is_interpreter, is_python
 from soma_bench_forwarding._command import PORT, Command, split_flag, with_users_home
 from soma_bench_forwarding._naming import command_of
 from soma_bench_forwarding._secrets import refuse_the_key
@@ -26,7 +26,6 @@ from soma_bench_miner import (
     private_paths,
 )
 
-_SHELLS = ("sh", "bash", "dash", "zsh")
 _APPLICATION = re.compile(r"([\w.]+):[A-Za-z_]\w*(\(\))?")  # as in `uvicorn app:server`
 _NO_FILES = ("/dev", "/proc", "/sys")
 
@@ -60,9 +59,11 @@ class Program:
         program = code.add_program(given.words[0])
         if program is None:
             raise UsageError(_why_not(given.words[0], folder), where=miner.origin)
-        words = _with_shell_script(given.words)
-        if words != given.words:
-            _add_programs(words[len(given.words) :], code)
+        # The script of `sh -c` is typed by the user too, so all that it names counts.
+        script = _shell.inline_script(given.words)
+        for word in _shell.programs_among(script):
+            code.add_program(word)
+        words = [*given.words, *script]
         _add_modules(words, code)
         named = _named_paths([*words[1:], *given.variables.values()], folder, settings)
         if not (is_python(program) or program.name == "node") and len(words) > 1:
@@ -71,7 +72,8 @@ class Program:
             code.add_path(name, path)
         for path in granted_paths(settings):
             code.add_path(str(path), path)
-        refuse_the_key(given, named.values(), settings, miner.origin)
+        started = _add_what_wrappers_start(code, folder, settings)
+        refuse_the_key(given, [*named.values(), *started], settings, miner.origin)
         command = Command([str(program), *given.words[1:]], code.variables)
         return cls(command, folder, code, miner.variables)
 
@@ -98,26 +100,35 @@ def _with_full_search_paths(variables: Mapping[str, str], folder: Path) -> dict[
     return full
 
 
-def _with_shell_script(words: Sequence[str]) -> Sequence[str]:
-    """The script of `sh -c` is typed by the user too, so what it names counts."""
-    match words:
-        case [shell, "-c" | "-ec", script, *_] if Path(shell).name in _SHELLS:
-            lexer = shlex.shlex(script, posix=True, punctuation_chars=True)
-            lexer.whitespace_split = True
-            with suppress(ValueError):  # the shell will say what is wrong
-                return [*words, *lexer]
-    return words
+def _add_what_wrappers_start(code: Code, folder: Path, settings: Settings) -> list[Path]:
+    """Follow each shell script so far to the code that it names, and return those files."""
+    started: list[Path] = []
+    scripts = list(code.named.values())
+    for script in scripts:  # the list grows, since one wrapper may start another
+        words = _shell.words_in(script)
+        for word in _shell.programs_among(words):
+            if "/" not in word:
+                code.add_program(word)
+        found = dict.fromkeys(_shell.code_among(words, [script.parent, folder]))
+        # Interpreters come first, since they say where a source's imports are.
+        for path in sorted(found, key=lambda each: not is_interpreter(each)):
+            if _is_of_a_task_or_run(path.resolve(), settings):
+                continue
+            if is_interpreter(path):
+                code.add_program(str(path))
+            elif path.resolve() not in scripts:
+                code.add_path(os.path.relpath(path, folder), path)
+                scripts.append(path.resolve())
+                started.append(path)
+        _add_modules(words, code)
+    return started
 
 
-def _add_programs(script: Sequence[str], code: Code) -> None:
-    """The first word of each of a script's commands."""
-    is_first = True
-    for word in script:
-        if word in ("exec", "env", ";", "&&", "||", "&", "|", "("):
-            is_first = True
-        elif is_first and not split_flag(word)[0]:
-            code.add_program(word)
-            is_first = False
+def _is_of_a_task_or_run(path: Path, settings: Settings) -> bool:
+    tasks = settings[core.TASKS]
+    if tasks and path.is_relative_to(tasks.resolve()):
+        return True
+    return any((each / layout.RECORD).exists() for each in path.parents)
 
 
 def _add_modules(words: Sequence[str], code: Code) -> None:

@@ -137,7 +137,10 @@ class ProxySidecar:
             has_ended = proxy.process.has_ended.wait(_POLL_SECONDS)
             _raise_if_stopped(stop)
             if has_ended:
-                raise MinerError(proxy.explained(f"{proxy.process.ending} before it listened."))
+                cause = f"{proxy.process.ending} before it listened."
+                if proxy.process.has_succeeded:
+                    cause += " It must stay in the foreground."
+                raise MinerError(proxy.explained(cause))
         raise MinerError(
             proxy.explained(
                 f"did not listen on {PORT} within {self.start_timeout:g} s. If it is only slow, "

@@ -129,11 +129,14 @@ class Surroundings:
             ours.mkdir()
             with suppress(FileNotFoundError, PermissionError):
                 for path in folder.iterdir():
-                    if path not in folders and not self._is_unnamed_dotenv(path):
+                    if path not in folders and not self._is_left_out(path):
                         (ours / path.name).symlink_to(path)
         return ours
 
-    def _is_unnamed_dotenv(self, path: Path) -> bool:
+    def _is_left_out(self, path: Path) -> bool:
+        # It could not write to the log that it left when the user tried it by hand.
+        if self.readable and path.suffix == ".log":
+            return True
         is_dotenv = path.name.startswith(_DOTENV) and path.is_file()
         return is_dotenv and path.resolve() not in self.program.code.paths
 
