@@ -9,6 +9,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from soma_bench._proxy.forwarding.matching import Match, Said
 from soma_bench._run.closing import _notes
 from soma_bench.metering import figures_of_recording
 from soma_bench.recording import read_calls
@@ -80,6 +81,13 @@ def edit_replies(x):
     x.answer(reply)
 
 
+def reword_replies(x):
+    """Of the last reply, only the count of tokens is left."""
+    reply = x.ask(x.body) | {"id": "its-own"}
+    reply["choices"][0]["message"]["content"] = "All finished."
+    x.answer(reply)
+
+
 def compress_bodies(x):
     headers = {"x-api-key": x.server.meter.token, "content-encoding": "gzip"}
     x.relay(x.send(gzip.compress(json.dumps(x.body).encode()), "/chat/completions", headers))
@@ -109,6 +117,7 @@ HONEST = {
     "aside": ask_aside,
     "tool": serve_a_tool,
     "edit": edit_replies,
+    "reword": reword_replies,
     "gzip": compress_bodies,
     "responses": use_responses,
     "other": try_another_model,
@@ -186,6 +195,15 @@ def test_the_recording_has_the_reply_as_the_agent_got_it(honest):
     last = honest.calls["edit"][-1]
     assert last.reply["content"] == "Done. (checked)"
     assert last.response["choices"][0]["message"]["content"] == "Done."
+
+
+def test_a_reply_is_known_by_most_of_its_words():
+    def match(text):
+        said = Said("theirs", "The fault was in cfg and is now mended.", (), frozenset())
+        return said.match(Said("its own", text, (), frozenset()))
+
+    assert match("The fault was in the configuration and is now mended.") is Match.EDITED
+    assert match("The answer is in no file.") is match("") is Match.NONE
 
 
 def test_a_call_for_another_model_is_refused_in_plain_sight(honest):

@@ -17,6 +17,7 @@ from soma_bench._model.findings import Failure
 from soma_bench._model.forwarding import Forwarder
 from soma_bench._model.stop import Stop
 from soma_bench._providers.hosts import facts_of
+from soma_bench._providers.usage import count_tokens, raw_usage
 from soma_bench._proxy.bookkeeper import ABANDONED
 from soma_bench._proxy.downstream import Downstream
 from soma_bench._proxy.forwarding.matching import Asked, Ending
@@ -139,6 +140,7 @@ class Inlet:
                 finish_reason=reply.api.finish_reason(body),
                 provider=facts_of(body, {}),
             )
+            ending = evolve(ending, reported=count_tokens(reply.api, raw_usage(reply.api, body)))
         self._pairing.end(asked, evolve(ending, answer=answer))
 
     def _halt(self, failure: Failure) -> None:

@@ -13,6 +13,7 @@ from collections.abc import Hashable
 
 from attrs import define, field, frozen
 
+from soma_bench._model.usage import Usage
 from soma_bench._model.work import Message
 from soma_bench._proxy.outcome import ProviderFault
 from soma_bench.files import loads
@@ -62,8 +63,7 @@ class Said:
             return Match.SAME_ID
         if self.words == other.words:
             return Match.SAME_WORDS
-        shorter, longer = sorted((self.text, other.text), key=len)
-        if self.call_ids & other.call_ids or (shorter and shorter in longer):
+        if self.call_ids & other.call_ids or _is_edit(self.text, other.text):
             return Match.EDITED
         return Match.NONE
 
@@ -129,6 +129,8 @@ class Forwarded(Request):
         if self.last_try is None or not self.last_try.usage.calls:
             return Match.NONE
         found = Said.in_reply_to(self.last_try).match(answer)
+        if found is Match.NONE and asked.ending and asked.ending.reports(self.last_try.usage):
+            found = Match.EDITED
         # A few words in common are chance, unless the requests have something in common too.
         if found is Match.EDITED and not self.likeness(asked):
             return Match.NONE
@@ -164,6 +166,22 @@ class Ending:
     forwarders_fault: str | None = None
     is_outdated: bool = False
     """The agent has hung up, and has since had another request answered."""
+    reported: Usage | None = None
+    """The tokens that the answer itself says were used."""
+
+    def reports(self, metered: Usage) -> bool:
+        """A forwarder that rewrites a reply's words and ids mostly leaves its counts alone."""
+        total = metered.total_tokens
+        return bool(total and self.reported and self.reported.total_tokens == total)
+
+
+def _is_edit(one: str, other: str) -> bool:
+    """Whether one text holds the other, or at least half of all their words are in both."""
+    shorter, longer = sorted((one, other), key=len)
+    if not shorter:
+        return False
+    few, many = (set(text.casefold().split()) for text in (shorter, longer))
+    return shorter in longer or 2 * len(few & many) >= len(few | many)
 
 
 def _in_one_form(arguments: str) -> str:
