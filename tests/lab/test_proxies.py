@@ -7,6 +7,7 @@ import pytest
 from soma_bench._wires import APIS
 from soma_bench.messages import to_chat
 from soma_bench_lab._forwarded.replies import WIRES, Counts, rendered
+from soma_bench_lab._replay.billing import Scale
 from support.proxies import CUT, variation
 from support.tasks import jsonl
 
@@ -27,6 +28,13 @@ def do_POST(self):
 Proxy.do_POST = do_POST
 """
 ANSWERS = "self.send_response(%d); self.send_header('content-length', 0); return self.end_headers()"
+# As the smallest proxies do: all at once, and with no content type.
+RELAYS = """def relay(reply):
+        self.send_response(200)
+        self.end_headers()
+        self.wfile.write(reply.read().%s)
+        self.close_connection = True
+    self.relay = relay"""
 WAYS = {
     "same": "pass",
     "tool": "body['tools'].append({'type': 'function', 'function': {'name': 'x' * 4000}})",
@@ -39,6 +47,10 @@ WAYS = {
     "unpairs": "body['messages'] = [m for m in body['messages'] if m['role'] != 'tool']",
     "keyless": "del self.headers['authorization']",
     "unstreams": "body['stream'] = False",
+    "consults": "ask(body | {'model': 'small'})",
+    "aside": "ask({'messages': [{'role': 'user', 'content': 'Sum this up.'}]})",
+    "renames": RELAYS % """replace(b'"id": "c', b'"id": "x')""",
+    "drops": RELAYS % """replace(b'"id": "c', b'"id": "x').replace(b'bash', b'')""",
 }
 
 
@@ -80,7 +92,7 @@ def test_the_scripted_provider_gives_the_recorded_reply_whole_and_streamed(wire)
 
 @pytest.mark.full
 def test_replay_prices_all_that_reaches_the_provider(lab, source, tmp_path):
-    ways = proxies(tmp_path, "same", "tool", "moving", "twice", "summary", "alone")
+    ways = proxies(tmp_path, "same", "tool", "moving", "twice", "summary", "consults", "alone")
     small = {"miner_model": "small", "miner_prices": "input=1000,output=0,cache_read=1000"}
     code, result = lab(
         "replay", source, miners=["identity"], miner_proxy=ways, prices=PRICES, **small
@@ -102,9 +114,19 @@ def test_replay_prices_all_that_reaches_the_provider(lab, source, tmp_path):
     summary = by_name["summary"]
     assert (summary["proxy"]["provider_calls"], summary["proxy"]["own_calls"]) == (8, 4)
     assert summary["after"]["cost"] - before["cost"] == pytest.approx(added["summary"] / 1000)
+    # Each model has a cache of its own.
+    assert by_name["consults"]["after"]["cache_read_tokens"] == 2 * before["cache_read_tokens"]
     # What never reached the provider is no saving.
     assert code == 1 and (by_name["alone"]["failed"], by_name["alone"]["after"]) == (1, None)
     assert any("scripted provider" in note for note in result["notes"])
+
+
+@pytest.mark.full
+def test_a_call_of_its_own_is_not_charged_for_the_agents_tools(lab, source, tmp_path, monkeypatch):
+    monkeypatch.setattr(Scale, "fit", lambda pairs: Scale(factor=1, overhead=5000))
+    _, result = lab("replay", source, miner_proxy=proxies(tmp_path, "aside"), prices=PRICES)
+    (aside,) = result["miners"]
+    assert 0 < aside["after"]["raw_tokens"] - aside["before"]["raw_tokens"] < 4 * 50
 
 
 @pytest.mark.full
@@ -117,6 +139,8 @@ def test_check_names_what_each_proxy_does_wrong(lab, source, tmp_path):
         "unpairs": ["pairing"],
         "keyless": ["status"],
         "unstreams": ["reply"],
+        "renames": [],
+        "drops": ["reply"],
     }
     code, result = lab("check", source, file="identity", miner_proxy=proxies(tmp_path, *expected))
     miner, *checked = result["miners"]

@@ -10,7 +10,8 @@ from collections.abc import Iterator
 
 from attrs import evolve
 
-from soma_bench.messages import call_ids, outline, signed_reasoning, unpaired
+from soma_bench import Message, files
+from soma_bench.messages import outline, signed_reasoning, to_chat, unpaired
 from soma_bench.recording import PrefixTracker
 from soma_bench_lab._check import contract
 from soma_bench_lab._check.findings import Finding, Findings
@@ -66,9 +67,18 @@ def _of_answer(request: Request, passage: Passage) -> Iterator[Finding]:
     if passage.is_streamed != is_streamed(request):
         cause = "answered a streamed call whole, or a whole one with a stream"
         yield Finding(rule="reply", cause=cause, excerpt=excerpt)
-    elif any(each.encode() not in passage.answer for each in call_ids(request.reply or {})):
+    elif request.reply and not _has_tool_calls_of(request.reply, passage.answer):
         cause = "left the model's tool call out of its answer"
         yield Finding(rule="reply", cause=cause, excerpt=excerpt)
+
+
+def _has_tool_calls_of(reply: Message, answer: bytes) -> bool:
+    """A proxy may give them other ids, or other names."""
+    calls = [call for message in to_chat(reply) for call in message.get("tool_calls", ())]
+    return all(
+        call["id"].encode() in answer or files.dumps(call["function"]["name"]) in answer
+        for call in calls
+    )
 
 
 def _of_request(request: Request, sent: Request, prefixes: PrefixTracker) -> Iterator[Finding]:

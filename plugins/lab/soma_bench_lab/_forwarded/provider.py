@@ -57,18 +57,21 @@ class _Handler(BaseHTTPRequestHandler):
             super().handle()
 
     def do_GET(self) -> None:
-        if self.path.removeprefix("/v1") in _PROBES:
+        if self._route in _PROBES:
             models = [{"id": UNNAMED_MODEL, "object": "model"}]
             self._send(200, files.dumps({"object": "list", "data": models}))
         else:
             self._refuse(404, f"The scripted provider has no route {self.path}.")
+
+    def do_HEAD(self) -> None:
+        self.do_GET()
 
     def do_POST(self) -> None:
         try:
             body = files.loads(self._content())
         except (ValueError, OSError, EOFError):
             body = None
-        route = self.path.partition("?")[0].removeprefix("/v1")
+        route = self._route
         credentials = " ".join(
             self.headers.get(name, "") for name in ("authorization", "x-api-key")
         )
@@ -82,6 +85,10 @@ class _Handler(BaseHTTPRequestHandler):
             self._reply(_WIRE_OF_ROUTE[route], body)
         else:
             self._refuse(404, f"The scripted provider has no route {self.path}.")
+
+    @property
+    def _route(self) -> str:
+        return self.path.partition("?")[0].removeprefix("/v1")
 
     def _reply(self, wire: Wire, body: Json) -> None:
         messages = messages_of(wire, body)
@@ -117,4 +124,5 @@ class _Handler(BaseHTTPRequestHandler):
         self.send_header("content-type", kind)
         self.send_header("content-length", str(len(content)))
         self.end_headers()
-        self.wfile.write(content)
+        if self.command != "HEAD":
+            self.wfile.write(content)

@@ -150,7 +150,8 @@ class ProxySession:
         if response.status != 200:
             text = answer[:500].decode(errors="replace")
             raise self._fault("status", f"answered {path} with HTTP {response.status}: {text}")
-        is_stream = "event-stream" in response.getheader("content-type", "")
+        # As in a run, since small proxies give every answer one content type, or none.
+        is_stream = not answer.lstrip().startswith(b"{")
         with self._lock:
             passage = Passage(list(arrivals), answer, is_stream, seconds)
         # It began afresh, so only a repeated call can have an answer that cost nothing.

@@ -22,19 +22,28 @@ class Prompts:
         self.charges: list[Charge] = []
         self._counter = PromptCounter(counter)
         self._cache = PrefixCache()
+        self._miners_cache = PrefixCache()
 
     def count(self, request: Request, messages: list[Message]) -> list[Counted]:
         """The prompt of this request, were it sent with these messages."""
         return self._counter.count(request.preamble, messages)
 
-    def add(self, request: Request, prompt: list[Counted], *, uses_markers: bool) -> None:
-        """Put the next prompt to the cache."""
+    def add(
+        self,
+        request: Request,
+        prompt: list[Counted],
+        *,
+        uses_markers: bool,
+        is_for_miners_model: bool = False,
+    ) -> None:
+        """Put the next prompt to the cache of its model."""
+        cache = self._miners_cache if is_for_miners_model else self._cache
         if request.marked_by_proxy:
             prompt = [*prompt[:-2], *(evolve(each, marked=True) for each in prompt[-2:])]
         if uses_markers:
-            charge = self._cache.at_markers(prompt, mark_last=request.marks_last_message)
+            charge = cache.at_markers(prompt, mark_last=request.marks_last_message)
         else:
-            charge = self._cache.automatic(prompt)
+            charge = cache.automatic(prompt)
         self.charges.append(charge)
 
 
@@ -50,6 +59,8 @@ class BaselineCall:
     was_unpriced: bool
     pricing: Pricing | None = None
     """That of another model than the agent's, for a call that a proxy has added."""
+    has_overhead: bool = True
+    """The scale's overhead is that of the agent's tools, which a proxy's own call may lack."""
 
 
 class Baseline:
@@ -112,7 +123,8 @@ class Baseline:
             output = call.recorded_output
             if output is None:
                 output = round(call.estimated_output * scale.factor)
-            usage = scale.usage(charge, output)
+            its_scale = scale if call.has_overhead else Scale(scale.factor)
+            usage = its_scale.usage(charge, output)
             if call.pricing:
                 cost = call.pricing.cost(usage)
             else:

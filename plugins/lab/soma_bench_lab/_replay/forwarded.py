@@ -94,12 +94,18 @@ class ProxyReplay:
                 estimated_output=output,
                 recorded_output=None,
                 was_unpriced=bool(call and call.was_unpriced),
+                has_overhead=bool(request.body.get("tools")),
             )
         if arrival.is_for_miners_model:
             call = evolve(call, pricing=self._miners_pricing)
         self._charged.append(call)
         prompt = self._prompts.count(request, request.messages)
-        self._prompts.add(request, prompt, uses_markers=call.uses_markers)
+        self._prompts.add(
+            request,
+            prompt,
+            uses_markers=call.uses_markers,
+            is_for_miners_model=arrival.is_for_miners_model,
+        )
         charge = self._prompts.charges[-1]
         return Counts(charge.prompt, charge.read, charge.written, output)
 
