@@ -270,7 +270,10 @@ require("http").createServer((_, reply) => reply.end(JSON.stringify(require("wor
     .listen(process.env.PORT || process.argv[2], "localhost");
 """
 WRAPPER = """#!/usr/bin/env bash
-set -e  # it's the usual way
+set -e
+cat <<END
+It's starting.
+END
 HERE="$(cd "$(dirname "$0")" && pwd)"
 exec "$HERE/../my pipx/env/bin/python" \\
     "${HERE}/proxy.py" "$@"

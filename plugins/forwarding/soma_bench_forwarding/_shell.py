@@ -30,9 +30,11 @@ def inline_script(command: Sequence[str]) -> list[str]:
 
 def words_in(path: Path) -> list[str]:
     """Those of a shell script. Any other file has none."""
-    if path.is_file() and (path.suffix == ".sh" or _FIRST_LINE.match(_start_of(path))):
-        return _words(path.read_text("utf-8-sig", "replace"))
-    return []
+    if not (path.is_file() and (path.suffix == ".sh" or _FIRST_LINE.match(_start_of(path)))):
+        return []
+    # Line by line, so that an apostrophe in a here-document does not hide all that follows.
+    lines = path.read_text("utf-8-sig", "replace").replace("\\\n", "").splitlines()
+    return [word for line in lines for word in (*_words(line), ";")]
 
 
 def programs_among(words: Sequence[str]) -> Iterator[str]:
@@ -56,9 +58,7 @@ def code_among(words: Sequence[str], folders: Sequence[Path]) -> Iterator[Path]:
 
 
 def _words(script: str) -> list[str]:
-    """With a `;` at the end of each line."""
-    lines = script.replace("\\\n", "").replace("\n", "\n;\n")
-    lexer = shlex.shlex(lines, posix=True, punctuation_chars=True)
+    lexer = shlex.shlex(script, posix=True, punctuation_chars=True)
     lexer.whitespace_split = True
     words: list[str] = []
     with suppress(ValueError):  # an open quote, of which the shell will say more
