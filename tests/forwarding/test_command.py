@@ -98,7 +98,7 @@ def test_a_secret_is_not_stored_but_its_change_shows(form, secret):
 def test_its_code_and_files_are_its_identity_and_nothing_else_is(tmp_path, command, changed):
     files = {
         "start.sh": '. "$(dirname "$0")/src/inner.sh"\n',
-        "src/inner.sh": f"cd src\n{PYTHON} proxy.py\n",
+        "src/inner.sh": f"cd src\n[ $# = 0 ] || {PYTHON} proxy.py\n",
         "src/proxy.py": "import helper\n",
         "src/proxy.js": "require('./lib/cut')\n",
         "node_modules/tool/cli.js": "#!/usr/bin/env node\n",

@@ -58,6 +58,7 @@ def code_among(words: Sequence[str], folders: Sequence[Path]) -> Iterator[Path]:
 
 
 def _words(script: str) -> list[str]:
+    script = re.sub(r"(\$\{?)#", r"\1", script)  # shlex would take `$#` for the start of a comment
     lexer = shlex.shlex(script, posix=True, punctuation_chars=True)
     lexer.whitespace_split = True
     words: list[str] = []
