@@ -44,6 +44,7 @@ __all__ = [
     "INSTANCE_ID",
     "JSON",
     "KEYLESS",
+    "KEYS_OF_ARMS",
     "LIMIT",
     "MAX_ATTEMPT_COST",
     "MAX_CALLS",
@@ -289,6 +290,14 @@ API_KEY = Option[str | None](
     None,
     "The endpoint's key.",
     env=("LLM_API_KEY", "OPENAI_API_KEY", "OPENROUTER_API_KEY"),
+    secret=True,
+)
+KEYS_OF_ARMS = Option[tuple[str, ...]](
+    "keys_of_arms",
+    str,
+    (),
+    "The keys of the arms' own endpoints, which no agent or miner of any arm may get.",
+    multiple=True,
     secret=True,
 )
 KEYLESS = Option[bool](

@@ -35,7 +35,7 @@ def split_arm(text: str) -> tuple[str | None, str]:
 
 def model_keys(settings: Settings) -> set[str]:
     """Every key of a model that the user has set, even for an endpoint which is not used."""
-    places, keys = (settings.environment, settings.dotenv), set()
+    places, keys = (settings.environment, settings.dotenv), set(settings[options.KEYS_OF_ARMS])
     for option in (options.API_KEY, options.MINER_API_KEY):
         keys |= {place.get(name, "").strip() for place in places for name in option.env}
         keys.add(settings[option] or "")

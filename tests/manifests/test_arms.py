@@ -12,6 +12,7 @@ from soma_bench import ArmRecord, Registry, Settings, UsageError, load_run
 from soma_bench._run.arm_identity import arm_changes
 from soma_bench._stored.record import structure
 from soma_bench._wires.extra_fields import beta_header, with_extra_fields
+from soma_bench.redaction import Redactor
 from soma_bench.testing import TINY_AGENT, ScriptedModel, steps
 from soma_bench_compare import scorecard
 from soma_bench_manifests._command import compare_command
@@ -293,6 +294,34 @@ def test_settings_in_toml_are_the_same_as_in_json_and_add_to_the_defaults(compar
         "model_verbosity",
         "tool_output_token_limit",
     ]
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"env": {"OTHER_KEY": None}},
+        {"miner": "stable", "miner_env": {"OTHER_KEY": None}},
+        {"mounts": ["keys.txt:/opt/keys.txt"]},
+    ],
+)
+def test_no_arm_is_handed_the_key_of_another(compare, tmp_path, fields):
+    (tmp_path / "keys.txt").write_text("sk-other-0123456789")
+    elsewhere = {"name": "other", "base_url": "http://127.0.0.1:8/v1", "api_key_env": "OTHER_KEY"}
+    (blocker,) = compare({}, top={"arms": [{"name": "mine", **fields}, elsewhere]})["blockers"]
+    assert "arms[0]" in blocker and " key" in blocker
+
+
+@pytest.mark.parametrize(
+    "given",
+    [
+        {"extra_body": '{"mcp_servers": [{"authorization_token": "Zq8-0123456789"}], "a": "b"}'},
+        {"mcp_servers": '{"a": {"url": "b", "headers": {"X-Api-Key": "Zq8-0123456789"}}}'},
+        {"agent_settings": "a = 'b'\n[env]\nNOTES_TOKEN = 'Zq8-0123456789'"},
+    ],
+)
+def test_a_secret_in_an_object_is_redacted(registry, given):
+    redactor = Redactor.of(registry, Settings(given, {}))
+    assert redactor.text("a=b Zq8-0123456789") == "a=b [redacted]"
 
 
 def test_miner_env_on_the_command_line_goes_by_the_arms_name(compare):

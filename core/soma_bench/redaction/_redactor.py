@@ -28,6 +28,7 @@ from soma_bench.redaction._secrets import (
     is_secret,
     may_be_token,
     parts_of,
+    secret_fields,
     stands_out,
 )
 from soma_bench.variables import split_arm
@@ -92,6 +93,8 @@ class Redactor:
             elif option.passes_secrets and option is not options.HEADER:
                 passed += _passed_pairs(option, settings)
         secrets += [pair for pair in passed if is_secret(*pair) or may_be_token(pair[1])]
+        for option in (options.EXTRA_BODY, options.AGENT_SETTINGS, options.MCP_SERVERS):
+            secrets += secret_fields(settings[option] or "")
         # The model's name is no secret under any name, and recordings must keep it.
         models = (settings[options.MODEL], settings[options.MINER_MODEL])
         secrets = [pair for pair in secrets if pair[1] not in models]

@@ -19,6 +19,7 @@ _WORD = r"([a-z]{1,15}|\d{1,8}|[a-z\d]{1,4})"
 _SETTING_SHAPE = re.compile(
     rf"(?!.*(secret|token|key|pass)){_WORD}([-_./:]{_WORD})*|[<\[.].{{,15}}"
 )
+_FIELD = re.compile(r"""(?<![\w-])([\w-]+)["']?\s*[:=]\s*["']([^"'\\]+)["']""")
 
 
 def is_secret(name: str, value: str) -> bool:
@@ -32,6 +33,12 @@ def is_secret(name: str, value: str) -> bool:
     # As in END_TOKEN=<eos>, which is a tokenizer's.
     is_marker = "TOKEN" in name.upper() and value.startswith(("<", "["))
     return bool(_SECRET_NAME.search(name)) and not is_marker
+
+
+def secret_fields(text: str) -> list[tuple[str, str]]:
+    """The names and values of the secrets in JSON or TOML, such as an MCP server's token."""
+    fields = _FIELD.findall(text)
+    return [(name, value) for name, value in fields if is_secret(name.replace("-", "_"), value)]
 
 
 def is_number_or_switch(value: str) -> bool:

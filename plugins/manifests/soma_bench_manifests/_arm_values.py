@@ -90,6 +90,13 @@ def miner_env_by_target(manifest: Manifest, flags: Settings) -> dict[str, list[s
     return {name: for_all + [text for arm, text in given if arm == name] for name in names}
 
 
+def keys_of_arms(manifest: Manifest, flags: Settings) -> list[str]:
+    """Those that `api_key_env` names anywhere in the manifest."""
+    variables = (target.api_key_env for target in (manifest.defaults, *manifest.targets))
+    keys = (flags.environment.get(name, "").strip() for name in variables if name)
+    return list(filter(None, keys))
+
+
 def layered(below: Values, above: Values) -> Values:
     """Mounts, variables, headers and the keys of objects add up. Anything else is replaced."""
     values = below | above

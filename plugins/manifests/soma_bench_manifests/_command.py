@@ -21,6 +21,7 @@ from soma_bench.files import folder_sha256
 from soma_bench.redaction import Redactor
 from soma_bench_compare import AGAINST, PRODUCT_TRIAL, Report
 from soma_bench_manifests import _destinations, _options, _preflight
+from soma_bench_manifests._arm_values import keys_of_arms
 from soma_bench_manifests._entries import Target
 from soma_bench_manifests._manifest import Manifest, read_manifest
 from soma_bench_manifests._placement import Placement
@@ -51,6 +52,7 @@ def compare_command(registry: Registry, given: Settings) -> int:
             options.SANDBOX: placement.runs_own_sandbox,
             options.REPETITIONS: _repetitions(manifest, given),
             options.OUTPUT_DIR: folder,
+            options.KEYS_OF_ARMS: keys_of_arms(manifest, given),
         }
     )
     _check_flags(manifest, registry, settings)
