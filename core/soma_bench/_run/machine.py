@@ -14,6 +14,7 @@ from soma_bench import options, protection
 from soma_bench._errors import SomaBenchError
 from soma_bench._model.capabilities import miner_path
 from soma_bench._model.forwarding import ForwardingSidecar
+from soma_bench._model.option import Role
 from soma_bench._model.protocols import Agent, Ledger, Sandboxes, Sidecar
 from soma_bench._model.sandbox import Sandbox
 from soma_bench._model.tasks import Arm, Environment, Task
@@ -69,9 +70,15 @@ class Machine:
         return self._once(("sandboxes", provider.name), opened)
 
     def agent(self, arm: Arm) -> Agent:
-        """Arms that differ only in their miner share one agent."""
+        """Arms that differ only in their miner, or in its settings, share one agent."""
         backend = self.context.registry.backends[arm.backend]
-        key = ("agent", arm.backend, repr(sorted(arm.options.items())))
+        of_miner: set[str] = set()
+        if arm.miner:
+            compression = self.context.registry.options_with(Role.COMPRESSION)
+            of_miner = {each.name for each in (options.MINER_ENV, *compression)}
+            of_miner -= {each.name for each in backend.options}
+        of_agent = sorted(item for item in arm.options.items() if item[0] not in of_miner)
+        key = ("agent", arm.backend, repr(of_agent))
         return self._once(key, lambda: backend.open(self.context_of(arm), self.sandboxes_of(arm)))
 
     def agent_version(self, arm: Arm) -> str:
