@@ -8,7 +8,7 @@ import pytest
 
 from soma_bench.files import folder_sha256
 from soma_bench.testing import Edit, Shell, steps
-from support.openclaw import by_name, run, tool_results, write_plugin, write_task
+from support.openclaw import by_name, run, tool_results, write_hook, write_plugin, write_task
 
 pytestmark = pytest.mark.full
 
@@ -130,3 +130,13 @@ def test_a_plugin_that_does_not_load_stops_the_run_before_any_model_call(tmp_pat
     ran = run(tmp_path, steps(), "--sandbox", "local", "--openclaw-plugin-path", plugin)
     assert (ran.code, ran.model.exchanges) == (2, [])
     assert "does not load" in ran.said and "no good" in ran.said
+
+
+def test_a_hook_that_does_not_load_stops_the_run_too(tmp_path):
+    write_task(tmp_path, "one")
+    write_hook(tmp_path / "bad", "throw new Error('no good');")
+    settings = json.dumps({"plugins": {"allow": ["bad"], "load": {"paths": ["/opt/bad"]}}})
+    flags = ["--agent-mount", "bad:/opt/bad", "--agent-settings", settings]
+    ran = run(tmp_path, steps(), "--sandbox", "local", *flags)
+    assert (ran.code, ran.model.exchanges) == (2, [])
+    assert "plugin bad failed" in ran.said and "no good" in ran.said

@@ -25,6 +25,7 @@ def describe(env=None, **flags):
         ({"openclaw_plugin_path": EXAMPLE / "absent"}, "is not a folder"),
         ({"openclaw_plugin_path": EXAMPLE.parent}, "has no openclaw.plugin.json"),
         ({"context_window": 2048}, "OpenClaw needs 4,000"),
+        ({"agent_settings": '{"plugins": {"load": {"paths": ["/a"]}}}'}, "`plugins.allow`"),
     ],
 )
 def test_bad_settings_are_refused_with_the_remedy(flags, said):

@@ -95,3 +95,11 @@ def write_plugin(folder, assemble=None, **files):
     for name, text in files.items():
         (plugin / ".".join(name.rsplit("_", 1))).write_text(text)
     return plugin
+
+
+def write_hook(folder, register):
+    """A plugin for OpenClaw's own settings, with the folder's name as its id."""
+    shutil.copytree(ROOT / "examples/hook/openclaw", folder)
+    for path in folder.glob("*.json"):
+        path.write_text(path.read_text().replace("brief", folder.name))
+    (folder / "index.js").write_text(f"export default {{ register(api) {{ {register} }} }};")

@@ -22,6 +22,7 @@ AGENTS = 40
 
 _START_TRIES = 4  # on a busy machine it may miss a 5 s deadline of its own while starting
 _INVALID_CONFIG = re.compile(r"(invalid config|config (is )?invalid).{0,400}", re.I | re.S)
+_FAILED_PLUGIN = re.compile(r"\[plugins\] (\S+ failed during .{0,400})")
 
 
 class GatewayPool:
@@ -110,6 +111,7 @@ class GatewayPool:
             gateway = Gateway(self._context, self._sandboxes, spec, AGENTS + 2 * concurrency)
             try:
                 gateway.boot(self._setup, compaction=self.compaction)
+                self._refuse_failed_plugins(gateway)
             except (PeerEnded, CallFailed) as error:
                 gateway.close()
                 self._refuse_bad_settings(gateway)
@@ -131,6 +133,13 @@ class GatewayPool:
         if found := _INVALID_CONFIG.search(log):
             complaint = " ".join(found[0].partition('Run "openclaw')[0].split())
             raise UsageError(f"OpenClaw refuses the settings or MCP servers: {complaint}")
+
+    def _refuse_failed_plugins(self, gateway: Gateway) -> None:
+        """OpenClaw would go on without one, and the arm would be a second baseline."""
+        if "plugins" not in self._additions.settings:
+            return
+        if found := _FAILED_PLUGIN.search(gateway.log.read_text(errors="replace")):
+            raise UsageError(f"OpenClaw's plugin {found[1]}. Correct it, or remove it.")
 
     def _explain(self, cause: str, gateway: Gateway) -> InfrastructureError:
         message = f"OpenClaw's gateway did not start ({cause}). See {gateway.log}."

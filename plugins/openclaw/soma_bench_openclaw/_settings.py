@@ -24,6 +24,9 @@ def check_settings(settings: Mapping[str, Any], above: str = "") -> None:
             raise UsageError(cause, where=options.AGENT_SETTINGS.flag)
         if isinstance(value, dict):
             check_settings(value, f"{name}.")
+    if above == "plugins." and settings.get("load") and not settings.get("allow"):
+        cause = "the plugins in `plugins.load` would be ignored. List their ids in `plugins.allow`."
+        raise UsageError(cause, where=options.AGENT_SETTINGS.flag)
 
 
 def with_additions(config: Mapping[str, Any], additions: Additions) -> dict[str, Any]:

@@ -21,6 +21,9 @@ class OpenClawBackend:
     needs_model = True
     uses_context_window = True
 
+    def wire(self, settings: Settings) -> str:
+        return "chat"
+
     def describe(self, settings: Settings) -> Mapping[str, Any]:
         from soma_bench_openclaw._setup import Setup
 

@@ -12,7 +12,13 @@ export default {
     registerSandboxBackend("task", backend);
     const replayPolicy = api.pluginConfig?.keepCallIds ? keepingCallIds : {};
     api.registerProvider({ ...provider, ...replayPolicy });
-    api.on("before_tool_call", withoutPreflight);
+    // Of several `before_tool_call` hooks only the last one's change holds. A policy comes before
+    // them all, so a user's hook builds on its change.
+    api.registerTrustedToolPolicy({
+      id: "without-preflight",
+      description: "Lets compound commands run in the task's sandbox.",
+      evaluate: withoutPreflight,
+    });
     api.registerGatewayMethod("soma.transcript", async ({ params: { file, session }, respond }) => {
       // To a file, since the gateway hangs up on a client rather than send it a large answer.
       const events = await readSessionTranscriptEvents(session);

@@ -41,7 +41,7 @@ export const backend = {
 // root goes by the name of one.
 const ROOT_ALIAS = ".soma-repository-root";
 
-/** A `before_tool_call` hook that gives an `exec` in the repository's root that name. */
+/** A tool policy that gives an `exec` in the repository's root that name. */
 export function withoutPreflight({ toolName, params }, { agentId }) {
   if (toolName !== "exec") return undefined;
   const { workdir } = attemptOf(agentId);
