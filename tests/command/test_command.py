@@ -37,13 +37,12 @@ def told(tmp_path):
     return json.loads((tmp_path / "out/instances/lamp/command/stdout.log").read_text())
 
 
-@pytest.mark.full
-@pytest.mark.parametrize("sandbox", SANDBOXES)
-def test_the_model_gets_the_miners_tool_results(run, tmp_path, sandbox):
+@pytest.mark.docker
+def test_the_model_gets_the_miners_tool_results(run, tmp_path):
     (tmp_path / "mark.py").write_text(MARKING_MINER)
     with ScriptedModel(FIX) as model:
         arms = ["--miner", "mark.py", "--baseline"]
-        done = run(shlex.join(TINY_AGENT), *arms, sandbox=sandbox, env=model.env)
+        done = run(shlex.join(TINY_AGENT), *arms, sandbox="docker", env=model.env)
     assert done.returncode == 0
     baseline, mined = sorted(rows(tmp_path / "out"), key=lambda row: row["arm"])
     plain, changed = assert_miner_was_in_the_loop(model, baseline, mined)

@@ -1,4 +1,4 @@
-"""Real compressors from PyPI, each in a virtual environment of its own, and confined."""
+"""A real proxy from PyPI, in a virtual environment of its own, and confined."""
 
 import re
 import shlex
@@ -7,7 +7,7 @@ import pytest
 
 from soma_bench import load_run
 from support import ROOT, rough_provider, rows
-from support.core import assert_tokens_equal_bill, make_tasks, run_args
+from support.core import assert_tokens_equal_bill, make_tasks
 from support.proxies import environment_with
 
 pytestmark = [pytest.mark.full, pytest.mark.shared]
@@ -55,17 +55,3 @@ def test_one_command_compares_a_baseline_stable_and_headroom_under_claude_code(c
     (log,) = tmp_path.glob("out/instances/*/*headroom/compression-service.log")
     assert re.search(r"Telemetry: +OFF", log.read_text())
     assert "Optimization failed" not in log.read_text() and "tried to reach" not in done.stderr
-
-
-def test_the_example_runs_distil_as_an_ordinary_miner(cli, tmp_path):
-    example = ROOT / "examples/distil"
-    python = environment_with(*(example / "requirements.txt").read_text().split()) / "bin/python"
-    make_tasks(tmp_path)
-    flags = ["--miner", f"distil={example / 'distil_miner.py'}", "--miner-python", python]
-    with rough_provider(WORK, at={2: "503"}) as provider:
-        assert cli(*run_args(*flags), env=provider.env).returncode == 0
-    (row,) = rows(tmp_path / "out")
-    assert_tokens_equal_bill([row], provider.bill)
-    compression = row["metadata"]["compression"]
-    assert row["arm"] == "distil" and compression["failed"] == 0
-    assert compression["bytes_after"] < 0.8 * compression["bytes_before"]

@@ -15,6 +15,7 @@ from soma_bench.testing import ScriptedModel, Shell, steps
 from support import ROOT, clean_env
 
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md"))]
+EXAMPLES = sorted(ROOT.glob("examples/*/README.md"))
 
 
 def blocks(page, *languages):
@@ -23,7 +24,7 @@ def blocks(page, *languages):
 
 
 def over(pages):
-    return pytest.mark.parametrize("page", pages, ids=lambda page: page.name)
+    return pytest.mark.parametrize("page", pages, ids=lambda page: str(page.relative_to(ROOT)))
 
 
 @pytest.mark.full
@@ -42,7 +43,7 @@ def test_the_examples_run_in_order(page, tmp_path):
             assert done.returncode == 0, f"{text}\n{done.stdout[-2000:]}{done.stderr[-2000:]}"
 
 
-@over([page for page in PAGES if blocks(page, "console")])
+@over([page for page in PAGES + EXAMPLES if blocks(page, "console")])
 def test_commands_that_need_a_real_model_use_flags_that_exist(page):
     registry = Registry.discover()
     for _, text in blocks(page, "console"):
@@ -57,7 +58,7 @@ def test_commands_that_need_a_real_model_use_flags_that_exist(page):
             assert unknown <= {"--help"}, line
 
 
-@over(PAGES)
+@over(PAGES + EXAMPLES)
 def test_links_lead_somewhere(page):
     prose = re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text(), flags=re.S)
     for name, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
