@@ -51,6 +51,15 @@ def test_replay_models_the_cache_of_responses_calls(lab, tmp_path):
     assert masked["saved"]["raw_tokens"] > 0 > masked["saved"]["weighted_tokens"]
 
 
+def test_replay_counts_encrypted_reasoning_which_no_cut_of_results_saves(lab, tmp_path, cut):
+    history = codex("word " * 800)
+    history[4]["encrypted_content"] = "A" * 6200  # 1,000 tokens, like the result
+    _, result = lab(
+        "replay", write_conversations(tmp_path / "in.jsonl", {"input": history}), miners=[cut]
+    )
+    assert result["miners"][0]["saved"]["raw_tokens"] == pytest.approx(0.46, abs=0.03)
+
+
 def test_a_history_that_is_not_all_there_is_refused(lab, tmp_path):
     row = {"input": "Go on.", "previous_response_id": "resp_1"}
     with pytest.raises(UsageError, match=r"in\.jsonl:1.*previous_response_id"):

@@ -16,6 +16,7 @@ from soma_bench_lab import _options
 
 _PER_MESSAGE = 4  # the role and delimiters of a chat template
 _PER_IMAGE = 1000
+_ENCRYPTION_OVERHEAD = 650  # bytes, as Codex reckons
 
 
 @frozen
@@ -58,12 +59,14 @@ class TokenCounter:
         unmarked = [{**part, "cache_control": None} for part in attached]
         # A Responses request may have its tool schemas in an item of the history.
         texts = [prompt_text(message), *map(_schema_or_text, blocks(message, field="tools"))]
-        digest, tokens = self._text("\n".join(texts), repr((outline(message), unmarked)))
+        encrypted = str(message.get("encrypted_content") or "")
+        identity = repr((outline(message), unmarked)) + encrypted
+        digest, tokens = self._text("\n".join(texts), identity)
         parts = blocks(message)
         inner = [block for part in parts for block in blocks(part)]
         return Counted(
             digest,
-            tokens + _PER_MESSAGE + _PER_IMAGE * len(attached),
+            tokens + _PER_MESSAGE + _PER_IMAGE * len(attached) + _encrypted_tokens(encrypted),
             blocks=max(len(parts) + len(blocks(message, field="tool_calls")), 1),
             marked=any(each.get("cache_control") for each in (message, *parts, *inner)),
         )
@@ -118,6 +121,11 @@ def _schema_or_text(item: object) -> str:
         return prompt_text(item)
     # With the standard library's spacing, as chat templates write a schema.
     return json.dumps({k: v for k, v in item.items() if k != "cache_control"}, ensure_ascii=False)
+
+
+def _encrypted_tokens(base64: str) -> int:
+    """Reasoning is billed again with each prompt, though only its size can be seen."""
+    return max(len(base64) * 3 // 4 - _ENCRYPTION_OVERHEAD, 0) // 4
 
 
 def _by_size(text: str) -> int:
