@@ -35,7 +35,17 @@ RELAYS = """def relay(reply):
         self.wfile.write(reply.read().%s)
         self.close_connection = True
     self.relay = relay"""
+# It passes on the headers of a chunked reply, but not its chunks.
+COPIES = """def relay(reply):
+        self.send_response(200)
+        for name, value in reply.getheaders():
+            self.send_header(name, value)
+        self.end_headers()
+        self.wfile.write(reply.read())
+        self.close_connection = True
+    self.relay = relay"""
 WAYS = {
+    "copies": COPIES,
     "same": "pass",
     "tool": "body['tools'].append({'type': 'function', 'function': {'name': 'x' * 4000}})",
     "moving": "body['tools'].append({'function': {'name': str(len(body['messages']))}})",
@@ -136,6 +146,7 @@ def test_check_names_what_each_proxy_does_wrong(lab, source, tmp_path):
         "alone": ["upstream"],
         "refuses": ["status"],
         "dies": ["crash"],
+        "copies": ["crash"],
         "unpairs": ["pairing"],
         "keyless": ["status"],
         "unstreams": ["reply"],

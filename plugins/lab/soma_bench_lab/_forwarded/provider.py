@@ -102,8 +102,11 @@ class _Handler(BaseHTTPRequestHandler):
             return
         head = {"id": f"scripted_{next(self.server.numbers)}", "model": body.get("model")}
         streamed = bool(body.get("stream"))
-        kind = "text/event-stream" if streamed else "application/json"
-        self._send(200, rendered(wire, reply, head, counts, streamed=streamed), kind)
+        content = rendered(wire, reply, head, counts, streamed=streamed)
+        if streamed:
+            self._stream(content)
+        else:
+            self._send(200, content)
 
     def _content(self) -> bytes:
         content = self.rfile.read(int(self.headers.get("content-length", 0)))
@@ -119,9 +122,17 @@ class _Handler(BaseHTTPRequestHandler):
         error = {"type": "invalid_request_error", "message": message}
         self._send(status, files.dumps({"type": "error", "error": error}))
 
-    def _send(self, status: int, content: bytes, kind: str = "application/json") -> None:
+    def _stream(self, content: bytes) -> None:
+        """In chunks, as the meter does, since a proxy may trip over those."""
+        self.send_response(200)
+        self.send_header("content-type", "text/event-stream")
+        self.send_header("transfer-encoding", "chunked")
+        self.end_headers()
+        self.wfile.write(b"%x\r\n%s\r\n0\r\n\r\n" % (len(content), content))
+
+    def _send(self, status: int, content: bytes) -> None:
         self.send_response(status)
-        self.send_header("content-type", kind)
+        self.send_header("content-type", "application/json")
         self.send_header("content-length", str(len(content)))
         self.end_headers()
         if self.command != "HEAD":

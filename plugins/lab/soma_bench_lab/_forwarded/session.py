@@ -188,7 +188,7 @@ class ProxySession:
         deadline = time.monotonic() + _SECONDS_TO_SHOW_A_CRASH
         while time.monotonic() < deadline:
             if crash := self._forwarder.crash():
-                return MinerFault("crash", f"crashed. {crash}")
+                return MinerFault("crash", f"gave no answer. {crash}")
             time.sleep(0.02)
         return self._fault("crash", "closed the connection without a whole answer.")
 

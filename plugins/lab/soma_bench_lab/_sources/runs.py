@@ -23,7 +23,10 @@ RECORD_NAMES = (_ATTEMPT.calls.name, "messages-in.jsonl", _ATTEMPT.trajectory.na
 
 # A forwarding proxy answered these itself. Without it, they would have been billed.
 _ANSWERED = ("cached", "unmetered")
-_MINED = "Some conversations were recorded with a miner, which shaped what the agent did."
+_MINED = (
+    "Some conversations were recorded with a miner, which shaped what the agent did and what the "
+    "provider counted. A baseline's recording gives surer figures."
+)
 
 
 def records_in(folder: Path) -> Sequence[Path]:
