@@ -26,6 +26,10 @@ def describe(env=None, **flags):
         ({"openclaw_plugin_path": EXAMPLE.parent}, "has no openclaw.plugin.json"),
         ({"context_window": 2048}, "OpenClaw needs 4,000"),
         ({"agent_settings": '{"plugins": {"load": {"paths": ["/a"]}}}'}, "`plugins.allow`"),
+        (
+            {"agent_settings": '{"plugins": {"allow": ["a"], "load": {"paths": ["/a", "/b"]}}}'},
+            "`plugins.allow`",
+        ),
     ],
 )
 def test_bad_settings_are_refused_with_the_remedy(flags, said):

@@ -23,6 +23,7 @@ AGENTS = 40
 _START_TRIES = 4  # on a busy machine it may miss a 5 s deadline of its own while starting
 _INVALID_CONFIG = re.compile(r"(invalid config|config (is )?invalid).{0,400}", re.I | re.S)
 _FAILED_PLUGIN = re.compile(r"\[plugins\] (\S+ failed during .{0,400})")
+_MISSING_PLUGIN = re.compile(r"plugins\.allow: plugin not found: (\S+)")
 
 
 class GatewayPool:
@@ -138,8 +139,12 @@ class GatewayPool:
         """OpenClaw would go on without one, and the arm would be a second baseline."""
         if "plugins" not in self._additions.settings:
             return
-        if found := _FAILED_PLUGIN.search(gateway.log.read_text(errors="replace")):
-            raise UsageError(f"OpenClaw's plugin {found[1]}. Correct it, or remove it.")
+        log = gateway.log.read_text(errors="replace")
+        faults = {*_FAILED_PLUGIN.findall(log)}
+        faults |= {f"{name} was not found" for name in _MISSING_PLUGIN.findall(log)}
+        lines = [f"OpenClaw's plugin {each}. Correct it, or remove it." for each in sorted(faults)]
+        if lines:
+            raise UsageError("\n".join(lines))
 
     def _explain(self, cause: str, gateway: Gateway) -> InfrastructureError:
         message = f"OpenClaw's gateway did not start ({cause}). See {gateway.log}."

@@ -24,9 +24,15 @@ def check_settings(settings: Mapping[str, Any], above: str = "") -> None:
             raise UsageError(cause, where=options.AGENT_SETTINGS.flag)
         if isinstance(value, dict):
             check_settings(value, f"{name}.")
-    if above == "plugins." and settings.get("load") and not settings.get("allow"):
-        cause = "the plugins in `plugins.load` would be ignored. List their ids in `plugins.allow`."
-        raise UsageError(cause, where=options.AGENT_SETTINGS.flag)
+    if above == "plugins.":
+        _check_all_are_allowed(settings)
+
+
+def _check_all_are_allowed(plugins: Mapping[str, Any]) -> None:
+    match plugins.get("load"), plugins.get("allow") or []:
+        case {"paths": list(paths)}, list(allowed) if len(allowed) < len(paths):
+            cause = "a plugin in `plugins.load` would be ignored. List each id in `plugins.allow`."
+            raise UsageError(cause, where=options.AGENT_SETTINGS.flag)
 
 
 def with_additions(config: Mapping[str, Any], additions: Additions) -> dict[str, Any]:
