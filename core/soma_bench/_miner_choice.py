@@ -50,12 +50,13 @@ class MinerReader:
         """Each with the compressor that runs it, wherever that is not `--compressor`.
 
         One that declares no suffixes takes the kinds of file that no other declares. If there
-        are none of those, it was meant for the user's other files.
+        are none of those, it was meant for the user's other files, or else for the named miners.
         """
         chosen = self._settings[options.COMPRESSOR]
         is_for_any_file = chosen and not suffixes_of(self._compressors[chosen])
-        files = [each for each in miners if not each.compressor and not self._is_offered(each)]
-        if is_for_any_file and not any(self._declaring(each) is None for each in files):
+        undecided = [each for each in miners if not each.compressor]
+        files = [each for each in undecided if not self._is_offered(each)] or undecided
+        if is_for_any_file and all(self._declaring(each) for each in files):
             miners = [evolve(each, compressor=chosen) if each in files else each for each in miners]
         return [
             evolve(each, compressor=each.compressor or self._declaring(each)) for each in miners

@@ -192,8 +192,9 @@ def test_one_run_has_arms_with_their_own_variables_and_compressors(here):
 
 def test_an_arm_goes_on_with_the_compressor_that_its_folder_has_for_it(here):
     using = registry_with(Sed())
-    flags = {"backend": "command", "miner": ["stable"], "compressor": "sed", "output_dir": "out"}
-    settings = Settings(flags | {"tasks": make_tasks(here)})
+    (here / "quiet.sed").write_text("s/a/b/")
+    flags = {"backend": "command", "compressor": "sed", "output_dir": "out"}
+    settings = Settings(flags | {"miner": ["stable", "quiet.sed"], "tasks": make_tasks(here)})
     assert Plan.of(using, settings).arms[0].miner.compressor == "miner"
     digest = hashlib.sha256(using.miner("stable").source).hexdigest()
     arm = {"backend": "command", "miner": {"name": "stable", "sha256": digest}}

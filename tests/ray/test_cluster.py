@@ -40,6 +40,11 @@ from .short import compress_messages
 
 assert open("expected").read() == os.environ["GREE" + "TING"]
 """
+NEWER_BACKEND = """
+from soma_bench_command.plugin import CommandBackend
+
+CommandBackend.describe = lambda self, settings: {"version": "2"}
+"""
 CONTRACT = """
 from soma_bench.testing import contracts
 
@@ -291,10 +296,11 @@ def test_a_node_that_cannot_run_the_plan_refuses_it_before_any_spending(cluster,
 
 
 @pytest.mark.full
-def test_a_node_whose_agent_differs_refuses_the_run(cluster, project, cli):
-    # A run's own folder never travels, so this mount is not the same on a node.
-    flags = [*project(tasks=1), "--output-dir=agent/out", "--executor=ray"]
-    done = cli(*flags, env=cluster.env)
+def test_a_node_whose_agent_differs_refuses_the_run(cluster, project, cli, tmp_path):
+    (tmp_path / "newer").mkdir()
+    (tmp_path / "newer/sitecustomize.py").write_text(NEWER_BACKEND)
+    only_here = {"PYTHONPATH": str(tmp_path / "newer")}
+    done = cli(*project(tasks=1), "--executor=ray", env=cluster.env | only_here)
     assert done.returncode == 2 and "is not the same there" in done.stderr
 
 
