@@ -232,6 +232,26 @@ def test_one_budget_holds_across_nodes(cluster, project, cli, tmp_path):
     assert done.returncode == 1 and "2 attempt(s) were not started" in run.halted
 
 
+@pytest.mark.full
+def test_a_miners_model_is_called_from_a_node_and_charged_at_the_driver(
+    cluster, project, cli, tmp_path
+):
+    (tmp_path / "calling.py").write_text(CALLING_MINER)
+    flags = [*project(tasks=1), "--miner=calling.py", WITH_MODEL, "--output-dir=ray"]
+    with with_small_model(["echo 42 > answer"]) as provider, with_small_model([]) as own:
+        flags += ["--executor=ray", f"--miner-base-url={own.env['LLM_BASE_URL']}"]
+        env = cluster.env | provider.env | {"SOMA_MINER_API_KEY": "sk-small-0123456789"}
+        assert cli(*flags, env=env).returncode == 0
+
+    run = soma_bench.load_run(tmp_path / "ray")
+    (result,) = run.results
+    assert result.solved and result.service_cost == pytest.approx(cost_of(own.bill))
+    assert {headers["authorization"] for _, headers in own.heard} == {"Bearer sk-small-0123456789"}
+    whole_bill = cost_of(provider.bill + own.bill)
+    assert run.summary()["total_spent"]["cost_usd"] == pytest.approx(whole_bill)
+    assert len(list(read_calls(run.attempt_folder(result) / "miner-calls.jsonl"))) == 2
+
+
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL], ids=lambda number: number.name)
 def test_the_end_of_the_driver_ends_every_sandbox(cluster, project, tmp_path, number):
     with (
@@ -433,23 +453,3 @@ def test_a_lost_head_ends_the_run_with_its_summary_and_how_to_go_on(
     run = soma_bench.load_run(tmp_path / "ray")
     assert [result.solved for result in run.results] == [True] * 3
     assert run.record["total_spent"]["model_calls_count"] == len(model.exchanges)
-
-
-@pytest.mark.full
-def test_a_miners_model_is_called_from_a_node_and_charged_at_the_driver(
-    cluster, project, cli, tmp_path
-):
-    (tmp_path / "calling.py").write_text(CALLING_MINER)
-    flags = [*project(tasks=1), "--miner=calling.py", WITH_MODEL, "--output-dir=ray"]
-    with with_small_model(["echo 42 > answer"]) as provider, with_small_model([]) as own:
-        flags += ["--executor=ray", f"--miner-base-url={own.env['LLM_BASE_URL']}"]
-        env = cluster.env | provider.env | {"SOMA_MINER_API_KEY": "sk-small-0123456789"}
-        assert cli(*flags, env=env).returncode == 0
-
-    run = soma_bench.load_run(tmp_path / "ray")
-    (result,) = run.results
-    assert result.solved and result.service_cost == pytest.approx(cost_of(own.bill))
-    assert {headers["authorization"] for _, headers in own.heard} == {"Bearer sk-small-0123456789"}
-    whole_bill = cost_of(provider.bill + own.bill)
-    assert run.summary()["total_spent"]["cost_usd"] == pytest.approx(whole_bill)
-    assert len(list(read_calls(run.attempt_folder(result) / "miner-calls.jsonl"))) == 2

@@ -1,5 +1,6 @@
 """Plugins with one deliberate fault each, for `test_suites_can_fail.py` to run the suites on."""
 
+import atexit
 import contextlib
 import itertools
 import os
@@ -300,7 +301,8 @@ def wrong_forwarder(act, *tests, change=lambda real: {}, stop=True):
         with contextlib.ExitStack() as stack:
             real = stack.enter_context(sidecar.forwarder(*arguments))
             if not stop:
-                LEFT_RUNNING.append(stack.pop_all())
+                # Closed any later, it would wait for a thread that Python has ended.
+                atexit.register(stack.pop_all().close)
             yield Like(real, **change(real))
 
     def changed(sidecar, *_):
@@ -312,7 +314,6 @@ def wrong_forwarder(act, *tests, change=lambda real: {}, stop=True):
     )
 
 
-LEFT_RUNNING = []
 wrong_forwarder(lambda x: x.answer({}, 502), "own_attempts_meter", "refusal_is_passed")
 wrong_forwarder(
     Exchange.forward,
