@@ -169,3 +169,11 @@ def test_a_plugin_with_a_faulty_declaration_breaks_no_other_command(cli, tmp_pat
 def test_the_python_api_refuses_a_keyword_that_it_would_ignore(tmp_path):
     with pytest.raises(soma_bench.UsageError, match="dry_run"):
         soma_bench.run(backend="noop", tasks=make_tasks(tmp_path), dry_run=True)
+
+
+def test_a_run_that_calls_no_model_does_not_load_the_proxys_server(tmp_path):
+    make_tasks(tmp_path)
+    run = "soma_bench.run(backend='noop', tasks='tasks', sandbox='local', output_dir='out')"
+    script = f"import sys, soma_bench; assert {run}.results; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True)
+    assert "soma_bench._run.agent_phase" in loaded.split() and "aiohttp" not in loaded.split()

@@ -22,7 +22,6 @@ from soma_bench._providers.requests import REPAIR_WARNINGS
 from soma_bench._proxy.account import Account
 from soma_bench._proxy.compression import MinerStage
 from soma_bench._proxy.outcome import Outcome
-from soma_bench._proxy.translating import TranslationStage
 from soma_bench._run.additions import applied, record_additions
 from soma_bench._run.blame import Timeout, blame
 from soma_bench._run.clock import Clock
@@ -38,6 +37,7 @@ from soma_bench.redaction import Redactor
 
 if TYPE_CHECKING:
     from soma_bench._proxy.pipeline import Pipeline
+    from soma_bench._proxy.translating import TranslationStage
     from soma_bench._run.forwarder_phase import ForwarderPhase
 
 _DEFAULT_TIMEOUT = 3600.0
@@ -216,7 +216,11 @@ class AgentPhase:
 
     def _new_translation(self) -> TranslationStage | None:
         chosen = translation_of(self._context.registry, self._settings, self._attempt.arm)
-        return TranslationStage(chosen.name, chosen.translator) if chosen else None
+        if not chosen:
+            return None
+        from soma_bench._proxy.translating import TranslationStage
+
+        return TranslationStage(chosen.name, chosen.translator)
 
     def _interrupt(self) -> None:
         self.was_cut_short = True
