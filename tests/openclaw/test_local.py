@@ -63,6 +63,11 @@ def test_both_arms_solve_the_task_through_one_gateway(ran):
     assert baseline["gateway_name"] == mined["gateway_name"]
 
 
+def test_the_gateway_has_no_more_agents_than_four_attempts_may_need(ran):
+    config = json.loads((ran.out / "openclaw-gateway-state/openclaw.json").read_text())
+    assert len(config["agents"]["entries"]) == 10
+
+
 def test_nothing_is_found_that_would_differ_between_the_arms(ran):
     assert not [text for arm in ran.arms.values() for text in arm["warnings"] if "differ" in text]
 

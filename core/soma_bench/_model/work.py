@@ -44,6 +44,8 @@ class Context:
     """Shows the user one line of progress."""
     stop: Stop = field(factory=Stop)
     """Set when the run is interrupted, and when it is over."""
+    attempts: int | None = None
+    """How many attempts the run set out to make, without retries, where that is known."""
 
     def warn(self, text: str) -> None:
         """Show a warning about the whole run. One about an attempt goes into its row."""

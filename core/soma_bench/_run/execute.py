@@ -76,6 +76,7 @@ def execute(
             run_id=os.urandom(6).hex(),
             folder=plan.folder,
             notify=progress.notify,
+            attempts=len(store.pending),
         )
         for line in closing.on_preset(description):
             progress.notify(line)

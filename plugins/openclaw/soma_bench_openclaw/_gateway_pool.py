@@ -109,7 +109,7 @@ class GatewayPool:
         )
         tries_left = _START_TRIES
         while True:
-            gateway = Gateway(self._context, self._sandboxes, spec, AGENTS + 2 * concurrency)
+            gateway = Gateway(self._context, self._sandboxes, spec, self._agents())
             try:
                 gateway.boot(self._setup, compaction=self.compaction)
                 self._refuse_failed_plugins(gateway)
@@ -126,6 +126,13 @@ class GatewayPool:
                 raise
             else:
                 return gateway
+
+    def _agents(self) -> int:
+        """Each one slows the start, so a small run gets only enough for a retry of each attempt."""
+        attempts = AGENTS
+        if self._context.attempts is not None:
+            attempts = min(AGENTS, 2 * self._context.attempts)
+        return attempts + 2 * self._setup.concurrency
 
     def _refuse_bad_settings(self, gateway: Gateway) -> None:
         if not (self._additions.settings or self._additions.mcp_servers):
