@@ -33,9 +33,9 @@ def can_read(monkeypatch):
     ids=["untranslated", "translated"],
 )
 def test_both_arms_resolve_and_the_tokens_are_the_bill(
-    cli, tmp_path, shared, pytestconfig, repository, model, counted
+    cli, tmp_path, shared, repository, model, counted
 ):
-    source, tasks = standin_tasks(shared, pytestconfig)
+    source, tasks = standin_tasks(shared)
     task = next(task for task in tasks if task["repo"] == repository)
     large = "seq -f 'line %g of a file that is too large to read at once' 4000 > /tmp/large"
     commands = [f"{large}; command -v python; seq 3000", READ, apply_gold(task)]

@@ -48,7 +48,7 @@ def writes_javascript(monkeypatch):
 def test_both_arms_resolve_and_the_tokens_are_the_bill(cli, tmp_path, shared, request, model):
     if model != "scripted-rough":
         request.getfixturevalue("writes_javascript")
-    source, tasks = standin_tasks(shared, request.config)
+    source, tasks = standin_tasks(shared)
     task = next(task for task in tasks if task["repo"] == "pallets/flask")
     (tmp_path / "cut.py").write_text(CHAT_MINER)
     commands = ["command -v python; seq 1500", "git status --short", apply_gold(task)]

@@ -69,8 +69,8 @@ def last_tool_result(model):
 
 
 @pytest.mark.standins
-def test_it_resolves_stand_in_instances(cli, tmp_path, shared, pytestconfig):
-    source, tasks = standin_tasks(shared, pytestconfig)
+def test_it_resolves_stand_in_instances(cli, tmp_path, shared):
+    source, tasks = standin_tasks(shared)
     titles = {task["instance_id"]: task["problem_statement"].splitlines()[0] for task in tasks}
     which_python = Shell("command -v python; swe-exec 'command -v python'")
     scripts = {

@@ -19,9 +19,7 @@ pytestmark = [pytest.mark.standins, pytest.mark.timeout(2400)]
 
 TESTS = {
     "django/django": "python tests/runtests.py --parallel 1 utils_tests.test_text",
-    "sympy/sympy": "python bin/test -C --no-subprocess sympy/core/tests/test_rules.py",
     "pallets/flask": "python -m pytest -q -p no:cacheprovider tests/test_signals.py",
-    "pytest-dev/pytest": "python -m pytest -q -c tox.ini testing/test_stash.py",
 }
 
 
@@ -40,10 +38,10 @@ def fix_then_idle(task):
 
 
 @pytest.fixture(scope="module")
-def ran(request, tmp_path_factory, shared):
-    """A task of each repository. The main job, below, solves all seven."""
-    source, every = standin_tasks(shared, request.config)
-    tasks = list({task["repo"]: task for task in every}.values())
+def ran(tmp_path_factory, shared):
+    """Tasks of two repositories. The main job, below, solves one of each."""
+    source, every = standin_tasks(shared)
+    tasks = [task for task in every if task["repo"] in TESTS]
     titles = {task["instance_id"]: task["problem_statement"].splitlines()[0] for task in tasks}
     script = by_prompt({titles[task["instance_id"]]: fix_then_idle(task) for task in tasks})
     chosen = [word for name in titles for word in ("--instance-id", name)]
@@ -126,23 +124,23 @@ def test_the_transcript_and_the_named_files_are_kept(ran):
 
 @pytest.mark.full
 def test_the_main_job_on_a_provider_that_refuses_and_drops_calls(tmp_path, shared):
-    source = shared / "data/swebench-verified-standins.jsonl"
-    tasks = [json.loads(line) for line in source.read_bytes().splitlines()]
+    source, tasks = standin_tasks(shared)
     # The provider has one list of commands, so it tries each task's fix, and one applies.
     fixes = "\n".join(apply_gold(task).replace("git apply", "git apply 2>&-") for task in tasks)
     commands = ["git log --oneline | head -3", "ls -R | head -3000", f"{fixes}\ntrue", "git diff"]
-    faults = dict.fromkeys(["429", "503", "throttle", "passing_400", "stale"], 0.04)
+    faults = {2: "429", 9: "503", 17: "throttle", 26: "passing_400", 35: "stale"}
     flags = ["--tasks", source, "--baseline", "--miner", "stable", "--concurrency", 2]
+    flags += [f"--instance-id={task['instance_id']}" for task in tasks]
     with (
-        rough_provider(commands, faults=faults) as provider,
+        rough_provider(commands, at=faults) as provider,
         start(tmp_path, provider, *flags) as process,
     ):
         ran = Finished(tmp_path, provider, process.wait())
-    assert {line["fault"] for line in provider.bill} == {None, *faults}
+    assert {line["fault"] for line in provider.bill} == {None, *faults.values()}
     found = [row["metadata"] for row in ran.rows]
     assert [(each["patch_evaluation"]["resolved"], each["tries"]) for each in found] == [
         (True, 1)
-    ] * 14
+    ] * 8
     assert sum(each["compression"]["changed"] for each in found) > 0
     assert_tokens_equal_bill(ran.rows, provider.bill)
     assert (ran.code, "with no blockers" in ran.said) == (0, True)

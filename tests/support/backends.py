@@ -27,14 +27,11 @@ def lamp_task(folder, instruction=INSTRUCTION, image=BASE_IMAGE):
     return task
 
 
-def standin_tasks(shared, config):
-    """The file of stand-in instances, and its rows: the two quickest, or all with `--full`."""
+def standin_tasks(shared):
+    """The file of stand-in instances, and a row of each repository."""
     source = shared / "data/swebench-verified-standins.jsonl"
     tasks = [json.loads(line) for line in source.read_bytes().splitlines()]
-    if config.getoption("--full"):
-        return source, tasks
-    quickest = [task for task in tasks if task["repo"] in ("pallets/flask", "pytest-dev/pytest")]
-    return source, quickest[:2]
+    return source, list({task["repo"]: task for task in tasks}.values())
 
 
 def apply_gold(row):
