@@ -184,7 +184,9 @@ def test_a_prompt_over_the_context_limit_says_so(run, tmp_path):
 
 @pytest.mark.full
 def test_calls_that_summarise_the_history_are_metered(run, tmp_path):
-    _, model = run(summarising(steps(*[Shell("seq 3500")] * 4)), "--context-window", 32_000)
+    # It summarises beside its next turn, and drops a summary that its last reply overtakes.
+    script = steps(*[Shell("seq 3500")] * 4, Shell("sleep 2"))
+    _, model = run(summarising(script), "--context-window", 32_000)
     (row,) = rows(tmp_path / "out")
     summaries = sum(each.body.get("tool_choice") == "none" for each in model.exchanges)
     assert row["metadata"]["agent_summaries"] == summaries > 0
