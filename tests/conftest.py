@@ -19,7 +19,7 @@ settings.register_profile("thorough", settings.get_profile("seeded"), max_exampl
 settings.load_profile("seeded")
 
 OUR_FRAME = re.compile(r'File "[^"]*/soma_bench\w*/[^"]*", line \d+')
-SLOWEST_FOLDERS = ("openclaw", "ray", "product", "classic", "swebench")
+SLOWEST_FOLDERS = ("openclaw", "ray", "product", "classic", "swebench", "run_tests", "task_dirs")
 STANDIN_IMAGE = "swebench/sweb.eval.x86_64.pallets_1776_flask-5014:latest"
 
 
