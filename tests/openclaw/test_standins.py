@@ -39,7 +39,7 @@ def fix_then_idle(task):
 
 @pytest.fixture(scope="module")
 def ran(tmp_path_factory, shared):
-    """Tasks of two repositories. The main job, below, solves one of each."""
+    """A task of Django and one of Flask. The main job, below, covers all four repositories."""
     source, every = standin_tasks(shared)
     tasks = [task for task in every if task["repo"] in TESTS]
     titles = {task["instance_id"]: task["problem_statement"].splitlines()[0] for task in tasks}
