@@ -12,7 +12,7 @@ from attrs import evolve
 from soma_bench import Settings, UsageError, files, layout, recording
 from soma_bench import options as core
 from soma_bench_lab import _options
-from soma_bench_lab._sources import runs, transcripts
+from soma_bench_lab._sources import atif, runs, transcripts
 from soma_bench_lab._sources.conversations import Conversation
 from soma_bench_lab._sources.samples import samples
 
@@ -73,7 +73,7 @@ class Sources:
             if "request_id" in row and "path" in row:
                 yield transcripts.from_request_log(name, record, records, self._protect, problems)
             elif "steps" in row and "agent" in row:
-                yield runs.from_trajectory(name, record, problems)
+                yield atif.from_trajectory(name, record, problems)
             elif "role" in row and number == 1:  # saved as a bare list of messages
                 messages = [row, *(each.data for each in records)]
                 whole = files.Record(record.where, {"messages": messages})
