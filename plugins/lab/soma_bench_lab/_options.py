@@ -38,6 +38,26 @@ FROM = Option[tuple[Path, ...]](
     multiple=True,
     metavar="PATH",
 )
+ARM = Option[tuple[str, ...]](
+    "arm",
+    str,
+    (),
+    "Read only this arm of a recorded run. Repeatable.",
+    multiple=True,
+    metavar="NAME",
+)
+JOBS = Option[int | None](
+    "jobs", int, None, "Processes that replay at once. Default: one for each core.", minimum=1
+)
+HOLD_OUT = Option[float](
+    "hold_out",
+    float,
+    0.0,
+    "Rank on the rest, and report this share of the conversations apart, such as 0.3.",
+    minimum=0,
+    below=1,
+    metavar="SHARE",
+)
 TOKENIZER = Option[str](
     "tokenizer",
     str,

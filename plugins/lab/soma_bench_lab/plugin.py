@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable
 
+from attrs import evolve
+
 from soma_bench import Command, Registry, Settings, hookimpl
 from soma_bench import options as core
 from soma_bench_lab import _options
@@ -9,9 +11,12 @@ from soma_bench_lab import _options
 
 @hookimpl
 def soma_bench_commands() -> Iterable[Command]:
-    """`miner new`, `check`, `replay` and `serve`."""
+    """`miner new`, `profile`, `check`, `replay` and `serve`."""
+    reading = (_options.FROM, _options.ARM)
+    sweeping = (_options.HOLD_OUT, _options.JOBS)
     pricing = (_options.TOKENIZER, core.MODEL, core.PRICES)
     outputs = (_options.HTML, _options.KEEP, core.JSON)
+    picture = evolve(_options.HTML, help="Write a page with a picture of where the tokens go.")
     choosing = (core.COMPRESSOR, core.MINER_ENV)
     showing = (core.PROTECT, core.MINER_VIEW)
     mining = (*choosing, *showing, core.ON_MINER_ERROR, core.SERVICES)
@@ -20,12 +25,18 @@ def soma_bench_commands() -> Iterable[Command]:
     return [
         Command("miner new", "Write a starter miner.", _new, (_options.NEW_FILE,)),
         Command(
+            "miner profile",
+            "Show where the tokens of recorded runs go, and the most that a miner could save.",
+            _profile,
+            (*reading, _options.TOKENIZER, core.PROTECT, picture, core.JSON),
+        ),
+        Command(
             "miner check",
             "Check a miner against the contract and the competition's rules.",
             _check,
             (
                 _options.CHECKED,
-                _options.FROM,
+                *reading,
                 core.JSON,
                 *showing,
                 core.SERVICES,
@@ -37,7 +48,7 @@ def soma_bench_commands() -> Iterable[Command]:
             "miner replay",
             "Estimate what miners would save on recorded runs, after cache effects.",
             _replay,
-            (_options.MINERS, _options.FROM, *pricing, *outputs, *mining, *buying),
+            (_options.MINERS, *reading, *sweeping, *pricing, *outputs, *mining, *buying),
             uses=("compressor",),
         ),
         Command(
@@ -54,6 +65,12 @@ def _new(registry: Registry, settings: Settings) -> int:
     from soma_bench_lab._new import write_starter
 
     return write_starter(settings)
+
+
+def _profile(registry: Registry, settings: Settings) -> int:
+    from soma_bench_lab._profile.command import profile
+
+    return profile(settings)
 
 
 def _check(registry: Registry, settings: Settings) -> int:
