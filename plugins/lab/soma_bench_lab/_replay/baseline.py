@@ -2,17 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
 from attrs import evolve, frozen
 
 from soma_bench import Message, Usage
 from soma_bench.messages import shared_prefix
 from soma_bench.prices import Pricing
-from soma_bench_lab._replay.billing import Prices, Scale
 from soma_bench_lab._replay.cache import Charge, PrefixCache
 from soma_bench_lab._replay.counting import Counted, PromptCounter, TokenCounter
-from soma_bench_lab._sources.conversations import Recorded, Request
+from soma_bench_lab._sources.conversations import Conversation, Recorded, Request
 
 
 class Prompts:
@@ -63,28 +60,31 @@ class BaselineCall:
     """The scale's overhead is that of the agent's tools, which a proxy's own call may lack."""
 
 
-class Baseline:
-    """Takes a conversation's billed calls, and then prices them with or without a miner."""
+@frozen(kw_only=True)
+class BaselineRecord:
+    """All that pricing needs of a conversation without a miner. It holds no text."""
 
-    def __init__(self, counter: TokenCounter) -> None:
+    arm: str | None
+    prices: str | None
+    calls: list[BaselineCall]
+    charges: list[Charge]
+    recorded: Usage | None
+    estimated_and_recorded: list[tuple[int, int]]
+    pays_for_writes: bool
+
+
+class Baseline:
+    """Takes a conversation's billed calls, one after another."""
+
+    def __init__(self, conversation: Conversation, counter: TokenCounter) -> None:
         self.prompts = Prompts(counter)
         self.recorded: Usage | None = Usage(cost=None)
-        """The provider's own counts, if it gave them for every call and no miner was at work."""
+        self._conversation = conversation
         self._counter = counter
         self._recorded_prompts = PromptCounter(counter)
         self._calls: list[BaselineCall] = []
         self._estimated_and_recorded: list[tuple[int, int]] = []
         self._pays_for_writes = False
-
-    @property
-    def is_scaled(self) -> bool:
-        """Whether the provider counted any of its prompts."""
-        return bool(self._estimated_and_recorded)
-
-    @property
-    def scale(self) -> Scale:
-        """From our estimates to the provider's counts."""
-        return Scale.fit(self._estimated_and_recorded)
 
     def add(self, request: Request) -> BaselineCall:
         """Note the next call that the provider billed."""
@@ -110,27 +110,17 @@ class Baseline:
             self.recorded += billed
         return call
 
-    def usage_with(
-        self, prompts: Prompts, prices: Prices, calls: Sequence[BaselineCall] | None = None
-    ) -> Usage:
-        """What the provider would have billed with these prompts, by default for its own calls."""
-        calls = self._calls if calls is None else calls
-        scale = self.scale
-        total = Usage()
-        for charge, call in zip(prompts.charges, calls, strict=True):
-            if not (call.uses_markers or self._pays_for_writes):
-                charge = evolve(charge, written=0)  # such a provider bills them as plain input
-            output = call.recorded_output
-            if output is None:
-                output = round(call.estimated_output * scale.factor)
-            its_scale = scale if call.has_overhead else Scale(scale.factor)
-            usage = its_scale.usage(charge, output)
-            if call.pricing:
-                cost = call.pricing.cost(usage)
-            else:
-                cost = prices.cost(usage, call.model, was_unpriced=call.was_unpriced)
-            total += evolve(usage, cost=cost)
-        return total
+    def finish(self) -> BaselineRecord:
+        """What there is to know once the last call was added."""
+        return BaselineRecord(
+            arm=self._conversation.arm,
+            prices=self._conversation.prices,
+            calls=self._calls,
+            charges=self.prompts.charges,
+            recorded=self.recorded or self._conversation.totals,
+            estimated_and_recorded=self._estimated_and_recorded,
+            pays_for_writes=self._pays_for_writes,
+        )
 
     def _calibrate(self, request: Request, recorded: Recorded) -> None:
         """The provider counted what it was sent, which a miner of that run may have changed."""

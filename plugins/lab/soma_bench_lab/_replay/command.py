@@ -35,7 +35,9 @@ from soma_bench_lab._replay.billing import Prices
 from soma_bench_lab._replay.counting import TokenCounter
 from soma_bench_lab._replay.forwarded import ProxyArm
 from soma_bench_lab._replay.page import Page
-from soma_bench_lab._replay.replayer import ReplayArm, Replayed, replay_conversation
+from soma_bench_lab._replay.pricing import price_all
+from soma_bench_lab._replay.replayer import ReplayArm, replay_conversation
+from soma_bench_lab._sources import runs
 from soma_bench_lab._sources.conversations import Conversation, Request
 from soma_bench_lab._sources.reading import Sources
 
@@ -76,7 +78,7 @@ def _replay_all(
     sources = Sources(settings)
     total = sources.count()
     counter = TokenCounter.of(settings)
-    replayed: dict[str, list[Replayed]] = {name: [] for name in miners}
+    records = []
     source_notes = []
     with ExitStack() as stack:
         sidecars = {
@@ -90,8 +92,7 @@ def _replay_all(
         if settings[core.SERVICES] and asking:
             for name in asking:
                 require_model(name, service_use_of(sidecars[name]).needed, settings)
-            recordings = filter(None, (each.service_calls for each in sources))
-            answers = Answers(recordings, context, stack)
+            answers = Answers(runs.service_recordings(settings), context, stack)
         for conversation in _with_progress(sources, total):
             if conversation.note and conversation.note not in source_notes:
                 source_notes.append(conversation.note)
@@ -104,15 +105,14 @@ def _replay_all(
                     for name, arm in arms.items():
                         if name in asking and isinstance(arm, ReplayArm):
                             arms[name] = evolve(arm, rounds=answers.rounds_for(conversation))
-                results = replay_conversation(conversation, arms, settings, counter, prices)
-            for name, result in results.items():
-                replayed[name].append(result)
+                records.append(replay_conversation(conversation, arms, settings, counter))
+        priced = price_all(records, prices, counter.method)
+        replayed = priced.by_miner
         view_notes = [
             f"{name} {protection.CHAT_ONLY}, so it saves nothing on those calls. {_views.REMEDY}."
             for name, sidecar in sidecars.items()
             if _views.needs_chat_view(sidecar, figures.changed_by_api(replayed[name]), settings)
         ]
-    method_notes = figures.method_notes(replayed, counter.method, prices.used)
     return {
         "estimated": True,
         "counted_with": counter.method,
@@ -126,10 +126,12 @@ def _replay_all(
             }
             for name, miner in miners.items()
         ],
+        **priced.json,
         "service_answers": answers and answers.to_json(),
         "notes": [
             *view_notes,
-            *method_notes,
+            *priced.notes,
+            *figures.method_notes(replayed),
             *_service_notes(asking, answers),
             *source_notes,
             figures.CAVEAT,

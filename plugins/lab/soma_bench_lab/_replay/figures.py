@@ -60,9 +60,10 @@ def detail(conversation: Replayed) -> Json:
     """The figures of one miner on one conversation."""
     return {
         "id": conversation.id,
+        "arm": conversation.arm,
         **summary([conversation]),
         "scaled_to_recorded_usage": conversation.is_scaled,
-        "recorded": _amounts(conversation.recorded) if conversation.recorded else None,
+        "recorded": _recorded(conversation.recorded),
         "breaks": [asdict(each) for each in conversation.breaks],
         "faults": [asdict(each) for each in conversation.faults],
     }
@@ -76,29 +77,14 @@ def changed_by_api(conversations: Sequence[Replayed]) -> Counter[Wire]:
     return total
 
 
-def method_notes(
-    by_miner: Mapping[str, Sequence[Replayed]], counted_with: str, priced_by: set[str]
-) -> Iterator[str]:
-    """How the figures were come by, and how far they can be trusted."""
-    # The notes are about the conversations, so take them from the miner that got through most.
-    conversations = min(by_miner.values(), key=lambda each: sum(one.ended_early for one in each))
-    scaling = "and not scaled"
-    if scaled := sum(each.is_scaled for each in conversations):
-        scaling = (
-            f"scaled to the provider's usage in {scaled} of {len(conversations)} conversations"
-        )
-    yield f"Tokens are estimates, counted with {counted_with}, {scaling}."
+def method_notes(by_miner: Mapping[str, Sequence[Replayed]]) -> Iterator[str]:
+    """What the figures mean."""
     yield (
         f"Weighted tokens are 1 x uncached input + {CACHED_WEIGHT} x cached input + "
         f"{OUTPUT_WEIGHT} x output."
     )
-    yield from _accuracy_note(conversations)
     if any(map(_of_proxy, by_miner.values())):
         yield SCRIPTED_PROVIDER
-    if priced_by and all(each.before.cost is not None for each in conversations):
-        yield f"Cost follows {', '.join(sorted(priced_by))}."
-    else:
-        yield "Cost is unknown without a price for each kind of token: give --model or --prices."
 
 
 def _of_proxy(conversations: Sequence[Replayed]) -> Json | None:
@@ -112,18 +98,14 @@ def _of_proxy(conversations: Sequence[Replayed]) -> Json | None:
     }
 
 
-def _accuracy_note(conversations: Sequence[Replayed]) -> Iterator[str]:
-    modelled = billed = 0.0
-    for each in conversations:
-        if each.recorded and not each.ended_early:
-            modelled += _weighted(each.before)
-            billed += _weighted(each.recorded)
-    if billed:
-        gap = modelled / billed - 1
-        yield (
-            f"For the calls recorded without a miner, the cache model gives {modelled:,.0f} "
-            f"weighted tokens and the provider counted {billed:,.0f} ({gap:+.1%})."
-        )
+def _recorded(usage: Usage | None) -> Json | None:
+    """What the provider did not count is null, and so is any figure that needs it."""
+    if usage is None:
+        return None
+    amounts = _amounts(usage)
+    if usage.cache_read_tokens is None:
+        amounts["weighted_tokens"] = None
+    return amounts
 
 
 def _amounts(agents: Usage, services: Mapping[str, ServiceUsage] = _NO_SERVICES) -> Json:
@@ -131,7 +113,7 @@ def _amounts(agents: Usage, services: Mapping[str, ServiceUsage] = _NO_SERVICES)
     usage = agents.with_services(services.values())
     miners = services.get(miner_model.NAME, ServiceUsage()).as_usage()
     weighted = None
-    if miners.total_tokens is not None:
+    if miners.total_tokens is not None and agents.total_tokens is not None:
         own = miners_weight(_weighted(miners), miners.cost, _weighted(agents), agents.cost)
         jevs = JEV_WEIGHT * (services.get(jev.NAME, ServiceUsage()).input_tokens or 0)
         weighted = round(_weighted(agents) + own + jevs, 1)

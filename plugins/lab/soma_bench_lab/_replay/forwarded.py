@@ -4,16 +4,15 @@ from __future__ import annotations
 
 from attrs import evolve, frozen
 
-from soma_bench import MinerError, Settings, Usage
+from soma_bench import MinerError, Settings
 from soma_bench import options as core
 from soma_bench.prices import Pricing
 from soma_bench.recording import PrefixTracker
 from soma_bench_lab._forwarded.replies import Counts
 from soma_bench_lab._forwarded.session import Arrival, ProxySession, is_changed
-from soma_bench_lab._replay.baseline import Baseline, BaselineCall, Prompts
-from soma_bench_lab._replay.billing import Prices
+from soma_bench_lab._replay.baseline import BaselineCall, Prompts
 from soma_bench_lab._replay.counting import TokenCounter
-from soma_bench_lab._replay.replayer import Break, Fault, Observer, Replayed, finished
+from soma_bench_lab._replay.replayer import Break, Fault, Observer, Replayed
 from soma_bench_lab._sources.conversations import Request
 
 
@@ -72,15 +71,15 @@ class ProxyReplay:
         else:
             result.cached += 1
 
-    def finish(self, baseline: Baseline, before: Usage, prices: Prices) -> Replayed:
+    def finish(self) -> Replayed:
         """As for any miner, but with the calls that arrived in place of the agent's."""
         self._arm.session.end()
-        result = self._result
-        result.provider_calls = len(self._charged)
-        after = before
-        if not result.ended_early:
-            after = baseline.usage_with(self._prompts, prices, self._charged)
-        return finished(result, baseline, before, after)
+        return evolve(
+            self._result,
+            provider_calls=len(self._charged),
+            charges=self._prompts.charges,
+            charged_calls=self._charged,
+        )
 
     def _charge(self, arrival: Arrival) -> Counts:
         request = arrival.request

@@ -1,4 +1,4 @@
-"""Passing one conversation through miners, and pricing what they would have sent."""
+"""Passing one conversation through miners, and noting what they would have sent."""
 
 from __future__ import annotations
 
@@ -13,8 +13,8 @@ from soma_bench import CompressorSession, Message, MinerError, Settings, Usage, 
 from soma_bench import options as core
 from soma_bench.miner_services import Asked, Rounds, Tally
 from soma_bench.recording import PrefixTracker
-from soma_bench_lab._replay.baseline import Baseline, BaselineCall, Prompts
-from soma_bench_lab._replay.billing import Prices
+from soma_bench_lab._replay.baseline import Baseline, BaselineCall, BaselineRecord, Prompts
+from soma_bench_lab._replay.cache import Charge
 from soma_bench_lab._replay.counting import TokenCounter
 from soma_bench_lab._sources.conversations import Conversation, Request
 
@@ -51,11 +51,10 @@ class Replayed:
     changed_by_api: Counter[Wire] = field(factory=Counter)
     ended_early: bool = False
     """A fault ended it, as it would have ended the attempt. It then saves nothing."""
-    before: Usage = field(factory=Usage)
-    after: Usage = field(factory=Usage)
-    recorded: Usage | None = None
-    """The provider's own counts, if it gave them for every call and no miner was at work."""
-    is_scaled: bool = False
+    charges: list[Charge] = field(factory=list, repr=False)
+    """One for each prompt that reached the provider."""
+    charged_calls: list[BaselineCall] | None = field(default=None, repr=False)
+    """The call of each charge, if those are not the baseline's calls."""
     breaks: list[Break] = field(factory=list)
     faults: list[Fault] = field(factory=list)
     seconds: list[float] = field(factory=list)
@@ -68,6 +67,23 @@ class Replayed:
     cached: int = 0
     """The agent's repeated calls that such a proxy answered from its own store."""
 
+    # `pricing.price_all` fills in the rest, and puts the breaks in the provider's tokens.
+    before: Usage = field(factory=Usage)
+    after: Usage = field(factory=Usage)
+    recorded: Usage | None = None
+    """The provider's own counts, if it gave them for every call and no miner was at work."""
+    is_scaled: bool = False
+    arm: str | None = None
+    """The arm of the run that recorded the conversation."""
+
+
+@frozen
+class ReplayedConversation:
+    """One conversation before any pricing. It is small, and can be pickled."""
+
+    baseline: BaselineRecord
+    by_miner: dict[str, Replayed]
+
 
 class Replay(Protocol):
     """One miner on its way through one conversation."""
@@ -75,8 +91,8 @@ class Replay(Protocol):
     def add(self, number: int, request: Request, billed: BaselineCall | None) -> None:
         """Replay the next call. `billed` is None if the provider refused it."""
 
-    def finish(self, baseline: Baseline, before: Usage, prices: Prices) -> Replayed:
-        """The figures. Only now is the scale known, since it is fitted to all the calls."""
+    def finish(self) -> Replayed:
+        """What it did, with its charges."""
 
 
 class Arm(Protocol):
@@ -104,30 +120,16 @@ def replay_conversation(
     arms: Mapping[str, Arm],
     settings: Settings,
     counter: TokenCounter,
-    prices: Prices,
-) -> dict[str, Replayed]:
+) -> ReplayedConversation:
     """What each miner does to the conversation, which is read only once for all of them."""
-    baseline = Baseline(counter)
+    baseline = Baseline(conversation, counter)
     replays = {name: arm.begin(conversation.id, settings, counter) for name, arm in arms.items()}
     for number, request in enumerate(conversation.requests, 1):
         billed = baseline.add(request) if request.billed else None
         for replay in replays.values():
             replay.add(number, request, billed)
-    before = baseline.usage_with(baseline.prompts, prices)
-    return {name: replay.finish(baseline, before, prices) for name, replay in replays.items()}
-
-
-def finished(result: Replayed, baseline: Baseline, before: Usage, after: Usage) -> Replayed:
-    """With its totals, and its breaks in the provider's tokens."""
-    factor = baseline.scale.factor
-    return evolve(
-        result,
-        before=before,
-        after=after,
-        recorded=baseline.recorded,
-        is_scaled=baseline.is_scaled,
-        breaks=[evolve(each, tokens=round(each.tokens * factor)) for each in result.breaks],
-    )
+    by_miner = {name: replay.finish() for name, replay in replays.items()}
+    return ReplayedConversation(baseline.finish(), by_miner)
 
 
 class _MinerReplay:
@@ -162,12 +164,8 @@ class _MinerReplay:
             self._prompts.add(request, prompt, uses_markers=billed.uses_markers)
             self._note_prefix_break(number, request, sent)
 
-    def finish(self, baseline: Baseline, before: Usage, prices: Prices) -> Replayed:
-        result = self._result
-        after = before
-        if result.changed and not result.ended_early:
-            after = baseline.usage_with(self._prompts, prices)
-        return finished(result, baseline, before, after)
+    def finish(self) -> Replayed:
+        return evolve(self._result, charges=self._prompts.charges)
 
     def _compress(self, request: Request) -> list[Message]:
         self._result.calls += 1

@@ -9,7 +9,7 @@ from typing import Any
 
 from attrs import field, frozen
 
-from soma_bench import Message, ModelRequest, Wire
+from soma_bench import Message, ModelRequest, Usage, Wire
 from soma_bench.messages import as_chat, blocks, outline, route_of
 
 CLAUDE_CODES_PATH = "/v1/messages"
@@ -87,6 +87,15 @@ class Conversation:
     """What a reader of its figures should know."""
     service_calls: Path | None = None
     """Where its miner's own calls would be recorded."""
+    totals: Usage | None = field(default=None, kw_only=True)
+    """The provider's counts for all of its calls, from a log that has none for each call.
+
+    `input_tokens` leaves out cached ones. `cache_read_tokens` is None if the log does not say.
+    """
+    arm: str | None = field(default=None, kw_only=True)
+    """The arm of the run that recorded it."""
+    prices: str | None = field(default=None, kw_only=True)
+    """The `--prices` of that arm."""
 
 
 def wire_of(messages: list[Message], body: Mapping[str, Any], *, path: str = "") -> Wire:

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from soma_bench import UsageError, layout, recording
+from soma_bench import Settings, UsageError, layout, recording
 from soma_bench.messages import messages_of, preamble_of, unseen_history
+from soma_bench_lab import _options
 from soma_bench_lab._sources.conversations import (
     Conversation,
     Recorded,
@@ -23,6 +24,33 @@ _MINED = (
     "Some conversations were recorded with a miner, which shaped what the agent did and what the "
     "provider counted. A baseline's recording gives surer figures."
 )
+
+
+def conversations_in(folder: Path, settings: Settings) -> Iterator[Conversation] | None:
+    """Those of a run, of one attempt, or of the runs below a folder. None if it holds no run."""
+    attempts = _attempts_in(folder)
+    if not attempts:
+        return None
+    return (from_recording(_name_of(each, folder), each) for each in attempts)
+
+
+def service_recordings(settings: Settings) -> Iterator[Path]:
+    """Where miners' own calls would be recorded, also in the arms that are not replayed."""
+    for path in settings[_options.FROM]:
+        is_part_of_folder = path.name == layout.OUTPUT or recording.is_recording(path)
+        folder = path.parent if is_part_of_folder else path
+        if folder.is_dir():
+            yield from (layout.AttemptFolder(each).service_calls for each in _attempts_in(folder))
+
+
+def _attempts_in(folder: Path) -> list[Path]:
+    return [each.parent for each in records_in(folder) if recording.is_recording(each)]
+
+
+def _name_of(attempt: Path, folder: Path) -> str:
+    if attempt == folder:
+        return folder.name
+    return attempt.relative_to(folder).as_posix().removeprefix(f"{layout.ATTEMPTS}/")
 
 
 def records_in(folder: Path) -> Sequence[Path]:
