@@ -11,6 +11,7 @@ from soma_bench.metering._estimates import (
     estimate,
 )
 from soma_bench.metering._figures import figures_of_recording
+from soma_bench.metering._reported import reported_usage
 from soma_bench.metering._weights import (
     CACHED_WEIGHT,
     JEV_WEIGHT,
@@ -29,5 +30,6 @@ __all__ = [
     "estimate",
     "figures_of_recording",
     "miners_weight",
+    "reported_usage",
     "weighted_tokens",
 ]

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain
 from typing import Any
 
 from attrs import evolve
 
-from soma_bench import Message, files
+from soma_bench import Message, UsageError, files
 from soma_bench.messages import messages_of, unseen_history
 from soma_bench_lab._sources.conversations import (
     CLAUDE_CODES_PATH,
@@ -17,8 +18,15 @@ from soma_bench_lab._sources.conversations import (
     requests_of,
     wire_of,
 )
+from soma_bench_lab._sources.counts import with_usage
 
 _ROLES = ("system", "developer", "user", "assistant", "tool", "function")
+_PROMPT_COUNTS = {"input_tokens", "prompt_tokens"}
+# As mini-swe-agent and SWE-agent do it, in the JSON of a reply.
+_SUBMISSION = re.compile(
+    r"echo (COMPLETE_TASK_AND_SUBMIT|MINI_SWE_AGENT)_FINAL_OUTPUT"
+    r'|"name": ?"submit"|<function=submit>|```\\nsubmit\\n```'
+)
 _STRIPPED = (
     "messages-in.jsonl lacks the protected messages and tool schemas, so its percentages "
     "overstate the saving, and miners get a stand-in for the task."
@@ -29,7 +37,37 @@ def from_transcript(name: str, record: files.Record, problems: files.Problems) -
     """One row that holds a whole conversation. It has no calls if the row is not valid."""
     is_of_items = wire_of([], record.data) == "responses"
     history = _items(record, problems) if is_of_items else _messages(record, problems)
-    return Conversation(name, requests_of(history, record.data))
+    requests = list(requests_of(history, record.data))
+    usages = record.data.get("usage")
+    if requests and usages and isinstance(usages, list):
+        with problems.collecting(record.where):
+            return Conversation(name, _with_usages(requests, usages))
+        return Conversation(name, [])
+    if len(requests) > 1 and requests[-1].reply is None and _submits(requests[-2].reply):
+        requests.pop()
+    return Conversation(name, requests)
+
+
+def _with_usages(requests: list[Request], usages: list[Any]) -> list[Request]:
+    """The list has an entry for each call that was made, and so tells if the end was sent."""
+    if requests[-1].reply is None and len(usages) < len(requests):
+        requests = requests[:-1]
+    if len(usages) != len(requests):
+        raise UsageError(
+            f'"usage" has {len(usages)} entries for {len(requests)} calls; '
+            "give one for each reply of the model, or null where it is unknown"
+        )
+    counted = []
+    for index, (request, usage) in enumerate(zip(requests, usages, strict=True)):
+        if usage and not (isinstance(usage, dict) and usage.keys() & _PROMPT_COUNTS):
+            raise UsageError(f'entry {index} of "usage" has no input_tokens or prompt_tokens')
+        counted.append(with_usage(request, usage or None))
+    return counted
+
+
+def _submits(reply: Message | None) -> bool:
+    """Whether it hands in the work. The patch that comes back is then sent to no model."""
+    return bool(_SUBMISSION.search(files.dumps(reply).decode()))
 
 
 def from_request_log(
