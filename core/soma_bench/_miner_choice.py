@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
-from attrs import evolve
+from attrs import evolve, frozen
 
 from soma_bench import options
 from soma_bench._catalog import Catalog
@@ -17,36 +17,63 @@ from soma_bench._model.commands import NamedMiner
 from soma_bench._model.protocols import Compressor
 from soma_bench._model.settings import Settings
 from soma_bench._model.tasks import Miner
+from soma_bench._sweeps import Sweeper
 from soma_bench.variables import holds_key, read_variable, split_arm
+from soma_bench.variants import read_constants, split_variant
 
 _ARM_NAME = re.compile(r"\w[\w.-]{0,99}", re.ASCII)
+
+
+@frozen
+class _Choice:
+    """One value of `--miner`, in its parts."""
+
+    arm: str | None
+    miner: str
+    constants: Mapping[str, str]
 
 
 class MinerReader:
     """Reads the values of `--miner`."""
 
     def __init__(
-        self, named: Catalog[NamedMiner], compressors: Catalog[Compressor], settings: Settings
+        self,
+        named: Catalog[NamedMiner],
+        compressors: Catalog[Compressor],
+        sweeper: Sweeper,
+        settings: Settings,
     ) -> None:
         self._named = named
         self._compressors = compressors
+        self._sweeper = sweeper
         self._settings = settings
 
-    def read(self, given: str) -> Miner:
-        """`MINER` or `NAME=MINER`. A path that exists is taken whole, even with a `=` in it."""
-        name, equals, rest = given.partition("=")
-        if not equals or "/" in name or os.path.lexists(_path(given)):
-            return self._unnamed(given)
-        if not _ARM_NAME.fullmatch(name):
-            raise UsageError(
-                f"{given} is no file, and {name!r} cannot name an arm.",
-                remedy="Use up to 100 letters, digits and `_`, with `-` and `.` after the first.",
-            )
-        if not rest:
-            raise UsageError(f"{given} names an arm but no miner. Give {name}=PATH.")
-        return evolve(self._unnamed(rest), name=name)
+    def read(self, given: Iterable[str]) -> list[Miner]:
+        """Each is `MINER` or `NAME=MINER`, and `MINER` may be a variant such as `mask[KEEP=5]`."""
+        choices = [_choice(each) for each in given]
+        found = self._with_compressors([self._unnamed(self._base(each)) for each in choices])
+        miners = []
+        for choice, miner in zip(choices, found, strict=True):
+            variant = self._sweeper.variant(miner, choice.constants)
+            if choice.arm:
+                variant = evolve(variant, name=choice.arm, variant_of=None)
+            miners.append(variant)
+        return miners
 
-    def with_compressors(self, miners: Sequence[Miner]) -> list[Miner]:
+    def _base(self, choice: _Choice) -> str:
+        """A variant is printed without its file's suffix, and may be given back that way."""
+        if not choice.constants or _path(choice.miner).exists():
+            return choice.miner
+        suffixes = [suffix for each in self._by_preference() for suffix in suffixes_of(each)]
+        files = [choice.miner + each for each in suffixes if _path(choice.miner + each).is_file()]
+        if files and choice.miner in self._named:
+            raise UsageError(
+                f"{choice.miner}[...] could mean {files[0]} or the installed miner of that name.",
+                remedy=f"Write {files[0]}[...] for yours, or use {options.SET.flag} for the other.",
+            )
+        return files[0] if files else choice.miner
+
+    def _with_compressors(self, miners: Sequence[Miner]) -> list[Miner]:
         """Each with the compressor that runs it, wherever that is not `--compressor`.
 
         One that declares no suffixes takes the kinds of file that no other declares. If there
@@ -98,7 +125,7 @@ def with_variables(miners: Sequence[Miner], settings: Settings) -> list[Miner]:
     """With those of `--miner-env`. One that is set for a single miner beats one for all."""
     flag, names = options.MINER_ENV.flag, [miner.name for miner in miners]
     for_all: dict[str, str] = {}
-    for_one: dict[str, dict[str, str]] = {name: {} for name in names}
+    for_one: dict[str | None, dict[str, str]] = {}
     for text in settings[options.MINER_ENV]:
         arm, assignment = split_arm(text)
         name, value = read_variable(assignment, flag, settings)
@@ -108,16 +135,41 @@ def with_variables(miners: Sequence[Miner], settings: Settings) -> list[Miner]:
             raise UsageError(f"{flag} {name} is set for miners, and no arm has one.")
         if arm is None:
             for_all[name] = value
-        elif arm in for_one:
-            for_one[arm][name] = value
+        elif any(each.answers_to(arm) for each in miners):
+            for_one.setdefault(arm, {})[name] = value
         else:
             raise UsageError(
-                f"{flag} {arm}:{name} names no arm with a miner. Those are: {', '.join(for_one)}."
+                f"{flag} {arm}:{name} names no arm with a miner. Those are: {', '.join(names)}."
             )
-    return [
-        evolve(each, variables={**for_all, **each.variables, **for_one[each.name]})
-        for each in miners
-    ]
+
+    def variables_of(miner: Miner) -> dict[str, str]:
+        own = for_one.get(miner.variant_of, {}) | for_one.get(miner.name, {})
+        return {**for_all, **miner.variables, **own}
+
+    return [evolve(each, variables=variables_of(each)) for each in miners]
+
+
+def _choice(given: str) -> _Choice:
+    """A path that exists is taken whole, even with a `=` or brackets in it."""
+    name, _, rest = given.partition("=")
+    has_name = "=" in split_variant(given)[0]
+    if not has_name or "/" in name or os.path.lexists(_path(given)):
+        return _with_constants(None, given)
+    if not _ARM_NAME.fullmatch(name):
+        raise UsageError(
+            f"{given} is no file, and {name!r} cannot name an arm.",
+            remedy="Use up to 100 letters, digits and `_`, with `-` and `.` after the first.",
+        )
+    if not rest:
+        raise UsageError(f"{given} names an arm but no miner. Give {name}=PATH.")
+    return _with_constants(name, rest)
+
+
+def _with_constants(arm: str | None, given: str) -> _Choice:
+    miner, brackets = split_variant(given)
+    if not brackets or os.path.lexists(_path(given)):
+        return _Choice(arm, given, {})
+    return _Choice(arm, miner, read_constants(brackets))
 
 
 def _path(given: str) -> Path:

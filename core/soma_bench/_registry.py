@@ -28,6 +28,7 @@ from soma_bench._model.protocols import (
 from soma_bench._model.settings import Settings
 from soma_bench._model.tasks import Miner
 from soma_bench._model.translations import Translation
+from soma_bench._sweeps import Sweeper
 
 
 class Registry:
@@ -101,26 +102,31 @@ class Registry:
 
     def miner(self, file_or_name: str | Path, settings: Settings | None = None) -> Miner:
         """Read one value of `--miner`: a file, a folder or a name, with or without `NAME=`."""
-        reader = MinerReader(self.miners, self.compressors, settings or Settings())
-        return reader.with_compressors([reader.read(str(file_or_name))])[0]
+        reader = self._miner_reader(settings or Settings())
+        return reader.read([str(file_or_name)])[0]
 
     def chosen_miners(self, given: Iterable[str], settings: Settings) -> list[Miner]:
         """The miners that `given` names, and then those that a compressor's own options name.
 
-        Each has its variables from `--miner-env`.
+        With `--set`, a miner's variants take its place. Each has its variables from `--miner-env`.
         """
-        reader = MinerReader(self.miners, self.compressors, settings)
-        miners = reader.with_compressors([reader.read(each) for each in given])
+        miners = self._miner_reader(settings).read(given)
         for compressor in self.compressors:
             if isinstance(compressor, NamesMiners):
                 miners += compressor.miners(settings)
-        return with_variables(miners, settings)
+        return with_variables(self._sweeper(settings).sweep(miners), settings)
 
     def compressor_of(self, miner: Miner, settings: Settings) -> Compressor:
         """The one that runs this miner."""
         if miner.compressor:
             return self.compressors[miner.compressor]
         return self.compressors.chosen(settings)
+
+    def _miner_reader(self, settings: Settings) -> MinerReader:
+        return MinerReader(self.miners, self.compressors, self._sweeper(settings), settings)
+
+    def _sweeper(self, settings: Settings) -> Sweeper:
+        return Sweeper(lambda miner: self.compressor_of(miner, settings), settings)
 
     def _offers(self, plugin: object) -> Iterator[tuple[Catalog[Any], Any]]:
         others = [each for each in self._manager.get_plugins() if each is not plugin]

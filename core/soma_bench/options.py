@@ -81,6 +81,7 @@ __all__ = [
     "SEED",
     "SELECT",
     "SERVICES",
+    "SET",
     "SKIP_UNSUPPORTED",
     "TASKS",
     "TIMEOUT",
@@ -150,6 +151,17 @@ MINER_ENV = Option[tuple[str, ...]](
     affects_results=False,  # each miner's own variables do
 )
 """`Registry.chosen_miners` puts them in each `Miner.variables`."""
+SET = Option[tuple[str, ...]](
+    "set",
+    str,
+    (),
+    "Make a variant for each value of a miner's constant: in the miner NAME, or else in all "
+    "that have it. Repeatable; several constants give every combination.",
+    multiple=True,
+    metavar="[NAME:]CONSTANT=V1,V2",
+    affects_results=False,  # each variant's source does
+)
+"""`Registry.chosen_miners` gives the variants in their miner's place."""
 BASELINE = Option[bool](
     "baseline", bool, False, "Add an arm with no miner beside the others.", affects_results=False
 )
@@ -547,6 +559,7 @@ FOR_ARMS: Group = (
     BACKEND,
     MINER,
     MINER_ENV,
+    SET,
     BASELINE,
     REPETITIONS,
     COMPRESSOR,

@@ -12,6 +12,7 @@ __all__ = ["holds_key", "model_keys", "read_variable", "split_arm"]
 
 # A shorter key is a placeholder such as `1` or `ollama`, and may be common text.
 _SHORTEST_KEY = 12
+_FOR_A_VARIANT = re.compile(r"([^=]+\[\w+=.*?\]):(\w+(?:=.*)?)", re.DOTALL)
 
 
 def read_variable(text: str, flag: str, settings: Settings) -> tuple[str, str]:
@@ -27,7 +28,9 @@ def read_variable(text: str, flag: str, settings: Settings) -> tuple[str, str]:
 
 
 def split_arm(text: str) -> tuple[str | None, str]:
-    """A value of `--miner-env` as its arm, if it has one, and the rest."""
+    """A value of `--miner-env` or `--set` as its arm, if it has one, and the rest."""
+    if found := _FOR_A_VARIANT.fullmatch(text):
+        return found[1], found[2]
     left, equals, value = text.partition("=")
     arm, colon, name = left.rpartition(":")
     return arm if colon else None, name + equals + value

@@ -63,9 +63,9 @@ def _parameter(flag: Flag) -> inspect.Parameter:
         annotation = bool | None
         default = typer.Option(None, _switch(flag), rich_help_panel=flag.heading, **shown)
     else:
-        metavar = _metavar(option)
+        metavar, names = _metavar(option), filter(None, [option.flag, option.short])
         default = typer.Option(
-            absent, option.flag, metavar=metavar, rich_help_panel=flag.heading, **shown
+            absent, *names, metavar=metavar, rich_help_panel=flag.heading, **shown
         )
     kind = inspect.Parameter.KEYWORD_ONLY
     return inspect.Parameter(option.name + "_", kind, default=default, annotation=annotation)

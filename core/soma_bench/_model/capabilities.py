@@ -89,6 +89,20 @@ class ReadsProjects(Protocol):
 
 
 @runtime_checkable
+class SetsConstants(Protocol):
+    """A compressor whose miners have constants that `--set` can give other values."""
+
+    def constants(self, miner: Miner) -> Sequence[str]:
+        """The names of this miner's."""
+
+    def with_constants(self, miner: Miner, values: Mapping[str, str]) -> Miner:
+        """The miner with these values, each as it was typed, written into its `source` or `files`.
+
+        Raises `UsageError` for a value that its constant cannot have.
+        """
+
+
+@runtime_checkable
 class MayNeedNetwork(Protocol):
     """A grader whose benchmark gives tests a network. Tests that miss one are given one too."""
 

@@ -70,6 +70,8 @@ class Option(Generic[T]):
     positional: bool = field(default=False, kw_only=True)
     required: bool = field(default=False, kw_only=True)
     metavar: str | None = field(default=None, kw_only=True)
+    short: str | None = field(default=None, kw_only=True)
+    """A second flag for an option that takes a value, such as `-o`."""
     secret: bool = field(default=False, kw_only=True)
     """Has no flag, since command lines are public, and is never printed or stored."""
     passes_secrets: bool = field(default=False, kw_only=True)

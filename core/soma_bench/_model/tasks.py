@@ -175,12 +175,20 @@ class Miner:
     """Every file of a miner that is a project, by its path in there. `source` is its entry's."""
     files_as_before: tuple[str, ...] = field(default=(), kw_only=True, hash=False)
     """Those that have changed, come or gone since its arm began, and that it has as they were."""
+    variant_of: str | None = field(default=None, kw_only=True)
+    """The name of the miner that it was made from, by setting `constants`."""
+    constants: Mapping[str, str] = field(factory=dict, kw_only=True, hash=False)
+    """The values that were written into its source, as they were typed."""
 
     @suffix.default
     def _suffix_of_origin(self) -> str:
         """An origin that is no file's path, such as a command, is kept as text."""
         found = re.fullmatch(r"\S+(\.\w{1,10})", self.origin)
         return found[1] if found else ".txt"
+
+    def answers_to(self, name: str) -> bool:
+        """Whether a flag for the arm of this name is meant for it."""
+        return name in (self.name, self.variant_of)
 
     def without(self, paths: Collection[Path]) -> Miner:
         """Less its files from these paths of the host, which a compressor's projects work out."""

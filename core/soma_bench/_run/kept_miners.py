@@ -43,7 +43,8 @@ def with_kept_miner(arm: Arm, folder: Path, registry: Registry, settings: Settin
     if miner is None:
         return arm
     copy = folder / layout.miner_copy(arm.name, miner.suffix)
-    if copy.is_file() and _is_earlier_version(copy.read_bytes(), miner.origin, registry):
+    can_go_back = copy.is_file() and not miner.constants  # the copy would not have their values
+    if can_go_back and _is_earlier_version(copy.read_bytes(), miner.origin, registry):
         miner = evolve(miner, source=copy.read_bytes())
     chosen = settings[options.COMPRESSOR]
     stored = _stored_arm(arm.name, miner, folder) if chosen or miner.files else None

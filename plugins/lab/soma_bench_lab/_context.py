@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import os
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+
+from attrs import evolve
 
 from soma_bench import (
     Context,
@@ -17,7 +20,8 @@ from soma_bench import (
     Sidecar,
     UsageError,
 )
-from soma_bench.terminal import say
+from soma_bench.terminal import say, some
+from soma_bench.variants import variant_name
 from soma_bench_lab import _options
 
 
@@ -26,15 +30,30 @@ def some_miners(registry: Registry, given: Iterable[str], settings: Settings) ->
     miners = registry.chosen_miners(given, settings)
     if not miners:
         raise UsageError("Name a miner, by its file or its name. --help shows the other kinds.")
-    return miners
+    return _with_variants_told_apart(miners)
 
 
 def one_miner(registry: Registry, settings: Settings) -> Miner:
     """That of a command which takes one."""
     miners = registry.chosen_miners(filter(None, [settings[_options.FILE]]), settings)
     if len(miners) != 1:
-        raise UsageError(f"This command takes one miner, and was given {len(miners)}.")
+        names = some([each.name for each in miners])
+        raise UsageError(f"This command takes one miner, and was given {len(miners)}: {names}.")
     return miners[0]
+
+
+def _with_variants_told_apart(miners: Sequence[Miner]) -> list[Miner]:
+    """Variants that share a name go by their paths, and one that is given twice runs once."""
+    distinct = [
+        each for index, each in enumerate(miners) if not (each.constants and each in miners[:index])
+    ]
+    uses = Counter(each.name for each in distinct)
+    return [
+        evolve(each, name=variant_name(each.origin, each.constants))
+        if each.constants and uses[each.name] > 1
+        else each
+        for each in distinct
+    ]
 
 
 @contextmanager

@@ -29,6 +29,14 @@ CHECKED = evolve(FILE, required=False)
 NEW_FILE = Option[Path](
     "file", Path, Path("my_miner.py"), "The file to write.", positional=True, metavar="FILE"
 )
+EXPORTED = Option[Path | None](
+    "output",
+    Path,
+    None,
+    "The new file. Default: one named after the variant, in this folder.",
+    metavar="FILE",
+    short="-o",
+)
 FROM = Option[tuple[Path, ...]](
     "from",
     Path,

@@ -11,13 +11,13 @@ from soma_bench_lab import _options
 
 @hookimpl
 def soma_bench_commands() -> Iterable[Command]:
-    """`miner new`, `profile`, `check`, `replay` and `serve`."""
+    """`miner new`, `profile`, `check`, `replay`, `export` and `serve`."""
     reading = (_options.FROM, _options.ARM)
     sweeping = (_options.HOLD_OUT, _options.JOBS)
     pricing = (_options.TOKENIZER, core.MODEL, core.PRICES)
     outputs = (_options.HTML, _options.KEEP, core.JSON)
     picture = evolve(_options.HTML, help="Write a page with a picture of where the tokens go.")
-    choosing = (core.COMPRESSOR, core.MINER_ENV)
+    choosing = (core.SET, core.COMPRESSOR, core.MINER_ENV)
     showing = (core.PROTECT, core.MINER_VIEW)
     mining = (*choosing, *showing, core.ON_MINER_ERROR, core.SERVICES)
     endpoint = (core.BASE_URL, core.API_KEY, core.KEYLESS, core.HEADER)
@@ -52,6 +52,12 @@ def soma_bench_commands() -> Iterable[Command]:
             uses=("compressor",),
         ),
         Command(
+            "miner export",
+            "Write a miner, or one variant of it, as the one file to submit.",
+            _export,
+            (_options.FILE, _options.EXPORTED, *choosing),
+        ),
+        Command(
             "miner serve",
             "Offer a miner as POST /transform and GET /health, on loopback.",
             _serve,
@@ -83,6 +89,12 @@ def _replay(registry: Registry, settings: Settings) -> int:
     from soma_bench_lab._replay.command import replay
 
     return replay(registry, settings)
+
+
+def _export(registry: Registry, settings: Settings) -> int:
+    from soma_bench_lab._export import export
+
+    return export(registry, settings)
 
 
 def _serve(registry: Registry, settings: Settings) -> int:

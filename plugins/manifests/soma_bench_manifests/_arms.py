@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import shlex
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -12,6 +13,7 @@ from attrs import evolve
 
 from soma_bench import Arm, Miner, Option, Registry, Settings, Translation, UsageError, options
 from soma_bench.files import Problems
+from soma_bench.variants import split_variant
 from soma_bench_command import COMMAND, MOUNT
 from soma_bench_manifests import _arm_values, _target_agent
 from soma_bench_manifests._arm_values import layered
@@ -151,6 +153,14 @@ class ArmMaker:
     def _located(self, miner: str) -> str:
         """A path beside the manifest, unless it is the name of a registered or installed miner."""
         beside = self._manifest.folder / as_path(miner)
+        base, brackets = split_variant(miner)
+        if brackets and not os.path.lexists(beside):
+            if (
+                base not in self._registry.miners
+                and (self._manifest.folder / f"{base}.py").is_file()
+            ):
+                base += ".py"  # a variant is printed without it
+            return self._located(base) + brackets
         if miner in self._registry.miners and not beside.is_file():
             return miner
         is_path = beside.exists() or "/" in miner or miner.endswith(".py")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 
@@ -35,6 +35,16 @@ class MinerCompressor:
         from soma_bench_miner._projects.reading import read_project
 
         return read_project(given, settings)
+
+    def constants(self, miner: Miner) -> Sequence[str]:
+        from soma_bench_miner._constants.setting import constants
+
+        return constants(miner)
+
+    def with_constants(self, miner: Miner, values: Mapping[str, str]) -> Miner:
+        from soma_bench_miner._constants.setting import with_constants
+
+        return with_constants(miner, values)
 
     def describe(self, miner: Miner, settings: Settings) -> MinerInputs:
         from soma_bench_miner._sidecar.dependencies import Dependencies

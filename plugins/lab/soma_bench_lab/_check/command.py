@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal
 
 from attrs import asdict, evolve, frozen
@@ -57,12 +57,23 @@ def check(registry: Registry, settings: Settings) -> int:
     results, texts = zip(*(_check_any(each, registry, settings) for each in miners), strict=True)
     is_ok = all(each.ok for each in results)
     if not settings[core.JSON]:
-        print(printable("\n\n".join(texts)))
-    elif len(results) == 1:
+        print(printable("\n\n".join([*texts, *_tally(miners, results)])))
+    elif len(results) == 1 and not miners[0].constants:
         terminal.print_json(asdict(results[0]))
-    else:
-        terminal.print_json({"ok": is_ok, "miners": list(map(asdict, results))})
+    else:  # variants share a file, so only their names tell them apart
+        pairs = zip(miners, results, strict=True)
+        named = [{"name": miner.name, **asdict(result)} for miner, result in pairs]
+        terminal.print_json(named[0] if len(named) == 1 else {"ok": is_ok, "miners": named})
     return ExitCode.OK if is_ok else ExitCode.INCOMPLETE
+
+
+def _tally(miners: Sequence[Miner], results: Sequence[_Result | ProxyResult]) -> Iterator[str]:
+    """A last line for several miners, since an early failure scrolls out of sight."""
+    failed = [miner.name for miner, each in zip(miners, results, strict=True) if not each.ok]
+    if len(miners) > 1 and failed:
+        yield f"{len(failed)} of {len(miners)} FAILED: {', '.join(failed)}."
+    elif len(miners) > 1:
+        yield f"All {len(miners)} passed."
 
 
 def _check_any(

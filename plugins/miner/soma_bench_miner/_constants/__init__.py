@@ -1,0 +1,1 @@
+"""Setting a miner's constants by rewriting its source, none of which is run."""
