@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
+from collections.abc import Sequence
+
 from attrs import evolve, frozen
 
 from soma_bench import Message, Usage
 from soma_bench.messages import shared_prefix
 from soma_bench.prices import Pricing
-from soma_bench_lab._replay.cache import Charge, PrefixCache
+from soma_bench_lab._replay.cache import Charge, PrefixCache, Size
 from soma_bench_lab._replay.counting import Counted, PromptCounter, TokenCounter
-from soma_bench_lab._sources.conversations import Conversation, Recorded, Request
+from soma_bench_lab._sources.conversations import Conversation, Recorded, RecordedArm, Request
 
 
 class Prompts:
@@ -18,8 +21,7 @@ class Prompts:
     def __init__(self, counter: TokenCounter) -> None:
         self.charges: list[Charge] = []
         self._counter = PromptCounter(counter)
-        self._cache = PrefixCache()
-        self._miners_cache = PrefixCache()
+        self._caches = defaultdict[tuple[str | None, bool], PrefixCache](PrefixCache)
 
     def count(self, request: Request, messages: list[Message]) -> list[Counted]:
         """The prompt of this request, were it sent with these messages."""
@@ -34,7 +36,7 @@ class Prompts:
         is_for_miners_model: bool = False,
     ) -> None:
         """Put the next prompt to the cache of its model."""
-        cache = self._miners_cache if is_for_miners_model else self._cache
+        cache = self._caches[request.model, is_for_miners_model]
         if request.marked_by_proxy:
             prompt = [*prompt[:-2], *(evolve(each, marked=True) for each in prompt[-2:])]
         if uses_markers:
@@ -51,6 +53,10 @@ class BaselineCall:
     model: str | None
     uses_markers: bool
     """Its cache entries end at `cache_control` markers."""
+    needs_markers: bool = False
+    """Its model is known to cache nothing without them."""
+    is_first: bool = False
+    """No earlier call of the conversation went to its model."""
     estimated_output: int
     recorded_output: int | None
     was_unpriced: bool
@@ -59,90 +65,124 @@ class BaselineCall:
     has_overhead: bool = True
     """The scale's overhead is that of the agent's tools, which a proxy's own call may lack."""
 
+    def reusable(self, charge: Charge, *, bills_writes: bool) -> Size:
+        """The most that the cache can serve. A provider that bills no writes ignores markers."""
+        return charge.found if bills_writes or self.needs_markers else charge.repeated
+
+
+@frozen(kw_only=True)
+class Observed:
+    """A call that the provider counted."""
+
+    call: BaselineCall
+    charge: Charge
+    """Of what the provider was sent, which a miner of that run may have changed."""
+    prompt: float
+    read: float | None
+    written: float | None
+    cost: float | None = None
+    is_exact: bool = True
+    """False for a call's share of its conversation's totals."""
+
 
 @frozen(kw_only=True)
 class BaselineRecord:
     """All that pricing needs of a conversation without a miner. It holds no text."""
 
-    arm: str | None
-    prices: str | None
+    arm: RecordedArm | None
     calls: list[BaselineCall]
     charges: list[Charge]
+    observed: list[Observed]
     recorded: Usage | None
-    estimated_and_recorded: list[tuple[int, int]]
-    pays_for_writes: bool
+    """The provider's own counts, if it gave them for all calls and no miner was at work."""
 
 
 class Baseline:
     """Takes a conversation's billed calls, one after another."""
 
     def __init__(self, conversation: Conversation, counter: TokenCounter) -> None:
-        self.prompts = Prompts(counter)
-        self.recorded: Usage | None = Usage(cost=None)
         self._conversation = conversation
         self._counter = counter
-        self._recorded_prompts = PromptCounter(counter)
+        self._prompts = Prompts(counter)
+        self._counted_prompts = Prompts(counter)
         self._calls: list[BaselineCall] = []
-        self._estimated_and_recorded: list[tuple[int, int]] = []
-        self._pays_for_writes = False
+        self._models: set[str | None] = set()
+        self._observed: list[Observed] = []
+        self._was_mined = False
 
     def add(self, request: Request) -> BaselineCall:
         """Note the next call that the provider billed."""
-        prompt = self.prompts.count(request, request.messages)
+        prompt = self._prompts.count(request, request.messages)
         marked_by_agent = request.marks_last_message or any(each.marked for each in prompt)
         uses_markers = request.as_sent and (marked_by_agent or request.marked_by_proxy)
-        self.prompts.add(request, prompt, uses_markers=uses_markers)
+        self._prompts.add(request, prompt, uses_markers=uses_markers)
         recorded = request.recorded
         call = BaselineCall(
             model=request.model,
             uses_markers=uses_markers,
+            needs_markers=request.marked_by_proxy,
+            is_first=request.model not in self._models,
             estimated_output=self._counter.message(request.reply).tokens if request.reply else 0,
             recorded_output=recorded.output if recorded else None,
             was_unpriced=recorded is not None and recorded.was_unpriced,
         )
         self._calls.append(call)
-        if recorded:
-            self._calibrate(request, recorded)
-        billed = _billed_without_a_miner(request)
-        if self.recorded is None or billed is None:
-            self.recorded = None
-        else:
-            self.recorded += billed
+        self._models.add(request.model)
+        if recorded and recorded.prompt > 0:
+            self._observe(request, recorded, call, prompt)
         return call
 
     def finish(self) -> BaselineRecord:
         """What there is to know once the last call was added."""
+        observed = _with_zeros(self._observed)
+        recorded = self._conversation.totals
+        if observed and len(observed) == len(self._calls) and not self._was_mined:
+            recorded = sum(map(_usage, observed), Usage())
         return BaselineRecord(
             arm=self._conversation.arm,
-            prices=self._conversation.prices,
             calls=self._calls,
-            charges=self.prompts.charges,
-            recorded=self.recorded or self._conversation.totals,
-            estimated_and_recorded=self._estimated_and_recorded,
-            pays_for_writes=self._pays_for_writes,
+            charges=self._prompts.charges,
+            observed=observed,
+            recorded=recorded,
         )
 
-    def _calibrate(self, request: Request, recorded: Recorded) -> None:
-        """The provider counted what it was sent, which a miner of that run may have changed."""
-        prompt = self._recorded_prompts.count(request.preamble, recorded.messages)
-        self._estimated_and_recorded.append((sum(each.tokens for each in prompt), recorded.prompt))
-        if recorded.cache_write:
-            self._pays_for_writes = True
+    def _observe(
+        self, request: Request, recorded: Recorded, call: BaselineCall, prompt: list[Counted]
+    ) -> None:
+        # Equal but for cache marks, which the proxy may have added.
+        shared = shared_prefix(recorded.messages, request.messages)
+        if not len(recorded.messages) == len(request.messages) == shared:
+            self._was_mined = True
+            prompt = self._counted_prompts.count(request, recorded.messages)
+        self._counted_prompts.add(request, prompt, uses_markers=call.uses_markers)
+        self._observed.append(
+            Observed(
+                call=call,
+                charge=self._counted_prompts.charges[-1],
+                prompt=recorded.prompt,
+                read=recorded.cache_read,
+                written=recorded.cache_write,
+                cost=recorded.cost,
+            )
+        )
 
 
-def _billed_without_a_miner(request: Request) -> Usage | None:
-    recorded = request.recorded
-    if recorded is None or recorded.cache_read is None or recorded.output is None:
-        return None
-    # Equal but for cache marks, which the proxy may have added.
-    shared = shared_prefix(recorded.messages, request.messages)
-    if not len(recorded.messages) == len(request.messages) == shared:
-        return None
-    written = recorded.cache_write or 0
+def _with_zeros(observed: Sequence[Observed]) -> list[Observed]:
+    """Many servers leave out a cached count of 0, so one call that has it settles the rest."""
+    reporting = {each.call.model for each in observed if each.read is not None}
+    return [
+        evolve(each, read=0) if each.read is None and each.call.model in reporting else each
+        for each in observed
+    ]
+
+
+def _usage(observed: Observed) -> Usage:
+    read = None if observed.read is None else round(observed.read)
+    written = round(observed.written or 0)
     return Usage(
-        input_tokens=recorded.prompt - recorded.cache_read - written,
-        cache_read_tokens=recorded.cache_read,
+        input_tokens=round(observed.prompt) - (read or 0) - written,
+        cache_read_tokens=read,
         cache_creation_tokens=written,
-        output_tokens=recorded.output,
-        cost=None,
+        output_tokens=observed.call.recorded_output,
+        cost=observed.cost,
     )

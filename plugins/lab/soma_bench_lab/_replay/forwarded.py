@@ -13,6 +13,7 @@ from soma_bench_lab._forwarded.session import Arrival, ProxySession, is_changed
 from soma_bench_lab._replay.baseline import BaselineCall, Prompts
 from soma_bench_lab._replay.counting import TokenCounter
 from soma_bench_lab._replay.replayer import Break, Fault, Observer, Replayed
+from soma_bench_lab._replay.tokens import Biller
 from soma_bench_lab._sources.conversations import Request
 
 
@@ -90,6 +91,7 @@ class ProxyReplay:
             call = BaselineCall(
                 model=call.model if call else None,
                 uses_markers=bool(call and call.uses_markers),
+                needs_markers=bool(call and call.needs_markers),
                 estimated_output=output,
                 recorded_output=None,
                 was_unpriced=bool(call and call.was_unpriced),
@@ -98,6 +100,7 @@ class ProxyReplay:
         if arrival.is_for_miners_model:
             call = evolve(call, pricing=self._miners_pricing)
         self._charged.append(call)
+        request = evolve(request, sent_model=call.model)  # whatever model the proxy has named
         prompt = self._prompts.count(request, request.messages)
         self._prompts.add(
             request,
@@ -105,8 +108,10 @@ class ProxyReplay:
             uses_markers=call.uses_markers,
             is_for_miners_model=arrival.is_for_miners_model,
         )
-        charge = self._prompts.charges[-1]
-        return Counts(charge.prompt, charge.read, charge.written, output)
+        # The proxy is answered now, long before the provider's cache can be fitted.
+        billed = Biller().tokens(self._prompts.charges[-1], call)
+        written = round(billed.cache_write)
+        return Counts(round(billed.prompt), round(billed.cache_read), written, output)
 
     def _note_prefix_break(self, number: int, request: Request, sent: Request) -> None:
         """Tools and the system prompt come first, so a change in them loses the whole cache."""
@@ -123,4 +128,4 @@ class ProxyReplay:
             lost = (self._counter.message(each).tokens for each in found.earlier[found.message :])
             self._result.breaks.append(Break(number, found.message, sum(lost)))
         self._preambles = (asked, preamble.digest)
-        self._last_prompt = self._prompts.charges[-1].prompt
+        self._last_prompt = self._prompts.charges[-1].prompt.tokens

@@ -2,17 +2,25 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 from attrs import evolve, frozen
 
 from soma_bench import Usage
-from soma_bench.metering import weighted_tokens
-from soma_bench_lab._replay.baseline import BaselineCall, BaselineRecord
-from soma_bench_lab._replay.billing import Prices, Scale
+from soma_bench_lab._replay import fit_report
+from soma_bench_lab._replay.baseline import BaselineCall, BaselineRecord, Observed
+from soma_bench_lab._replay.billing import Prices, Rates
 from soma_bench_lab._replay.cache import Charge
+from soma_bench_lab._replay.fitting import ModelFit, models_with_usage
 from soma_bench_lab._replay.replayer import Replayed, ReplayedConversation
+from soma_bench_lab._replay.scale import Scale
+from soma_bench_lab._replay.tokens import Biller, Tokens
+from soma_bench_lab._sources.conversations import RecordedArm
+
+_Account = tuple[RecordedArm | None, str | None]
+"""An arm and a model, whose calls have the same prices."""
 
 
 @frozen
@@ -28,81 +36,109 @@ class Priced:
 
 def price_all(records: Sequence[ReplayedConversation], prices: Prices, counted_with: str) -> Priced:
     """What the provider would have billed for each conversation, without and with each miner."""
+    baselines = [each.baseline for each in records]
+    fits = {model: ModelFit.of(model, baselines) for model in models_with_usage(baselines)}
+    rates = _rates(baselines, prices)
     by_miner: dict[str, list[Replayed]] = {}
-    for record in records:
-        baseline = record.baseline
-        scale = Scale.fit(baseline.estimated_and_recorded)
-        before = _usage(baseline, baseline.charges, baseline.calls, scale, prices)
+    bills = []
+    for number, record in enumerate(records):
+        bill = _Bill(number, record.baseline, fits, rates)
+        bills.append(bill)
         for name, result in record.by_miner.items():
-            after = before
-            if not result.ended_early and (result.changed or result.charged_calls is not None):
-                calls = baseline.calls if result.charged_calls is None else result.charged_calls
-                after = _usage(baseline, result.charges, calls, scale, prices)
-            breaks = [
-                evolve(each, tokens=round(each.tokens * scale.factor)) for each in result.breaks
-            ]
-            priced = evolve(
-                result,
-                before=before,
-                after=after,
-                recorded=baseline.recorded,
-                is_scaled=bool(baseline.estimated_and_recorded),
-                arm=baseline.arm,
-                breaks=breaks,
-            )
-            by_miner.setdefault(name, []).append(priced)
-    conversations = next(iter(by_miner.values()), [])
-    return Priced(by_miner, {}, list(_notes(conversations, counted_with, prices)))
+            by_miner.setdefault(name, []).append(bill.priced(result))
+    entries = [fit_report.entry(each) for each in fits.values()]
+    unscaled = [each for each in bills if not each.is_scaled]
+    borrowing = sum(each.borrows for each in unscaled)
+    notes = [
+        _scale_note(bills, counted_with),
+        *fit_report.notes(entries, borrowing, len(unscaled) - borrowing),
+        *_cost_notes(bills, [each for each in rates.values() if each]),
+    ]
+    return Priced(by_miner, {"cache_model": entries}, notes)
 
 
-def _usage(
-    baseline: BaselineRecord,
-    charges: Sequence[Charge],
-    calls: Sequence[BaselineCall],
-    scale: Scale,
-    prices: Prices,
-) -> Usage:
-    total = Usage()
-    for charge, call in zip(charges, calls, strict=True):
-        if not (call.uses_markers or baseline.pays_for_writes):
-            charge = evolve(charge, written=0)  # such a provider bills them as plain input
-        output = call.recorded_output
-        if output is None:
-            output = round(call.estimated_output * scale.factor)
-        its_scale = scale if call.has_overhead else Scale(scale.factor)
-        usage = its_scale.usage(charge, output)
-        if call.pricing:
-            cost = call.pricing.cost(usage)
-        else:
-            cost = prices.cost(usage, call.model, was_unpriced=call.was_unpriced)
-        total += evolve(usage, cost=cost)
-    return total
+class _Bill:
+    """Prices one conversation. The baseline and every miner get the same models and rates."""
+
+    def __init__(
+        self,
+        number: int,
+        baseline: BaselineRecord,
+        fits: dict[str | None, ModelFit],
+        rates: dict[_Account, Rates | None],
+    ) -> None:
+        models = dict.fromkeys(each.model for each in baseline.calls)
+        own_fits = [fits[model] for model in models if model in fits]
+        self.is_scaled = any(number in each.samples for each in own_fits)
+        self.borrows = any(each.model is not None for each in own_fits)
+        self._baseline = baseline
+        self._billers = defaultdict(Biller, {each.model: each.biller(number) for each in own_fits})
+        self._rates = {model: rates[baseline.arm, model] for model in models}
+        self._first_model = next(iter(models), None)
+        self.before = self._usage(baseline.charges, baseline.calls)
+
+    def priced(self, result: Replayed) -> Replayed:
+        """With its totals, and its breaks in the provider's tokens."""
+        baseline = self._baseline
+        after = self.before
+        if not result.ended_early and result.charged_calls is not None:
+            after = self._usage(result.charges, result.charged_calls)
+        elif not result.ended_early and result.changed:
+            after = self._usage(result.charges, baseline.calls)
+        factor = self._billers[self._first_model].scale.factor
+        return evolve(
+            result,
+            before=self.before,
+            after=after,
+            recorded=baseline.recorded,
+            is_scaled=self.is_scaled,
+            arm=baseline.arm.name if baseline.arm else None,
+            breaks=[evolve(each, tokens=round(each.tokens * factor)) for each in result.breaks],
+        )
+
+    def _usage(self, charges: Sequence[Charge], calls: Sequence[BaselineCall]) -> Usage:
+        billed = []
+        costs = []
+        for charge, call in zip(charges, calls, strict=True):
+            # A proxy may call before the agent's first call has named a model.
+            model = call.model if call.model in self._rates else self._first_model
+            biller, rates = self._billers[model], self._rates.get(model)
+            if call.pricing:  # the miner's model, of whose provider the recording shows nothing
+                biller, rates = Biller(Scale(biller.scale.factor)), Rates(call.pricing, "")
+            tokens = biller.tokens(charge, call)
+            billed.append(tokens)
+            costs.append(rates.cost(tokens) if rates else None)
+        total = Tokens(*map(sum, zip(*billed, strict=True)))
+        read, cached = round(total.cache_read), round(total.cache_read + total.cache_write)
+        return Usage(
+            input_tokens=round(total.prompt) - cached,
+            cache_read_tokens=read,
+            cache_creation_tokens=cached - read,
+            output_tokens=round(total.output),
+            cost=None if None in costs else sum(filter(None, costs), 0.0),
+        )
 
 
-def _notes(conversations: Sequence[Replayed], counted_with: str, prices: Prices) -> Iterator[str]:
+def _rates(baselines: Sequence[BaselineRecord], prices: Prices) -> dict[_Account, Rates | None]:
+    observed: dict[_Account, list[Observed]] = {}
+    for baseline in baselines:
+        for model in dict.fromkeys(each.model for each in baseline.calls):
+            calls = observed.setdefault((baseline.arm, model), [])
+            calls += (each for each in baseline.observed if each.call.model == model)
+    return {
+        (arm, model): prices.rates(model, arm, calls) for (arm, model), calls in observed.items()
+    }
+
+
+def _scale_note(bills: Sequence[_Bill], counted_with: str) -> str:
     scaling = "and not scaled"
-    if scaled := sum(each.is_scaled for each in conversations):
-        scaling = (
-            f"scaled to the provider's usage in {scaled} of {len(conversations)} conversations"
-        )
-    yield f"Tokens are estimates, counted with {counted_with}, {scaling}."
-    modelled = billed = 0.0
-    for each in conversations:
-        if each.recorded:
-            modelled += _weighted(each.before)
-            billed += _weighted(each.recorded)
-    if billed:
-        yield (
-            f"For the calls recorded without a miner, the cache model gives {modelled:,.0f} "
-            f"weighted tokens and the provider counted {billed:,.0f} "
-            f"({modelled / billed - 1:+.1%})."
-        )
-    if prices.used and all(each.before.cost is not None for each in conversations):
-        yield f"Cost follows {', '.join(sorted(prices.used))}."
+    if scaled := sum(each.is_scaled for each in bills):
+        scaling = f"scaled to the provider's usage in {scaled} of {len(bills)} conversations"
+    return f"Tokens are estimates, counted with {counted_with}, {scaling}."
+
+
+def _cost_notes(bills: Sequence[_Bill], rates: Sequence[Rates]) -> Iterator[str]:
+    if rates and all(each.before.cost is not None for each in bills):
+        yield f"Cost follows {', '.join(sorted({each.origin for each in rates}))}."
     else:
         yield "Cost is unknown without a price for each kind of token: give --model or --prices."
-
-
-def _weighted(usage: Usage) -> float:
-    reads = usage.cache_read_tokens or 0
-    return weighted_tokens((usage.prompt_tokens or 0) - reads, reads, usage.output_tokens or 0)

@@ -28,6 +28,8 @@ class Recorded:
     output: int | None
     cache_read: int | None = None
     cache_write: int | None = None
+    cost: float | None = None
+    """US dollars."""
     was_unpriced: bool = False
     """Our proxy metered it, and found no cost."""
 
@@ -52,6 +54,8 @@ class Request:
     """What its miner was told, if that is known."""
     prompt: str | None = field(default=None, repr=False)
     """The task that its agent was given, if that is known."""
+    sent_model: str | None = None
+    """The model that answered, where a run put its own in place of the one that the agent named."""
 
     @property
     def preamble(self) -> list[Any]:
@@ -60,8 +64,8 @@ class Request:
 
     @property
     def model(self) -> str | None:
-        """The model that it names, if any."""
-        model = self.body.get("model")
+        """The model that it went to, if that is known."""
+        model = self.sent_model or self.body.get("model")
         return model if isinstance(model, str) else None
 
     @property
@@ -74,6 +78,17 @@ class Request:
         """With all its messages: the caller hides the protected ones."""
         path = self.path or route_of(self.wire)
         return ModelRequest(wire=self.wire, path=path, messages=self.messages)
+
+
+@frozen(kw_only=True)
+class RecordedArm:
+    """An arm of a recorded run."""
+
+    run: Path
+    name: str
+    prices: str | None = None
+    """Its `--prices`."""
+    has_miner: bool = False
 
 
 @frozen
@@ -92,10 +107,8 @@ class Conversation:
 
     `input_tokens` leaves out cached ones. `cache_read_tokens` is None if the log does not say.
     """
-    arm: str | None = field(default=None, kw_only=True)
-    """The arm of the run that recorded it."""
-    prices: str | None = field(default=None, kw_only=True)
-    """The `--prices` of that arm."""
+    arm: RecordedArm | None = field(default=None, kw_only=True)
+    """None unless a run recorded it."""
 
 
 def wire_of(messages: list[Message], body: Mapping[str, Any], *, path: str = "") -> Wire:
