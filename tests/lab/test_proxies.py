@@ -7,7 +7,7 @@ import pytest
 from soma_bench._wires import APIS
 from soma_bench.messages import to_chat
 from soma_bench_lab._forwarded.replies import WIRES, Counts, rendered
-from soma_bench_lab._replay.billing import Scale
+from soma_bench_lab._replay.scale import Scale
 from support.proxies import CUT, variation
 from support.tasks import jsonl
 
@@ -133,7 +133,7 @@ def test_replay_prices_all_that_reaches_the_provider(lab, source, tmp_path):
 
 @pytest.mark.full
 def test_a_call_of_its_own_is_not_charged_for_the_agents_tools(lab, source, tmp_path, monkeypatch):
-    monkeypatch.setattr(Scale, "fit", lambda pairs: Scale(factor=1, overhead=5000))
+    monkeypatch.setattr(Scale, "fitted_to", lambda self, points: Scale(factor=1, overhead=5000))
     _, result = lab("replay", source, miner_proxy=proxies(tmp_path, "aside"), prices=PRICES)
     (aside,) = result["miners"]
     assert 0 < aside["after"]["raw_tokens"] - aside["before"]["raw_tokens"] < 4 * 50

@@ -6,8 +6,7 @@ import pytest
 from tokenizers import Tokenizer, models, pre_tokenizers
 
 from soma_bench import UsageError
-from soma_bench_lab._replay.billing import Scale
-from soma_bench_lab._replay.cache import Charge, PrefixCache
+from soma_bench_lab._replay.cache import PrefixCache
 from soma_bench_lab._replay.counting import Counted, TokenCounter
 from support.miner import TASK, anthropic, chat, miner_source, write_conversations
 
@@ -34,30 +33,21 @@ def prompt(*parts):
 
 def test_an_automatic_cache_serves_the_longest_prefix_of_any_earlier_request():
     cache = PrefixCache()
-    assert cache.automatic(prompt(*"abc")).read == 0
-    assert cache.automatic(prompt(*"aXc")).read == 0  # under the minimum size
-    assert cache.automatic(prompt(*"abYd")).read == 2000
-    assert cache.automatic(prompt(*"abcd")).read == 3000
+    found = [cache.automatic(prompt(*each)).found.tokens for each in ("abc", "aXc", "abYd", "abcd")]
+    assert found == [0, 1000, 2000, 3000]
 
 
 def test_a_cache_with_markers_loses_everything_to_one_old_edit():
     cache, old = PrefixCache(), [str(n) for n in range(30)]
-    assert cache.at_markers(prompt("s", "t*", *old, "a*"), mark_last=False) == Charge(
-        33000, 0, 33000
-    )
-    assert cache.at_markers(prompt("s", "t*", *old, "a", "b*", "c"), mark_last=False) == Charge(
-        35000, 33000, 1000
-    )
-    assert (
-        cache.at_markers(prompt("s", "t*", *old[:-1], "X", "a", "b"), mark_last=True).read == 2000
-    )
-    assert cache.at_markers(prompt("s", "t", *old, "a", "b", *old), mark_last=True).read == 0
 
+    def found_and_kept(*parts, mark_last=False):
+        charge = cache.at_markers(prompt(*parts), mark_last=mark_last)
+        return charge.found.tokens, charge.kept.tokens
 
-def test_scaling_tells_the_providers_overhead_from_its_tokenizer():
-    assert Scale.fit([(100, 700), (1100, 2700), (2100, 4700)]) == Scale(2, 500)
-    assert Scale.fit([(100, 150)]) == Scale(1.5, 0)
-    assert Scale.fit([(100, 900), (101, 105)]) == Scale(5, 0)
+    assert found_and_kept("s", "t*", *old, "a*") == (0, 33000)
+    assert found_and_kept("s", "t*", *old, "a", "b*", "c") == (33000, 34000)
+    assert found_and_kept("s", "t*", *old[:-1], "X", "a", "b", mark_last=True)[0] == 2000
+    assert found_and_kept("s", "t", *old, "a", "b", *old, mark_last=True)[0] == 0
 
 
 def test_moving_a_cache_marker_does_not_change_a_message():

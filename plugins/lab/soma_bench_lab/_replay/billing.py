@@ -103,6 +103,9 @@ def _of_run(pricing: Pricing, bill: _Bill) -> Rates:
 
 def _as_billed(listed: Rates | None, bill: _Bill) -> Rates | None:
     """Rates that give each recorded cost. Failing that, rates that give their sum."""
+    if not any(cost for _, cost in bill):
+        free = dict.fromkeys(Tokens._fields, 0.0)
+        return Rates(Pricing(None, rates=free), "the recorded cost of 0")
     candidates = [each for each in (listed, _implied(bill)) if each]
     for each in candidates:
         if _gives(each, bill):
@@ -119,10 +122,6 @@ def _implied(bill: _Bill) -> Rates | None:
     kinds = [kind for kind in Tokens._fields if any(getattr(each, kind) for each, _ in bill)]
     rows = [[*(getattr(each, kind) for kind in kinds), cost * _MILLION] for each, cost in bill]
     solved = least_squares.solve(rows)
-    if not any(cost for _, cost in bill):
-        return Rates(
-            Pricing(None, rates=dict.fromkeys(Tokens._fields, 0)), "the recorded cost of 0"
-        )
     if solved is None:
         return None
     rates = {kind: round(rate, 6) + 0.0 for kind, rate in zip(kinds, solved, strict=True)}

@@ -69,7 +69,7 @@ def _block(hits: Sequence[Evidence]) -> int:
 
 
 def _rough_block(hits: Sequence[Evidence]) -> int:
-    """Some providers, such as Gemini's, cache blocks of another unit than the one that they bill."""
+    """Gemini's reads are near multiples of a size, but not exactly."""
     pairs = [(each.reusable, each.read) for each in hits]
 
     def error(size: int) -> float:

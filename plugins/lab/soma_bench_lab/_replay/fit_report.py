@@ -53,9 +53,7 @@ def notes(entries: Sequence[Mapping[str, Any]], borrowing: int, unfitted: int) -
 def _shape(entry: Mapping[str, Any]) -> str:
     model, calls = entry["model"] or "the unnamed model", entry["calls"]
     if not calls:
-        return (
-            f"No cached tokens were recorded for {model}, so its cache is the default: {_DEFAULTS}."
-        )
+        return f"No cached count is known for {model}, so it has the default: {_DEFAULTS}."
     if not entry["fitted"]:
         return f"Too few calls show the cache of {model}, so it is the default: {_DEFAULTS}."
     if entry["miss_rate"] == 1:

@@ -9,7 +9,7 @@ from attrs import frozen
 
 from soma_bench import Usage
 from soma_bench_lab._replay.baseline import BaselineRecord, Observed
-from soma_bench_lab._replay.cache import CacheModel
+from soma_bench_lab._replay.cache import CacheModel, Size
 from soma_bench_lab._replay.cache_fit import Evidence, fit_cache
 from soma_bench_lab._replay.scale import Point, Scale
 from soma_bench_lab._replay.tokens import Biller, Tokens
@@ -177,10 +177,10 @@ def _evidence(sample: Sample, has_writes: bool) -> Iterator[Evidence]:
         size = each.call.reusable(each.charge, bills_writes=has_writes)
         # The scale can be off by a block or more, so count from the nearest prompt that the
         # provider counted. That is most often the last one, and then the very same text.
-        near = min(
-            earlier, first, each, key=lambda one: abs(one.charge.prompt.tokens - size.tokens)
-        )
-        reusable = near.prompt + scale.of(size) - scale.of(near.charge.prompt) if size.tokens else 0
+        near = _nearest(size, earlier, first, each)
+        reusable = 0.0
+        if size.tokens:
+            reusable = near.prompt + scale.of(size) - scale.of(near.charge.prompt)
         yield Evidence(
             prompt=each.prompt,
             reusable=min(max(reusable, 0), each.prompt),
@@ -190,3 +190,7 @@ def _evidence(sample: Sample, has_writes: bool) -> Iterator[Evidence]:
             is_exact=each.is_exact,
         )
         earlier = each
+
+
+def _nearest(size: Size, *calls: Observed) -> Observed:
+    return min(calls, key=lambda each: abs(each.charge.prompt.tokens - size.tokens))

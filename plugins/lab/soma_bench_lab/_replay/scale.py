@@ -30,7 +30,7 @@ class Scale:
     """provider's tokens = factor * estimate + per_message * messages + overhead.
 
     The provider adds the overhead to each prompt, such as its rendering of tool schemas, and frames
-    each message with ids and the like. Cutting text saves neither, so they must not be in the factor.
+    each message with ids and the like. Cutting text saves neither, so neither is in the factor.
     """
 
     factor: float = 1.0

@@ -38,7 +38,7 @@ class Biller:
     scale: Scale = Scale()
     cache: CacheModel = CacheModel()
     output_factor: float | None = None
-    """For output that was not recorded, if it differs from the scale's, as with hidden reasoning."""
+    """For output that was not recorded. Hidden reasoning puts it above the scale's factor."""
 
     def tokens(self, charge: Charge, call: BaselineCall) -> Tokens:
         """What it bills on average: each call bears its share of the misses."""
