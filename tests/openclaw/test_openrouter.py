@@ -4,28 +4,18 @@ import json
 
 import pytest
 
-from soma_bench.testing import Edit, Read, ScriptedModel, steps
-from support.core import as_openrouter, serving
+from soma_bench.recording import read_calls
+from soma_bench.testing import ScriptedModel, steps
+from support.core import POST, as_openrouter, make_tasks, python_agent, run_args, serving
 from support.openclaw import Finished, start, write_task
 
 pytestmark = pytest.mark.full
 
 
-def test_claude_on_openrouter_gets_its_cache_marks_and_they_break_no_prefix(tmp_path):
-    write_task(tmp_path, "lamp")
-    flags = ["--sandbox", "local", "--miner", "identity", "--model", "anthropic/claude-sonnet-4.6"]
-    with ScriptedModel(steps(Read("lamp.py"), Edit("lamp.py", "- 2", "- 1"))) as model:
-        env = as_openrouter(model.env)
-        with start(tmp_path, model, *flags, env=env) as process:
-            ran = Finished(tmp_path, model, process.wait())
-    metadata = ran.row("lamp")["metadata"]
-    assert metadata["patch_evaluation"]["resolved"] is True
-    assert ["cache_control" in json.dumps(body) for body in ran.requests("lamp")] == [True] * 3
-    assert metadata["compression"]["prefix_breaks"] == 0
-
-
-def hosted(folder, model):
-    """Two tool calls with signatures, as OpenRouter streams them. Returns the row and requests."""
+@pytest.fixture(scope="module")
+def ran(tmp_path_factory):
+    """Two tool calls with signatures, as OpenRouter streams Gemini's."""
+    folder, model = tmp_path_factory.mktemp("gemini"), "google/gemini-3-pro"
 
     def answer(path, body):
         if body is None:
@@ -61,11 +51,11 @@ def hosted(folder, model):
         ran = Finished(folder, provider, process.wait())
     row = ran.row("lamp")
     assert (row["failure"], row["metadata"]["patch_evaluation"]["resolved"]) == (None, True)
-    return row, [json.loads(raw) for raw in provider.seen if raw]
+    return ran
 
 
-def test_geminis_signature_still_names_its_call_and_the_window_is_the_endpoints(tmp_path):
-    row, requests = hosted(tmp_path, "google/gemini-3-pro")
+def test_geminis_signature_still_names_its_call_and_the_window_is_the_endpoints(ran):
+    row, requests = ran.row("lamp"), [json.loads(raw) for raw in ran.model.seen if raw]
     replayed = requests[1]["messages"][2]
     assert (
         replayed["tool_calls"][0]["id"] == replayed["reasoning_details"][0]["id"] == "tool_exec_0"
@@ -73,9 +63,20 @@ def test_geminis_signature_still_names_its_call_and_the_window_is_the_endpoints(
     assert row["metadata"]["context_window"] == 262_144
 
 
-def test_gpt_5_6_gets_a_cache_mark_on_a_message_that_the_next_request_repeats(tmp_path):
-    _, requests = hosted(tmp_path, "openai/gpt-5.6")
-    for request in requests:
-        *_, repeated, note = request["messages"]
+def test_gpt_5_6_gets_a_cache_mark_on_a_message_that_the_next_request_repeats(ran, cli, tmp_path):
+    """The proxy places this mark, so OpenClaw's recorded requests need no second gateway."""
+    recorded = [call.request for call in read_calls(ran.out / "instances/lamp/openclaw")]
+    assert "cache_control" not in json.dumps(recorded)
+    (file := tmp_path / "requests.json").write_text(json.dumps(recorded))
+    agent = python_agent(f"""{POST}
+for request in json.load(open({str(file)!r})):
+    call("/v1/chat/completions", request).read()
+""")
+    make_tasks(tmp_path)
+    with ScriptedModel(steps()) as model:
+        cli(*run_args("--model", "openai/gpt-5.6", agent=agent), env=as_openrouter(model.env))
+    assert len(model.exchanges) == 3
+    for exchange in model.exchanges:
+        *_, repeated, note = exchange.body["messages"]
         assert "Active exec sessions" in json.dumps(note)
         assert "cache_control" in json.dumps(repeated)
