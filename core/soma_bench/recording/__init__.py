@@ -4,7 +4,7 @@
 trackers follow a sequence of calls, live or recorded, and say what a compressor did to them.
 """
 
-from soma_bench.recording._atif_reader import TrajectoryCall, trajectory_calls
+from soma_bench.recording._atif_reader import TrajectoryCall, check_trajectory, trajectory_calls
 from soma_bench.recording._atif_writer import write_trajectory
 from soma_bench.recording._calls import Call, is_recording, read_calls
 from soma_bench.recording._changes import CallChanges, Change, ChangeTracker, DiffLine
@@ -19,6 +19,7 @@ __all__ = [
     "PrefixBreak",
     "PrefixTracker",
     "TrajectoryCall",
+    "check_trajectory",
     "is_recording",
     "read_calls",
     "trajectory_calls",

@@ -1,4 +1,4 @@
-"""The provider's counts for a call, from the usage that a transcript keeps."""
+"""The provider's counts, from the usage that a transcript or a trajectory keeps."""
 
 from __future__ import annotations
 
@@ -7,8 +7,13 @@ from typing import Any
 
 from attrs import evolve
 
-from soma_bench import metering
+from soma_bench import Usage, metering
 from soma_bench_lab._sources.conversations import Recorded, Request
+
+MISSING_CALLS = (
+    "Some trajectories count more calls than they hold, such as those whose reply was thrown "
+    "away. Only the calls that they hold are replayed."
+)
 
 # Our own names mean what Anthropic's do: the kinds of token do not overlap.
 _ANTHROPICS_NAMES = {
@@ -17,10 +22,10 @@ _ANTHROPICS_NAMES = {
 }
 
 
-def with_usage(request: Request, raw: Mapping[str, Any] | None) -> Request:
+def with_usage(request: Request, raw: Mapping[str, Any]) -> Request:
     """The request with its usage, in our names or any provider's. Zeros are no usage."""
-    renamed = {_ANTHROPICS_NAMES.get(name, name): count for name, count in (raw or {}).items()}
-    usage = metering.reported_usage(renamed)
+    renamed = {_ANTHROPICS_NAMES.get(name, name): count for name, count in raw.items()}
+    usage = metering.reported_usage(_with_cache_writes(renamed))
     if not usage.prompt_tokens:
         return request
     recorded = Recorded(
@@ -31,3 +36,22 @@ def with_usage(request: Request, raw: Mapping[str, Any] | None) -> Request:
         cache_write=usage.cache_creation_tokens,
     )
     return evolve(request, recorded=recorded)
+
+
+def totals_of(prompt: object, output: object, cached: object = None) -> Usage | None:
+    """The counts of a whole conversation, whose `prompt` includes the `cached` tokens."""
+    raw = {"prompt_tokens": prompt, "completion_tokens": output, "cached_tokens": cached}
+    usage = metering.reported_usage(raw)
+    return evolve(usage, calls=0, unknown_calls=0) if usage.prompt_tokens else None
+
+
+def _with_cache_writes(raw: dict[str, Any]) -> dict[str, Any]:
+    """Many releases of LiteLLM add Claude's cache reads to the prompt, but not its cache writes."""
+    match raw:
+        case {
+            "prompt_tokens": int(prompt),
+            "prompt_tokens_details": {"cached_tokens": int(read)},
+            "cache_creation_input_tokens": int(written),
+        } if read <= prompt < read + written:
+            return raw | {"prompt_tokens": prompt + written, "total_tokens": None}
+    return raw

@@ -2,30 +2,47 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
 from attrs import evolve
 
-from soma_bench import Settings, UsageError, files, layout, recording
+from soma_bench import Settings, UsageError, files, layout, recording, terminal
 from soma_bench import options as core
 from soma_bench_lab import _options
-from soma_bench_lab._sources import atif, runs, transcripts
+from soma_bench_lab._sources import (
+    agent_logs,
+    atif,
+    folders,
+    mini_swe_agent,
+    other_files,
+    runs,
+    saved,
+    swe_agent,
+    transcripts,
+)
 from soma_bench_lab._sources.conversations import Conversation
 from soma_bench_lab._sources.samples import samples
 
+Json = Mapping[str, Any]
+
 _SAMPLES = "These are the bundled samples, which are made up. Use --from for figures that matter."
-_KINDS = 'a run\'s folder, messages-in.jsonl, an ATIF file, or JSON Lines of {"messages": [...]}'
+_KINDS = (
+    "--from takes a run's folder; a log of Claude Code, Codex, Copilot CLI or OpenClaw; a "
+    'trajectory of SWE-agent, mini-swe-agent or Harbor; JSON Lines of {"messages": [...]}; '
+    "or a folder of such files."
+)
 
 
 class Sources:
     """The conversations that the settings name. Each pass streams them from the disk again."""
 
     def __init__(self, settings: Settings) -> None:
-        self._paths = settings[_options.FROM]
-        self._protect = settings[core.PROTECT]
+        self._settings = settings
+        self._has_reported = False
 
     def count(self) -> int:
         """Read everything once, so that bad input is refused before any work is done."""
@@ -37,58 +54,140 @@ class Sources:
         return conversations
 
     def __iter__(self) -> Iterator[Conversation]:
-        if not self._paths:
+        paths = self._settings[_options.FROM]
+        if not paths:
             yield from (evolve(each, note=_SAMPLES) for each in samples())
-        problems = files.Problems()
+        reader = _Reader(self._settings)
         taken = Counter[str]()
-        for path in self._paths:
+        for path in paths:
             has_calls = False
-            for conversation in self._read(path, problems):
+            for conversation in reader.read(path):
                 requests = iter(conversation.requests)
                 if first := next(requests, None):
                     has_calls = True
                     name = _distinct(conversation.id, taken)
                     yield evolve(conversation, id=name, requests=chain([first], requests))
-            if not has_calls and not problems:
-                raise UsageError(f"{path} holds no model call. --from takes {_KINDS}.")
-        problems.raise_if_any()
+                elif path.is_dir():
+                    reader.left_out["with no model call"].append(conversation.id)
+            if not has_calls and not reader.problems:
+                remedy = "\n".join([*reader.remarks(), _KINDS])
+                raise UsageError(f"{path} holds no model call.", remedy=remedy)
+        reader.problems.raise_if_any()
+        if not self._has_reported:
+            self._has_reported = True
+            for remark in reader.remarks():
+                terminal.say(remark)
 
-    def _read(self, path: Path, problems: files.Problems) -> Iterator[Conversation]:
+
+class _Reader:
+    """One pass over the inputs, with what it could not read and what it passed over."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.problems = files.Problems()
+        self.left_out = defaultdict[str, list[str]](list)
+        """The names, by the words that say why."""
+        self._settings = settings
+        self._logged_calls: set[Hashable] = set()
+
+    def remarks(self) -> list[str]:
+        return [f"Left out, {why}: {terminal.some(names)}." for why, names in self.left_out.items()]
+
+    def read(self, path: Path) -> Iterator[Conversation]:
         if path.name == layout.OUTPUT and (path.parent / layout.ATTEMPTS).is_dir():
             path = path.parent
-        if path.is_dir():
-            for file in runs.records_in(path):
-                yield from self._read_file(file, _name_of(file, path), problems)
+        if not path.is_dir():
+            yield from self._read_file(folders.Found(path, folders.name_of_file(path), "recording"))
+        elif (of_runs := runs.conversations_in(path, self._settings)) is not None:
+            yield from of_runs
         else:
-            yield from self._read_file(path, path.stem, problems)
+            for found in folders.files_in(path):
+                yield from self._read_file(found, path)
 
-    def _read_file(self, path: Path, name: str, problems: files.Problems) -> Iterator[Conversation]:
-        if recording.is_recording(path):
-            yield runs.from_recording(name, path.parent)
+    def _read_file(
+        self, found: folders.Found, folder: Path | None = None
+    ) -> Iterator[Conversation]:
+        path = found.path
+        shown = str(path.relative_to(folder) if folder else path)
+        if found.expected == "not opened":
+            self.left_out["as other files of an agent whose calls are read"].append(shown)
             return
+        if recording.is_recording(path):
+            yield runs.from_recording(found.name, path.parent)
+            return
+        # These count only once it is clear that the file is ours to read.
+        problems = files.Problems()
         records = files.read_records(path, problems)
+        first = None
+        with problems.collecting():
+            first = next(records, None)
+        row = first.data if first else {}
+        is_any_kind_welcome = found.expected != "trajectory or other"
+        if first and (_is_trajectory(row) or (is_any_kind_welcome and _is_transcript(row))):
+            with problems.collecting():
+                yield from self._read_records(found, chain([first], records), problems)
+        elif log := agent_logs.read(path, found.name, self.problems, self._logged_calls):
+            with self.problems.collecting():
+                yield from log
+            return
+        elif folder and (found.expected != "recording" or other_files.kind_of(row)):
+            why = "as not readable" if problems and not first else "as no recordings"
+            self.left_out[why].append(shown)
+            return
+        elif first:
+            problems.add(first.where, _why_unread(row))
+        elif not problems:
+            self.left_out["as empty"].append(shown)
+        with self.problems.collecting():
+            problems.raise_if_any()
+
+    def _read_records(
+        self, found: folders.Found, records: Iterator[files.Record], problems: files.Problems
+    ) -> Iterator[Conversation]:
         # The two kinds that make one conversation of a whole file take the rest of `records`.
         for number, record in enumerate(records, 1):
             row = record.data
             if "request_id" in row and "path" in row:
-                yield transcripts.from_request_log(name, record, records, self._protect, problems)
-            elif "steps" in row and "agent" in row:
-                yield atif.from_trajectory(name, record, problems)
-            elif "role" in row and number == 1:  # saved as a bare list of messages
-                messages = [row, *(each.data for each in records)]
-                whole = files.Record(record.where, {"messages": messages})
-                yield transcripts.from_transcript(name, whole, problems)
-            else:
-                own_name = row.get("id") or row.get("instance_id") or f"{name}:{number}"
-                yield transcripts.from_transcript(str(own_name), record, problems)
+                protect = self._settings[core.PROTECT]
+                yield transcripts.from_request_log(found.name, record, records, protect, problems)
+                continue
+            if "role" in row and number == 1:  # saved as a bare list of messages
+                row = {"id": found.name, "messages": [row, *(each.data for each in records)]}
+            elif isinstance(row.get("messages"), str):
+                row = row | {"messages": saved.decoded(row["messages"])}
+            with problems.collecting(record.where):
+                yield from _conversations(row, _name_of(row, found.name, number), found.path.parent)
 
 
-def _name_of(file: Path, folder: Path) -> str:
-    """A file's path from the folder, less what all such paths have."""
-    place = file.parent if file.name in runs.RECORD_NAMES else file.with_suffix("")
-    if place == folder:
-        return folder.name
-    return place.relative_to(folder).as_posix().removeprefix(f"{layout.ATTEMPTS}/")
+def _is_trajectory(row: Json) -> bool:
+    return atif.wrote(row) or swe_agent.wrote(row) or mini_swe_agent.wrote(row)
+
+
+def _is_transcript(row: Json) -> bool:
+    return bool(row.keys() & {"messages", "input", "role"}) and not other_files.kind_of(row)
+
+
+def _conversations(row: Json, name: str, folder: Path) -> Iterable[Conversation]:
+    if atif.wrote(row):
+        return atif.conversations(name, row, folder)
+    if swe_agent.wrote(row):
+        return swe_agent.conversations(name, row)
+    if mini_swe_agent.wrote(row):
+        return mini_swe_agent.conversations(name, row)
+    return [transcripts.from_transcript(name, row)]
+
+
+def _why_unread(row: Json) -> str:
+    if kind := other_files.kind_of(row):
+        return f"this seems to be {kind}. {_KINDS}"
+    keys = terminal.some([f"{key!r:.40}" for key in row], 6)
+    return f'expected "messages" with a list of messages, but the keys are {keys}. {_KINDS}'
+
+
+def _name_of(row: Json, files_name: str, number: int) -> str:
+    """The row's own, unless the file's path has that and tells runs of one task apart."""
+    if own := row.get("id") or row.get("instance_id"):
+        return files_name if files_name.endswith(f"/{own}") else str(own)
+    return files_name if number == 1 and _is_trajectory(row) else f"{files_name}:{number}"
 
 
 def _distinct(name: str, taken: Counter[str]) -> str:

@@ -11,6 +11,7 @@ from attrs import evolve
 
 from soma_bench import Message, UsageError, files
 from soma_bench.messages import messages_of, unseen_history
+from soma_bench_lab._sources import saved
 from soma_bench_lab._sources.conversations import (
     CLAUDE_CODES_PATH,
     Conversation,
@@ -20,7 +21,6 @@ from soma_bench_lab._sources.conversations import (
 )
 from soma_bench_lab._sources.counts import with_usage
 
-_ROLES = ("system", "developer", "user", "assistant", "tool", "function")
 _PROMPT_COUNTS = {"input_tokens", "prompt_tokens"}
 # As mini-swe-agent and SWE-agent do it, in the JSON of a reply.
 _SUBMISSION = re.compile(
@@ -33,16 +33,16 @@ _STRIPPED = (
 )
 
 
-def from_transcript(name: str, record: files.Record, problems: files.Problems) -> Conversation:
-    """One row that holds a whole conversation. It has no calls if the row is not valid."""
-    is_of_items = wire_of([], record.data) == "responses"
-    history = _items(record, problems) if is_of_items else _messages(record, problems)
-    requests = list(requests_of(history, record.data))
-    usages = record.data.get("usage")
+def from_transcript(name: str, row: Mapping[str, Any]) -> Conversation:
+    """One row that holds a whole conversation. Raises `UsageError` if it is not valid."""
+    if wire_of([], row) == "responses":
+        history = _items(row)
+    else:
+        history = saved.checked(row.get("messages"), "messages")
+    requests = list(requests_of(history, row))
+    usages = saved.decoded(row.get("usage"))
     if requests and usages and isinstance(usages, list):
-        with problems.collecting(record.where):
-            return Conversation(name, _with_usages(requests, usages))
-        return Conversation(name, [])
+        return Conversation(name, _with_usages(requests, usages))
     if len(requests) > 1 and requests[-1].reply is None and _submits(requests[-2].reply):
         requests.pop()
     return Conversation(name, requests)
@@ -61,7 +61,7 @@ def _with_usages(requests: list[Request], usages: list[Any]) -> list[Request]:
     for index, (request, usage) in enumerate(zip(requests, usages, strict=True)):
         if usage and not (isinstance(usage, dict) and usage.keys() & _PROMPT_COUNTS):
             raise UsageError(f'entry {index} of "usage" has no input_tokens or prompt_tokens')
-        counted.append(with_usage(request, usage or None))
+        counted.append(with_usage(request, usage or {}))
     return counted
 
 
@@ -112,38 +112,17 @@ def _with_replies(requests: Iterable[Request]) -> Iterator[Request]:
         yield last
 
 
-def _items(record: files.Record, problems: files.Problems) -> list[Message]:
+def _items(row: Mapping[str, Any]) -> list[Message]:
     """The history of a row in the form of a Responses request."""
-    items = messages_of("responses", record.data)
-    if cause := unseen_history("responses", record.data):
-        problems.add(record.where, cause)
-    elif not items or not all(isinstance(each, dict) for each in items):
-        problems.add(record.where, 'expected "input" with a text or a list of items')
-    else:
-        return items
-    return []
+    items = messages_of("responses", row)
+    if cause := unseen_history("responses", row):
+        raise UsageError(cause)
+    if not items or not all(isinstance(each, dict) for each in items):
+        raise UsageError('expected "input" with a text or a list of items')
+    return items
 
 
 def _messages(record: files.Record, problems: files.Problems) -> list[Message]:
-    messages = record.data.get("messages")
-    if isinstance(messages, str):  # as data sets often store it
-        try:
-            messages = files.loads(messages)
-        except ValueError:
-            messages = None
-    if not isinstance(messages, list):
-        problems.add(record.where, 'expected "messages" with a list of messages')
-        return []
-    for index, message in enumerate(messages):
-        if cause := _fault_of(message):
-            problems.add(record.where, f"message {index} {cause}; use the OpenAI or Anthropic form")
-            return []
-    return messages
-
-
-def _fault_of(message: object) -> str | None:
-    if not isinstance(message, dict) or not message.get("role"):
-        return "is not an object with a role"
-    if message["role"] not in _ROLES:
-        return f"has the role {message['role']!r:.40}"
-    return None
+    with problems.collecting(record.where):
+        return saved.checked(saved.decoded(record.data.get("messages")), "messages")
+    return []

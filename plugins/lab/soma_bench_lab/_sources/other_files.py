@@ -1,0 +1,46 @@
+"""Naming the files that lie beside recordings, or look like them, but cannot be replayed."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from soma_bench.messages import blocks
+
+_PATCHES = "predictions, which hold patches but no messages"
+_EVENTS = "an event log of OpenHands, which is not read; Harbor can convert it to ATIF"
+
+# Each kind, by keys that its first object has.
+_KINDS = (
+    ({"model_patch"}, _PATCHES),
+    ({"problem_statement"}, "a list of tasks"),
+    ({"test_result", "history"}, _EVENTS),
+    ({"id", "source", "action"}, _EVENTS),
+    ({"id", "source", "observation"}, _EVENTS),
+    ({"id", "source", "kind"}, _EVENTS),
+    ({"runtime_backend", "instance_id"}, "the results of a run, whose calls are in its folder"),
+    ({"trial_name"}, "Harbor's result or settings of a trial, whose calls are in its folder"),
+    ({"job_name"}, "Harbor's settings of a job, whose calls are in its folder"),
+    ({"n_total_trials"}, "Harbor's result of a job, whose calls are in its folder"),
+    ({"resolved_ids"}, "a report of grading"),
+    ({"resolved", "generated"}, "a report of grading"),
+    ({"sessionId", "projectHash"}, "a log of Gemini CLI, which is not read"),
+    ({"conversations"}, 'in ShareGPT\'s form; give each row "messages" with a role and content'),
+)
+
+
+def kind_of(row: Mapping[str, Any]) -> str | None:
+    """What a file with this first object seems to be, as words that follow "seems to be"."""
+    if "messages" in row and "projectHash" not in row:
+        return None
+    for keys, kind in _KINDS:
+        if keys <= row.keys():
+            return kind
+    if any("source" in each for each in blocks(dict(row), field="history")):
+        return _EVENTS
+    match next(iter(row.values()), None):  # one entry for each task
+        case {"model_patch": _}:
+            return _PATCHES
+        case {"resolved": _}:
+            return "a report of grading"
+    return None
