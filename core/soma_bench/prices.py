@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Mapping
 from datetime import datetime
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from attrs import evolve, frozen
 
@@ -115,7 +116,7 @@ class Pricing:
             output_tokens=usage.output_tokens,
             **hour,
         )
-        for model, provider in price_list.listings(self.model, self.base_url):
+        for model, provider in _existing_listings(self.model, self.base_url):
             try:
                 listed: PriceCalculation = genai_prices.calc_price(
                     tokens, model, genai_request_timestamp=self.at, **provider
@@ -124,6 +125,23 @@ class Pricing:
             except (LookupError, ValueError):
                 continue
         return None
+
+
+@functools.cache
+def _existing_listings(model: str, base_url: str | None) -> list[tuple[str, dict[str, Any]]]:
+    """The library searches its whole list again each time that it is asked for a missing name."""
+    import genai_prices
+
+    found = []
+    for name, provider in price_list.listings(model, base_url):
+        try:
+            genai_prices.calc_price(genai_prices.Usage(), name, **provider)
+        except LookupError:
+            continue
+        except ValueError:  # it is listed, and another call may have a price
+            pass
+        found.append((name, provider))
+    return found
 
 
 def _lacks_price(listed: PriceCalculation, kind: str) -> bool:

@@ -61,6 +61,15 @@ def outline(message: Message) -> Outline:
     return Outline(_role(message), tuple(call_ids(message)), tuple(result_ids(message)))
 
 
+def has_same_outline(one: Message, other: Message) -> bool:
+    """As comparing their outlines, but quick for the usual edit, which is to a plain text."""
+    if one is other:
+        return True
+    content = other.get("content")
+    is_text = isinstance(content, str) and isinstance(one.get("content"), str)
+    return (is_text and one | {"content": content} == other) or outline(one) == outline(other)
+
+
 def _role(message: Message) -> str:
     """An item of a Responses request has the role that it would have in Chat."""
     if "role" in message or "type" not in message:

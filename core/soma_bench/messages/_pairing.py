@@ -32,7 +32,8 @@ def unpaired(outlines: Iterable[Outline]) -> Iterator[Unpaired]:
                 yield Unpaired(call_id, "call", index)
         # Results may span several messages, also for Anthropic, which joins those of one role.
         if message.role == "assistant" or not message.result_ids:
-            yield from (Unpaired(call_id, "result", caller) for call_id in waiting)
+            for call_id in waiting:
+                yield Unpaired(call_id, "result", caller)
             waiting = list(message.call_ids)
             caller = index
     yield from (Unpaired(call_id, "result", caller) for call_id in waiting)

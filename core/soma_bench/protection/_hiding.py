@@ -8,7 +8,8 @@ from collections.abc import Set
 from attrs import frozen
 
 from soma_bench._model.work import Message
-from soma_bench.messages import blocks, outline, result_ids
+from soma_bench._wires.parts import has_same_outline
+from soma_bench.messages import blocks, result_ids
 from soma_bench.messages._alignment import align
 
 _SYSTEM_ROLES = ("system", "developer")
@@ -83,20 +84,29 @@ class Protection:
         if returned == self.shown:
             return list(self.original)
         kept = [each for each in map(self._permitted, returned) if each is not None]
-        # If every message has kept its place, so do the hidden ones, wherever the agent had them.
-        in_place = list(map(outline, kept)) == list(map(outline, self.shown))
-        places = range(len(kept)) if in_place else align(self.shown, kept)
+        if len(kept) == len(self.shown) and all(map(has_same_outline, kept, self.shown)):
+            return self._restored_in_place(kept)
         waiting = deque(self.hidden)
         messages: list[Message] = []
-        for message, place in zip(kept, places, strict=True):
+        for message, place in zip(kept, align(self.shown, kept), strict=True):
             while waiting and waiting[0].follows <= place:
-                if messages and result_ids(message) and not in_place:
+                if messages and result_ids(message):
                     break  # it would part a call from its result
                 _put_back(waiting.popleft(), messages)
             messages.append(message)
         for hidden in waiting:
             _put_back(hidden, messages)
         return messages
+
+    def _restored_in_place(self, kept: list[Message]) -> list[Message]:
+        """Every message has kept its place, so the hidden ones do, wherever the agent had them."""
+        messages: list[Message] = []
+        start = 0
+        for hidden in self.hidden:
+            messages += kept[start : hidden.follows]
+            start = hidden.follows
+            _put_back(hidden, messages)
+        return messages + kept[start:]
 
     def _permitted(self, message: Message) -> Message | None:
         """A miner cannot write in a role that is wholly hidden from it."""

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from itertools import takewhile
+from collections.abc import Iterator
+from itertools import chain, takewhile
 
 from soma_bench._model.work import Message
 from soma_bench.messages import blocks, text_of
@@ -16,13 +17,11 @@ def find_task(messages: list[Message], prompt: str | None) -> int | None:
 
     The second is a sub-agent's brief, or the summary that an agent has put in the task's place.
     """
-    users = [index for index, each in enumerate(messages) if each.get("role") == "user"]
-    spoken = [index for index in users if not _is_context(messages[index])]
     if wanted := _words(prompt or ""):
-        for index in spoken:
+        for index in _spoken(messages):
             if wanted in _words(task_text(messages, index)):
                 return index
-    return next(iter(spoken or users), None)
+    return next(chain(_spoken(messages), _users(messages)), None)
 
 
 def opening(messages: list[Message], task: int | None, *, whole: bool) -> set[int]:
@@ -40,6 +39,14 @@ def opening(messages: list[Message], task: int | None, *, whole: bool) -> set[in
 def task_text(messages: list[Message], index: int | None) -> str:
     """The text of that message, with its text blocks joined by newlines."""
     return "" if index is None else text_of(_texts(messages[index]))
+
+
+def _users(messages: list[Message]) -> Iterator[int]:
+    return (index for index, each in enumerate(messages) if each.get("role") == "user")
+
+
+def _spoken(messages: list[Message]) -> Iterator[int]:
+    return (index for index in _users(messages) if not _is_context(messages[index]))
 
 
 def _words(text: str) -> str:

@@ -24,6 +24,7 @@ from soma_bench.recording import PrefixTracker
 from soma_bench_miner._exchange import EntryPoint, Exchange
 from soma_bench_miner._faults import MinerFault
 from soma_bench_miner._sidecar.session import checked_answer, unbinds_reasoning
+from soma_bench_miner._sidecar.structure import StructureCheck
 
 
 class OtherSidecar:
@@ -65,6 +66,7 @@ class OtherSession:
         self.metadata = session.metadata
         self._session = session
         self._prefixes = PrefixTracker()
+        self._structure = StructureCheck()
 
     def compress(self, request: ModelRequest) -> list[Message]:
         """The messages to send, or `MinerFault`."""
@@ -77,7 +79,7 @@ class OtherSession:
             returned = self._session.compress(request)
         except MinerError as error:
             raise MinerFault("exception", f"failed: {error}") from None
-        sent = checked_answer(request, asked, returned)
+        sent = checked_answer(request, asked, returned, self._structure)
         prefix_break = self._prefixes.follow(asked, sent)
         unbinds = unbinds_reasoning(sent, prefix_break)
         return Exchange(request.messages, returned, sent, prefix_break, unbinds)

@@ -13,6 +13,8 @@ notice that its input has closed, which is how it learns that the run was killed
                     Its messages are the first N of the last request's, and then `add`.
     meanwhile       {"ask": [CALL, ...], "round": N}, answered with {"answers": [...], "round": N}
     its reply       {"messages": [...], "stdout": ..., "stderr": ...}
+                    Each is a number, for the request's message of that index; or `null`, for what
+                    the last reply had in that place; or `[MESSAGE]`.
     at any time     {"fault": [RULE, CAUSE]}, or {"died": HOW}
 """
 
@@ -106,9 +108,12 @@ class HostedMiner:
         self.keywords = keywords_of(self.name, self.function)
         self.services_class = load_services() if "services" in self.keywords else None
         self.history: list[Any] = []
+        self.written: dict[int, Any] = {}
+        """The messages of its last reply that were not the request's, by their places."""
 
     def call(self, request: dict[str, Any], channel: Channel) -> list[Any]:
-        """Each message that the miner returns: its old index if unchanged, else `[message]`."""
+        """The `messages` of the reply."""
+        earlier, self.written = self.written, {}  # after a fault, neither side remembers any
         self.history[request["keep"] :] = request["add"]
         messages = copied(self.history)  # the miner may edit them in place
         places = {id(message): index for index, message in enumerate(messages)}
@@ -122,14 +127,21 @@ class HostedMiner:
                 found = "None"
             raise Fault("return-type", f"returned {found}; it must return the list of messages")
         replies: list[Any] = []
+        written = {}
         # Once messages are gone, a copy's place no longer says which of two equal ones it is.
         is_whole = len(answer) >= len(self.history)
         for position, message in enumerate(answer):
             index = places.get(id(message), position if is_whole else len(self.history))
             if index < len(self.history) and self.history[index] == message:
                 replies.append(index)
+            elif position in earlier and earlier[position] == message:
+                written[position] = earlier[position]
+                replies.append(None)
             else:
-                replies.append([message])
+                # A copy, since the miner may keep the message and edit it later.
+                written[position] = json.loads(json.dumps(message, allow_nan=False))
+                replies.append([written[position]])
+        self.written = written
         return replies
 
     def invoke(self, messages: list[Any], request: dict[str, Any], channel: Channel) -> Any:
@@ -205,7 +217,11 @@ def copied(value: Any) -> Any:
     """A deep copy that shares its strings, which also makes comparing with it quick."""
     if type(value) is dict:
         # Most values are strings, and this runs over the whole history at every call.
-        return {key: each if type(each) is str else copied(each) for key, each in value.items()}
+        copy = value.copy()
+        for key, each in value.items():
+            if type(each) is not str:
+                copy[key] = copied(each)
+        return copy
     if type(value) is list:
         return [copied(each) for each in value]
     return value

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 from typing import Any
 
 from soma_bench import (
@@ -48,6 +49,7 @@ class LoadedMiner:
         """In its latest call, by the stream's name."""
         self._timeout = timeout
         self._last_request: list[Message] = []
+        self._last_reply: list[Any] = []
 
     def load(self) -> None:
         """Wait for Python to start, which is not on the miner's time, and then for its import."""
@@ -66,6 +68,7 @@ class LoadedMiner:
         messages, services = request.messages, request.services
         keep = shared_prefix(self._last_request, messages, exact=True)
         self._last_request = list(messages)
+        earlier, self._last_reply = self._last_reply, []
         self.is_usable = False  # a late answer would be taken for the next call's
         self.printed = _NOTHING_PRINTED
         self.pipe.send(
@@ -87,15 +90,15 @@ class LoadedMiner:
         self.is_usable = True
         self._raise_if_fault(reply)
         try:
-            returned = [_expanded(each, messages) for each in reply["messages"]]
+            self._last_reply = list(_expanded(reply["messages"], messages, earlier))
         except (LookupError, TypeError):
             self.is_usable = False
             raise MinerFault("crash", GARBLED) from None
-        for index, message in enumerate(returned):
+        for index, message in enumerate(self._last_reply):
             if not isinstance(message, dict):
                 cause = f"returned a list whose item {index} is {message!r:.60}, not a message"
                 raise MinerFault("return-type", cause)
-        return returned
+        return list(self._last_reply)
 
     def _receive(self, timeout: float, verb: str) -> dict[str, Any]:
         try:
@@ -137,8 +140,12 @@ def _answers(services: MinerServices, asked: Any) -> list[ServiceAnswer]:
         raise MinerFault("services", str(error)) from None
 
 
-def _expanded(item: Any, request: list[Message]) -> Any:
-    """The child gives an unchanged message as its index, and any other inside a list."""
-    if isinstance(item, int):
-        return request[item]
-    return item[0]
+def _expanded(items: Any, request: list[Message], last_reply: list[Any]) -> Iterator[Any]:
+    """The child spells out only the messages that we do not have."""
+    for position, item in enumerate(items):
+        if isinstance(item, int):
+            yield request[item]
+        elif item is None:
+            yield last_reply[position]
+        else:
+            yield item[0]

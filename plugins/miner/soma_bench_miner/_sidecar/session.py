@@ -15,7 +15,7 @@ from soma_bench.recording import PrefixBreak, PrefixTracker
 from soma_bench_miner._exchange import UNBINDS_REASONING, Exchange
 from soma_bench_miner._faults import MinerFault
 from soma_bench_miner._sidecar.loaded import LoadedMiner
-from soma_bench_miner._sidecar.structure import require_no_new_flaws
+from soma_bench_miner._sidecar.structure import StructureCheck
 
 _DROPPED_INSTRUCTION = (
     "added a `system` or `developer` message, which was not sent, since --protect keeps those "
@@ -43,6 +43,7 @@ class MinerSession:
         self._has_ended = False
         self._calls = 0
         self._prefixes = PrefixTracker()
+        self._structure = StructureCheck()
 
     def compress(self, request: ModelRequest) -> list[Message]:
         return self.exchange(request).returned
@@ -61,7 +62,7 @@ class MinerSession:
                 returned = child.call(request)
             finally:
                 facts |= child.printed
-            sent = checked_answer(request, asked, returned)
+            sent = checked_answer(request, asked, returned, self._structure)
             changed = sent != asked
             count = len(returned)
             facts |= {
@@ -128,7 +129,7 @@ class MinerSession:
 
 
 def checked_answer(
-    request: ModelRequest, asked: list[Message], returned: list[Message]
+    request: ModelRequest, asked: list[Message], returned: list[Message], structure: StructureCheck
 ) -> list[Message]:
     """What the provider is sent in place of `asked`, or `MinerFault` if it would refuse that."""
     try:
@@ -136,7 +137,7 @@ def checked_answer(
     except Unsendable as error:
         raise MinerFault("structure", error.cause) from None
     if sent != asked:
-        require_no_new_flaws(request.provider_wire or request.wire, asked, sent)
+        structure.require_no_new_flaws(request.provider_wire or request.wire, asked, sent)
     return sent
 
 

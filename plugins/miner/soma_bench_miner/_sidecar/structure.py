@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 from attrs import field, frozen
 
@@ -24,39 +25,63 @@ class Flaw:
     index: int = field(eq=False)
 
 
-def require_no_new_flaws(wire: Wire, before: list[Message], after: list[Message]) -> None:
-    """Raise `MinerFault` for a flaw that the agent's own messages did not have."""
-    if before and not after:
-        raise MinerFault("structure", "left no message to send")
-    found = [*flaws(wire, after), *_altered_reasoning(before, after)]
-    if not found:
-        return
-    excused = Counter(flaws(wire, before))
-    for flaw in found:
-        excused[flaw] -= 1
-        if excused[flaw] < 0:
-            cause = f"{_HEADLINES[flaw.rule]}: message {flaw.index} {flaw.cause}"
-            raise MinerFault(flaw.rule, cause, flaw.index, after[flaw.index])
+class _Examined(NamedTuple):
+    """What can be told of a message without its neighbours."""
+
+    message: Message
+    causes: tuple[str, ...]
+    outline: Outline
+    reasoning: list[Message]
+
+
+class StructureCheck:
+    """Judges one session's answers. Each repeats most of the last, which is not examined again."""
+
+    def __init__(self) -> None:
+        self._known: dict[Wire, dict[int, _Examined]] = {}
+        """By the `id` of each message, which stays its own while the entry holds on to it."""
+
+    def require_no_new_flaws(self, wire: Wire, before: list[Message], after: list[Message]) -> None:
+        """Raise `MinerFault` for a flaw that the agent's own messages did not have."""
+        if before and not after:
+            raise MinerFault("structure", "left no message to send")
+        known = self._known.get(wire, {})
+        examined = [known.get(id(each)) or _examine(wire, each) for each in after]
+        self._known[wire] = dict(zip(map(id, after), examined, strict=True))
+        found = [*_flaws_in(wire, examined), *_altered_reasoning(before, examined)]
+        if not found:
+            return
+        excused = Counter(flaws(wire, before))
+        for flaw in found:
+            excused[flaw] -= 1
+            if excused[flaw] < 0:
+                cause = f"{_HEADLINES[flaw.rule]}: message {flaw.index} {flaw.cause}"
+                raise MinerFault(flaw.rule, cause, flaw.index, after[flaw.index])
 
 
 def flaws(wire: Wire, messages: list[Message]) -> Iterator[Flaw]:
     """Each reason for which a provider would refuse the list."""
+    return _flaws_in(wire, [_examine(wire, each) for each in messages])
+
+
+def _examine(wire: Wire, message: Message) -> _Examined:
     # A miner writes no Responses item itself: the Chat view does, and refuses a bad message.
-    if malformed := _MESSAGE_RULES.get(wire):
-        for index, message in enumerate(messages):
-            for cause in malformed(message):
-                yield Flaw("structure", cause, index)
-    for each in _unpaired(wire, messages):
+    malformed = _MESSAGE_RULES.get(wire)
+    causes = tuple(malformed(message)) if malformed else ()
+    return _Examined(message, causes, outline(message), signed_reasoning(message))
+
+
+def _flaws_in(wire: Wire, messages: list[_Examined]) -> Iterator[Flaw]:
+    for index, message in enumerate(messages):
+        for cause in message.causes:
+            yield Flaw("structure", cause, index)
+    outlines = [each.outline for each in messages]
+    for each in _unanswered(outlines) if wire == "responses" else unpaired(outlines):
         if each.lacks == "call":
             cause = f"answers {each.call_id:.80}, which is no open call before it"
         else:
             cause = f"calls {each.call_id:.80}, but no result follows it"
         yield Flaw("pairing", cause, each.index)
-
-
-def _unpaired(wire: Wire, messages: list[Message]) -> Iterator[Unpaired]:
-    outlines = map(outline, messages)
-    return _unanswered(outlines) if wire == "responses" else unpaired(outlines)
 
 
 def _unanswered(items: Iterable[Outline]) -> Iterator[Unpaired]:
@@ -141,8 +166,14 @@ def _is_blank(text: object) -> bool:
     return isinstance(text, str) and not text.strip()
 
 
-def _altered_reasoning(before: list[Message], after: list[Message]) -> Iterator[Flaw]:
-    kept = [(index, block) for index, each in enumerate(after) for block in signed_reasoning(each)]
+def _altered_reasoning(before: list[Message], after: list[_Examined]) -> Iterator[Flaw]:
+    originals = set(map(id, before))
+    kept = [
+        (index, block)
+        for index, each in enumerate(after)
+        if each.reasoning and id(each.message) not in originals
+        for block in each.reasoning
+    ]
     if not kept:
         return
     signed = [block for each in before for block in signed_reasoning(each)]
