@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import functools
 import hashlib
 import time
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack
 
 from attrs import evolve
 
@@ -13,13 +14,10 @@ from soma_bench import (
     Context,
     ExitCode,
     ForwardingSidecar,
-    Message,
     Miner,
     Registry,
     Settings,
-    Sidecar,
     asks_for_services,
-    files,
     protection,
     service_use_of,
     terminal,
@@ -28,21 +26,21 @@ from soma_bench import options as core
 from soma_bench.terminal import say
 from soma_bench_lab import _options, _views
 from soma_bench_lab._context import lab_context, some_miners
-from soma_bench_lab._forwarded.session import ProxySession
 from soma_bench_lab._replay import figures, tables
 from soma_bench_lab._replay.answers import Answers, require_model
 from soma_bench_lab._replay.billing import Prices
 from soma_bench_lab._replay.counting import TokenCounter
-from soma_bench_lab._replay.forwarded import ProxyArm
+from soma_bench_lab._replay.jobs import Done, Job, by_conversation, jobs_for, listing
+from soma_bench_lab._replay.lineup import Lineup
 from soma_bench_lab._replay.page import Page
+from soma_bench_lab._replay.pool import Pool, Setup, usable_cores
 from soma_bench_lab._replay.pricing import price_all
-from soma_bench_lab._replay.replayer import ReplayArm, replay_conversation
 from soma_bench_lab._sources import runs
-from soma_bench_lab._sources.conversations import Conversation, Request
 from soma_bench_lab._sources.reading import Sources
 
 _PROGRESS_SECONDS = 5
-_OUTGOING = "messages-out.jsonl"
+_MANY_CALLS = 2000
+_SECONDS_ALONE = 2
 
 
 def replay(registry: Registry, settings: Settings) -> int:
@@ -52,7 +50,8 @@ def replay(registry: Registry, settings: Settings) -> int:
     html = settings[_options.HTML]
     page = Page(html) if html else None
     with lab_context(registry, settings) as context:
-        result = _replay_all(miners, context, prices, page)
+        once = functools.cache(context.notify)  # each process would say the same of a miner
+        result = _replay_all(miners, evolve(context, notify=once), prices, page)
     if settings[core.JSON]:
         terminal.print_json(result)
     else:
@@ -75,37 +74,41 @@ def _replay_all(
     miners: Mapping[str, Miner], context: Context, prices: Prices, page: Page | None
 ) -> figures.Json:
     settings = context.settings
-    sources = Sources(settings)
-    total = sources.count()
+    conversations = listing(Sources(settings))
     counter = TokenCounter.of(settings)
     records = []
-    source_notes = []
+    tokenized: set[bytes] = set()
     with ExitStack() as stack:
-        sidecars = {
-            name: stack.enter_context(
-                context.registry.compressor_of(miner, settings).open(miner, context)
-            )
-            for name, miner in miners.items()
-        }
+        lineup = Lineup(miners, counter, context, stack)
+        sidecars = {name: lineup.sidecar(name) for name in miners}
         asking = [name for name, sidecar in sidecars.items() if asks_for_services(sidecar)]
         answers = None
         if settings[core.SERVICES] and asking:
             for name in asking:
                 require_model(name, service_use_of(sidecars[name]).needed, settings)
-            answers = Answers(runs.service_recordings(settings), context, stack)
-        for conversation in _with_progress(sources, total):
-            if conversation.note and conversation.note not in source_notes:
-                source_notes.append(conversation.note)
-            with ExitStack() as sessions:
-                arms = {
-                    name: sessions.enter_context(_arm(name, sidecar, conversation, context, page))
-                    for name, sidecar in sidecars.items()
-                }
-                if answers:
-                    for name, arm in arms.items():
-                        if name in asking and isinstance(arm, ReplayArm):
-                            arms[name] = evolve(arm, rounds=answers.rounds_for(conversation))
-                records.append(replay_conversation(conversation, arms, settings, counter))
+            answers = lineup.answers = Answers(runs.service_recordings(settings), context, stack)
+        processes = settings[_options.JOBS] or usable_cores()
+        # One process holds the budget and the answers, and a proxy may have a port or a store.
+        if answers or any(isinstance(each, ForwardingSidecar) for each in sidecars.values()):
+            if settings[_options.JOBS] not in (None, 1):
+                say("A replay with services or a forwarding proxy runs in one process.")
+            processes = 1
+        jobs = jobs_for(conversations, list(miners), processes)
+        pool = Pool(jobs, lambda: page is not None and page.has_room, context.notify)
+        stack.callback(pool.close)
+        setup = Setup(
+            miners=miners,
+            settings=evolve(settings),  # without its parsed options, which cannot be pickled
+            folder=context.folder,
+            counted_with=counter.method,
+        )
+        pool.start_workers(processes - 1, setup, delay=_delay_of_workers(jobs, settings))
+        for done in _with_progress(by_conversation(pool.outcomes(lineup)), len(conversations)):
+            records.append(done.record)
+            tokenized |= done.tokenized
+            if page:
+                page.add(done.job.conversation.id, done.job.miners, done.cuts)
+        pool.stop()
         priced = price_all(records, prices, counter.method)
         replayed = priced.by_miner
         view_notes = [
@@ -116,7 +119,7 @@ def _replay_all(
     return {
         "estimated": True,
         "counted_with": counter.method,
-        "texts_tokenized": counter.tokenized,
+        "texts_tokenized": len(tokenized),
         "miners": [
             {
                 "name": name,
@@ -133,7 +136,7 @@ def _replay_all(
             *priced.notes,
             *figures.method_notes(replayed),
             *_service_notes(asking, answers),
-            *source_notes,
+            *dict.fromkeys(each.note for each in conversations if each.note),
             figures.CAVEAT,
         ],
     }
@@ -146,43 +149,18 @@ def _service_notes(asking: Sequence[str], answers: Answers | None) -> Iterator[s
         yield f"Services are off, though {', '.join(asking)} declares them."
 
 
-@contextmanager
-def _arm(
-    miner: str,
-    sidecar: Sidecar | ForwardingSidecar,
-    conversation: Conversation,
-    context: Context,
-    page: Page | None,
-) -> Iterator[ReplayArm | ProxyArm]:
-    """A fresh session, whose calls go to the page and to `--output-dir` if those are wanted."""
-    keeps_files = context.settings[_options.KEEP] is not None
-    folder = context.folder / files.safe_name(miner)
-    if keeps_files:  # otherwise each log replaces the last, which spares the disk
-        folder /= files.safe_name(conversation.id)
-    folder.mkdir(parents=True, exist_ok=True)
-    (folder / _OUTGOING).unlink(missing_ok=True)
-
-    def observe(call: int, request: Request, sent: list[Message]) -> None:
-        if page:
-            page.add(miner, conversation.id, call, request.messages, sent)
-        if keeps_files:
-            row = {"request_id": str(call), "path": request.for_miner.path, "messages": sent}
-            with (folder / _OUTGOING).open("ab") as file:
-                file.write(files.json_lines([row]))
-
-    if isinstance(sidecar, ForwardingSidecar):
-        with ProxySession.open(sidecar, folder, context) as proxy:
-            yield ProxyArm(proxy, observe)
-    else:
-        with sidecar.session(folder) as session:
-            yield ReplayArm(session, observe)
+def _delay_of_workers(jobs: Sequence[Job], settings: Settings) -> float:
+    """A small replay is over before they could help, unless its miner turns out to be slow."""
+    calls = sum(job.conversation.calls * len(job.miners) for job in jobs)
+    if settings[_options.JOBS] or calls >= _MANY_CALLS:
+        return 0
+    return _SECONDS_ALONE
 
 
-def _with_progress(sources: Sources, total: int) -> Iterator[Conversation]:
+def _with_progress(outcomes: Iterable[Done], total: int) -> Iterator[Done]:
     shown = time.monotonic()
-    # A run that is still going may have gained conversations since they were counted.
-    for done, conversation in zip(range(total), sources, strict=False):
-        if time.monotonic() - shown > _PROGRESS_SECONDS:
+    for count, done in enumerate(outcomes, 1):
+        if count < total and time.monotonic() - shown > _PROGRESS_SECONDS:
             shown = time.monotonic()
-            say(f"Replayed {done} of {total} conversations")
-        yield conversation
+            say(f"Replayed {count} of {total} conversations")
+        yield done

@@ -17,6 +17,7 @@ from soma_bench_lab import _options
 _PER_MESSAGE = 4  # the role and delimiters of a chat template
 _PER_IMAGE = 1000
 _ENCRYPTION_OVERHEAD = 650  # bytes, as Codex reckons
+_MOST_RECENT = 1000
 
 
 @frozen
@@ -36,9 +37,11 @@ class TokenCounter:
 
     def __init__(self, count: Callable[[str], int], method: str) -> None:
         self.method = method
-        self.tokenized = 0
         self._count = count
         self._known: dict[bytes, int] = {}
+        self._tokenized: set[bytes] = set()
+        self._recent: dict[int, tuple[Message, Counted]] = {}
+        """By the `id` of each message, which stays its own while the entry holds on to it."""
 
     @classmethod
     def of(cls, settings: Settings) -> TokenCounter:
@@ -53,8 +56,21 @@ class TokenCounter:
                 raise UsageError(str(error), where=origin) from None
             return cls(_by_size, f"4 bytes a token, since the tokenizer {name} is not at hand")
 
+    def take_tokenized(self) -> set[bytes]:
+        """The digests of the texts that were tokenized since this was last asked."""
+        taken, self._tokenized = self._tokenized, set()
+        return taken
+
     def message(self, message: Message) -> Counted:
-        """Count one message."""
+        """Count one message. All miners pass on the same objects, which are read only once."""
+        known = self._recent.get(id(message))
+        if known is None:
+            if len(self._recent) >= _MOST_RECENT:
+                self._recent.clear()
+            known = self._recent[id(message)] = (message, self._read(message))
+        return known[1]
+
+    def _read(self, message: Message) -> Counted:
         attached = media(message)
         unmarked = [{**part, "cache_control": None} for part in attached]
         # A Responses request may have its tool schemas in an item of the history.
@@ -86,7 +102,7 @@ class TokenCounter:
         digest = hashlib.sha256(data).digest()[:16]
         if digest not in self._known:
             self._known[digest] = self._count(data.decode())
-            self.tokenized += 1
+            self._tokenized.add(digest)
         named = digest + identity.encode(errors="replace")
         return hashlib.sha256(named).digest()[:16], self._known[digest]
 

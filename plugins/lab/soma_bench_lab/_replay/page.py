@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from attrs import define, field
@@ -16,12 +17,31 @@ _MOST_CHARACTERS = 10_000_000
 
 
 @define
-class _Cuts:
+class Cuts:
     """What the page shows of one miner on one conversation."""
 
     by_call: dict[int, list[Change]] = field(factory=dict)
     """The changes that no earlier call had."""
     is_clipped: bool = False
+
+
+class CutFinder:
+    """Gathers one miner's `Cuts` in the process that replays the conversation."""
+
+    def __init__(self) -> None:
+        self.cuts = Cuts()
+        self._tracker = ChangeTracker()
+        self._room = _MOST_CHARACTERS
+
+    def add(self, call: int, asked: list[Message], sent: list[Message]) -> None:
+        """Note the next call."""
+        if self._room < 0:
+            self.cuts.is_clipped = True
+            return
+        for number in self._tracker.follow(asked, sent).new:
+            change = self._tracker.changes[number]
+            self._room -= len(change.diff)
+            self.cuts.by_call.setdefault(call, []).append(change)
 
 
 class Page:
@@ -30,27 +50,27 @@ class Page:
     def __init__(self, path: Path) -> None:
         _refuse_to_overwrite(path)
         self.path = path
-        self._cuts: dict[tuple[str, str], _Cuts] = {}
-        # Only of each miner's latest conversation, since a tracker holds on to its messages.
-        self._trackers: dict[str, ChangeTracker] = {}
+        self._cuts: dict[tuple[str, str], Cuts] = {}
         self._room = _MOST_CHARACTERS
 
-    def add(
-        self, miner: str, conversation: str, call: int, asked: list[Message], sent: list[Message]
-    ) -> None:
-        """Note one call. A miner's conversations come one after another."""
-        if (miner, conversation) not in self._cuts:
-            self._cuts[miner, conversation] = _Cuts()
-            self._trackers[miner] = ChangeTracker()
-        cuts = self._cuts[miner, conversation]
-        if self._room < 0:
-            cuts.is_clipped = True
-            return
-        tracker = self._trackers[miner]
-        for number in tracker.follow(asked, sent).new:
-            change = tracker.changes[number]
-            self._room -= len(change.diff)
-            cuts.by_call.setdefault(call, []).append(change)
+    @property
+    def has_room(self) -> bool:
+        """Whether more cuts are worth finding."""
+        return self._room >= 0
+
+    def add(self, conversation: str, miners: Sequence[str], found: Mapping[str, Cuts]) -> None:
+        """Note the next conversation. `found` may lack a miner only once there is no room."""
+        for miner in miners:
+            if not self.has_room:
+                self._cuts[miner, conversation] = Cuts(is_clipped=True)
+                continue
+            shown = self._cuts[miner, conversation] = Cuts(is_clipped=found[miner].is_clipped)
+            for call, changes in found[miner].by_call.items():
+                if not self.has_room:
+                    shown.is_clipped = True
+                    break
+                self._room -= sum(len(each.diff) for each in changes)
+                shown.by_call[call] = changes
 
     def write(self, result: figures.Json) -> None:
         """Write the page for the finished replay."""
@@ -63,8 +83,7 @@ class Page:
         html = templates.get_template("page.html").render(
             title=_TITLE,
             report=result,
-            # A miner that fails at a conversation's first call has sent nothing.
-            cuts_of=lambda miner, conversation: self._cuts.get((miner, conversation), _Cuts()),
+            cuts_of=lambda miner, conversation: self._cuts[miner, conversation],
             tables=tables,
             caveat=figures.CAVEAT,
             version=__version__,
