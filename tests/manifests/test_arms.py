@@ -1,5 +1,6 @@
 """Manifests whose arms differ in anything, with the tiny agent on a source's tasks."""
 
+import hashlib
 import json
 import shlex
 import shutil
@@ -333,6 +334,13 @@ def test_miner_env_on_the_command_line_goes_by_the_arms_name(compare):
     assert variables(None, "mine:B=3") == variables({"B": 3}) != {}
     (blocker,) = compare({"miner": "stable"}, miner_env=["baseline:A=1"])["blockers"]
     assert "names no arm with a miner. Those are: mine" in blocker
+
+
+def test_an_arms_miner_may_be_a_variant(compare, tmp_path):
+    (tmp_path / "trim.py").write_text("KEEP = 1")
+    for spelling in ("trim.py[KEEP=5]", "trim[KEEP=5]"):
+        miner = compare({"miner": spelling})["arms"]["mine"]["miner"]
+        assert miner["sha256"] == hashlib.sha256(b"KEEP = 5").hexdigest()
 
 
 def test_betas_and_an_arms_own_headers_are_in_its_identity_but_no_credential_is(compare):

@@ -241,6 +241,14 @@ wrong(
 # Compressors
 
 
+wrong(
+    contracts.CompressorContract,
+    "compressors",
+    Like(REAL.compressors["miner"], with_constants=lambda miner, values: miner),
+    "constant_that_is_set",
+)
+
+
 def wrong_sidecar(test, change):
     compressor = opening(REAL.compressors["miner"], lambda real, *_: Like(real, **change(real)))
     wrong(contracts.CompressorContract, "compressors", compressor, test)

@@ -21,6 +21,7 @@ from soma_bench import (
     MinerError,
     ModelRequest,
     Registry,
+    SetsConstants,
     Sidecar,
     UsageError,
 )
@@ -35,6 +36,11 @@ def compress_messages(messages):
     global calls
     calls += 1
     return [m | {"content": f"call {calls}"} if m["role"] == "tool" else m for m in messages]
+"""
+_TUNABLE = """KEEP = 1
+
+def compress_messages(messages):
+    return [m | {"content": str(KEEP)} if m["role"] == "tool" else m for m in messages]
 """
 
 
@@ -61,6 +67,8 @@ class CompressorContract(ComponentContract):
         "unloadable": "def compress_messages(messages:\n",
     }
     """Override these five if the sidecar runs other miners than Python's `compress_messages`."""
+    tunable: ClassVar[str] = _TUNABLE
+    """For one that sets constants: a miner that makes each tool result its whole number KEEP."""
 
     @pytest.fixture
     def open_with(
@@ -125,6 +133,22 @@ class CompressorContract(ComponentContract):
                 deadline = time.monotonic() + self.patience / 2  # before any time limit of its own
             caller.join(deadline - time.monotonic())
             assert not caller.is_alive() and time.monotonic() < deadline
+
+    def test_a_constant_that_is_set_reaches_the_miner(
+        self, component: Compressor, registry: Registry, flags: Mapping[str, Any], tmp_path: Path
+    ) -> None:
+        if not isinstance(component, SetsConstants):
+            pytest.skip("it sets no constants")
+        miner = Miner("tunable", self.tunable.encode(), str(tmp_path / "tunable.py"))
+        assert "KEEP" in component.constants(miner)
+        with pytest.raises(UsageError):
+            component.with_constants(miner, {"KEEP": "many"})
+        variant = component.with_constants(miner, {"KEEP": "25"})
+        assert variant.source != miner.source, "A resume knows a variant by its source."
+        with component.open(variant, context_for(registry, flags, tmp_path)) as sidecar:
+            assert not isinstance(sidecar, ForwardingSidecar)
+            with sidecar.session(tmp_path) as session:
+                assert session.compress(_request())[-1]["content"] == "25"
 
     def test_metadata_is_plain_json(self, open_with: Open, tmp_path: Path) -> None:
         with open_with("identity") as sidecar, sidecar.session(tmp_path) as session:

@@ -96,9 +96,6 @@ def _code(module: Module, name: str, typed: str) -> str:
         )
     code = as_code(typed, kinds)
     if code is None:
-        raise UsageError(
-            f"{name} takes {in_words(kinds)}, and was given {typed or 'nothing'}.",
-            where=where,
-            remedy=f"Its value or annotation decides that. `{name}: float | None` takes both.",
-        )
+        cause = f"{name} takes {in_words(kinds)}, and was given {typed or 'nothing'}."
+        raise UsageError(cause, where=where)
     return code

@@ -8,9 +8,11 @@ import warnings
 from collections.abc import Collection
 from types import NoneType
 
+from soma_bench.variants import split_values
 from soma_bench_miner._constants.kinds import COLLECTIONS, Kinds
 
 _WORDS = {"true": "True", "false": "False", "none": "None", "inf": "1e999", "-inf": "-1e999"}
+_BRACKETS = {"(": ")", "[": "]", "{": "}"}
 _ANY_TYPE = frozenset({NoneType, bool, int, float, str, bytes, dict, tuple, list, set})
 _IN_WORDS: dict[type, str] = {
     bool: "true or false",
@@ -28,21 +30,10 @@ def as_code(typed: str, kinds: Kinds) -> str | None:
     """None if the constant cannot have this value."""
     # A None that has no annotation says nothing of what else it may be.
     types = _ANY_TYPE if kinds.types == {NoneType} else kinds.types
-    node = _literal(typed, types, kinds.items)
-    if node is None:
+    node = _bracketed(typed, types, kinds) if typed[:1] in _BRACKETS else _single(typed, types)
+    if node is None or (kinds.choices and ast.literal_eval(node) not in kinds.choices):
         return None
-    value = ast.literal_eval(node)
-    if kinds.choices and value not in kinds.choices:
-        return None
-    if isinstance(node, ast.Tuple | ast.List | ast.Set):
-        return _collection(node, types, kinds.items)
-    if type(value) in types:
-        return ast.unparse(node)
-    if type(value) is int and float in types:
-        return ast.unparse(ast.Constant(float(str(value))))
-    if isinstance(value, str) and re.Pattern in types and _is_pattern(value):
-        return ast.unparse(node)
-    return None
+    return ast.unparse(node)
 
 
 def in_words(kinds: Kinds) -> str:
@@ -56,48 +47,52 @@ def in_words(kinds: Kinds) -> str:
     return " or ".join(words)
 
 
-def _literal(typed: str, types: Collection[type], items: Collection[type]) -> ast.expr | None:
+def _single(typed: str, types: Collection[type]) -> ast.expr | None:
     """Text needs no quotes, since a shell takes them away."""
-    is_text = str in types or re.Pattern in types
-    node = _parsed(_WORDS.get(typed.lower(), typed))
-    if isinstance(node, ast.Tuple | ast.List | ast.Set) and (str in items or not items):
-        node.elts = [ast.Constant(e.id) if isinstance(e, ast.Name) else e for e in node.elts]
-    try:
-        kind = type(ast.literal_eval(node)) if node else None
-    except (ValueError, TypeError):
-        kind = None
-    is_wanted = kind in types or (kind is int and float in types)
-    if is_text and not (is_wanted or kind is str or typed == "None"):
-        return ast.Constant(typed)
-    return node if kind else None
+    node = _literal(_WORDS.get(typed.lower(), typed))
+    value = ast.literal_eval(node) if node else typed
+    if node and type(value) in types:
+        return node
+    if type(value) is int and float in types:
+        return ast.Constant(float(str(value)))
+    if typed == "None":  # hardly meant as text
+        return None
+    text = value if isinstance(value, str) else typed
+    is_text = str in types or (re.Pattern in types and _is_pattern(text))
+    return ast.Constant(text) if is_text else None
 
 
-def _parsed(code: str) -> ast.expr | None:
+def _bracketed(typed: str, types: Collection[type], kinds: Kinds) -> ast.expr | None:
+    """Any brackets will do for a collection, which keeps its own type."""
+    collection = next((kind for kind in COLLECTIONS if kind in types), None)
+    if collection is None or typed[-1] != _BRACKETS[typed[0]]:
+        return _single(typed, types)
+    written = _literal(typed)
+    if written and not kinds.items and type(ast.literal_eval(written)) in types:
+        return written
+    inner = typed[1:-1].strip().removesuffix(",")
+    parts = split_values(inner) if inner else []
+    items = [item for part in parts if (item := _single(part, kinds.items or _ANY_TYPE))]
+    if len(items) < len(parts) or "" in parts:
+        return None
+    if collection is tuple:
+        return ast.Tuple(items)
+    if collection is list:
+        return ast.List(items)
+    return ast.Call(ast.Name(collection.__name__), [ast.List(items)], [])
+
+
+def _literal(code: str) -> ast.expr | None:
+    """None unless all of it is one plain value."""
     try:
         with warnings.catch_warnings(action="ignore"):
             node = ast.parse(code, mode="eval").body
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        ast.literal_eval(node)
+    except (SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
         return None
     # Python would read `5 # cut` as 5.
     is_whole = "#" not in code or ast.get_source_segment(code, node) == code
     return node if is_whole else None
-
-
-def _collection(
-    node: ast.Tuple | ast.List | ast.Set, types: Collection[type], items: Collection[type]
-) -> str | None:
-    """Any brackets will do, and the constant keeps its own kind of collection."""
-    allowed = {*items, int} if float in items else set(items)
-    if allowed and any(type(ast.literal_eval(each)) not in allowed for each in node.elts):
-        return None
-    if type(ast.literal_eval(node)) in types:
-        return ast.unparse(node)
-    listed = ast.unparse(ast.List(node.elts))
-    if tuple in types:
-        return ast.unparse(ast.Tuple(node.elts))
-    if list in types:
-        return listed
-    return next((f"{kind.__name__}({listed})" for kind in (set, frozenset) if kind in types), None)
 
 
 def _is_pattern(text: str) -> bool:
