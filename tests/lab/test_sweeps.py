@@ -24,6 +24,7 @@ def cut(text, keep=KEEP):
 def compress_messages(messages):
     return [m | {"content": cut(m["content"])} if m["role"] == "tool" else m for m in messages]
 """
+PROXY = {"miner_proxy": ["p=sh {port} {upstream}"]}
 PROJECT = {
     "main.py": "from knobs import KEEP\n" + TRIM.partition("\n")[2],
     "knobs.py": "KEEP = 30\n",
@@ -34,7 +35,6 @@ PROJECT = {
 def here(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "trim.py").write_text(TRIM)
-    (tmp_path / "serve.proxy").write_text("sh {port} {upstream}")
     return tmp_path
 
 
@@ -77,7 +77,7 @@ def test_a_comma_in_quotes_or_brackets_belongs_to_its_value(text, values):
         ),
         ("trim.py", "KEEP=5,5 KEEP=6,5", "trim[KEEP=5] trim[KEEP=6]"),
         ("trim.py", "RATIO=1,1.0", "trim[RATIO=1]"),
-        ("trim.py stable serve.proxy", "KEEP=5", "trim[KEEP=5] stable serve"),
+        ("trim.py stable", "KEEP=5", "trim[KEEP=5] stable"),
         ("mask trim.py", "KEEP=5 KEEP_TURNS=2", "mask[KEEP_TURNS=2] trim[KEEP=5]"),
         ("a=trim.py b=trim.py", "a:KEEP=5", "a[KEEP=5] b"),
         ("a=trim.py b=trim.py", "a:KEEP=5 KEEP=6", "a[KEEP=5] b[KEEP=6]"),
@@ -118,7 +118,6 @@ def test_a_path_with_brackets_is_still_a_path(here):
         ("trim.py", "other:KEEP=1", "names no arm with a miner. Those are: trim"),
         ("trim.py mask", "mask:KEEP=1", "no constant KEEP"),
         ("", "KEEP=1", "no arm has one"),
-        ("serve.proxy", "KEEP=1", "which cannot set constants"),
         ("trim.py[KEEP=1,2]", "", "one value"),
         ("trim.py[KEPT=1]", "", "Did you mean KEEP"),
         ("trim.py[KEEP=1]", "KEEP=2", "has no effect"),
@@ -133,6 +132,20 @@ def test_a_path_with_brackets_is_still_a_path(here):
 def test_what_is_refused(given, sweeps, complaint):
     with pytest.raises(UsageError, match=complaint):
         chosen(given, *sweeps.split())
+
+
+def test_a_compressor_that_sets_no_constants_runs_beside_a_sweep_but_is_not_swept():
+    assert [each.name for each in chosen("trim.py", "KEEP=1", **PROXY)] == ["trim[KEEP=1]", "p"]
+    with pytest.raises(UsageError, match=r"p is run by .*, which cannot set constants"):
+        chosen("trim.py", "p:KEEP=1", **PROXY)
+
+
+def test_a_constant_that_two_of_a_projects_files_assign_is_refused(here):
+    folder_of(
+        here / "project", PROJECT | {"knobs.py": "import more\nKEEP = 1", "more.py": "KEEP = 2"}
+    )
+    with pytest.raises(UsageError, match=r"assigned in .*project/knobs.py and .*project/more.py"):
+        chosen("project", "KEEP=3")
 
 
 def test_a_name_that_could_be_the_users_copy_of_a_named_miner_is_refused(here):
@@ -192,7 +205,7 @@ def test_export_names_its_file_and_replaces_none(here):
         ("trim.py", {"miner_env": ["X=1"]}, "cannot hold --miner-env X"),
         ("project", {}, "one file only"),
         ("project/main.py", {}, "main.py:1: the miner imports knobs"),
-        ("serve.proxy", {}, "not a file"),
+        ("", PROXY, "not a file"),
     ],
 )
 def test_export_refuses_what_one_file_cannot_hold(here, miner, flags, complaint):

@@ -56,6 +56,7 @@ def soma_bench_commands() -> Iterable[Command]:
             "Write a miner, or one variant of it, as the one file to submit.",
             _export,
             (_options.FILE, _options.EXPORTED, *choosing),
+            uses=("compressor",),
         ),
         Command(
             "miner serve",

@@ -48,7 +48,9 @@ class Like:
     """A real object, but for some attributes."""
 
     def __init__(self, real, **changes):
-        vars(self).update(changes, real=real)
+        # From Python 3.12 on, a protocol's members are looked for without `__getattr__`.
+        earlier = vars(real) if isinstance(real, Like) else {}
+        vars(self).update(earlier | changes, real=real)
 
     def __getattr__(self, name):
         return getattr(self.real, name)
@@ -244,7 +246,11 @@ wrong(
 wrong(
     contracts.CompressorContract,
     "compressors",
-    Like(REAL.compressors["miner"], with_constants=lambda miner, values: miner),
+    Like(
+        REAL.compressors["miner"],
+        constants=lambda miner: ["KEEP"],
+        with_constants=lambda miner, values: miner,
+    ),
     "constant_that_is_set",
 )
 
