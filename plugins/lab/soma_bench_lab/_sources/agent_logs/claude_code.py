@@ -8,15 +8,17 @@ from typing import Any
 from attrs import define, evolve, field
 
 from soma_bench import Message
-from soma_bench.messages import text_of, to_chat
+from soma_bench.messages import prompt_text, text_of, to_chat
 from soma_bench_lab._sources.agent_logs.claude_code_messages import between_replies, content_blocks
 from soma_bench_lab._sources.agent_logs.sessions import (
+    CUT_BY_THE_AGENT,
     SUMMARY_LEFT_OUT,
     Call,
     History,
     Row,
     Session,
     Tokens,
+    mark_of,
 )
 from soma_bench_lab._sources.conversations import CLAUDE_CODES_PATH
 
@@ -24,10 +26,15 @@ AGENT = "Claude Code"
 
 _USAGE = ("input_tokens", "output_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
 _NO_MODEL = "<synthetic>"
-_CLEARED = (
-    "{agent} cleared old tool results during some sessions. They are replayed whole, so savings "
-    "on them are overstated."
+_LOW_OUTPUT = (
+    "Some of {agent}'s logs have each reply's output tokens as counted at its start, which is far "
+    "too few."
 )
+_SUB_AGENTS = (
+    "Each sub-agent of {agent} has a log of its own, which is read if --from names the project's "
+    "folder."
+)
+_MOST_CHARACTERS_A_TOKEN = 20
 
 
 def is_its_row(row: Row) -> bool:
@@ -87,7 +94,7 @@ class ClaudeCodeLog:
         self._kept: dict[str, list[_Line]] = {}
         """The lines that a compaction keeps, by the line that they are to follow."""
         self._has_boundaries = False
-        self._is_sub_agents = path.stem.startswith("agent-")
+        self._path = path
         self._model = ""
 
     def add(self, row: Row) -> None:
@@ -107,7 +114,7 @@ class ClaudeCodeLog:
             case {"type": "system", "subtype": "compact_boundary"}:
                 self._add_boundary(line, row.get("compactMetadata") or {})
             case {"type": "system", "subtype": "microcompact_boundary"}:
-                line.thread.session.notes.append(_CLEARED)
+                line.thread.session.notes.append(CUT_BY_THE_AGENT)
         for kept in self._kept.pop(line.uuid or "", ()):
             line = evolve(kept, parent=line)
             if line.reply:
@@ -118,7 +125,12 @@ class ClaudeCodeLog:
             self._lines[uuid] = line
 
     def sessions(self) -> list[Session]:
-        return [thread.session for thread in self._threads.values()]
+        sessions = [thread.session for thread in self._threads.values()]
+        for session in filter(_has_too_little_output, sessions):
+            session.notes.append(_LOW_OUTPUT)
+        if sessions and (self._path.with_suffix("") / "subagents").is_dir():
+            sessions[0].notes.append(_SUB_AGENTS)
+        return sessions
 
     def _line_for(self, row: Row) -> _Line:
         parent = self._lines.get(row.get("parentUuid") or "")
@@ -131,7 +143,7 @@ class ClaudeCodeLog:
     def _thread_of(self, row: Row, parent: _Line | None) -> _Thread:
         """Earlier releases wrote sub-agents' lines among the main agent's, and with no name."""
         name = None
-        if row.get("isSidechain") and not self._is_sub_agents:
+        if row.get("isSidechain") and not self._path.name.startswith("agent-"):
             parent = parent or self._lines.get(row.get("logicalParentUuid") or "")
             if parent and parent.thread.session.sub_agent:
                 return parent.thread
@@ -167,11 +179,13 @@ class ClaudeCodeLog:
         line.before_reply = _history_at(line.parent, self._model)
         if model == _NO_MODEL:  # Claude Code's own words, which it sends on as the model's
             return
+        # A copy keeps one of these. The id is not enough: a gateway may give it to every session.
+        kept = filter(None, map(row.get, ("uuid", "timestamp", "requestId")))
         reply.call = Call(
             wire="anthropic",
             messages=line.before_reply.items,
             model=model or None,
-            identity=(str(reply.id), str(row["timestamp"])) if "timestamp" in row else None,
+            marks={mark_of(reply.id, row["message"]["content"], each) for each in kept},
             preamble=line.thread.preamble,
         )
         line.thread.session.calls.append(reply.call)
@@ -217,6 +231,12 @@ def _add_attachment(line: _Line, row: Row) -> None:
         line.thread.preamble["system"] = [{"type": "text", "text": each} for each in texts if each]
         if tools := attachment.get("tools"):
             line.thread.preamble["tools"] = [tool.get("schema", tool) for tool in tools]
+
+
+def _has_too_little_output(session: Session) -> bool:
+    counted = [(call.reply, call.tokens.output or 0) for call in session.calls if call.tokens]
+    characters = sum(len(prompt_text(reply)) for reply, _ in counted)
+    return characters > _MOST_CHARACTERS_A_TOKEN * sum(output for _, output in counted)
 
 
 def _history_at(line: _Line | None, model: str) -> History[Message]:

@@ -31,7 +31,7 @@ def between_replies(
         reminder = _REMINDER.fullmatch(str(block.get("text")))
         is_users = kind in _ALWAYS_IN_THE_USERS_NAME or _TAKES_NO_SYSTEM_ROLE.search(model)
         if reminder and not is_users:
-            as_system.append(reminder[1])
+            as_system.append(reminder[1].strip())
         else:
             as_user.append(block)
     if results:
@@ -39,7 +39,7 @@ def between_replies(
         others = [each for each in as_user if not _is_text(each)]
         blocks = [*results[:-1], _with_notes(results[-1], texts), *others, *said]
     else:
-        blocks = [*as_user, *said]
+        blocks = _joined(as_user, said)
     messages = [_user(blocks)] if blocks else []
     if as_system:
         messages.append({"role": "system", "content": "\n\n".join(as_system)})
@@ -53,7 +53,14 @@ def _with_notes(result: Message, notes: list[str]) -> Message:
     content = result.get("content") or ""
     if isinstance(content, str):
         return result | {"content": "\n\n".join(filter(None, [content.strip(), *notes]))}
-    return result | {"content": [*content, {"type": "text", "text": "\n\n".join(notes)}]}
+    return result | {"content": _joined(content, content_blocks("\n\n".join(notes)))}
+
+
+def _joined(first: list[Message], second: list[Message]) -> list[Message]:
+    """Where two texts meet, the first gets a line end."""
+    if first and second and _is_text(first[-1]) and _is_text(second[0]):
+        first = [*first[:-1], first[-1] | {"text": first[-1]["text"] + "\n"}]
+    return [*first, *second]
 
 
 def _user(blocks: list[Message]) -> Message:

@@ -6,17 +6,14 @@ from pathlib import Path
 
 from soma_bench import Message, files
 from soma_bench.messages import as_chat, outline, text_of
-from soma_bench_lab._sources.agent_logs.sessions import Call, History, Row, Session, Tokens
+from soma_bench_lab._sources.agent_logs import codex_items as items
+from soma_bench_lab._sources.agent_logs.sessions import Call, History, Row, Session, Tokens, mark_of
 from soma_bench_lab._sources.agent_logs.storage import records_of
 
 AGENT = "Codex"
 
 _USAGE = ("input_tokens", "output_tokens", "cached_input_tokens", "cache_write_input_tokens")
 _ROW_TYPES = ("session_meta", "response_item", "turn_context", "event_msg")
-_NEVER_SENT = ("ghost_snapshot", "other")
-_FOR_THE_LOG_ONLY = "internal_chat_message_metadata_passthrough"
-# How Codex begins what it says in the user's name.
-_CONTEXT = ("<", "# AGENTS.md instructions")
 _NO_PARENT = (
     "Some of {agent}'s sessions were forked from one whose log was not found beside theirs, so "
     "miners get only the history since the fork."
@@ -41,6 +38,7 @@ class CodexLog:
         """The id of the session that this one was forked from, or else its own."""
         self._turn = ""
         self._model: str | None = None
+        self._longest_output: int | None = None
         self._instructions: list[Message] = []
         self._history = History[Message]()
         self._call: Call | None = None
@@ -57,9 +55,10 @@ class CodexLog:
             case {"type": "turn_context", "payload": context}:
                 self._model = text_of(context.get("model")) or self._model
                 self._turn = text_of(context.get("turn_id"))
+                self._longest_output = items.limit_of_turn(context)
                 self._call = None
             case {"type": "response_item", "payload": item}:
-                self._add_item(item)
+                self._add_logged(item, items.limit_of_item(row))
             case {"type": "compacted", "payload": compacted}:
                 self._compact(compacted)
             case {"type": "token_usage_record", "payload": record}:
@@ -68,13 +67,14 @@ class CodexLog:
             case {"type": "event_msg", "payload": {"type": "token_count", "info": dict(info)}}:
                 self._add_count(info)
             case {"type": "event_msg", "payload": {"type": "thread_rolled_back"} as event}:
-                self._roll_back(event["num_turns"])
+                self._start_from(items.rolled_back(self._history.items(), event["num_turns"]))
             case {"type": _} if "payload" not in row:  # the first releases wrote bare items
-                self._add_item(row)
+                self._add_logged(row, None)
 
     def sessions(self) -> list[Session]:
         calls = self._session.calls
-        if self._heading and self._heading.get("forked_from_id"):
+        heading = self._heading or {}
+        if heading.get("forked_from_id") and "subagent" in str(heading.get("source")):
             # A sub-agent starts with some of its parent's replies, which were no calls of its own.
             del calls[: next((n for n, call in enumerate(calls) if call.tokens), len(calls))]
         return [self._session]
@@ -82,11 +82,11 @@ class CodexLog:
     def _add_heading(self, heading: Row) -> None:
         """A fork that copies its parent's log has that one's heading too, after its own."""
         if self._heading is None:
-            if base := heading.get("history_base"):
-                self._inherit(base["thread_id"], base["end_ordinal_exclusive"])
             self._heading = heading
             if text := (heading.get("base_instructions") or {}).get("text"):
-                self._instructions = [_said("developer", text)]
+                self._instructions = [items.said("developer", text)]
+            if base := heading.get("history_base"):
+                self._inherit(base["thread_id"], base["end_ordinal_exclusive"])
         self._family = text_of(heading.get("forked_from_id") or heading.get("id"))
 
     def _inherit(self, thread: str, end: int) -> None:
@@ -100,7 +100,8 @@ class CodexLog:
             if record.data.get("ordinal", 0) >= end:
                 break
             parent.add(record.data)
-        self._history, self._total, self._model = parent._history, parent._total, parent._model
+        self._history, self._instructions = parent._history, parent._instructions
+        self._total, self._model = parent._total, parent._model
         self._session.notes += parent._session.notes
 
     def _log_of(self, thread: str) -> Path | None:
@@ -113,10 +114,11 @@ class CodexLog:
         # Its name has its time, and a parent is older. So a wrong log cannot lead in a circle.
         return next((each for each in logs if thread in each.name < self._path.name), None)
 
-    def _add_item(self, logged: Row) -> None:
-        if logged.get("type") in _NEVER_SENT:
-            return
-        item = _as_sent(logged)
+    def _add_logged(self, item: Row, longest_output: int | None) -> None:
+        for each in self._as_sent([item], longest_output or self._longest_output):
+            self._add_item(each)
+
+    def _add_item(self, item: Message) -> None:
         role = outline(item).role
         if role == "assistant":
             call = self._call
@@ -154,36 +156,28 @@ class CodexLog:
         call = self._call
         if call and not call.tokens:
             self._reply_has_ended = True
+        elif not self._history.items():  # a fork may begin with its parent's last count
+            return
         else:
             call = self._begin_call()
             self._usage_came_first = True
         call.tokens = tokens
         if self._family:  # a copy's rows have new times
-            call.identity = (self._family, self._turn, tokens, str(total.get("input_tokens")))
+            call.marks = {mark_of(self._family, self._turn, tokens, total.get("input_tokens"))}
 
     def _compact(self, compacted: Row) -> None:
-        if (items := compacted.get("replacement_history")) is not None:
-            kept = [_as_sent(each) for each in items if each.get("type") not in _NEVER_SENT]
-        else:  # earlier releases kept all but the model's work, and added the summary
-            before = self._history.items()
-            kept = [each for each in before if outline(each).role not in ("assistant", "tool")]
-            kept.append(_said("user", compacted["message"]))
-        self._history, self._call = History(tuple(kept)), None
+        if (logged := compacted.get("replacement_history")) is None:
+            self._start_from(items.summarised(self._history.items(), compacted["message"]))
+        else:
+            self._start_from(self._as_sent(logged, self._longest_output))
 
-    def _roll_back(self, turns: int) -> None:
-        items = self._history.items()
-        starts = [index for index, item in enumerate(items) if _is_from_the_user(item)]
-        if turns > 0 and starts:
-            self._history, self._call = History(tuple(items[: starts[-turns:][0]])), None
+    def _start_from(self, history: list[Message]) -> None:
+        self._history, self._call = History(tuple(history)), None
 
-
-def _as_sent(logged: Row) -> Message:
-    return {k: v for k, v in logged.items() if v is not None and k != _FOR_THE_LOG_ONLY}
-
-
-def _is_from_the_user(item: Message) -> bool:
-    return item.get("role") == "user" and not text_of(item.get("content")).startswith(_CONTEXT)
-
-
-def _said(role: str, text: str) -> Message:
-    return {"type": "message", "role": role, "content": [{"type": "input_text", "text": text}]}
+    def _as_sent(self, logged: list[Row], longest_output: int | None) -> list[Message]:
+        sent = items.as_sent(logged, longest_output)
+        if any(
+            each.get("content") == own["content"] for each in sent for own in self._instructions
+        ):
+            self._instructions = []  # for some models they are an item too
+        return sent

@@ -15,25 +15,24 @@ from soma_bench_lab._sources.agent_logs.copilot_usage import (
     total_for,
 )
 from soma_bench_lab._sources.agent_logs.sessions import (
+    CUT_BY_THE_AGENT,
     SUMMARY_LEFT_OUT,
     Call,
     History,
     Row,
     Session,
     Tokens,
+    mark_of,
 )
-from soma_bench_lab._sources.agent_logs.turns import Forms, Reply, Result, Said, Turn
+from soma_bench_lab._sources.agent_logs.turns import Forms, Reply, Said, Turn
 
 AGENT = "Copilot CLI"
+FILE_STEM = "events"
 
 _SURE_SIGNS = ("session.start", "user.message", "assistant.message", "assistant.turn_start")
 _SYSTEM_FIELDS = {"anthropic": "system", "responses": "instructions"}
 _ONLY_TOTALS = (
     "Some of {agent}'s logs have usage only as a session's totals, and not for each call."
-)
-_TRUNCATED = (
-    "{agent} dropped old messages during some sessions, and does not log which. They are replayed "
-    "all the same, so savings on them are overstated."
 )
 
 
@@ -141,10 +140,14 @@ class _Agent:
                 self._open = None
             case "session.usage_record":
                 self._add_usage(data["usage"])
+            case "session.shutdown":
+                self._name_model(text_of(data.get("currentModel")))
             case "assistant.message":
                 self._add_reply(row, data)
             case "tool.execution_complete" if data["toolCallId"] in self._unanswered:
-                self._add_result(events.result_of(data), text_of(data.get("model")))
+                self._unanswered.remove(data["toolCallId"])
+                self._append(events.result_of(data))
+                self._name_model(text_of(data.get("model")))
             case "session.compaction_start":
                 self._summarised = self._history, len(self.session.calls)
             case "session.compaction_complete":
@@ -152,7 +155,7 @@ class _Agent:
             case "session.context_cleared":
                 self._history, self._asked = History(), []
             case "session.truncation" if data.get("messagesRemovedDuringTruncation"):
-                self.session.notes.append(_TRUNCATED)
+                self.session.notes.append(CUT_BY_THE_AGENT)
 
     def find_usage(self, stored: list[Tokens | None]) -> None:
         """For calls that the log has none for. Either source counts only if it has every call."""
@@ -188,10 +191,9 @@ class _Agent:
         self._history = history.then(reply)
         self._open, self._tokens = (reply_id, call, history, reply), None
 
-    def _add_result(self, result: Result, model: str) -> None:
-        self._unanswered.remove(result.call_id)
-        self._append(result)
-        if model and self.model is None:  # some releases name the model only here
+    def _name_model(self, model: str) -> None:
+        """Some releases name it only after the calls."""
+        if model and self.model is None:
             self.model = model
             for call in self.session.calls:
                 call.model = model
@@ -208,9 +210,7 @@ class _Agent:
             wire=self._wire,
             messages=lambda: opening + convert(),
             model=self.model,
-            identity=(str(row["id"]), str(row["timestamp"]))
-            if {"id", "timestamp"} <= row.keys()
-            else None,
+            marks={mark_of(row["id"], row.get("timestamp"), row["data"])} if "id" in row else set(),
             preamble=preamble,
             tokens=tokens,
         )

@@ -27,7 +27,7 @@ class _Home:
 _HOMES = (
     _Home(".claude", (".credentials.json", "shell-snapshots"), ("projects",)),
     _Home(".codex", ("auth.json", "installation_id"), ("sessions", "archived_sessions")),
-    _Home(".copilot", ("session-store.db",), ("session-state", "history-session-state")),
+    _Home(".copilot", ("session-state",), ("session-state", "history-session-state")),
     _Home(".openclaw", ("openclaw.json",), ("agents",)),
 )
 
@@ -42,7 +42,7 @@ def files_in(folder: Path) -> list[Path]:
         raise UsageError(
             f"this agent's home has no log of a session in {' or '.join(places)}.", where=folder
         )
-    return sorted(logs, key=lambda path: (formats.place_in_time(path), path))
+    return sorted(logs, key=lambda path: (formats.place_in_time(path), len(path.parts), path))
 
 
 def _candidates(top: Path) -> Iterator[Path]:

@@ -17,7 +17,7 @@ from soma_bench_lab._sources.agent_logs import (
     openclaw,
     openclaw_database,
 )
-from soma_bench_lab._sources.agent_logs.sessions import Log, Row
+from soma_bench_lab._sources.agent_logs.sessions import Log, Row, Session
 from soma_bench_lab._sources.agent_logs.storage import records_of
 from soma_bench_lab._sources.conversations import Conversation
 
@@ -50,13 +50,9 @@ def read(
     """
     taken = set() if taken is None else taken
     if openclaw_database.is_one(path):
-        return (
-            conversation
-            for session, records in openclaw_database.transcripts(path, problems)
-            for conversation in _read(_OPENCLAW, records, path, session, problems, taken)
-        )
-    if found := _format_of(path):
-        return _read(found, records_of(path, problems), path, name, problems, taken)
+        return _read_database(path, problems, taken)
+    if form := _format_of(path):
+        return _read_file(form, path, name, problems, taken)
     return None
 
 
@@ -91,14 +87,29 @@ def _first_rows(path: Path) -> Iterator[Row]:
             yield record.data
 
 
-def _read(
-    form: _Format,
-    records: Iterable[files.Record],
-    path: Path,
-    name: str,
-    problems: files.Problems,
-    taken: set[Hashable],
+def _read_file(
+    form: _Format, path: Path, name: str, problems: files.Problems, taken: set[Hashable]
 ) -> Iterator[Conversation]:
+    if name.rpartition("/")[2] == copilot.FILE_STEM:  # its folder has the session's name
+        name = name.rpartition("/")[0] or path.absolute().parent.name
+    for session in _sessions(form, path, records_of(path, problems), problems):
+        yield session.conversation(name, taken)
+
+
+def _read_database(
+    path: Path, problems: files.Problems, taken: set[Hashable]
+) -> Iterator[Conversation]:
+    note = openclaw_database.note_on(path)
+    for name, records in openclaw_database.transcripts(path, problems):
+        for session in _sessions(_OPENCLAW, path, records, problems):
+            if note:
+                session.notes.append(note)
+            yield session.conversation(name, taken)
+
+
+def _sessions(
+    form: _Format, path: Path, records: Iterable[files.Record], problems: files.Problems
+) -> list[Session]:
     log = form.log(path)
     for record in records:
         try:
@@ -106,5 +117,4 @@ def _read(
         except (LookupError, TypeError, AttributeError, ValueError) as error:
             cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error)
             problems.add(record.where, f"not a row as {form.agent} writes them: {cause}")
-    for session in log.sessions():
-        yield session.conversation(name, taken)
+    return log.sessions()

@@ -16,6 +16,7 @@ from soma_bench_lab._sources.agent_logs.sessions import (
     Row,
     Session,
     Tokens,
+    mark_of,
 )
 from soma_bench_lab._sources.agent_logs.turns import Forms, Reply, Result, Said, ToolCall, Turn
 
@@ -98,7 +99,7 @@ class OpenClawLog:
                 wire=wire,
                 messages=partial(self._forms.messages, wire, history),
                 model=text_of(message.get("model")) or None,
-                identity=(str(row.get("id")), str(time), tokens) if time else None,
+                marks={mark_of(row.get("id"), time, tokens)} if time else set(),
                 reply=reply.in_chat(),
                 tokens=tokens,
             )

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping, Set
+from itertools import pairwise
 from typing import Any, Generic, Protocol, TypeVar
 
 from attrs import define, field, frozen
@@ -16,6 +17,10 @@ T = TypeVar("T")
 
 SUMMARY_LEFT_OUT = (
     "{agent} does not log the calls that summarise its history, so the figures leave them out."
+)
+CUT_BY_THE_AGENT = (
+    "At some calls {agent} sent less of the history than its log holds. It is replayed whole, so "
+    "savings on it are overstated."
 )
 _NO_USAGE = (
     "Some calls in {agent}'s logs have no usage. Where a whole conversation has none, what the log "
@@ -98,8 +103,8 @@ class Call:
     messages: Callable[[], list[Message]] = field(repr=False)
     """Makes the list only when it is wanted, since a long session has thousands of calls."""
     model: str | None
-    identity: Hashable = None
-    """Equal for the copies of this call in the logs of resumed and forked sessions."""
+    marks: Set[int] = frozenset()
+    """A copy of this call, in the log of a resumed or forked session, has one of them too."""
     preamble: Mapping[str, Any] = field(factory=dict, repr=False)
     reply: Message | None = field(default=None, repr=False)
     tokens: Tokens | None = None
@@ -119,13 +124,15 @@ class Session:
     """Each may have `{agent}` in it."""
 
     def conversation(self, name: str, taken: set[Hashable]) -> Conversation:
-        """Without the calls whose identities are in `taken`, which then holds its own too."""
-        calls = [call for call in self.calls if call.identity is None or call.identity not in taken]
-        taken.update(call.identity for call in calls)
+        """Without the calls that have a mark in `taken`, which then holds its own marks too."""
+        calls = [call for call in self.calls if taken.isdisjoint(call.marks)]
+        taken.update(*(call.marks for call in self.calls))
         totals = self.totals if len(calls) == len(self.calls) else None
         notes = list(self.notes)
         if not totals and not all(call.tokens for call in calls):
             notes.append(_NO_USAGE)
+        if any(_has_shrunk(*pair) for pair in pairwise(calls)):
+            notes.append(CUT_BY_THE_AGENT)
         if calls and _place_of_missing_task(calls[0].messages()) is not None:
             notes.append(_NO_TASK)
         return Conversation(
@@ -163,6 +170,11 @@ class Log(Protocol):
         """All of them, once the last row is in."""
 
 
+def mark_of(*facts: object) -> int:
+    """For `Call.marks`, from what a copy keeps and no other call has."""
+    return hash(repr(facts))
+
+
 def _recorded(tokens: Tokens, messages: list[Message]) -> Recorded:
     return Recorded(
         messages=messages,
@@ -171,6 +183,16 @@ def _recorded(tokens: Tokens, messages: list[Message]) -> Recorded:
         cache_read=tokens.cache_read,
         cache_write=tokens.cache_write,
     )
+
+
+def _has_shrunk(earlier: Call, later: Call) -> bool:
+    """The provider counted far less, although by the log the history only grew."""
+    if not (earlier.tokens and later.tokens and earlier.model == later.model):
+        return False
+    if later.tokens.prompt > earlier.tokens.prompt * 0.8:
+        return False
+    history = earlier.messages()
+    return later.messages()[: len(history)] == history
 
 
 def _place_of_missing_task(messages: list[Message]) -> int | None:

@@ -52,7 +52,7 @@ def database(path: Path) -> Iterator[sqlite3.Connection]:
     path = path.resolve()
     # Without `immutable`, even a reader would leave files beside a database that nobody has open.
     is_open = path.with_name(f"{path.name}-wal").exists()
-    uri = f"{path.as_uri()}?{'mode=ro' if is_open else 'immutable=1'}"
+    uri = f"{path.as_uri()}?mode=ro&immutable={int(not is_open)}"
     try:
         with closing(sqlite3.connect(uri, uri=True)) as connection:
             connection.row_factory = sqlite3.Row
