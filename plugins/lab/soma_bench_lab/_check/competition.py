@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 from soma_bench import Message, files
 from soma_bench.messages import blocks, prompt_text
-from soma_bench_lab._check.aliases import Aliases
+from soma_bench_lab._aliases import Aliases
 from soma_bench_lab._check.findings import Finding
 from soma_bench_lab._check.origins import origins
 
@@ -57,7 +57,7 @@ class CompetitionRules:
         yield from _instructions(shown, returned)
         yield from _dangling_reference(shown, returned)
         aliases = Aliases.of(shown, returned)
-        yield from aliases.findings()
+        yield from _alias_warning(aliases)
         for message, index in zip(returned, origins(shown, returned), strict=True):
             if index is not None and message == shown[index]:
                 continue
@@ -81,6 +81,16 @@ class CompetitionRules:
             yield Finding(
                 rule="source-lines", severity="warning", cause=cause, message=index, excerpt=line
             )
+
+
+def _alias_warning(aliases: Aliases) -> Iterator[Finding]:
+    if aliases.paths:
+        cause = (
+            "used a path alias, which one revision of the rules permits and a later account "
+            "lacks; ask the organisers"
+        )
+        excerpt = ", ".join(f"{name} for {path}" for name, path in aliases.paths.items())
+        yield Finding(rule="markers", severity="warning", cause=cause, excerpt=excerpt)
 
 
 def _instruction(message: Message) -> str:

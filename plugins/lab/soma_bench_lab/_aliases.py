@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable
 
 from attrs import frozen
 
 from soma_bench import Message
 from soma_bench.messages import prompt_text
-from soma_bench_lab._check.findings import Finding
 
 _DEFINITION = re.compile(r"\[\[MACRO (¶\d+)\]\] ?([^\s\[]\S*?) ?\[\[/MACRO \1\]\]")
 _NAME = re.compile(r"¶\d+")
@@ -29,18 +28,13 @@ class Aliases:
         text = prompt_text(shown) if defined else ""
         return cls({name: path for name, path in defined if path in text and name not in text})
 
-    def findings(self) -> Iterator[Finding]:
-        """One warning, if there are any."""
-        if self.paths:
-            cause = (
-                "used a path alias, which one revision of the rules permits and a later account "
-                "lacks; ask the organisers"
-            )
-            excerpt = ", ".join(f"{name} for {path}" for name, path in self.paths.items())
-            yield Finding(rule="markers", severity="warning", cause=cause, excerpt=excerpt)
+    @classmethod
+    def defined_in(cls, texts: Iterable[str]) -> Aliases:
+        """All of them, whatever they stand for."""
+        return cls(dict(each for text in texts for each in _DEFINITION.findall(text)))
 
     def written_out(self, text: str) -> str:
-        """The text as it would be without them, to be judged by the other rules."""
+        """The text as it would be without them."""
         if not self.paths:
             return text
         lines = [line for line in text.split("\n") if not self._only_defines(line)]

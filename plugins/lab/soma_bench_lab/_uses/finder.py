@@ -1,0 +1,81 @@
+"""Finding the uses of one conversation."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from attrs import evolve
+
+from soma_bench_lab._sources.conversations import Request
+from soma_bench_lab._steps import Action, StepReader
+from soma_bench_lab._uses import evidence
+from soma_bench_lab._uses.edits import strings_in
+from soma_bench_lab._uses.history import History, Text, latest
+from soma_bench_lab._uses.matching import Clue, has_name, readable
+from soma_bench_lab._uses.use import Kind, Use
+
+_EXCERPT = 300
+
+
+class UseFinder:
+    """Is fed one conversation's calls in order, and reads of each only what is new."""
+
+    def __init__(self) -> None:
+        self._reader = StepReader()
+        self._history = History()
+        self._preamble: list[Any] = []
+        self._preamble_text = Text("")
+
+    def uses_in(self, number: int, request: Request) -> list[Use]:
+        """Those in the call's reply: at most one for each action, and no two alike."""
+        if not request.reply:
+            return []
+        if request.preamble != self._preamble:
+            self._preamble = request.preamble
+            self._preamble_text = Text(readable("\n".join(strings_in(self._preamble))))
+        self._history.follow(self._reader.read(request.messages), self._preamble_text)
+        actions = self._reader.next_step(request.reply).actions
+        uses: dict[tuple[str, ...], Use] = {}
+        for action in actions:
+            if use := self._use(number, action):
+                uses.setdefault(use.evidence, use)
+        return list(uses.values())
+
+    def _use(self, number: int, action: Action) -> Use | None:
+        history = self._history
+        found: dict[Kind, list[evidence.Found]] = {
+            "edit": evidence.of_edit(action, history),
+            "path": list(evidence.of_paths(action, history)),
+            "symbol": list(evidence.of_symbols(action, history)),
+        }
+        kinds = []
+        only_in_output: dict[Clue, int] = {}
+        # These make no use, but they are lost if a miner removes the agent's own text as well.
+        repeated: dict[Clue, int] = {}
+        for kind, clues in found.items():
+            covered = "\n".join(clue.text for clue in [*only_in_output, *repeated])
+            for clue, output in clues:
+                loose = evolve(clue, form="fragment") if clue.form == "lines" else clue
+                if has_name(covered, clue.text) or latest(history.given, loose):
+                    continue
+                if latest(history.own, loose):
+                    repeated[loose] = output.message
+                else:
+                    only_in_output[clue] = output.message
+                    kinds.append(kind)
+        if not kinds:
+            return None
+        places = tuple((only_in_output | repeated).items())
+        return Use(
+            call=number,
+            kind=kinds[0],
+            excerpt=_excerpt(action),
+            evidence=tuple(clue.text for clue, _ in places),
+            message=places[0][1],
+            clues=places,
+        )
+
+
+def _excerpt(action: Action) -> str:
+    text = action.command or " ".join([action.tool, *strings_in(action.arguments)])
+    return text if len(text) <= _EXCERPT else f"{text[:_EXCERPT]}…"
