@@ -112,7 +112,7 @@ def compress_messages(messages):
         (CUTS_BLOCKS_IF.format("tools[block['tool_use_id']] == 'Read'"), False),
         ("def compress_messages(messages): return messages[-4:]", False),
         ("def compress_messages(messages): raise ValueError", False),
-        *((name, False) for name in ("identity", "mask", "batched-mask", "stable")),
+        *((name, False) for name in ("identity", "mask", "batched-mask", "stable", "lean")),
     ],
 )
 def test_which_miners_need_the_chat_view(tmp_path, source, expected):

@@ -15,7 +15,7 @@ from soma_bench import Context, Miner, ModelRequest, Registry, Settings, protect
 from support import BASE_IMAGE, ROOT, SOMA_BENCH, clean_env
 
 CONTAINER = {"miner_runtime": "container", "miner_image": BASE_IMAGE}
-REFERENCE = ("identity", "mask", "batched-mask", "stable")
+REFERENCE = ("identity", "mask", "batched-mask", "stable", "lean")
 SYSTEM = {"role": "system", "content": "You fix bugs."}
 TASK = {"role": "user", "content": "Fix the bug."}
 

@@ -90,4 +90,9 @@ def soma_bench_miners() -> Iterable[NamedMiner]:
                 "a620b9301619d94f2d9a263b5c974c8b2aee685a22c2cccfea7f166471fc81d3",
             ],
         ),
+        NamedMiner(
+            "lean",
+            folder / "lean.py",
+            "Refers back to repeated output and shortens the agent's remarks, but keeps new code.",
+        ),
     ]
