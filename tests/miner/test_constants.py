@@ -46,6 +46,8 @@ def loaded(source):
         ("X = int(os.environ.get('UNSET_X', 30))", "5", 5),
         ("X = os.environ.get('UNSET_X', 'a')", "5", "5"),
         ("def env_int(name, default): return default\nX = env_int('X', 30)", "5", 5),
+        ("def knob(name) -> float: return 1\nX = knob('X')", "0.5", 0.5),
+        ("X = 30\nX = int(os.getenv('UNSET_X', X))", "5", 5),
         ("X = 'a'", "none", "none"),
         ("X = 'a'", "", ""),
         ("X = 'a'", "it's a/b=[c] \\d", "it's a/b=[c] \\d"),

@@ -9,7 +9,7 @@ from types import NoneType
 
 from attrs import frozen
 
-from soma_bench_miner._constants.module import Module
+from soma_bench_miner._constants.module import Module, reads_variable
 
 COLLECTIONS = (tuple, list, set, frozenset)
 _BY_NAME: dict[str, type] = {
@@ -131,9 +131,10 @@ class _Inference:
             return self.of_all(call.args)
         if name == "round":
             return {float} if len(call.args) > 1 else {int}
-        if "env" not in ast.unparse(call.func).lower():
+        if name in self.module.returns and (found := _annotated(self.module.returns[name])):
+            return found
+        if not reads_variable(call):
             return set()
-        # `os.environ.get("KEEP", 30)`, or the author's own `env_int("KEEP", 30)`
         defaults = [*call.args[1:2], *(k.value for k in call.keywords if k.arg == "default")]
         if not defaults and name in ("get", "getenv"):
             return {str, NoneType}

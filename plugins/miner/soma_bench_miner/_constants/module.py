@@ -43,6 +43,8 @@ class Module:
     def __init__(self, source: bytes, path: str) -> None:
         self.path = path
         self.assignments: dict[str, list[Assignment]] = {}
+        self.returns: dict[str, ast.expr] = {}
+        """The annotation of what each function returns."""
         self._other_bindings: dict[str, int] = {}
         try:
             with warnings.catch_warnings(action="ignore"):
@@ -60,7 +62,7 @@ class Module:
     def line_that_changes(self, name: str) -> int | None:
         """One that would undo or alter a value that we assign, such as `KEEP += 1`."""
         for each in self.assignments[name]:
-            if each.value and _mentions(each.value, name, ast.Load):
+            if each.value and _builds_on(each.value, name):
                 return each.statement.lineno
         if self._other_bindings.get("*", 0) > self.assignments[name][0].statement.lineno:
             return self._other_bindings["*"]
@@ -98,6 +100,8 @@ class Module:
             case ast.AnnAssign():
                 inner = []
             case _:
+                if isinstance(node, ast.FunctionDef) and node.returns:
+                    self.returns[node.name] = node.returns
                 if name := _name_bound_by(node):
                     self._other_bindings[name] = getattr(node, "lineno", 1)
                 inner = [] if isinstance(node, _OWN_SCOPE) else ast.iter_child_nodes(node)
@@ -120,9 +124,14 @@ class Module:
                 continue
             for node in ast.walk(function):
                 is_declared = isinstance(node, ast.Global) and name in node.names
-                if is_declared and _mentions(function, name, ast.Store):
+                if is_declared and _assigns(function, name):
                     return getattr(node, "lineno", 1)
         return None
+
+
+def reads_variable(node: ast.AST) -> bool:
+    """Whether it is `os.environ.get("KEEP", 30)`, or the author's own `env_int("KEEP", 30)`."""
+    return isinstance(node, ast.Call) and "env" in ast.unparse(node.func).lower()
 
 
 def _paired(target: ast.expr, value: ast.expr | None) -> Iterator[tuple[str, ast.expr | None]]:
@@ -148,6 +157,14 @@ def _name_bound_by(node: ast.AST) -> str | None:
     return None
 
 
-def _mentions(tree: ast.AST, name: str, context: type[ast.expr_context]) -> bool:
-    names = (node for node in ast.walk(tree) if isinstance(node, ast.Name))
-    return any(node.id == name and isinstance(node.ctx, context) for node in names)
+def _builds_on(node: ast.AST, name: str) -> bool:
+    """Whether it uses the name, other than as the default in `os.getenv("KEEP", KEEP)`."""
+    if isinstance(node, ast.Name):
+        return node.id == name
+    inner = ast.iter_child_nodes(node)
+    return not reads_variable(node) and any(_builds_on(each, name) for each in inner)
+
+
+def _assigns(function: ast.AST, name: str) -> bool:
+    names = (node for node in ast.walk(function) if isinstance(node, ast.Name))
+    return any(node.id == name and isinstance(node.ctx, ast.Store) for node in names)
