@@ -5,15 +5,17 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
+from attrs import evolve
+
 from soma_bench._model.usage import Usage
 from soma_bench._model.work import Wire
-from soma_bench._providers.usage import count_tokens
+from soma_bench._providers.usage import count_tokens, reported_cost
 from soma_bench._wires import APIS
 
 
 def reported_usage(raw: Mapping[str, Any]) -> Usage:
-    """One call's tokens, with no cost, from the `usage` of a reply in any of the three APIs."""
-    return count_tokens(APIS[_wire_of(raw)], raw)
+    """One call's tokens and cost, from the `usage` of a reply in any of the three APIs."""
+    return evolve(count_tokens(APIS[_wire_of(raw)], raw), cost=reported_cost(raw))
 
 
 def _wire_of(raw: Mapping[str, Any]) -> Wire:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -34,6 +35,8 @@ class TrajectoryCall:
     cache_read_tokens: int | None
     cache_creation_tokens: int | None
     output_tokens: int | None
+    cost: float | None
+    """US dollars."""
 
 
 def trajectory_calls(trajectory: Json) -> list[TrajectoryCall]:
@@ -117,6 +120,7 @@ def _call(request: Json, step: Json, counts_cache: bool) -> TrajectoryCall:
         cache_read_tokens=read,
         cache_creation_tokens=written,
         output_tokens=_count(step, "completion_tokens"),
+        cost=_cost(step),
     )
 
 
@@ -180,6 +184,13 @@ def _part(part: object) -> Message:
         case {"type": "audio", "source": {"path": path}}:
             return {"type": "input_audio", "input_audio": {"data": path}}
     return {"type": "text", "text": prompt_text(part)}
+
+
+def _cost(step: Json) -> float | None:
+    match step.get("metrics"):
+        case {"cost_usd": int(cost) | float(cost)} if 0 < cost < math.inf:
+            return cost
+    return None
 
 
 def _count(step: Json, *path: str) -> int | None:

@@ -68,7 +68,7 @@ def _conversation(
         notes.append(_NO_TASK)
     if agents_name.startswith("terminus") and any(step.get("tool_calls") for step in steps):
         notes.append(_TERMINUS)
-    if any(saved.count(step, "llm_call_count") > 1 for step in steps):
+    if _lacks_calls(document["steps"], totals):
         notes.append(counts.MISSING_CALLS)
     if _has_other_files(document):
         notes.append(_OTHER_FILES)
@@ -86,8 +86,16 @@ def _totals(document: Json) -> Usage | None:
     return counts.totals_of(
         final.get("total_prompt_tokens"),
         final.get("total_completion_tokens"),
-        final.get("total_cached_tokens"),
+        cached=final.get("total_cached_tokens"),
+        cost=final.get("total_cost_usd"),
     )
+
+
+def _lacks_calls(steps: list[harbor.Step], totals: Usage | None) -> bool:
+    if any(saved.count(step, "llm_call_count") > 1 for step in steps):
+        return True
+    prompts = [harbor.prompt_tokens(step) for step in steps if step["source"] == "agent"]
+    return totals is not None and all(prompts) and sum(prompts) < (totals.prompt_tokens or 0)
 
 
 def _has_other_files(document: Json) -> bool:
@@ -113,6 +121,8 @@ def _request(call: recording.TrajectoryCall, agent: Json) -> Request:
             output=call.output_tokens,
             cache_read=call.cache_read_tokens,
             cache_write=call.cache_creation_tokens,
+            # Harbor shares that agent's total among the steps, whatever each prompt cost.
+            cost=None if agent.get("name") == "mini-swe-agent" else call.cost,
         )
     return Request(
         wire=wire,

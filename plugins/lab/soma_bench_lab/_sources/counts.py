@@ -12,11 +12,12 @@ from soma_bench_lab._sources.conversations import Recorded, Request
 
 MISSING_CALLS = (
     "Some trajectories count more calls than they hold, such as those whose reply was thrown "
-    "away. Only the calls that they hold are replayed."
+    "away. Only the calls that they hold are replayed, though their totals include the others."
 )
 
 # Our own names mean what Anthropic's do: the kinds of token do not overlap.
-_ANTHROPICS_NAMES = {
+_PROVIDERS_NAMES = {
+    "cost_usd": "cost",
     "cache_read_tokens": "cache_read_input_tokens",
     "cache_creation_tokens": "cache_creation_input_tokens",
 }
@@ -24,7 +25,7 @@ _ANTHROPICS_NAMES = {
 
 def with_usage(request: Request, raw: Mapping[str, Any]) -> Request:
     """The request with its usage, in our names or any provider's. Zeros are no usage."""
-    renamed = {_ANTHROPICS_NAMES.get(name, name): count for name, count in raw.items()}
+    renamed = {_PROVIDERS_NAMES.get(name, name): count for name, count in raw.items()}
     usage = metering.reported_usage(_with_cache_writes(renamed))
     if not usage.prompt_tokens:
         return request
@@ -34,14 +35,17 @@ def with_usage(request: Request, raw: Mapping[str, Any]) -> Request:
         output=usage.output_tokens,
         cache_read=usage.cache_read_tokens,
         cache_write=usage.cache_creation_tokens,
+        cost=usage.cost or None,  # agents write 0 where they know no price
     )
     return evolve(request, recorded=recorded)
 
 
-def totals_of(prompt: object, output: object, cached: object = None) -> Usage | None:
+def totals_of(
+    prompt: object, output: object, *, cached: object = None, cost: object = None
+) -> Usage | None:
     """The counts of a whole conversation, whose `prompt` includes the `cached` tokens."""
     raw = {"prompt_tokens": prompt, "completion_tokens": output, "cached_tokens": cached}
-    usage = metering.reported_usage(raw)
+    usage = metering.reported_usage(raw | {"cost": cost or None})
     return evolve(usage, calls=0, unknown_calls=0) if usage.prompt_tokens else None
 
 

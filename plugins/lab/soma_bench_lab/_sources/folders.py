@@ -56,7 +56,8 @@ def files_in(folder: Path) -> list[Found]:
 def _json_files(top: Path) -> Iterator[Path]:
     for folder, folders, names in os.walk(top):
         folders[:] = sorted(each for each in folders if _is_users(each))
-        for path in (Path(folder, name) for name in sorted(names) if _is_users(name)):
+        by_stem = sorted(names, key=os.path.splitext)  # a trajectory before its continuations
+        for path in (Path(folder, name) for name in by_stem if _is_users(name)):
             if path.suffix in (".json", ".jsonl", ".traj") and path.is_file():
                 yield path
 

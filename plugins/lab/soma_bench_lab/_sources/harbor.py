@@ -43,7 +43,7 @@ def as_calls(steps: list[Step], agent: str, folder: Path) -> list[Step]:
     """With one step for each call of that agent. `folder` holds the trajectory's other files."""
     if agent.startswith("terminus"):
         steps = list(_of_terminus(steps, folder))
-    has_counts = any(map(_prompt_tokens, steps))
+    has_counts = any(map(prompt_tokens, steps))
     joined: list[Step] = []
     for step in (_as_sent(each, agent) for each in steps):
         if joined and _are_one_reply(joined[-1], step, agent, has_counts):
@@ -88,9 +88,9 @@ def _without_appendix(result: Step) -> Step:
 def _are_one_reply(first: Step, second: Step, agent: str, has_counts: bool) -> bool:
     if not (_is_call(first) and _is_call(second)):
         return False
-    if has_counts and agent in ("claude-code", "openhands") and not _prompt_tokens(second):
+    if has_counts and agent in ("claude-code", "openhands") and not prompt_tokens(second):
         return True  # only the first part has the counts
-    if has_counts and agent == "claude-code" and _prompt_tokens(first) == _prompt_tokens(second):
+    if has_counts and agent == "claude-code" and prompt_tokens(first) == prompt_tokens(second):
         return True  # or each part repeats them
     if second.get("llm_call_count") or (first.get("metrics") and second.get("metrics")):
         return False
@@ -105,7 +105,7 @@ def _joined(first: Step, second: Step) -> Step:
 
     calls = [*blocks(first, field="tool_calls"), *blocks(second, field="tool_calls")]
     # The output count grows while a reply is streamed.
-    fullest = max(first, second, key=lambda each: (_prompt_tokens(each), _output_tokens(each)))
+    fullest = max(first, second, key=lambda each: (prompt_tokens(each), _output_tokens(each)))
     return first | {
         "message": texts("message"),
         "reasoning_content": texts("reasoning_content"),
@@ -118,7 +118,7 @@ def _joined(first: Step, second: Step) -> Step:
 def _of_terminus(steps: list[Step], folder: Path) -> Iterator[Step]:
     """It sends its prompt as a user's message, and by default sends no reasoning back."""
     # Before ATIF 1.5, only the lack of counts showed that a step was copied from another file.
-    first_call = next((index for index, each in enumerate(steps) if _prompt_tokens(each)), 0)
+    first_call = next((index for index, each in enumerate(steps) if prompt_tokens(each)), 0)
     steps = [each | {"source": "user"} for each in steps[:1]] + steps[1:]
     for index, step in enumerate(steps):
         if step["source"] == "system" and references(step):
@@ -145,7 +145,8 @@ def _is_call(step: Step) -> bool:
     return is_new and step["source"] == "agent"
 
 
-def _prompt_tokens(step: Step) -> int:
+def prompt_tokens(step: Step) -> int:
+    """Its count, or 0."""
     return saved.count(saved.part(step, "metrics"), "prompt_tokens")
 
 

@@ -66,7 +66,9 @@ def _requests(row: Json, messages: list[Message]) -> Iterator[Request]:
                 body=body | {"model": response.get("model") or model},
                 reply=_reply(message),
             )
-            yield counts.with_usage(request, saved.part(response, "usage"))
+            usage = saved.part(response, "usage")
+            cost = usage.get("cost") or saved.part(message, "extra").get("cost")
+            yield counts.with_usage(request, {**usage, "cost": cost})
         history += _as_sent(message, wire)
     # Version 2 also counts a last call that failed, as when the context was too long.
     has_failed = bool(history) and messages[-1].get("role") == "exit"

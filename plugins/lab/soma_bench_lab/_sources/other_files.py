@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from soma_bench.messages import blocks
@@ -27,6 +28,21 @@ _KINDS = (
     ({"sessionId", "projectHash"}, "a log of Gemini CLI, which is not read"),
     ({"conversations"}, 'in ShareGPT\'s form; give each row "messages" with a role and content'),
 )
+
+
+_BY_SUFFIX = {
+    ".parquet": "a Parquet file; save its rows as JSON Lines",
+    ".eval": "a log of Inspect, which is not read",
+    **dict.fromkeys((".gz", ".tar", ".tgz", ".zip", ".zst"), "an archive; unpack it"),
+    **dict.fromkeys((".yaml", ".yml", ".toml"), "settings or a demonstration, with no calls"),
+    **dict.fromkeys((".diff", ".patch"), "a patch"),
+    **dict.fromkeys((".cast", ".log", ".pane"), "a log for people to read"),
+}
+
+
+def kind_by_name(path: Path) -> str | None:
+    """What a file that holds no JSON object seems to be."""
+    return _BY_SUFFIX.get(path.suffix.lower())
 
 
 def kind_of(row: Mapping[str, Any]) -> str | None:

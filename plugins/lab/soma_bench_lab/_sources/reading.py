@@ -130,8 +130,10 @@ class _Reader:
                 yield from log
             return
         elif folder and (found.expected != "recording" or other_files.kind_of(row)):
-            why = "as not readable" if problems and not first else "as no recordings"
-            self.left_out[why].append(shown)
+            self.left_out[_why_left_out(row)].append(shown)
+            return
+        elif not first and (kind := other_files.kind_by_name(path)) and path.is_file():
+            self.problems.add(path, f"this seems to be {kind}. {_KINDS}")
             return
         elif first:
             problems.add(first.where, _why_unread(row))
@@ -174,6 +176,12 @@ def _conversations(row: Json, name: str, folder: Path) -> Iterable[Conversation]
     if mini_swe_agent.wrote(row):
         return mini_swe_agent.conversations(name, row)
     return [transcripts.from_transcript(name, row)]
+
+
+def _why_left_out(row: Json) -> str:
+    if _is_transcript(row):
+        return "as transcripts below the folder, which need a --from of their own"
+    return "as no recordings that can be replayed" if row else "as not readable as JSON objects"
 
 
 def _why_unread(row: Json) -> str:

@@ -21,8 +21,8 @@ Json = Mapping[str, Any]
 
 _KEEP_ALL_TEXT = ("default", "cache_control", "tag_tool_call_observations", "image_parsing")
 _TOTALS = (
-    "SWE-agent records only totals, so its calls are not scaled to them. Since version 1.0 they "
-    "are its own estimate, which leaves out tool schemas and the tool calls of a reply."
+    "SWE-agent records only totals, with no cached count. Since version 1.0 they are its own "
+    "estimate, which leaves out tool schemas, and from the output also tool calls."
 )
 _UNSHORTENED = (
     "Some of SWE-agent's files hold only the whole history, and so that is replayed. If the agent "
@@ -78,7 +78,9 @@ def _conversation(name: str, row: Json) -> Conversation:
         )
         for call in calls
     )
-    totals = counts.totals_of(stats.get("tokens_sent"), stats.get("tokens_received"))
+    totals = counts.totals_of(
+        stats.get("tokens_sent"), stats.get("tokens_received"), cost=stats.get("instance_cost")
+    )
     notes = []
     if totals:
         notes.append(_TOTALS)
