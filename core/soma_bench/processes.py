@@ -11,16 +11,32 @@ import threading
 import time
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import IO
+from typing import IO, Protocol
 
 from soma_bench._model.output import Clipped, Sink
 from soma_bench._model.sandbox import Completed, Execution
 from soma_bench._model.stop import Stop
 
-__all__ = ["kill_group", "run", "start", "supervise"]
+__all__ = ["Process", "kill_group", "run", "start", "supervise"]
 
 _PIPE_BYTES = 1 << 20  # the most that a pipe can hold
 _LONGEST_WAIT = 3600  # `poll` refuses a very long one
+
+
+class Process(Protocol):
+    """What `supervise` needs of a `subprocess.Popen`. It leads a process group."""
+
+    pid: int
+    stdin: IO[bytes] | None
+    stdout: IO[bytes] | None
+    stderr: IO[bytes] | None
+    returncode: int | None
+
+    def wait(self) -> int:
+        """Its exit code, once it has one."""
+
+    def send_signal(self, sig: int) -> None:
+        """Signal it, if it is still there."""
 
 
 def run(
@@ -70,7 +86,7 @@ def start(execution: Execution) -> subprocess.Popen[bytes]:
 
 
 def supervise(
-    process: subprocess.Popen[bytes],
+    process: Process,
     execution: Execution,
     *,
     ask_first: signal.Signals | None = None,
@@ -104,9 +120,10 @@ def supervise(
             raise
     if ending.has_begun:
         return Completed(None, timed_out=ending.timed_out)
-    if process.returncode < 0:  # a signal, numbered as a shell would
-        return Completed(128 - process.returncode)
-    return Completed(process.returncode)
+    code = process.wait()
+    if code < 0:  # a signal, numbered as a shell would
+        return Completed(128 - code)
+    return Completed(code)
 
 
 def kill_group(group: int) -> None:
@@ -118,9 +135,7 @@ def kill_group(group: int) -> None:
 class _Ending:
     """Cutting a process short. It never blocks, so a `Stop` may call it."""
 
-    def __init__(
-        self, process: subprocess.Popen[bytes], ask_first: signal.Signals | None, grace: float
-    ) -> None:
+    def __init__(self, process: Process, ask_first: signal.Signals | None, grace: float) -> None:
         self.has_begun = False
         self.timed_out = False
         self._process = process
@@ -148,7 +163,7 @@ class _Ending:
             kill_group(self._process.pid)
 
 
-def _readable_at_exit(process: subprocess.Popen[bytes]) -> int:
+def _readable_at_exit(process: Process) -> int:
     """A descriptor for `_pump` to wait on beside the output."""
     read_end, write_end = os.pipe()
 

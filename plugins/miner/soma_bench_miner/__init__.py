@@ -18,6 +18,7 @@ from soma_bench_miner._imports import MissingImport, missing_imports
 from soma_bench_miner._options import (
     BUILD_CONTEXT,
     CONFINE,
+    FORK,
     IMAGE,
     READ,
     REBUILD,
@@ -57,6 +58,7 @@ __all__ = [
     "BUILD_CONTEXT",
     "COMPRESSOR_NAME",
     "CONFINE",
+    "FORK",
     "IMAGE",
     "LOG_KEY",
     "READ",

@@ -23,6 +23,12 @@ PYTHON = Option[str | None](
     metavar="PROGRAM",
     role=Role.COMPRESSION,
 )
+FORK = Option[bool](
+    "fork_miners",
+    bool,
+    False,
+    "Start a miner's processes as forks of one Python. It has no flag: `miner replay` sets it.",
+)
 IMAGE = Option[str | None](
     "miner_image",
     str,

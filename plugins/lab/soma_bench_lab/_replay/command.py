@@ -37,6 +37,7 @@ from soma_bench_lab._replay.pool import Pool, Setup, usable_cores
 from soma_bench_lab._replay.pricing import price_all
 from soma_bench_lab._sources import runs
 from soma_bench_lab._sources.reading import Sources
+from soma_bench_miner import FORK
 
 _PROGRESS_SECONDS = 5
 _MANY_CALLS = 2000
@@ -49,7 +50,7 @@ def replay(registry: Registry, settings: Settings) -> int:
     prices = Prices(settings)
     html = settings[_options.HTML]
     page = Page(html) if html else None
-    with lab_context(registry, settings) as context:
+    with lab_context(registry, settings.override({FORK: True})) as context:
         once = functools.cache(context.notify)  # each process would say the same of a miner
         result = _replay_all(miners, evolve(context, notify=once), prices, page)
     if settings[core.JSON]:

@@ -7,13 +7,16 @@ import functools
 import os
 import socket
 import stat
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from soma_bench_miner._sidecar.readable import Readable
+
+if TYPE_CHECKING:
+    from py_landlock import RulesetFd
 
 T = TypeVar("T")
 
@@ -40,10 +43,12 @@ def confined(
     With `has_own_network`, we are in a network namespace of which they may use all.
     Both mechanisms bind one thread and its children, so a thread is used once for this.
     """
+    import py_landlock as landlock
 
     def confine_and_start() -> T:
         _refuse_calls(has_own_network)  # it also gives up new privileges, which Landlock insists on
-        _restrict_files(readable, own_folder)
+        with ruleset_for(readable, own_folder) as ruleset:
+            landlock.restrict_self(ruleset, None)
         return start()
 
     with ThreadPoolExecutor(1, "soma-confine") as thread:
@@ -71,8 +76,12 @@ def _refuse_calls(has_own_network: bool) -> None:
     calls.load()
 
 
-def _restrict_files(readable: Readable, own_folder: Path) -> None:
-    """The library's builder would resolve each path again, which takes longer than all the rest."""
+@contextmanager
+def ruleset_for(readable: Readable, own_folder: Path) -> Iterator[RulesetFd]:
+    """The descriptor of Landlock's rules, which bind whoever then restricts itself with it.
+
+    The library's builder would resolve each path again, which takes longer than all the rest.
+    """
     import py_landlock as landlock
     from py_landlock import AccessFs, abi
 
@@ -101,6 +110,6 @@ def _restrict_files(readable: Readable, own_folder: Path) -> None:
         use = AccessFs.READ_FILE | AccessFs.WRITE_FILE | AccessFs.TRUNCATE
         allow(readable.shared, known & (use | AccessFs.MAKE_REG | AccessFs.REMOVE_FILE))
         allow([own_folder, Path(os.devnull)], known & ~(AccessFs.MAKE_CHAR | AccessFs.MAKE_BLOCK))
-        landlock.restrict_self(ruleset, None)
+        yield ruleset
     finally:
         os.close(ruleset)

@@ -5,13 +5,14 @@ from __future__ import annotations
 import subprocess
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
-from attrs import field, frozen
+from attrs import evolve, field, frozen
 
-from soma_bench import Context, Execution, InfrastructureError, Miner, processes
+from soma_bench import Context, Execution, InfrastructureError, Miner, Settings, processes
+from soma_bench_miner import _options
 from soma_bench_miner._project import Project
 from soma_bench_miner._sidecar import vocabulary
 from soma_bench_miner._sidecar.child import SERVICES_FILE
@@ -20,6 +21,7 @@ from soma_bench_miner._sidecar.dependencies import granted_paths
 from soma_bench_miner._sidecar.interpreter import REMEDY, Interpreter, inherited_variables
 from soma_bench_miner._sidecar.pipe import Streams
 from soma_bench_miner._sidecar.readable import Readable, data_paths, private_paths, readable
+from soma_bench_miner._sidecar.template import PROGRAM, Template
 
 CHILD = Path(__file__).with_name("child.py")
 CHILD_FILES = (CHILD, Path(SERVICES_FILE))
@@ -43,6 +45,7 @@ class ProcessRuntime:
     """None if the miner is not confined."""
     parent: Path
     """Of each child's own folder."""
+    template: Template | None = field(default=None, repr=False)
     remedy = REMEDY
 
     @classmethod
@@ -63,7 +66,12 @@ class ProcessRuntime:
             allowed = _readable_by(miner, interpreter, variables, context)
         granted = granted_paths(context.settings)
         with _folder_that_dies_with_us() as parent:
-            yield cls(miner, helpers, granted, interpreter.program, variables, allowed, parent)
+            runtime = cls(miner, helpers, granted, interpreter.program, variables, allowed, parent)
+            if not _forks(miner, context.settings):
+                yield runtime
+                return
+            with closing(Template(allowed, parent)) as template:
+                yield evolve(runtime, template=template)
 
     @contextmanager
     def place(self) -> Iterator[ChildFolder]:
@@ -83,10 +91,16 @@ class ProcessRuntime:
         return folder / SCRIPT
 
 
+def _forks(miner: Miner, settings: Settings) -> bool:
+    """A template needs our own Python, and what it has imported could hide a project's modules."""
+    is_plain = not settings[_options.PYTHON] and not isinstance(miner, Project)
+    return settings[_options.FORK] and is_plain
+
+
 def _readable_by(
     miner: Miner, interpreter: Interpreter, variables: Mapping[str, str], context: Context
 ) -> Readable:
-    also = [*CHILD_FILES, *granted_paths(context.settings)]
+    also = [*CHILD_FILES, PROGRAM, *granted_paths(context.settings)]
     private = [*private_paths(context.settings), context.folder]
     if isinstance(miner, Project):  # it has its copy, but the original may be on Python's path
         private += miner.left_out
@@ -137,8 +151,10 @@ class ChildFolder:
         finally:
             processes.kill_group(process.pid)  # whatever the miner started
 
-    def _start(self, execution: Execution) -> subprocess.Popen[bytes]:
+    def _start(self, execution: Execution) -> processes.Process:
         try:
+            if self.runtime.template and (fork := self.runtime.template.fork(execution)):
+                return fork
             if self.runtime.readable is None:
                 return processes.start(execution)
             return confined(lambda: processes.start(execution), self.runtime.readable, self.path)
