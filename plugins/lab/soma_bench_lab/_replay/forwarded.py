@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from attrs import evolve, frozen
 
 from soma_bench import MinerError, Settings
@@ -15,6 +17,7 @@ from soma_bench_lab._replay.counting import TokenCounter
 from soma_bench_lab._replay.replayer import Break, Fault, Observer, Replayed
 from soma_bench_lab._replay.tokens import Biller
 from soma_bench_lab._sources.conversations import Request
+from soma_bench_lab._uses import Use
 
 
 @frozen
@@ -49,7 +52,9 @@ class ProxyReplay:
         self._last_prompt = 0
         arm.session.meter = self._charge
 
-    def add(self, number: int, request: Request, billed: BaselineCall | None) -> None:
+    def add(
+        self, number: int, request: Request, billed: BaselineCall | None, uses: Sequence[Use]
+    ) -> None:
         """A call that the provider refused is left out, since the scripted one would answer it."""
         result = self._result
         if result.ended_early or billed is None:
@@ -63,11 +68,13 @@ class ProxyReplay:
             result.ended_early = not self._passes_through
             if self._passes_through:
                 self._charge(Arrival(request, is_proxys_own=False))
+                result.judge(uses, request, request.messages)
             return
         result.seconds.append(passage.seconds)
         result.changed += is_changed(request, passage)
         if sent := passage.forwarded:
             self._arm.observer(number, request, sent.messages)
+            result.judge(uses, request, sent.messages)
             self._note_prefix_break(number, request, sent)
         else:
             result.cached += 1

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Protocol
 
 from attrs import define, evolve, field, frozen
@@ -17,6 +17,7 @@ from soma_bench_lab._replay.baseline import Baseline, BaselineCall, BaselineReco
 from soma_bench_lab._replay.cache import Charge
 from soma_bench_lab._replay.counting import TokenCounter
 from soma_bench_lab._sources.conversations import Conversation, Request
+from soma_bench_lab._uses import Use, UseFinder, as_cut
 
 Observer = Callable[[int, Request, list[Message]], None]
 """Is told the call's number, the request, and the messages that were sent in its place."""
@@ -66,6 +67,12 @@ class Replayed:
     """Those of them that stood for no call of the agent's."""
     cached: int = 0
     """The agent's repeated calls that such a proxy answered from its own store."""
+    uses: int = 0
+    """The recording's later uses of earlier output, which are the same for every miner."""
+    cut_uses: list[Use] = field(factory=list, repr=False)
+    """Those whose evidence was not sent, each with only the evidence that was missing."""
+    judged_uses: int = 0
+    """Those at calls that were sent. The rest follow a fault, or a proxy answered them itself."""
 
     # `pricing.price_all` fills in the rest, and puts the breaks in the provider's tokens.
     before: Usage = field(factory=Usage)
@@ -75,6 +82,12 @@ class Replayed:
     is_scaled: bool = False
     arm: str | None = None
     """The arm of the run that recorded the conversation."""
+
+    def judge(self, uses: Sequence[Use], request: Request, sent: list[Message]) -> None:
+        """Note which of a call's uses lost evidence, when these messages were sent in its place."""
+        self.judged_uses += len(uses)
+        if uses and sent != request.messages:
+            self.cut_uses += filter(None, (as_cut(use, sent) for use in uses))
 
 
 @frozen
@@ -88,7 +101,9 @@ class ReplayedConversation:
 class Replay(Protocol):
     """One miner on its way through one conversation."""
 
-    def add(self, number: int, request: Request, billed: BaselineCall | None) -> None:
+    def add(
+        self, number: int, request: Request, billed: BaselineCall | None, uses: Sequence[Use]
+    ) -> None:
         """Replay the next call. `billed` is None if the provider refused it."""
 
     def finish(self) -> Replayed:
@@ -124,11 +139,15 @@ def replay_conversation(
     """What each miner does to the conversation, which is read only once for all of them."""
     baseline = Baseline(conversation, counter)
     replays = {name: arm.begin(conversation.id, settings, counter) for name, arm in arms.items()}
+    finder = UseFinder()
+    all_uses = 0
     for number, request in enumerate(conversation.requests, 1):
         billed = baseline.add(request) if request.billed else None
+        uses = finder.uses_in(number, request)
+        all_uses += len(uses)
         for replay in replays.values():
-            replay.add(number, request, billed)
-    by_miner = {name: replay.finish() for name, replay in replays.items()}
+            replay.add(number, request, billed, uses)
+    by_miner = {name: evolve(replay.finish(), uses=all_uses) for name, replay in replays.items()}
     return ReplayedConversation(baseline.finish(), by_miner)
 
 
@@ -147,7 +166,9 @@ class _MinerReplay:
         self._prompts = Prompts(counter)
         self._prefixes = PrefixTracker()
 
-    def add(self, number: int, request: Request, billed: BaselineCall | None) -> None:
+    def add(
+        self, number: int, request: Request, billed: BaselineCall | None, uses: Sequence[Use]
+    ) -> None:
         if self._result.ended_early:
             return
         try:
@@ -159,6 +180,7 @@ class _MinerReplay:
                 return
             sent = request.messages
         self._arm.observer(number, request, sent)
+        self._result.judge(uses, request, sent)
         if billed:
             prompt = self._prompts.count(request, sent)
             self._prompts.add(request, prompt, uses_markers=billed.uses_markers)
