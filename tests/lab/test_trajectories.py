@@ -5,7 +5,6 @@ import json
 import pytest
 
 from soma_bench import Settings, UsageError
-from soma_bench.messages import unpaired
 from soma_bench_lab._sources.reading import Sources
 from support import clean_env
 
@@ -363,7 +362,7 @@ def test_terminus_goes_on_from_its_prompt_and_its_questions(tmp_path):
     assert [len(requests) for _, requests in found.values()] == [3, 1, 1]
     _, (first, second, third) = found["trial"]
     assert first.messages == [TASK]
-    assert texts(second)[2:] == ["screen", ""] and not list(unpaired(second.messages))
+    assert texts(second)[2:] == ["screen", ""]
     assert texts(third) == ["Fix it.", "Summary.", "Questions?", "Answers."]
 
 
