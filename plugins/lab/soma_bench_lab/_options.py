@@ -57,6 +57,15 @@ ARM = Option[tuple[str, ...]](
 JOBS = Option[int | None](
     "jobs", int, None, "Processes that replay at once. Default: one for each core.", minimum=1
 )
+MAX_CUT = Option[float](
+    "max_cut",
+    float,
+    0.02,
+    "A miner that cuts a larger share of what was needed later ranks after the others.",
+    minimum=0,
+    below=1,
+    metavar="SHARE",
+)
 HOLD_OUT = Option[float](
     "hold_out",
     float,

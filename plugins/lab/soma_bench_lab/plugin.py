@@ -13,7 +13,7 @@ from soma_bench_lab import _options
 def soma_bench_commands() -> Iterable[Command]:
     """`miner new`, `profile`, `check`, `replay`, `export` and `serve`."""
     reading = (_options.FROM, _options.ARM)
-    sweeping = (_options.HOLD_OUT, _options.JOBS)
+    sweeping = (_options.MAX_CUT, _options.HOLD_OUT, _options.JOBS)
     pricing = (_options.TOKENIZER, core.MODEL, core.PRICES)
     outputs = (_options.HTML, _options.KEEP, core.JSON)
     picture = evolve(_options.HTML, help="Write a page with a picture of where the tokens go.")

@@ -17,6 +17,7 @@ from soma_bench import (
     Miner,
     Registry,
     Settings,
+    UsageError,
     asks_for_services,
     protection,
     service_use_of,
@@ -35,6 +36,7 @@ from soma_bench_lab._replay.lineup import Lineup
 from soma_bench_lab._replay.page import Page
 from soma_bench_lab._replay.pool import Pool, Setup, usable_cores
 from soma_bench_lab._replay.pricing import price_all
+from soma_bench_lab._replay.ranking import Ranking
 from soma_bench_lab._sources import runs
 from soma_bench_lab._sources.reading import Sources
 from soma_bench_miner import FORK
@@ -59,7 +61,6 @@ def replay(registry: Registry, settings: Settings) -> int:
         print(tables.as_text(result))
     if page:
         page.write(result)
-        say(f"Wrote {page.path}")
     if any(each["failed"] for each in result["miners"]):
         return ExitCode.INCOMPLETE
     return ExitCode.OK
@@ -76,6 +77,8 @@ def _replay_all(
 ) -> figures.Json:
     settings = context.settings
     conversations = listing(Sources(settings))
+    if settings[_options.HOLD_OUT] and len(conversations) < 2:
+        raise UsageError(f"{_options.HOLD_OUT.flag} needs two conversations or more, and got one.")
     counter = TokenCounter.of(settings)
     records = []
     tokenized: set[bytes] = set()
@@ -117,6 +120,7 @@ def _replay_all(
             for name, sidecar in sidecars.items()
             if _views.needs_chat_view(sidecar, figures.changed_by_api(replayed[name]), settings)
         ]
+    ranking = Ranking(replayed, settings)
     return {
         "estimated": True,
         "counted_with": counter.method,
@@ -126,15 +130,19 @@ def _replay_all(
                 "name": name,
                 "sha256": hashlib.sha256(miner.source).hexdigest(),
                 **figures.summary(replayed[name]),
+                **ranking.of_miner(name),
+                "by_arm": figures.by_arm(replayed[name]),
                 "conversations": [figures.detail(each) for each in replayed[name]],
             }
             for name, miner in miners.items()
         ],
+        "ranking": ranking.to_json(),
         **priced.json,
         "service_answers": answers and answers.to_json(),
         "notes": [
             *view_notes,
             *priced.notes,
+            priced.cost_note,
             *figures.method_notes(replayed),
             *_service_notes(asking, answers),
             *dict.fromkeys(each.note for each in conversations if each.note),

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from attrs import asdict
+from attrs import asdict, filters
 
 from soma_bench import ServiceUsage, Usage, Wire, jev, miner_model
 from soma_bench.metering import (
@@ -19,12 +19,17 @@ from soma_bench.metering import (
 from soma_bench.miner_services import Tally
 from soma_bench_lab._forwarded.session import NOTE as SCRIPTED_PROVIDER
 from soma_bench_lab._replay.replayer import Replayed
+from soma_bench_lab._uses import Use
 
 Json = dict[str, Any]
 
 CAVEAT = (
-    "Replay holds the agent's behaviour fixed, so it tells nothing about the resolve rate, nor "
-    "about turns that an agent would spend on reading again what was cut."
+    "Replay holds the agent's behaviour fixed, so it cannot show turns spent on reading again what "
+    "was cut. The count of what was needed later is a warning sign, and not a resolve rate."
+)
+WEIGHTS = (
+    f"Weighted tokens are 1 x uncached input + {CACHED_WEIGHT} x cached input + "
+    f"{OUTPUT_WEIGHT} x output."
 )
 MEASURES = ("raw_tokens", "weighted_tokens", "cost")
 _NO_SERVICES: Mapping[str, ServiceUsage] = {}
@@ -40,6 +45,7 @@ def summary(conversations: Sequence[Replayed]) -> Json:
     # A conversation that ended early counts as it was recorded, so without the miner's calls.
     paid = Tally.of_all(each.services for each in conversations if not each.ended_early)
     after = _amounts(sum((each.after for each in conversations), Usage()), paid.by_service)
+    uses = sum(each.uses for each in conversations)
     return {
         "calls": sum(each.calls for each in conversations),
         "changed": sum(each.changed for each in conversations),
@@ -48,6 +54,8 @@ def summary(conversations: Sequence[Replayed]) -> Json:
         "before": before if is_any_whole else None,
         "after": after if is_any_whole else None,
         "saved": {key: _saved(before[key], after[key]) for key in MEASURES},
+        "needed_later": {"uses": uses, "cut": sum(len(each.cut_uses) for each in conversations)},
+        "uses_not_judged": uses - sum(each.judged_uses for each in conversations),
         "service_usage": {name: asdict(used) for name, used in services.by_service.items()},
         "service_errors": dict(services.errors),
         "proxy": _of_proxy(conversations),
@@ -66,7 +74,16 @@ def detail(conversation: Replayed) -> Json:
         "recorded": _recorded(conversation.recorded),
         "breaks": [asdict(each) for each in conversation.breaks],
         "faults": [asdict(each) for each in conversation.faults],
+        "cut_uses": [_use(each) for each in conversation.cut_uses],
     }
+
+
+def by_arm(conversations: Sequence[Replayed]) -> Json | None:
+    """The figures of one miner on each recorded arm, if there are several."""
+    arms = dict.fromkeys(each.arm for each in conversations if each.arm is not None)
+    if len(arms) < 2:
+        return None
+    return {arm: summary([each for each in conversations if each.arm == arm]) for arm in arms}
 
 
 def changed_by_api(conversations: Sequence[Replayed]) -> Counter[Wire]:
@@ -79,12 +96,17 @@ def changed_by_api(conversations: Sequence[Replayed]) -> Counter[Wire]:
 
 def method_notes(by_miner: Mapping[str, Sequence[Replayed]]) -> Iterator[str]:
     """What the figures mean."""
+    yield WEIGHTS
     yield (
-        f"Weighted tokens are 1 x uncached input + {CACHED_WEIGHT} x cached input + "
-        f"{OUTPUT_WEIGHT} x output."
+        "Needed later: of the recorded steps that quote earlier output, or name a path or symbol "
+        "seen only there, how many would no longer have been shown it."
     )
     if any(map(_of_proxy, by_miner.values())):
         yield SCRIPTED_PROVIDER
+
+
+def _use(use: Use) -> Json:
+    return asdict(use, filter=filters.exclude("clues"))
 
 
 def _of_proxy(conversations: Sequence[Replayed]) -> Json | None:

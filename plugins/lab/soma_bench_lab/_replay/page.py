@@ -7,12 +7,13 @@ from pathlib import Path
 
 from attrs import define, field
 
-from soma_bench import Message, UsageError, __version__, files
+from soma_bench import Message
 from soma_bench.recording import Change, ChangeTracker
-from soma_bench_lab import _options
+from soma_bench_lab._pages import PageFile
 from soma_bench_lab._replay import figures, tables
+from soma_bench_lab._replay.conclusions import conclusions
+from soma_bench_lab._replay.plot import Plot
 
-_TITLE = "SOMA Bench replay"
 _MOST_CHARACTERS = 10_000_000
 
 
@@ -48,8 +49,7 @@ class Page:
     """Collects the changes while a replay goes on, until it has as many as a browser can show."""
 
     def __init__(self, path: Path) -> None:
-        _refuse_to_overwrite(path)
-        self.path = path
+        self._file = PageFile(path, "replay")
         self._cuts: dict[tuple[str, str], Cuts] = {}
         self._room = _MOST_CHARACTERS
 
@@ -74,32 +74,11 @@ class Page:
 
     def write(self, result: figures.Json) -> None:
         """Write the page for the finished replay."""
-        import jinja2
-
-        loader = jinja2.FileSystemLoader(Path(__file__).parent)
-        templates = jinja2.Environment(
-            loader=loader, autoescape=True, trim_blocks=True, undefined=jinja2.StrictUndefined
-        )
-        html = templates.get_template("page.html").render(
-            title=_TITLE,
+        self._file.write(
             report=result,
+            conclusions=conclusions(result),
+            plot=Plot.of(result),
             cuts_of=lambda miner, conversation: self._cuts[miner, conversation],
             tables=tables,
             caveat=figures.CAVEAT,
-            version=__version__,
         )
-        try:
-            files.write_atomically(self.path, html.encode(errors="backslashreplace"))
-        except OSError as error:
-            raise UsageError(f"Cannot write {self.path}: {error.strerror}.") from None
-
-
-def _refuse_to_overwrite(path: Path) -> None:
-    """Only an empty file or an earlier page may be replaced."""
-    if path.is_dir():
-        raise UsageError(f"{path} is a folder; name a file.", where=_options.HTML.flag)
-    if not path.is_file():
-        return
-    content = path.read_bytes()
-    if content and f"<title>{_TITLE}</title>".encode() not in content:
-        raise UsageError(f"{path} is a file of yours. Name another.", where=_options.HTML.flag)

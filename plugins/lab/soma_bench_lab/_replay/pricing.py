@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from attrs import evolve, frozen
@@ -32,6 +32,9 @@ class Priced:
     json: dict[str, Any]
     """Keys for the top level of the result."""
     notes: list[str]
+    cost_note: str
+    baselines: list[tuple[Usage, Scale]]
+    """Each conversation's bill without a miner, and its scale."""
 
 
 def price_all(records: Sequence[ReplayedConversation], prices: Prices, counted_with: str) -> Priced:
@@ -52,9 +55,15 @@ def price_all(records: Sequence[ReplayedConversation], prices: Prices, counted_w
     notes = [
         _scale_note(bills, counted_with),
         *fit_report.notes(entries, borrowing, len(unscaled) - borrowing),
-        *_cost_notes(bills, [each for each in rates.values() if each]),
     ]
-    return Priced(by_miner, {"cache_model": entries}, notes)
+    cost_note = _cost_note(bills, [each for each in rates.values() if each])
+    return Priced(
+        by_miner,
+        {"cache_model": entries},
+        notes,
+        cost_note,
+        [(each.before, each.scale) for each in bills],
+    )
 
 
 class _Bill:
@@ -75,6 +84,7 @@ class _Bill:
         self._billers = defaultdict(Biller, {each.model: each.biller(number) for each in own_fits})
         self._rates = {model: rates[baseline.arm, model] for model in models}
         self._first_model = next(iter(models), None)
+        self.scale = self._billers[self._first_model].scale
         self.before = self._usage(baseline.charges, baseline.calls)
 
     def priced(self, result: Replayed) -> Replayed:
@@ -85,7 +95,7 @@ class _Bill:
             after = self._usage(result.charges, result.charged_calls)
         elif not result.ended_early and result.changed:
             after = self._usage(result.charges, baseline.calls)
-        factor = self._billers[self._first_model].scale.factor
+        factor = self.scale.factor
         return evolve(
             result,
             before=self.before,
@@ -137,8 +147,7 @@ def _scale_note(bills: Sequence[_Bill], counted_with: str) -> str:
     return f"Tokens are estimates, counted with {counted_with}, {scaling}."
 
 
-def _cost_notes(bills: Sequence[_Bill], rates: Sequence[Rates]) -> Iterator[str]:
+def _cost_note(bills: Sequence[_Bill], rates: Sequence[Rates]) -> str:
     if rates and all(each.before.cost is not None for each in bills):
-        yield f"Cost follows {', '.join(sorted({each.origin for each in rates}))}."
-    else:
-        yield "Cost is unknown without a price for each kind of token: give --model or --prices."
+        return f"Cost follows {', '.join(sorted({each.origin for each in rates}))}."
+    return "Cost is unknown without a price for each kind of token: give --model or --prices."

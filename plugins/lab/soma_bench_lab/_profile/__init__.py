@@ -1,0 +1,1 @@
+"""`miner profile`: where the tokens of recorded conversations go."""
