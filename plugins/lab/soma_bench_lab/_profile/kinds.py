@@ -11,7 +11,7 @@ OTHER = "other"
 # Of a command that does several things, the first kind here is taken to make most of its output.
 _COMMANDS = {
     "test": r"py\.?test|tox|nox|unittest|jest|vitest|mocha|rspec|ctest|runtests(\.\w+)?|doctest"
-    r"|test|\S+ test|(npm|yarn|pnpm) run test\S*",
+    r"|test|(go|cargo|make|mvn|gradlew?|npm|yarn|pnpm|\S+\.py) (run )?test\S*",
     "install or build": r"pip[\d.]*|uv (pip|sync)|conda|apt(-get)?|make|cmake|gcc|g\+\+|tsc|npm"
     r"|yarn|pnpm|mvn|gradlew?|(cargo|go) build|setup\.py",
     "run a program": r"python[\d.]*|\S+\.(py|sh|js)|node|ruby|java|bash|sh|(cargo|go) run",
@@ -29,7 +29,6 @@ _TOOLS = {
     "edit": r"(multi|notebook)?edit(_file)?|write(_file)?|create|insert|str_replace|undo_edit"
     r"|apply_patch",
 }
-_FILTERS = ("search", "read a file")
 
 _HERE_DOCUMENT = re.compile(r"<<-?\s*['\"]?(\w+)['\"]?([^\n]*)\n.*?(\n\s*\1\b|\Z)", re.DOTALL)
 _QUOTED = re.compile(r"'[^']*'|\"(?:[^\"\\]|\\.)*\"")
@@ -56,9 +55,9 @@ def _kind_of_script(script: str) -> str:
     script = _QUOTED.sub("''", _HERE_DOCUMENT.sub(r"\2", script))
     found = set()
     for pipeline in _SEPARATOR.split(script):
-        first, *later = map(_kind_of_command, pipeline.split("|"))
-        found.add(first)
-        found.update(kind for kind in later if kind not in _FILTERS)
+        first, *later = pipeline.split("|")
+        # The later commands only filter its output, unless they take that as their arguments.
+        found.update(map(_kind_of_command, [first, *(each for each in later if "xargs" in each)]))
     return next((kind for kind in _COMMANDS if kind in found), OTHER)
 
 

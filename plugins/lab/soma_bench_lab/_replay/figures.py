@@ -24,8 +24,9 @@ from soma_bench_lab._uses import Use
 Json = dict[str, Any]
 
 CAVEAT = (
-    "Replay holds the agent's behaviour fixed, so it cannot show turns spent on reading again what "
-    "was cut. The count of what was needed later is a warning sign, and not a resolve rate."
+    "Replay holds the agent's behaviour fixed, so it tells nothing about the resolve rate, nor "
+    "about turns that an agent would spend on reading again what was cut. The count of what was "
+    "needed later is a warning sign, and not a resolve rate."
 )
 WEIGHTS = (
     f"Weighted tokens are 1 x uncached input + {CACHED_WEIGHT} x cached input + "
