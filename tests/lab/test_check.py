@@ -194,7 +194,7 @@ def test_a_path_alias_is_a_warning_and_excuses_no_other_text(first, second, seve
 def test_the_older_citation_is_answered_with_the_right_one():
     older = "[[CMP]] source line 1 ~ source line 9 Omitted [[/CMP]]"
     (finding,) = CompetitionRules().breaches(chat("code")[2:], chat(older)[2:])
-    assert (finding.severity, finding.excerpt) == ("error", older)
+    assert (finding.severity, finding.excerpt) == ("warning", older)
     assert "[[Omitted]] source line N ~ source line M Omitted [[/Omitted]]" in finding.cause
 
 

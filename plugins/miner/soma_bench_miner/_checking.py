@@ -20,6 +20,9 @@ class CheckedSession(CompressorSession, Protocol):
     def exchange(self, request: ModelRequest) -> Exchange:
         """Make the call that `compress` would. Raises `MinerFault`."""
 
+    def start(self) -> object:
+        """Begin again, with a miner that has had no call."""
+
 
 class CheckedSidecar(Protocol):
     """A sidecar whose miner has not been loaded yet, and that prints no warnings."""

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
 
 from soma_bench import (
@@ -55,16 +55,27 @@ class OtherSidecar:
     def session(self, folder: Path) -> Iterator[OtherSession]:
         """Fresh miner state, with its log in `folder`."""
         folder.mkdir(parents=True, exist_ok=True)
-        with self._sidecar.session(folder) as session:
-            yield OtherSession(session)
+        with ExitStack() as stack:
+            yield OtherSession(lambda: self._sidecar.session(folder), stack)
 
 
 class OtherSession:
     """A `CheckedSession`, whose answers are judged as our own miners' are."""
 
-    def __init__(self, session: CompressorSession) -> None:
-        self.metadata = session.metadata
-        self._session = session
+    def __init__(
+        self,
+        open_session: Callable[[], AbstractContextManager[CompressorSession]],
+        stack: ExitStack,
+    ) -> None:
+        self._open_session = open_session
+        self._stack = stack
+        self.start()
+
+    def start(self) -> None:
+        """Open a session of the compressor's, in place of any earlier one."""
+        self._stack.close()
+        self._session = self._stack.enter_context(self._open_session())
+        self.metadata = self._session.metadata
         self._prefixes = PrefixTracker()
         self._structure = StructureCheck()
 

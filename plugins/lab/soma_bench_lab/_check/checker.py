@@ -7,12 +7,13 @@ from collections import Counter
 
 from attrs import evolve
 
-from soma_bench import ModelRequest, Wire, jev, miner_model
+from soma_bench import Message, ModelRequest, Wire, jev, miner_model
 from soma_bench.miner_services import Asked, Rounds, Tally
 from soma_bench.protection import Showing, compress
-from soma_bench_lab._check import contract, network, scripted_jev, scripted_model
+from soma_bench_lab._check import contract, fields, harm, network, scripted_jev, scripted_model
 from soma_bench_lab._check.competition import CompetitionRules
 from soma_bench_lab._check.findings import Finding, Findings
+from soma_bench_lab._check.state import StateProbe
 from soma_bench_lab._sources.conversations import Conversation, Request
 from soma_bench_miner import CheckedSession, MinerFault
 
@@ -41,10 +42,11 @@ class Checker:
     ) -> None:
         """`twin` is the same miner in another process. The first fault ends the conversation."""
         rules = CompetitionRules()
+        probe = StateProbe()
         for call, request in enumerate(conversation.requests, 1):
             self.calls += 1
             try:
-                found = self._judge(request, session, twin, rules)
+                sent, found = self._judge(request, session, twin, rules)
             except MinerFault as fault:
                 finding = contract.of_fault(fault)
                 self.findings.add(evolve(finding, conversation=conversation.id, call=call))
@@ -54,6 +56,15 @@ class Checker:
                 return
             for finding in found:
                 self.findings.add(evolve(finding, conversation=conversation.id, call=call))
+            probe.note(call, request, sent)
+        if not probe.saw_a_change or any(map(self.findings.has, ("determinism", "state"))):
+            return
+        if of_state := probe.finding(twin, self._sent_by):
+            self.findings.add(evolve(of_state, conversation=conversation.id))
+
+    def _sent_by(self, twin: CheckedSession, request: Request) -> list[Message]:
+        asked = self._for_miner(request, [])
+        return compress(twin, asked, self._protect, self._view, request.prompt)
 
     def _judge(
         self,
@@ -61,14 +72,15 @@ class Checker:
         session: CheckedSession,
         twin: CheckedSession,
         rules: CompetitionRules,
-    ) -> list[Finding]:
+    ) -> tuple[list[Message], list[Finding]]:
+        """What the miner sent, and what is wrong with it."""
         asked: list[Asked] = []
         manner = (self._protect, self._view, request.prompt)
         showing = Showing.of(self._for_miner(request, asked), *manner)
         started = time.perf_counter()
         exchange = session.exchange(showing.request)
         seconds = time.perf_counter() - started
-        sent_by_twin = compress(twin, self._for_miner(request, []), *manner)
+        sent_by_twin = self._sent_by(twin, request)
 
         for each in asked:
             self.services.add(each)
@@ -87,10 +99,12 @@ class Checker:
         is_changed = exchange.sent != request.messages
         self.changed[request.wire] += is_changed
         if is_changed:
-            among_shown += contract.lost_fields(exchange.shown, exchange.returned)
+            among_shown += contract.lost_cache_marks(exchange.shown, exchange.returned)
+            for rule in (fields.lost_fields, harm.arguments, harm.errors):
+                found += rule(request.messages, exchange.sent)
         # Also if nothing changed in the end: a run drops an added system message in silence.
         among_shown += rules.breaches(exchange.shown, exchange.returned)
-        return found + [_placed_in_request(each, showing) for each in among_shown]
+        return exchange.sent, found + [_placed_in_request(each, showing) for each in among_shown]
 
     def _for_miner(self, request: Request, asked: list[Asked]) -> ModelRequest:
         """With scripted services, whose calls are added to `asked`."""

@@ -9,28 +9,10 @@ from collections.abc import Iterator
 from soma_bench import Message, files
 from soma_bench.messages import blocks, prompt_text
 from soma_bench_lab._aliases import Aliases
+from soma_bench_lab._check import markers
 from soma_bench_lab._check.findings import Finding
 from soma_bench_lab._check.origins import origins
 
-_NAME = r"[\w.-]{1,40}"
-_PERMITTED = re.compile(
-    "|".join(
-        [
-            rf"Same response as in \[\[BLOCK {_NAME}\]\]\.",
-            r"\[\[CMP\]\] source line \d+ \[\[/CMP\]\]",
-            r"\[\[Omitted\]\] source line \d+ ~ source line \d+ Omitted \[\[/Omitted\]\]",
-            rf"\[\[/?(?:CMP|Omitted|deleted|BLOCK {_NAME})\]\]",
-            r"Compressed text (?:starts|ends) here",
-            r"loop_detected: repeated (?:assistant response|tool call signature)",
-        ]
-    )
-)
-_REFERENCE = re.compile(rf"Same response as in (\[\[BLOCK {_NAME}\]\])")
-_OLDER_CITATION = re.compile(r"\[\[CMP\]\] source line \d+ ~ source line \d+ Omitted \[\[/CMP\]\]")
-_USES_OLDER_CITATION = (
-    "cited lines in a form that is no longer permitted; write "
-    "[[Omitted]] source line N ~ source line M Omitted [[/Omitted]]"
-)
 # Agents without tool calls get their output back as a user message that starts like this.
 _OUTPUT = re.compile(r"\s*(<returncode>|<output>|observation:)", re.IGNORECASE)
 _NUMBERED = re.compile(r"^ *(\d{1,7})(?:\t|: ?|\. )(.*\S)", re.MULTILINE)
@@ -70,12 +52,9 @@ class CompetitionRules:
         if key in self._judged:
             return
         self._judged.add(key)
-        if (older := _OLDER_CITATION.search(new)) and older[0] not in old:
-            cause = _USES_OLDER_CITATION
-            yield Finding(rule="markers", cause=cause, message=index, excerpt=older[0])
-        if added := _added_in_any_spelling(old, _OLDER_CITATION.sub("\n", new)):
-            cause = "added text that is no permitted marker"
-            yield Finding(rule="markers", cause=cause, message=index, excerpt=added)
+        yield from markers.of_older_citation(old, new, index)
+        if added := _added_in_any_spelling(old, markers.OLDER_CITATION.sub("\n", new)):
+            yield markers.of_added_text(added, index)
         if index is not None and (line := _uncited_line(old, new)):
             cause = "omitted code without citing its source lines"
             yield Finding(
@@ -121,8 +100,8 @@ def _instructions(shown: list[Message], returned: list[Message]) -> Iterator[Fin
 
 def _dangling_reference(shown: list[Message], returned: list[Message]) -> Iterator[Finding]:
     text = prompt_text(returned)
-    labels = _REFERENCE.sub("", text)
-    for match in _REFERENCE.finditer(text):
+    labels = markers.REFERENCE.sub("", text)
+    for match in markers.REFERENCE.finditer(text):
         if match[1] not in labels and match[0] not in prompt_text(shown):
             cause = "refers to a block that is not in the request"
             yield Finding(rule="markers", cause=cause, excerpt=match[0])
@@ -151,7 +130,7 @@ def _added_text(old: str, new: str) -> str | None:
     lines = set(old.splitlines())
     squeezed = _squeezed(old)
     tokens = _TOKEN.findall(old)
-    for piece in _PERMITTED.sub("\n", new).splitlines():
+    for piece in markers.PERMITTED.sub("\n", new).splitlines():
         if piece in lines or _squeezed(piece) in squeezed or _spliced(piece, old):
             continue
         if not _is_made_of(piece, tokens):

@@ -9,7 +9,7 @@ from soma_bench import Message, Miner, files
 from soma_bench.messages import prompt_text, shared_prefix, signed_reasoning
 from soma_bench.miner_services import Asked
 from soma_bench_lab._check.findings import Finding
-from soma_bench_lab._check.origins import origins
+from soma_bench_lab._check.origins import edited_pairs
 from soma_bench_miner import (
     COMPRESSOR_NAME,
     UNBINDS_REASONING,
@@ -21,7 +21,6 @@ from soma_bench_miner import (
 _SLOW_SHARE = 1 / 3  # of the limit: the network's machines may be slower
 _MOST_GROWTH = 1.05
 _NOTICE_BYTES = 200  # room for a marker in a short request
-_REASONING_FIELDS = ("reasoning_content", "reasoning_details")
 
 
 def form(miner: Miner, compressor: str) -> Iterator[Finding]:
@@ -66,7 +65,7 @@ def determinism(one: list[Message], other: list[Message]) -> Iterator[Finding]:
     if one != other:
         index = shared_prefix(one, other, exact=True)
         cause = "gave two answers in two processes; look for random, time, hash() or a set's order"
-        excerpt = _difference(one, other, index)
+        excerpt = difference(one, other, index)
         yield Finding(rule="determinism", cause=cause, message=index, excerpt=excerpt)
 
 
@@ -79,7 +78,7 @@ def growth(asked: list[Message], sent: list[Message]) -> Iterator[Finding]:
     if after > _MOST_GROWTH * before + _NOTICE_BYTES:
         index = shared_prefix(asked, sent, exact=True)
         cause = f"grew the messages from {before:,} to {after:,} bytes"
-        excerpt = _difference(asked, sent, index)
+        excerpt = difference(asked, sent, index)
         yield Finding(rule="growth", cause=cause, message=index, excerpt=excerpt)
 
 
@@ -89,7 +88,7 @@ def prefix(exchange: Exchange) -> Iterator[Finding]:
         return
     index = exchange.prefix_break.message
     cause = "changed a message that it had already sent, which breaks the prompt cache from there"
-    excerpt = _difference(exchange.prefix_break.earlier, exchange.sent, index)
+    excerpt = difference(exchange.prefix_break.earlier, exchange.sent, index)
     yield Finding(rule="prefix", severity="warning", cause=cause, message=index, excerpt=excerpt)
     if exchange.unbinds_reasoning:
         signed = next(filter(None, map(signed_reasoning, exchange.sent[index:])))
@@ -111,25 +110,14 @@ def service_errors(calls: Sequence[Asked]) -> Iterator[Finding]:
             yield Finding(rule="services", severity="warning", cause=cause, excerpt=excerpt)
 
 
-def lost_fields(shown: list[Message], returned: list[Message]) -> Iterator[Finding]:
-    """Fields that an edit dropped. The findings' indices are among the shown messages."""
-    for new, index in zip(returned, origins(shown, returned), strict=True):
-        if index is None or new == shown[index]:
-            continue
-        for cause in _losses(shown[index], new):
+def lost_cache_marks(shown: list[Message], returned: list[Message]) -> Iterator[Finding]:
+    """Those that an edit dropped. The findings' indices are among the shown messages."""
+    cause = "dropped a cache_control marker, without which nothing is cached"
+    for index, old, new in edited_pairs(shown, returned):
+        if _has_cache_mark(old) and not _has_cache_mark(new):
             yield Finding(
                 rule="fields", severity="warning", cause=cause, message=index, excerpt=_json(new)
             )
-
-
-def _losses(old: Message, new: Message) -> Iterator[str]:
-    lost = [name for name in _REASONING_FIELDS if old.get(name) and not new.get(name)]
-    if len(signed_reasoning(new)) < len(signed_reasoning(old)):
-        lost.append("thinking")
-    if lost:
-        yield f"dropped {lost[0]}, which some providers demand back"
-    if _has_cache_mark(old) and not _has_cache_mark(new):
-        yield "dropped a cache_control marker, without which nothing is cached"
 
 
 def _has_cache_mark(message: Message) -> bool:
@@ -137,7 +125,7 @@ def _has_cache_mark(message: Message) -> bool:
     return b'"cache_control":' in files.dumps(message)
 
 
-def _difference(one: Sequence[Message], other: Sequence[Message], index: int) -> str:
+def difference(one: Sequence[Message], other: Sequence[Message], index: int) -> str:
     """Both versions of a message, from just before where they part."""
     sides = [_json(each[index]) if index < len(each) else "nothing" for each in (one, other)]
     start = max(len(os.path.commonprefix(sides)) - 15, 0)  # noqa: RUF071

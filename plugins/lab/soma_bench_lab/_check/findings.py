@@ -10,7 +10,10 @@ from attrs import define, field
 
 _COMPETITION_RULES = ("instructions", "markers", "source-lines")
 # Each cause of these is a finding of its own. The others' causes vary with the call.
-_TOLD_APART_BY_CAUSE = ("imports", "fields", "placement", *_COMPETITION_RULES)
+_TOLD_APART_BY_CAUSE = (
+    *("imports", "fields", "arguments", "errors", "placement"),
+    *_COMPETITION_RULES,
+)
 _EXCERPT = 160
 
 
@@ -71,6 +74,10 @@ class Findings:
             self._first[kind].count += 1
         else:
             self._first[kind] = finding
+
+    def has(self, rule: str) -> bool:
+        """Whether any is of this rule."""
+        return any(each.rule == rule for each in self._first.values())
 
     def __iter__(self) -> Iterator[Finding]:
         """Those of the contract first, and in each group the errors."""

@@ -13,7 +13,7 @@ from attrs import evolve
 from soma_bench import Message, files
 from soma_bench.messages import outline, signed_reasoning, to_chat, unpaired
 from soma_bench.recording import PrefixTracker
-from soma_bench_lab._check import contract
+from soma_bench_lab._check import contract, fields, harm
 from soma_bench_lab._check.findings import Finding, Findings
 from soma_bench_lab._forwarded.session import Passage, ProxySession, is_changed, is_streamed
 from soma_bench_lab._sources.conversations import Conversation, Request
@@ -94,4 +94,7 @@ def _of_request(request: Request, sent: Request, prefixes: PrefixTracker) -> Ite
     exchange = Exchange(request.messages, sent.messages, sent.messages, found, unbinds)
     yield from contract.prefix(exchange)
     if sent.wire == request.wire:
-        yield from contract.lost_fields(request.messages, sent.messages)
+        yield from contract.lost_cache_marks(request.messages, sent.messages)
+        yield from fields.lost_fields(request.messages, sent.messages)
+        yield from harm.arguments(request.messages, sent.messages)
+    yield from harm.errors(request.messages, sent.messages)

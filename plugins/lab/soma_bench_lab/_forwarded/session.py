@@ -75,9 +75,12 @@ Meter = Callable[[Arrival], Counts]
 
 
 def is_changed(request: Request, passage: Passage) -> bool:
-    """Whether the provider got anything but this one prompt."""
-    prompts = [(each.request.preamble, each.request.messages) for each in passage.arrivals]
-    return prompts != [(request.preamble, request.messages)]
+    """Whether the agent's call reached the provider with another prompt, or did not reach it.
+
+    Calls that the proxy adds are counted apart.
+    """
+    sent = passage.forwarded
+    return sent is None or (sent.preamble, sent.messages) != (request.preamble, request.messages)
 
 
 def is_streamed(request: Request) -> bool:

@@ -75,7 +75,7 @@ def _tool_for(command: str, output: str) -> tuple[str, dict[str, str], dict[str,
             return "Glob", {"pattern": pattern}, {"content": output}
         case ["grep", pattern]:
             return "Grep", {"pattern": pattern, "output_mode": "content"}, {"content": output}
-    has_failed = "FAILED" in output
+    has_failed = "FAILED" in output or "Traceback" in output
     content = f"Exit code 1\n{output}" if has_failed else output
     return (
         "Bash",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import base64
 import json
 
 from attrs import frozen
@@ -34,6 +35,7 @@ def all_turns() -> list[Turn]:
     modules = ("account", "journal", "payment", "report", "customer", "export")
     files = "\n".join(f"ledger/{name}.py" for name in ("invoice", *modules))
     install = "\n".join(f"Requirement already satisfied: ledger-{n} in /opt/env" for n in _NOUNS)
+    sample = "Café Größe 請求書 €19,99 🧾\n" * 3
     show = "cat -n ledger/invoice.py"
     test = "pytest -v"
     return [
@@ -41,7 +43,7 @@ def all_turns() -> list[Turn]:
         Turn("Install it.", {"pip install -e .": f"{install}\n10%\r60%\r100%\nInstalled ledger"}),
         Turn("See it fail.", {test: _tests(failing=True)}),
         Turn("Read the module.", {show: _listing(old)}),
-        Turn("A sample invoice.", {"cat sample.txt": "Café Größe 請求書 €19,99 🧾\n" * 3}),
+        Turn("A sample invoice.", {"cat sample.txt": sample, _script(): _traceback()}),
         Turn("Is it flaky?", {test: _tests(failing=True)}),
         Turn("The rates.", {"cat rates.json": json.dumps({n: list(range(90)) for n in _NOUNS})}),
         *(
@@ -69,6 +71,33 @@ def _source(module: str, rounding: str = "ROUND_DOWN") -> list[str]:
                 f"    return {noun}.quantize(CENT, rounding={mode})",
             ]
     return lines
+
+
+def _script() -> str:
+    """A long command, which a miner may want to shorten."""
+    lines = [
+        "cat > try.py <<'EOF'",
+        "from ledger import invoice",
+        "bill = invoice.load('sample.txt')",
+    ]
+    for verb in _VERBS[:3]:
+        lines += [f"print('{verb} {n}:', invoice.{verb}_{n}(bill, '0.15'))" for n in _NOUNS]
+    return "\n".join([*lines, "EOF", "python try.py"])
+
+
+def _traceback() -> str:
+    lines = ["Traceback (most recent call last):"]
+    for number, noun in enumerate(_NOUNS * 2):
+        lines += [
+            f'  File "/repo/ledger/parsing.py", line {12 + 7 * number}, in read_{noun}',
+            f"    {noun} = read_field(row, column={number}, name='{noun}')",
+        ]
+    return "\n".join([*lines, "ValueError: could not convert string to an amount: '19,99'"])
+
+
+def sealed(name: str) -> str:
+    """Stands for a provider's signature or encrypted reasoning, and is as long."""
+    return base64.b64encode(f"sealed {name} ".encode() * 40).decode()
 
 
 def _listing(lines: list[str], first: int = 1, last: int | None = None) -> str:

@@ -9,7 +9,7 @@ from soma_bench import Message
 from soma_bench_lab._sources.conversations import Conversation, requests_of
 from soma_bench_lab._sources.sample_claude_code import claude_code_requests
 from soma_bench_lab._sources.sample_codex import codex_requests
-from soma_bench_lab._sources.sample_work import FOLLOW_UP, SYSTEM, TASK, Turn, all_turns
+from soma_bench_lab._sources.sample_work import FOLLOW_UP, SYSTEM, TASK, Turn, all_turns, sealed
 
 _SCHEMA = {"type": "object", "properties": {"command": {"type": "string"}}}
 
@@ -31,7 +31,7 @@ def _chat(turns: list[Turn]) -> list[Message]:
     """Some turns have the shapes that trip miners: content in parts, or none at all."""
     messages: list[Message] = [{"role": "system", "content": SYSTEM}, _user(TASK)]
     for number, turn in enumerate(turns):
-        calls = []
+        calls: list[Message] = []
         results = []
         for position, (command, output) in enumerate(turn.results.items()):
             name = f"call_{number}_{position}"
@@ -42,10 +42,26 @@ def _chat(turns: list[Turn]) -> list[Message]:
         reply: Message = {"role": "assistant", "tool_calls": calls, "content": turn.thought}
         if number % 2:
             reply |= {"content": None, "reasoning_content": turn.thought}
+        reply |= _providers_fields(number, turn)
+        # Gemini signs the first call of a reply.
+        calls[0]["extra_content"] = {"google": {"thought_signature": sealed(f"call {number}")}}
         messages += [reply, *results]
         if number == 3:
             messages.append(_user(FOLLOW_UP))
     return messages
+
+
+def _providers_fields(number: int, turn: Turn) -> Message:
+    """What OpenRouter and other gateways add to a reply, and want back."""
+    if number % 4 == 0:
+        details = [
+            {"type": "reasoning.summary", "summary": turn.thought, "index": 0},
+            {"type": "reasoning.encrypted", "data": sealed(f"turn {number}"), "index": 1},
+        ]
+        return {"reasoning": turn.thought, "reasoning_details": details}
+    if number % 4 == 2:
+        return {"provider_specific_fields": {"reasoning_id": f"rs_{number}"}}
+    return {}
 
 
 def _anthropic(turns: list[Turn]) -> list[Message]:
@@ -55,11 +71,13 @@ def _anthropic(turns: list[Turn]) -> list[Message]:
         said = [_text(turn.thought)]
         results = []
         if number == 2:
-            said = [{"type": "thinking", "thinking": turn.thought, "signature": "c2lnbmVk"}]
+            said = [{"type": "thinking", "thinking": turn.thought, "signature": sealed("2")}]
+        if number == 5:
+            said.insert(0, {"type": "redacted_thinking", "data": sealed("5")})
         for position, (command, output) in enumerate(turn.results.items()):
             name = f"toolu_{number}_{position}"
             call = {"id": name, "name": "bash", "input": {"command": command}}
-            said.append({"type": "tool_use", **call})
+            said.append({"type": "tool_use", **call, "caller": {"type": "direct"}})
             content = [_text(output)] if output and number % 2 else output
             results.append({"type": "tool_result", "tool_use_id": name, "content": content})
         if number == 3:

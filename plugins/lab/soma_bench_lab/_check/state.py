@@ -1,0 +1,79 @@
+"""Whether a miner's answer depends on more than the messages that it is given."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from attrs import frozen
+
+from soma_bench import Message
+from soma_bench.messages import shared_prefix
+from soma_bench_lab._check import contract
+from soma_bench_lab._check.findings import Finding
+from soma_bench_lab._sources.conversations import Request
+from soma_bench_miner import CheckedSession, MinerFault
+
+Ask = Callable[[CheckedSession, Request], list[Message]]
+
+_ADVICE = (
+    "when it was asked out of turn, so it relies on a call counter or other state. Retries, "
+    "sub-agents and compaction do the same. Decide from the messages alone, and use globals only "
+    "as a cache"
+)
+
+
+@frozen
+class _Answered:
+    call: int
+    request: Request
+    sent: list[Message]
+
+
+class StateProbe:
+    """Keeps a few of one conversation's answers, to ask for them again."""
+
+    def __init__(self) -> None:
+        self._last: _Answered | None = None
+        self._first_changed: _Answered | None = None
+        self._last_changed: _Answered | None = None
+
+    @property
+    def saw_a_change(self) -> bool:
+        """If not, there is nothing to ask again."""
+        return self._first_changed is not None
+
+    def note(self, call: int, request: Request, sent: list[Message]) -> None:
+        """What the miner sent when it was asked in order."""
+        self._last = _Answered(call, request, sent)
+        if sent != request.messages:
+            self._first_changed = self._first_changed or self._last
+            self._last_changed = self._last
+
+    def finding(self, session: CheckedSession, ask: Ask) -> Finding | None:
+        """Begins the session again, and asks for the latest call first and for each twice."""
+        kept = (self._last, self._last_changed, self._first_changed)
+        call = None
+        try:
+            session.start()
+            for call, answered in {each.call: each for each in kept if each}.items():
+                for _ in range(2):
+                    if (sent := ask(session, answered.request)) != answered.sent:
+                        return _of_other_answer(call, answered.sent, sent)
+        except MinerFault as fault:
+            cause = f"failed on the same messages {_ADVICE}"
+            return Finding(
+                rule="state", severity="warning", cause=cause, call=call, excerpt=fault.cause
+            )
+        return None
+
+
+def _of_other_answer(call: int, first: list[Message], second: list[Message]) -> Finding:
+    index = shared_prefix(first, second, exact=True)
+    return Finding(
+        rule="state",
+        severity="warning",
+        cause=f"gave another answer to the same messages {_ADVICE}",
+        call=call,
+        message=index,
+        excerpt=contract.difference(first, second, index),
+    )
