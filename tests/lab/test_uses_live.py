@@ -44,7 +44,10 @@ def test_needed_later_predicts_which_variant_fails(cli, lab, tmp_path):
         arguments = run_args("--baseline", "--miner", "trim.py", "--set", "KEEP=5,40")
         done = cli(*arguments, env=scripted.env)
     assert done.returncode == 0, done.stderr
-    solved = {row["arm"]: row["resolved"] for row in rows(tmp_path / "out")}
+    solved = {
+        row["arm"]: row["metadata"]["patch_evaluation"]["resolved"]
+        for row in rows(tmp_path / "out")
+    }
     assert solved == {"baseline": True, "trim[KEEP=5]": False, "trim[KEEP=40]": True}
 
     sweep = {"miners": [tmp_path / "trim.py"], "set": ["KEEP=5,40"], "arm": ["baseline"]}
