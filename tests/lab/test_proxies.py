@@ -7,7 +7,6 @@ import pytest
 from soma_bench._wires import APIS
 from soma_bench.messages import to_chat
 from soma_bench_lab._forwarded.replies import WIRES, Counts, rendered
-from soma_bench_lab._replay.scale import Scale
 from support.proxies import CUT, variation
 from support.tasks import jsonl
 
@@ -132,8 +131,9 @@ def test_replay_prices_all_that_reaches_the_provider(lab, source, tmp_path):
 
 
 @pytest.mark.full
-def test_a_call_of_its_own_is_not_charged_for_the_agents_tools(lab, source, tmp_path, monkeypatch):
-    monkeypatch.setattr(Scale, "fitted_to", lambda self, points: Scale(factor=1, overhead=5000))
+def test_a_call_of_its_own_is_not_charged_for_the_agents_tools(lab, source, tmp_path):
+    usage = [{"prompt_tokens": 5000 + n * len(OUTPUT) // 4} for n in range(4)]
+    jsonl(source, json.loads(source.read_text()) | {"usage": usage})
     _, result = lab("replay", source, miner_proxy=proxies(tmp_path, "aside"), prices=PRICES)
     (aside,) = result["miners"]
     assert 0 < aside["after"]["raw_tokens"] - aside["before"]["raw_tokens"] < 4 * 50

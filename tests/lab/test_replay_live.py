@@ -125,11 +125,17 @@ def live(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def predicted(live):
-    """By miner, what replay makes of the baseline's recording alone."""
+def report(live):
+    """What replay makes of the baseline's recording alone."""
     arguments = ("--from=run/instances/task/command", "--prices", PRICES, "--json")
     report = json.loads(soma_bench(live[0], "miner", "replay", *REFERENCE, "window.py", *arguments))
     assert report["counted_with"].startswith("the tokenizer")
+    return report
+
+
+@pytest.fixture(scope="module")
+def predicted(report):
+    """The same by miner."""
     return {miner["name"]: miner for miner in report["miners"]}
 
 
@@ -156,6 +162,13 @@ def test_the_prediction_is_within_two_percent_of_the_bill(live, predicted, arm):
     )
 
 
+def test_the_fit_finds_the_providers_pages_and_minimum(live, report):
+    (fit,) = report["cache_model"]
+    assert (fit["model"], fit["minimum_tokens"], fit["block_tokens"]) == ("scripted", 1024, 32)
+    assert fit["miss_rate"] < 0.005 and abs(fit["error"]) < 0.01
+    assert fit["recorded_weighted_tokens"] == pytest.approx(live[1]["baseline"]["weighted"])
+
+
 def test_a_sliding_window_sends_fewer_tokens_and_costs_more(live, predicted):
     window, baseline = live[1]["window"], live[1]["baseline"]
     assert window["raw"] < baseline["raw"] and window["weighted"] > baseline["weighted"]
@@ -164,14 +177,51 @@ def test_a_sliding_window_sends_fewer_tokens_and_costs_more(live, predicted):
 
 
 def test_a_whole_run_and_its_trajectories_can_be_replayed(lab, live, predicted):
-    _, whole = lab("replay", live[0] / "run", miners=["identity"])
+    _, whole = lab("replay", live[0] / "run", miners=["identity"], arm=["baseline", "window"])
     names = {each["id"] for each in whole["miners"][0]["conversations"]}
-    assert names == {"task/command", *(f"task/command+{arm}" for arm in ARMS)}
+    assert names == {"task/command", "task/command+window"}
     assert any("recorded with a miner" in note for note in whole["notes"])
     _, atif = lab("replay", live[0] / "run/instances/task/command/trajectory.json", miners=["mask"])
     assert atif["miners"][0]["after"]["weighted_tokens"] == pytest.approx(
         predicted["mask"]["after"]["weighted_tokens"], rel=0.05
     )
+
+
+def billed(lines):
+    """The weighted tokens in lines of the rough provider's bill."""
+    return sum(each["input"] + each["cache_read"] / 10 + 3 * each["output"] for each in lines)
+
+
+@pytest.fixture(scope="module")
+def rough(tmp_path_factory):
+    """Two tasks with and without a miner that cuts hard, through faults and two hosts."""
+    folder = tmp_path_factory.mktemp("rough")
+    make_tasks(folder, 2)
+    cut = "for m in messages: m['content'] = m['content'] and m['content'][:40]"
+    (folder / "cut.py").write_text(miner_source(cut))
+    commands = [f"yes 'a few words of step {n}' | head -{4 + n * 7 % 23}" for n in range(14)]
+    with rough_provider(
+        commands,
+        faults={"503": 0.05, "stale": 0.03},
+        at={6: "cut"},
+        hosts={"Main": 1.0, "Spare": 1.5},
+        route=lambda body: "Spare" if len(body["messages"]) in (12, 26) else "Main",
+    ) as provider:
+        # Apart, or each arm would find the start of its conversations in the cache.
+        arguments = run_args("--baseline", "--miner=cut.py", "--no-grade", prices=None)
+        soma_bench(folder, *arguments, env=provider.env)
+    return folder, provider
+
+
+@pytest.mark.full
+def test_rough(lab, rough):
+    folder, provider = rough
+    for arm in ("baseline", "cut"):
+        _, r = lab("replay", folder / "out", miners=[folder / "cut.py"], arm=[arm])
+        m = r["miners"][0]
+        print(r["cache_model"], r["notes"], m["before"], m["after"], m["saved"], sep="\n", file=open("/tmp/fit.out","a"))
+    print([(x["arm"], x["metadata"]["token_usage"]["total"]) for x in rows(folder/"out")], file=open("/tmp/fit.out","a"))
+    print([(x["fault"], x["host"][0], x["input"], x["cache_read"]) for x in provider.bill], folder, file=open("/tmp/fit.out","a"))
 
 
 @pytest.mark.full
