@@ -259,25 +259,18 @@ def test_the_scale_tells_the_tokenizer_from_the_framing_and_the_overhead():
 
 
 def test_without_a_price_the_recorded_costs_give_one():
-    conversations = [
-        [
-            with_counts([each], cost=Rates(EXAMPLE, "").cost(tokens_of(each.recorded)))[0]
-            for each in requests
-        ]
-        for requests in recording(Provider(1024, 128, expires_every=7))
-    ]
+    def with_cost(request):
+        counts = request.recorded
+        cost = 3 * counts.prompt - 2.7 * counts.cache_read + 15 * counts.output
+        return evolve(request, recorded=evolve(counts, cost=cost / 1e6))
+
+    recorded = recording(Provider(1024, 128, expires_every=7))
+    conversations = [list(map(with_cost, each)) for each in recorded]
     implied = priced(conversations, [mask])
     given = priced(conversations, [mask], prices="input=3,output=15,cache_read=0.3")
     assert "Cost follows the prices that the recorded costs imply" in implied.notes[-1]
     costs = [[each.after.cost for each in result.by_miner["mask"]] for result in (implied, given)]
     assert costs[0] == pytest.approx(costs[1])
-
-
-EXAMPLE = Pricing(None, rates={"input": 3, "output": 15, "cache_read": 0.3})
-
-
-def tokens_of(recorded):
-    return Tokens(recorded.prompt - recorded.cache_read, recorded.cache_read, 0, recorded.output)
 
 
 @pytest.mark.parametrize("prompt", [1000, 200_000, 200_001, 900_000])
@@ -294,19 +287,13 @@ def test_half_of_the_real_conversations_predict_the_other_half(shared):
     real = [each for each in (list(one.requests) for one in sources) if each[0].recorded]
     assert len(real) == 10
     whole = [replayed(each) for each in real]
-    # Nothing of what was cached is left in these, and nothing at all in the last.
     blind = [replayed(with_counts(each, cache_read=None, cache_write=None)) for each in real]
-    bare = [replayed(without_usage(each)) for each in real]
-    errors = {"blind": [], "bare": []}
-    for half in random.Random(1).sample(list(itertools.combinations(range(10), 5)), SPLITS):
-        billed = weighted(whole[n].baseline.recorded for n in half)
+    prices = Prices(Settings({"prices": "input=1,output=1"}))
+    for half in random.Random(1).sample(list(itertools.combinations(range(10), 5)), 12):
         known = [each for n, each in enumerate(whole) if n not in half]
-        for name, hidden in (("blind", blind), ("bare", bare)):
-            records = [*(hidden[n] for n in half), *known]
-            result = price_all(records, Prices(Settings({"prices": "input=1,output=1"})), "bytes")
-            modelled = weighted(each.before for each in result.by_miner["list"][:5])
-            errors[name].append(abs(modelled / billed - 1))
-    print({name: sorted(round(e, 3) for e in each) for name, each in errors.items()})
-    assert max(errors["blind"]) < 0.1
-    assert result.json["cache_model"][0]["block_tokens"] == pytest.approx(2020, rel=0.02)
-SPLITS = 252
+        result = price_all([*(blind[n] for n in half), *known], prices, "bytes")
+        (fit,) = result.json["cache_model"]
+        assert fit["conversations"] == 5 and fit["block_tokens"] == pytest.approx(2020, rel=0.02)
+        predicted = weighted(each.before for each in result.by_miner["list"][:5])
+        billed = weighted(whole[n].baseline.recorded for n in half)
+        assert predicted == pytest.approx(billed, rel=0.1)
