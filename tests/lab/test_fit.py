@@ -65,7 +65,10 @@ def prompts_of(seed, turns=25, system=400, outputs=(200, 2600)):
 
 def cut(messages):
     """Of each output it keeps the start."""
-    return [each | {"content": each["content"][:250]} if n > 2 else each for n, each in enumerate(messages)]
+    return [
+        each | {"content": each["content"][:250]} if n > 2 else each
+        for n, each in enumerate(messages)
+    ]
 
 
 def mask(messages):
@@ -79,7 +82,9 @@ def recording(provider, count=4, model="m", miner=list, marks=None, **shape):
         body["cache_control"] = {"type": "ephemeral"}
     return [
         [
-            Request(wire="chat", messages=each, body=body, recorded=provider.bill(miner(each), not n))
+            Request(
+                wire="chat", messages=each, body=body, recorded=provider.bill(miner(each), not n)
+            )
             for n, each in enumerate(prompts_of(seed, **shape))
         ]
         for seed in range(count)
@@ -174,6 +179,23 @@ def test_a_provider_that_bills_no_writes_is_not_held_to_the_agents_markers():
     assert not any(each.cache_creation_tokens for each in after)
 
 
+def test_a_transcript_with_cache_writes_is_priced_as_if_it_had_the_usual_markers():
+    def edit_far_back(messages):
+        if len(messages) < 40:
+            return messages
+        return [*messages[:15], {"role": "user", "content": "gone"}, *messages[16:]]
+
+    def lost(provider):
+        (requests,) = recording(provider, count=1, marks=False, system=8000)
+        transcript = [evolve(each, as_sent=False) for each in requests]
+        (each,) = priced([transcript], [edit_far_back]).by_miner["edit_far_back"]
+        return each.before.cache_read_tokens - each.after.cache_read_tokens
+
+    # No marker finds an entry that lies so far back, so all that follows the system prompt is lost.
+    between = sum(len(each["content"]) * 0.3 + 12 for each in list(prompts_of(0))[-1][1:15])
+    assert lost(Provider(markers=True)) - lost(Provider()) == pytest.approx(between, rel=0.02)
+
+
 def test_a_provider_that_cached_nothing_gives_no_miner_a_hit():
     result = priced(recording(Provider(minimum=10**9), marks=True), miners=[mask])
     assert result.json["cache_model"][0]["miss_rate"] == 1
@@ -233,6 +255,10 @@ def test_a_log_with_only_totals_sets_the_scale_and_the_misses():
     assert conversation.before.output_tokens == totals.output_tokens
     assert weighted([conversation.before]) == pytest.approx(provider.weighted, rel=0.01)
     assert any("fitted to totals" in note for note in result.notes)
+    estimate = Usage(input_tokens=9000, cache_read_tokens=None, output_tokens=1)
+    record = replayed(without_usage(talk), totals=estimate)
+    (conversation,) = price_all([record], Prices(Settings()), "bytes").by_miner["list"]
+    assert conversation.recorded == estimate and not conversation.is_scaled
 
 
 def test_usage_without_a_cached_count_is_shown_with_null_there(lab, tmp_path):
@@ -252,7 +278,9 @@ def test_the_scale_tells_the_tokenizer_from_the_framing_and_the_overhead():
     sizes = [Size(tokens, 2 * n) for n, tokens in enumerate((100, 150, 4000, 4100, 9000, 9050), 1)]
     points = [(each, 1.5 * each.tokens + 30 * each.messages + 500) for each in sizes]
     scale = Scale.pooled([points]).fitted_to(points)
-    assert (scale.factor, scale.per_message, scale.overhead) == pytest.approx((1.5, 30, 500), rel=0.05)
+    assert (scale.factor, scale.per_message, scale.overhead) == pytest.approx(
+        (1.5, 30, 500), rel=0.05
+    )
     assert Scale().fitted_to([(Size(100, 1), 150)]) == Scale(overhead=50)
     assert Scale().fitted_to([(Size(100, 1), 50)]) == Scale(factor=0.5)
     assert Scale().fitted_to([(Size(100, 1), 900), (Size(101, 1), 105)]).factor == 1

@@ -187,41 +187,57 @@ def test_a_whole_run_and_its_trajectories_can_be_replayed(lab, live, predicted):
     )
 
 
-def billed(lines):
-    """The weighted tokens in lines of the rough provider's bill."""
-    return sum(each["input"] + each["cache_read"] / 10 + 3 * each["output"] for each in lines)
-
-
 @pytest.fixture(scope="module")
 def rough(tmp_path_factory):
-    """Two tasks with and without a miner that cuts hard, through faults and two hosts."""
+    """A short task with and without a miner that cuts hard, through faults and two hosts.
+
+    The folder, and by arm the lines of the provider's bill whose answers reached the agent.
+    """
     folder = tmp_path_factory.mktemp("rough")
-    make_tasks(folder, 2)
+    make_tasks(folder)
     cut = "for m in messages: m['content'] = m['content'] and m['content'][:40]"
     (folder / "cut.py").write_text(miner_source(cut))
     commands = [f"yes 'a few words of step {n}' | head -{4 + n * 7 % 23}" for n in range(14)]
     with rough_provider(
         commands,
-        faults={"503": 0.05, "stale": 0.03},
-        at={6: "cut"},
-        hosts={"Main": 1.0, "Spare": 1.5},
+        faults={"503": 0.05, "stale": 0.05},
+        at={3: "cut"},
+        hosts={"Main": 1.0, "Spare": 1.0},
         route=lambda body: "Spare" if len(body["messages"]) in (12, 26) else "Main",
     ) as provider:
-        # Apart, or each arm would find the start of its conversations in the cache.
-        arguments = run_args("--baseline", "--miner=cut.py", "--no-grade", prices=None)
-        soma_bench(folder, *arguments, env=provider.env)
-    return folder, provider
+        flags = ("--baseline", "--miner=cut.py", "--no-grade", "--provider=any", "--concurrency=1")
+        soma_bench(folder, *run_args(*flags, prices=None), env=provider.env)
+    lines = [line for line in provider.bill if not line["fault"]]
+    return folder, {"baseline": lines[:15], "cut": lines[15:]}
+
+
+def weighted(lines):
+    return sum(each["input"] + each["cache_read"] / 10 + 3 * each["output"] for each in lines)
 
 
 @pytest.mark.full
-def test_rough(lab, rough):
-    folder, provider = rough
-    for arm in ("baseline", "cut"):
-        _, r = lab("replay", folder / "out", miners=[folder / "cut.py"], arm=[arm])
-        m = r["miners"][0]
-        print(r["cache_model"], r["notes"], m["before"], m["after"], m["saved"], sep="\n", file=open("/tmp/fit.out","a"))
-    print([(x["arm"], x["metadata"]["token_usage"]["total"]) for x in rows(folder/"out")], file=open("/tmp/fit.out","a"))
-    print([(x["fault"], x["host"][0], x["input"], x["cache_read"]) for x in provider.bill], folder, file=open("/tmp/fit.out","a"))
+@pytest.mark.parametrize("arm", ["baseline", "cut"])
+def test_either_arm_of_a_rough_run_predicts_the_bill_of_both(lab, rough, arm):
+    folder, bill = rough
+    _, result = lab("replay", folder / "out", miners=[folder / "cut.py"], arm=[arm])
+    (fit,), (miner,) = result["cache_model"], result["miners"]
+    assert (fit["model"], fit["minimum_tokens"], fit["block_tokens"]) == ("scripted-rough", 0, 1)
+    prompts = [each["input"] + each["cache_read"] for each in bill[arm]]
+    missed = sum(max(a - b["cache_read"], 0) for a, b in zip(prompts, bill[arm][1:], strict=False))
+    assert missed and fit["miss_rate"] == pytest.approx(missed / sum(prompts[:-1]), abs=0.001)
+    assert fit["recorded_weighted_tokens"] == pytest.approx(weighted(bill[arm]))
+    # The run had no --prices, so these come from the costs that the provider reported.
+    for side, lines in (("before", bill["baseline"]), ("after", bill["cut"])):
+        print(
+            side,
+            miner[side],
+            weighted(lines),
+            sum(each["cost"] for each in lines),
+            fit,
+            file=open("/tmp/fit.out", "a"),
+        )
+        assert miner[side]["weighted_tokens"] == pytest.approx(weighted(lines), rel=0.03)
+        assert miner[side]["cost"] == pytest.approx(sum(each["cost"] for each in lines), rel=0.03)
 
 
 @pytest.mark.full

@@ -69,7 +69,7 @@ def test_it_reports_replays_and_resumes_without_a_paid_call(cli, stored):
     card = cli("report", "out", "--json").json()
     assert card["comparison_ready"] and card["report"] == str(stored / "report.html")
     replayed = cli("miner", "replay", "upper.py", "--from", "out", "--tokenizer", "none", "--json")
-    assert replayed.json()["miners"][0]["calls"] == 6
+    assert replayed.json()["miners"][0]["calls"] == 3
     with ScriptedModel(SOLVE) as model:
         ran = cli(*same_command(stored), env=model.env)
     assert (ran.returncode, model.exchanges, rows(stored)) == (0, [], before)

@@ -41,8 +41,12 @@ class Prompts:
             prompt = [*prompt[:-2], *(evolve(each, marked=True) for each in prompt[-2:])]
         if uses_markers:
             charge = cache.at_markers(prompt, mark_last=request.marks_last_message)
-        else:
+        elif request.as_sent:
             charge = cache.automatic(prompt)
+        else:
+            # Where agents put them. They count only if the provider turns out to bill writes.
+            system = int(len(prompt) > 1 and _has_system_message(request))
+            charge = cache.at([system, len(prompt) - 1], prompt)
         self.charges.append(charge)
 
 
@@ -165,6 +169,10 @@ class Baseline:
                 cost=recorded.cost,
             )
         )
+
+
+def _has_system_message(request: Request) -> bool:
+    return any(each.get("role") in ("system", "developer") for each in request.messages[:1])
 
 
 def _with_zeros(observed: Sequence[Observed]) -> list[Observed]:

@@ -18,8 +18,12 @@ LOOK_BACK_BLOCKS = 20
 class Size(NamedTuple):
     """A prompt, or a start of one, in estimated tokens."""
 
-    tokens: int = 0
-    messages: int = 0
+    tokens: int
+    messages: int
+
+
+NOTHING = Size(0, -1)
+"""Less than an empty preamble, which may stand for tools that a log leaves out."""
 
 
 class Charge(NamedTuple):
@@ -74,13 +78,17 @@ class PrefixCache:
 
     def at_markers(self, prompt: Sequence[Counted], *, mark_last: bool) -> Charge:
         """Entries are written only at `cache_control` markers, and found only just before one."""
-        repeated = self._advance(prompt)
         marks = [index for index, each in enumerate(prompt) if each.marked]
         if mark_last:
             marks.append(len(prompt) - 1)
+        return self.at(marks, prompt)
+
+    def at(self, marks: Sequence[int], prompt: Sequence[Counted]) -> Charge:
+        """The same with markers on these parts of the prompt, given in order."""
+        repeated = self._advance(prompt)
         if not marks:
-            return Charge(self._sizes[-1], repeated, Size(), Size())
-        found = max(self._found_before(mark) for mark in marks)
+            return Charge(self._sizes[-1], repeated, NOTHING, NOTHING)
+        found = max(map(self._found_before, marks))
         self._marked.update(self._keys[mark] for mark in marks)
         return Charge(self._sizes[-1], repeated, found, self._sizes[marks[-1]])
 
@@ -93,13 +101,13 @@ class PrefixCache:
             if self._keys[index] in self._marked:
                 return self._sizes[index]
             blocks += self._prompt[index].blocks
-        return Size()
+        return NOTHING
 
     def _advance(self, prompt: Sequence[Counted]) -> Size:
         """Note each prefix that the last prompt lacked. Returns the longest that is not new."""
         shared = shared_prefix(self._prompt, prompt, exact=True)
         del self._keys[shared:], self._sizes[shared:]
-        key, repeated = 0, Size()
+        key, repeated = 0, NOTHING
         if shared:
             key, repeated = self._keys[-1], self._sizes[-1]
         tokens = repeated.tokens

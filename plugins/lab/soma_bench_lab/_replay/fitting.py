@@ -9,7 +9,7 @@ from attrs import frozen
 
 from soma_bench import Usage
 from soma_bench_lab._replay.baseline import BaselineRecord, Observed
-from soma_bench_lab._replay.cache import CacheModel, Size
+from soma_bench_lab._replay.cache import NOTHING, CacheModel, Size
 from soma_bench_lab._replay.cache_fit import Evidence, fit_cache
 from soma_bench_lab._replay.scale import Point, Scale
 from soma_bench_lab._replay.tokens import Biller, Tokens
@@ -122,9 +122,11 @@ def _points(calls: Sequence[Observed]) -> list[Point]:
 
 
 def _totals(baseline: BaselineRecord) -> Usage | None:
-    """Those of a log that has nothing better, if they are of one model."""
+    """Those of a log that has nothing better, if they are the provider's and of one model."""
     totals = baseline.recorded
     if baseline.observed or totals is None or not totals.prompt_tokens:
+        return None
+    if totals.cache_read_tokens is None:  # they may be the agent's own estimate, as SWE-agent's are
         return None
     return totals if len({each.model for each in baseline.calls}) == 1 else None
 
@@ -136,15 +138,13 @@ def _shared_out(totals: Usage, baseline: BaselineRecord, pooled: Scale) -> Sampl
     reusable = sum(scale.of(each.repeated) for each in charges)
     calls = []
     for call, charge in zip(baseline.calls, charges, strict=True):
-        read = None
-        if totals.cache_read_tokens is not None and reusable:
-            read = totals.cache_read_tokens * scale.of(charge.repeated) / reusable
+        share = scale.of(charge.repeated) / reusable if reusable else 1 / len(charges)
         calls.append(
             Observed(
                 call=call,
                 charge=charge,
                 prompt=scale.of(charge.prompt),
-                read=read,
+                read=share * (totals.cache_read_tokens or 0),
                 written=(totals.cache_creation_tokens or 0) / len(charges),
                 is_exact=False,
             )
@@ -179,7 +179,7 @@ def _evidence(sample: Sample, has_writes: bool) -> Iterator[Evidence]:
         # provider counted. That is most often the last one, and then the very same text.
         near = _nearest(size, earlier, first, each)
         reusable = 0.0
-        if size.tokens:
+        if size != NOTHING:
             reusable = near.prompt + scale.of(size) - scale.of(near.charge.prompt)
         yield Evidence(
             prompt=each.prompt,

@@ -10,7 +10,7 @@ from statistics import fmean
 from attrs import evolve, frozen
 
 from soma_bench_lab._replay import least_squares
-from soma_bench_lab._replay.cache import Size
+from soma_bench_lab._replay.cache import NOTHING, Size
 
 Point = tuple[Size, float]
 """A prompt as we estimate it, and as the provider counted it."""
@@ -64,10 +64,10 @@ class Scale:
         return Scale(total / sum(size.tokens for size in sizes))
 
     def of(self, size: Size) -> float:
-        """The overhead comes first in a prompt, so any start that is not empty holds it."""
-        tokens, messages = size
-        if not tokens:
+        """The overhead comes first in a prompt, so any start holds it."""
+        if size == NOTHING:
             return 0.0
+        tokens, messages = size
         return max(self.factor * tokens + self.per_message * messages + self.overhead, 0.0)
 
     def _missing(self, sizes: Sequence[Size], total: float) -> float:

@@ -89,6 +89,8 @@ class RecordedArm:
     prices: str | None = None
     """Its `--prices`."""
     has_miner: bool = False
+    additions: int = 0
+    """How many options it has under test, as an arm of a manifest may."""
 
 
 @frozen

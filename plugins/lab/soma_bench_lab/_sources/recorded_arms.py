@@ -30,8 +30,7 @@ def chosen(arms: Collection[RecordedArm], names: Sequence[str]) -> list[Recorded
     if names:
         return [each for each in arms if each.name in names]
     best: dict[Path, RecordedArm] = {}
-    # An arm without a miner is a baseline under any name, as in a manifest.
-    for arm in sorted(arms, key=lambda each: (each.name != layout.BASELINE, each.has_miner)):
+    for arm in sorted(arms, key=_distance_from_a_baseline):
         best.setdefault(arm.run, arm)
     return list(best.values())
 
@@ -52,6 +51,11 @@ def left_out_note(arms: Collection[RecordedArm], read: Collection[RecordedArm]) 
     )
 
 
+def _distance_from_a_baseline(arm: RecordedArm) -> tuple[bool, bool, int]:
+    """A manifest's baseline may have any name. It is then the first arm that adds the least."""
+    return arm.name != layout.BASELINE, arm.has_miner, arm.additions
+
+
 def _run_of(attempt: Path) -> Path:
     """An attempt that was copied out of its run stands for itself."""
     place = attempt.resolve()
@@ -67,6 +71,7 @@ def _arm(run: Path, folder_name: str, records: Mapping[str, ArmRecord]) -> Recor
                 name=name,
                 prices=record.settings.get(core.PRICES.name),
                 has_miner=bool(record.miner or record.own_compressor),
+                additions=len(record.under_test or {}),
             )
     name = stem.partition("+")[2]
     return RecordedArm(run=run, name=name or layout.BASELINE, has_miner=bool(name))

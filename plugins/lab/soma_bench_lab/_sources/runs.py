@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator
 from itertools import pairwise
 from pathlib import Path
 
@@ -18,8 +18,6 @@ from soma_bench_lab._sources.conversations import (
 )
 
 _ATTEMPT = layout.AttemptFolder(Path())
-# The fullest kind first. Each stands for the folder that it is in, and takes its name.
-RECORD_NAMES = (_ATTEMPT.calls.name, "messages-in.jsonl", _ATTEMPT.trajectory.name)
 
 # A forwarding proxy answered these itself. Without it, they would have been billed.
 _ANSWERED = ("cached", "unmetered")
@@ -106,27 +104,6 @@ def _name_of(attempt: Path, folder: Path) -> str:
     if attempt == folder:
         return folder.name
     return attempt.relative_to(folder).as_posix().removeprefix(f"{layout.ATTEMPTS}/")
-
-
-def records_in(folder: Path) -> Sequence[Path]:
-    """The files of the fullest kind of record that a folder has."""
-    calls = _ATTEMPT.calls.name
-    # Looking only where they belong leaves out the attempts that a run has set aside.
-    if (folder / layout.ATTEMPTS).is_dir():
-        if attempts := sorted(folder.glob(f"{layout.ATTEMPTS}/*/*/{calls}")):
-            return attempts
-    elif (folder / calls).is_file():
-        return [folder / calls]
-    for name in RECORD_NAMES:
-        if found := sorted(folder.rglob(name)):
-            return found
-    if (folder / layout.OUTPUT).exists():  # a run with no calls, whose rows are no conversations
-        return []
-    return sorted(
-        each
-        for each in folder.iterdir()
-        if each.suffix in (".json", ".jsonl") and not each.name.startswith(".")
-    )
 
 
 def _conversation(
