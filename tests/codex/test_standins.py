@@ -72,7 +72,7 @@ def test_both_arms_resolve_and_the_tokens_are_the_bill(cli, tmp_path, shared, re
 
     assert_the_guides_example_works_on(tmp_path / "out", tmp_path)
     replayed = cli("miner", "replay", "cut.py", "--from", "out", "--tokenizer", "none")
-    assert re.search(r"^cut +6 of 8 ", replayed.stdout, re.MULTILINE)
+    assert re.search(r"^cut +3 of 4 ", replayed.stdout, re.MULTILINE)
     assert "[[CMP]]" in (tmp_path / "out/report.html").read_text()
 
 

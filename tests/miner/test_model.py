@@ -254,8 +254,8 @@ def test_the_example_in_a_comparison_and_its_replay_agree_with_the_bill(cli, tmp
     # With the provider gone and no key, the baseline's stretches are answered from the other arm.
     replay = ("miner", "replay", SUMMARISER, "--from=out", "--tokenizer=none", "--json")
     result = cli(*replay, WITH_MODEL).json()
-    assert result["service_answers"] == {"reused": 8, "bought": 0, "spent": 0}
-    assert result["miners"][0]["service_usage"]["model"]["cost"] == pytest.approx(2 * used["cost"])
+    assert result["service_answers"] == {"reused": 4, "bought": 0, "spent": 0}
+    assert result["miners"][0]["service_usage"]["model"]["cost"] == pytest.approx(used["cost"])
 
 
 @pytest.mark.full

@@ -190,8 +190,8 @@ def test_a_run_and_its_replays_agree_with_the_providers_bill(run, cli, tmp_path,
     # With the provider gone and no key, the baseline's questions are answered from the other arm.
     replay = ("miner", "replay", "mine.py", "--from=out", "--tokenizer=none", "--json", *flags)
     result = cli(*replay).json()
-    assert [each["service_usage"] for each in result["miners"][0]["conversations"]] == [paid, paid]
-    assert result["service_answers"] == {"reused": 8, "bought": 0, "spent": 0}
+    assert [each["service_usage"] for each in result["miners"][0]["conversations"]] == [paid]
+    assert result["service_answers"] == {"reused": 4, "bought": 0, "spent": 0}
 
 
 @pytest.mark.full

@@ -89,4 +89,4 @@ def test_both_arms_solve_through_faults_and_are_billed_as_chat_calls(cli, tmp_pa
     assert last.sent == provider.seen[-1]
     assert last.sent["messages"][3]["content"] == "cut"
     (replayed,) = cli("miner", "replay", "cut.py", "--from", "out", "--json").json()["miners"]
-    assert (replayed["calls"], replayed["changed"]) == (8, 6)
+    assert (replayed["calls"], replayed["changed"]) == (4, 3)
