@@ -94,7 +94,7 @@ def test_what_only_the_provider_counted_cannot_be_saved(lab, source):
     source.write_text(json.dumps(row))
     _, report = lab("profile", source)
     assert report["raw_tokens"] == sum(sizes)
-    assert named(report["by_role"])["counted only by the provider"] == pytest.approx(36000, abs=9)
+    assert named(report["by_role"])["not in the log, in each prompt"] == pytest.approx(36000, abs=9)
     assert report["max_saving"]["raw_tokens"] == pytest.approx(6 * 1108, abs=9)
 
 

@@ -42,7 +42,7 @@ def _profile(settings: Settings) -> Json:
     records = [ReplayedConversation(each.baseline, {}) for each in tallies]
     priced = price_all(records, Prices(settings), counter.method)
     parts = [
-        list(parts_of(tally, billed, scale.overhead))
+        list(parts_of(tally, billed, scale))
         for tally, (billed, scale) in zip(tallies, priced.baselines, strict=True)
     ]
     return {

@@ -10,8 +10,10 @@ from attrs import frozen
 
 from soma_bench import Usage
 from soma_bench.metering import weighted_tokens
-from soma_bench_lab._profile.parts import OVERHEAD, REPLIES, TOOL, Label
+from soma_bench_lab._profile.parts import FRAMING, OVERHEAD, REPLIES, TOOL, Label
 from soma_bench_lab._profile.tally import AGES, Sent, Tally
+from soma_bench_lab._replay.cache import Charge
+from soma_bench_lab._replay.scale import Scale
 
 Json = dict[str, Any]
 
@@ -26,17 +28,14 @@ class Part:
     weighted: float
 
 
-def parts_of(tally: Tally, billed: Usage, overhead: float) -> Iterator[Part]:
-    """Share out a conversation's bill. `overhead` is what the provider adds to each prompt."""
-    prompt, calls = billed.prompt_tokens or 0, len(tally.baseline.calls)
-    unseen = min(max(overhead, 0) * calls, prompt)
-    factor = (prompt - unseen) / max(sum(_size(each) for each in tally.sent.values()), 1)
-    scaled: dict[tuple[Label, int | None], Sent] = {
-        key: Sent(each.fresh * factor, each.repeating * factor) for key, each in tally.sent.items()
-    }
-    if unseen:
-        first = unseen / calls
-        scaled[Label(role=OVERHEAD, is_protected=True), None] = Sent(first, unseen - first)
+def parts_of(tally: Tally, billed: Usage, scale: Scale) -> Iterator[Part]:
+    """Share out a conversation's bill."""
+    prompt = billed.prompt_tokens or 0
+    scaled = _unseen(tally.baseline.charges, scale)
+    seen = max(prompt - sum(map(_size, scaled.values())), 0)
+    factor = seen / max(sum(map(_size, tally.sent.values())), 1)
+    for key, each in tally.sent.items():
+        scaled[key] = Sent(each.fresh * factor, each.repeating * factor)
     # The cache's misses fall evenly on all that it could have served. It may also serve some of
     # a first prompt, which another conversation has left there.
     reads = billed.cache_read_tokens or 0
@@ -48,6 +47,19 @@ def parts_of(tally: Tally, billed: Usage, overhead: float) -> Iterator[Part]:
         yield Part(label, age, _size(sent), weighted_tokens(_size(sent) - cached, cached, 0))
     output = weighted_tokens(0, 0, billed.output_tokens or 0)
     yield Part(Label(role=REPLIES), None, 0, output)
+
+
+def _unseen(charges: Sequence[Charge], scale: Scale) -> dict[tuple[Label, int | None], Sent]:
+    """What the provider adds to each prompt, and to each message. Only the latter goes with it."""
+    overhead, framing = max(scale.overhead, 0), max(scale.per_message, 0)
+    messages = sum(each.prompt.messages for each in charges)
+    repeated = sum(each.repeated.messages for each in charges)
+    of_prompts = Sent(overhead * len(charges[:1]), overhead * len(charges[1:]))
+    of_messages = Sent(framing * (messages - repeated), framing * repeated)
+    return {
+        (Label(role=OVERHEAD, is_protected=True), None): of_prompts,
+        (Label(role=FRAMING), None): of_messages,
+    }
 
 
 def figures(parts: Sequence[Part]) -> Json:
@@ -99,7 +111,7 @@ class _Whole:
             groups[name_of(each.label)].append(each)
         rows: list[Json] = [{"name": name, **self.amounts(group)} for name, group in groups.items()]
         rows.sort(key=lambda row: -row["weighted_tokens"])
-        return [row for row in rows if row["weighted_tokens"]]
+        return [row for row in rows if row["weighted_tokens"] >= 1]
 
 
 def _role(label: Label) -> str:

@@ -12,7 +12,8 @@ from soma_bench_lab._steps import Output, Step
 TOOL = "tool"
 ASSISTANT = "assistant"
 PREAMBLE = "tool schemas and system prompt"
-OVERHEAD = "counted only by the provider"
+OVERHEAD = "not in the log, in each prompt"
+FRAMING = "not in the log, in each message"
 REPLIES = "the model's output"
 
 _SHORTEST_REPEAT = 12

@@ -24,7 +24,7 @@ def _of_ranking(result: Json) -> Iterator[str]:
             yield f"{order[0]} cuts more than {limit}."
         return
     if ranking["within_max_cut"]:
-        yield f"{order[0]} saves most of the miners that cut at most {limit}."
+        yield f"Of the miners that cut at most {limit}, {order[0]} saves the most."
     elif order:
         yield f"Each miner cuts more than {limit}. {order[0]} cuts least."
     if order:
