@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from itertools import islice
 from typing import Protocol
 
 from attrs import define, evolve, field, frozen
@@ -21,6 +22,9 @@ from soma_bench_lab._uses import Use, UseFinder, as_cut
 
 Observer = Callable[[int, Request, list[Message]], None]
 """Is told the call's number, the request, and the messages that were sent in its place."""
+
+# Changing miners at every call would leave none of them in the processor's caches.
+_CALLS_IN_A_ROW = 32
 
 
 @frozen
@@ -141,12 +145,17 @@ def replay_conversation(
     replays = {name: arm.begin(conversation.id, settings, counter) for name, arm in arms.items()}
     finder = UseFinder()
     all_uses = 0
-    for number, request in enumerate(conversation.requests, 1):
-        billed = baseline.add(request) if request.billed else None
-        uses = finder.uses_in(number, request)
-        all_uses += len(uses)
+    numbered = enumerate(conversation.requests, 1)
+    while stretch := list(islice(numbered, _CALLS_IN_A_ROW)):
+        calls = []
+        for number, request in stretch:
+            billed = baseline.add(request) if request.billed else None
+            uses = finder.uses_in(number, request)
+            all_uses += len(uses)
+            calls.append((number, request, billed, uses))
         for replay in replays.values():
-            replay.add(number, request, billed, uses)
+            for call in calls:
+                replay.add(*call)
     by_miner = {name: evolve(replay.finish(), uses=all_uses) for name, replay in replays.items()}
     return ReplayedConversation(baseline.finish(), by_miner)
 
