@@ -8,14 +8,14 @@ The miner runs in a fork. The first process only watches: a miner stuck in C cod
 notice that its input has closed, which is how it learns that the run was killed.
 
     at the start    {"python": "3.12"}, and after the import {"entry_point": NAME, "services": BOOL}
-    a request       {"keep": N, "add": [...], "path": ..., "task": ...,
-                     "offers": ..., "timeout": ...}
+    a request       {"keep": N, "add": [...], "path": ..., "task": ..., "offers": ...}
                     Its messages are the first N of the last request's, and then `add`.
     meanwhile       {"ask": [CALL, ...], "round": N}, answered with {"answers": [...], "round": N}
     its reply       {"messages": [...], "stdout": ..., "stderr": ...}
                     Each is a number, for the request's message of that index; or `null`, for what
                     the last reply had in that place; or `[MESSAGE]`.
     at any time     {"fault": [RULE, CAUSE]}, or {"died": HOW}
+    to the watcher  {"where": true} has the line that the miner is on printed, and no reply.
 """
 
 from __future__ import annotations
@@ -41,6 +41,8 @@ HERE = os.path.dirname(os.path.realpath(__file__))  # noqa: PTH120
 SERVICES_FILE = f"{HERE}/child_services.py"
 OUR_FILES = (__file__, SERVICES_FILE)
 PRINTED_CHARACTERS_KEPT = 20_000
+WHERE = b'{"where":true}\n'
+WHERE_SIGNAL = signal.SIGURG  # it does nothing to a process that has not asked for it
 LOOKING_UP = ("os", "collections.abc")
 WITHHELD = "SOMA_WITHHELD_VARIABLES"
 """Lists, as JSON, the names of the user's variables that the miner was not passed."""
@@ -72,21 +74,13 @@ class Channel:
         self.lines = map(json.loads, os.fdopen(requests, "rb"))
         self.requests = (line for line in self.lines if "answers" not in line)
         self.replies = replies
-        self.timeout = 0.0
         self.round = 0
-
-    def start_clock(self) -> None:
-        """Shortly before the time is up, print the line that a hanging miner is on."""
-        faulthandler.dump_traceback_later(0.9 * self.timeout, file=2)
 
     def ask(self, calls: list[Any]) -> Any:
         """The answers to a round of service calls. The miner's time begins anew after them."""
-        faulthandler.cancel_dump_traceback_later()
         self.round += 1
         reply(self.replies, ask=calls, round=self.round)
-        answers = next(line["answers"] for line in self.lines if line["round"] == self.round)
-        self.start_clock()
-        return answers
+        return next(line["answers"] for line in self.lines if line["round"] == self.round)
 
 
 class HostedMiner:
@@ -285,6 +279,7 @@ def reply(descriptor: int, **fields: Any) -> None:
 def serve(file: str, requests: int, replies: int) -> None:
     """Load the miner, and answer requests until there are no more."""
     faulthandler.enable()
+    faulthandler.register(WHERE_SIGNAL, file=2)
     # Before the import, at which a logger may take hold of one.
     sys.stdout = stdout = Printed(
         sys.stdout.buffer, "utf-8", "backslashreplace", write_through=True
@@ -305,15 +300,12 @@ def serve(file: str, requests: int, replies: int) -> None:
     channel = Channel(requests, replies)
     for request in channel.requests:
         stdout.kept = stderr.kept = ""
-        channel.timeout = request["timeout"]
-        channel.start_clock()
         try:
             answer(messages=miner.call(request, channel))
         except Fault as fault:
             answer(fault=fault.args)
         except (TypeError, ValueError, RecursionError) as error:
             answer(fault=("return-type", f"returned messages that are not JSON: {error}"))
-        faulthandler.cancel_dump_traceback_later()
 
 
 def watch(fork: int, requests: int, replies: int) -> NoReturn:
@@ -322,8 +314,11 @@ def watch(fork: int, requests: int, replies: int) -> NoReturn:
 
     def relay() -> None:
         with contextlib.suppress(OSError):
-            while chunk := os.read(0, 1 << 20):
-                write(requests, chunk)
+            for line in os.fdopen(0, "rb", 1 << 16):
+                if line == WHERE:
+                    os.kill(fork, WHERE_SIGNAL)
+                else:
+                    write(requests, line)
             os.kill(fork, signal.SIGKILL)
 
     threading.Thread(target=relay, daemon=True).start()

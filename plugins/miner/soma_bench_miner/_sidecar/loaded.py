@@ -78,7 +78,6 @@ class LoadedMiner:
                 "path": request.path,
                 "task": request.task,
                 "offers": services.offers if services else {},
-                "timeout": self._timeout,
             }
         )
         reply = self._receive(self._timeout, "answer")

@@ -12,6 +12,7 @@ from attrs import frozen
 
 from soma_bench import InfrastructureError, LineSplitter, Sink, Stop, files
 from soma_bench_miner._faults import MinerFault
+from soma_bench_miner._sidecar.child import WHERE
 
 GARBLED = "broke the pipe that carries its replies"
 
@@ -88,7 +89,7 @@ class Pipe:
     def receive(self, timeout: float) -> dict[str, Any]:
         """The next reply. Raises `TimeoutError`, `MinerFault` or `InfrastructureError`."""
         try:
-            line = self._replies.get(timeout=timeout)
+            line = self._next_line(timeout)
         except queue.Empty:
             raise TimeoutError from None
         if isinstance(line, Exception):
@@ -115,6 +116,14 @@ class Pipe:
         self.abort()
         self._thread.join(30)
         self._cleanup.close()
+
+    def _next_line(self, timeout: float) -> bytes | Exception:
+        """Shortly before the time is up, the child is told to print the line that it hangs on."""
+        try:
+            return self._replies.get(timeout=0.9 * timeout)
+        except queue.Empty:
+            self._requests.put(WHERE)
+        return self._replies.get(timeout=0.1 * timeout)
 
     def _run(self, place: Place, env: dict[str, str]) -> None:
         stdin = iter(self._requests.get, None)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import subprocess
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
@@ -107,6 +108,14 @@ def _readable_by(
     else:
         also.append(Path(miner.origin))
     also += data_paths(variables)
+    return _readable_in(context.run_id, interpreter, tuple(also), tuple(private))
+
+
+@functools.lru_cache(maxsize=1)
+def _readable_in(
+    run_id: str, interpreter: Interpreter, also: tuple[Path, ...], private: tuple[Path, ...]
+) -> Readable:
+    """The variants of a miner are opened one after another, and may read the same paths."""
     return readable([interpreter], also, private)
 
 

@@ -167,11 +167,14 @@ def _is_blank(text: object) -> bool:
 
 
 def _altered_reasoning(before: list[Message], after: list[_Examined]) -> Iterator[Flaw]:
+    reasoned = [(index, each) for index, each in enumerate(after) if each.reasoning]
+    if not reasoned:
+        return
     originals = set(map(id, before))
     kept = [
         (index, block)
-        for index, each in enumerate(after)
-        if each.reasoning and id(each.message) not in originals
+        for index, each in reasoned
+        if id(each.message) not in originals
         for block in each.reasoning
     ]
     if not kept:

@@ -1,0 +1,138 @@
+"""Replay on several cores: the same results as on one, and a clean end whatever happens."""
+
+import json
+import re
+import signal
+import subprocess
+import time
+
+import psutil
+import pytest
+
+from soma_bench import UsageError
+from soma_bench_lab._replay import page
+from soma_bench_lab._replay.jobs import Listed, Reader, jobs_for
+from soma_bench_lab._sources.conversations import Conversation
+from support import SOMA_BENCH, clean_env
+from support.miner import call, chat, miner_source, result, write_conversations
+
+OMITS = "for m in messages[:-KEEP]:\n    if m['role'] == 'tool': m['content'] = 'Omitted'"
+
+
+def conversation(name, turns):
+    """Its last action names a file that only its first output has shown."""
+    outputs = [f"src/{name}/parser_{n}.py\n" + f"line {n} " * 300 for n in range(turns)]
+    ending = [call("last", command=f"cat src/{name}/parser_0.py"), result("last")]
+    return {"id": name, "messages": [*chat(*outputs), *ending]}
+
+
+def meeting(folder):
+    """A miner's lines that wait until a second miner is at work, and so a second process."""
+    return f"""
+open(f"{folder}/{{os.getpid()}}", "w").close()
+while len(os.listdir("{folder}")) < 2:
+    time.sleep(0.01)
+"""
+
+
+def without_times(value):
+    if isinstance(value, dict):
+        return {key: without_times(each) for key, each in value.items() if key != "latency_ms"}
+    return list(map(without_times, value)) if isinstance(value, list) else value
+
+
+def changes_in(html):
+    """Its lines of differences. The rest has times in it."""
+    return re.findall(r'<span class="(?:minus|plus)">.*', html)
+
+
+@pytest.mark.full
+def test_two_processes_give_the_figures_page_and_files_of_one(lab, tmp_path):
+    (tmp_path / "met").mkdir()
+    miner = tmp_path / "trim.py"
+    fault = "\nif 'src/b/' in str(messages) and KEEP == 3: raise ValueError"
+    body = meeting(tmp_path / "met") + OMITS + fault
+    miner.write_text(miner_source(body, "import os, time\nKEEP = 1"))
+    # The first is most of the work, so its miners are shared out too.
+    rows = [conversation("a", 16), conversation("b", 2), conversation("c", 3)]
+    source = write_conversations(tmp_path / "in.jsonl", *rows)
+    found = []
+    for jobs in (2, 1):
+        kept, html = tmp_path / f"out{jobs}", tmp_path / f"{jobs}.html"
+        options = {"jobs": jobs, "html": html, "output_dir": kept, "confine_miner": False}
+        code, report = lab("replay", source, miners=[str(miner)], set=["KEEP=1,3"], **options)
+        files = {
+            str(each.relative_to(kept)): each.read_text()
+            for each in kept.glob("*/*/messages-out.jsonl")
+        }
+        in_order = json.dumps(without_times(report))
+        found.append((code, in_order, changes_in(html.read_text()), files))
+    assert found[0] == found[1]
+    assert (code, len(files)) == (1, 6)
+    assert "parser_0.py" in "".join(found[0][2])
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("ending", ["interrupted", "worker killed"])
+def test_a_replay_that_is_cut_short_leaves_no_traceback_and_no_process(tmp_path, ending):
+    met = tmp_path / "met"
+    met.mkdir()
+    hangs = f"while not os.path.exists('{tmp_path}/go'): time.sleep(0.01)"
+    (tmp_path / "m.py").write_text(miner_source(meeting(met) + hangs, "import os, time"))
+    write_conversations(tmp_path / "in.jsonl", chat("a"), chat("b"))
+    flags = ["--from=in.jsonl", "--tokenizer=none", "--jobs=2", "--no-confine-miner"]
+    with psutil.Popen(
+        [SOMA_BENCH, "miner", "replay", "m.py", *flags],
+        cwd=tmp_path,
+        env=clean_env(),
+        stderr=subprocess.PIPE,
+        text=True,
+    ) as replay:
+        while len(list(met.iterdir())) < 2:
+            assert replay.poll() is None
+            time.sleep(0.02)
+        family = replay.children(recursive=True)
+        if ending == "interrupted":
+            replay.send_signal(signal.SIGINT)
+        else:
+            (worker,) = [each for each in replay.children() if "worker" in each.cmdline()[-1]]
+            worker.kill()
+            (tmp_path / "go").touch()
+        complaint = replay.communicate()[1]
+    assert "Traceback" not in complaint
+    if ending == "interrupted":
+        assert replay.returncode == 130
+    else:
+        assert replay.returncode == 1
+        assert "died with signal 9" in complaint
+    _, left = psutil.wait_procs(family, timeout=10)
+    assert [each for each in left if each.status() != psutil.STATUS_ZOMBIE] == []
+
+
+def test_only_a_conversation_that_would_keep_the_others_waiting_is_split():
+    long, short = Listed("long", 90, None), Listed("short", 10, None)
+    jobs = jobs_for([long, short], list("abc"), processes=2)
+    assert [(each.conversation.id, "".join(each.miners)) for each in jobs] == [
+        ("long", "ab"),
+        ("long", "c"),
+        ("short", "abc"),
+    ]
+    assert [len(each.miners) for each in jobs_for([long], ["m"] * 20, processes=1)] == [16, 4]
+
+
+def test_a_process_finds_its_conversations_in_any_order_and_misses_none_silently():
+    reader = Reader([Conversation(name, []) for name in "abc"])
+    assert [reader.find(Listed(name, 1, None)).id for name in "bbca"] == list("bbca")
+    with pytest.raises(UsageError, match="gone was moved or removed"):
+        reader.find(Listed("gone", 1, None))
+
+
+def test_a_full_page_says_that_it_left_changes_out(lab, tmp_path, monkeypatch):
+    monkeypatch.setattr(page, "_MOST_CHARACTERS", 100)
+    (tmp_path / "trim.py").write_text(miner_source(OMITS, "KEEP = 1"))
+    source = write_conversations(tmp_path / "in.jsonl", conversation("a", 4), conversation("b", 4))
+    lab("replay", source, miners=[str(tmp_path / "trim.py")], html=tmp_path / "page.html")
+    html = (tmp_path / "page.html").read_text()
+    assert "-line 0 line 0" in html
+    assert "-line 1 line 1" not in html
+    assert "-src/b/" not in html
