@@ -261,6 +261,7 @@ def test_swe_agents_reason_to_stop_is_no_reply(read, action, made):
     [
         {"messages": json.dumps([*HISTORY, user("diff")])},
         [*HISTORY, user("diff")],
+        {"trajectory": [SYSTEM, TASK, says("a"), user("long"), says("b")], "model_patch": ""},
         {
             "trajectory": [
                 {"role": "system", "text": None, "system_prompt": "Rules."},
@@ -269,7 +270,7 @@ def test_swe_agents_reason_to_stop_is_no_reply(read, action, made):
             ]
         },
     ],
-    ids=["as text", "bare", "roles and texts"],
+    ids=["as text", "bare", "as its trajectory", "roles and texts"],
 )
 def test_data_sets_of_swe_agents_histories(read, row):
     _, (_, last) = read(row)

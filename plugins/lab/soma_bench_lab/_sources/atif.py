@@ -34,7 +34,7 @@ _TERMINUS = (
 def wrote(row: Json) -> bool:
     """Whether it is meant to be such a document."""
     is_named = str(row.get("schema_version")).startswith("ATIF")
-    return is_named or ("steps" in row and "agent" in row)
+    return is_named or ("steps" in row and "agent" in row and "messages" not in row)
 
 
 def conversations(name: str, document: Json, folder: Path) -> Iterator[Conversation]:

@@ -28,13 +28,15 @@ class Found:
     path: Path
     name: str
     expected: Expected
+    folder: Path | None = None
+    """That of `--from`, unless the file itself was named."""
 
 
 def files_in(folder: Path) -> list[Found]:
     """All that could hold a conversation. A call is in only one of those that are to be opened."""
     paths = list(_json_files(folder))
     if request_logs := [path for path in paths if path.name == _REQUEST_LOG]:
-        return [Found(path, _name_of(path, folder), "recording") for path in request_logs]
+        return [Found(path, _name_of(path, folder), "recording", folder) for path in request_logs]
     logs = agent_logs.files_in(folder)
     named = [path for path in paths if any(map(path.match, _TRAJECTORIES))]
     # An agent's home has its keys in JSON files, above the folders of its logs.
@@ -50,7 +52,7 @@ def files_in(folder: Path) -> list[Found]:
         else:
             expected[path] = "recording or other" if logs or named else "recording"
     expected |= dict.fromkeys(_copies(list(expected)), "not opened")
-    return [Found(path, _name_of(path, folder), each) for path, each in expected.items()]
+    return [Found(path, _name_of(path, folder), each, folder) for path, each in expected.items()]
 
 
 def _json_files(top: Path) -> Iterator[Path]:

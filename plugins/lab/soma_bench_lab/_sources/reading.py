@@ -20,7 +20,6 @@ from soma_bench_lab._sources import (
     mini_swe_agent,
     other_files,
     runs,
-    saved,
     swe_agent,
     transcripts,
 )
@@ -101,44 +100,53 @@ class _Reader:
             yield from of_runs
         else:
             for found in folders.files_in(path):
-                yield from self._read_file(found, path)
+                yield from self._read_file(found)
 
-    def _read_file(
-        self, found: folders.Found, folder: Path | None = None
-    ) -> Iterator[Conversation]:
+    def _read_file(self, found: folders.Found) -> Iterator[Conversation]:
         path = found.path
-        shown = str(path.relative_to(folder) if folder else path)
         if found.expected == "not opened":
-            self.left_out["as other files of an agent whose calls are read"].append(shown)
+            self._leave_out(found, "as other files of an agent whose calls are read")
             return
         if recording.is_recording(path):
             yield runs.from_recording(found.name, path.parent)
             return
-        # These count only once it is clear that the file is ours to read.
+        # These count only once it is clear that the file is meant to be read here.
         problems = files.Problems()
         records = files.read_records(path, problems)
         first = None
         with problems.collecting():
             first = next(records, None)
-        row = first.data if first else {}
-        is_any_kind_welcome = found.expected != "trajectory or other"
-        if first and (_is_trajectory(row) or (is_any_kind_welcome and _is_transcript(row))):
+        if first and _is_to_be_read(first.data, found):
             with problems.collecting():
                 yield from self._read_records(found, chain([first], records), problems)
+            self._report(problems)
         elif log := agent_logs.read(path, found.name, self.problems, self._logged_calls):
             with self.problems.collecting():
                 yield from log
-            return
-        elif folder and (found.expected != "recording" or other_files.kind_of(row)):
-            self.left_out[_why_left_out(row)].append(shown)
-            return
-        elif not first and (kind := other_files.kind_by_name(path)) and path.is_file():
-            self.problems.add(path, f"this seems to be {kind}. {_KINDS}")
-            return
+        else:
+            self._say_why_unread(found, first, problems)
+
+    def _say_why_unread(
+        self, found: folders.Found, first: files.Record | None, problems: files.Problems
+    ) -> None:
+        row = first.data if first else {}
+        if found.folder and (found.expected != "recording" or other_files.kind_of(row)):
+            self._leave_out(found, _why_left_out(row))
         elif first:
-            problems.add(first.where, _why_unread(row))
-        elif not problems:
-            self.left_out["as empty"].append(shown)
+            self._report(problems)
+            self.problems.add(first.where, _why_refused(row))
+        elif found.path.is_file() and (kind := other_files.kind_by_name(found.path)):
+            self.problems.add(found.path, f"this seems to be {kind}. {_KINDS}")
+        elif problems:
+            self._report(problems)
+        else:
+            self._leave_out(found, "as empty")
+
+    def _leave_out(self, found: folders.Found, why: str) -> None:
+        path = found.path.relative_to(found.folder) if found.folder else found.path
+        self.left_out[why].append(str(path))
+
+    def _report(self, problems: files.Problems) -> None:
         with self.problems.collecting():
             problems.raise_if_any()
 
@@ -154,10 +162,14 @@ class _Reader:
                 continue
             if "role" in row and number == 1:  # saved as a bare list of messages
                 row = {"id": found.name, "messages": [row, *(each.data for each in records)]}
-            elif isinstance(row.get("messages"), str):
-                row = row | {"messages": saved.decoded(row["messages"])}
+            else:
+                row = transcripts.with_message_list(row)
             with problems.collecting(record.where):
                 yield from _conversations(row, _name_of(row, found.name, number), found.path.parent)
+
+
+def _is_to_be_read(row: Json, found: folders.Found) -> bool:
+    return _is_trajectory(row) or (found.expected != "trajectory or other" and _is_transcript(row))
 
 
 def _is_trajectory(row: Json) -> bool:
@@ -165,6 +177,7 @@ def _is_trajectory(row: Json) -> bool:
 
 
 def _is_transcript(row: Json) -> bool:
+    row = transcripts.with_message_list(row)
     return bool(row.keys() & {"messages", "input", "role"}) and not other_files.kind_of(row)
 
 
@@ -184,7 +197,7 @@ def _why_left_out(row: Json) -> str:
     return "as no recordings that can be replayed" if row else "as not readable as JSON objects"
 
 
-def _why_unread(row: Json) -> str:
+def _why_refused(row: Json) -> str:
     if kind := other_files.kind_of(row):
         return f"this seems to be {kind}. {_KINDS}"
     keys = terminal.some([f"{key!r:.40}" for key in row], 6)

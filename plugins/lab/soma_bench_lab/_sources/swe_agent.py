@@ -56,7 +56,7 @@ def wrote(row: Json) -> bool:
 def conversations(name: str, row: Json) -> Iterator[Conversation]:
     """One for each attempt. Raises `UsageError` if it is not valid."""
     # Beside its attempts, a file has a copy of the best one.
-    attempts = blocks(dict(row), field="attempts") or [row]
+    attempts = blocks(dict(row), field="attempts") or [dict(row)]
     for number, attempt in enumerate(attempts):
         yield _conversation(name if len(attempts) == 1 else f"{name}/attempt_{number}", attempt)
 

@@ -33,6 +33,16 @@ _STRIPPED = (
 )
 
 
+def with_message_list(row: Mapping[str, Any]) -> dict[str, Any]:
+    """Data sets store the messages as JSON in a text, or call them the trajectory."""
+    if "messages" in row:
+        return {**row, "messages": saved.decoded(row["messages"])}
+    match saved.decoded(row.get("trajectory")):
+        case [{"role": _, "content": _}, *_] as messages:
+            return {**row, "messages": messages}
+    return dict(row)
+
+
 def from_transcript(name: str, row: Mapping[str, Any]) -> Conversation:
     """One row that holds a whole conversation. Raises `UsageError` if it is not valid."""
     if wire_of([], row) == "responses":
