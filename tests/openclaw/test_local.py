@@ -10,6 +10,7 @@ import pytest
 
 from soma_bench.testing import Edit, Read, ScriptedModel, Shell, steps
 from support import eventually
+from support.agent_logs import assert_usage_is_the_bill, requests_in, story
 from support.backends import MARKING_MINER
 from support.openclaw import Finished, by_name, start, tool_results, write_task
 
@@ -49,10 +50,11 @@ def ran(tmp_path_factory):
             eventually(lambda: reached.is_set() or runner.poll() is not None, 800)
             eventually(lambda: not reached.is_set() or "sleep 600 " in processes_in(temporary))
             alive = processes_in(temporary)
+            logged = requests_in(next(temporary.rglob("openclaw-agent.sqlite")).parents[3])
         finally:
             runner.kill()
     ran = Finished(folder, model, runner.returncode)
-    ran.temporary, ran.alive = temporary, alive
+    ran.temporary, ran.alive, ran.logged = temporary, alive, logged
     ran.arms = {row["arm"]: row["metadata"] for row in ran.rows}
     return ran
 
@@ -86,6 +88,18 @@ def test_the_model_gets_the_miners_tool_results_and_the_protected_messages(ran):
     assert [compression[key] for key in ("calls", "changed", "failed")] == [3, 2, 0]
     assert compression["prefix_breaks"] == 0
     assert ran.arms["baseline"]["compression"]["calls"] == 0
+
+
+def test_its_own_database_and_a_kept_transcript_replay_with_the_providers_bill(ran):
+    logged = [each for each in ran.logged if "[a-lamp]" in story(each)[0]]
+    assert_usage_is_the_bill(
+        logged, [each for each in ran.model.exchanges if "[a-lamp]" in each.text]
+    )
+    kept = requests_in(Path(ran.arms["baseline"]["trajectory_path"]))
+    assert len(kept) == 3
+    assert all(each in logged for each in kept)
+    # The log lacks the system prompt, and a note that OpenClaw puts at the end.
+    assert kept[-1].messages[1:] in [each["messages"][2:6] for each in ran.requests("a-lamp")]
 
 
 def test_a_killed_runs_gateway_stops_by_itself(ran):

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import glob
+from collections.abc import Iterator
 from pathlib import Path
 
 from soma_bench import Message, files
@@ -11,6 +13,7 @@ from soma_bench_lab._sources.agent_logs.sessions import Call, History, Row, Sess
 from soma_bench_lab._sources.agent_logs.storage import records_of
 
 AGENT = "Codex"
+LOG_FOLDERS = ("sessions", "archived_sessions")
 
 _USAGE = ("input_tokens", "output_tokens", "cached_input_tokens", "cache_write_input_tokens")
 _ROW_TYPES = ("session_meta", "response_item", "turn_context", "event_msg")
@@ -30,10 +33,12 @@ def is_its_row(row: Row) -> bool:
 class CodexLog:
     """A call's usage follows its reply's items, but in earlier releases it came before them."""
 
-    def __init__(self, path: Path) -> None:
-        self._path = path
+    def __init__(self, path: Path, *forks: Path) -> None:
+        """`forks` are the logs for whose sake this one is read."""
+        self._paths = (path.absolute(), *forks)
         self._session = Session(agent=AGENT)
-        self._heading: Row | None = None
+        self._has_heading = False
+        self._is_forked_sub_agent = False
         self._family = ""
         """The id of the session that this one was forked from, or else its own."""
         self._turn = ""
@@ -73,29 +78,31 @@ class CodexLog:
 
     def sessions(self) -> list[Session]:
         calls = self._session.calls
-        heading = self._heading or {}
-        if heading.get("forked_from_id") and "subagent" in str(heading.get("source")):
-            # A sub-agent starts with some of its parent's replies, which were no calls of its own.
+        if self._is_forked_sub_agent:
+            # It starts with some of its parent's replies, which were no calls of its own.
             del calls[: next((n for n, call in enumerate(calls) if call.tokens), len(calls))]
         return [self._session]
 
     def _add_heading(self, heading: Row) -> None:
         """A fork that copies its parent's log has that one's heading too, after its own."""
-        if self._heading is None:
-            self._heading = heading
+        parent = text_of(heading.get("forked_from_id"))
+        self._family = parent or text_of(heading.get("id"))
+        if not self._has_heading:
+            self._has_heading = True
+            self._is_forked_sub_agent = bool(parent) and "subagent" in str(heading.get("source"))
             if text := (heading.get("base_instructions") or {}).get("text"):
                 self._instructions = [items.said("developer", text)]
             if base := heading.get("history_base"):
                 self._inherit(base["thread_id"], base["end_ordinal_exclusive"])
-        self._family = text_of(heading.get("forked_from_id") or heading.get("id"))
 
     def _inherit(self, thread: str, end: int) -> None:
         """A fork may only point to its parent's log. The calls in that stay the parent's."""
-        path = self._log_of(thread)
+        logs = _logs_of(thread, self._paths[0])
+        path = next((each for each in logs if each not in self._paths), None)
         if path is None:
             self._session.notes.append(_NO_PARENT)
             return
-        parent = CodexLog(path)
+        parent = CodexLog(path, *self._paths)
         for record in records_of(path, files.Problems()):
             if record.data.get("ordinal", 0) >= end:
                 break
@@ -103,16 +110,6 @@ class CodexLog:
         self._history, self._instructions = parent._history, parent._instructions
         self._total, self._model = parent._total, parent._model
         self._session.notes += parent._session.notes
-
-    def _log_of(self, thread: str) -> Path | None:
-        folders = [self._path.parent]
-        for each in self._path.absolute().parents:
-            if each.name in ("sessions", "archived_sessions"):
-                folders += [each.with_name("sessions"), each.with_name("archived_sessions")]
-                break
-        logs = (path for folder in folders for path in folder.rglob("rollout-*.jsonl*"))
-        # Its name has its time, and a parent is older. So a wrong log cannot lead in a circle.
-        return next((each for each in logs if thread in each.name < self._path.name), None)
 
     def _add_logged(self, item: Row, longest_output: int | None) -> None:
         for each in self._as_sent([item], longest_output or self._longest_output):
@@ -181,3 +178,12 @@ class CodexLog:
         ):
             self._instructions = []  # for some models they are an item too
         return sent
+
+
+def _logs_of(thread: str, beside: Path) -> Iterator[Path]:
+    """In the folder of another log, or anywhere among the sessions of its home."""
+    folders = [beside.parent]
+    if top := next((each for each in beside.parents if each.name in LOG_FOLDERS), None):
+        folders += [top.with_name(name) for name in LOG_FOLDERS]
+    for folder in folders:
+        yield from folder.rglob(f"rollout-*{glob.escape(thread)}.jsonl*")

@@ -9,7 +9,7 @@ from pathlib import Path
 from attrs import frozen
 
 from soma_bench import UsageError
-from soma_bench_lab._sources.agent_logs import formats, openclaw_database
+from soma_bench_lab._sources.agent_logs import codex, formats, openclaw_database
 
 _NAMES = ("*.jsonl", "*.jsonl.*", "session_*.json", openclaw_database.NAME)
 _NEVER_ENTERED = (".git", "node_modules")
@@ -26,7 +26,7 @@ class _Home:
 
 _HOMES = (
     _Home(".claude", (".credentials.json", "shell-snapshots"), ("projects",)),
-    _Home(".codex", ("auth.json", "installation_id"), ("sessions", "archived_sessions")),
+    _Home(".codex", ("auth.json", "installation_id"), codex.LOG_FOLDERS),
     _Home(".copilot", ("session-state",), ("session-state", "history-session-state")),
     _Home(".openclaw", ("openclaw.json",), ("agents",)),
 )

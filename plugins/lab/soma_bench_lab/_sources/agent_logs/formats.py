@@ -14,6 +14,7 @@ from soma_bench_lab._sources.agent_logs import (
     claude_code,
     codex,
     copilot,
+    copilot_agent,
     openclaw,
     openclaw_database,
 )
@@ -35,7 +36,7 @@ _OPENCLAW = _Format(openclaw.AGENT, openclaw.is_its_row, lambda _: openclaw.Open
 _FORMATS = (
     _Format(claude_code.AGENT, claude_code.is_its_row, claude_code.ClaudeCodeLog),
     _Format(codex.AGENT, codex.is_its_row, codex.CodexLog),
-    _Format(copilot.AGENT, copilot.is_its_row, copilot.CopilotLog),
+    _Format(copilot_agent.AGENT, copilot.is_its_row, copilot.CopilotLog),
     _OPENCLAW,
 )
 

@@ -138,7 +138,7 @@ class Session:
         return Conversation(
             f"{name}/{self.sub_agent}" if self.sub_agent else name,
             self._requests(calls),
-            " ".join(dict.fromkeys(notes)).format(agent=self.agent) or None,
+            "\n".join(dict.fromkeys(notes)).format(agent=self.agent) or None,
             totals=totals,
         )
 
