@@ -71,7 +71,7 @@ class CopilotLog:
             self._sub_agents[name] = Agent(name, self._main.model)
         agent = self._sub_agents[name]
         if row["type"] == "assistant.message" and not agent.has_task:
-            brief = {"content": self._briefs.get(data.get("parentToolCallId", name))}
+            brief = {"content": self._briefs.get(str(data.get("parentToolCallId")))}
             if brief["content"]:
                 agent.add({"type": "user.message"}, brief)
         return agent
