@@ -115,7 +115,8 @@ def compare_sweep(miner: str, source: Path, other: Path, folder: Path, *flags: s
     variants = [folder / f"{miner}_{value}.py" for value in values]
     for value, file in zip(values, variants, strict=True):
         export = [PROGRAM, "miner", "export", miner, "--set", f"{constant}={value}"]
-        file.write_bytes(subprocess.run(export, capture_output=True, check=True).stdout)
+        if not file.exists():
+            subprocess.run([*export, "--output", file], capture_output=True, check=True)
     ours = replay(source, miner, "--set", f"{constant}={','.join(map(str, values))}", *flags)
     theirs = replay(source, *variants, *flags, program=other)
     return side_by_side(

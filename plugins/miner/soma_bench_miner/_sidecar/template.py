@@ -71,7 +71,7 @@ class Template:
             theirs = [stdin[0], stdout[1], stderr[1]]
             for each in theirs:
                 handed_over.callback(os.close, each)
-            ours = [
+            ours: list[IO[bytes]] = [
                 os.fdopen(stdin[1], "wb"),
                 os.fdopen(stdout[0], "rb"),
                 os.fdopen(stderr[0], "rb"),
@@ -108,7 +108,7 @@ class Template:
                 (python, PROGRAM, child),
                 cwd=self._parent,
                 env=execution.env,
-                stdin=self._its_end,
+                stdin=self._its_end.fileno(),
                 # Python sets its streams up by their kind, and a fork's will be pipes.
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
