@@ -54,7 +54,7 @@ class Biller:
         written = 0.0
         if bills_writes:
             written = max(min(cache.whole_blocks(scale.of(charge.kept)), prompt) - read, 0)
-        output = call.recorded_output
+        output: float | None = call.recorded_output
         if output is None:
             output = call.estimated_output * (self.output_factor or scale.factor)
         return Tokens(prompt - read - written, read, written, output)

@@ -16,7 +16,7 @@ def arms_of(attempts: Iterable[Path]) -> dict[Path, RecordedArm]:
     by_run: dict[Path, list[Path]] = {}
     for attempt in attempts:
         by_run.setdefault(_run_of(attempt), []).append(attempt)
-    arms = {}
+    arms: dict[Path, RecordedArm] = {}
     for run, folders in by_run.items():
         records = load_run(run).setup.arms if (run / layout.OUTPUT).is_file() else {}
         places = {name: place for place, name in enumerate(records)}
