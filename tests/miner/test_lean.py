@@ -167,3 +167,13 @@ def test_it_never_changes_its_mind_and_keeps_the_rules(turns, seen):
     assert not list(CompetitionRules().breaches(shown, later))
     code = re.compile(r"total_\d+ = ")
     assert set(code.findall(str(later[1::2]))) == set(code.findall(str(shown[1::2])))
+
+
+@pytest.mark.full
+def test_on_long_real_conversations_it_saves_much_and_cuts_little_that_is_used(cli, shared):
+    source = shared / "data/trajectories-long.jsonl"
+    done = cli("miner", "replay", "lean", "--from", source, "--tokenizer", "none", "--json")
+    (miner,) = done.json()["miners"]
+    assert miner["saved"]["weighted_tokens"] >= 0.15 and miner["prefix_breaks"] == 0
+    needed = miner["needed_later"]
+    assert needed["uses"] > 50 and needed["cut"] <= 0.02 * needed["uses"]

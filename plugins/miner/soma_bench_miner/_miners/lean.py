@@ -20,15 +20,15 @@ from typing import Any
 Message = dict[str, Any]
 
 # Sizes are in characters. Try others with `soma-bench miner replay lean --set NAME=V1,V2`.
-MIN_CUT = 100  # less is not worth a marker
+MIN_CUT = 80  # less is not worth a marker
 MIN_BLOCK = 400  # a shorter result gets no label, so nothing can refer to it
 REPEAT_LINES = 6  # fewer equal lines of code may only look alike
 CONTEXT_LINES = 1  # of repeated code, these stay at each end
 NOISE_LINES = 3  # of passing tests or an installer's chatter, these stay at each end
 LOG_HEAD = 2000  # this much of a log's start is never cut for its length
 LOG_TAIL = 3000  # nor this much of its end
-REMARK_HEAD = 300  # the start of a remark says what the agent has found
-REMARK_TAIL = 500  # and its end what it will do
+REMARK_HEAD = 200  # the start of a remark says what the agent has found
+REMARK_TAIL = 400  # and its end what it will do
 
 # Agents without tool calls get their output back as a user message that starts like this.
 OUTPUT = re.compile(r"\s*(<returncode>|<output>|observation:)", re.IGNORECASE)
