@@ -296,7 +296,7 @@ def test_without_a_price_the_recorded_costs_give_one():
     conversations = [list(map(with_cost, each)) for each in recorded]
     implied = priced(conversations, [mask])
     given = priced(conversations, [mask], prices="input=3,output=15,cache_read=0.3")
-    assert "Cost follows the prices that the recorded costs imply" in " ".join(implied.notes)
+    assert "Cost follows the prices that the recorded costs imply" in implied.cost_note
     costs = [[each.after.cost for each in result.by_miner["mask"]] for result in (implied, given)]
     assert costs[0] == pytest.approx(costs[1])
 
