@@ -7,6 +7,7 @@ import re
 import pytest
 
 from soma_bench_lab._sources.conversations import Request, requests_of
+from soma_bench_lab._sources.samples import samples
 from soma_bench_lab._steps import steps_of
 from soma_bench_lab._uses import UseFinder, as_cut, missing_evidence
 
@@ -190,6 +191,17 @@ def test_a_history_that_the_agent_rewrote_is_judged_as_it_then_stood():
         for messages in (history(FOUND), repeated, history("Cleared."), history(FOUND))
     ]
     assert counts == [1, 0, 0, 1]
+
+
+@pytest.mark.parametrize("name", ["chat", "anthropic", "claude-code", "codex", "text-commands"])
+def test_uses_are_found_and_judged_in_every_api(name):
+    requests = list(next(each for each in samples() if each.id == name).requests)
+    finder = UseFinder()
+    use, *_ = (use for call in enumerate(requests, 1) for use in finder.uses_in(*call))
+    asked = requests[use.call - 1].messages
+    assert (use.kind, use.evidence) == ("path", ("ledger/invoice.py",))
+    assert not missing_evidence(use, asked)
+    assert missing_evidence(use, asked[:2]) == use.evidence
 
 
 def test_on_real_recordings_keeping_all_cuts_none_and_deleting_output_cuts_all(shared):

@@ -14,7 +14,7 @@ from soma_bench_lab._sources.sample_work import SYSTEM, TASK, Turn
 
 _TOOLS = ("Bash", "Edit", "Glob", "Grep", "Read")
 _PADDING = re.compile(r"^ +(?=\d+\t)", re.MULTILINE)
-_SEARCH = Turn("Who rounds down?", {"grep ROUND_DOWN": "ledger/invoice.py:10:    ROUND_DOWN)"})
+_SEARCH = Turn("Who rounds down?", {"grep ROUND_DOWN": "ledger/invoice.py:9:    ROUND_DOWN)"})
 _REMINDER = "<system-reminder>\nThe command that you left running has ended.\n</system-reminder>"
 # Of one transparent pixel.
 _IMAGE = {

@@ -50,7 +50,7 @@ def all_turns() -> list[Turn]:
             Turn(f"Does {name} round too?", {f"cat -n ledger/{name}.py": _listing(_source(name))})
             for name in modules
         ),
-        Turn("Round half to even.", {"sed -i 10s/DOWN/HALF_EVEN/ ledger/invoice.py": ""}),
+        Turn("Round half to even.", {"sed -i 9s/DOWN/HALF_EVEN/ ledger/invoice.py": ""}),
         Turn("Check the edit.", {f"{show} | head -40": _listing(new, last=40)}),
         Turn("Run the tests again.", {test: _tests(failing=False)}),
     ]
