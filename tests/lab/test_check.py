@@ -198,9 +198,15 @@ def test_the_older_citation_is_answered_with_the_right_one():
     assert "[[Omitted]] source line N ~ source line M Omitted [[/Omitted]]" in finding.cause
 
 
-@pytest.mark.parametrize("guard", ["__name__ == '__main__'", "True"])
-def test_a_miner_for_the_older_protocol_is_told_what_to_change(lab, tmp_path, guard):
-    older = f"import sys\nif {guard}:\n    assert sys.argv[-1] == 'assemble'"
+@pytest.mark.parametrize(
+    "older",
+    [
+        "import sys\nif __name__ == '__main__':\n    assert sys.argv[-1] == 'assemble'",
+        "import json, sys\nprint(json.load(sys.stdin) | {'estimatedTokens': 0})",
+        "def compress_messages(messages, session): return {'baseMiner': {}}",
+    ],
+)
+def test_a_miner_for_the_older_protocol_is_told_what_to_change(lab, tmp_path, older):
     code, report = check(lab, tmp_path, older)
     (finding,) = report["findings"]
     assert code == 1

@@ -25,7 +25,12 @@ from soma_bench_miner._sidecar.pipe import GARBLED, Pipe
 _START_SECONDS = 120
 _LONGEST_CAUSE = 5000
 _NOTHING_PRINTED = {"stdout": "", "stderr": ""}
-_ASSEMBLE_COMMAND = re.compile(rb"""["']assemble["']|\.py assemble""")
+# Its command, or a field of what it reads or prints.
+_OLDER_PROTOCOL = re.compile(
+    rb"""["'](?:assemble|estimatedTokens|baseMiner|sourceHook)["']|\.py assemble"""
+)
+# Such a miner may also have a helper with the name of an entry point.
+_FAULTS_OF_THE_OLDER_PROTOCOL = ("load", "entry-point", "signature", "return-type")
 _FOR_THE_OLDER_PROTOCOL = (
     "It looks written for the older `python miner.py assemble` protocol. Put its work in "
     "`compress_messages(messages)`, which returns the list and reads no stdin. The messages are "
@@ -123,7 +128,7 @@ class LoadedMiner:
                 f"\nA miner has no network, and reads only its code. {_options.READ.flag} PATH "
                 f"grants a path, and {_options.UNCONFINED} everything."
             )
-        if rule in ("load", "entry-point") and _ASSEMBLE_COMMAND.search(self.miner.source):
+        if rule in _FAULTS_OF_THE_OLDER_PROTOCOL and _OLDER_PROTOCOL.search(self.miner.source):
             cause += f"\n{_FOR_THE_OLDER_PROTOCOL}"
         return MinerFault(rule, cause.replace(self.pipe.script, self.miner.origin))
 
