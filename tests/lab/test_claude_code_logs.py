@@ -112,7 +112,7 @@ def test_the_history_starts_anew_at_a_summary(read, tmp_path, facts, kept):
         reply("c", "s", "Done."),
     )
     assert (len(requests), story(requests[-1])) == (3, ["Summary.", *kept])
-    assert "summarise" in conversations_in(tmp_path)[0].note
+    assert "summarise" in str(conversations_in(tmp_path)[0].notes)
 
 
 def test_sub_agents_among_the_main_agents_lines_are_conversations_of_their_own(tmp_path):
@@ -140,6 +140,14 @@ def test_the_calls_that_a_later_session_repeats_count_once(tmp_path, anew):
     stories = {name: list(map(story, calls)) for name, calls in calls_in(tmp_path).items()}
     assert stories == {"p/z-first": [["Task."]], "p/fork": [["Task.", "One.", "More."]]}
     assert len(requests_in(fork)) == 2
+    assert list(calls_in(fork, tmp_path / "p/z-first.jsonl")) == ["fork"]
+
+
+def test_a_log_among_the_plugins_of_a_home_is_no_session(tmp_path):
+    write_log(tmp_path / ".claude/projects/p/mine.jsonl", *OPENING)
+    stray = user("v", None, "Task."), reply("b", "v", "Two.")
+    write_log(tmp_path / ".claude/plugins/p/example.jsonl", *stray)
+    assert list(calls_in(tmp_path / ".claude")) == ["projects/p/mine"]
 
 
 def test_sessions_whose_gateway_gives_the_same_ids_are_both_read(tmp_path):
@@ -152,12 +160,12 @@ def test_sessions_whose_gateway_gives_the_same_ids_are_both_read(tmp_path):
 def test_a_log_that_begins_in_the_middle_has_a_stand_in_for_the_task(read, tmp_path):
     *_, last = read(reply("a", "gone", call="x"), result("r", "a", "x"), reply("b", "r", "Done."))
     assert story(last) == ["task", "x", "x!"]
-    assert "begin in the middle" in conversations_in(tmp_path)[0].note
+    assert "begin in the middle" in str(conversations_in(tmp_path)[0].notes)
 
 
 def test_output_that_was_counted_at_a_replys_start_is_pointed_out(read, tmp_path):
     read(user("u", None, "Task."), reply("a", "u", "word " * 200, output=1))
-    assert "too few" in conversations_in(tmp_path)[0].note
+    assert "too few" in str(conversations_in(tmp_path)[0].notes)
 
 
 @pytest.mark.parametrize(

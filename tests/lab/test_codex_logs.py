@@ -93,7 +93,7 @@ def test_the_first_format_has_calls_but_no_usage(read, tmp_path):
     bare = [each["payload"] for each in (said("user", "Task."), X, output("x"), DONE)]
     requests = read({"id": "one", "timestamp": "2025-08-01"}, {"record_type": "state"}, *bare)
     assert [(len(each.messages), each.recorded) for each in requests] == [(1, None), (3, None)]
-    assert "have no usage" in conversations_in(tmp_path)[0].note
+    assert "have no usage" in str(conversations_in(tmp_path)[0].notes)
 
 
 def test_an_interrupted_reply_does_not_take_the_next_ones_usage(read):
@@ -155,4 +155,4 @@ def test_a_fork_has_its_parents_history_but_only_its_own_calls(tmp_path, opening
 def test_a_fork_whose_parent_is_gone_says_so(read, tmp_path):
     (own,) = read(heading("two", forked_from_id="one", history_base=BASE), FIRST, *MORE)
     assert story(own) == ["More."]
-    assert "forked from one whose log was not found" in conversations_in(tmp_path)[0].note
+    assert "forked from one whose log was not found" in str(conversations_in(tmp_path)[0].notes)

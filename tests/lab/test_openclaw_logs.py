@@ -140,9 +140,9 @@ def test_only_the_last_line_may_be_cut_off(tmp_path):
 
 def test_a_history_that_the_agent_cut_unseen_is_pointed_out(read, tmp_path):
     read(*WORK)
-    assert conversations_in(tmp_path)[0].note is None
+    assert conversations_in(tmp_path)[0].notes == ()
     read(*WORK[:-1], reply("b", "r", "Done.", prompt=500))
-    assert "sent less of the history" in conversations_in(tmp_path)[0].note
+    assert "sent less of the history" in str(conversations_in(tmp_path)[0].notes)
 
 
 def test_what_the_log_lacks_is_overhead_that_no_miner_can_save(lab, tmp_path):

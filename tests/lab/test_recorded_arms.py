@@ -6,6 +6,7 @@ import shutil
 import pytest
 
 from soma_bench import Settings, UsageError
+from soma_bench_lab._replay.tables import as_text
 from soma_bench_lab._sources import runs
 from soma_bench_lab._sources.reading import Sources
 from support import ROOT
@@ -45,7 +46,7 @@ def arms(*paths, **choice):
 def test_only_the_baseline_is_read_and_a_note_names_the_rest(place):
     (conversation,) = read(STORED / place)
     assert conversation.arm.name == "baseline"
-    assert "leaves out upper. --arm" in conversation.note
+    assert "leaves out upper. --arm" in str(conversation.notes)
 
 
 def test_arms_are_chosen_by_name_or_by_an_attempts_folder():
@@ -60,7 +61,21 @@ def test_an_unknown_arm_is_refused_with_those_that_there_are(tmp_path):
         with pytest.raises(UsageError, match=r"no recorded arm 'uper'.*are: baseline, upper"):
             read(STORED, arm=names)
     with pytest.raises(UsageError, match="names no run"):
-        runs.refuse_unknown_arms(Settings({"from": [tmp_path], "arm": ["upper"]}))
+        read(tmp_path, arm=["upper"])
+
+
+def test_the_check_reads_every_arm_unless_one_is_named(lab):
+    assert lab("check", STORED, file="identity")[1]["conversations"] == 2
+    assert lab("check", STORED, file="identity", arm=["upper"])[1]["conversations"] == 1
+
+
+def test_replay_gives_each_chosen_arm_its_own_figures(lab):
+    _, result = lab("replay", STORED, miners=["identity"], arm=["baseline", "upper"])
+    (miner,) = result["miners"]
+    assert {arm: each["before"] for arm, each in miner["by_arm"].items()} == {
+        each["arm"]: each["before"] for each in miner["conversations"]
+    }
+    assert "On the arm upper" in as_text(result)
 
 
 def test_without_a_baseline_the_first_arm_that_adds_least_is_read(tmp_path):
@@ -69,7 +84,7 @@ def test_without_a_baseline_the_first_arm_that_adds_least_is_read(tmp_path):
     assert arms(run, STORED, arm=["plain", "baseline"]) == ["plain", "baseline"]
     shutil.rmtree(run / "instances/t00/command+plain")
     (conversation,) = read(run)
-    assert conversation.arm.name == "upper" and "recorded with a miner" in conversation.note
+    assert conversation.arm.name == "upper" and "recorded with a miner" in str(conversation.notes)
 
 
 def test_repetitions_are_read_and_attempts_that_were_set_aside_are_not(tmp_path):

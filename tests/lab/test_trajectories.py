@@ -150,7 +150,7 @@ def test_mini_never_sent_its_last_message_or_its_notes(read, is_bare):
     conversation, requests = read(messages if is_bare else mini(messages, 2))
     assert requests[-1].messages == [SYSTEM, TASK, says("a"), user("b")]
     assert counted(requests) == [(10, None, 0, 7), (20, None, 0, 7)]  # reasoning is output
-    assert (requests[0].model, conversation.note) == ("m-1", None)
+    assert (requests[0].model, conversation.notes) == ("m-1", ())
 
 
 def test_mini_2_was_billed_for_the_replies_that_it_threw_away(read):
@@ -169,7 +169,7 @@ def test_mini_2_was_billed_for_the_replies_that_it_threw_away(read):
     assert [each.billed for each in requests] == [True, True, True, False]
     assert requests[0].recorded.cost == 0.5 and requests[0].marks_last_message
     assert len(read(mini(messages, 3))[1]) == 3
-    assert "count more calls" in read(mini(messages, 9))[0].note
+    assert "count more calls" in str(read(mini(messages, 9))[0].notes)
 
 
 def test_mini_saves_whole_replies_of_the_responses_api(read):
@@ -220,7 +220,7 @@ def test_swe_agent_sent_its_demonstration_and_none_of_its_own_fields(read):
     assert (last.model, last.reply, last.marks_last_message) == ("m", says("b"), True)
     totals = conversation.totals
     assert (totals.prompt_tokens, totals.cache_read_tokens, totals.output_tokens) == (900, None, 30)
-    assert "whole history" not in conversation.note
+    assert "whole history" not in str(conversation.notes)
 
 
 HISTORY = entries(SYSTEM, TASK, says("a", action="ls"), user("long"), says("b", action="submit"))
@@ -243,8 +243,8 @@ def test_swe_agent_1_0_saved_each_prompt_with_the_step_before(read):
     steps = [step("a", "ls", messages=SHORTENED), step("b", "submit", messages=HISTORY)]
     conversation, requests = read(traj(HISTORY, steps, 2))
     assert [texts(each)[2:] for each in requests] == [[], ["a", "short"]]
-    assert "whole history" not in conversation.note
-    assert "whole history" in read(traj(HISTORY, [], 2))[0].note
+    assert "whole history" not in str(conversation.notes)
+    assert "whole history" in str(read(traj(HISTORY, [], 2))[0].notes)
 
 
 @pytest.mark.parametrize(("action", "made"), [("", 1), ("", 2), ("exit_cost", 2), ("exit_cost", 5)])
@@ -253,7 +253,7 @@ def test_swe_agents_reason_to_stop_is_no_reply(read, action, made):
     steps = [step("a", "ls"), step("Exit due to cost limit", action, query=[{}])]
     conversation, requests = read(traj(history, steps, made))
     assert [each.reply for each in requests] == [says("a"), None][:made]
-    assert ("count more calls" in conversation.note) == (made == 5)
+    assert ("count more calls" in str(conversation.notes)) == (made == 5)
 
 
 @pytest.mark.parametrize(
@@ -333,7 +333,7 @@ def test_a_text_and_its_tool_call_are_one_call_and_totals_stand_in_for_counts(re
     steps = [acts(message="Look."), acts("1"), acts("2"), acts(message="Done.")]
     conversation, requests = read(atif("codex", *steps, final_metrics=final))
     assert [texts(each) for each in requests[:2]] == [["task"], ["task", "Look.", "out"]]
-    assert len(requests) == 3 and "stand-in" in conversation.note
+    assert len(requests) == 3 and "stand-in" in str(conversation.notes)
     assert (conversation.totals.input_tokens, conversation.totals.cache_read_tokens) == (30, 60)
 
 

@@ -41,8 +41,8 @@ FROM = Option[tuple[Path, ...]](
     "from",
     Path,
     (),
-    "A run's folder, messages-in.jsonl, an ATIF file or JSON Lines of conversations. "
-    "Repeatable. Default: the bundled samples.",
+    "A run's folder, an agent's own log, a trajectory, JSON Lines of conversations, or a folder "
+    "of such files. Repeatable. Default: the bundled samples.",
     multiple=True,
     metavar="PATH",
 )

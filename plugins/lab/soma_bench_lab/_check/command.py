@@ -84,14 +84,14 @@ def _check_any(
     if isinstance(compressor, NamesMiners):  # its miners may be servers, and not files
         with lab_context(registry, settings) as context, compressor.open(miner, context) as sidecar:
             if isinstance(sidecar, ForwardingSidecar):
-                of_proxy = check_proxy(miner, sidecar, Sources(settings), context)
+                of_proxy = check_proxy(miner, sidecar, Sources(settings, every_arm=True), context)
                 return of_proxy, of_proxy.as_text()
     result = _check_miner(miner, registry, settings)
     return result, _as_text(miner, result)
 
 
 def _check_miner(miner: Miner, registry: Registry, settings: Settings) -> _Result:
-    sources = Sources(settings)
+    sources = Sources(settings, every_arm=True)
     conversations = sources.count()
     checker = Checker(
         settings[TIMEOUT],

@@ -35,10 +35,10 @@ def _profile(settings: Settings) -> Json:
     """The totals are those of a replay without a miner, so that the two commands agree."""
     counter = TokenCounter.of(settings)
     tallies = []
-    source_notes = []
+    source_notes: list[str] = []
     for conversation in Sources(settings):
         tallies.append(tally_of(conversation, counter, settings[core.PROTECT]))
-        source_notes.append(conversation.note)
+        source_notes += conversation.notes
     records = [ReplayedConversation(each.baseline, {}) for each in tallies]
     priced = price_all(records, Prices(settings), counter.method)
     parts = [
@@ -55,5 +55,5 @@ def _profile(settings: Settings) -> Json:
             for tally, its_parts in zip(tallies, parts, strict=True)
         ],
         **priced.json,
-        "notes": [*priced.notes, WEIGHTS, *filter(None, dict.fromkeys(source_notes))],
+        "notes": [*priced.notes, WEIGHTS, *dict.fromkeys(source_notes)],
     }

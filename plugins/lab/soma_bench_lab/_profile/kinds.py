@@ -53,7 +53,7 @@ def kind_of(action: Action | None) -> str:
 
 def _kind_of_script(script: str) -> str:
     script = _QUOTED.sub("''", _HERE_DOCUMENT.sub(r"\2", script))
-    found = set()
+    found: set[str] = set()
     for pipeline in _SEPARATOR.split(script):
         first, *later = pipeline.split("|")
         # The later commands only filter its output, unless they take that as their arguments.

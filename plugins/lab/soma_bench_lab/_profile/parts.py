@@ -42,7 +42,7 @@ class PartFinder:
 
     def shares_of(self, step: Step, *, is_protected: bool) -> list[tuple[Label, float]]:
         """Each part's share of the message, by its length."""
-        sizes = []
+        sizes: list[tuple[Label, int]] = []
         for output in step.outputs:
             sizes += self._parts_of(output)
         if step.role != TOOL:

@@ -145,7 +145,7 @@ def _replay_all(
             priced.cost_note,
             *figures.method_notes(replayed),
             *_service_notes(asking, answers),
-            *dict.fromkeys(each.note for each in conversations if each.note),
+            *dict.fromkeys(note for each in conversations for note in each.notes),
             figures.CAVEAT,
         ],
     }

@@ -23,7 +23,7 @@ class Listed:
 
     id: str
     calls: int
-    note: str | None
+    notes: tuple[str, ...]
 
 
 @frozen
@@ -48,7 +48,7 @@ class Done:
 
 def listing(sources: Iterable[Conversation]) -> list[Listed]:
     """Read everything once, so that bad input is refused before any work is done."""
-    return [Listed(each.id, sum(1 for _ in each.requests), each.note) for each in sources]
+    return [Listed(each.id, sum(1 for _ in each.requests), each.notes) for each in sources]
 
 
 def jobs_for(conversations: Sequence[Listed], miners: Sequence[str], processes: int) -> list[Job]:

@@ -74,7 +74,7 @@ def _conversation(
         notes.append(_OTHER_FILES)
     calls = recording.trajectory_calls({"agent": agent, "steps": steps})
     requests = (_request(call, agent) for call in calls)
-    return Conversation(name, requests, " ".join(notes) or None, totals=totals)
+    return Conversation(name, requests, tuple(notes), totals=totals)
 
 
 def _totals(document: Json) -> Usage | None:

@@ -100,7 +100,7 @@ class Conversation:
     id: str
     requests: Iterable[Request] = field(repr=False)
     """May be read only once."""
-    note: str | None = None
+    notes: tuple[str, ...] = ()
     """What a reader of its figures should know."""
     service_calls: Path | None = None
     """Where its miner's own calls would be recorded."""

@@ -35,7 +35,7 @@ def conversations(name: str, row: Json) -> Iterator[Conversation]:
     messages = _messages(row)
     requests = list(_requests(row, messages))
     is_short = _calls_made(row) > len(requests)
-    yield Conversation(name, requests, counts.MISSING_CALLS if is_short else None)
+    yield Conversation(name, requests, (counts.MISSING_CALLS,) if is_short else ())
 
 
 def _messages(row: Json) -> list[Message]:

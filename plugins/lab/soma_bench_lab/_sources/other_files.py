@@ -25,6 +25,8 @@ _KINDS = (
     ({"n_total_trials"}, "Harbor's result of a job, whose calls are in its folder"),
     ({"resolved_ids"}, "a report of grading"),
     ({"resolved", "generated"}, "a report of grading"),
+    ({"type", "subtype", "session_id"}, "what Claude Code prints; its logs are in ~/.claude"),
+    ({"type", "thread_id"}, "what Codex prints; its logs are in ~/.codex"),
     ({"sessionId", "projectHash"}, "a log of Gemini CLI, which is not read"),
     ({"conversations"}, 'in ShareGPT\'s form; give each row "messages" with a role and content'),
 )

@@ -39,8 +39,11 @@ _KINDS = (
 class Sources:
     """The conversations that the settings name. Each pass streams them from the disk again."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, *, every_arm: bool = False) -> None:
+        """Without `--arm`, only one arm of each run is read, unless `every_arm` is set."""
+        runs.refuse_unknown_arms(settings)
         self._settings = settings
+        self._every_arm = every_arm
         self._has_reported = False
 
     def count(self) -> int:
@@ -55,8 +58,8 @@ class Sources:
     def __iter__(self) -> Iterator[Conversation]:
         paths = self._settings[_options.FROM]
         if not paths:
-            yield from (evolve(each, note=_SAMPLES) for each in samples())
-        reader = _Reader(self._settings)
+            yield from (evolve(each, notes=(_SAMPLES,)) for each in samples())
+        reader = _Reader(self._settings, self._every_arm)
         taken = Counter[str]()
         for path in paths:
             has_calls = False
@@ -68,7 +71,10 @@ class Sources:
                     yield evolve(conversation, id=name, requests=chain([first], requests))
                 elif path.is_dir():
                     reader.left_out["with no model call"].append(conversation.id)
-            if not has_calls and not reader.problems:
+            # An agent's log may hold only calls that an earlier one has repeated.
+            if not has_calls and taken and not path.is_dir() and agent_logs.is_log(path):
+                reader.left_out["with no call of its own"].append(str(path))
+            elif not has_calls and not reader.problems:
                 remedy = "\n".join([*reader.remarks(), _KINDS])
                 raise UsageError(f"{path} holds no model call.", remedy=remedy)
         reader.problems.raise_if_any()
@@ -81,11 +87,12 @@ class Sources:
 class _Reader:
     """One pass over the inputs, with what it could not read and what it passed over."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, every_arm: bool) -> None:
         self.problems = files.Problems()
         self.left_out = defaultdict[str, list[str]](list)
         """The names, by the words that say why."""
         self._settings = settings
+        self._every_arm = every_arm
         self._logged_calls: set[Hashable] = set()
 
     def remarks(self) -> list[str]:
@@ -96,7 +103,7 @@ class _Reader:
             path = path.parent
         if not path.is_dir():
             yield from self._read_file(folders.Found(path, folders.name_of_file(path), "recording"))
-        elif (of_runs := runs.conversations_in(path, self._settings)) is not None:
+        elif of_runs := runs.conversations_in(path, self._settings, every_arm=self._every_arm):
             yield from of_runs
         else:
             for found in folders.files_in(path):
@@ -120,11 +127,17 @@ class _Reader:
             with problems.collecting():
                 yield from self._read_records(found, chain([first], records), problems)
             self._report(problems)
-        elif log := agent_logs.read(path, found.name, self.problems, self._logged_calls):
+        elif log := self._agents_log(found):
             with self.problems.collecting():
                 yield from log
         else:
             self._say_why_unread(found, first, problems)
+
+    def _agents_log(self, found: folders.Found) -> Iterator[Conversation] | None:
+        """A log among the plugins or workspaces of an agent's home is no session of this user."""
+        if found.expected != "recording":
+            return None
+        return agent_logs.read(found.path, found.name, self.problems, self._logged_calls)
 
     def _say_why_unread(
         self, found: folders.Found, first: files.Record | None, problems: files.Problems

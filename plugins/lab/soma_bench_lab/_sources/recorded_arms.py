@@ -40,14 +40,14 @@ def names_of(arms: Iterable[RecordedArm]) -> str:
     return ", ".join(dict.fromkeys(each.name for each in arms))
 
 
-def left_out_note(arms: Collection[RecordedArm], read: Collection[RecordedArm]) -> str | None:
-    """None if all were read."""
+def left_out_notes(arms: Collection[RecordedArm], read: Collection[RecordedArm]) -> tuple[str, ...]:
+    """One note, unless all were read."""
     left_out = [each for each in arms if each not in read]
     if not left_out:
-        return None
+        return ()
     return (
         f"Of the recorded arms, this reads {names_of(read)} and leaves out {names_of(left_out)}. "
-        f"{_options.ARM.flag} NAME chooses."
+        f"{_options.ARM.flag} NAME chooses.",
     )
 
 

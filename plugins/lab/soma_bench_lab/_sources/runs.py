@@ -27,7 +27,9 @@ _MINED = (
 )
 
 
-def conversations_in(folder: Path, settings: Settings) -> Iterator[Conversation] | None:
+def conversations_in(
+    folder: Path, settings: Settings, *, every_arm: bool = False
+) -> Iterator[Conversation] | None:
     """Those of a run, of one attempt, or of the runs below a folder. None if it holds no run."""
     attempts = _attempts_in(folder)
     if not attempts:
@@ -35,14 +37,12 @@ def conversations_in(folder: Path, settings: Settings) -> Iterator[Conversation]
     arms = recorded_arms.arms_of(attempts)
     found = list(dict.fromkeys(arms.values()))
     names = settings[_options.ARM]
-    read = recorded_arms.chosen(found, names)
-    if not set(names) <= {each.name for each in found}:
-        refuse_unknown_arms(settings)
+    read = found if every_arm and not names else recorded_arms.chosen(found, names)
     if not read:
         raise _no_such_arm(names[0], found, str(folder))
-    note = recorded_arms.left_out_note(found, read)
+    notes = recorded_arms.left_out_notes(found, read)
     return (
-        _conversation(_name_of(each, folder), each, arms[each], note)
+        _conversation(_name_of(each, folder), each, arms[each], notes)
         for each in attempts
         if arms[each] in read
     )
@@ -107,13 +107,13 @@ def _name_of(attempt: Path, folder: Path) -> str:
 
 
 def _conversation(
-    name: str, attempt_folder: Path, arm: RecordedArm, note: str | None = None
+    name: str, attempt_folder: Path, arm: RecordedArm, notes: tuple[str, ...] = ()
 ) -> Conversation:
     is_outside_run = arm.run == attempt_folder.resolve()  # so only its calls can tell
     if arm.has_miner or (is_outside_run and _was_mined(attempt_folder)):
-        note = f"{note} {_MINED}" if note else _MINED
+        notes += (_MINED,)
     service_calls = layout.AttemptFolder(attempt_folder).service_calls
-    return Conversation(name, _requests(attempt_folder), note, service_calls, arm=arm)
+    return Conversation(name, _requests(attempt_folder), notes, service_calls, arm=arm)
 
 
 def _was_mined(attempt_folder: Path) -> bool:

@@ -88,7 +88,7 @@ def _conversation(name: str, row: Json) -> Conversation:
         notes.append(counts.MISSING_CALLS)
     if _may_shorten(config) and not any(call.is_as_processed for call in calls):
         notes.append(_UNSHORTENED)
-    return Conversation(name, requests, " ".join(notes) or None, totals=totals)
+    return Conversation(name, requests, tuple(notes), totals=totals)
 
 
 def _steps(row: Json) -> list[Message]:

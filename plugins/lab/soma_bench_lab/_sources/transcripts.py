@@ -98,7 +98,7 @@ def from_request_log(
         _logged_request(opening + _messages(row, problems), row.data)
         for row in chain([first], rest)
     )
-    return Conversation(name, _with_replies(requests), None if is_whole else _STRIPPED)
+    return Conversation(name, _with_replies(requests), () if is_whole else (_STRIPPED,))
 
 
 def _logged_request(messages: list[Message], row: Mapping[str, Any]) -> Request:

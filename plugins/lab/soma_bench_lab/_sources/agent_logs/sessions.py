@@ -138,7 +138,7 @@ class Session:
         return Conversation(
             f"{name}/{self.sub_agent}" if self.sub_agent else name,
             self._requests(calls),
-            "\n".join(dict.fromkeys(notes)).format(agent=self.agent) or None,
+            tuple(each.format(agent=self.agent) for each in dict.fromkeys(notes)),
             totals=totals,
         )
 
