@@ -21,6 +21,7 @@ from soma_bench.testing import (
 )
 from support.agent_logs import assert_usage_is_the_bill, calls_in, counts, requests_in
 from support.backends import INSTRUCTION, lamp_task
+from support.docs import MINERS_GUIDE, run_examples
 from support.miner import miner_source
 
 pytestmark = pytest.mark.full
@@ -82,6 +83,17 @@ def test_claude_codes_log_and_that_of_its_sub_agent(attempt, tmp_path):
         same = shared_prefix(ours.messages, theirs.messages)
         assert same == len(ours.messages) == len(theirs.messages)
         assert ours.body["tools"] == theirs.body["tools"]
+    assert_the_guide_leads_to_an_exported_miner(tmp_path / "home", tmp_path / "user")
+
+
+def assert_the_guide_leads_to_an_exported_miner(logs, user):
+    user.mkdir()
+    logs.rename(user / ".claude")
+    printed = run_examples(MINERS_GUIDE, user, {"HOME": user})
+    assert "Conversations: 2, with 8 calls" in printed
+    assert "The ranking leaves out 1 of the 2 conversations" in printed
+    assert "my_miner passed. It changed 4 of 8 calls" in printed
+    assert "\nHEAD_LINES = 100 " in (user / "my_miner.py").read_text()
 
 
 def test_codexs_log_with_an_output_that_it_cut_before_sending(attempt):

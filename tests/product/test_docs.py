@@ -1,26 +1,18 @@
 """The manual's commands and examples work, and its links lead somewhere."""
 
-import os
 import re
 import shlex
-import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 
 from soma_bench import Registry
 from soma_bench._cli.flags import flags_of
 from soma_bench.testing import ScriptedModel, Shell, steps
-from support import ROOT, clean_env
+from support import ROOT
+from support.docs import MINERS_GUIDE, blocks, run_examples
 
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md"))]
 EXAMPLES = sorted(ROOT.glob("examples/*/README.md"))
-
-
-def blocks(page, *languages):
-    found = re.findall(r"^```(\w*)\n(.*?)^```$", page.read_text(), re.M | re.S)
-    return [(language, text) for language, text in found if language in languages]
 
 
 def over(pages):
@@ -28,19 +20,11 @@ def over(pages):
 
 
 @pytest.mark.full
-@over([page for page in PAGES if blocks(page, "sh", "python")])
+@over([page for page in PAGES if blocks(page, "sh", "python") and page != MINERS_GUIDE])
 def test_the_examples_run_in_order(page, tmp_path):
-    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    """The guide to miners needs a real agent's logs, so `tests/lab` runs it."""
     with ScriptedModel(steps(Shell("ls"))) as model:
-        env = clean_env(model.env | {"PATH": path, "DOCKER_HOST": "unix:///nowhere.sock"})
-        for language, text in blocks(page, "sh", "python"):
-            if named := re.match(r"# file: (\S+)", text):
-                (tmp_path / named[1]).parent.mkdir(parents=True, exist_ok=True)
-                (tmp_path / named[1]).write_text(text)
-                continue
-            argv = ["bash", "-euc", text] if language == "sh" else [sys.executable, "-c", text]
-            done = subprocess.run(argv, cwd=tmp_path, env=env, capture_output=True, text=True)
-            assert done.returncode == 0, f"{text}\n{done.stdout[-2000:]}{done.stderr[-2000:]}"
+        run_examples(page, tmp_path, model.env)
 
 
 @over([page for page in PAGES + EXAMPLES if blocks(page, "console")])

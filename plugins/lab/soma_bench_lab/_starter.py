@@ -16,8 +16,8 @@ TAIL_LINES = 20  # and so many at the end
 MIN_CUT_LINES = 5  # fewer are not worth a marker
 
 LINE_NUMBER = re.compile(r" *(\d+)(?:[\t:.→]|\\t|-(?!\d))")
-# Agents without tool calls get their output back as a user message that starts like this.
-OUTPUT = re.compile(r"\s*(<returncode>|<output>|observation:)", re.IGNORECASE)
+# Agents without tool calls get their output back as a user message that starts or ends so.
+OUTPUT = re.compile(r"(?is)\s*(<returncode>|<output>|observation:)|.*\nbash-\$\s*\Z")
 # Claude Code adds notes of its own to tool results. They are instructions, so they stay.
 REMINDER = re.compile(r"(?ms)(\n{0,2}^<system-reminder>.*?(?:</system-reminder>\n?|\Z))")
 # Codex may show a command's result as one line of JSON, in which each line break is escaped.

@@ -13,8 +13,8 @@ from soma_bench_lab._check import markers
 from soma_bench_lab._check.findings import Finding
 from soma_bench_lab._check.origins import origins
 
-# Agents without tool calls get their output back as a user message that starts like this.
-_OUTPUT = re.compile(r"\s*(<returncode>|<output>|observation:)", re.IGNORECASE)
+# Agents without tool calls get their output back as a user message that starts or ends so.
+_OUTPUT = re.compile(r"(?is)\s*(<returncode>|<output>|observation:)|.*\nbash-\$\s*\Z")
 _NUMBERED = re.compile(r"^ *(\d{1,7})(?:\t|: ?|\. )(.*\S)", re.MULTILINE)
 _CITED = re.compile(r"source line \d|Same response as in")
 _QUOTED_LINES = re.compile(r'"output": ?("(?:[^"\\\n]|\\.)*")')

@@ -30,8 +30,8 @@ LOG_TAIL = 3000  # nor this much of its end
 REMARK_HEAD = 200  # the start of a remark says what the agent has found
 REMARK_TAIL = 400  # and its end what it will do
 
-# Agents without tool calls get their output back as a user message that starts like this.
-OUTPUT = re.compile(r"\s*(<returncode>|<output>|observation:)", re.IGNORECASE)
+# Agents without tool calls get their output back as a user message that starts or ends so.
+OUTPUT = re.compile(r"(?is)\s*(<returncode>|<output>|observation:)|.*\nbash-\$\s*\Z")
 COMMAND = re.compile(r"(?m)```\w*sh|<function=|<execute|^<(?!think)\w|^\{")  # how theirs start
 PARAGRAPH = re.compile(r"(?ms)^(?: *```[^\n]*\n.*?^ *```)?[^\n]*$")  # a block of code, or a line
 # What the agent's harness adds may be an instruction, so it stays.
