@@ -1,10 +1,13 @@
 """A replay's miners are forks of one Python, and are no less apart than those of a run."""
 
-import pytest
+from contextlib import ExitStack
 
-from soma_bench import MinerError
+import pytest
+from attrs import evolve
+
+from soma_bench import Miner, MinerError
 from soma_bench_miner import is_available
-from support.miner import chat, context_for, miner_source, protected, request, sidecar_of
+from support.miner import chat, context_for, miner_source, protected, registry, request, sidecar_of
 
 REPORTS = """
 seen.append(1)
@@ -52,12 +55,15 @@ def test_a_fork_that_hangs_or_dies_is_reported_and_the_next_one_works(tmp_path):
     assert fine == "pass"
 
 
-def test_two_sessions_at_once_both_work(tmp_path):
-    source = miner_source("messages[-1]['content'] = str(os.getpid())", "import os")
-    with (
-        sidecar_of(source, context_for(tmp_path, fork_miners=True)) as sidecar,
-        sidecar.session(tmp_path / "one") as one,
-        sidecar.session(tmp_path / "other") as other,
-    ):
-        sent = [protected(each).compress(request(chat("a"))) for each in (one, other)]
-    assert sent[0] != sent[1]
+def test_miners_share_the_template_unless_their_variables_differ(tmp_path):
+    source = miner_source("messages[-1]['content'] = str(hash('seed'))").encode()
+    plain = Miner("mine", source, "/home/me/mine.py")
+    miners = [plain, evolve(plain, name="other"), evolve(plain, variables={"TZ": "UTC"})]
+    context = context_for(tmp_path, fork_miners=True)
+    with ExitStack() as stack:
+        sessions = []
+        for number, miner in enumerate(miners):
+            sidecar = stack.enter_context(registry().compressors["miner"].open(miner, context))
+            sessions.append(stack.enter_context(sidecar.session(tmp_path / str(number))))
+        first, second, third = (protected(each).compress(request(chat("a"))) for each in sessions)
+    assert first == second != third

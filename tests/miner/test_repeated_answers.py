@@ -1,6 +1,7 @@
 """What a miner repeats is neither sent nor examined again, and nothing new passes for a repeat."""
 
 import pytest
+from attrs import evolve
 
 from soma_bench import MinerError
 from support.miner import chat, miner_source, request, session_of
@@ -37,3 +38,14 @@ def test_a_flaw_among_messages_that_passed_before_is_found_every_time(tmp_path, 
         for end in (6, 8):
             with pytest.raises(MinerError, match=flaw):
                 session.compress(request(history[:end]))
+
+
+def test_each_call_has_its_own_task_though_a_repeated_one_is_not_sent_again(tmp_path):
+    source = """
+def compress_messages(messages, metadata):
+    return [messages[0], messages[1] | {"content": metadata.get("task", "none")}]
+"""
+    tasks = ["one", "one", "two", "", "one"]
+    with session_of(source, tmp_path) as session:
+        sent = [session.compress(evolve(request(chat("a")), task=each)) for each in tasks]
+    assert [each[-1]["content"] for each in sent] == ["one", "one", "two", "none", "one"]

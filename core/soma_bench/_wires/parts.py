@@ -63,8 +63,6 @@ def outline(message: Message) -> Outline:
 
 def has_same_outline(one: Message, other: Message) -> bool:
     """As comparing their outlines, but quick for the usual edit, which is to a plain text."""
-    if one is other:
-        return True
     content = other.get("content")
     is_text = isinstance(content, str) and isinstance(one.get("content"), str)
     return (is_text and one | {"content": content} == other) or outline(one) == outline(other)

@@ -83,8 +83,11 @@ class Protection:
         """
         if returned == self.shown:
             return list(self.original)
+        # With the roles that it was shown, only a user's words can be more than it may write.
+        if self.rule != "all-user" and self._is_in_place(returned):
+            return self._restored_in_place(returned)
         kept = [each for each in map(self._permitted, returned) if each is not None]
-        if len(kept) == len(self.shown) and all(map(has_same_outline, kept, self.shown)):
+        if self._is_in_place(kept):
             return self._restored_in_place(kept)
         waiting = deque(self.hidden)
         messages: list[Message] = []
@@ -97,6 +100,12 @@ class Protection:
         for hidden in waiting:
             _put_back(hidden, messages)
         return messages
+
+    def _is_in_place(self, messages: list[Message]) -> bool:
+        if len(messages) != len(self.shown):
+            return False
+        pairs = zip(messages, self.shown, strict=True)
+        return all(has_same_outline(new, old) for new, old in pairs if new is not old)
 
     def _restored_in_place(self, kept: list[Message]) -> list[Message]:
         """Every message has kept its place, so the hidden ones do, wherever the agent had them."""

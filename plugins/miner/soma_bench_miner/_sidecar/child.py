@@ -10,6 +10,7 @@ notice that its input has closed, which is how it learns that the run was killed
     at the start    {"python": "3.12"}, and after the import {"entry_point": NAME, "services": BOOL}
     a request       {"keep": N, "add": [...], "path": ..., "task": ..., "offers": ...}
                     Its messages are the first N of the last request's, and then `add`.
+                    It lacks `task` if that is the last request's.
     meanwhile       {"ask": [CALL, ...], "round": N}, answered with {"answers": [...], "round": N}
     its reply       {"messages": [...], "stdout": ..., "stderr": ...}
                     Each is a number, for the request's message of that index; or `null`, for what
@@ -102,6 +103,7 @@ class HostedMiner:
         self.keywords = keywords_of(self.name, self.function)
         self.services_class = load_services() if "services" in self.keywords else None
         self.history: list[Any] = []
+        self.task = None
         self.written: dict[int, Any] = {}
         """The messages of its last reply that were not the request's, by their places."""
 
@@ -109,6 +111,7 @@ class HostedMiner:
         """The `messages` of the reply."""
         earlier, self.written = self.written, {}  # after a fault, neither side remembers any
         self.history[request["keep"] :] = request["add"]
+        self.task = request.get("task", self.task)
         messages = copied(self.history)  # the miner may edit them in place
         places = {id(message): index for index, message in enumerate(messages)}
         answer = self.invoke(messages, request, channel)
@@ -141,8 +144,8 @@ class HostedMiner:
     def invoke(self, messages: list[Any], request: dict[str, Any], channel: Channel) -> Any:
         """Call the entry point with the arguments that it declares."""
         metadata = {"path": request["path"]}
-        if request["task"]:
-            metadata["task"] = request["task"]
+        if self.task:
+            metadata["task"] = self.task
         offered = {"messages": messages, "path": request["path"], "metadata": metadata}
         with contextlib.ExitStack() as afterwards:
             if self.services_class:

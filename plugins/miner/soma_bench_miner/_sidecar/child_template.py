@@ -1,11 +1,12 @@
 """The program that forks children, so that each need not start Python: see `template.py`.
 
-It never runs a miner itself, so each fork is as fresh as a new `child.py`. Its input is a socket.
-It has one child at a time, and ends when that socket closes.
+It never runs a miner itself, so each fork is as fresh as a new `child.py`. Its input is a socket,
+and it ends when that closes. A request is one byte, which may carry descriptors, and a JSON line.
 
-    a request       One byte with the child's stdin, stdout and stderr, and perhaps a Landlock
-                    ruleset. Then a line {"script": ..., "folder": ..., "env": ...}.
-    its replies     A line with the child's pid, and at the child's end one with its exit code.
+    {"script": ..., "folder": ..., "env": ...}
+                    Start a child, and answer with its pid. The descriptors are its stdin, stdout
+                    and stderr, a pipe that it holds open until it ends, and any Landlock ruleset.
+    {"ended": PID}  Answer with its exit code.
 """
 
 from __future__ import annotations
@@ -22,27 +23,30 @@ import types
 from importlib.machinery import SourceFileLoader
 from typing import NoReturn
 
-_LANDLOCK_RESTRICT_SELF = 446  # the number of that system call, on every architecture
-_MOST_DESCRIPTORS = 4
+_LANDLOCK_RESTRICT_SELF = 446  # the number of that system call
+_MOST_DESCRIPTORS = 5
 
 
 def main() -> None:
-    """Load `child.py`, whose path is the argument, and fork it for each request."""
+    """Load `child.py`, whose path is the argument, and fork it whenever that is asked."""
     child = types.ModuleType("child")
     child.__file__ = sys.argv[1]
     SourceFileLoader(child.__name__, child.__file__).exec_module(child)
     gc.freeze()  # or each fork's collector would walk, and so copy, all that is loaded
-    with socket.socket(fileno=os.dup(0)) as control, control.makefile("rwb", 0) as lines:
-        while descriptors := socket.recv_fds(control, 1, _MOST_DESCRIPTORS)[1]:
+    with socket.socket(fileno=os.dup(0)) as control, control.makefile("rb") as lines:
+        while True:
+            byte, descriptors, _, _ = socket.recv_fds(control, 1, _MOST_DESCRIPTORS)
+            if not byte:
+                return
             request = json.loads(lines.readline())
-            pid = os.fork()
-            if not pid:
+            if "ended" in request:
+                answer = os.waitstatus_to_exitcode(os.waitpid(request["ended"], 0)[1])
+            elif not (answer := os.fork()):
                 os.close(control.detach())
                 _become_child(child, descriptors, **request)
             for each in descriptors:
                 os.close(each)
-            lines.write(b"%d\n" % pid)
-            lines.write(b"%d\n" % os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]))
+            control.sendall(b"%d\n" % answer)
 
 
 def _become_child(
@@ -50,14 +54,14 @@ def _become_child(
 ) -> NoReturn:
     try:
         os.setsid()
-        for target, descriptor in enumerate(descriptors[:3]):
+        stdin, stdout, stderr, lifeline, *rulesets = descriptors
+        for target, descriptor in enumerate((stdin, stdout, stderr)):
             os.dup2(descriptor, target)
-        for ruleset in descriptors[3:]:
-            libc = ctypes.CDLL(None, use_errno=True)
-            if libc.syscall(*map(ctypes.c_long, (_LANDLOCK_RESTRICT_SELF, ruleset, 0))):
-                raise OSError(ctypes.get_errno(), "The miner could not be confined")
-        for each in descriptors:
-            os.close(each)
+            os.close(descriptor)
+        # Only the watcher holds it, and not the miner or anything that the miner starts.
+        os.register_at_fork(after_in_child=os.fdopen(lifeline, "wb").close)
+        for ruleset in rulesets:
+            _restrict_to(ruleset)
         os.chdir(folder)
         os.environ.update(env)
         sys.argv[1:] = [script]
@@ -66,6 +70,13 @@ def _become_child(
         sys.excepthook(type(error), error, error.__traceback__)
     finally:
         os._exit(1)  # it must never return to the template's loop
+
+
+def _restrict_to(ruleset: int) -> None:
+    libc = ctypes.CDLL(None, use_errno=True)
+    if libc.syscall(*map(ctypes.c_long, (_LANDLOCK_RESTRICT_SELF, ruleset, 0))):
+        raise OSError(ctypes.get_errno(), "The miner could not be confined")
+    os.close(ruleset)
 
 
 if __name__ == "__main__":

@@ -55,6 +55,17 @@ def confined(
         return thread.submit(confine_and_start).result()
 
 
+def without_network(start: Callable[[], T]) -> T:
+    """As `confined`, for a program of ours whose forks each take a `ruleset_for` their files."""
+
+    def confine_and_start() -> T:
+        _refuse_calls(has_own_network=False)
+        return start()
+
+    with ThreadPoolExecutor(1, "soma-confine") as thread:
+        return thread.submit(confine_and_start).result()
+
+
 def _refuse_calls(has_own_network: bool) -> None:
     import pyseccomp
 

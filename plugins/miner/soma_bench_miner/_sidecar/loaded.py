@@ -54,6 +54,7 @@ class LoadedMiner:
         """In its latest call, by the stream's name."""
         self._timeout = timeout
         self._last_request: list[Message] = []
+        self._last_task: str | None = None
         self._last_reply: list[Any] = []
 
     def load(self) -> None:
@@ -73,6 +74,8 @@ class LoadedMiner:
         messages, services = request.messages, request.services
         keep = shared_prefix(self._last_request, messages, exact=True)
         self._last_request = list(messages)
+        new_task = {} if request.task == self._last_task else {"task": request.task}
+        self._last_task = request.task
         earlier, self._last_reply = self._last_reply, []
         self.is_usable = False  # a late answer would be taken for the next call's
         self.printed = _NOTHING_PRINTED
@@ -81,7 +84,7 @@ class LoadedMiner:
                 "keep": keep,
                 "add": messages[keep:],
                 "path": request.path,
-                "task": request.task,
+                **new_task,
                 "offers": services.offers if services else {},
             }
         )

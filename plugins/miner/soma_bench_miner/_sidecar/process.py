@@ -6,7 +6,7 @@ import functools
 import subprocess
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +22,7 @@ from soma_bench_miner._sidecar.dependencies import granted_paths
 from soma_bench_miner._sidecar.interpreter import REMEDY, Interpreter, inherited_variables
 from soma_bench_miner._sidecar.pipe import Streams
 from soma_bench_miner._sidecar.readable import Readable, data_paths, private_paths, readable
-from soma_bench_miner._sidecar.template import PROGRAM, Template
+from soma_bench_miner._sidecar.template import PROGRAM, Template, shared_template
 
 CHILD = Path(__file__).with_name("child.py")
 CHILD_FILES = (CHILD, Path(SERVICES_FILE))
@@ -71,7 +71,7 @@ class ProcessRuntime:
             if not _forks(miner, context.settings):
                 yield runtime
                 return
-            with closing(Template(allowed, parent)) as template:
+            with shared_template(context.run_id) as template:
                 yield evolve(runtime, template=template)
 
     @contextmanager
@@ -161,8 +161,9 @@ class ChildFolder:
             processes.kill_group(process.pid)  # whatever the miner started
 
     def _start(self, execution: Execution) -> processes.Process:
+        template = self.runtime.template
         try:
-            if self.runtime.template and (fork := self.runtime.template.fork(execution)):
+            if template and (fork := template.fork(execution, self.runtime.readable)):
                 return fork
             if self.runtime.readable is None:
                 return processes.start(execution)

@@ -13,6 +13,7 @@ from soma_bench.messages import Outline, Unpaired, blocks, outline, signed_reaso
 from soma_bench_miner._faults import MinerFault
 
 _HEADLINES = {"pairing": "broke tool-call pairing", "structure": "made a bad message"}
+_CALLS_REMEMBERED = 2
 
 
 @frozen
@@ -38,16 +39,18 @@ class StructureCheck:
     """Judges one session's answers. Each repeats most of the last, which is not examined again."""
 
     def __init__(self) -> None:
-        self._known: dict[Wire, dict[int, _Examined]] = {}
+        self._known: dict[tuple[Wire, int], _Examined] = {}
         """By the `id` of each message, which stays its own while the entry holds on to it."""
 
     def require_no_new_flaws(self, wire: Wire, before: list[Message], after: list[Message]) -> None:
         """Raise `MinerFault` for a flaw that the agent's own messages did not have."""
         if before and not after:
             raise MinerFault("structure", "left no message to send")
-        known = self._known.get(wire, {})
-        examined = [known.get(id(each)) or _examine(wire, each) for each in after]
-        self._known[wire] = dict(zip(map(id, after), examined, strict=True))
+        if len(self._known) > _CALLS_REMEMBERED * (len(before) + len(after)):
+            self._known.clear()
+        if self._has_only_sound_edits(wire, before, after):
+            return
+        examined = [self._examined(wire, each) for each in after]
         found = [*_flaws_in(wire, examined), *_altered_reasoning(before, examined)]
         if not found:
             return
@@ -57,6 +60,27 @@ class StructureCheck:
             if excused[flaw] < 0:
                 cause = f"{_HEADLINES[flaw.rule]}: message {flaw.index} {flaw.cause}"
                 raise MinerFault(flaw.rule, cause, flaw.index, after[flaw.index])
+
+    def _has_only_sound_edits(
+        self, wire: Wire, before: list[Message], after: list[Message]
+    ) -> bool:
+        """Each message is the agent's own, or takes its place and has no flaw of any kind."""
+        if len(before) != len(after):
+            return False
+        for old, new in zip(before, after, strict=True):
+            if new is not old:
+                edited, original = self._examined(wire, new), self._examined(wire, old)
+                if edited.causes or edited.outline != original.outline:
+                    return False
+                if edited.reasoning != original.reasoning:
+                    return False
+        return True
+
+    def _examined(self, wire: Wire, message: Message) -> _Examined:
+        key = (wire, id(message))
+        if key not in self._known:
+            self._known[key] = _examine(wire, message)
+        return self._known[key]
 
 
 def flaws(wire: Wire, messages: list[Message]) -> Iterator[Flaw]:

@@ -1,7 +1,7 @@
-"""Starting a miner's children as forks of one Python, which takes a fraction of the time.
+"""Starting miners' children as forks of one Python, which takes a fraction of the time.
 
-A replay starts a child for each miner and conversation. The forks share nothing of the miner's,
-and each is confined to its own folder, but they have one seed for `hash`. So runs do not use this.
+A replay starts a child for each miner and conversation. The forks share nothing of a miner's, and
+each is confined like any other child, but they have one seed for `hash`. So runs do not use this.
 """
 
 from __future__ import annotations
@@ -12,20 +12,35 @@ import signal
 import socket
 import subprocess
 import threading
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack, suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
 from attrs import define
 
 from soma_bench import Execution
-from soma_bench_miner._sidecar.confinement import confined, ruleset_for
+from soma_bench_miner._sidecar.confinement import ruleset_for, without_network
 from soma_bench_miner._sidecar.readable import Readable
 
 PROGRAM = Path(__file__).with_name("child_template.py")
 
+_NAMING_THE_FOLDER = ("HOME", "TMPDIR")
 _SECONDS_TO_END = 5
+_OPEN: dict[str, Template] = {}
+
+
+@contextmanager
+def shared_template(run_id: str) -> Iterator[Template]:
+    """One for all miners of a replay. It lasts as long as the first of them is open."""
+    if run_id in _OPEN:
+        yield _OPEN[run_id]
+        return
+    _OPEN[run_id] = Template()
+    try:
+        yield _OPEN[run_id]
+    finally:
+        _OPEN.pop(run_id).close()
 
 
 @define
@@ -36,12 +51,16 @@ class Fork:
     stdin: IO[bytes] | None
     stdout: IO[bytes] | None
     stderr: IO[bytes] | None
-    _exit_code: Callable[[], int]
+    _lifeline: IO[bytes]
+    _template: Template
     returncode: int | None = None
 
     def wait(self) -> int:
         if self.returncode is None:
-            self.returncode = self._exit_code()
+            with self._lifeline:
+                self._lifeline.read()
+            code = self._template.ask({"ended": self.pid})
+            self.returncode = -signal.SIGKILL if code is None else code
         return self.returncode
 
     def send_signal(self, sig: int) -> None:
@@ -50,42 +69,47 @@ class Fork:
 
 
 class Template:
-    """Serves one miner, whose children differ only in their folders, which are all in `parent`."""
+    """Is started as its first child would have been, and serves all that would be started alike."""
 
-    def __init__(self, readable: Readable | None, parent: Path) -> None:
-        self._readable = readable
-        self._parent = parent
+    def __init__(self) -> None:
         self._process: subprocess.Popen[bytes] | None = None
+        self._serves: object = None
         self._control, self._its_end = socket.socketpair()
         self._replies = self._control.makefile("rb")
-        self._is_taken = threading.Lock()
+        self._lock = threading.Lock()
 
-    def fork(self, execution: Execution) -> Fork | None:
-        """Start `child.py` as `execution` says. None if the template has a child, or has died."""
-        if not self._is_taken.acquire(blocking=False):
+    def fork(self, execution: Execution, readable: Readable | None) -> Fork | None:
+        """Start `child.py` as `execution` says. None if it needs a Python of its own."""
+        if not self._can_serve(execution, is_confined=readable is not None):
             return None
-        if self._process is None:
-            self._process = self._start(execution)
         with ExitStack() as handed_over, ExitStack() as on_failure:
-            stdin, stdout, stderr = os.pipe(), os.pipe(), os.pipe()
-            theirs = [stdin[0], stdout[1], stderr[1]]
-            for each in theirs:
-                handed_over.callback(os.close, each)
-            ours: list[IO[bytes]] = [
-                os.fdopen(stdin[1], "wb"),
-                os.fdopen(stdout[0], "rb"),
-                os.fdopen(stderr[0], "rb"),
-            ]
-            for stream in ours:
-                on_failure.enter_context(stream)
-            if self._readable:
-                ruleset = ruleset_for(self._readable, Path(execution.cwd))
-                theirs.append(handed_over.enter_context(ruleset))
-            pid = self._ask_for_child(execution, theirs)
+            ours: list[IO[bytes]] = []
+            theirs = []
+            for mode in ("wb", "rb", "rb", "rb"):  # stdin, stdout, stderr and the lifeline
+                reading, writing = os.pipe()
+                our_end, their_end = (reading, writing) if mode == "rb" else (writing, reading)
+                ours.append(on_failure.enter_context(os.fdopen(our_end, mode)))
+                theirs.append(their_end)
+                handed_over.callback(os.close, their_end)
+            if readable:
+                theirs.append(handed_over.enter_context(ruleset_for(readable, Path(execution.cwd))))
+            request = {"script": execution.argv[-1], "folder": execution.cwd, "env": execution.env}
+            pid = self.ask(request, theirs)
             if pid is None:
                 return None
             on_failure.pop_all()
-        return Fork(pid, ours[0], ours[1], ours[2], self._exit_code)
+        stdin, stdout, stderr, lifeline = ours
+        return Fork(pid, stdin, stdout, stderr, lifeline, self)
+
+    def ask(self, request: Mapping[str, object], descriptors: Sequence[int] = ()) -> int | None:
+        """The template's answer, or None if it has ended."""
+        with self._lock:
+            try:
+                socket.send_fds(self._control, [b"\0"], descriptors)
+                self._control.sendall(json.dumps(request).encode() + b"\n")
+                return int(self._replies.readline())
+            except (OSError, ValueError):
+                return None
 
     def close(self) -> None:
         """End the template, and wait until it is gone."""
@@ -100,13 +124,15 @@ class Template:
         for each in (self._replies, self._control, self._its_end):
             each.close()
 
-    def _start(self, execution: Execution) -> subprocess.Popen[bytes]:
+    def _can_serve(self, execution: Execution, *, is_confined: bool) -> bool:
+        """Python and its libraries read some variables only at their start."""
+        env = {name: text for name, text in execution.env.items() if name not in _NAMING_THE_FOLDER}
         python, child, _ = execution.argv
 
         def start() -> subprocess.Popen[bytes]:
             return subprocess.Popen(
                 (python, PROGRAM, child),
-                cwd=self._parent,
+                cwd="/",
                 env=execution.env,
                 stdin=self._its_end.fileno(),
                 # Python sets its streams up by their kind, and a fork's will be pipes.
@@ -115,25 +141,9 @@ class Template:
                 start_new_session=True,
             )
 
-        with self._its_end:
-            return confined(start, self._readable, self._parent) if self._readable else start()
-
-    def _ask_for_child(self, execution: Execution, descriptors: Sequence[int]) -> int | None:
-        request = {"script": execution.argv[-1], "folder": execution.cwd, "env": execution.env}
-        with suppress(ConnectionError):
-            socket.send_fds(self._control, [b"\0"], descriptors)
-            self._control.sendall(json.dumps(request).encode() + b"\n")
-        return self._number()
-
-    def _exit_code(self) -> int:
-        code = self._number()
-        if code is None:  # the template was killed, and is never asked again
-            return -signal.SIGKILL
-        self._is_taken.release()
-        return code
-
-    def _number(self) -> int | None:
-        try:
-            return int(self._replies.readline())
-        except (ValueError, ConnectionError):
-            return None
+        with self._lock:
+            if self._process is None:
+                self._process = without_network(start) if is_confined else start()
+                self._its_end.close()
+                self._serves = (python, env, is_confined)
+        return self._serves == (python, env, is_confined)
