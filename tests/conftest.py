@@ -6,7 +6,7 @@ import subprocess
 import pytest
 from hypothesis import HealthCheck, settings
 
-from support import BASE_IMAGE, SHARED, SOMA_BENCH, clean_env, has_image, need
+from support import BASE_IMAGE, SHARED, SOMA_BENCH, clean_env, forked, has_image, need
 
 settings.register_profile(
     "seeded",
@@ -20,6 +20,8 @@ settings.load_profile("seeded")
 
 OUR_FRAME = re.compile(r'File "[^"]*/soma_bench\w*/[^"]*", line \d+')
 SLOWEST_FOLDERS = ("openclaw", "ray", "product", "classic", "swebench", "run_tests", "task_dirs")
+# Their tests make many short runs, so `cli` forks these from a process that has made the imports.
+FORKED_FOLDERS = ("command", "compare", "core", "grade", "manifests")
 STANDIN_IMAGE = "swebench/sweb.eval.x86_64.pallets_1776_flask-5014:latest"
 
 
@@ -71,21 +73,22 @@ class Ran(subprocess.CompletedProcess):
         return json.loads(self.stdout)
 
 
+def run_in_a_new_python(argv, **options):
+    return subprocess.run(
+        argv, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace", **options
+    )
+
+
 @pytest.fixture
-def cli(tmp_path):
+def cli(tmp_path, request):
     """Runs the installed command in the test's folder. No run may end in a traceback of ours."""
+    is_marked = request.node.get_closest_marker("new_python")
+    may_fork = request.path.parent.name in FORKED_FOLDERS and not is_marked
 
     def run(*args, env=None, cwd=None, timeout=800):
-        done = subprocess.run(
-            [SOMA_BENCH, *map(str, args)],
-            cwd=cwd or tmp_path,
-            env=clean_env(env),
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            text=True,
-            errors="replace",
-            timeout=timeout,
-        )
+        argv, env = [SOMA_BENCH, *map(str, args)], clean_env(env)
+        start = forked.run if may_fork and forked.can_run(env) else run_in_a_new_python
+        done = start(argv, cwd=cwd or tmp_path, env=env, timeout=timeout)
         print(done.stdout[-4000:], done.stderr[-4000:], sep="\n")
         # A miner's own traceback is shown on purpose, so look for a frame in one of our packages.
         assert not OUR_FRAME.search(done.stderr)

@@ -73,6 +73,7 @@ def test_a_dry_run_prints_the_plan_and_starts_nothing(cli, tmp_path, model):
     assert (model.exchanges, (tmp_path / "out").exists()) == ([], False)
 
 
+@pytest.mark.new_python
 def test_results_go_to_stdout_and_a_default_folder_and_progress_to_stderr(cli, tmp_path):
     make_tasks(tmp_path, 2)
     ran = cli("run", "--backend", "noop", "--tasks", "tasks", "--sandbox", "local", "--json")
@@ -118,6 +119,7 @@ def test_doctor_names_what_to_fix_and_never_the_key(cli, model):
 
 
 @pytest.mark.full
+@pytest.mark.new_python  # so each command is also seen to start with nothing imported
 def test_every_command_has_help_with_its_plugins_flags(cli):
     names = [command["name"] for command in cli("plugins", "--json").json()["commands"]]
     helps = {name: cli(*name.split(), "--help", env={"COLUMNS": 200}) for name in names}

@@ -16,6 +16,8 @@ from support.core import SOLVE, make_tasks, run_args, start
 from support.miner import chat, context_for, miner_source, request, session_of, sidecar_of
 from support.tasks import folder_of
 
+pytestmark = pytest.mark.new_python  # a miner tries to read the command's variables in /proc
+
 REPORTS = """
 def compress_messages(messages):
     raise SystemExit("REACHED " + ",".join(name for name, works in RESULTS.items() if works) + ";")

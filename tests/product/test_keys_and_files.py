@@ -165,6 +165,7 @@ TAILS = st.text('abcXYZ019-_+=.!$&\\"', min_size=10, max_size=30)
 
 @pytest.mark.full
 @pytest.mark.shared
+@pytest.mark.new_python  # the agent reads the command's arguments and variables in /proc
 @settings(max_examples=4)
 @given(st.lists(TAILS, min_size=7, max_size=7), st.integers(0, 99))
 def test_no_planted_secret_is_in_the_runs_folder(cli, tails, seed):
