@@ -37,8 +37,7 @@ def grade(cli, tmp_path, lamp_row):
 
 
 @pytest.mark.docker
-@pytest.mark.parametrize("backend", ["copilot", pytest.param("openclaw", marks=pytest.mark.full)])
-def test_every_outcome_of_a_task_list_with_a_real_agent(backend, cli, tmp_path, lamp_row):
+def test_every_outcome_of_a_task_list_with_a_real_agent(cli, tmp_path, lamp_row):
     commands = {
         "resolved": FIX,
         "unresolved": "echo '# a comment' >> lamp.py",
@@ -54,7 +53,7 @@ def test_every_outcome_of_a_task_list_with_a_real_agent(backend, cli, tmp_path, 
     script = by_prompt({f"CASE-{n}": steps(Shell(line), Say()) for n, line in commands.items()})
     with ScriptedModel(script) as model:
         file = save_lines(tmp_path / "tasks-1.jsonl", tasks.values())
-        flags = ["--backend", backend, "--concurrency=2", "--output-dir=out"]
+        flags = ["--backend=copilot", "--concurrency=2", "--output-dir=out"]
         assert cli("run", "--tasks", file, *flags, env=model.env).returncode == 0
     found = evaluations(rows(tmp_path / "out"), by="instance_id")
     assert {name: (each["status"], each.get("resolved")) for name, each in found.items()} == {

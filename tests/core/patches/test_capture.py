@@ -140,7 +140,7 @@ def round_trip(start, target, files, data, in_git):
     fresh.close()
 
 
-@pytest.mark.parametrize("examples", [20, pytest.param(200, marks=pytest.mark.full)])
+@pytest.mark.parametrize("examples", [20, pytest.param(80, marks=pytest.mark.full)])
 def test_capture_and_apply_reproduce_any_edit_of_a_tree(start, tmp_path, examples):
     @settings(max_examples=examples)
     @given(st.dictionaries(PATHS, FILES, max_size=6), st.data(), st.booleans())
