@@ -326,17 +326,25 @@ def test_a_node_whose_agent_differs_refuses_the_run(cluster, project, cli, tmp_p
 
 @pytest.mark.full
 def test_openclaws_plugin_travels_out_and_its_state_comes_back(cluster, project, cli, tmp_path):
-    project(tasks=2)
+    project(tasks=1)
     shutil.copytree(ROOT / "examples/context-engine", tmp_path / "engine")
-    script = steps(Shell("seq 2000"), Write("answer", "42\n"), Say())
+    state = tmp_path / "ray/openclaw-gateway-state"
+
+    def script(talk):
+        if talk.turn == 0:  # what another node has sent by then must stay
+            state.mkdir(exist_ok=True)
+            (state / "gateway-elsewhere.log").touch()
+        return steps(Shell("seq 2000"), Write("answer", "42\n"), Say())(talk)
+
     with ScriptedModel(script) as model:
         env = cluster.env | model.env | {"SOMA_OPENCLAW_PLUGIN_PATH": "engine"}
-        flags = ["--tasks=tasks", "--backend=openclaw", "--concurrency=2", "--output-dir=ray"]
+        flags = ["--tasks=tasks", "--backend=openclaw", "--output-dir=ray"]
         assert cli("run", *flags, "--executor=ray", env=env).returncode == 0
 
-    results = soma_bench.load_run(tmp_path / "ray").results
-    assert [(each.solved, each.compression.changed > 0) for each in results] == [(True, True)] * 2
-    assert len(list(tmp_path.glob("ray/openclaw-gateway-state/gateway-*.log"))) >= 2
+    (result,) = soma_bench.load_run(tmp_path / "ray").results
+    assert result.solved and result.compression.changed > 0
+    logs = {path.stem for path in state.glob("gateway-*.log")}
+    assert logs >= {"gateway-elsewhere", result.metadata["gateway_name"]}
     paths = [text for text in texts(rows(tmp_path / "ray")) if "openclaw-gateway-state" in text]
     assert paths and all(Path(p).is_relative_to(tmp_path) and Path(p).exists() for p in paths)
 
