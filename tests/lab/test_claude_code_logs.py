@@ -143,6 +143,31 @@ def test_the_calls_that_a_later_session_repeats_count_once(tmp_path, anew):
     assert list(calls_in(fork, tmp_path / "p/z-first.jsonl")) == ["fork"]
 
 
+def test_a_broken_log_is_left_out_of_a_home_with_a_note_but_refused_by_itself(lab, tmp_path):
+    rows = [*OPENING, line("assistant", "b", "a", message={"content": 7})]
+    broken = write_log(tmp_path / "p/a-broken.jsonl", *rows)
+    for path in (broken, tmp_path):
+        with pytest.raises(UsageError, match=r"a-broken\.jsonl:3"):
+            calls_in(path)
+    write_log(tmp_path / "p/fork.jsonl", *OPENING)  # its copy of the call is now the only one
+    for command, more in (("profile", {}), ("replay", {"miners": ["identity"]})):
+        code, report = lab(command, tmp_path, **more)
+        assert code == 0 and "a-broken.jsonl:3" in report["notes"][0]
+    assert [each["id"] for each in report["miners"][0]["conversations"]] == ["p/fork"]
+
+
+def test_a_log_that_was_stripped_of_most_ids_is_read(read):
+    call, answer = {"type": "tool_use", "name": "Bash"}, {"type": "tool_result", "content": "out"}
+    turns = ("user", "Task."), ("assistant", [call]), ("user", [answer]), ("assistant", "Done.")
+    _, last = read(
+        *(
+            {"type": role, "uuid": str(n), "message": {"content": content}}
+            for n, (role, content) in enumerate(turns)
+        )
+    )
+    assert [each["content"] for each in last.messages] == ["Task.", [call], [answer]]
+
+
 def test_a_log_among_the_plugins_of_a_home_is_no_session(tmp_path):
     write_log(tmp_path / ".claude/projects/p/mine.jsonl", *OPENING)
     stray = user("v", None, "Task."), reply("b", "v", "Two.")

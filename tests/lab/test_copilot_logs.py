@@ -107,7 +107,7 @@ def test_totals_count_only_if_they_are_of_these_calls(log, endings, prompt):
     (conversation,) = conversations_in(path)
     assert [(each.recorded, each.model) for each in requests_in(path)] == [(None, "gpt-5")] * 2
     assert (conversation.totals and conversation.totals.prompt_tokens) == prompt
-    assert ("only as a session's totals" if prompt else "have no usage") in str(conversation.notes)
+    assert ("only as a session's totals" if prompt else "are not used") in str(conversation.notes)
 
 
 def test_usage_that_the_log_lacks_comes_from_the_database_in_its_home(log, tmp_path):

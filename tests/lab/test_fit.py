@@ -8,6 +8,7 @@ from attrs import evolve
 
 from soma_bench import Settings, Usage
 from soma_bench.prices import Pricing
+from soma_bench_lab._replay import figures
 from soma_bench_lab._replay.baseline import Baseline, Prompts
 from soma_bench_lab._replay.billing import Prices, Rates
 from soma_bench_lab._replay.cache import Size
@@ -256,9 +257,48 @@ def test_a_log_with_only_totals_sets_the_scale_and_the_misses():
     assert weighted([conversation.before]) == pytest.approx(provider.weighted, rel=0.01)
     assert any("fitted to totals" in note for note in result.notes)
     estimate = Usage(input_tokens=9000, cache_read_tokens=None, output_tokens=1)
-    record = replayed(without_usage(talk), totals=estimate)
+    record = replayed(without_usage(talk), totals=estimate, totals_are_exact=False)
     (conversation,) = price_all([record], Prices(Settings()), "bytes").by_miner["list"]
     assert conversation.recorded == estimate and not conversation.is_scaled
+
+
+def test_totals_without_a_cached_count_or_an_output_set_only_the_scale():
+    (requests,) = recording(Provider(), count=1)
+    talk = [evolve(each, reply={"role": "assistant", "content": "a"}) for each in requests]
+    totals = Usage(input_tokens=500_000, cache_read_tokens=None, output_tokens=None)
+    result = price_all([replayed(without_usage(talk), totals=totals)], Prices(Settings()), "bytes")
+    before = result.by_miner["list"][0].before
+    assert before.prompt_tokens == 500_000 and before.cache_read_tokens and before.output_tokens
+    assert not result.json["cache_model"][0]["fitted"]
+
+
+def test_a_fork_keeps_its_cached_first_prompt_to_itself():
+    first, second = recording(Provider(), count=2, system=8000)
+    result = priced([first[:15], first[15:], second])
+    (fit,) = result.json["cache_model"]
+    assert abs(fit["held_out_error"]) < 0.01
+    for each in result.by_miner["list"]:
+        assert weighted([each.before]) == pytest.approx(weighted([each.recorded]), rel=0.01)
+
+
+def test_calls_without_usage_still_fill_the_cache_and_leave_a_partial_sum():
+    (whole,) = recording(Provider(), count=1, system=8000)
+    gappy = [each if n % 2 else evolve(each, recorded=None) for n, each in enumerate(whole)]
+    result = priced([gappy])
+    assert abs(result.json["cache_model"][0]["error"]) < 0.01
+    assert any("lack usage" in note and "13 of them" in note for note in result.notes)
+    shown = figures.detail(result.by_miner["list"][0])
+    part = shown["recorded_in_part"]
+    assert shown["recorded"] is None
+    assert (part["calls"], part["raw_tokens"]) == (12, sum(e.recorded.prompt for e in whole[1::2]))
+
+
+@pytest.mark.parametrize(("total", "is_whole"), [(10**6, True), (10, False)])
+def test_totals_stand_for_missing_usage_unless_they_are_less_than_the_known_calls(total, is_whole):
+    ((first, *rest),) = recording(Provider(), count=1)
+    totals = Usage(input_tokens=total)
+    record = replayed([first, *without_usage(rest)], totals=totals)
+    assert (record.baseline.recorded == totals) == is_whole
 
 
 def test_usage_without_a_cached_count_is_shown_with_null_there(lab, tmp_path):

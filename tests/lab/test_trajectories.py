@@ -305,9 +305,32 @@ def test_atif_counts_with_each_writers_meaning(read):
         )
     )
     assert [each and each[:3] for each in counted(requests)] == [
-        *((50, 0, 0), None, (100, 50, 45), (150, 100, 45), (155, 150, 0))
+        *((50, 0, 0), None, (145, 50, 45), (150, 100, 45), (155, 150, 0))
     ]
     assert [each.model for each in requests[:2]] == [None, "other"]
+    # Here no step shows that the writer leaves the writes out.
+    _, requests = read(atif("a", ASKED, with_metrics(100, 50, cache_creation_input_tokens=45)))
+    assert requests[0].recorded.prompt == 100
+
+
+def test_counts_that_were_saved_as_text_or_fractions_are_read(read):
+    usage = {"prompt_tokens": "100", "completion_tokens": 7.0}
+    in_a_row = usage | {"prompt_tokens_details": {"cached_tokens": "80"}}
+    _, of_row = read({"messages": [TASK, says("a")], "usage": [in_a_row]})
+    _, of_step = read(atif("a", ASKED, acts(metrics=usage | {"cached_tokens": "80"})))
+    assert counted(of_row) == counted(of_step) == [(100, 80, 0, 7)]
+
+
+@pytest.mark.parametrize(
+    ("more", "is_exact"),
+    [({"total_cost": 1}, True), ({"total_cost": 1, "api_calls": 3}, False), ({}, False)],
+    ids=["before 1.0", "with a call that it lacks", "since 1.0"],
+)
+def test_swe_agents_totals_scale_only_if_the_provider_counted_these_calls(read, more, is_exact):
+    saved = traj(HISTORY, [], 2)
+    saved["info"]["model_stats"] |= more
+    conversation, _ = read(saved)
+    assert (conversation.totals.prompt_tokens, conversation.totals_are_exact) == (900, is_exact)
 
 
 def test_claude_codes_steps_are_joined_into_replies_and_its_sub_agents_kept_apart(tmp_path):
@@ -401,8 +424,9 @@ def test_a_folder_gives_each_call_once_and_says_what_it_left_out(tmp_path, capsy
         assert name in said
     (tmp_path / "swe/cut.traj").write_text('{\n"history": [')
     save(tmp_path / "swe/odd.traj", traj([{"role": "robot"}], [], 1))
-    with pytest.raises(UsageError, match=r"(?s)cut.traj:2: not valid JSON.*odd.traj:1: message 0"):
-        conversations(tmp_path)
+    assert conversations(tmp_path).keys() == found.keys()
+    said = capsys.readouterr().err
+    assert "cut.traj:2: not valid JSON" in said and "odd.traj:1: message 0" in said
 
 
 def test_the_keys_in_an_agents_home_are_not_opened(tmp_path):
@@ -422,6 +446,8 @@ def test_the_keys_in_an_agents_home_are_not_opened(tmp_path):
         ([{"id": 0, "source": "agent", "action": "system"}], "event log of OpenHands"),
         ({"history": [{"source": "user"}]}, "event log of OpenHands"),
         ({"trial_name": "a"}, "Harbor's result"),
+        ([{"type": "meta", "meta": {"schema_version": "ATIF-v2.0"}}], "draft of ATIF 2"),
+        (atif("a", ASKED, acts(prompt="many")), "prompt_tokens is 'many', which is not a number"),
         ({"turns": []}, "the keys are 'turns'"),
         ({"trajectory": [step("a", "ls")]}, 'SWE-agent has no "history"'),
         ({"trajectory_format": "mini-swe-agent-1"}, 'expected "messages"'),

@@ -45,6 +45,7 @@ def trajectory_calls(trajectory: Json) -> list[TrajectoryCall]:
     agent, steps = trajectory["agent"], trajectory["steps"]
     # Most writers leave out a count of 0, so one step that has it settles the rest.
     counts_cache = any(_count(step, "cached_tokens") is not None for step in steps)
+    omits_writes = any(map(_lacks_cache_writes, steps))
     calls = []
     history: list[Message] = []
     for step in steps:
@@ -57,7 +58,7 @@ def trajectory_calls(trajectory: Json) -> list[TrajectoryCall]:
                     "tools": agent.get("tool_definitions"),
                     "messages": list(history),
                 }
-                calls.append(_call(request, step, counts_cache))
+                calls.append(_call(request, step, counts_cache, omits_writes))
             history.append(_reply(step))
         elif step["source"] == "user" or step.get("message"):
             history.append({"role": step["source"], "content": _content(step.get("message"))})
@@ -102,16 +103,16 @@ def _invalid(cause: str) -> UsageError:
     return UsageError(f"not a valid ATIF trajectory: {cause}")
 
 
-def _call(request: Json, step: Json, counts_cache: bool) -> TrajectoryCall:
+def _call(request: Json, step: Json, counts_cache: bool, omits_writes: bool) -> TrajectoryCall:
     prompt, read = _count(step, "prompt_tokens"), _count(step, "cached_tokens")
-    written = next(filter(None, (_count(step, "extra", name) for name in _CACHE_WRITES)), None)
+    written = _cache_writes(step)
     if prompt is not None:
         if counts_cache:
             read = read or 0
         # The prompt is meant to include both, but some writers leave out one or the other.
         if prompt < (read or 0):
             prompt += (read or 0) + (written or 0)
-        elif prompt < (read or 0) + (written or 0):
+        elif omits_writes:
             prompt += written or 0
     return TrajectoryCall(
         request=request,
@@ -122,6 +123,16 @@ def _call(request: Json, step: Json, counts_cache: bool) -> TrajectoryCall:
         output_tokens=_count(step, "completion_tokens"),
         cost=_cost(step),
     )
+
+
+def _cache_writes(step: Json) -> int | None:
+    return next(filter(None, (_count(step, "extra", name) for name in _CACHE_WRITES)), None)
+
+
+def _lacks_cache_writes(step: Json) -> bool:
+    """Whether its prompt is too small to hold them. Its writer then omits them in all steps."""
+    prompt, read = _count(step, "prompt_tokens"), _count(step, "cached_tokens") or 0
+    return prompt is not None and read <= prompt < read + (_cache_writes(step) or 0)
 
 
 def _replaces_history(step: Json) -> bool:

@@ -36,7 +36,8 @@ def _profile(settings: Settings) -> Json:
     counter = TokenCounter.of(settings)
     tallies = []
     source_notes: list[str] = []
-    for conversation in Sources(settings):
+    sources = Sources(settings)
+    for conversation in sources:
         tallies.append(tally_of(conversation, counter, settings[core.PROTECT]))
         source_notes += conversation.notes
     records = [ReplayedConversation(each.baseline, {}) for each in tallies]
@@ -55,5 +56,5 @@ def _profile(settings: Settings) -> Json:
             for tally, its_parts in zip(tallies, parts, strict=True)
         ],
         **priced.json,
-        "notes": [*priced.notes, WEIGHTS, *dict.fromkeys(source_notes)],
+        "notes": [*sources.notes, *priced.notes, WEIGHTS, *dict.fromkeys(source_notes)],
     }

@@ -98,7 +98,9 @@ class BaselineRecord:
     charges: list[Charge]
     observed: list[Observed]
     recorded: Usage | None
-    """The provider's own counts, if it gave them for all calls and no miner was at work."""
+    """None if a miner was at work. Its `unknown_calls` are not in the counts."""
+    totals_are_exact: bool
+    """See `Conversation`."""
 
 
 class Baseline:
@@ -134,21 +136,32 @@ class Baseline:
         self._models.add(request.model)
         if recorded and recorded.prompt > 0:
             self._observe(request, recorded, call, prompt)
+        else:  # it filled the provider's cache all the same
+            self._counted_prompts.add(request, prompt, uses_markers=uses_markers)
         return call
 
     def finish(self) -> BaselineRecord:
         """What there is to know once the last call was added."""
         observed = _with_zeros(self._observed)
-        recorded = self._conversation.totals
-        if observed and len(observed) == len(self._calls) and not self._was_mined:
-            recorded = sum(map(_usage, observed), Usage())
         return BaselineRecord(
             arm=self._conversation.arm,
             calls=self._calls,
             charges=self._prompts.charges,
             observed=observed,
-            recorded=recorded,
+            recorded=None if self._was_mined else self._recorded(observed),
+            totals_are_exact=self._conversation.totals_are_exact,
         )
+
+    def _recorded(self, observed: Sequence[Observed]) -> Usage | None:
+        """The sum of the calls, unless some lack usage and the log's totals have more."""
+        totals = self._conversation.totals
+        if not observed:
+            return totals
+        unknown = len(self._calls) - len(observed)
+        known = sum(map(_usage, observed), Usage(calls=len(observed), unknown_calls=unknown))
+        if unknown and totals and (totals.prompt_tokens or 0) > (known.prompt_tokens or 0):
+            return totals
+        return known
 
     def _observe(
         self, request: Request, recorded: Recorded, call: BaselineCall, prompt: list[Counted]

@@ -49,7 +49,7 @@ class CacheModel:
     miss_rate: float = 0.0
     """The share of what it could serve that it does not: expired, evicted, or on another host."""
     first_call_share: float = 0.0
-    """What it serves of a conversation's first prompt, because others began alike."""
+    """What it serves of a conversation's first prompt, which others have left there."""
     bills_writes: bool | None = None
     """None if that is unknown. It is then taken to bill them for calls with markers."""
 

@@ -76,7 +76,8 @@ def _replay_all(
     miners: Mapping[str, Miner], context: Context, prices: Prices, page: Page | None
 ) -> figures.Json:
     settings = context.settings
-    conversations = listing(Sources(settings))
+    sources = Sources(settings)
+    conversations = listing(sources)
     if settings[_options.HOLD_OUT] and len(conversations) < 2:
         raise UsageError(f"{_options.HOLD_OUT.flag} needs two conversations or more, and got one.")
     counter = TokenCounter.of(settings)
@@ -140,6 +141,7 @@ def _replay_all(
         **priced.json,
         "service_answers": answers and answers.to_json(),
         "notes": [
+            *sources.notes,
             *view_notes,
             *priced.notes,
             priced.cost_note,

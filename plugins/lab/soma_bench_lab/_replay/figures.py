@@ -72,7 +72,7 @@ def detail(conversation: Replayed) -> Json:
         "arm": conversation.arm,
         **summary([conversation]),
         "scaled_to_recorded_usage": conversation.is_scaled,
-        "recorded": _recorded(conversation.recorded),
+        **_recorded(conversation.recorded),
         "breaks": [asdict(each) for each in conversation.breaks],
         "faults": [asdict(each) for each in conversation.faults],
         "cut_uses": [_use(each) for each in conversation.cut_uses],
@@ -121,10 +121,18 @@ def _of_proxy(conversations: Sequence[Replayed]) -> Json | None:
     }
 
 
-def _recorded(usage: Usage | None) -> Json | None:
+def _recorded(usage: Usage | None) -> Json:
+    """A sum of only some calls has a key of its own, so that nobody takes it for the whole."""
+    whole = part = None
+    if usage and usage.unknown_calls:
+        part = {"calls": usage.calls, **_known_amounts(usage)}
+    elif usage:
+        whole = _known_amounts(usage)
+    return {"recorded": whole, "recorded_in_part": part}
+
+
+def _known_amounts(usage: Usage) -> Json:
     """What the provider did not count is null, and so is any figure that needs it."""
-    if usage is None:
-        return None
     amounts = _amounts(usage)
     if usage.cache_read_tokens is None:
         amounts["weighted_tokens"] = None

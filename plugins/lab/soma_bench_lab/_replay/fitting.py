@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 
-from attrs import frozen
+from attrs import evolve, frozen
 
 from soma_bench import Usage
 from soma_bench_lab._replay.baseline import BaselineRecord, Observed
@@ -28,6 +28,14 @@ class Sample:
     def has_cache_counts(self) -> bool:
         """Whether the provider said what it served from its cache."""
         return self.calls[0].read is not None
+
+    def with_own_first_call(self, cache: CacheModel) -> CacheModel:
+        """No share suits all first prompts: a fork's is nearly all cached, and a new task's not."""
+        first = self.calls[0]
+        if not (first.call.is_first and first.is_exact) or first.read is None:
+            return cache
+        read = first.read if first.read >= cache.minimum_tokens else 0
+        return evolve(cache, first_call_share=read / first.prompt)
 
 
 @frozen(kw_only=True)
@@ -72,7 +80,8 @@ class ModelFit:
         """For the conversation of this number, whether or not it has usage."""
         cache = self.cache_or_default
         if sample := self.samples.get(conversation):
-            return Biller(sample.scale, cache, sample.output_factor or self.output_factor)
+            output_factor = sample.output_factor or self.output_factor
+            return Biller(sample.scale, sample.with_own_first_call(cache), output_factor)
         if self.model is None:  # two logs that name no model need not be of the same one
             return Biller()
         return Biller(self.scale, cache, self.output_factor)
@@ -88,8 +97,8 @@ class ModelFit:
         halves = (samples[0::2], samples[1::2])
         errors = []
         for known, predicted in (halves, halves[::-1]):
-            if predicted and (cache := _fit(known)):
-                modelled, recorded = weighted_totals(predicted, cache)
+            if (cache := _fit(known)) and (later := _after_first_calls(predicted)):
+                modelled, recorded = weighted_totals(later, cache)
                 errors.append(modelled / recorded - 1)
         return max(errors, key=abs, default=None)
 
@@ -108,13 +117,19 @@ def weighted_totals(samples: Sequence[Sample], cache: CacheModel) -> tuple[float
     """Of the counted calls: as this cache model has them, and as they were recorded."""
     modelled = recorded = 0.0
     for sample in samples:
-        biller = Biller(sample.scale, cache, sample.output_factor)
+        biller = Biller(sample.scale, sample.with_own_first_call(cache), sample.output_factor)
         for each in sample.calls:
             tokens = biller.tokens(each.charge, each.call)
             read = each.read or 0
             modelled += tokens.weighted
             recorded += Tokens(each.prompt - read, read, output=tokens.output).weighted
     return modelled, recorded
+
+
+def _after_first_calls(samples: Sequence[Sample]) -> list[Sample]:
+    """A first call is taken as it was recorded, so it would flatter a prediction."""
+    later = ([one for one in each.calls if not one.call.is_first] for each in samples)
+    return [evolve(each, calls=calls) for each, calls in zip(samples, later, strict=True) if calls]
 
 
 def _points(calls: Sequence[Observed]) -> list[Point]:
@@ -124,9 +139,7 @@ def _points(calls: Sequence[Observed]) -> list[Point]:
 def _totals(baseline: BaselineRecord) -> Usage | None:
     """Those of a log that has nothing better, if they are the provider's and of one model."""
     totals = baseline.recorded
-    if baseline.observed or totals is None or not totals.prompt_tokens:
-        return None
-    if totals.cache_read_tokens is None:  # they may be the agent's own estimate, as SWE-agent's are
+    if baseline.observed or totals is None or not baseline.totals_are_exact:
         return None
     return totals if len({each.model for each in baseline.calls}) == 1 else None
 
@@ -136,6 +149,7 @@ def _shared_out(totals: Usage, baseline: BaselineRecord, pooled: Scale) -> Sampl
     charges = baseline.charges
     scale = pooled.with_total([each.prompt for each in charges], totals.prompt_tokens or 0)
     reusable = sum(scale.of(each.repeated) for each in charges)
+    cached = totals.cache_read_tokens
     calls = []
     for call, charge in zip(baseline.calls, charges, strict=True):
         share = scale.of(charge.repeated) / reusable if reusable else 1 / len(charges)
@@ -144,13 +158,15 @@ def _shared_out(totals: Usage, baseline: BaselineRecord, pooled: Scale) -> Sampl
                 call=call,
                 charge=charge,
                 prompt=scale.of(charge.prompt),
-                read=share * (totals.cache_read_tokens or 0),
+                read=None if cached is None else share * cached,
                 written=(totals.cache_creation_tokens or 0) / len(charges),
                 is_exact=False,
             )
         )
     output = sum(each.estimated_output for each in baseline.calls)
-    return Sample(scale, calls, (totals.output_tokens or 0) / output if output else None)
+    if not (totals.output_tokens and output):
+        return Sample(scale, calls)
+    return Sample(scale, calls, totals.output_tokens / output)
 
 
 def _output_factor(observed: Sequence[Observed]) -> float | None:

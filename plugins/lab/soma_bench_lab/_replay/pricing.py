@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from attrs import evolve, frozen
@@ -54,6 +54,7 @@ def price_all(records: Sequence[ReplayedConversation], prices: Prices, counted_w
     borrowing = sum(each.borrows for each in unscaled)
     notes = [
         _scale_note(bills, counted_with),
+        *_gap_notes(baselines),
         *fit_report.notes(entries, borrowing, len(unscaled) - borrowing),
     ]
     cost_note = _cost_note(bills, [each for each in rates.values() if each])
@@ -145,6 +146,11 @@ def _scale_note(bills: Sequence[_Bill], counted_with: str) -> str:
     if scaled := sum(each.is_scaled for each in bills):
         scaling = f"scaled to the provider's usage in {scaled} of {len(bills)} conversations"
     return f"Tokens are estimates, counted with {counted_with}, {scaling}."
+
+
+def _gap_notes(baselines: Sequence[BaselineRecord]) -> Iterator[str]:
+    if gaps := sum(len(each.calls) - len(each.observed) for each in baselines if each.observed):
+        yield f"Calls that lack usage are estimated from the others ({gaps:,} of them)."
 
 
 def _cost_note(bills: Sequence[_Bill], rates: Sequence[Rates]) -> str:

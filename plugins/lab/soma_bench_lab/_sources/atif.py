@@ -43,12 +43,16 @@ def conversations(name: str, document: Json, folder: Path) -> Iterator[Conversat
     `folder` holds the files that it refers to.
     """
     recording.check_trajectory(document)
-    main, *others = harbor.threads(document["steps"])
+    steps = [
+        each | {"metrics": counts.as_numbers(saved.part(each, "metrics"))}
+        for each in document["steps"]
+    ]
+    main, *others = harbor.threads(steps)
     embedded = blocks(dict(document), field="subagent_trajectories")
     totals = None if others or embedded else _totals(document)
     yield _conversation(name, {**document, "steps": main}, folder, totals)
-    for number, steps in enumerate(others, 1):
-        yield _conversation(f"{name}/sub-agent-{number}", {**document, "steps": steps}, folder)
+    for number, thread in enumerate(others, 1):
+        yield _conversation(f"{name}/sub-agent-{number}", {**document, "steps": thread}, folder)
     for number, each in enumerate(embedded, len(others) + 1):
         # In a run of ours, those are the calls that a proxy has added.
         if saved.part(each, "agent").get("name") != "compressor":
@@ -68,13 +72,14 @@ def _conversation(
         notes.append(_NO_TASK)
     if agents_name.startswith("terminus") and any(step.get("tool_calls") for step in steps):
         notes.append(_TERMINUS)
-    if _lacks_calls(document["steps"], totals):
+    if lacks_calls := _lacks_calls(document["steps"], totals):
         notes.append(counts.MISSING_CALLS)
     if _has_other_files(document):
         notes.append(_OTHER_FILES)
     calls = recording.trajectory_calls({"agent": agent, "steps": steps})
     requests = (_request(call, agent) for call in calls)
-    return Conversation(name, requests, tuple(notes), totals=totals)
+    are_exact = not lacks_calls and agents_name != "swe-agent"  # whose totals are its estimate
+    return Conversation(name, requests, tuple(notes), totals=totals, totals_are_exact=are_exact)
 
 
 def _totals(document: Json) -> Usage | None:

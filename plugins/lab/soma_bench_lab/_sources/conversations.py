@@ -105,10 +105,12 @@ class Conversation:
     service_calls: Path | None = None
     """Where its miner's own calls would be recorded."""
     totals: Usage | None = field(default=None, kw_only=True)
-    """The provider's counts for all of its calls, from a log that has none for each call.
+    """The counts for all of its calls, from a log that has none for each call.
 
     `input_tokens` leaves out cached ones. `cache_read_tokens` is None if the log does not say.
     """
+    totals_are_exact: bool = field(default=True, kw_only=True)
+    """An agent's estimate, or a total that covers other calls too, is shown but scales nothing."""
     arm: RecordedArm | None = field(default=None, kw_only=True)
     """None unless a run recorded it."""
 

@@ -7,7 +7,8 @@ from typing import Any
 
 from attrs import evolve
 
-from soma_bench import Usage, metering
+from soma_bench import Usage, UsageError, metering
+from soma_bench_lab._sources import saved
 from soma_bench_lab._sources.conversations import Recorded, Request
 
 MISSING_CALLS = (
@@ -21,12 +22,37 @@ _PROVIDERS_NAMES = {
     "cache_read_tokens": "cache_read_input_tokens",
     "cache_creation_tokens": "cache_creation_input_tokens",
 }
+_COUNTS = (
+    *("prompt_tokens", "completion_tokens", "input_tokens", "output_tokens", "total_tokens"),
+    *("cached_tokens", "cache_read_tokens", "cache_read_input_tokens", "prompt_cache_hit_tokens"),
+    *("cache_write_tokens", "cache_creation_tokens", "cache_creation_input_tokens"),
+)
+
+
+def as_numbers(raw: Mapping[str, Any]) -> dict[str, Any]:
+    """A data set may have saved a count as "12" or 12.0. Raises `UsageError` for any other."""
+    numbers = {}
+    for name, value in raw.items():
+        if isinstance(value, dict):
+            numbers[name] = as_numbers(value)
+        elif name in _COUNTS and value is not None:
+            numbers[name] = _whole_number(name, value)
+        else:
+            numbers[name] = value
+    return numbers
+
+
+def _whole_number(name: str, value: object) -> int:
+    number = saved.decoded(value)
+    if type(number) is int or (type(number) is float and number.is_integer()):
+        return int(number)
+    raise UsageError(f"{name} is {value!r:.40}, which is not a number of tokens")
 
 
 def with_usage(request: Request, raw: Mapping[str, Any]) -> Request:
     """The request with its usage, in our names or any provider's. Zeros are no usage."""
     renamed = {_PROVIDERS_NAMES.get(name, name): count for name, count in raw.items()}
-    usage = metering.reported_usage(_with_cache_writes(renamed))
+    usage = metering.reported_usage(_with_cache_writes(as_numbers(renamed)))
     if not usage.prompt_tokens:
         return request
     recorded = Recorded(
@@ -45,7 +71,7 @@ def totals_of(
 ) -> Usage | None:
     """The counts of a whole conversation, whose `prompt` includes the `cached` tokens."""
     raw = {"prompt_tokens": prompt, "completion_tokens": output, "cached_tokens": cached}
-    usage = metering.reported_usage(raw | {"cost": cost or None})
+    usage = metering.reported_usage(as_numbers(raw) | {"cost": cost or None})
     return evolve(usage, calls=0, unknown_calls=0) if usage.prompt_tokens else None
 
 

@@ -30,6 +30,8 @@ class Found:
     expected: Expected
     folder: Path | None = None
     """That of `--from`, unless the file itself was named."""
+    may_be_broken: bool = False
+    """An agent left it among others, perhaps in a crash, so its faults do not stop the rest."""
 
 
 def files_in(folder: Path) -> list[Found]:
@@ -52,7 +54,11 @@ def files_in(folder: Path) -> list[Found]:
         else:
             expected[path] = "recording or other" if logs or named else "recording"
     expected |= dict.fromkeys(_copies(list(expected)), "not opened")
-    return [Found(path, _name_of(path, folder), each, folder) for path, each in expected.items()]
+    by_agents = {*logs, *named, *(path for path in paths if path.parent != folder)}
+    return [
+        Found(path, _name_of(path, folder), each, folder, may_be_broken=path in by_agents)
+        for path, each in expected.items()
+    ]
 
 
 def _json_files(top: Path) -> Iterator[Path]:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from soma_bench.messages import blocks
+from soma_bench_lab._sources import saved
 
 _PATCHES = "predictions, which hold patches but no messages"
 _EVENTS = "an event log of OpenHands, which is not read; Harbor can convert it to ATIF"
@@ -56,6 +57,8 @@ def kind_of(row: Mapping[str, Any]) -> str | None:
             return kind
     if any("source" in each for each in blocks(dict(row), field="history")):
         return _EVENTS
+    if str(saved.part(row, "meta").get("schema_version")).startswith("ATIF"):
+        return "in the draft of ATIF 2, which is not read; give the trajectory.json of version 1"
     match next(iter(row.values()), None):  # one entry for each task
         case {"model_patch": _}:
             return _PATCHES

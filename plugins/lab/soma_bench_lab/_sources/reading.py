@@ -45,6 +45,8 @@ class Sources:
         self._settings = settings
         self._every_arm = every_arm
         self._has_reported = False
+        self.notes: list[str] = []
+        """What the figures lack. It is known once a pass has ended."""
 
     def count(self) -> int:
         """Read everything once, so that bad input is refused before any work is done."""
@@ -75,9 +77,11 @@ class Sources:
             if not has_calls and taken and not path.is_dir() and agent_logs.is_log(path):
                 reader.left_out["with no call of its own"].append(str(path))
             elif not has_calls and not reader.problems:
+                reader.broken.raise_if_any()
                 remedy = "\n".join([*reader.remarks(), _KINDS])
                 raise UsageError(f"{path} holds no model call.", remedy=remedy)
         reader.problems.raise_if_any()
+        self.notes = reader.notes()
         if not self._has_reported:
             self._has_reported = True
             for remark in reader.remarks():
@@ -89,6 +93,8 @@ class _Reader:
 
     def __init__(self, settings: Settings, every_arm: bool) -> None:
         self.problems = files.Problems()
+        self.broken = files.Problems()
+        """The faults for which a file is only left out."""
         self.left_out = defaultdict[str, list[str]](list)
         """The names, by the words that say why."""
         self._settings = settings
@@ -96,7 +102,16 @@ class _Reader:
         self._logged_calls: set[Hashable] = set()
 
     def remarks(self) -> list[str]:
-        return [f"Left out, {why}: {terminal.some(names)}." for why, names in self.left_out.items()]
+        said = [f"Left out, {why}: {terminal.some(names)}." for why, names in self.left_out.items()]
+        if self.broken:
+            said.append(f"Left out, as broken: {self.broken.listing()}")
+        return said
+
+    def notes(self) -> list[str]:
+        if not self.broken:
+            return []
+        faults = terminal.some([str(each) for each in self.broken])
+        return [f"Broken recordings are left out of the figures: {faults}."]
 
     def read(self, path: Path) -> Iterator[Conversation]:
         if path.name == layout.OUTPUT and (path.parent / layout.ATTEMPTS).is_dir():
@@ -126,9 +141,9 @@ class _Reader:
         if first and _is_to_be_read(first.data, found):
             with problems.collecting():
                 yield from self._read_records(found, chain([first], records), problems)
-            self._report(problems)
+            self._report(found, problems)
         elif log := self._agents_log(found):
-            with self.problems.collecting():
+            with self._faults(found).collecting():
                 yield from log
         else:
             self._say_why_unread(found, first, problems)
@@ -137,7 +152,7 @@ class _Reader:
         """A log among the plugins or workspaces of an agent's home is no session of this user."""
         if found.expected != "recording":
             return None
-        return agent_logs.read(found.path, found.name, self.problems, self._logged_calls)
+        return agent_logs.read(found.path, found.name, self._faults(found), self._logged_calls)
 
     def _say_why_unread(
         self, found: folders.Found, first: files.Record | None, problems: files.Problems
@@ -146,12 +161,12 @@ class _Reader:
         if found.folder and (found.expected != "recording" or other_files.kind_of(row)):
             self._leave_out(found, _why_left_out(row))
         elif first:
-            self._report(problems)
-            self.problems.add(first.where, _why_refused(row))
+            self._report(found, problems)
+            self._faults(found).add(first.where, _why_refused(row))
         elif found.path.is_file() and (kind := other_files.kind_by_name(found.path)):
-            self.problems.add(found.path, f"this seems to be {kind}. {_KINDS}")
+            self._faults(found).add(found.path, f"this seems to be {kind}. {_KINDS}")
         elif problems:
-            self._report(problems)
+            self._report(found, problems)
         else:
             self._leave_out(found, "as empty")
 
@@ -159,8 +174,11 @@ class _Reader:
         path = found.path.relative_to(found.folder) if found.folder else found.path
         self.left_out[why].append(str(path))
 
-    def _report(self, problems: files.Problems) -> None:
-        with self.problems.collecting():
+    def _faults(self, found: folders.Found) -> files.Problems:
+        return self.broken if found.may_be_broken else self.problems
+
+    def _report(self, found: folders.Found, problems: files.Problems) -> None:
+        with self._faults(found).collecting():
             problems.raise_if_any()
 
     def _read_records(

@@ -20,9 +20,9 @@ from soma_bench_lab._sources.conversations import Conversation, Request
 Json = Mapping[str, Any]
 
 _KEEP_ALL_TEXT = ("default", "cache_control", "tag_tool_call_observations", "image_parsing")
-_TOTALS = (
-    "SWE-agent records only totals, with no cached count. Since version 1.0 they are its own "
-    "estimate, which leaves out tool schemas, and from the output also tool calls."
+_ESTIMATED = (
+    "Since version 1.0, SWE-agent's totals are its own estimate, which leaves out tool schemas, "
+    "and from the output also tool calls. They are shown as recorded, but scale nothing."
 )
 _UNSHORTENED = (
     "Some of SWE-agent's files hold only the whole history, and so that is replayed. If the agent "
@@ -81,14 +81,16 @@ def _conversation(name: str, row: Json) -> Conversation:
     totals = counts.totals_of(
         stats.get("tokens_sent"), stats.get("tokens_received"), cost=stats.get("instance_cost")
     )
+    is_estimate = "total_cost" not in stats  # which only the releases before 1.0 wrote
     notes = []
-    if totals:
-        notes.append(_TOTALS)
+    if totals and is_estimate:
+        notes.append(_ESTIMATED)
     if calls_made > len(calls):
         notes.append(counts.MISSING_CALLS)
     if _may_shorten(config) and not any(call.is_as_processed for call in calls):
         notes.append(_UNSHORTENED)
-    return Conversation(name, requests, tuple(notes), totals=totals)
+    are_exact = not is_estimate and calls_made <= len(calls)
+    return Conversation(name, requests, tuple(notes), totals=totals, totals_are_exact=are_exact)
 
 
 def _steps(row: Json) -> list[Message]:

@@ -41,7 +41,9 @@ def is_its_row(row: Row) -> bool:
     """Whether only Claude Code would have written it."""
     match row:
         case {"type": "user" | "assistant", "message": {"content": _}}:
-            return "parentUuid" in row or "sessionId" in row
+            # What `claude -p` prints has a `uuid` too.
+            is_logged = "uuid" in row and "session_id" not in row
+            return is_logged or "parentUuid" in row or "sessionId" in row
         case {"type": "summary", "leafUuid": _} | {"type": "queue-operation", "operation": _}:
             return True
         case {"type": "file-history-snapshot"} | {"type": _, "parentUuid": _, "isSidechain": _}:
@@ -67,7 +69,7 @@ class _Thread:
     preamble: dict[str, Any] = field(factory=dict)
     last_line: _Line | None = None
     last_reply: _Reply | None = None
-    askers: dict[str, _Reply] = field(factory=dict)
+    askers: dict[str | None, _Reply] = field(factory=dict)
     """The reply that made each tool call."""
 
 
@@ -164,7 +166,8 @@ class ClaudeCodeLog:
             reply = thread.last_reply = line.reply = _Reply(reply_id)
             self._begin_reply(line, reply, row)
         reply.message["content"] += blocks
-        thread.askers |= {each["id"]: reply for each in blocks if each.get("type") == "tool_use"}
+        tool_calls = [each for each in blocks if each.get("type") == "tool_use"]
+        thread.askers |= {each.get("id"): reply for each in tool_calls}
         if call := reply.call:
             (call.reply,) = to_chat(reply.message)
             # Each line repeats the usage, and the later ones have counted more of the output.
@@ -198,7 +201,7 @@ class ClaudeCodeLog:
             if block.get("type") != "tool_result":
                 line.said.append(block)
             # The results of parallel calls are on branches of their own, which nothing continues.
-            elif asker := line.thread.askers.pop(block["tool_use_id"], None):
+            elif asker := line.thread.askers.pop(block.get("tool_use_id"), None):
                 asker.results.append(block)
 
     def _add_boundary(self, line: _Line, facts: Row) -> None:

@@ -30,6 +30,9 @@ _SYSTEM_FIELDS = {"anthropic": "system", "responses": "instructions"}
 _ONLY_TOTALS = (
     "Some of {agent}'s logs have usage only as a session's totals, and not for each call."
 )
+_OTHER_CALLS = (
+    "Some of {agent}'s totals are for more or fewer calls than their log holds, and are not used."
+)
 _NO_REPLY = "{agent} logged usage for some calls that it logged no reply of. They are left out."
 
 
@@ -101,6 +104,8 @@ class Agent:
         elif total := total_for(self.totals, len(replies), self._summaries):
             self.session.totals = total
             self.session.notes.append(_ONLY_TOTALS)
+        elif any(each.usage.prompt_tokens for each in self.totals):
+            self.session.notes.append(_OTHER_CALLS)
 
     def pass_over_usage(self) -> None:
         """That of a call whose reply should have been logged by now."""

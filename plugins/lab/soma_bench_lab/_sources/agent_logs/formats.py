@@ -111,6 +111,8 @@ def _read_database(
 def _sessions(
     form: _Format, path: Path, records: Iterable[files.Record], problems: files.Problems
 ) -> list[Session]:
+    """A log with a fault gives no session, since each later call would have a wrong history."""
+    faults_before = len(problems)
     log = form.log(path)
     for record in records:
         try:
@@ -118,4 +120,4 @@ def _sessions(
         except (LookupError, TypeError, AttributeError, ValueError) as error:
             cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error)
             problems.add(record.where, f"not a row as {form.agent} writes them: {cause}")
-    return log.sessions()
+    return log.sessions() if len(problems) == faults_before else []
