@@ -51,7 +51,7 @@ class MinerReader:
     def read(self, given: Iterable[str]) -> list[Miner]:
         """Each is `MINER` or `NAME=MINER`, and `MINER` may be a variant such as `mask[KEEP=5]`."""
         choices = [_choice(each) for each in given]
-        found = self._with_compressors([self._unnamed(self._base(each)) for each in choices])
+        found = self._with_compressors([self._unnamed(each) for each in choices])
         miners = []
         for choice, miner in zip(choices, found, strict=True):
             variant = self._sweeper.variant(miner, choice.constants)
@@ -89,7 +89,8 @@ class MinerReader:
             evolve(each, compressor=each.compressor or self._declaring(each)) for each in miners
         ]
 
-    def _unnamed(self, given: str) -> Miner:
+    def _unnamed(self, choice: _Choice) -> Miner:
+        given = self._base(choice)
         if not given:
             raise UsageError("A miner's path or name is empty.")
         path = _path(given)
@@ -106,6 +107,11 @@ class MinerReader:
             raise UsageError(f"{path} is a folder, which no installed compressor can run.")
         if path.suffix or len(path.parts) > 1:
             raise UsageError(f"There is no miner file {path}.")
+        if choice.constants:
+            raise UsageError(
+                f"There is no miner {given} in this folder, and none is installed.",
+                remedy="If its file is elsewhere, write the file's path before the brackets.",
+            )
         return _of_file(given, self._named[given].path)  # its error lists the names
 
     def _declaring(self, miner: Miner) -> str | None:

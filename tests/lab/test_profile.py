@@ -68,6 +68,12 @@ def test_what_is_protected_follows_the_option(lab, source):
     assert (report["protected"]["raw_tokens"], report["max_saving"]["raw_share"]) == (0, 1)
 
 
+def test_output_that_comes_as_a_users_message_is_protected_with_those(lab, source):
+    _, report = lab("profile", source, protect="all-user")
+    assert named(report["by_role"])["tool, protected"] == 6 * 1004
+    assert report["max_saving"]["raw_tokens"] == 6 * 104
+
+
 def test_on_every_agents_form_it_agrees_with_replay(lab, tmp_path):
     (tmp_path / "nothing.py").write_text(
         "def compress_messages(messages):\n"
@@ -129,7 +135,16 @@ def test_the_table_and_the_picture_show_every_row(lab, tmp_path):
         ("cat > a.py <<EOF\nx = 1\nEOF\npython3 a.py", "run a program"),
         ("find . -name '*.py' | xargs grep -n name", "search"),
         ("ls -R | grep pytest", "list files"),
+        ("find . -name '*.py' -exec grep -n name {} +", "search"),
         ("git diff | head", "git"),
+        ("sed -i 3d a.py && git diff", "git"),
+        ("ls; grep -n name a.py; cat a.py", "read a file"),
+        ("# Let's look\nsed -n '1,5p' a.py", "read a file"),
+        ("edit 1:2\ntest = 1\nend_of_edit", "edit"),
+        ("conda run -n x python -W ignore -u -m pytest", "test"),
+        ("poetry run coverage run -m \\\n  pytest", "test"),
+        ("mvn -q clean test", "test"),
+        ("sphinx-build -b html . out", "install or build"),
         ("python -m pip install -e .", "install or build"),
         ("test -f a.py", "other"),
         ("", "other"),

@@ -6,8 +6,8 @@ import re
 import pytest
 
 from soma_bench import UsageError
-from soma_bench_lab._replay.hold_out import held_out_ids
-from soma_bench_lab._replay.plot import Axis
+from soma_bench_lab._replay.hold_out import held_out_ids, sign_of_over_fitting
+from soma_bench_lab._replay.plot import Axis, Plot
 from soma_bench_lab._replay.replayer import Replayed
 from soma_bench_lab._replay.standing import Standing, frontier, ranked
 from soma_bench_lab._replay.tables import as_text
@@ -118,6 +118,47 @@ def test_a_choice_that_only_suits_the_tuning_conversations_is_shown_up(sweep):
 
     alike = sweep([edits_line(name, 10) for name in names], "KEEP=20,60", hold_out=0.3)
     assert alike["ranking"]["over_fitted"] is False
+
+
+def test_a_miner_that_lost_for_its_harm_does_not_show_up_the_choice(sweep):
+    names = ["a", "b", "c"]
+    (held,) = held_out_ids([Replayed(id=name) for name in names], 0.3)
+    rows = [edits_line(name, 10 if name == held else 50) for name in names]
+    ranking = sweep(rows, "KEEP=20,60", hold_out=0.3)["ranking"]
+    assert (ranking["order"][0], ranking["over_fitted"]) == ("trim[KEEP=60]", False)
+
+
+def test_a_choice_is_over_fitted_if_an_equally_gentle_one_saves_more_there():
+    tuning = [standing("a", 0.3, 0), standing("b", 0.2, 2)]
+    held_out = [standing("a", 0.2, 0), standing("b", 0.3, 0)]
+    assert sign_of_over_fitting(tuning, held_out, 0.02) == "b saves 30.0% there"
+
+
+def test_a_miner_that_fails_only_on_what_is_held_out_has_no_rank(sweep):
+    (held,) = held_out_ids([Replayed(id=name) for name in "ab"], 0.5)
+    rows = [edits_line(name, 1) for name in "ab"]
+    rows["ab".index(held)]["messages"][2]["content"] = [{"type": "text", "text": "no string"}]
+    assert sweep(rows, "KEEP=5", hold_out=0.5)["ranking"]["order"] == []
+
+
+def test_a_fault_that_variants_share_is_told_once(sweep):
+    rows = [edits_line(name, 1) for name in "ab"]
+    for row in rows:
+        row["messages"][2]["content"] = [{"type": "text", "text": "no string"}]
+    text = as_text(sweep(rows, "KEEP=5,6"))
+    assert text.count("The miner raised") == 1
+    assert "trim[KEEP=5], a, call 2 (first of 4)" in text
+
+
+def test_a_first_place_that_saves_nothing_is_not_praised(sweep):
+    text = as_text(sweep([edits_line("a", 50)], "KEEP=5,500"))
+    assert "No miner that cuts at most 2% of what was needed later saves anything." in text
+
+
+def test_a_point_too_near_a_better_one_has_no_number(sweep):
+    plot = Plot.of(sweep([edits_line("a", 1)], "KEEP=6,5,90"))
+    numbered = [each.miners[0]["name"] for each in plot.points if each.has_number]
+    assert (len(plot.points), numbered) == (3, ["trim[KEEP=5]", "trim[KEEP=90]"])
 
 
 def test_attempts_at_one_task_are_held_out_together():

@@ -121,6 +121,7 @@ def test_a_path_with_brackets_is_still_a_path(here):
         ("trim.py[KEEP=1,2]", "", "one value"),
         ("trim.py[KEPT=1]", "", "Did you mean KEEP"),
         ("trim.py[KEEP=1]", "KEEP=2", "has no effect"),
+        ("elsewhere[KEEP=1]", "", "write the file's path before the brackets"),
         (
             "trim.py",
             " ".join(f"{name}={','.join(map(str, range(1000)))}" for name in ("KEEP", "RATIO")),
@@ -183,6 +184,13 @@ def test_check_names_the_variant_that_fails(lab, recording):
     assert (code, broken["name"], sound["name"]) == (1, "trim[KEEP=0]", "trim[KEEP=100]")
     assert "line 6" in broken["findings"][0]["cause"]
     assert "exception" not in [each["rule"] for each in sound["findings"]]
+
+
+def test_check_reports_once_what_variants_have_in_common(recording, capsys):
+    options = {"file": "trim.py", "from": [recording], "set": ["KEEP=0", "RATIO=1,2"]}
+    registry().commands["miner check"].run(registry(), Settings(options, clean_env()))
+    text = capsys.readouterr().out
+    assert (text.count("Traceback"), text.count("] FAILED.")) == (1, 2)
 
 
 def test_export_names_its_file_and_replaces_none(here):

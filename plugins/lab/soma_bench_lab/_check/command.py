@@ -57,7 +57,8 @@ def check(registry: Registry, settings: Settings) -> int:
     results, texts = zip(*(_check_any(each, registry, settings) for each in miners), strict=True)
     is_ok = all(each.ok for each in results)
     if not settings[core.JSON]:
-        print(printable("\n\n".join([*texts, *_tally(miners, results)])))
+        parts = [*_without_repeats(miners, results, texts), *_tally(miners, results)]
+        print(printable("\n\n".join(parts)))
     elif len(results) == 1 and not miners[0].constants:
         terminal.print_json(asdict(results[0]))
     else:  # variants share a file, so only their names tell them apart
@@ -67,11 +68,28 @@ def check(registry: Registry, settings: Settings) -> int:
     return ExitCode.OK if is_ok else ExitCode.INCOMPLETE
 
 
+def _without_repeats(
+    miners: Sequence[Miner], results: Sequence[_Result | ProxyResult], texts: Sequence[str]
+) -> Iterator[str]:
+    """Variants that have the same findings share one report, with a line for each."""
+    reports: dict[object, list[str]] = {}
+    for miner, result, text in zip(miners, results, texts, strict=True):
+        if isinstance(result, ProxyResult):
+            reports[miner.name] = [text]
+            continue
+        kinds = frozenset((each.rule, each.severity, each.cause) for each in result.findings)
+        if kinds in reports:
+            reports[kinds].append(_verdict(miner, result))
+        else:
+            reports[kinds] = [text]
+    return ("\n".join(lines) for lines in reports.values())
+
+
 def _tally(miners: Sequence[Miner], results: Sequence[_Result | ProxyResult]) -> Iterator[str]:
     """A last line for several miners, since an early failure scrolls out of sight."""
     failed = [miner.name for miner, each in zip(miners, results, strict=True) if not each.ok]
     if len(miners) > 1 and failed:
-        yield f"{len(failed)} of {len(miners)} FAILED: {', '.join(failed)}."
+        yield f"{len(failed)} of {len(miners)} FAILED: {terminal.some(failed, 12)}."
     elif len(miners) > 1:
         yield f"All {len(miners)} passed."
 
@@ -161,6 +179,16 @@ def _uses_model(findings: Iterable[Finding]) -> bool:
     return any(each.rule == network.MODEL_RULE for each in findings)
 
 
+def _verdict(miner: Miner, result: _Result) -> str:
+    text = f"{miner.name} passed." if result.ok else f"{miner.name} FAILED."
+    if result.calls:
+        text += (
+            f" It changed {result.changed} of {result.calls} calls;"
+            f" the slowest took {result.slowest_ms:g} ms."
+        )
+    return text
+
+
 def _as_text(miner: Miner, result: _Result) -> str:
     lines = []
     for group, title in _TITLES.items():
@@ -171,12 +199,7 @@ def _as_text(miner: Miner, result: _Result) -> str:
             lines.append(f"{title}: nothing found")
         else:
             lines.append(f"{title}: not checked")
-    closing = f"{miner.name} passed." if result.ok else f"{miner.name} FAILED."
-    if result.calls:
-        closing += (
-            f" It changed {result.changed} of {result.calls} calls;"
-            f" the slowest took {result.slowest_ms:g} ms."
-        )
+    closing = _verdict(miner, result)
     if result.services == "scripted":
         calls = {name: used.calls for name, used in result.service_usage.items()}
         uses_model = _uses_model(result.findings)

@@ -115,9 +115,9 @@ class _Whole:
 
 
 def _role(label: Label) -> str:
-    """The task is set apart from a user's later words, which a miner is shown."""
-    if label.role == "user" and label.is_protected:
-        return "user, protected"
+    """Of these two roles, a miner may be shown some messages and not others."""
+    if label.role in ("user", TOOL) and label.is_protected:
+        return f"{label.role}, protected"
     return label.role
 
 

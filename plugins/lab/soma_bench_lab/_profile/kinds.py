@@ -8,20 +8,32 @@ from soma_bench_lab._steps import Action
 
 OTHER = "other"
 
-# Of a command that does several things, the first kind here is taken to make most of its output.
+# A command is of the first kind that matches it.
 _COMMANDS = {
-    "test": r"py\.?test|tox|nox|unittest|jest|vitest|mocha|rspec|ctest|runtests(\.\w+)?|doctest"
-    r"|test|(go|cargo|make|mvn|gradlew?|npm|yarn|pnpm|\S+\.py) (run )?test\S*",
+    "test": r"py\.?test|tox|nox|unittest|nosetests|jest|vitest|mocha|rspec|phpunit|ctest|doctest"
+    r"|run_?tests(\.\w+)?|test|(go|cargo|make|mvnw?|gradlew?|dotnet|npm|yarn|pnpm|django|\S+\.py)"
+    r" (-\S+ |run |clean )*(next)?test\S*",
     "install or build": r"pip[\d.]*|uv (pip|sync)|conda|apt(-get)?|make|cmake|gcc|g\+\+|tsc|npm"
-    r"|yarn|pnpm|mvn|gradlew?|(cargo|go) build|setup\.py",
+    r"|yarn|pnpm|mvnw?|gradlew?|(cargo|go|dotnet) (build|check)|\w+-build|setup\.py",
     "run a program": r"python[\d.]*|\S+\.(py|sh|js)|node|ruby|java|bash|sh|(cargo|go) run",
     "edit": r"(sed|perl) (-\w+ )*-\w*i\S*|apply_patch|patch|git apply|edit|insert|create|tee"
     r"|(cat|echo|printf)\b[^>]*(?<![2&])>(?!&).*",
-    "search": r"e?grep|rg|ag|git grep|search_dir|search_file",
+    "search": r"e?grep|rg|ag|git (--\S+ )*grep|search_dir|search_file",
     "git": r"git|diff",
     "list files": r"ls|tree|find|fd|find_file",
     "read a file": r"cat|sed|nl|head|tail|awk|less|open|goto|scroll_up|scroll_down",
 }
+# Of a script that does several things, the first of these is taken to make most of its output.
+_BY_OUTPUT = (
+    "test",
+    "install or build",
+    "run a program",
+    "read a file",
+    "git",
+    "search",
+    "list files",
+    "edit",
+)
 _TOOLS = {
     "search": r"grep|search(_dir|_file)?|rg",
     "list files": r"ls|glob|find(_file)?|list_\w+",
@@ -31,13 +43,16 @@ _TOOLS = {
 }
 
 _HERE_DOCUMENT = re.compile(r"<<-?\s*['\"]?(\w+)['\"]?([^\n]*)\n.*?(\n\s*\1\b|\Z)", re.DOTALL)
-_QUOTED = re.compile(r"'[^']*'|\"(?:[^\"\\]|\\.)*\"")
+_EDITED_LINES = re.compile(r"\n.*\nend_of_edit\b", re.DOTALL)  # of SWE-agent's `edit`
+_QUOTED_OR_COMMENT = re.compile(r"""'[^']*'|"(?:[^"\\]|\\[\s\S])*"|(?<!\S)#.*""")
+_BLANKS = re.compile(r"([ \t]|\\\n)+")
 _SEPARATOR = re.compile(r"&&|\|\||[;\n]")
 # Variables, wrappers and folders ahead of the program that does the work.
 _LEAD_IN = re.compile(
-    r"([\s(]+|\w+=\S*|(sudo|env|time|xargs|npx|do|then|uv run|timeout \S+) |\S*/(?=\S))*"
+    r"([\s(]+|\w+=\S*|\S*/(?=\S)|(sudo|env|time|xargs|npx|do|then|timeout( -\S+)* \S+"
+    r"|(uv|poetry|pipenv|hatch|pdm|conda) run( -n \S+)?|bundle exec)( -\S+)* )*"
 )
-_PYTHON = re.compile(r"python[\d.]* (-m )?(\S*/)?")
+_PYTHON = re.compile(r"(python[\d.]*|coverage run) (-[WX] \S+ |-\S+ )*(\S*/)?")
 
 
 def kind_of(action: Action | None) -> str:
@@ -52,13 +67,18 @@ def kind_of(action: Action | None) -> str:
 
 
 def _kind_of_script(script: str) -> str:
-    script = _QUOTED.sub("''", _HERE_DOCUMENT.sub(r"\2", script))
-    found: set[str] = set()
-    for pipeline in _SEPARATOR.split(script):
-        first, *later = pipeline.split("|")
-        # The later commands only filter its output, unless they take that as their arguments.
-        found.update(map(_kind_of_command, [first, *(each for each in later if "xargs" in each)]))
-    return next((kind for kind in _COMMANDS if kind in found), OTHER)
+    script = _EDITED_LINES.sub("", _HERE_DOCUMENT.sub(r"\2", script))
+    script = _BLANKS.sub(" ", _QUOTED_OR_COMMENT.sub("''", script))
+    found = set(map(_kind_of_pipeline, _SEPARATOR.split(script)))
+    return next((kind for kind in _BY_OUTPUT if kind in found), OTHER)
+
+
+def _kind_of_pipeline(pipeline: str) -> str:
+    """Its later commands only filter the output, unless they take that as their arguments."""
+    first, *later = re.split(r"\||(?<= )-exec ", pipeline)
+    takers = [each for each in later if "xargs" in each or "{}" in each]
+    kinds = map(_kind_of_command, [*takers, first])
+    return next((kind for kind in kinds if kind != OTHER), OTHER)
 
 
 def _kind_of_command(command: str) -> str:

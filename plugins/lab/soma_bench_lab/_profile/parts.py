@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from attrs import frozen
+from attrs import evolve, frozen
 
 from soma_bench_lab._profile.kinds import kind_of
 from soma_bench_lab._steps import Output, Step
@@ -40,27 +40,27 @@ class PartFinder:
     def __init__(self) -> None:
         self._seen: set[str] = set()
 
-    def shares_of(self, step: Step, *, is_protected: bool) -> list[tuple[Label, float]]:
+    def shares_of(
+        self, step: Step, *, hides_words: bool, hides_output: bool
+    ) -> list[tuple[Label, float]]:
         """Each part's share of the message, by its length."""
         sizes: list[tuple[Label, int]] = []
         for output in step.outputs:
-            sizes += self._parts_of(output)
-        if step.role != TOOL:
-            sizes.append((Label(role=step.role, is_protected=is_protected), len(step.said) + 1))
+            sizes += self._parts_of(output, is_protected=hides_output)
+        if step.role != TOOL or not sizes:
+            sizes.append((Label(role=step.role, is_protected=hides_words), len(step.said) + 1))
             self._remember(step)
-        if not sizes:
-            return [(Label(role=step.role, is_protected=is_protected), 1.0)]
         total = sum(size for _, size in sizes)
         return [(label, size / total) for label, size in sizes if size]
 
-    def _parts_of(self, output: Output) -> Iterator[tuple[Label, int]]:
+    def _parts_of(self, output: Output, *, is_protected: bool) -> Iterator[tuple[Label, int]]:
         lines = output.text.split("\n")
         repeated = sum(len(line) + 1 for line in lines if _content(line) in self._seen)
         self._note(lines)
         tool = output.action.tool if output.action else "unknown"
-        kind = kind_of(output.action)
-        yield Label(role=TOOL, tool=tool, kind=kind), len(output.text) + 1 - repeated
-        yield Label(role=TOOL, tool=tool, kind=kind, is_repeated=True), repeated
+        label = Label(role=TOOL, tool=tool, kind=kind_of(output.action), is_protected=is_protected)
+        yield label, len(output.text) + 1 - repeated
+        yield evolve(label, is_repeated=True), repeated
 
     def _remember(self, step: Step) -> None:
         """Output often echoes what the agent has just written."""

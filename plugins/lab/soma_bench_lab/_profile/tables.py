@@ -13,7 +13,7 @@ HEADINGS = {
     "by_command": "Output by kind of command",
     "by_age": "Unprotected, by age",
 }
-COLUMNS = ("Raw", "Share", "Weighted", "Share")
+COLUMNS = ("Raw", "Raw %", "Weighted", "Weighted %")
 _ROWS_SHOWN = 12
 _BAR_LENGTH = 40
 
@@ -36,7 +36,7 @@ def findings(result: Json) -> Iterator[str]:
     )
     yield f"Protected, so that no miner can change it: {_shares(result['protected'])}."
     yield f"Tool output: {_shares(result['tool_output'])}."
-    yield f"Lines of it that repeat earlier text: {_shares(result['repeated'])}."
+    yield f"Tool output that repeats earlier lines: {_shares(result['repeated'])}."
     most = _shares(result["max_saving"])
     yield f"The most that any miner could save, by deleting all that it is shown: {most}."
 

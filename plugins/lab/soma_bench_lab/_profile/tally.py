@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from attrs import define, frozen
 
 from soma_bench.protection import Showing
-from soma_bench_lab._profile.parts import ASSISTANT, PREAMBLE, TOOL, Label, PartFinder
+from soma_bench_lab._profile.parts import ASSISTANT, PREAMBLE, Label, PartFinder
 from soma_bench_lab._replay.baseline import Baseline, BaselineRecord
 from soma_bench_lab._replay.cache import PrefixCache
 from soma_bench_lab._replay.counting import PromptCounter, TokenCounter
@@ -82,19 +82,24 @@ class _Divider:
             self._finder = PartFinder()
             self._shares = []
         self._steps = steps
-        shown = _shown_whole(request, self._protect)
+        shown, parted = _shown(request, self._protect)
         for step in steps[len(self._shares) :]:
-            is_protected = step.role not in (ASSISTANT, TOOL) and step.message not in shown
-            self._shares.append(self._finder.shares_of(step, is_protected=is_protected))
+            # A reply of several items is shown as one message, in the place of the first.
+            is_hidden = step.role != ASSISTANT and step.message not in shown
+            shares = self._finder.shares_of(
+                step, hides_words=is_hidden or step.message in parted, hides_output=is_hidden
+            )
+            self._shares.append(shares)
         preamble = [(Label(role=PREAMBLE, is_protected=True), 1.0)]
         return list(zip([preamble, *self._shares], _ages(steps), strict=True))
 
 
-def _shown_whole(request: Request, protect: str) -> set[int]:
+def _shown(request: Request, protect: str) -> tuple[set[int], set[int]]:
+    """The messages that a miner is shown, and those among them that lose a user's words."""
     showing = Showing.of(request.for_miner, protect, prompt=request.prompt)
     protection = showing.protection
     parted = {each.index for each in protection.hidden if each.parted_from}
-    return set(map(showing.place_of, range(len(protection.shown)))) - parted
+    return set(map(showing.place_of, range(len(protection.shown)))), parted
 
 
 def _ages(steps: Sequence[Step]) -> list[int]:

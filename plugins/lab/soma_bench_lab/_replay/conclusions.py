@@ -23,10 +23,14 @@ def _of_ranking(result: Json) -> Iterator[str]:
         if order and not ranking["within_max_cut"]:
             yield f"{order[0]} cuts more than {limit}."
         return
-    if ranking["within_max_cut"]:
+    first = next((each["tuning"] or each for each in miners if each["rank"] == 1), None)
+    if first and ranking["within_max_cut"] and first["saved"]["weighted_tokens"] <= 0:
+        yield f"No miner that cuts at most {limit} saves anything."
+    elif ranking["within_max_cut"]:
         yield f"Of the miners that cut at most {limit}, {order[0]} saves the most."
     elif order:
-        yield f"Each miner cuts more than {limit}. {order[0]} cuts least."
+        yield f"Each miner cuts more than {limit}."
+        yield f"Of those that cut least, {order[0]} saves the most."
     if order:
         yield "* marks the frontier: no other miner saves more without cutting more."
     if unranked := [each["name"] for each in miners if each["rank"] is None]:

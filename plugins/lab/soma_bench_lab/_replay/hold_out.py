@@ -7,7 +7,7 @@ import re
 from collections.abc import Sequence
 
 from soma_bench_lab._replay.replayer import Replayed
-from soma_bench_lab._replay.standing import Standing
+from soma_bench_lab._replay.standing import Standing, ranked
 
 _CLEAR_LEAD = 0.01
 """A smaller gap between two savings says nothing about over-fitting."""
@@ -24,15 +24,18 @@ def held_out_ids(conversations: Sequence[Replayed], share: float) -> set[str]:
 
 
 def sign_of_over_fitting(
-    choice: Standing, held_out: Sequence[Standing], max_cut: float
+    order: Sequence[Standing], held_out: Sequence[Standing], max_cut: float
 ) -> str | None:
-    """How the first of a ranking falls short in the ranking of the held-out conversations."""
+    """How the first of a ranking falls short on the held-out conversations."""
+    choice = order[0]
     there = next((each for each in held_out if each.name == choice.name), None)
     if there is None or there.saved is None or choice.saved is None:
         return "it has no figure there"
     if there.cut_share > max_cut >= choice.cut_share:
         return f"it cuts {there.cut_share:.1%} of their later uses"
-    best = held_out[0]
+    # One that lost for the harm that it did is no better choice, however well it does there.
+    rivals = {each.name for each in order if each.cut_share <= max(max_cut, choice.cut_share)}
+    best = ranked([each for each in held_out if each.name in rivals], max_cut)[0]
     if best.saved is not None and best.saved > there.saved + _CLEAR_LEAD:
         return f"{best.name} saves {best.saved:.1%} there"
     if choice.saved > max(2 * there.saved, there.saved + _CLEAR_LEAD):
@@ -45,6 +48,7 @@ def _task_of(conversation: Replayed) -> str:
     name = re.sub(r" \(\d+\)$", "", conversation.id)  # the number of an id that came twice
     if conversation.arm is None:
         return name
+    # An attempt of a run is named TASK/ATTEMPT, after any folders above the run.
     task, _, _ = name.rpartition("/")
     return task.rpartition("/")[2] or name
 

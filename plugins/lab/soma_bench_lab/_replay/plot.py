@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from attrs import frozen
 
 from soma_bench_lab._replay.figures import Json
 
+_Place = tuple[float, float]
+
 _LEFT, _RIGHT, _TOP, _BOTTOM = 62, 536, 16, 272  # in the view box of plot.html
 _MOST_TICKS = 6
+_NUMBERS_WIDTH = 17
 
 
 @frozen
@@ -51,6 +54,8 @@ class Point:
     x: float
     y: float
     miners: list[Json]
+    has_number: bool
+    """Otherwise it is a dot, since its number would cover that of a better miner."""
 
 
 @frozen
@@ -73,10 +78,19 @@ class Plot:
         savings = [each["saved"]["weighted_tokens"] for each in ranked_on]
         cut = Axis.over([*cuts, result["ranking"]["max_cut"]], _LEFT, _RIGHT)
         saved = Axis.over(savings, _BOTTOM, _TOP)
-        at_place: dict[tuple[float, float], list[Json]] = {}
+        at_place: dict[_Place, list[Json]] = {}
         for miner, its_cut, saving in zip(miners, cuts, savings, strict=True):
             at_place.setdefault((cut.place(its_cut), saved.place(saving)), []).append(miner)
-        return cls(cut, saved, [Point(*place, at_place[place]) for place in sorted(at_place)])
+        return cls(cut, saved, _points(at_place))
+
+
+def _points(at_place: Mapping[_Place, list[Json]]) -> list[Point]:
+    """The frontier has first call on the room for a number, and then the better rank."""
+    numbered: list[_Place] = []
+    for place in sorted(at_place, key=lambda each: not at_place[each][0]["on_frontier"]):
+        if all(math.dist(place, other) >= _NUMBERS_WIDTH for other in numbered):
+            numbered.append(place)
+    return [Point(*place, at_place[place], place in numbered) for place in sorted(at_place)]
 
 
 def _cut_share(needed_later: Json) -> float:

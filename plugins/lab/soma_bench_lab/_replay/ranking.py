@@ -24,7 +24,8 @@ class Ranking:
         for name, conversations in by_miner.items():
             self._tuning[name] = summary([each for each in conversations if each.id not in held])
             self._held_out[name] = summary([each for each in conversations if each.id in held])
-        standings = _standings(self._tuning)
+        failed = {name for name, each in by_miner.items() if any(c.faults for c in each)}
+        standings = [each for each in _standings(self._tuning) if each.name not in failed]
         self._order = ranked(standings, self._max_cut)
         self._frontier = [each.name for each in frontier(standings)]
 
@@ -43,8 +44,7 @@ class Ranking:
         is_tested = bool(self._held_ids and self._order)
         sign = None
         if is_tested:
-            there = ranked(_standings(self._held_out), self._max_cut)
-            sign = sign_of_over_fitting(self._order[0], there, self._max_cut)
+            sign = sign_of_over_fitting(self._order, _standings(self._held_out), self._max_cut)
         return {
             "max_cut": self._max_cut,
             "order": [each.name for each in self._order],
@@ -59,10 +59,6 @@ class Ranking:
 
 def _standings(figures_by_miner: Mapping[str, Json]) -> list[Standing]:
     return [
-        Standing(
-            name=name,
-            saved=None if figures["failed"] else figures["saved"]["weighted_tokens"],
-            **figures["needed_later"],
-        )
+        Standing(name=name, saved=figures["saved"]["weighted_tokens"], **figures["needed_later"])
         for name, figures in figures_by_miner.items()
     ]

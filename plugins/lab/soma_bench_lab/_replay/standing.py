@@ -13,7 +13,7 @@ class Standing:
 
     name: str
     saved: float | None
-    """The share of weighted tokens. None if it is unknown, or if the miner failed at a call."""
+    """The share of weighted tokens. None if it is unknown."""
     uses: int
     cut: int
 

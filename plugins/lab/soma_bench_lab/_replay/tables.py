@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
+from itertools import islice
 
 from soma_bench import Usage, miner_model, terminal
 from soma_bench_lab._replay.conclusions import conclusions
@@ -21,7 +22,7 @@ _COLUMNS = (
     "Prefix breaks",
 )
 _CONVERSATIONS_SHOWN = 20
-_FAULTS_SHOWN = 5
+_CAUSES_SHOWN = 5
 
 
 def amounts(usage: Json) -> str:
@@ -79,7 +80,8 @@ def as_text(result: Json) -> str:
         parts.append(f"Without a miner: {amounts(whole[0]['before'])}.")
     parts += _dearer(miners)
     for miner in miners:
-        parts += _troubles(miner)
+        parts += _own_calls(miner)
+    parts += _faults(miners)
     if any(each["needed_later"]["cut"] for each in miners):
         parts.append("The page of --html shows each cut that was needed later.")
     return terminal.printable("\n".join([*parts, "", *result["notes"]]))
@@ -132,7 +134,7 @@ def _dearer(miners: Sequence[Json]) -> Iterator[str]:
         yield f"{subject} sends fewer tokens but costs more, because {cause}."
 
 
-def _troubles(miner: Json) -> Iterator[str]:
+def _own_calls(miner: Json) -> Iterator[str]:
     name = miner["name"]
     for service, used in miner["service_usage"].items():
         if service == miner_model.NAME:
@@ -147,14 +149,28 @@ def _troubles(miner: Json) -> Iterator[str]:
         yield f"{name} got errors from its services: {counts}."
     if proxy := miner["proxy"]:
         yield from _calls_of_proxy(name, miner["calls"], proxy)
-    if miner["ended_early"]:
-        yield f"{name}: {miner['ended_early']} conversations failed, and count as saving nothing."
-    faults = [(each["id"], fault) for each in miner["conversations"] for fault in each["faults"]]
-    for number, (conversation, fault) in enumerate(faults[:_FAULTS_SHOWN]):
-        text = fault["message"]
-        if number > 0:  # one traceback is enough
-            text = text.partition("\n")[0]
-        yield f"{name}, {conversation}, call {fault['call']}: {text}"
+
+
+def _faults(miners: Sequence[Json]) -> Iterator[str]:
+    """Each cause once, since the variants of a sweep mostly fail alike."""
+    if ended := [each for each in miners if each["ended_early"]]:
+        names = terminal.some([each["name"] for each in ended])
+        count = sum(each["ended_early"] for each in ended)
+        yield f"{names}: {count} conversations failed, and count as saving nothing."
+    by_cause: dict[str, list[tuple[str, str]]] = {}
+    for miner in miners:
+        for conversation in miner["conversations"]:
+            for fault in conversation["faults"]:
+                place = f"{miner['name']}, {conversation['id']}, call {fault['call']}"
+                cause = fault["message"].partition("\n")[0]
+                by_cause.setdefault(cause, []).append((place, fault["message"]))
+    for number, (cause, faults) in enumerate(islice(by_cause.items(), _CAUSES_SHOWN)):
+        place, message = faults[0]
+        if len(faults) > 1:
+            place += f" (first of {len(faults)})"
+        yield f"{place}: {cause if number else message}"  # one traceback is enough
+    if len(by_cause) > _CAUSES_SHOWN:
+        yield "There are faults of other causes too; --json has them all."
 
 
 def _calls_of_proxy(name: str, calls: int, proxy: Json) -> Iterator[str]:

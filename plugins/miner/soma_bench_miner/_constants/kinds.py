@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import contextlib
 import re
 from collections.abc import Iterable
 from types import NoneType
@@ -46,6 +47,8 @@ class Kinds:
     """Those of a collection's items; empty if any will do."""
     choices: tuple[object, ...]
     """Those of a `Literal[...]`."""
+    holds_objects: bool
+    """Whether its items are patterns, functions or the like, which cannot be typed."""
 
 
 def kinds_of(name: str, module: Module) -> Kinds:
@@ -54,9 +57,11 @@ def kinds_of(name: str, module: Module) -> Kinds:
     annotations = [each.annotation for each in statements if isinstance(each, ast.AnnAssign)]
     values = [each.value for each in module.assignments[name] if each.value]
     inference = _Inference(module)
-    items = inference.of_all(item for value in values for item in _items_in(value))
+    written = [item for value in values for item in _items_in(value)]
+    items = inference.of_all(written)
     choices = tuple(choice for each in annotations for choice in _choices_in(each))
-    return Kinds(frozenset(inference.of_name(name)), frozenset(items), choices)
+    holds_objects = re.Pattern in items or bool(written and not items)
+    return Kinds(frozenset(inference.of_name(name)), frozenset(items), choices, holds_objects)
 
 
 def pattern_in(value: ast.expr | None) -> ast.expr | None:
@@ -146,6 +151,9 @@ def _annotated(node: ast.expr) -> set[type]:
     match node:
         case ast.Constant(value=None):
             return {NoneType}
+        case ast.Constant(value=str(quoted)):
+            with contextlib.suppress(SyntaxError, ValueError):
+                return _annotated(ast.parse(quoted, mode="eval").body)
         case ast.BinOp(left=left, right=right):
             return _union([left, right])
         case ast.Subscript(value=outer, slice=inner):
@@ -184,8 +192,10 @@ def _choices_in(annotation: ast.expr) -> list[object]:
 def _items_in(value: ast.expr) -> list[ast.expr]:
     match value:
         case ast.Tuple(elts=items) | ast.List(elts=items) | ast.Set(elts=items):
-            return items
-        case ast.Call(args=[inner]):  # as in `frozenset({...})`
+            return [each for each in items if not isinstance(each, ast.Starred)]
+        case ast.ListComp(elt=item) | ast.GeneratorExp(elt=item) if pattern_in(item):
+            return [item]
+        case ast.Call(func=ast.Name(id=name), args=[inner]) if _MADE_BY.get(name) in COLLECTIONS:
             return _items_in(inner)
     return []
 

@@ -94,6 +94,12 @@ def _code(module: Module, name: str, typed: str) -> str:
             where=where,
             remedy=f"If it is a plain value, annotate it, as in `{name}: int = ...`.",
         )
+    if kinds.holds_objects:
+        raise UsageError(
+            f"the items of {name} are no plain values, so it cannot be set.",
+            where=where,
+            remedy="Build them from a constant that holds texts or numbers, and set that.",
+        )
     code = as_code(typed, kinds)
     if code is None:
         cause = f"{name} takes {in_words(kinds)}, and was given {typed or 'nothing'}."
