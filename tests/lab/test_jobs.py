@@ -5,14 +5,20 @@ import re
 import signal
 import subprocess
 import time
+from types import SimpleNamespace
 
 import psutil
 import pytest
+from attrs import evolve
 
-from soma_bench import UsageError
+from soma_bench import Settings, UsageError
+from soma_bench_lab._forwarded.session import Arrival, Passage
 from soma_bench_lab._replay import page
+from soma_bench_lab._replay.counting import TokenCounter
+from soma_bench_lab._replay.forwarded import ProxyArm
 from soma_bench_lab._replay.jobs import Listed, Reader, jobs_for
-from soma_bench_lab._sources.conversations import Conversation
+from soma_bench_lab._replay.replayer import replay_conversation
+from soma_bench_lab._sources.conversations import Conversation, requests_of
 from support import SOMA_BENCH, clean_env
 from support.miner import call, chat, miner_source, result, write_conversations
 
@@ -136,3 +142,28 @@ def test_a_full_page_says_that_it_left_changes_out(lab, tmp_path, monkeypatch):
     assert "-line 0 line 0" in html
     assert "-line 1 line 1" not in html
     assert "-src/b/" not in html
+
+
+def test_a_use_at_a_call_that_a_proxy_answered_itself_is_not_taken_for_kept():
+    messages = conversation("a", 2)["messages"]
+    cut = [each | {"content": "Omitted"} if each["role"] == "tool" else each for each in messages]
+
+    def proxy(forward):
+        def send(request):
+            arrivals = [Arrival(each, is_proxys_own=False) for each in forward(request)]
+            for arrival in arrivals:
+                session.meter(arrival)
+            return Passage(arrivals, b"", False, 0.0)
+
+        session = SimpleNamespace(send=send, end=lambda: None)
+        return ProxyArm(session, lambda *call: None)
+
+    arms = {
+        "passes": proxy(lambda request: [request]),
+        "cuts": proxy(lambda request: [evolve(request, messages=cut[: len(request.messages)])]),
+        "answers": proxy(lambda request: []),
+    }
+    recorded = Conversation("a", requests_of(messages, {}))
+    record = replay_conversation(recorded, arms, Settings(), TokenCounter(len, "characters"))
+    found = [(each.uses, each.judged_uses, len(each.cut_uses)) for each in record.by_miner.values()]
+    assert found == [(1, 1, 0), (1, 1, 1), (1, 0, 0)]
