@@ -143,6 +143,13 @@ def test_the_calls_that_a_later_session_repeats_count_once(tmp_path, anew):
     assert list(calls_in(fork, tmp_path / "p/z-first.jsonl")) == ["fork"]
 
 
+def test_a_call_that_a_log_repeats_under_new_ids_counts_once(read):
+    first = [row | {"timestamp": "2026-01-01"} for row in OPENING]
+    more = [user("v", "a", "More."), reply("b", "v", "Two.")]
+    copies = [row | {"uuid": row["uuid"] + "2"} for row in first]
+    assert len(read(*first, *more, *copies)) == 2
+
+
 def test_a_broken_log_is_left_out_of_a_home_with_a_note_but_refused_by_itself(lab, tmp_path):
     rows = [*OPENING, line("assistant", "b", "a", message={"content": 7})]
     broken = write_log(tmp_path / "p/a-broken.jsonl", *rows)

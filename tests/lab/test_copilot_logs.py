@@ -110,6 +110,11 @@ def test_totals_count_only_if_they_are_of_these_calls(log, endings, prompt):
     assert ("only as a session's totals" if prompt else "are not used") in str(conversation.notes)
 
 
+def test_a_replys_own_count_of_its_output_is_kept(log):
+    (request,) = requests_in(log(*OPENING, reply("Done.", outputTokens=700)))
+    assert counts(request) == (0, None, None, 700)
+
+
 def test_usage_that_the_log_lacks_comes_from_the_database_in_its_home(log, tmp_path):
     path = log(*WORK, shutdown(2, 300))
     columns = "id, session_id, agent_id, input_tokens, cache_read_tokens, output_tokens"

@@ -313,6 +313,13 @@ def test_atif_counts_with_each_writers_meaning(read):
     assert requests[0].recorded.prompt == 100
 
 
+def test_an_output_count_is_used_without_a_count_of_the_prompt(lab, tmp_path):
+    path = save(tmp_path / "in.json", atif("a", ASKED, acts(metrics={"completion_tokens": 700})))
+    _, report = lab("replay", path, miners=["identity"])
+    (conversation,) = report["miners"][0]["conversations"]
+    assert (conversation["before"]["output_tokens"], conversation["recorded"]) == (700, None)
+
+
 def test_counts_that_were_saved_as_text_or_fractions_are_read(read):
     usage = {"prompt_tokens": "100", "completion_tokens": 7.0}
     in_a_row = usage | {"prompt_tokens_details": {"cached_tokens": "80"}}

@@ -119,10 +119,10 @@ def _request(call: recording.TrajectoryCall, agent: Json) -> Request:
     if wire == "anthropic":
         messages = list(_in_blocks(messages))
     recorded = None
-    if call.prompt_tokens:
+    if call.prompt_tokens or call.output_tokens:
         recorded = Recorded(
             messages=messages,
-            prompt=call.prompt_tokens,
+            prompt=call.prompt_tokens or 0,
             output=call.output_tokens,
             cache_read=call.cache_read_tokens,
             cache_write=call.cache_creation_tokens,

@@ -25,6 +25,7 @@ class Recorded:
 
     messages: list[Message] = field(repr=False)
     prompt: int
+    """0 if only the output was recorded."""
     output: int | None
     cache_read: int | None = None
     cache_write: int | None = None

@@ -31,7 +31,7 @@ _COUNTS = (
 
 def as_numbers(raw: Mapping[str, Any]) -> dict[str, Any]:
     """A data set may have saved a count as "12" or 12.0. Raises `UsageError` for any other."""
-    numbers = {}
+    numbers: dict[str, Any] = {}
     for name, value in raw.items():
         if isinstance(value, dict):
             numbers[name] = as_numbers(value)

@@ -6,6 +6,7 @@ from functools import partial
 
 from soma_bench import Message, Wire
 from soma_bench.messages import text_of
+from soma_bench_lab._sources import saved
 from soma_bench_lab._sources.agent_logs import copilot_events as events
 from soma_bench_lab._sources.agent_logs.copilot_usage import (
     Total,
@@ -134,6 +135,7 @@ class Agent:
             call = self._call(row, history, self._tokens)
             self.session.calls.append(call)
         call.reply = reply.in_chat()
+        call.output = saved.count(data, "outputTokens") or call.output
         self._history = history.then(reply)
         self._open, self._tokens = (reply_id, call, history, reply), None
 

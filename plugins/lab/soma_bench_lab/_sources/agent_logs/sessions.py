@@ -108,6 +108,8 @@ class Call:
     preamble: Mapping[str, Any] = field(factory=dict, repr=False)
     reply: Message | None = field(default=None, repr=False)
     tokens: Tokens | None = None
+    output: int | None = None
+    """Its output tokens, from a log that has no other count for each call."""
 
 
 @define(kw_only=True, eq=False)
@@ -125,8 +127,11 @@ class Session:
 
     def conversation(self, name: str, taken: set[Hashable]) -> Conversation:
         """Without the calls that have a mark in `taken`, which then holds its own marks too."""
-        calls = [call for call in self.calls if taken.isdisjoint(call.marks)]
-        taken.update(*(call.marks for call in self.calls))
+        calls = []
+        for call in self.calls:  # a log may repeat its own history too
+            if taken.isdisjoint(call.marks):
+                calls.append(call)
+            taken.update(call.marks)
         totals = self.totals if len(calls) == len(self.calls) else None
         notes = list(self.notes)
         if not totals and not all(call.tokens for call in calls):
@@ -154,7 +159,7 @@ class Session:
                 messages=messages,
                 body={**call.preamble, "model": call.model},
                 reply=call.reply,
-                recorded=_recorded(call.tokens, messages) if call.tokens else None,
+                recorded=_recorded(call, messages),
                 as_sent=False,
                 path=self.path,
             )
@@ -175,7 +180,10 @@ def mark_of(*facts: object) -> int:
     return hash(repr(facts))
 
 
-def _recorded(tokens: Tokens, messages: list[Message]) -> Recorded:
+def _recorded(call: Call, messages: list[Message]) -> Recorded | None:
+    tokens = call.tokens
+    if tokens is None:
+        return Recorded(messages=messages, prompt=0, output=call.output) if call.output else None
     return Recorded(
         messages=messages,
         prompt=tokens.prompt,
