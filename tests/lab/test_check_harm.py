@@ -90,6 +90,7 @@ def without_blocks(kind):
         ("codex", changing("encrypted_content", str.upper), "error", "encrypted_content"),
         ("codex", lambda each: each.pop("encrypted_content", None), "warning", "encrypted_content"),
         ("chat", changing("arguments", lambda text: "{}"), "error", "blanked the newest"),
+        ("chat", changing("arguments", lambda text: '{"command": "..."}'), "error", "blanked"),
         ("chat", changing("arguments", lambda text: text[:500]), "error", "no JSON object"),
         ("codex", changing("arguments", lambda text: '{"cmd": ""}'), "warning", "blanked a tool"),
         ("claude-code", changing("input", lambda old: {}), "error", "blanked the newest"),
@@ -143,6 +144,7 @@ def test_a_reasoning_item_must_stay_with_its_reply():
 CUT = "messages[-1:] = [m | {'content': 'a'} for m in messages[-1:]]"
 STATEFUL = {
     "from the third call": f"S.append(1)\nif len(S) > 2: {CUT}",
+    "only in a long run": f"S.append(1)\nif len(S) > 50: {CUT}",
     "every other call": f"S.append(1)\nif len(S) % 2 == 0: {CUT}",
     "on first sight": f"if messages not in S:\n    S.append(list(messages))\n    {CUT}",
     "fails out of turn": f"S.append(1)\nassert len(S) > len(messages) / 2\n{CUT}",
@@ -160,7 +162,7 @@ def test_state_is_found_unless_it_is_only_a_cache(lab, tmp_path, name):
     )
     (tmp_path / "mine.py").write_text(miner)
     code, report = lab("check", source, file=tmp_path / "mine.py")
-    assert code == 0 and report["changed"]
+    assert code == 0 and bool(report["changed"]) == ("long run" not in name)
     assert any(each["rule"] == "state" for each in report["findings"]) == (name in STATEFUL)
 
 

@@ -133,13 +133,46 @@ def test_an_edit_by_number_needs_the_number_too():
         (shell("cat src/billing/rates.py"), "path", "src/billing/rates.py"),
         ({"file_path": "/repo/src/billing/rates.py"}, "path", "src/billing/rates.py"),
         (shell("grep -rn lookup_rate ."), "symbol", "lookup_rate"),
-        ({"pattern": "Levy|lookup_rate"}, "symbol", "lookup_rate"),
+        ({"pattern": "rate|lookup_rate"}, "symbol", "lookup_rate"),
+        ({"pattern": "class Levy"}, "symbol", "Levy"),
     ],
 )
 def test_a_name_that_only_output_showed_is_a_use(arguments, kind, evidence):
     (use,) = uses(arguments, history(FOUND))
     assert (use.kind, use.evidence) == (kind, (evidence,))
     assert missing_evidence(use, history("docs/rates.py has lookup_rates")) == (evidence,)
+
+
+@pytest.mark.parametrize(
+    ("output", "command", "evidence"),
+    [
+        ("a.py  b.py", "cat a.py", "a.py"),
+        ("Makefile  x", "cat Makefile", "Makefile"),
+        ("billing/", "cd billing && ls", "billing"),
+        (r"C:\src\main.cs", r"type C:\src\main.cs", "main.cs"),
+        ("def add(a, b):", "grep -rn 'def add' .", "add"),
+        ("NameError: name 'frob' is not defined", "rg -n frob", "frob"),
+        ("x = 1", "sed -i 's/x = 1/x = 2/' shop.py", "x = 1"),
+        ("DEBUG = True", "editor shop.py --old_str 'DEBUG = True' --new_str ''", "DEBUG = True"),
+        ("x = 1", "sed -i 's/x = 1/x = 2/' other.py", None),
+        ("def status(order):", "git status", None),
+        ("tests  src", "echo all tests pass", None),
+    ],
+)
+def test_a_short_or_plain_name_counts_where_it_is_clearly_one(output, command, evidence):
+    messages = history(output, task="Fix shop.py and other.py.")
+    messages[1] = call(shell("ls; cat shop.py"))
+    found = [use.evidence for use in uses(shell(command), messages)]
+    assert found == ([(evidence,)] if evidence else [])
+
+
+def test_an_edit_counts_though_the_agent_has_repeated_its_line_but_not_if_it_wrote_it():
+    said = {"role": "assistant", "content": f"I suspect:\n{RETURN}"}
+    (use,) = uses(OLD, [*history(), said])
+    assert missing_evidence(use, history()) == ()
+    assert missing_evidence(use, [*history("Gone."), said]) == (RETURN,)
+    task, *reading = history()
+    assert not uses(OLD, [task, said, *reading])
 
 
 @pytest.mark.parametrize(
@@ -218,5 +251,5 @@ def test_on_real_recordings_keeping_all_cuts_none_and_deleting_output_cuts_all(s
                 found.append(use.kind)
                 assert not missing_evidence(use, request.messages)
                 assert missing_evidence(use, emptied[: len(request.messages)])
-    assert found.count("edit") >= 9
+    assert found.count("edit") >= 20
     assert {"path", "symbol"} < set(found)

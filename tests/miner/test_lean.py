@@ -2,12 +2,14 @@
 
 import copy
 import importlib
+import json
 import re
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from soma_bench_lab import _starter
 from soma_bench_lab._check.competition import CompetitionRules
 from soma_bench_miner._miners import lean
 from support.miner import call, chat, result
@@ -74,6 +76,30 @@ def test_a_failure_that_comes_again_keeps_its_error():
     first, again = results(f"{failure}\nin 1 s", f"{failure}\nin 2 s")
     assert failure in first
     assert again == f"{REFERENCE}\nKeyError: 'rate'\nin 2 s"
+
+
+def test_a_test_run_that_comes_again_still_says_what_failed():
+    verdicts = ["=== test session starts ===", "___ test_b ___", "=== 1 failed, 2 passed ==="]
+    log = "\n".join([*verdicts[:2], *FRAMES, verdicts[2]])
+    assert results(log, "edited", log)[2].split("\n") == [*verdicts[:2], REFERENCE, verdicts[2]]
+
+
+@pytest.mark.parametrize("miner", [lean, _starter])
+@pytest.mark.parametrize("start", ["[File: /repo/bill.py]", "Traceback (most recent call last):"])
+def test_swe_agents_output_is_shortened_and_keeps_its_prompt(miner, start):
+    prompt = "(Open file: /repo/bill.py)\n(Current directory: /repo)\nbash-$"
+    action = {"role": "assistant", "content": "```\nopen bill.py\n```"}
+    shown = []
+    for first in (1, 2):
+        shown += [action, {"role": "user", "content": f"{start}\n{listing(first, 99)}\n{prompt}"}]
+    sent = miner.compress_messages([dict(each) for each in shown])
+    assert CODE[45] not in sent[3]["content"] and sent[3]["content"].endswith(prompt)
+    assert not list(CompetitionRules().breaches(shown, sent))
+
+
+def test_output_in_json_keeps_its_escapes():
+    output = json.dumps({"returncode": 0, "output": "caf\xe9 \ud800"})
+    assert results(output) == [output]
 
 
 def test_a_long_log_keeps_its_failures_and_paths_and_each_frame_once():

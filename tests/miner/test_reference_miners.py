@@ -42,7 +42,7 @@ def test_the_sources_are_those_that_stored_runs_have_hashed():
         "mask": "2884f68d2474",
         "batched-mask": "e02fe0852f83",
         "stable": "47c7c82ca158",
-        "lean": "a2a96d3a30a2",
+        "lean": "cb22a6524194",
     }
     earlier = {digest[:12] for each in registry().miners for digest in each.earlier_versions}
     assert earlier == {"1a4b6c6f9fa9", "1ee7e6782792", "b2bc00dd7029", "a620b9301619"}

@@ -43,6 +43,7 @@ class Checker:
         """`twin` is the same miner in another process. The first fault ends the conversation."""
         rules = CompetitionRules()
         probe = StateProbe()
+        apis_before = len(self.changed)
         for call, request in enumerate(conversation.requests, 1):
             self.calls += 1
             try:
@@ -57,9 +58,12 @@ class Checker:
             for finding in found:
                 self.findings.add(evolve(finding, conversation=conversation.id, call=call))
             probe.note(call, request, sent)
-        if not probe.saw_a_change or any(map(self.findings.has, ("determinism", "state"))):
+        if any(map(self.findings.has, ("determinism", "state"))):
             return
-        if of_state := probe.finding(twin, self._sent_by):
+        at_length = len(self.changed) > apis_before  # once for each API is enough
+        if not at_length and not probe.saw_a_change:
+            return
+        if of_state := probe.finding(twin, self._sent_by, at_length=at_length):
             self.findings.add(evolve(of_state, conversation=conversation.id))
 
     def _sent_by(self, twin: CheckedSession, request: Request) -> list[Message]:

@@ -10,6 +10,7 @@ from attrs import evolve
 
 from soma_bench import Message, files
 from soma_bench.messages import outline, prompt_text, to_chat
+from soma_bench_lab._check import markers
 from soma_bench_lab._check.findings import Finding
 from soma_bench_lab._check.origins import edited_pairs
 from soma_bench_lab._uses.edits import strings_in
@@ -68,7 +69,8 @@ def _value_of(arguments: str) -> object:
 
 
 def _has_text(value: object) -> bool:
-    return any(text.strip() for text in strings_in(value))
+    """A marker, or dots, say as little as nothing."""
+    return any(markers.PERMITTED.sub("", text).strip(" \n.…") for text in strings_in(value))
 
 
 def _start_of_last_turn(messages: list[Message]) -> int:

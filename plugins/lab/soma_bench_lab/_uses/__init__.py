@@ -1,13 +1,14 @@
 """Where a recorded agent relied on earlier output, and whether a miner had removed that output.
 
-A use is one action whose text holds evidence that only an earlier output had shown:
+A use is one action whose text holds evidence that came from an earlier output:
 
 - lines that an edit quotes, copies, or addresses by their numbers;
-- a path or a symbol.
+- a path or a symbol, when the agent first names it.
 
-What the system prompt, the user or the agent itself had written before makes no use, and neither do
-keywords, common words and short lines. Uses are found in the recording alone, so every miner has
-the same ones. A use is cut if any of its evidence is nowhere in what the miner sent at that call.
+What the system prompt or the user wrote makes no use, nor what the agent wrote before an output
+showed it, nor do keywords and common words. Uses are found in the recording alone, so every miner
+has the same ones. A use is cut if any of its evidence is nowhere in what the miner sent at that
+call, or only in a copy that the agent made of an output's line.
 """
 
 from soma_bench_lab._uses.finder import UseFinder

@@ -20,7 +20,9 @@ _FILE = re.compile(r"(?:file|target)?_?(?:path|file|name)", re.IGNORECASE)
 _EDIT_COMMAND = re.compile(r"edit (\d{1,9}):(\d{1,9})\b")
 _HUNK = re.compile(r"^(?:@@(.*)|\*\*\* Update File:.*)\n((?:[-+ \\].*\n?|\n)*)", re.MULTILINE)
 _SEARCH_BLOCK = re.compile(r"^<{5,} SEARCH\n(.*?)\n={5,}$", re.MULTILINE | re.DOTALL)
-_CHANGES_TEXT = re.compile(r"\b(?:write\w*|replace\w*|subn?|apply_patch)\(|^edit ", re.MULTILINE)
+_CHANGES_TEXT = re.compile(
+    r"\b(?:write\w*|replace\w*|subn?|apply_patch)\(|^edit | --old_str ", re.MULTILINE
+)
 _LITERAL = re.compile(
     r"""(\br)?(?:("{3}|'{3}|`)((?s:.*?))\2|(["'])((?:\\.|(?!\4)[^\\\n])*)\4)""",
 )

@@ -8,9 +8,9 @@ from attrs import evolve
 
 from soma_bench_lab._sources.conversations import Request
 from soma_bench_lab._steps import Action, StepReader
-from soma_bench_lab._uses import evidence
+from soma_bench_lab._uses import evidence, names
 from soma_bench_lab._uses.edits import strings_in
-from soma_bench_lab._uses.history import History, Text, latest
+from soma_bench_lab._uses.history import Found, History, Text, latest
 from soma_bench_lab._uses.matching import Clue, has_name, readable
 from soma_bench_lab._uses.use import Kind, Use
 
@@ -43,29 +43,31 @@ class UseFinder:
 
     def _use(self, number: int, action: Action) -> Use | None:
         history = self._history
-        found: dict[Kind, list[evidence.Found]] = {
+        found: dict[Kind, list[Found]] = {
             "edit": evidence.of_edit(action, history),
-            "path": list(evidence.of_paths(action, history)),
-            "symbol": list(evidence.of_symbols(action, history)),
+            "path": list(names.of_paths(action, history)),
+            "symbol": list(names.of_symbols(action, history)),
         }
         kinds = []
-        only_in_output: dict[Clue, int] = {}
+        from_output: dict[Clue, int] = {}
         # These make no use, but they are lost if a miner removes the agent's own text as well.
-        repeated: dict[Clue, int] = {}
+        agents_own: dict[Clue, int] = {}
         for kind, clues in found.items():
-            covered = "\n".join(clue.text for clue in [*only_in_output, *repeated])
+            covered = "\n".join(clue.text for clue in [*from_output, *agents_own])
             for clue, output in clues:
                 loose = evolve(clue, form="fragment") if clue.form == "lines" else clue
                 if has_name(covered, clue.text) or latest(history.given, loose):
                     continue
-                if latest(history.own, loose):
-                    repeated[loose] = output.message
+                is_repeated = latest(history.own, loose) is not None
+                # A name counts when it is first written, and a file's line at each edit.
+                if is_repeated and (kind != "edit" or history.is_agents_own(loose)):
+                    agents_own[loose] = output.message
                 else:
-                    only_in_output[clue] = output.message
+                    from_output[evolve(clue, is_repeated=is_repeated)] = output.message
                     kinds.append(kind)
         if not kinds:
             return None
-        places = tuple((only_in_output | repeated).items())
+        places = tuple((from_output | agents_own).items())
         return Use(
             call=number,
             kind=kinds[0],

@@ -26,15 +26,19 @@ class Text:
         return any(has_name(each, name) for each in strings_in(arguments))
 
 
+Found = tuple[Clue, Text]
+"""A clue, and the output that showed it."""
+
+
 class History:
     """The texts of a request. It grows with the conversation."""
 
     def __init__(self) -> None:
         self.outputs: list[Text] = []
         self.own: list[Text] = []
-        """What the agent wrote."""
+        """What the agent wrote, with the lines that it wrote as patterns."""
         self.given: list[Text] = []
-        """What the user and the harness wrote, and the lines that the agent wrote as patterns."""
+        """What the user and the harness wrote."""
         self._steps: list[Step] = []
 
     def follow(self, steps: list[Step], preamble: Text) -> None:
@@ -53,6 +57,12 @@ class History:
         for step in steps[known:]:
             self._add(step)
 
+    def is_agents_own(self, clue: Clue) -> bool:
+        """Whether the agent wrote it before any output showed it."""
+        written = [text.message for text in showing(self.own, clue)]
+        shown = [text.message for text in showing(self.outputs, clue)]
+        return bool(written) and (not shown or min(written) < min(shown))
+
     def _add(self, step: Step) -> None:
         for output in step.outputs:
             self.outputs.append(Text(readable(output.text), step.message, output.action))
@@ -64,7 +74,7 @@ class History:
             if "\\" in command:
                 quoted = [each for each in sed_targets(command) if isinstance(each, str)]
                 escaped = "\n".join(each for each in quoted if each not in command)
-                self.given.append(Text(escaped, step.message))
+                self.own.append(Text(escaped, step.message))
 
 
 def showing(texts: list[Text], clue: Clue) -> Iterator[Text]:

@@ -40,6 +40,8 @@ class Clue:
 
     A `numbered` line is written as `12: code`, and must be seen with that number.
     """
+    is_repeated: bool = False
+    """The agent has copied it from an output. Had that been cut, there would be no such copy."""
 
     @property
     def core(self) -> str:

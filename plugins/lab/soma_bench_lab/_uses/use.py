@@ -52,21 +52,22 @@ def _missing(use: Use, sent: Sequence[Message]) -> list[tuple[Clue, int]]:
     if not moved:
         return []
     texts = list(_texts(sent))
-    aliases = Aliases.defined_in(texts)
+    aliases = Aliases.defined_in([text for _, text in texts])
     if aliases.paths:
-        texts += [aliases.written_out(text) for text in texts]
+        texts += [(role, aliases.written_out(text)) for role, text in texts]
     return [(clue, index) for clue, index in moved if not _has(texts, clue)]
 
 
-def _has(texts: list[str], clue: Clue) -> bool:
-    return any(map(clue.is_in, texts))
+def _has(texts: list[tuple[str, str]], clue: Clue) -> bool:
+    return any(
+        clue.is_in(text) for role, text in texts if role != "assistant" or not clue.is_repeated
+    )
 
 
-def _texts(messages: Sequence[Message]) -> Iterator[str]:
+def _texts(messages: Sequence[Message]) -> Iterator[tuple[str, str]]:
+    """Each text, after the role of its message."""
     for message in messages:
         for part in to_chat(message):
-            yield readable(part["content"])
-            if reasoning := part.get("reasoning_content"):
-                yield readable(reasoning)
-            for call in part.get("tool_calls", ()):
-                yield readable(call["function"]["arguments"])
+            arguments = [call["function"]["arguments"] for call in part.get("tool_calls", ())]
+            for text in filter(None, [part["content"], part.get("reasoning_content"), *arguments]):
+                yield part["role"], readable(text)

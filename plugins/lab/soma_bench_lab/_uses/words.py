@@ -18,19 +18,22 @@ _OF_OTHER_LANGUAGES = """
 """
 _WELL_KNOWN = """
     self cls args kwargs setUp tearDown setUpClass TestCase assertEqual assertTrue assertFalse
-    assertRaises assertIn StringIO BytesIO OrderedDict PYTHONPATH DEBUG read_text write_text
+    assertRaises assertIn StringIO BytesIO OrderedDict PYTHONPATH read_text write_text
     exist_ok print_exc node_modules toString
 """
 _COMMON = frozenset(
     [*keyword.kwlist, *dir(builtins), *_OF_OTHER_LANGUAGES.split(), *_WELL_KNOWN.split()]
 )
 _SHORTEST_LINE = 8
-_SHORTEST_NAME = 5
+_SHORTEST_NAME = 3
+_SHORTEST_UNCOMMON = 5
 _LONGEST_NAME = 250
 # With an underscore, with a capital inside, or of letters and digits like a commit's hash.
 _SYMBOL = re.compile(r"\w*_\w*[^\W_]\w*|\w*[a-z][A-Z]\w*|[A-Z]{2,}[a-z]{2}\w*")
 _IDENTIFIER = re.compile(r"(?=\w*\d[a-z]+\d|\w*[a-z]\d+[a-z]|[a-f]+\d+$|\d+[a-f]+$)[a-z\d]{7,}")
 _PATH = re.compile(r"(?<![\w./@+\\-])[\w@+-]*+[./][\w./@+-]*")
+_END_OF_WINDOWS_PATH = re.compile(r"\b[A-Z]:\\(?:[^\\\s]+\\)*([\w.-]+)")
+_OPERATOR = re.compile(r"[ =(<>]")
 # Without a folder, only its ending tells a file from an attribute.
 _ENDINGS = """
     bat c cc cfg cjs cmake conf cpp cs css csv dart db diff env ex exs go gradle gz h hpp hs html in
@@ -52,6 +55,15 @@ def is_telling(text: str) -> bool:
     return any(word not in _COMMON for word in WORD.findall(text))
 
 
+def is_short_code(text: str) -> bool:
+    """Whether text that is not telling still has a name in it, like `x = 1` or `TIMEOUT`."""
+    text = text.strip()
+    if WORD.fullmatch(text):
+        return is_uncommon(text)
+    names = [word for word in WORD.findall(text) if word.isidentifier() and word not in _COMMON]
+    return bool(names and _OPERATOR.search(text))
+
+
 def passages(quoted: str) -> Iterator[str]:
     """The parts of quoted text that count as evidence.
 
@@ -70,10 +82,15 @@ def passages(quoted: str) -> Iterator[str]:
         start = end
 
 
-def is_uncommon(word: str) -> bool:
+def is_name(word: str) -> bool:
     """Whether a word is long enough to be a name, and no language's own."""
     is_of_length = _SHORTEST_NAME <= len(word) <= _LONGEST_NAME
     return is_of_length and word not in _COMMON and not word.endswith("__")
+
+
+def is_uncommon(word: str) -> bool:
+    """Whether it is a name that is too long to come up by chance."""
+    return len(word) >= _SHORTEST_UNCOMMON and is_name(word)
 
 
 def is_symbol(word: str) -> bool:
@@ -90,10 +107,12 @@ def paths_in(text: str) -> Iterator[str]:
             continue
         parts = [part for part in found[0].rstrip(".").split("/") if part.strip(".")]
         path = "/".join(parts)
-        if is_uncommon(path) and ("/" in found[0] or is_file_name(path)):
+        if is_file_name(path) or ("/" in found[0] and is_uncommon(path)):
             yield path
+    yield from filter(is_file_name, _END_OF_WINDOWS_PATH.findall(text))
 
 
 def is_file_name(name: str) -> bool:
     """Whether it has a file's ending, and is not one that every folder has."""
-    return bool(_FILE_NAME.fullmatch(name)) and not _EVERYWHERE.fullmatch(name)
+    is_of_form = len(name) <= _LONGEST_NAME and bool(_FILE_NAME.fullmatch(name))
+    return is_of_form and not _EVERYWHERE.fullmatch(name)
