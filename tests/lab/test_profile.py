@@ -104,6 +104,15 @@ def test_what_only_the_provider_counted_cannot_be_saved(lab, source):
     assert report["max_saving"]["raw_tokens"] == pytest.approx(6 * 1108, abs=9)
 
 
+def test_a_task_that_the_provider_counted_as_smaller_leaves_the_rest_as_it_is(lab, source):
+    row = json.loads(source.read_text())
+    row["usage"] = [{"prompt_tokens": 1000 + 1108 * n, "completion_tokens": 104} for n in range(4)]
+    source.write_text(json.dumps(row))
+    _, report = lab("profile", source)
+    assert report["protected"]["raw_tokens"] == pytest.approx(4 * 1000, abs=9)
+    assert report["max_saving"]["raw_tokens"] == pytest.approx(6 * 1108, abs=9)
+
+
 def test_the_table_and_the_picture_show_every_row(lab, tmp_path):
     tool = "<script>\x1b[2J"
     call = {"id": "1", "type": "function", "function": {"name": tool, "arguments": "{}"}}

@@ -33,9 +33,10 @@ def parts_of(tally: Tally, billed: Usage, scale: Scale) -> Iterator[Part]:
     prompt = billed.prompt_tokens or 0
     scaled = _unseen(tally.baseline.charges, scale)
     seen = max(prompt - sum(map(_size, scaled.values())), 0)
-    factor = seen / max(sum(map(_size, tally.sent.values())), 1)
-    for key, each in tally.sent.items():
-        scaled[key] = Sent(each.fresh * factor, each.repeating * factor)
+    of_shown, of_protected = _factors(tally, seen, scale)
+    for (label, age), each in tally.sent.items():
+        factor = of_protected if label.is_protected else of_shown
+        scaled[label, age] = Sent(each.fresh * factor, each.repeating * factor)
     # The cache's misses fall evenly on all that it could have served. It may also serve some of
     # a first prompt, which another conversation has left there.
     reads = billed.cache_read_tokens or 0
@@ -47,6 +48,19 @@ def parts_of(tally: Tally, billed: Usage, scale: Scale) -> Iterator[Part]:
         yield Part(label, age, _size(sent), weighted_tokens(_size(sent) - cached, cached, 0))
     output = weighted_tokens(0, 0, billed.output_tokens or 0)
     yield Part(Label(role=REPLIES), None, 0, output)
+
+
+def _factors(tally: Tally, total: float, scale: Scale) -> tuple[float, float]:
+    """What brings the estimates to this total: for what a miner is shown, and for the rest.
+
+    The first is replay's own. So if a provider counts tool schemas as fewer tokens than we do,
+    that comes off what is protected.
+    """
+    protected = sum(_size(each) for (label, _), each in tally.sent.items() if label.is_protected)
+    shown = sum(_size(each) for (label, _), each in tally.sent.items() if not label.is_protected)
+    if not protected or scale.factor * shown > total:
+        return total / max(shown, 1), 0
+    return scale.factor, (total - scale.factor * shown) / protected
 
 
 def _unseen(charges: Sequence[Charge], scale: Scale) -> dict[tuple[Label, int | None], Sent]:

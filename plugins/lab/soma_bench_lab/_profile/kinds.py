@@ -43,7 +43,7 @@ _TOOLS = {
 }
 
 _HERE_DOCUMENT = re.compile(r"<<-?\s*['\"]?(\w+)['\"]?([^\n]*)\n.*?(\n\s*\1\b|\Z)", re.DOTALL)
-_EDITED_LINES = re.compile(r"\n.*\nend_of_edit\b", re.DOTALL)  # of SWE-agent's `edit`
+_EDITED_LINES = re.compile(r"\A\s*(edit|insert)\b.*", re.DOTALL)  # as SWE-agent writes them
 _QUOTED_OR_COMMENT = re.compile(r"""'[^']*'|"(?:[^"\\]|\\[\s\S])*"|(?<!\S)#.*""")
 _BLANKS = re.compile(r"([ \t]|\\\n)+")
 _SEPARATOR = re.compile(r"&&|\|\||[;\n]")
@@ -67,7 +67,7 @@ def kind_of(action: Action | None) -> str:
 
 
 def _kind_of_script(script: str) -> str:
-    script = _EDITED_LINES.sub("", _HERE_DOCUMENT.sub(r"\2", script))
+    script = _EDITED_LINES.sub(r"\1", _HERE_DOCUMENT.sub(r"\2", script))
     script = _BLANKS.sub(" ", _QUOTED_OR_COMMENT.sub("''", script))
     found = set(map(_kind_of_pipeline, _SEPARATOR.split(script)))
     return next((kind for kind in _BY_OUTPUT if kind in found), OTHER)
