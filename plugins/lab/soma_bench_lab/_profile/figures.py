@@ -34,9 +34,10 @@ def parts_of(tally: Tally, billed: Usage, scale: Scale) -> Iterator[Part]:
     scaled = _unseen(tally.baseline.charges, scale)
     seen = max(prompt - sum(map(_size, scaled.values())), 0)
     of_shown, of_protected = _factors(tally, seen, scale)
-    for (label, age), each in tally.sent.items():
+    for key, each in tally.sent.items():
+        label, _ = key
         factor = of_protected if label.is_protected else of_shown
-        scaled[label, age] = Sent(each.fresh * factor, each.repeating * factor)
+        scaled[key] = Sent(each.fresh * factor, each.repeating * factor)
     # The cache's misses fall evenly on all that it could have served. It may also serve some of
     # a first prompt, which another conversation has left there.
     reads = billed.cache_read_tokens or 0
