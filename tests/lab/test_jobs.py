@@ -11,16 +11,19 @@ import psutil
 import pytest
 from attrs import evolve
 
-from soma_bench import Settings, UsageError
+from soma_bench import Preset, Registry, Settings, UsageError, hookimpl
 from soma_bench_lab._forwarded.session import Arrival, Passage
 from soma_bench_lab._replay import page
 from soma_bench_lab._replay.counting import TokenCounter
 from soma_bench_lab._replay.forwarded import ProxyArm
-from soma_bench_lab._replay.jobs import Listed, Reader, jobs_for
+from soma_bench_lab._replay.jobs import Listed, Reader, jobs_for, listing
+from soma_bench_lab._replay.lineup import Lineup
+from soma_bench_lab._replay.process_count import process_count
 from soma_bench_lab._replay.replayer import replay_conversation
 from soma_bench_lab._sources.conversations import Conversation, requests_of
+from soma_bench_lab._sources.reading import Sources
 from support import SOMA_BENCH, clean_env
-from support.miner import call, chat, miner_source, result, write_conversations
+from support.miner import call, chat, context_for, miner_source, result, write_conversations
 
 OMITS = "for m in messages[:-KEEP]:\n    if m['role'] == 'tool': m['content'] = 'Omitted'"
 
@@ -101,7 +104,7 @@ def test_a_replay_that_is_cut_short_leaves_no_traceback_and_no_process(tmp_path,
         if ending == "interrupted":
             replay.send_signal(signal.SIGINT)
         else:
-            (worker,) = [each for each in replay.children() if "worker" in each.cmdline()[-1]]
+            (worker,) = [each for each in replay.children() if "-m" in each.cmdline()]
             worker.kill()
             (tmp_path / "go").touch()
         complaint = replay.communicate()[1]
@@ -129,7 +132,7 @@ def test_only_a_conversation_that_would_keep_the_others_waiting_is_split():
 def test_a_process_finds_its_conversations_in_any_order_and_misses_none_silently():
     reader = Reader([Conversation(name, []) for name in "abc"])
     assert [reader.find(Listed(name, 1, None)).id for name in "bbca"] == list("bbca")
-    with pytest.raises(UsageError, match="gone was moved or removed"):
+    with pytest.raises(UsageError, match="gone was removed"):
         reader.find(Listed("gone", 1, None))
 
 
@@ -167,3 +170,67 @@ def test_a_use_at_a_call_that_a_proxy_answered_itself_is_not_taken_for_kept():
     record = replay_conversation(recorded, arms, Settings(), TokenCounter(len, "characters"))
     found = [(each.uses, each.judged_uses, len(each.cut_uses)) for each in record.by_miner.values()]
     assert found == [(1, 1, 0), (1, 1, 1), (1, 0, 0)]
+
+
+def test_conversations_that_share_an_id_are_each_replayed():
+    sources = [Conversation("a", [None]), Conversation("a", [None]), Conversation("b", [None])]
+    listed = listing(sources)
+    assert len(set(listed)) == 3
+    for order in ([0, 1, 2], [1, 1, 0]):
+        reader = Reader(sources)
+        assert all(reader.find(listed[place]) is sources[place] for place in order)
+
+
+def test_miners_are_not_compared_on_two_versions_of_a_conversation(lab, tmp_path, monkeypatch):
+    source = write_conversations(tmp_path / "in.jsonl", chat("a"))
+    replay = Lineup.replay
+
+    def replay_and_rewrite(*arguments, **keywords):
+        done = replay(*arguments, **keywords)
+        write_conversations(source, chat("another attempt's output"))
+        return done
+
+    monkeypatch.setattr(Lineup, "replay", replay_and_rewrite)
+    monkeypatch.setattr("soma_bench_lab._replay.jobs._MOST_MINERS_AT_ONCE", 1)
+    with pytest.raises(UsageError, match="rewritten during the replay"):
+        lab("replay", source, miners=["identity", "mask"], jobs=1)
+
+
+def test_the_input_is_not_read_from_its_start_for_each_job(lab, tmp_path, monkeypatch):
+    passes = []
+    one_pass = Sources.__iter__
+    monkeypatch.setattr(Sources, "__iter__", lambda self: passes.append(1) or one_pass(self))
+    monkeypatch.setattr("soma_bench_lab._replay.jobs._MOST_MINERS_AT_ONCE", 1)
+    source = write_conversations(tmp_path / "in.jsonl", chat("a"), chat("b"), chat("c"))
+    lab("replay", source, miners=["identity", "mask"], jobs=1)
+    assert len(passes) == 3  # the listing, and one for each miner
+
+
+@pytest.mark.parametrize(
+    ("options", "reason"),
+    [
+        ({"from": "/dev/stdin"}, "that reads /dev/stdin"),
+        ({"tokenizer": "/dev/fd/63"}, "that reads /dev/fd/63"),
+        ({"miner_rebuild": True}, "with --miner-rebuild"),
+        ({"from": "/dev/shm/in.jsonl"}, None),
+    ],
+)
+def test_what_another_process_could_not_share_keeps_a_replay_in_one(tmp_path, options, reason):
+    notes = []
+    count = process_count(context_for(tmp_path, notes, jobs=3, **options), [], has_services=False)
+    assert (count, notes) == (
+        (1, [f"A replay {reason} runs in one process."]) if reason else (3, [])
+    )
+
+
+def test_a_plugin_that_a_script_registered_keeps_a_replay_in_one_process(tmp_path):
+    class Plugin:
+        @hookimpl
+        def soma_bench_presets(self):
+            return [Preset("mine", "Mine.", {})]
+
+    notes = []
+    context = evolve(context_for(tmp_path, notes, jobs=3), registry=Registry.discover())
+    context.registry.register(Plugin(), "by-hand")
+    assert process_count(context, [], has_services=False) == 1
+    assert "by-hand, which is not installed" in notes[0]

@@ -1,5 +1,7 @@
 """What a miner repeats is neither sent nor examined again, and nothing new passes for a repeat."""
 
+import json
+
 import pytest
 from attrs import evolve
 
@@ -49,3 +51,12 @@ def compress_messages(messages, metadata):
     with session_of(source, tmp_path) as session:
         sent = [session.compress(evolve(request(chat("a")), task=each)) for each in tasks]
     assert [each[-1]["content"] for each in sent] == ["one", "one", "two", "none", "one"]
+
+
+def test_an_answer_that_only_python_takes_for_the_last_one_arrives_as_written(tmp_path):
+    written = ['{"a": 1}', '{"a": true}', '{"a": 1.0}', "[0.0]", "[-0.0]", "[-0.0, 1]"]
+    written += ['{"a": 1, "b": 1}', '{"b": 1, "a": 1}']
+    body = "messages[1]['extra'] = json.loads(messages[-1]['content'])"
+    with session_of(miner_source(body, "import json"), tmp_path) as session:
+        sent = [session.compress(request(chat("a", each)))[3]["extra"] for each in written]
+    assert list(map(json.dumps, sent)) == written

@@ -13,7 +13,6 @@ from attrs import evolve
 from soma_bench import (
     Context,
     ExitCode,
-    ForwardingSidecar,
     Miner,
     Registry,
     Settings,
@@ -34,8 +33,9 @@ from soma_bench_lab._replay.counting import TokenCounter
 from soma_bench_lab._replay.jobs import Done, Job, by_conversation, jobs_for, listing
 from soma_bench_lab._replay.lineup import Lineup
 from soma_bench_lab._replay.page import Page
-from soma_bench_lab._replay.pool import Pool, Setup, usable_cores
+from soma_bench_lab._replay.pool import Pool, Setup
 from soma_bench_lab._replay.pricing import price_all
+from soma_bench_lab._replay.process_count import process_count
 from soma_bench_lab._replay.ranking import Ranking
 from soma_bench_lab._sources import runs
 from soma_bench_lab._sources.reading import Sources
@@ -92,18 +92,14 @@ def _replay_all(
             for name in asking:
                 require_model(name, service_use_of(sidecars[name]).needed, settings)
             answers = lineup.answers = Answers(runs.service_recordings(settings), context, stack)
-        processes = settings[_options.JOBS] or usable_cores()
-        # One process holds the budget and the answers, and a proxy may have a port or a store.
-        if answers or any(isinstance(each, ForwardingSidecar) for each in sidecars.values()):
-            if settings[_options.JOBS] not in (None, 1):
-                say("A replay with services or a forwarding proxy runs in one process.")
-            processes = 1
+        processes = process_count(context, sidecars.values(), has_services=answers is not None)
         jobs = jobs_for(conversations, list(miners), processes)
         pool = Pool(jobs, lambda: page is not None and page.has_room, context.notify)
         stack.callback(pool.close)
         setup = Setup(
             miners=miners,
-            settings=evolve(settings),  # without its parsed options, which cannot be pickled
+            # Neither its parsed options nor `os.environ` could be pickled.
+            settings=evolve(settings, environment=dict(settings.environment)),
             folder=context.folder,
             counted_with=counter.method,
         )

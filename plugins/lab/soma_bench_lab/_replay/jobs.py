@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 
@@ -24,6 +24,8 @@ class Listed:
     id: str
     calls: int
     notes: tuple[str, ...]
+    namesakes: int = 0
+    """How many earlier ones have the same id."""
 
 
 @frozen
@@ -48,7 +50,12 @@ class Done:
 
 def listing(sources: Iterable[Conversation]) -> list[Listed]:
     """Read everything once, so that bad input is refused before any work is done."""
-    return [Listed(each.id, sum(1 for _ in each.requests), each.notes) for each in sources]
+    listed = []
+    seen = Counter[str]()
+    for each in sources:
+        listed.append(Listed(each.id, sum(1 for _ in each.requests), each.notes, seen[each.id]))
+        seen[each.id] += 1
+    return listed
 
 
 def jobs_for(conversations: Sequence[Listed], miners: Sequence[str], processes: int) -> list[Job]:
@@ -67,6 +74,9 @@ def by_conversation(outcomes: Iterable[Done]) -> Iterator[Done]:
     """Join the outcomes of each conversation's jobs, which come one after another."""
     for conversation, (first, *others) in groupby(outcomes, lambda each: each.job.conversation):
         for other in others:
+            # Each has read it for itself, and a run that is still going may have begun it anew.
+            if other.record.baseline.charges != first.record.baseline.charges:
+                raise _changed(conversation)
             first.record.by_miner.update(other.record.by_miner)
             first.cuts.update(other.cuts)
             first.tokenized.update(other.tokenized)
@@ -80,19 +90,26 @@ class Reader:
     def __init__(self, sources: Iterable[Conversation]) -> None:
         self._sources = sources
         self._rest: Iterator[Conversation] = iter(())
-        self._passed: set[str] = set()
+        self._passed = Counter[str]()
 
     def find(self, wanted: Listed) -> Conversation:
         """With all the calls that it has by now."""
-        if not self._passed or wanted.id in self._passed:
-            self._rest, self._passed = self._from_the_start(), set()
+        if not self._passed or self._passed[wanted.id] > wanted.namesakes:
+            self._rest, self._passed = self._from_the_start(), Counter()
         for conversation in self._rest:
-            self._passed.add(conversation.id)
-            if conversation.id == wanted.id:
+            self._passed[conversation.id] += 1
+            if self._passed[wanted.id] > wanted.namesakes:
                 return conversation
-        raise UsageError(f"The conversation {wanted.id} was moved or removed during the replay.")
+        raise _changed(wanted)
 
     def _from_the_start(self) -> Iterator[Conversation]:
         for conversation in self._sources:
             yield conversation
             deque(conversation.requests, maxlen=0)  # its unread rows would pass for the next one
+
+
+def _changed(conversation: Listed) -> UsageError:
+    return UsageError(
+        f"The conversation {conversation.id} was removed or rewritten during the replay.",
+        remedy="Run it again, on a copy if the recording is still being written.",
+    )

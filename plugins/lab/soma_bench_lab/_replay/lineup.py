@@ -50,7 +50,9 @@ class Lineup:
         self._context = context
         self._cleanup = cleanup
         self._sidecars: dict[str, Sidecar | ForwardingSidecar] = {}
-        self._reader = Reader(Sources(context.settings))
+        sources = Sources(context.settings)
+        self._readers = {name: Reader(sources) for name in miners}
+        """By a job's first miner, so that none goes back for a conversation's second job."""
 
     def sidecar(self, name: str) -> Sidecar | ForwardingSidecar:
         """That of the miner of this name. Raises `UsageError` if it does not load."""
@@ -62,7 +64,7 @@ class Lineup:
 
     def replay(self, job: Job, *, finds_cuts: bool) -> Done:
         """Do the job, and with `finds_cuts` gather what the page shows of it."""
-        found = self._reader.find(job.conversation)
+        found = self._readers[job.miners[0]].find(job.conversation)
         conversation = evolve(found, requests=self._requests(found, job.conversation.calls))
         finders = {name: CutFinder() for name in job.miners if finds_cuts}
         with ExitStack() as sessions:

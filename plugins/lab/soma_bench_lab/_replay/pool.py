@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import pickle
 import queue
 import subprocess
@@ -33,13 +32,6 @@ class Setup:
     settings: Settings
     folder: Path
     counted_with: str
-
-
-def usable_cores() -> int:
-    """Those that this process may run on."""
-    if sys.platform == "linux":
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
 
 
 def send(stream: IO[bytes], value: object) -> None:
@@ -127,7 +119,10 @@ class _Worker:
         self._notify = notify
         # In a session of its own, it does not get the terminal's Ctrl-C, which is ours to report.
         self._process = subprocess.Popen(
-            _WORKER, stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True
+            [*_WORKER, *sys.path],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            start_new_session=True,
         )
         assert self._process.stdin and self._process.stdout
         self._requests, self._replies = self._process.stdin, self._process.stdout

@@ -25,6 +25,7 @@ from soma_bench_lab._replay.pool import Setup, send
 
 def main() -> None:
     """Serve until the input closes."""
+    sys.path[:] = sys.argv[1:]  # the replay's, to which a script may have added its plugins
     # Both get descriptors of their own, so that no plugin or child of one reads or writes there.
     requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)

@@ -131,7 +131,7 @@ class HostedMiner:
             index = places.get(id(message), position if is_whole else len(self.history))
             if index < len(self.history) and self.history[index] == message:
                 replies.append(index)
-            elif position in earlier and earlier[position] == message:
+            elif position in earlier and is_same_json(earlier[position], message):
                 written[position] = earlier[position]
                 replies.append(None)
             else:
@@ -222,6 +222,17 @@ def copied(value: Any) -> Any:
     if type(value) is list:
         return [copied(each) for each in value]
     return value
+
+
+def is_same_json(known: Any, value: Any) -> bool:
+    """Stricter than `==`, which overlooks the order of keys and takes 1 for 1.0 and for `True`."""
+    if isinstance(value, str):
+        return bool(known == value)
+    if isinstance(value, dict) and isinstance(known, dict):
+        return list(known) == list(value) and all(map(is_same_json, known.values(), value.values()))
+    if isinstance(value, list) and isinstance(known, list):
+        return len(known) == len(value) and all(map(is_same_json, known, value))
+    return type(known) is type(value) and repr(known) == repr(value)
 
 
 def keywords_of(name: str, function: Callable[..., Any]) -> list[str]:

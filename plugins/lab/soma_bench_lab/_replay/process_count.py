@@ -1,0 +1,58 @@
+"""How many processes a replay may use."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Iterable
+from importlib.metadata import entry_points
+
+from soma_bench import Context, ForwardingSidecar, Registry, Sidecar
+from soma_bench_lab import _options
+from soma_bench_miner import REBUILD
+
+# Each process finds a file of its own under these.
+_DESCRIPTORS = ("/dev/stdin", "/dev/fd/", "/proc/self/")
+
+
+def process_count(
+    context: Context, sidecars: Iterable[Sidecar | ForwardingSidecar], *, has_services: bool
+) -> int:
+    """As many as `--jobs` says, or one for each core, unless the work cannot be shared."""
+    asked = context.settings[_options.JOBS]
+    count = asked or _usable_cores()
+    if count > 1 and (reason := _reason_for_one(context, sidecars, has_services)):
+        if asked:
+            context.notify(f"A replay {reason} runs in one process.")
+        return 1
+    return count
+
+
+def _reason_for_one(
+    context: Context, sidecars: Iterable[Sidecar | ForwardingSidecar], has_services: bool
+) -> str | None:
+    settings = context.settings
+    # One process holds the budget and the answers, and a proxy may have a port or a store.
+    if has_services or any(isinstance(each, ForwardingSidecar) for each in sidecars):
+        return "with services or a forwarding proxy"
+    if settings[REBUILD]:  # each would remove the image that the others are using
+        return f"with {REBUILD.flag}"
+    for path in (*settings[_options.FROM], settings[_options.TOKENIZER]):
+        if str(path).startswith(_DESCRIPTORS):
+            return f"that reads {path}"
+    if by_hand := _plugins_not_installed(context.registry):
+        return f"with the plugin {min(by_hand)}, which is not installed,"
+    return None
+
+
+def _plugins_not_installed(registry: Registry) -> set[str]:
+    """Those that a script has registered, which another process would lack."""
+    plugins = {name for each in registry.catalogs.values() for name in each.plugin_of.values()}
+    return plugins - entry_points(group="soma_bench").names
+
+
+def _usable_cores() -> int:
+    """Those that this process may run on."""
+    if sys.platform == "linux":
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
