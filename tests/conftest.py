@@ -21,7 +21,10 @@ settings.load_profile("seeded")
 OUR_FRAME = re.compile(r'File "[^"]*/soma_bench\w*/[^"]*", line \d+')
 SLOWEST_FOLDERS = ("openclaw", "ray", "product", "classic", "swebench", "run_tests", "task_dirs")
 # Their tests make many short runs, so `cli` forks these from a process that has made the imports.
-FORKED_FOLDERS = ("command", "compare", "core", "grade", "manifests")
+FORKED_FOLDERS = (
+    *("classic", "command", "compare", "core"),
+    *("grade", "lab", "manifests", "miner", "product"),
+)
 STANDIN_IMAGE = "swebench/sweb.eval.x86_64.pallets_1776_flask-5014:latest"
 
 

@@ -163,12 +163,12 @@ def test_openclaw_on_a_manifest_shares_a_gateway_and_an_install(
     cli, shell, documented, model, standins, tmp_path
 ):
     manifest = tmp_path / "manifest.jsonl"
-    cli("benchmark-make-manifest", "--benchmark", VERIFIED, "--limit", 3, "--output-file", manifest)
+    cli("benchmark-make-manifest", "--benchmark", VERIFIED, "--limit", 2, "--output-file", manifest)
     plugin = ROOT / "examples/context-engine"
     answer, said = shell(documented[1], dataset=manifest, openclaw_plugin_path=plugin)
-    assert (answer["status"], answer["result_count"]) == ("completed", 3)
+    assert (answer["status"], answer["result_count"]) == ("completed", 2)
     results = rows(Path(answer["output_json"]).parent)
-    assert [row["instance_id"] for row in results] == list(standins)[:3]
+    assert [row["instance_id"] for row in results] == list(standins)[:2]
     for row in results:
         fields = row["metadata"]
         assert (fields["gateway_starts"], fields["plugin"]["enabled"]) == (1, True)

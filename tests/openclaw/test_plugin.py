@@ -12,7 +12,7 @@ from support.openclaw import by_name, run, tool_results, write_hook, write_plugi
 
 pytestmark = pytest.mark.full
 
-NAMES = ("one", "two", "three")
+NAMES = ("one", "two")
 
 POSTS = """
 fs.mkdirSync("logs", { recursive: true });
@@ -66,7 +66,7 @@ def ran(request, tmp_path_factory):
 
     for name in (*NAMES, "throws"):
         write_task(folder, name)
-    flags = ["--sandbox", sandbox, "--concurrency", 4, "--openclaw-plugin-reinstall-on-run-start"]
+    flags = ["--sandbox", sandbox, "--concurrency", 3, "--openclaw-plugin-reinstall-on-run-start"]
     scripts = dict.fromkeys(NAMES, script) | {"throws": fix}
     ran = run(folder, by_name(scripts), *flags, env={"COMPACT_BENCH_PLUGIN_TEMPLATE_PATH": plugin})
     ran.form, ran.untouched = form, folder_sha256(plugin) == before

@@ -290,6 +290,9 @@ class TestSweBenchHarnessGrader(TestSweBenchGrader):
     name = "swebench_harness"
     instance = "django__django-15851"  # it installs from its own folder, so uses no network
 
+    def is_success(self, evaluation):
+        return evaluation.resolved and evaluation.details["summary"]["pass_to_pass"]["success"] == 8
+
 
 @pytest.mark.standins
 class TestSweBenchProGrader(contracts.GraderContract):

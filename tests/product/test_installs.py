@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 import subprocess
 import sys
 import zipfile
@@ -91,16 +92,24 @@ def test_core_and_one_plugin_work_without_the_others_dependencies(tmp_path):
     assert rows(tmp_path / "out")[0]["metadata"]["patch_capture"]["has_changes"] is False
 
 
+@pytest.fixture(scope="module")
+def reused(tmp_path_factory):
+    """Environments that follow each other at one path can share their bytecode."""
+    return tmp_path_factory.mktemp("reused")
+
+
 @pytest.mark.parametrize("member", [m.name for m in MEMBERS[1:] if m.name != "demo"])
-def test_every_module_of_a_member_imports_with_only_its_own_dependencies(tmp_path, member):
-    python = install(tmp_path / "env", *with_what_it_declares(member))
+def test_every_module_of_a_member_imports_with_only_its_own_dependencies(reused, member):
+    shutil.rmtree(reused / "env", ignore_errors=True)
+    python = install(reused / "env", *with_what_it_declares(member))
     script = f"""
 import importlib, pkgutil, soma_bench, soma_bench_{member} as package
 assert not soma_bench.Registry.discover().broken
 for module in pkgutil.walk_packages(package.__path__, package.__name__ + "."):
     importlib.import_module(module.name)
 """
-    subprocess.run([python, "-c", script], cwd=tmp_path, check=True, stdin=subprocess.DEVNULL)
+    argv = [python, "-P", "-X", f"pycache_prefix={reused / 'bytecode'}", "-c", script]
+    subprocess.run(argv, cwd=reused, check=True, stdin=subprocess.DEVNULL)
 
 
 def test_claude_code_brings_the_translation_that_is_on_by_default():

@@ -8,7 +8,7 @@ import soma_bench
 from soma_bench import Arm, Attempt, Context, Registry, Settings, Stop, Submission, UsageError
 from soma_bench_swebench import _package
 from support import eventually
-from support.patches import load_lines, save_lines
+from support.patches import save_lines
 
 CLASSIC = {
     "instance_id": "Acme__lamp-7",
@@ -181,13 +181,3 @@ def test_a_wrong_harness_is_named_before_any_work(variable, by_harness, tmp_path
     name = f"SOMA_SWEREBENCH_HARNESS_{variable}"
     with pytest.raises(UsageError, match=name):
         by_harness(CLASSIC, "good", {name: str(tmp_path / "absent")})
-
-
-@pytest.mark.standins
-@pytest.mark.full
-def test_the_installed_harness_resolves_a_gold_patch(by_harness, shared):
-    # Django's stand-in installs from its own folder, so the harness's network goes unused.
-    row = load_lines(shared / "data/swebench-verified-standins.jsonl")["django__django-15851"]
-    found = by_harness(row, row["patch"], {})
-    assert found.resolved
-    assert found.details["summary"]["pass_to_pass"]["success"] == 8
