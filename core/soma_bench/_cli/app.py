@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import contextlib
 import functools
 import gc
@@ -35,6 +36,7 @@ def main() -> None:
     except KeyboardInterrupt:
         sys.exit(ExitCode.INTERRUPTED)
     gc.freeze()  # what is imported by now lives until we exit, so the collector can skip it
+    atexit.register(gc.freeze)  # and Python would end by collecting all that was imported later
     if sys.argv[1:] == ["--version"]:
         print(f"soma-bench {__version__}")
         return
