@@ -204,6 +204,7 @@ def test_the_older_citation_is_answered_with_the_right_one():
         "import sys\nif __name__ == '__main__':\n    assert sys.argv[-1] == 'assemble'",
         "import json, sys\nprint(json.load(sys.stdin) | {'estimatedTokens': 0})",
         "def compress_messages(messages, session): return {'baseMiner': {}}",
+        "def handle_assemble(payload): return payload",
     ],
 )
 def test_a_miner_for_the_older_protocol_is_told_what_to_change(lab, tmp_path, older):

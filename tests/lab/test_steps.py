@@ -59,3 +59,10 @@ def test_a_history_that_was_rewritten_is_read_again_from_the_change():
     second = reader.read([TASK, {"role": "assistant", "content": "Two."}])
     assert second[0] is first[0]
     assert [step.said for step in second] == ["Fix it.", "Two."]
+
+
+@pytest.mark.parametrize("language", [" restructuredtext", "c++", "python title=a.py"])
+def test_a_quoted_block_does_not_hide_the_command_after_it(language):
+    text = f"It says:\n```{language}\nquoted\n```\nSo I read it.\n```bash\ncat a.py\n```"
+    (step,) = steps_of([{"role": "assistant", "content": text}])
+    assert [action.command for action in step.actions] == ["cat a.py"]

@@ -30,7 +30,7 @@ _TAGGED = re.compile(
     r"<(execute_\w+|\w*command|keystrokes)(?: [^>\n]*)?>\n?(.*?)\n?</\1>", re.DOTALL
 )
 _KEYSTROKES = re.compile(rf'"keystrokes"\s*:\s*({_STRING})')
-_FENCED = re.compile(r"```(\w*)[ \t]*\r?\n(.*?)\r?\n[ \t]*```", re.DOTALL)
+_FENCED = re.compile(r"```[ \t]*(\w*)[^\n`]*\n(.*?)\r?\n[ \t]*```", re.DOTALL)
 _SHELL_LANGUAGE = re.compile(r"sh|shell|zsh|\w*bash\w*")
 _OUTPUT = re.compile(r"\s*(<returncode>|<output>|observation:|execution result)", re.IGNORECASE)
 

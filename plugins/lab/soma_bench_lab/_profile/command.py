@@ -9,6 +9,7 @@ from soma_bench_lab._pages import PageFile
 from soma_bench_lab._profile import tables
 from soma_bench_lab._profile.figures import Json, figures, parts_of
 from soma_bench_lab._profile.tally import tally_of
+from soma_bench_lab._progress import with_progress
 from soma_bench_lab._replay.billing import Prices
 from soma_bench_lab._replay.counting import TokenCounter
 from soma_bench_lab._replay.figures import WEIGHTS
@@ -37,7 +38,7 @@ def _profile(settings: Settings) -> Json:
     tallies = []
     source_notes: list[str] = []
     sources = Sources(settings)
-    for conversation in sources:
+    for conversation in with_progress(sources, lambda count: f"Read {count} conversations"):
         tallies.append(tally_of(conversation, counter, settings[core.PROTECT]))
         source_notes += conversation.notes
     records = [ReplayedConversation(each.baseline, {}) for each in tallies]

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import functools
 import hashlib
-import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
 
 from attrs import evolve
@@ -23,14 +22,14 @@ from soma_bench import (
     terminal,
 )
 from soma_bench import options as core
-from soma_bench.terminal import say
 from soma_bench_lab import _options, _views
 from soma_bench_lab._context import lab_context, some_miners
+from soma_bench_lab._progress import with_progress
 from soma_bench_lab._replay import figures, tables
 from soma_bench_lab._replay.answers import Answers, require_model
 from soma_bench_lab._replay.billing import Prices
 from soma_bench_lab._replay.counting import TokenCounter
-from soma_bench_lab._replay.jobs import Done, Job, by_conversation, jobs_for, listing
+from soma_bench_lab._replay.jobs import Job, by_conversation, jobs_for, listing
 from soma_bench_lab._replay.lineup import Lineup
 from soma_bench_lab._replay.page import Page
 from soma_bench_lab._replay.pool import Pool, Setup
@@ -41,7 +40,6 @@ from soma_bench_lab._sources import runs
 from soma_bench_lab._sources.reading import Sources
 from soma_bench_miner import FORK
 
-_PROGRESS_SECONDS = 5
 _MANY_CALLS = 2000
 _SECONDS_ALONE = 2
 
@@ -104,7 +102,9 @@ def _replay_all(
             counted_with=counter.method,
         )
         pool.start_workers(processes - 1, setup, delay=_delay_of_workers(jobs, settings))
-        for done in _with_progress(by_conversation(pool.outcomes(lineup)), len(conversations)):
+        outcomes = by_conversation(pool.outcomes(lineup))
+        total = len(conversations)
+        for done in with_progress(outcomes, lambda n: f"Replayed {n} of {total} conversations"):
             records.append(done.record)
             tokenized |= done.tokenized
             if page:
@@ -162,12 +162,3 @@ def _delay_of_workers(jobs: Sequence[Job], settings: Settings) -> float:
     if settings[_options.JOBS] or calls >= _MANY_CALLS:
         return 0
     return _SECONDS_ALONE
-
-
-def _with_progress(outcomes: Iterable[Done], total: int) -> Iterator[Done]:
-    shown = time.monotonic()
-    for count, done in enumerate(outcomes, 1):
-        if count < total and time.monotonic() - shown > _PROGRESS_SECONDS:
-            shown = time.monotonic()
-            say(f"Replayed {count} of {total} conversations")
-        yield done

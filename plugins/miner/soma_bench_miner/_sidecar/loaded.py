@@ -27,7 +27,7 @@ _LONGEST_CAUSE = 5000
 _NOTHING_PRINTED = {"stdout": "", "stderr": ""}
 # Its command, or a field of what it reads or prints.
 _OLDER_PROTOCOL = re.compile(
-    rb"""["'](?:assemble|estimatedTokens|baseMiner|sourceHook)["']|\.py assemble"""
+    rb"""["'](?:assemble|estimatedTokens|baseMiner|sourceHook)["']|\.py assemble|_assemble\("""
 )
 # Such a miner may also have a helper with the name of an entry point.
 _FAULTS_OF_THE_OLDER_PROTOCOL = ("load", "entry-point", "signature", "return-type")
