@@ -16,7 +16,7 @@ from soma_bench_lab._forwarded.session import Arrival, Passage
 from soma_bench_lab._replay import page
 from soma_bench_lab._replay.counting import TokenCounter
 from soma_bench_lab._replay.forwarded import ProxyArm
-from soma_bench_lab._replay.jobs import Listed, Reader, jobs_for, listing
+from soma_bench_lab._replay.jobs import Listed, Reader, jobs_for
 from soma_bench_lab._replay.lineup import Lineup
 from soma_bench_lab._replay.process_count import process_count
 from soma_bench_lab._replay.replayer import replay_conversation
@@ -172,13 +172,13 @@ def test_a_use_at_a_call_that_a_proxy_answered_itself_is_not_taken_for_kept():
     assert found == [(1, 1, 0), (1, 1, 1), (1, 0, 0)]
 
 
-def test_conversations_that_share_an_id_are_each_replayed():
-    sources = [Conversation("a", [None]), Conversation("a", [None]), Conversation("b", [None])]
-    listed = listing(sources)
-    assert len(set(listed)) == 3
-    for order in ([0, 1, 2], [1, 1, 0]):
-        reader = Reader(sources)
-        assert all(reader.find(listed[place]) is sources[place] for place in order)
+def test_conversations_that_share_an_id_are_each_replayed(lab, tmp_path):
+    messages = [{"role": "user", "content": "Go."}]
+    rows = [json.dumps({"id": name, "messages": messages}) for name in ("a", "a", "a (2)", "a")]
+    (tmp_path / "in.jsonl").write_text("\n".join(rows))
+    _, report = lab("replay", tmp_path / "in.jsonl", miners=["identity"])
+    names = [each["id"] for each in report["miners"][0]["conversations"]]
+    assert names == ["a", "a (2)", "a (2) (2)", "a (3)"]
 
 
 def test_miners_are_not_compared_on_two_versions_of_a_conversation(lab, tmp_path, monkeypatch):

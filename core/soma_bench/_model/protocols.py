@@ -115,7 +115,10 @@ class Compressor(Component, Protocol):
     def open(
         self, miner: Miner, context: Context
     ) -> AbstractContextManager[Sidecar | ForwardingSidecar]:
-        """Check that the miner loads, before any model call. Called once per arm and run."""
+        """Check that the miner loads, before any model call.
+
+        It is called once per arm and run, and once in each process of a replay.
+        """
 
 
 class Sidecar(Protocol):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 
@@ -24,8 +24,6 @@ class Listed:
     id: str
     calls: int
     notes: tuple[str, ...]
-    namesakes: int = 0
-    """How many earlier ones have the same id."""
 
 
 @frozen
@@ -50,12 +48,7 @@ class Done:
 
 def listing(sources: Iterable[Conversation]) -> list[Listed]:
     """Read everything once, so that bad input is refused before any work is done."""
-    listed = []
-    seen = Counter[str]()
-    for each in sources:
-        listed.append(Listed(each.id, sum(1 for _ in each.requests), each.notes, seen[each.id]))
-        seen[each.id] += 1
-    return listed
+    return [Listed(each.id, sum(1 for _ in each.requests), each.notes) for each in sources]
 
 
 def jobs_for(conversations: Sequence[Listed], miners: Sequence[str], processes: int) -> list[Job]:
@@ -90,15 +83,15 @@ class Reader:
     def __init__(self, sources: Iterable[Conversation]) -> None:
         self._sources = sources
         self._rest: Iterator[Conversation] = iter(())
-        self._passed = Counter[str]()
+        self._passed: set[str] = set()
 
     def find(self, wanted: Listed) -> Conversation:
         """With all the calls that it has by now."""
-        if not self._passed or self._passed[wanted.id] > wanted.namesakes:
-            self._rest, self._passed = self._from_the_start(), Counter()
+        if not self._passed or wanted.id in self._passed:
+            self._rest, self._passed = self._from_the_start(), set()
         for conversation in self._rest:
-            self._passed[conversation.id] += 1
-            if self._passed[wanted.id] > wanted.namesakes:
+            self._passed.add(conversation.id)
+            if conversation.id == wanted.id:
                 return conversation
         raise _changed(wanted)
 

@@ -243,8 +243,10 @@ def _name_of(row: Json, files_name: str, number: int) -> str:
 
 
 def _distinct(name: str, taken: Counter[str]) -> str:
-    taken[name] += 1
-    if taken[name] > 1:
-        name += f" ({taken[name]})"
     # An id may hold half a surrogate pair, which could not be printed.
-    return name.encode(errors="backslashreplace").decode()
+    name = distinct = name.encode(errors="backslashreplace").decode()
+    while distinct in taken:
+        taken[name] += 1
+        distinct = f"{name} ({taken[name]})"
+    taken[distinct] = 1
+    return distinct
