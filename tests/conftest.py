@@ -20,11 +20,6 @@ settings.load_profile("seeded")
 
 OUR_FRAME = re.compile(r'File "[^"]*/soma_bench\w*/[^"]*", line \d+')
 SLOWEST_FOLDERS = ("openclaw", "ray", "product", "classic", "swebench", "run_tests", "task_dirs")
-# Their tests make many short runs, so `cli` forks these from a process that has made the imports.
-FORKED_FOLDERS = (
-    *("classic", "command", "compare", "core"),
-    *("grade", "lab", "manifests", "miner", "product"),
-)
 STANDIN_IMAGE = "swebench/sweb.eval.x86_64.pallets_1776_flask-5014:latest"
 
 
@@ -85,8 +80,7 @@ def run_in_a_new_python(argv, **options):
 @pytest.fixture
 def cli(tmp_path, request):
     """Runs the installed command in the test's folder. No run may end in a traceback of ours."""
-    is_marked = request.node.get_closest_marker("new_python")
-    may_fork = request.path.parent.name in FORKED_FOLDERS and not is_marked
+    may_fork = not request.node.get_closest_marker("new_python")
 
     def run(*args, env=None, cwd=None, timeout=800):
         argv, env = [SOMA_BENCH, *map(str, args)], clean_env(env)

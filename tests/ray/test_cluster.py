@@ -25,7 +25,8 @@ from support.forwarding import CUT_PROXY
 from support.miner_model import CALLING_MINER, WITH_MODEL, cost_of, with_small_model
 from support.ray import RayCluster, only_loopback
 
-pytestmark = pytest.mark.docker
+# A fork would not be in the cluster's network namespace.
+pytestmark = [pytest.mark.docker, pytest.mark.new_python]
 
 MINER = """
 import os
