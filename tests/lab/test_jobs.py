@@ -1,6 +1,7 @@
 """Replay on several cores: the same results as on one, and a clean end whatever happens."""
 
 import json
+import os
 import re
 import signal
 import subprocess
@@ -14,15 +15,15 @@ from attrs import evolve
 from soma_bench import Preset, Registry, Settings, UsageError, hookimpl
 from soma_bench_lab._forwarded.session import Arrival, Passage
 from soma_bench_lab._replay import page
+from soma_bench_lab._replay.cores import process_count
 from soma_bench_lab._replay.counting import TokenCounter
 from soma_bench_lab._replay.forwarded import ProxyArm
 from soma_bench_lab._replay.jobs import Listed, Reader, jobs_for
 from soma_bench_lab._replay.lineup import Lineup
-from soma_bench_lab._replay.process_count import process_count
 from soma_bench_lab._replay.replayer import replay_conversation
 from soma_bench_lab._sources.conversations import Conversation, requests_of
 from soma_bench_lab._sources.reading import Sources
-from support import SOMA_BENCH, clean_env
+from support import SOMA_BENCH, clean_env, need
 from support.miner import call, chat, context_for, miner_source, result, write_conversations
 
 OMITS = "for m in messages[:-KEEP]:\n    if m['role'] == 'tool': m['content'] = 'Omitted'"
@@ -234,3 +235,16 @@ def test_a_plugin_that_a_script_registered_keeps_a_replay_in_one_process(tmp_pat
     context.registry.register(Plugin(), "by-hand")
     assert process_count(context, [], has_services=False) == 1
     assert "by-hand, which is not installed" in notes[0]
+
+
+@pytest.mark.parametrize("fills_the_machine", [True, False])
+def test_a_miner_keeps_to_one_core_only_if_all_are_in_use(lab, tmp_path, fills_the_machine):
+    need(hasattr(os, "sched_getaffinity"), "needs Linux")
+    cores = os.sched_getaffinity(0)
+    expected = 1 if fills_the_machine else len(cores)
+    body = f"assert len(os.sched_getaffinity(0)) == {expected}"
+    (tmp_path / "counts.py").write_text(miner_source(body, "import os"))
+    rows = [conversation(f"c{n}", 1) for n in range(len(cores) if fills_the_machine else 1)]
+    source = write_conversations(tmp_path / "in.jsonl", *rows)
+    code, _ = lab("replay", source, miners=[str(tmp_path / "counts.py")], jobs=len(cores))
+    assert (code, os.sched_getaffinity(0)) == (0, cores)

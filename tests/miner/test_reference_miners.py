@@ -39,13 +39,19 @@ def test_the_sources_are_those_that_stored_runs_have_hashed():
     sources = {name: registry().miner(name).source for name in REFERENCE}
     assert {name: hashlib.sha256(text).hexdigest()[:12] for name, text in sources.items()} == {
         "identity": "7bc24e52e27d",
-        "mask": "2884f68d2474",
+        "mask": "a00b67cc80be",
         "batched-mask": "e02fe0852f83",
         "stable": "47c7c82ca158",
         "lean": "cb22a6524194",
     }
     earlier = {digest[:12] for each in registry().miners for digest in each.earlier_versions}
-    assert earlier == {"1a4b6c6f9fa9", "1ee7e6782792", "b2bc00dd7029", "a620b9301619"}
+    assert earlier == {
+        "1a4b6c6f9fa9",
+        "2884f68d2474",
+        "1ee7e6782792",
+        "b2bc00dd7029",
+        "a620b9301619",
+    }
 
 
 def test_mask_omits_all_but_the_last_ten_turns():

@@ -7,6 +7,7 @@ This one keeps the start and end of long tool output. What it does to a message 
 message alone, so old messages never change and the provider's prompt cache keeps working.
 """
 
+import functools
 import re
 from typing import Any
 
@@ -51,6 +52,7 @@ def parts(holder: dict[str, Any], kind: str) -> list[dict[str, Any]]:
     return [part for part in content if part.get("type") == kind] if type(content) is list else []
 
 
+@functools.cache  # each call brings all the old results again
 def shorten(text: str) -> str:
     """The text with its output shortened, and its reminders as they are."""
     text = IN_JSON.sub(lambda line: keep_ends(line[0], newline="\\n"), text)

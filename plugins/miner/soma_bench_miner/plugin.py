@@ -73,7 +73,10 @@ def soma_bench_miners() -> Iterable[NamedMiner]:
             "mask",
             folder / "mask.py",
             "Omits tool output older than the last 10 turns.",
-            earlier_versions=["1a4b6c6f9fa97543c2f30211b9399a0bf14c9229c46d719113c5c00ef0aaa6a4"],
+            earlier_versions=[
+                "1a4b6c6f9fa97543c2f30211b9399a0bf14c9229c46d719113c5c00ef0aaa6a4",
+                "2884f68d24747f5748c27de66bf622b602e6904a2e730f37ece5026d13db0aa6",
+            ],
         ),
         NamedMiner(
             "batched-mask",

@@ -28,13 +28,13 @@ from soma_bench_lab._progress import with_progress
 from soma_bench_lab._replay import figures, tables
 from soma_bench_lab._replay.answers import Answers, require_model
 from soma_bench_lab._replay.billing import Prices
+from soma_bench_lab._replay.cores import cores_for, kept_on, process_count
 from soma_bench_lab._replay.counting import TokenCounter
 from soma_bench_lab._replay.jobs import Job, by_conversation, jobs_for, listing
 from soma_bench_lab._replay.lineup import Lineup
 from soma_bench_lab._replay.page import Page
 from soma_bench_lab._replay.pool import Pool, Setup
 from soma_bench_lab._replay.pricing import price_all
-from soma_bench_lab._replay.process_count import process_count
 from soma_bench_lab._replay.ranking import Ranking
 from soma_bench_lab._sources import runs
 from soma_bench_lab._sources.reading import Sources
@@ -101,7 +101,7 @@ def _replay_all(
             folder=context.folder,
             counted_with=counter.method,
         )
-        pool.start_workers(processes - 1, setup, delay=_delay_of_workers(jobs, settings))
+        stack.enter_context(kept_on(_start_workers(pool, jobs, processes, setup)))
         outcomes = by_conversation(pool.outcomes(lineup))
         total = len(conversations)
         for done in with_progress(outcomes, lambda n: f"Replayed {n} of {total} conversations"):
@@ -156,9 +156,14 @@ def _service_notes(asking: Sequence[str], answers: Answers | None) -> Iterator[s
         yield f"Services are off, though {', '.join(asking)} declares them."
 
 
-def _delay_of_workers(jobs: Sequence[Job], settings: Settings) -> float:
-    """A small replay is over before they could help, unless its miner turns out to be slow."""
+def _start_workers(pool: Pool, jobs: Sequence[Job], processes: int, setup: Setup) -> int | None:
+    """Returns the core that is left for this process, if each has its own."""
+    processes = min(processes, len(jobs))
     calls = sum(job.conversation.calls * len(job.miners) for job in jobs)
-    if settings[_options.JOBS] or calls >= _MANY_CALLS:
-        return 0
-    return _SECONDS_ALONE
+    if calls < _MANY_CALLS and not setup.settings[_options.JOBS]:
+        # A small replay is over before they could help, unless its miner turns out to be slow.
+        pool.start_workers([setup] * (processes - 1), delay=_SECONDS_ALONE)
+        return None
+    own_core, *others = cores_for(processes)
+    pool.start_workers([evolve(setup, core=core) for core in others], delay=0)
+    return own_core

@@ -32,6 +32,7 @@ class Setup:
     settings: Settings
     folder: Path
     counted_with: str
+    core: int | None = None
 
 
 def send(stream: IO[bytes], value: object) -> None:
@@ -56,9 +57,9 @@ class Pool:
         self._stop = Stop()
         self._threads: list[threading.Thread] = []
 
-    def start_workers(self, count: int, setup: Setup, *, delay: float) -> None:
-        """Start them after this many seconds, if there are still jobs by then."""
-        for _ in range(min(count, self._count - 1)):
+    def start_workers(self, setups: Sequence[Setup], *, delay: float) -> None:
+        """Start one for each, after this many seconds, if there are still jobs by then."""
+        for setup in setups:
             thread = threading.Thread(target=self._employ, args=(setup, delay), daemon=True)
             thread.start()
             self._threads.append(thread)

@@ -18,6 +18,7 @@ from contextlib import ExitStack, suppress
 from typing import IO, Any
 
 from soma_bench import Context, InfrastructureError, Registry, SomaBenchError, Stop, UsageError
+from soma_bench_lab._replay.cores import kept_on
 from soma_bench_lab._replay.counting import TokenCounter
 from soma_bench_lab._replay.lineup import Lineup
 from soma_bench_lab._replay.pool import Setup, send
@@ -63,7 +64,7 @@ def _serve(requests: Iterator[Any], reply: Callable[[object], None], stop: Stop)
         notify=reply,
         stop=stop,
     )
-    with ExitStack() as cleanup:
+    with kept_on(setup.core), ExitStack() as cleanup:
         lineup = Lineup(setup.miners, counter, context, cleanup)
         reply(None)
         for job, finds_cuts in requests:

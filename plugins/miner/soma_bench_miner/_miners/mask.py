@@ -5,6 +5,7 @@ turn on it changes an old message on every call, so the last ten turns are never
 provider's prompt cache.
 """
 
+import functools
 import re
 from typing import Any
 
@@ -27,6 +28,7 @@ def compress_messages(messages: list[Message]) -> list[Message]:
     return messages
 
 
+@functools.cache  # each call brings all the old results again
 def mask(text: str) -> str:
     pieces = REMINDER.split(text)  # output and reminders, in turn
     pieces[::2] = map(marker_for, pieces[::2])

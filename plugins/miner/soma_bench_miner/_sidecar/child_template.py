@@ -3,7 +3,7 @@
 It never runs a miner itself, so each fork is as fresh as a new `child.py`. Its input is a socket,
 and it ends when that closes. A request is one byte, which may carry descriptors, and a JSON line.
 
-    {"script": ..., "folder": ..., "env": ...}
+    {"script": ..., "folder": ..., "env": ..., "cores": ...}
                     Start a child, and answer with its pid. The descriptors are its stdin, stdout
                     and stderr, a pipe that it holds open until it ends, and any Landlock ruleset.
     {"ended": PID}  Answer with its exit code.
@@ -50,10 +50,17 @@ def main() -> None:
 
 
 def _become_child(
-    child: types.ModuleType, descriptors: list[int], script: str, folder: str, env: dict[str, str]
+    child: types.ModuleType,
+    descriptors: list[int],
+    script: str,
+    folder: str,
+    env: dict[str, str],
+    cores: list[int],
 ) -> NoReturn:
     try:
         os.setsid()
+        if cores:
+            os.sched_setaffinity(0, cores)
         stdin, stdout, stderr, lifeline, *rulesets = descriptors
         for target, descriptor in enumerate((stdin, stdout, stderr)):
             os.dup2(descriptor, target)

@@ -9,7 +9,7 @@ import socket
 import stat
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
@@ -106,14 +106,16 @@ def ruleset_for(readable: Readable, own_folder: Path) -> Iterator[RulesetFd]:
     def allow(paths: Iterable[Path], access: AccessFs) -> None:
         # The kernel refuses a rule that gives a file the rights of a folder.
         for_files = access & (AccessFs.READ_FILE | AccessFs.WRITE_FILE | AccessFs.EXECUTE)
+        rule = landlock.PathBeneathAttr()
         for path in paths:
-            with suppress(FileNotFoundError, PermissionError), ExitStack() as stack:
-                rule = landlock.PathBeneathAttr()
+            with suppress(FileNotFoundError, PermissionError):
                 rule.parent_fd = os.open(path, os.O_PATH)
-                stack.callback(os.close, rule.parent_fd)
-                is_folder = stat.S_ISDIR(os.fstat(rule.parent_fd).st_mode)
-                rule.allowed_access = access if is_folder else for_files
-                landlock.add_rule(ruleset, rule)
+                try:
+                    is_folder = stat.S_ISDIR(os.fstat(rule.parent_fd).st_mode)
+                    rule.allowed_access = access if is_folder else for_files
+                    landlock.add_rule(ruleset, rule)
+                finally:
+                    os.close(rule.parent_fd)
 
     try:
         allow(readable.paths, AccessFs.READ_FILE | AccessFs.READ_DIR | AccessFs.EXECUTE)

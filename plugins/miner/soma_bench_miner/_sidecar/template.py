@@ -11,6 +11,7 @@ import os
 import signal
 import socket
 import subprocess
+import sys
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
@@ -41,6 +42,11 @@ def shared_template(run_id: str) -> Iterator[Template]:
         yield _OPEN[run_id]
     finally:
         _OPEN.pop(run_id).close()
+
+
+def _own_cores() -> list[int]:
+    """A child of our own would inherit them. Only Linux tells."""
+    return sorted(os.sched_getaffinity(0)) if sys.platform == "linux" else []
 
 
 @define
@@ -94,7 +100,7 @@ class Template:
             if readable:
                 theirs.append(handed_over.enter_context(ruleset_for(readable, Path(execution.cwd))))
             request = {"script": execution.argv[-1], "folder": execution.cwd, "env": execution.env}
-            pid = self.ask(request, theirs)
+            pid = self.ask({**request, "cores": _own_cores()}, theirs)
             if pid is None:
                 return None
             on_failure.pop_all()

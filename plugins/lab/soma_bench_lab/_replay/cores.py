@@ -1,10 +1,11 @@
-"""How many processes a replay may use."""
+"""How many processes a replay may use, and on which cores."""
 
 from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from importlib.metadata import entry_points
 
 from soma_bench import Context, ForwardingSidecar, Registry, Sidecar
@@ -26,6 +27,30 @@ def process_count(
             context.notify(f"A replay {reason} runs in one process.")
         return 1
     return count
+
+
+def cores_for(processes: int) -> list[int | None]:
+    """A core of its own for each process, if they fill the machine anyway. Otherwise None.
+
+    A process and its miner take turns at every call, which is quicker on one core than across two.
+    """
+    if sys.platform == "linux" and processes == _usable_cores():
+        return [*sorted(os.sched_getaffinity(0))]
+    return [None] * processes
+
+
+@contextmanager
+def kept_on(core: int | None) -> Iterator[None]:
+    """Keep this thread, and whatever it starts, on one core."""
+    if sys.platform != "linux" or core is None:
+        yield
+        return
+    before = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {core})
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, before)
 
 
 def _reason_for_one(
