@@ -40,7 +40,8 @@ def attempt(cli, lab, tmp_path):
         home = tmp_path / "home"
         home.mkdir()
         # The attempt's home is removed as it ends, so the agent moves its logs out of that.
-        keep = Shell(f"mv {logs} '{home}' && ln -s '{home}'/* {logs}")
+        # It first waits for its buffered lines, since a write would make the folder anew.
+        keep = Shell(f"sleep 1 && mv {logs} '{home}' && ln -s '{home}'/* {logs}")
         fix = Shell("sed -i s/2/1/ lamp.py")
         work = steps(Thinking(Read("lamp.py")), Shell("seq 400; false"), step, fix, keep)
         flags = ["--backend", backend, "--model", model_name, "--sandbox", "local"]

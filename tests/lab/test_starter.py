@@ -29,5 +29,6 @@ def test_output_in_json_is_still_json():
 def test_any_values_of_its_constants_keep_so_many_lines(monkeypatch, head, tail):
     monkeypatch.setattr(_starter, "HEAD_LINES", head)
     monkeypatch.setattr(_starter, "TAIL_LINES", tail)
+    monkeypatch.setattr(_starter, "shorten", _starter.shorten.__wrapped__)  # less its cache
     (short,) = outputs_after(_starter, "chat", source(""))
     assert short.count("value_") == min(head + tail, 70)
