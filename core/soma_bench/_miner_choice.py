@@ -17,7 +17,7 @@ from soma_bench._model.commands import NamedMiner
 from soma_bench._model.protocols import Compressor
 from soma_bench._model.settings import Settings
 from soma_bench._model.tasks import Miner
-from soma_bench._sweeps import Sweeper
+from soma_bench._sweeps import Sweeper, answers_to
 from soma_bench.variables import holds_key, read_variable, split_arm
 from soma_bench.variants import read_constants, split_variant
 
@@ -141,7 +141,7 @@ def with_variables(miners: Sequence[Miner], settings: Settings) -> list[Miner]:
             raise UsageError(f"{flag} {name} is set for miners, and no arm has one.")
         if arm is None:
             for_all[name] = value
-        elif any(each.answers_to(arm) for each in miners):
+        elif any(answers_to(each, arm) for each in miners):
             for_one.setdefault(arm, {})[name] = value
         else:
             raise UsageError(

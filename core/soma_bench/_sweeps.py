@@ -76,7 +76,7 @@ class Sweeper:
         """It must have an effect on some miner."""
         if not miners:
             raise UsageError(f"{_FLAG} {sweep.constant} is for miners, and no arm has one.")
-        meant = [each for each in miners if sweep.arm is None or each.answers_to(sweep.arm)]
+        meant = [each for each in miners if sweep.arm is None or answers_to(each, sweep.arm)]
         if not meant:
             raise UsageError(
                 f"{_FLAG} {sweep.arm}:{sweep.constant} names no arm with a miner. "
@@ -96,7 +96,7 @@ class Sweeper:
         grid = {}
         for name in dict.fromkeys(each.constant for each in sweeps):
             given = [each for each in sweeps if each.constant == name]
-            own = [each for each in given if each.arm and miner.answers_to(each.arm)]
+            own = [each for each in given if each.arm and answers_to(miner, each.arm)]
             chosen = own or [each for each in given if each.arm is None]
             if chosen and name in self._constants_of(miner) and name not in miner.constants:
                 grid[name] = list(dict.fromkeys(value for each in chosen for value in each.values))
@@ -130,6 +130,11 @@ class Sweeper:
             return f"{miner.name} is run by {compressor.name}, which cannot set constants."
         names = ", ".join(compressor.constants(miner)) or "none"
         return f"The constants that {miner.name} assigns at its top level are: {names}."
+
+
+def answers_to(miner: Miner, arm: str) -> bool:
+    """Whether a flag for the arm of this name is meant for the miner."""
+    return arm in (miner.name, miner.variant_of)
 
 
 def _read(text: str) -> _Sweep:

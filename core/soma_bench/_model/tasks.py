@@ -186,10 +186,6 @@ class Miner:
         found = re.fullmatch(r"\S+(\.\w{1,10})", self.origin)
         return found[1] if found else ".txt"
 
-    def answers_to(self, name: str) -> bool:
-        """Whether a flag for the arm of this name is meant for it."""
-        return name in (self.name, self.variant_of)
-
     def without(self, paths: Collection[Path]) -> Miner:
         """Less its files from these paths of the host, which a compressor's projects work out."""
         return self
