@@ -15,7 +15,7 @@ from soma_bench._model.results import Result
 from soma_bench._model.settings import Settings
 from soma_bench._model.work import Context
 from soma_bench._registry import Registry
-from soma_bench._run import closing, kept_miners
+from soma_bench._run import closing, kept_miners, plan_text
 from soma_bench._run.folder_lock import locked
 from soma_bench._run.plan import Plan
 from soma_bench._run.progress import Progress
@@ -41,7 +41,7 @@ def run(**flags: Any) -> Run:
 def run_plan(registry: Registry, plan: Plan) -> int:
     """The body of a command that runs attempts: obeys `--dry-run` and `--json`."""
     if plan.settings[options.DRY_RUN]:
-        closing.show_plan(plan.describe(registry), plan.settings)
+        plan_text.show_plan(plan.describe(registry), plan.settings)
         return ExitCode.OK
     return closing.show_run(registry, execute(registry, plan), plan.settings)
 
@@ -78,12 +78,12 @@ def execute(
             notify=progress.notify,
             attempts=len(store.pending),
         )
-        for line in closing.on_preset(description):
+        for line in plan_text.on_preset(description):
             progress.notify(line)
         if done := len(plan.attempts) - len(store.pending):
             progress.notify(f"{done} of {len(plan.attempts)} attempts are done in {plan.folder}")
         kept = kept_miners.notices(plan.arms, registry, plan.settings)
-        for warning in (*closing.left_aside(description), *store.warnings(), *kept):
+        for warning in (*plan_text.left_aside(description), *store.warnings(), *kept):
             context.warn(warning)
         if not store.pending:
             store.begin(context.run_id)
