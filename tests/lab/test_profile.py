@@ -4,9 +4,8 @@ import json
 
 import pytest
 
-from soma_bench_lab._profile.kinds import kind_of
+from soma_bench.steps import Action, kind_of
 from soma_bench_lab._profile.tables import as_text
-from soma_bench_lab._steps import Action
 
 DIVISIONS = ("by_role", "by_tool", "by_command", "by_age")
 

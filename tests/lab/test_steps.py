@@ -2,8 +2,8 @@
 
 import pytest
 
+from soma_bench.steps import StepReader, steps_of
 from soma_bench_lab._sources.samples import samples
-from soma_bench_lab._steps import StepReader, steps_of
 
 TASK = {"role": "user", "content": "Fix it."}
 

@@ -6,10 +6,10 @@ import re
 
 import pytest
 
+from soma_bench.steps import steps_of
+from soma_bench.uses import UseFinder, as_cut, missing_evidence
 from soma_bench_lab._sources.conversations import Request, requests_of
 from soma_bench_lab._sources.samples import samples
-from soma_bench_lab._steps import steps_of
-from soma_bench_lab._uses import UseFinder, as_cut, missing_evidence
 
 RETURN = "    return round(price * (1 - rate))"
 SOURCE = f'''import math

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 from soma_bench import Message, files
 from soma_bench.messages import blocks, prompt_text
-from soma_bench_lab._aliases import Aliases
+from soma_bench.uses import Aliases
 from soma_bench_lab._check import markers
 from soma_bench_lab._check.findings import Finding
 from soma_bench_lab._check.origins import origins

@@ -10,11 +10,10 @@ from attrs import evolve
 
 from soma_bench import Message, files
 from soma_bench.messages import outline, prompt_text, to_chat
+from soma_bench.uses import readable, strings_in
 from soma_bench_lab._check import markers
 from soma_bench_lab._check.findings import Finding
 from soma_bench_lab._check.origins import edited_pairs
-from soma_bench_lab._uses.edits import strings_in
-from soma_bench_lab._uses.matching import readable
 
 # Each captures what is left of such a line when a miner shortens its paths or its end.
 _ERROR_LINES = {

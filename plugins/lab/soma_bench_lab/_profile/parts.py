@@ -6,8 +6,7 @@ from collections.abc import Iterator
 
 from attrs import evolve, frozen
 
-from soma_bench_lab._profile.kinds import kind_of
-from soma_bench_lab._steps import Output, Step
+from soma_bench.steps import Output, Step, kind_of
 
 TOOL = "tool"
 ASSISTANT = "assistant"

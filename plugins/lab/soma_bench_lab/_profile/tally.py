@@ -9,12 +9,12 @@ from collections.abc import Sequence
 from attrs import define, frozen
 
 from soma_bench.protection import Showing
+from soma_bench.steps import Step, StepReader
 from soma_bench_lab._profile.parts import ASSISTANT, PREAMBLE, Label, PartFinder
 from soma_bench_lab._replay.baseline import Baseline, BaselineRecord
 from soma_bench_lab._replay.cache import PrefixCache
 from soma_bench_lab._replay.counting import PromptCounter, TokenCounter
 from soma_bench_lab._sources.conversations import Conversation, Request
-from soma_bench_lab._steps import Step, StepReader
 
 AGES = {0: "new", 1: "1 to 4 calls", 5: "5 to 9", 10: "10 to 19", 20: "20 to 49", 50: "50 or more"}
 """Each group of ages, by the least number of calls that its messages were already sent in."""

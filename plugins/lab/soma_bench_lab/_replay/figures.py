@@ -17,9 +17,9 @@ from soma_bench.metering import (
     weighted_tokens,
 )
 from soma_bench.miner_services import Tally
+from soma_bench.uses import Use
 from soma_bench_lab._forwarded.session import NOTE as SCRIPTED_PROVIDER
 from soma_bench_lab._replay.replayer import Replayed
-from soma_bench_lab._uses import Use
 
 Json = dict[str, Any]
 

@@ -10,6 +10,7 @@ from soma_bench import MinerError, Settings
 from soma_bench import options as core
 from soma_bench.prices import Pricing
 from soma_bench.recording import PrefixTracker
+from soma_bench.uses import Use
 from soma_bench_lab._forwarded.replies import Counts
 from soma_bench_lab._forwarded.session import Arrival, ProxySession, is_changed
 from soma_bench_lab._replay.baseline import BaselineCall, Prompts
@@ -17,7 +18,6 @@ from soma_bench_lab._replay.counting import TokenCounter
 from soma_bench_lab._replay.replayer import Break, Fault, Observer, Replayed
 from soma_bench_lab._replay.tokens import Biller
 from soma_bench_lab._sources.conversations import Request
-from soma_bench_lab._uses import Use
 
 
 @frozen

@@ -14,11 +14,11 @@ from soma_bench import CompressorSession, Message, MinerError, Settings, Usage, 
 from soma_bench import options as core
 from soma_bench.miner_services import Asked, Rounds, Tally
 from soma_bench.recording import PrefixTracker
+from soma_bench.uses import Use, UseFinder, as_cut
 from soma_bench_lab._replay.baseline import Baseline, BaselineCall, BaselineRecord, Prompts
 from soma_bench_lab._replay.cache import Charge
 from soma_bench_lab._replay.counting import TokenCounter
 from soma_bench_lab._sources.conversations import Conversation, Request
-from soma_bench_lab._uses import Use, UseFinder, as_cut
 
 Observer = Callable[[int, Request, list[Message]], None]
 """Is told the call's number, the request, and the messages that were sent in its place."""

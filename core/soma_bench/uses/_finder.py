@@ -2,19 +2,31 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, Protocol
 
 from attrs import evolve
 
-from soma_bench_lab._sources.conversations import Request
-from soma_bench_lab._steps import Action, StepReader
-from soma_bench_lab._uses import evidence, names
-from soma_bench_lab._uses.edits import strings_in
-from soma_bench_lab._uses.history import Found, History, Text, latest
-from soma_bench_lab._uses.matching import Clue, has_name, readable
-from soma_bench_lab._uses.use import Kind, Use
+from soma_bench._model.work import Message
+from soma_bench.steps import Action, StepReader
+from soma_bench.uses import _evidence as evidence
+from soma_bench.uses import _names as names
+from soma_bench.uses._edits import strings_in
+from soma_bench.uses._history import Found, History, Text, latest
+from soma_bench.uses._matching import Clue, has_name, readable
+from soma_bench.uses._use import Kind, Use
 
 _EXCERPT = 300
+
+
+class AgentCall(Protocol):
+    """A call as the agent made it. The preamble is what its request has ahead of the messages."""
+
+    @property
+    def preamble(self) -> list[Any]: ...
+    @property
+    def messages(self) -> list[Message]: ...
+    @property
+    def reply(self) -> Message | None: ...
 
 
 class UseFinder:
@@ -26,7 +38,7 @@ class UseFinder:
         self._preamble: list[Any] = []
         self._preamble_text = Text("")
 
-    def uses_in(self, number: int, request: Request) -> list[Use]:
+    def uses_in(self, number: int, request: AgentCall) -> list[Use]:
         """Those in the call's reply: at most one for each action, and no two alike."""
         if not request.reply:
             return []

@@ -1,4 +1,4 @@
-"""Any conversation as what the agent did, and the output that it got back."""
+"""Reading each message as the actions that it takes, or the output that it brings."""
 
 from __future__ import annotations
 
@@ -10,7 +10,8 @@ from typing import Any
 
 from attrs import field, frozen
 
-from soma_bench import Message, files
+from soma_bench import files
+from soma_bench._model.work import Message
 from soma_bench.messages import shared_prefix, to_chat
 
 TEXT_TOOL = "bash"
@@ -45,6 +46,21 @@ class Action:
     command: str | None = None
     """What it runs in a shell, if anything."""
     id: str = ""
+
+    @property
+    def file(self) -> str | None:
+        """The file or folder that a tool other than a shell works on."""
+        named = (self.arguments.get(name) for name in _FILE_FIELDS)
+        return next((each for each in named if isinstance(each, str)), None)
+
+    @property
+    def title(self) -> str:
+        """What a reader knows it by: its command, or else its tool with its file or arguments."""
+        if self.command is not None:
+            return self.command
+        if self.file is not None:
+            return f"{self.arguments.get('command') or self.tool} {self.file}"
+        return " ".join([self.tool, *map(str, self.arguments.values())])
 
 
 @frozen(kw_only=True)

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 
 from attrs import frozen
 
-from soma_bench import Message
+from soma_bench._model.work import Message
 from soma_bench.messages import prompt_text
 
 _DEFINITION = re.compile(r"\[\[MACRO (¶\d+)\]\] ?([^\s\[]\S*?) ?\[\[/MACRO \1\]\]")

@@ -7,10 +7,10 @@ from typing import Literal
 
 from attrs import evolve, field, frozen
 
-from soma_bench import Message
+from soma_bench._model.work import Message
 from soma_bench.messages import to_chat
-from soma_bench_lab._aliases import Aliases
-from soma_bench_lab._uses.matching import Clue, readable
+from soma_bench.uses._aliases import Aliases
+from soma_bench.uses._matching import Clue, readable
 
 Kind = Literal["edit", "path", "symbol"]
 

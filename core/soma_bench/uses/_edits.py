@@ -6,9 +6,9 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from soma_bench_lab._steps import Action
-from soma_bench_lab._uses.matching import unescaped
-from soma_bench_lab._uses.sed import LineRange, literal_parts, sed_targets
+from soma_bench.steps import Action
+from soma_bench.uses._matching import unescaped
+from soma_bench.uses._sed import LineRange, literal_parts, sed_targets
 
 _OLD_TEXT = re.compile(
     r"(?:old|original|search|find|before|target)_?(?:str|string|text|content|code|lines|block)?",

@@ -11,7 +11,20 @@ has the same ones. A use is cut if any of its evidence is nowhere in what the mi
 call, or only in a copy that the agent made of an output's line.
 """
 
-from soma_bench_lab._uses.finder import UseFinder
-from soma_bench_lab._uses.use import Use, as_cut, missing_evidence
+from soma_bench.uses._aliases import Aliases
+from soma_bench.uses._edits import strings_in
+from soma_bench.uses._finder import AgentCall, UseFinder
+from soma_bench.uses._matching import Clue, readable
+from soma_bench.uses._use import Use, as_cut, missing_evidence
 
-__all__ = ["Use", "UseFinder", "as_cut", "missing_evidence"]
+__all__ = [
+    "AgentCall",
+    "Aliases",
+    "Clue",
+    "Use",
+    "UseFinder",
+    "as_cut",
+    "missing_evidence",
+    "readable",
+    "strings_in",
+]

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 
 from attrs import frozen
 
-from soma_bench_lab._steps import Action, Step
-from soma_bench_lab._uses.edits import strings_in
-from soma_bench_lab._uses.matching import Clue, has_name, readable
-from soma_bench_lab._uses.sed import sed_targets
+from soma_bench.steps import Action, Step
+from soma_bench.uses._edits import strings_in
+from soma_bench.uses._matching import Clue, has_name, readable
+from soma_bench.uses._sed import sed_targets
 
 
 @frozen

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from soma_bench_lab._steps import Action
+from soma_bench.steps._reader import Action
 
 OTHER = "other"
 

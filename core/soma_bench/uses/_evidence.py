@@ -6,12 +6,12 @@ import re
 from collections.abc import Iterator
 from posixpath import basename
 
-from soma_bench_lab._steps import Action
-from soma_bench_lab._uses import words
-from soma_bench_lab._uses.edits import targets_of, texts_of
-from soma_bench_lab._uses.history import Found, History, Text, latest, showing
-from soma_bench_lab._uses.matching import Clue, has_name, numbered_lines
-from soma_bench_lab._uses.sed import LineRange
+from soma_bench.steps import Action
+from soma_bench.uses import _words as words
+from soma_bench.uses._edits import targets_of, texts_of
+from soma_bench.uses._history import Found, History, Text, latest, showing
+from soma_bench.uses._matching import Clue, has_name, numbered_lines
+from soma_bench.uses._sed import LineRange
 
 # Fewer lines than this may be the same as those of another file by chance.
 _FEWEST_COPIED = 3

@@ -6,11 +6,11 @@ import re
 from collections.abc import Iterator
 from posixpath import basename
 
-from soma_bench_lab._steps import Action
-from soma_bench_lab._uses import words
-from soma_bench_lab._uses.edits import texts_of
-from soma_bench_lab._uses.history import Found, History, Text, latest, showing
-from soma_bench_lab._uses.matching import Clue, readable
+from soma_bench.steps import Action
+from soma_bench.uses import _words as words
+from soma_bench.uses._edits import texts_of
+from soma_bench.uses._history import Found, History, Text, latest, showing
+from soma_bench.uses._matching import Clue, readable
 
 _LISTS_FILES = re.compile(r"(?:^|[;&|] *)(?:ls|find|tree)\b|^(?:LS|[Gg]lob|list_\w+)$")
 _SIMPLE_COMMAND = re.compile(r"[^;&|]+")
