@@ -92,3 +92,36 @@ def cli(tmp_path, request):
         return Ran(done.args, done.returncode, done.stdout, done.stderr)
 
     return run
+
+
+@pytest.fixture(scope="module")
+def browser():
+    """One for each file of tests: while it is open, its thread can run no other event loop."""
+    from support.pages import chromium
+
+    with chromium() as launched:
+        yield launched
+
+
+@pytest.fixture
+def visit(browser):
+    """Opens a report offline. No page may raise, or load anything but files."""
+    errors, loaded, pages = [], [], []
+
+    def open_page(path, fragment="", **options):
+        page = browser.new_page(offline=True, **options)
+        page.on("pageerror", lambda error: errors.append(error))
+        page.on("request", lambda request: loaded.append(request.url))
+        page.goto(path.as_uri() + fragment)
+        pages.append(page)
+        return page
+
+    yield open_page
+    for page in pages:
+        assert page.evaluate("[window.ran, document.querySelectorAll('img, b').length]") == [
+            None,
+            0,
+        ]
+        page.close()
+    assert not errors
+    assert all(url.startswith("file:") for url in loaded)

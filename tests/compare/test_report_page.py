@@ -6,25 +6,18 @@ import shutil
 import subprocess
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from soma_bench import Failure, Registry, Settings
 from soma_bench.testing import TINY_AGENT, Say, ScriptedModel, Shell, Write, steps
 from soma_bench_compare import Report
 from soma_bench_compare._report import page as report_page
 from soma_bench_compare._report.attempt import MANY_ATTEMPTS
-from support import SOMA_BENCH, clean_env, need
+from support import SOMA_BENCH, clean_env
 from support.compare import arm, result, write_run
+from support.pages import open_attempt, tab
 
 MARKUP = "</script><!--<script>window.ran=1</script><img src=x onerror='window.ran=1'>&amp;"
-FLAGS = [
-    "--disable-gpu",
-    "--disable-quic",
-    "--no-first-run",
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-]
 MINER = """
 def compress_messages(messages, path=None, metadata=None):
     short = [m | {"content": "(cut)"} if m["role"] == "tool" else m for m in messages]
@@ -53,47 +46,6 @@ def run(tmp_path_factory):
     assert done.returncode == 0, done.stderr
     (folder / "stdout").write_text(done.stdout)
     return folder / "run"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    need(shutil.which("chromium"), "needs chromium on PATH")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium"), args=FLAGS)
-
-
-@pytest.fixture
-def visit(browser):
-    """Opens a report offline. No page may raise, or load anything but files."""
-    errors, loaded, pages = [], [], []
-
-    def open_page(path, fragment="", **options):
-        page = browser.new_page(offline=True, **options)
-        page.on("pageerror", lambda error: errors.append(error))
-        page.on("request", lambda request: loaded.append(request.url))
-        page.goto(path.as_uri() + fragment)
-        pages.append(page)
-        return page
-
-    yield open_page
-    for page in pages:
-        assert page.evaluate("[window.ran, document.querySelectorAll('img, b').length]") == [
-            None,
-            0,
-        ]
-        page.close()
-    assert not errors
-    assert all(url.startswith("file:") for url in loaded)
-
-
-def open_attempt(page, task, column):
-    page.locator("#grid tbody tr", has_text=task).locator("td a").nth(column).click()
-    expect(page.locator("#attempt-title")).to_contain_text(task)
-
-
-def tab(page, name):
-    page.get_by_role("tab", name=name).click()
-    return page.locator("#panel")
 
 
 @pytest.mark.full
@@ -167,7 +119,7 @@ def test_an_attempts_heading_has_its_outcome_whatever_the_tooltip_says(visit, tm
 
 def test_filters_links_themes_and_a_narrow_screen(run, visit):
     narrow = {"viewport": {"width": 360, "height": 700}, "color_scheme": "dark"}
-    page = visit(run / "report.html", "#attempt-0", **narrow)
+    page = visit(run / "report.html", "#task=fails&arm=baseline&repetition=1", **narrow)
     expect(page.locator("dialog")).to_be_visible()
     page.keyboard.press("Escape")
     expect(page).to_have_url((run / "report.html").as_uri())
@@ -187,7 +139,7 @@ def test_large_details_move_beside_the_page(run, visit, tmp_path, monkeypatch):
     assert "Handle" not in (tmp_path / "report.html").read_text()
     page = visit(tmp_path / "report.html")
     open_attempt(page, "fails", 0)
-    expect(page.locator("#panel")).to_contain_text(f"Handle {MARKUP}")
+    expect(tab(page, "Conversation")).to_contain_text(f"Handle {MARKUP}")
     shutil.rmtree(tmp_path / "report-files")
     page.locator("#siblings a").last.click()
     expect(page.locator("#panel")).to_contain_text("Keep the folder report-files")

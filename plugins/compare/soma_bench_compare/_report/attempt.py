@@ -38,7 +38,7 @@ class Detail:
     """All that the page knows of one attempt."""
 
     json: bytes
-    """For report.js. It is safe inside a script element."""
+    """For the page's script. It is safe inside a script element."""
     context_sizes: list[int]
     """Prompt tokens of each call that reported them."""
 
@@ -97,8 +97,12 @@ def _detail(result: Result, folder: AttemptFolder | None) -> Detail:
     }
     agents_calls = (call for call in conversation.calls if not call["byMiner"])
     sizes = [call["prompt"] for call in agents_calls if call["prompt"] is not None]
-    # With no `<` in it, no text can end the script element or open a comment.
-    return Detail(dumps(data).replace(b"<", b"\\u003c"), sizes)
+    return Detail(script_json(data), sizes)
+
+
+def script_json(data: object) -> bytes:
+    """JSON with no `<` in it, so that no text can end a script element or open a comment."""
+    return dumps(data).replace(b"<", b"\\u003c")
 
 
 def _row_json(result: Result) -> dict[str, Any]:

@@ -80,7 +80,7 @@ class IntervalBar:
     value: float
     high: float
     tone: str
-    """A class of report.css."""
+    """A class of the page's style."""
     margin: float | None = None
 
 

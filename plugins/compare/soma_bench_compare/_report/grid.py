@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Sequence
 from statistics import fmean
+from typing import Any
 
-from attrs import frozen
+from attrs import asdict, frozen
 
 from soma_bench import Result
 from soma_bench.scores import is_scored
@@ -21,7 +22,7 @@ class State:
     """What an attempt came to, as its square shows it."""
 
     name: str
-    """A class of report.css."""
+    """A class of the page's style."""
     outcome: str
     """For the heading of the opened attempt."""
     meaning: str
@@ -33,6 +34,7 @@ _UNSOLVED = State("unsolved", "Not solved", "Not solved")
 _FAILED = State("failed", "Not solved", "Not solved, and the agent, miner or a budget failed")
 _SCORED = State("scored", "Scored", "Scored")
 _UNJUDGED = State("unjudged", "No verdict", "No verdict")
+_STATES = (_SOLVED, _UNSOLVED, _FAILED, _SCORED, _UNJUDGED)
 
 
 @frozen
@@ -84,10 +86,28 @@ def grid_rows(arms: Sequence[ArmResults], card: Scorecard) -> list[GridRow]:
     return rows
 
 
+def index(rows: Sequence[GridRow], card: Scorecard) -> dict[str, Any]:
+    """The grid for the page's script, with each row's squares in the order of the page."""
+    baselines = {name: each.baseline for name, each in card.comparisons.items()}
+    return {
+        "arms": [{"name": name, "baseline": baselines.get(name)} for name in card.arms],
+        "states": [asdict(state) for state in _STATES],
+        "tasks": [{"name": row.task, "squares": _squares_json(row)} for row in rows],
+    }
+
+
+def _squares_json(row: GridRow) -> list[tuple[int, int, int, int | None]]:
+    return [
+        (arm, square.result.repetition, _STATES.index(square.state), square.number)
+        for arm, cell in enumerate(row.cells)
+        for square in cell.squares
+    ]
+
+
 def legend(arms: Sequence[ArmResults]) -> list[State]:
     """The states that occur."""
     used = {_state_of(result) for arm in arms for result in arm.results}
-    return [state for state in (_SOLVED, _UNSOLVED, _FAILED, _SCORED, _UNJUDGED) if state in used]
+    return [state for state in _STATES if state in used]
 
 
 def _state_of(result: Result) -> State:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import base64
 import hashlib
 from collections.abc import Sequence
-from importlib.resources import files
 from pathlib import Path
 
 import jinja2
@@ -14,8 +13,8 @@ from soma_bench import __version__
 from soma_bench.redaction import Redactor
 from soma_bench_compare import _formats, _scripted, _tables
 from soma_bench_compare._arms import ArmResults
-from soma_bench_compare._report import charts, grid
-from soma_bench_compare._report.attempt import details
+from soma_bench_compare._report import assets, charts, grid
+from soma_bench_compare._report.attempt import details, script_json
 from soma_bench_compare._scorecard import Scorecard
 
 BESIDE = "report-files"
@@ -66,11 +65,16 @@ def render_page(
         if detail.context_sizes:
             sizes[arm].append(detail.context_sizes)
 
-    script = _asset("report.js")
+    script = assets.script()
+    rows_of_grid = grid.grid_rows(arms, card)
     templates = jinja2.Environment(
-        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
+        loader=jinja2.PackageLoader(__package__),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
     )
-    page = templates.from_string(_asset("report.html")).render(
+    page = templates.get_template("report.html").render(
         card=card,
         words=_tables,
         formats=_formats,
@@ -79,19 +83,16 @@ def render_page(
         interval_bars=charts.interval_bars,
         spend_chart=charts.spend_against_solving(arms, card),
         context_chart=charts.context_sizes(list(sizes.values())),
-        grid=grid.grid_rows(arms, card),
+        grid=rows_of_grid,
+        index=script_json(grid.index(rows_of_grid, card)).decode(),
         legend=grid.legend(arms),
         details=[each.decode() for each in store.inline],
         beside=BESIDE,
         runs=list(dict.fromkeys(arm.origin.name for arm in arms)),
         version=__version__,
-        style=_asset("report.css"),
+        style=assets.style(),
         script=script,
         # The page's security policy lets only the script with this hash run.
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )
     return page.encode(errors="replace")
-
-
-def _asset(name: str) -> str:
-    return files(__package__).joinpath(name).read_text("utf-8")

@@ -1,0 +1,36 @@
+"""The page's script and style, each joined from files that have one job."""
+
+from __future__ import annotations
+
+from importlib.resources import files
+
+SCRIPTS = (
+    "elements.js",
+    "theme.js",
+    "attempts.js",
+    "links.js",
+    "grid.js",
+    "grading.js",
+    "conversation.js",
+    "files.js",
+    "tabs.js",
+    "panel.js",
+    "start.js",
+)
+"""In `scripts/`. They share one scope, and run in this order."""
+STYLES = ("base.css", "summary.css", "grid.css", "panel.css", "conversation.css")
+"""In `styles/`."""
+
+
+def script() -> str:
+    """All of the page's JavaScript."""
+    return "\n".join(_read("scripts", name) for name in SCRIPTS)
+
+
+def style() -> str:
+    """All of the page's CSS."""
+    return "\n".join(_read("styles", name) for name in STYLES)
+
+
+def _read(folder: str, name: str) -> str:
+    return files(__package__).joinpath(folder, name).read_text("utf-8")

@@ -1,0 +1,101 @@
+// The panel that shows one attempt.
+
+const dialog = $("attempt");
+let shown = null; // the open attempt
+let drawings = 0; // tells a drawing that had to wait whether another has begun since
+
+function siblingMark(attempt, tab) {
+  const mark = attempt.mark.cloneNode();
+  if (attempt.number !== null) mark.href = linkTo(attempt, tab);
+  if (attempt === shown) mark.ariaCurrent = "true";
+  return mark;
+}
+
+function showHeading(attempt) {
+  const { task, arm, repetition, state } = attempt;
+  $("attempt-title").replaceChildren(
+    element("span", `badge ${state.name}`, state.outcome),
+    task,
+    quiet(` ${arm}, repetition ${repetition}${root.dataset.label}`),
+  );
+  const siblings = [...ARMS.values()].map(({ name, number }) => {
+    const label = [...$("grid").tHead.rows[0].cells[number + 1].cloneNode(true).childNodes];
+    const attempts = TASKS.get(task).attempts.filter((each) => each.arm === name);
+    const marks = attempts.map((each) => siblingMark(each, place().tab));
+    return element("div", "", label, element("span", "marks", marks));
+  });
+  $("siblings").replaceChildren(...siblings);
+}
+
+function showFacts(facts) {
+  const fact = ([name, value]) =>
+    element("div", "", element("dt", "", name), element("dd", "", value));
+  $("facts").replaceChildren(...facts.map(fact));
+}
+
+function showTabs(tabs, current) {
+  const button = (tab) => {
+    const node = element("button", "", tab.name);
+    node.id = `tab-${tab.id}`;
+    node.role = "tab";
+    node.ariaSelected = tab === current;
+    node.tabIndex = tab === current ? 0 : -1;
+    node.setAttribute("aria-controls", "panel");
+    node.onclick = () => {
+      remember({ ...place(), tab: tab.id });
+      openAttempt(shown);
+    };
+    return node;
+  };
+  $("tabs").replaceChildren(...tabs.map(button));
+  $("panel").setAttribute("aria-labelledby", `tab-${current.id}`);
+  $("panel").classList.toggle("wide", Boolean(current.wide));
+}
+
+function notices({ failure, warnings }) {
+  const failed = failure && element("p", "notice worse", failure);
+  return [failed, ...warnings.map((text) => element("p", "notice", text))];
+}
+
+async function openAttempt(attempt) {
+  const drawing = ++drawings;
+  const details = await loadDetails(attempt);
+  const tabs = TABS.filter((tab) => details && (tab.when?.(attempt, details) ?? true));
+  const withId = (id) => tabs.find((tab) => tab.id === id);
+  const tab = withId(place().tab?.toLowerCase()) ?? withId(firstTab(attempt));
+  let content = empty(`Keep the folder ${root.dataset.beside} beside this page.`);
+  if (details) content = [...notices(details), ...(await tab.draw(details, attempt))];
+  if (drawing !== drawings) return;
+
+  const focused = document.activeElement;
+  const [wasOnTab, wasOnSibling] = [$("tabs").contains(focused), $("siblings").contains(focused)];
+  shown = attempt;
+  showHeading(attempt);
+  showFacts(details?.facts ?? []);
+  if (details) showTabs(tabs, tab);
+  else $("tabs").replaceChildren();
+  $("panel").replaceChildren(...content.filter(Boolean));
+  if (!dialog.open) dialog.showModal();
+  $("panel").scrollTop = 0;
+  if (wasOnTab) $(`tab-${tab?.id}`)?.focus();
+  if (wasOnSibling) $("siblings").querySelector("[aria-current]").focus();
+}
+
+function closeAttempt() {
+  drawings += 1;
+  if (!shown) return;
+  dialog.close();
+  returnToGrid(shown);
+  shown = null;
+}
+
+$("tabs").onkeydown = (event) => {
+  const tabs = [...$("tabs").children];
+  const now = tabs.indexOf(event.target);
+  const next = { ArrowLeft: now - 1, ArrowRight: now + 1, Home: 0, End: -1 }[event.key];
+  if (next === undefined || event.altKey || event.metaKey) return;
+  event.preventDefault();
+  const tab = tabs.at(next % tabs.length);
+  tab.focus();
+  tab.click();
+};
