@@ -139,6 +139,10 @@ def test_a_refused_route_is_counted_and_calls_are_read_from_their_file(soma_run,
     folder = run.attempt_folder(result)
     (call,) = read_calls(folder / "calls.jsonl")
     assert [call] == list(read_calls(folder))
+    assert list(read_calls(folder.with_name("never-began"))) == []
+    for wrong in (run.folder, folder.parent, run.folder / "calls.jsonl"):
+        with pytest.raises(UsageError, match="neither an attempt's folder nor its calls"):
+            list(read_calls(wrong))
     # The manual names each key of a row that `Result.metadata` lacks.
     table = (ROOT / "docs/results.md").read_text().partition("| Field of `Result` |")[2]
     named = set(re.findall(r"`(\w+)`", table.partition("\n\n")[0]))

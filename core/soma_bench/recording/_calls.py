@@ -20,7 +20,7 @@ from soma_bench._model.work import Message, Wire
 from soma_bench._wires import APIS
 from soma_bench._wires.cache_marks import has_marks
 from soma_bench.files import dumps, loads
-from soma_bench.layout import AttemptFolder
+from soma_bench.layout import ATTEMPTS, AttemptFolder
 from soma_bench.messages import shared_prefix
 
 _SIDES = ("request", "sent")
@@ -140,11 +140,10 @@ def is_recording(path: Path) -> bool:
 def read_calls(attempt_folder: Path) -> Iterator[Call]:
     """An attempt's calls in the order that they ended; nothing if it made none.
 
-    It takes the attempt's folder, or the file of its calls.
+    It takes the attempt's folder, or the file of its calls. A mistyped path, or the folder of a
+    whole run, is a `UsageError`.
     """
-    path = Path(attempt_folder)
-    if not path.is_file():
-        path = AttemptFolder(path).calls
+    path = _file_of_calls(Path(attempt_folder))
     if not path.exists():
         return
     parts: dict[int, Any] = {}
@@ -163,6 +162,21 @@ def read_calls(attempt_folder: Path) -> Iterator[Call]:
                 raise UsageError(
                     f"the recording is damaged: {error}", where=f"{path}:{number}"
                 ) from error
+
+
+def _file_of_calls(given: Path) -> Path:
+    """An attempt that made no call has no such file, and perhaps not even a folder."""
+    if given.is_file():
+        return given
+    calls, place = AttemptFolder(given).calls, given.absolute()
+    is_at_an_attempt = ATTEMPTS in place.parts[:-2]
+    holds_attempts = (place / ATTEMPTS).is_dir() or ATTEMPTS in place.parts[-2:]
+    if calls.exists() or is_at_an_attempt or (given.is_dir() and not holds_attempts):
+        return calls
+    raise UsageError(
+        f"{given} is neither an attempt's folder nor its {calls.name}.",
+        remedy="`run.attempt_folder(result)` gives the folder of each of a run's results.",
+    )
 
 
 def _call(row: dict[str, Any], parts: Mapping[int, Any], last: dict[str, list[Any]]) -> Call:
