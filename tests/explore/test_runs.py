@@ -4,8 +4,9 @@ import shlex
 import pytest
 
 from soma_bench.testing import TINY_AGENT, Say, ScriptedModel, Shell, Write, by_prompt, steps
-from support import rows
+from support import ROOT, rows
 from support.docker import derived_image
+from support.docs import blocks
 from support.tasks import TRUTH, jsonl, swebench_row
 
 pytestmark = pytest.mark.docker
@@ -17,6 +18,13 @@ HALF = json.dumps([{"path": "/testbed/lamp.py", "start": 1, "end": 10}])
 def image():
     with derived_image("WORKDIR /testbed\nRUN seq 10 > lamp.py && seq 20 > wick.py") as name:
         yield name
+
+
+def test_the_manuals_row_is_a_valid_task(tmp_path, cli, image):
+    (text,) = (text for _, text in blocks(ROOT / "docs/tasks.md", "json") if "ground_truth" in text)
+    jsonl(tmp_path / "rows.jsonl", json.loads(text) | {"image": image})
+    (task,) = cli("validate", *EXPLORE, "--json").json()["tasks"]
+    assert (task["valid"], task["gold"], task["no_change"]) == (True, "f1_score 1", "f1_score 0")
 
 
 def test_where_the_regions_are_found(tmp_path, cli, image):
