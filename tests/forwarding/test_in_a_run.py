@@ -35,8 +35,8 @@ def test_the_example_is_an_arm_that_is_billed_at_the_meter_and_resumes(cli, tmp_
         calls = len(provider.bill)
         assert cli(*args, env=provider.env).returncode == 0
         variation(tmp_path / "my proxy.py", "")
-        refused = cli(*args, env=provider.env)
-        assert refused.returncode == 2 and "my proxy.py has changed" in refused.stderr
+        _, edited = cli(*args, "--dry-run", env=provider.env).json()["arms"]
+        assert edited.startswith("cut@")
         assert len(provider.bill) == calls
 
     assert all(result.solved for result in load_run(tmp_path / "out").results)

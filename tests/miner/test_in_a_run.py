@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from soma_bench import FolderConflict, NamedMiner, Plan, Registry, Settings, execute, hookimpl
+from soma_bench import NamedMiner, Plan, Registry, Settings, execute, hookimpl
 from soma_bench.testing import TINY_AGENT, ScriptedModel, Shell, steps
 from support import clean_env, rows
 from support.core import make_tasks
@@ -81,7 +81,6 @@ def test_a_run_goes_on_with_the_version_of_a_named_miner_that_it_began_with(tmp_
     earlier = [hashlib.sha256(old.encode()).hexdigest()]
     with ScriptedModel(steps(Shell("echo one"))) as model:
         assert run_with(old, [], "out", 1) == ("a", False)
-        with pytest.raises(FolderConflict, match="source has changed"):
-            run_with(new, [], "out", 2)
+        assert run_with(new, [], "out", 1) == ("b", False)  # an edit, and so a new arm
         assert run_with(new, earlier, "other", 1) == ("b", False)
         assert run_with(new, earlier, "out", 2) == ("a", True)

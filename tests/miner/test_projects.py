@@ -7,7 +7,7 @@ import shlex
 import pytest
 from attrs import evolve
 
-from soma_bench import FolderConflict, MinerError, Plan, Settings, UsageError, execute
+from soma_bench import MinerError, Plan, Settings, UsageError, execute
 from soma_bench.testing import TINY_AGENT, ScriptedModel, Shell, steps
 from support import clean_env
 from support.core import PRICES, make_tasks
@@ -233,8 +233,11 @@ def test_the_working_folder_as_a_miner_has_nothing_private_and_resumes(write, tm
         assert len(model.exchanges) == 4
         assert "without your changes to README.md, notes.txt" in capsys.readouterr().out
         write({"lib/data.json": "[]", "lib/more.json": ""})
-        with pytest.raises(FolderConflict, match=r"lib/data\.json has changed.*\n.*more\.json"):
-            run()
+        first, edited = run().setup.arms.values()
+        assert edited.miner.files.keys() - first.miner.files.keys() == {
+            "lib/more.json",
+            "notes.txt",
+        }
     copy = done.folder / "miners/here"
     assert read(str(copy)).files == {name: text.encode() for name, text in kept.items()}
     assert len([path for path in copy.rglob("*") if path.is_file()]) == len(kept)

@@ -263,7 +263,7 @@ def test_n9_a_changed_variable_endpoint_or_helper_is_noticed(cli, tmp_path):
         assert "the value of MODE has changed" in cli(*args, env=env | {"MODE": "b"}).stderr
         assert "the endpoint was" in cli(*args, env=env | other.env).stderr
         (tmp_path / "lib/far.py").write_text("KEEP = 2")
-        assert "the miner's file far has changed" in cli(*args, env=env).stderr
+        assert "runs as the arm m@" in cli(*args, env=env).stderr
 
 
 @pytest.mark.docker

@@ -112,6 +112,17 @@ def arm_changes(old: ArmRecord, new: ArmRecord, *, has_verdict: bool) -> Iterato
         yield from _flag_changes(old.grading, new.grading)
 
 
+def describe_miner(miner: Miner, registry: Registry, settings: Settings) -> MinerRecord:
+    """The hashes of its source, and of the files and variables that it depends on."""
+    record, _ = _describe_miner(miner, registry.compressor_of(miner, settings), settings)
+    return record
+
+
+def is_same_code(old: MinerRecord, new: MinerRecord) -> bool:
+    """Whether the source and files are the same, whatever variables each is given."""
+    return old.sha256 == new.sha256 and not _differing(old.files, new.files)
+
+
 def as_stored(value: Mapping[str, Any]) -> dict[str, Any]:
     """As it will read back from `run.json`, with lists for tuples and text for paths."""
     plain: dict[str, Any] = json.loads(json.dumps(dict(value), default=str))

@@ -17,6 +17,7 @@ from soma_bench._model.work import Context
 from soma_bench._registry import Registry
 from soma_bench._run import closing, kept_miners, plan_text
 from soma_bench._run.folder_lock import locked
+from soma_bench._run.miner_versions import version_notices
 from soma_bench._run.plan import Plan
 from soma_bench._run.progress import Progress
 from soma_bench._run.scheduler import Scheduler
@@ -82,7 +83,10 @@ def execute(
             progress.notify(line)
         if done := len(plan.attempts) - len(store.pending):
             progress.notify(f"{done} of {len(plan.attempts)} attempts are done in {plan.folder}")
-        kept = kept_miners.notices(plan.arms, registry, plan.settings)
+        kept = [
+            *version_notices(plan.arms),
+            *kept_miners.notices(plan.arms, registry, plan.settings),
+        ]
         for warning in (*plan_text.left_aside(description), *store.warnings(), *kept):
             context.warn(warning)
         if not store.pending:

@@ -21,6 +21,7 @@ from soma_bench._registry import Registry
 from soma_bench._run.arm_identity import as_stored, describe_arm
 from soma_bench._run.folder_choice import choose_folder, folder_name
 from soma_bench._run.kept_miners import with_kept_miner
+from soma_bench._run.miner_versions import as_its_version
 from soma_bench._run.mount_checks import check_mounts
 from soma_bench._run.networks import check_network_choice
 from soma_bench._run.presets import preset_of, replaced_variables
@@ -101,15 +102,19 @@ class Plan:
         """
         if preset := preset_of(registry, settings):
             settings = settings.replace(**preset.settings)
+        # The caller's own arms keep their names, so an edit of their miners is refused.
+        for_folder = as_its_version if arms is None else with_kept_miner
         arms = _arms(registry, settings) if arms is None else arms
         model = (settings[options.MODEL] or "").rpartition("/")[2]
         purpose = "-".join(filter(None, [arms[0].backend, model]))
         if tasks is not None:
             folder = settings[options.OUTPUT_DIR] or folder_name(settings, purpose)
-            arms = [_fitted(arm, tasks, folder, registry, settings) for arm in arms]
+            arms = [_without_private_files(arm, tasks, folder) for arm in arms]
+            arms = [for_folder(arm, folder, registry, settings) for arm in arms]
             return cls(_in_turns(tasks, arms, settings), settings, folder, preset=preset)
         chosen = choose_folder(registry, settings, purpose)
-        arms = [_fitted(arm, chosen.tasks, chosen.folder, registry, settings) for arm in arms]
+        arms = [_without_private_files(arm, chosen.tasks, chosen.folder) for arm in arms]
+        arms = [for_folder(arm, chosen.folder, registry, settings) for arm in arms]
         attempts = _in_turns(chosen.tasks, arms, settings)
         return cls(attempts, chosen.settings, chosen.folder, chosen.source, preset=preset)
 
@@ -216,16 +221,14 @@ class Plan:
                     raise UsageError(f"Two attempts would both be {name}. Rename a task or miner.")
 
 
-def _fitted(
-    arm: Arm, tasks: Sequence[Task], folder: Path, registry: Registry, settings: Settings
-) -> Arm:
-    """With its miner as this run has it. A project may hold the tasks, and must not see them."""
+def _without_private_files(arm: Arm, tasks: Sequence[Task], folder: Path) -> Arm:
+    """A miner's project may hold the tasks or the run's folder, and must not see them."""
     if arm.miner and arm.miner.files:
         if Path(arm.miner.origin).resolve() == folder.resolve():
             raise UsageError(f"{folder} is the miner {arm.name}. Choose another --output-dir.")
         private = [folder, *(path for task in tasks for path in task.paths)]
         arm = evolve(arm, miner=arm.miner.without(private))
-    return with_kept_miner(arm, folder, registry, settings)
+    return arm
 
 
 def _in_turns(tasks: Sequence[Task], arms: Sequence[Arm], settings: Settings) -> list[Attempt]:
