@@ -4,14 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from statistics import NormalDist, fmean
+from statistics import fmean
 
-from soma_bench_compare import _stats
+from soma_bench_compare import _power, _stats
 from soma_bench_compare._arms import Tally
 from soma_bench_compare._records import Estimate, Shortfall, SpendVerdict, Verdict
 
-_POWER = 0.8
-_USUAL_DISAGREEMENT = 0.15  # the share of tasks on which two runs of one agent differ
 _MOST_REPETITIONS = 20
 
 
@@ -46,45 +44,22 @@ def shortfall(
     `tallies` has the baseline's and the arm's, for each task.
     """
     tasks = len(tallies)
-    gaps = [after.share - before.share for before, after in tallies]
-    gaps += [0, 0]  # so that one lucky task does not promise a quick answer
-    gap = fmean(gaps)
+    gaps = _power.Gaps.of(tallies)
+    gap, variance, repetitions = gaps.mean, gaps.variance, gaps.repetitions
     distance = max(gap + margin, -gap)  # to "no worse", or to "worse"
     if distance < 1e-9:
         return None
-    normal = NormalDist()
-    standard_errors = normal.inv_cdf((1 + confidence) / 2) + normal.inv_cdf(_POWER)
-    allowed_variance = (distance / standard_errors) ** 2
-    repetitions = fmean((before.attempts + after.attempts) / 2 for before, after in tallies)
-    variance = (_stats.squares(gaps) + 2 * _USUAL_DISAGREEMENT / repetitions) / (tasks + 1)
-
-    # The interval's two added tasks make its variance (N * variance + 2) / N**2 at N tasks.
-    needed = (variance + math.sqrt(variance**2 + 8 * allowed_variance)) / (2 * allowed_variance)
-    more_tasks = _roughly(max(needed - tasks, 1))
-
-    # More repetitions shrink only the part of the variance that is luck.
-    luck = _variance_from_luck(tallies, variance)
+    more_tasks = _roughly(max(_power.tasks_to_detect(distance, variance, confidence) - tasks, 1))
     enough = (
         more
         for more in range(math.floor(repetitions) + 1, _MOST_REPETITIONS + 1)
-        if (tasks * (variance - luck + luck * repetitions / more) + 2) / tasks**2
-        <= allowed_variance
+        if _power.detectable(tasks, gaps.variance_with(more), confidence) <= distance
     )
     return Shortfall(
         more_attempts=round(more_tasks * 2 * repetitions),
         more_tasks=more_tasks,
         repetitions=next(enough, None),
     )
-
-
-def _variance_from_luck(tallies: Sequence[tuple[Tally, Tally]], variance: float) -> float:
-    if any(tally.attempts == 1 for pair in tallies for tally in pair):
-        return variance  # one attempt cannot tell luck from a task's own effect
-    within_tasks = fmean(
-        sum(tally.share * (1 - tally.share) / (tally.attempts - 1) for tally in pair)
-        for pair in tallies
-    )
-    return min(within_tasks, variance)
 
 
 def _roughly(number: float) -> int:
