@@ -91,6 +91,7 @@ from soma_bench._model.services import (
 from soma_bench._model.settings import Settings
 from soma_bench._model.sparing import sparing_servers
 from soma_bench._model.stop import Stop
+from soma_bench._model.stopping import Decision, Halt, Schedule, StopRule, Watcher
 from soma_bench._model.tasks import (
     GOLD_ARM,
     NOOP_ARM,
@@ -127,7 +128,7 @@ if TYPE_CHECKING:
     from soma_bench._run.plan import Plan, PlanDescription
     from soma_bench._run.selection import load_tasks
     from soma_bench._run.worker import Worker
-    from soma_bench._stored.record import ArmRecord, MinerRecord, PresetRecord, RunRecord, Start
+    from soma_bench._stored.record import ArmRecord, MinerRecord, PresetRecord, RunRecord, Start, StopRuleRecord
     from soma_bench._stored.run import Run, load_run
 
 __all__ = [
@@ -233,6 +234,12 @@ __all__ = [
     "SpeaksOneApi",
     "Start",
     "Stop",
+    "StopRule",
+    "StopRuleRecord",
+    "Decision",
+    "Halt",
+    "Schedule",
+    "Watcher",
     "Submission",
     "Task",
     "TestGroup",
@@ -283,6 +290,7 @@ _LOADED_ON_USE = {
     "PresetRecord": "_stored.record",
     "RunRecord": "_stored.record",
     "Start": "_stored.record",
+    "StopRuleRecord": "_stored.record",
     "Run": "_stored.run",
     "load_run": "_stored.run",
 }

@@ -26,6 +26,7 @@ from soma_bench._model.protocols import (
     Source,
 )
 from soma_bench._model.settings import Settings
+from soma_bench._model.stopping import StopRule
 from soma_bench._model.tasks import Miner
 from soma_bench._model.translations import Translation
 from soma_bench._sweeps import Sweeper
@@ -46,6 +47,7 @@ class Registry:
         self.graders = Catalog[Grader]("grader", self.broken)
         self.sandboxes = Catalog[SandboxProvider]("sandbox", self.broken, options.SANDBOX)
         self.executors = Catalog[Executor]("executor", self.broken, options.EXECUTOR)
+        self.stop_rules = Catalog[StopRule]("stop rule", self.broken)
         self.reporters = Catalog[Reporter]("reporter", self.broken)
         self.presets = Catalog[Preset]("preset", self.broken)
         self.commands = Catalog[Command]("command", self.broken)

@@ -28,6 +28,7 @@ from soma_bench._model.protocols import (
     SandboxProvider,
     Source,
 )
+from soma_bench._model.stopping import StopRule
 from soma_bench._model.translations import Translation
 
 if TYPE_CHECKING:
@@ -46,6 +47,7 @@ __all__ = [
     "soma_bench_row_formats",
     "soma_bench_sandboxes",
     "soma_bench_sources",
+    "soma_bench_stop_rules",
     "soma_bench_translations",
 ]
 
@@ -104,6 +106,12 @@ def soma_bench_sandboxes(registry: Registry) -> Iterable[SandboxProvider]:
 @_hookspec
 def soma_bench_executors(registry: Registry) -> Iterable[Executor]:
     """Offer ways to spread attempts over machines, chosen with `--executor`."""
+    return ()
+
+
+@_hookspec
+def soma_bench_stop_rules(registry: Registry) -> Iterable[StopRule]:
+    """Offer rules that end a run or an arm early. Each is asked whether it is on."""
     return ()
 
 

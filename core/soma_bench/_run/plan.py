@@ -27,6 +27,7 @@ from soma_bench._run.networks import check_network_choice
 from soma_bench._run.presets import preset_of, replaced_variables
 from soma_bench._run.refusals import refusals, refuse
 from soma_bench._run.task_hashes import second_sha256, task_sha256
+from soma_bench._run.task_order import in_running_order
 from soma_bench._stored.record import ArmRecord, PresetRecord, redacted, to_json
 from soma_bench.files import Problems
 from soma_bench.layout import BASELINE
@@ -111,11 +112,12 @@ class Plan:
             folder = settings[options.OUTPUT_DIR] or folder_name(settings, purpose)
             arms = [_without_private_files(arm, tasks, folder) for arm in arms]
             arms = [for_folder(arm, folder, registry, settings) for arm in arms]
-            return cls(_in_turns(tasks, arms, settings), settings, folder, preset=preset)
+            attempts = _in_turns(in_running_order(tasks, registry, settings), arms, settings)
+            return cls(attempts, settings, folder, preset=preset)
         chosen = choose_folder(registry, settings, purpose)
         arms = [_without_private_files(arm, chosen.tasks, chosen.folder) for arm in arms]
         arms = [for_folder(arm, chosen.folder, registry, settings) for arm in arms]
-        attempts = _in_turns(chosen.tasks, arms, settings)
+        attempts = _in_turns(in_running_order(chosen.tasks, registry, settings), arms, settings)
         return cls(attempts, chosen.settings, chosen.folder, chosen.source, preset=preset)
 
     @property
@@ -147,8 +149,9 @@ class Plan:
         sandbox = registry.sandboxes.chosen(settings)
         executor = registry.executors.chosen(settings)
         # Some are first read when the run is over, which is too late to find a bad value.
-        of_reporters = [option for each in registry.reporters for option in each.options]
-        settings.check([*options.ALL, *executor.options, *of_reporters])
+        late = [*registry.reporters, *registry.stop_rules]
+        settings.check([*options.ALL, *executor.options])
+        settings.check(option for each in late for option in each.options)
         listen_address(settings[options.PROXY_LISTEN])
         self._check_redo()
         self._check_names()

@@ -5,11 +5,12 @@ from __future__ import annotations
 import contextlib
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from soma_bench import terminal
 from soma_bench._model.results import Result
+from soma_bench._model.tasks import Attempt
 from soma_bench._run.store import Store
 
 if TYPE_CHECKING:
@@ -65,6 +66,10 @@ class Progress:
         lines += [f"Warning: {text}" for text in result.warnings if text not in self._warned]
         self._warned.update(result.warnings)
         self.notify("\n    ".join(lines))
+
+    def dropped(self, attempts: Sequence[Attempt]) -> None:
+        """These will not be run."""
+        self._total -= len(attempts)
 
     def _bar(self) -> RenderableType:
         from rich.progress_bar import ProgressBar

@@ -13,7 +13,7 @@ from attrs import evolve
 
 from soma_bench._run.plan import PlanDescription
 from soma_bench._run.service import shares_service
-from soma_bench._stored.record import ArmRecord, PresetRecord, RunRecord, Start, write_record
+from soma_bench._stored.record import ArmRecord, PresetRecord, RunRecord, Start, StopRuleRecord, write_record
 from soma_bench._version import __version__
 
 
@@ -23,9 +23,9 @@ class RecordKeeper:
     def __init__(self, folder: Path, record: RunRecord) -> None:
         self.record = record
         self._folder = folder
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
 
-    def begin(self, plan: PlanDescription, arms: Mapping[str, ArmRecord], start: Start) -> None:
+    def begin(self, plan: PlanDescription, arms: Mapping[str, ArmRecord], start: Start, stop_rules: Mapping[str, StopRuleRecord]) -> None:
         """Add a plan to what the folder holds. `arms` are the records of all that it now has."""
         old = self.record
         # The note about --limit stands until a plan without it covers all of the folder's tasks.
@@ -34,7 +34,7 @@ class RecordKeeper:
         self.update(
             model=plan.model,
             preset=_merged_presets(old.preset, plan.preset),
-            arms=old.arms | {name: _merged(old.arms.get(name), arm) for name, arm in arms.items()},
+            arms=merged_arms(old.arms, arms),
             source=old.source or plan.source,
             task_settings=plan.task_settings,
             only_the_first=plan.only_the_first if covers_all else old.only_the_first,
@@ -42,6 +42,7 @@ class RecordKeeper:
             task_files=old.task_files | plan.task_files,
             skipped_tasks={name: why for name, why in skipped.items() if name not in plan.tasks},
             starts=[*old.starts, start],
+            stop_rules=dict(stop_rules),
             halted="The run is still going, or was killed.",
             total_spent=None,
         )
@@ -59,8 +60,9 @@ class RecordKeeper:
 
     def update(self, **fields: Any) -> None:
         """Replace fields of the record. If the file cannot be written, they are still held."""
-        self.record = evolve(self.record, **fields)
-        write_record(self._folder, self.record)
+        with self._lock:
+            self.record = evolve(self.record, **fields)
+            write_record(self._folder, self.record)
 
 
 def start_now(run_id: str, plan: PlanDescription, attempts: int, redo: tuple[str, ...]) -> Start:
@@ -76,6 +78,11 @@ def start_now(run_id: str, plan: PlanDescription, attempts: int, redo: tuple[str
         executor=plan.executor,
         concurrency=plan.concurrency,
     )
+
+
+def merged_arms(old: dict[str, ArmRecord], new: Mapping[str, ArmRecord]) -> dict[str, ArmRecord]:
+    """The arms of a folder that has had both."""
+    return old | {name: _merged(old.get(name), arm) for name, arm in new.items()}
 
 
 def _merged_presets(old: PresetRecord | None, new: PresetRecord | None) -> PresetRecord | None:

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import itertools
 import math
 import threading
 import time
-from collections import Counter, deque
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Collection, Iterable
 from concurrent.futures import ThreadPoolExecutor
 
 from attrs import evolve
@@ -17,11 +16,14 @@ from soma_bench._errors import InfrastructureError
 from soma_bench._model.findings import Failure
 from soma_bench._model.protocols import Workers
 from soma_bench._model.results import Result
-from soma_bench._model.tasks import Attempt, Environment, Task
+from soma_bench._model.stopping import Halt
+from soma_bench._model.tasks import Attempt, AttemptKey, Environment
 from soma_bench._model.work import Context
 from soma_bench._run.draft import Draft
+from soma_bench._run.decision_text import on_decision
+from soma_bench._run.image_use import ImageUse
 from soma_bench._run.progress import Progress
-from soma_bench._run.stop_rules import Halt, budget_stop, stop_rules
+from soma_bench._run.stop_rules import budget_stop, fault_watchers
 from soma_bench._run.store import Store
 
 _LONGEST_DELAY = 300.0
@@ -45,18 +47,21 @@ class Scheduler:
         self._progress = progress
         self._amend = amend
         self._queue = deque(store.pending)
-        tasks = list({each.task.benchmark_id: each.task for each in store.pending}.values())
-        self._next_task = {a.benchmark_id: b for a, b in itertools.pairwise(tasks)}
-        self._left = Counter(place for each in store.pending for place in _images(each.task))
+        self._unanswered = {attempt.key for attempt in store.pending}
+        """Those that have no result yet, or one that is set aside."""
+        self._images = ImageUse(store.pending)
+        self._prefetched: set[str] = set()
         self._prefetcher = ThreadPoolExecutor(1, "soma-prefetch")
         self._lock = threading.Lock()
-        self._stop_rules = stop_rules(context, store)
-        self._over_budget = 0
+        self._watchers = fault_watchers(store, lambda: len(self._queue))
+        self._over_budget: set[AttemptKey] = set()
         self._stopped_arms: dict[str, str] = {}
         """Why each was stopped."""
 
     def run(self) -> None:
         """Returns when every thread has ended, also on Ctrl-C, which it then passes on."""
+        for halt in self._store.early_halts:
+            self._obey(halt)
         count = min(self._context.settings[options.CONCURRENCY], len(self._queue))
         ended = [threading.Event() for _ in range(count)]
         started: list[threading.Event] = []
@@ -74,10 +79,7 @@ class Scheduler:
             raise
         finally:
             self._prefetcher.shutdown(wait=False, cancel_futures=True)
-        cut = self._store.cut_by_budget
-        self.halted = self.halted or budget_stop(self._context.settings, cut, self._over_budget)
-        reasons = filter(None, [self.halted, *self._stopped_arms.values()])
-        self.halted = "\n".join(reasons) or None
+        self.halted = self._why_unfinished()
 
     def _work(self, ended: threading.Event) -> None:
         try:
@@ -94,12 +96,20 @@ class Scheduler:
             while self._queue and not self.halted and not self._context.stop.is_set():
                 attempt = self._queue.popleft()
                 if not self._affordable(attempt):
-                    self._over_budget += 1
+                    self._over_budget.add(attempt.key)
                     continue
-                if following := self._next_task.pop(attempt.task.benchmark_id, None):
-                    self._prefetcher.submit(self._workers.prefetch, following)
+                self._images.fetched(attempt.task)
+                self._prefetch_after(attempt)
                 return attempt
         return None
+
+    def _prefetch_after(self, attempt: Attempt) -> None:
+        current = attempt.task.benchmark_id
+        task = next((each.task for each in self._queue if each.task.benchmark_id != current), None)
+        if task and task.benchmark_id not in self._prefetched:
+            self._prefetched.add(task.benchmark_id)
+            self._images.fetched(task)
+            self._prefetcher.submit(self._workers.prefetch, task)
 
     def _affordable(self, attempt: Attempt) -> bool:
         return not self._store.spending.exhausted or self._store.is_paid_for(attempt)
@@ -129,14 +139,19 @@ class Scheduler:
         settings = self._context.settings
         if failure is None or not failure.retryable or tries > settings[options.RETRIES]:
             return False
-        if self.halted or attempt.arm.name in self._stopped_arms or not self._affordable(attempt):
+        if not self._is_worth_a_try(attempt):
             return False
         delay = min(settings[options.RETRY_DELAY] * 2 ** (tries - 1), _LONGEST_DELAY)
         delay = max(delay, failure.retry_after or 0)
         if time.time() + delay >= (settings[options.DEADLINE] or math.inf):
             return False
         self._progress.notify(f"{_name(attempt)}: trying again in {delay:g} s. {failure.message}")
-        return not self._context.stop.wait(delay)
+        return not self._context.stop.wait(delay) and self._store.is_needed(attempt.key)
+
+    def _is_worth_a_try(self, attempt: Attempt) -> bool:
+        if self.halted or attempt.arm.name in self._stopped_arms:
+            return False
+        return self._store.is_needed(attempt.key) and self._affordable(attempt)
 
     def _record(self, attempt: Attempt, result: Result) -> None:
         result = self._store.complete(result)
@@ -145,33 +160,60 @@ class Scheduler:
         with self._lock:
             self._store.add(result)
             self._progress.finished(_name(attempt), result)
-            for rule in self._stop_rules:
-                if halt := rule.observe(result, len(self._queue)):
-                    self._obey(halt)
-            images = _images(attempt.task)
-            self._left.subtract(images.keys())
-            unused = [environment for name, environment in images.items() if not self._left[name]]
-        if self._context.settings[options.REMOVE_IMAGES]:
-            for environment in unused:
-                self._workers.discard(environment)
+            self._images.release([attempt])
+            if not result.set_aside_for:
+                self._unanswered.discard(attempt.key)
+            decided_before = self._store.decider.decisions
+            halts = [halt for watcher in self._watchers for halt in watcher.observe(result)]
+            for halt in [*halts, *self._store.decide(result)]:
+                self._obey(halt)
+            self._spare(decided_before)
+            unused = self._images.take_unused()
+        self._discard(unused)
 
     def _obey(self, halt: Halt) -> None:
         if halt.corrected:
             self._store.take_back(halt.corrected)
+            self._unanswered.update(result.key for result in halt.corrected)
         if halt.arm is None:
             self.halted = self.halted or halt.reason
         elif halt.arm not in self._stopped_arms:
             self._stopped_arms[halt.arm] = halt.reason
-            dropped = [each for each in self._queue if each.arm.name == halt.arm]
-            self._queue = deque(each for each in self._queue if each.arm.name != halt.arm)
-            self._left.subtract(place for each in dropped for place in _images(each.task))
-            self._progress.notify(f"The arm {halt.arm} stops, with {len(dropped)} attempt(s) left.")
+            self._store.decider.leave_out(halt.arm)
+            count = self._drop(lambda each: each.arm.name == halt.arm)
+            self._progress.notify(f"The arm {halt.arm} stops, with {count} attempt(s) left.")
+            self._drop(lambda each: not self._store.is_needed(each.key))
 
+    def _spare(self, decided_before: Collection[str]) -> None:
+        for arm, decision in self._store.decider.decisions.items():
+            if arm not in decided_before:
+                self._progress.notify(on_decision(decision))
+                self._drop(lambda each: not self._store.is_needed(each.key))
 
-def _images(task: Task) -> dict[object, Environment]:
-    """By name, since tasks may share an image, which must then stay until the last of them."""
-    used = (task.environment, task.grading.environment)
-    return {each.image or each.build: each for each in used if each}
+    def _drop(self, is_dropped: Callable[[Attempt], bool]) -> int:
+        """Take attempts out of the queue, and say how many."""
+        dropped = [each for each in self._queue if is_dropped(each)]
+        self._queue = deque(each for each in self._queue if not is_dropped(each))
+        self._images.release(dropped)
+        self._progress.dropped(dropped)
+        return len(dropped)
+
+    def _discard(self, unused: Iterable[Environment]) -> None:
+        if self._context.settings[options.REMOVE_IMAGES]:
+            for environment in unused:
+                self._workers.discard(environment)
+
+    def _why_unfinished(self) -> str | None:
+        """What befell only attempts that a decision has spared leaves nothing unfinished."""
+        store = self._store
+        gaps = {key for key in self._unanswered if store.is_needed(key)}
+        if store.decider.decisions and not gaps and not store.cut_by_budget:
+            return None
+        not_started = len(gaps & self._over_budget)
+        whole = self.halted or budget_stop(self._context.settings, store.cut_by_budget, not_started)
+        settled = store.decider.decisions.keys() - {arm for _, arm, _ in gaps}
+        of_arms = [reason for arm, reason in self._stopped_arms.items() if arm not in settled]
+        return "\n".join(filter(None, [whole, *of_arms])) or None
 
 
 def _name(attempt: Attempt) -> str:

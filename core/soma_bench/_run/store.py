@@ -9,11 +9,13 @@ from attrs import evolve
 from soma_bench import layout, options
 from soma_bench._model.results import Result
 from soma_bench._model.row_format import usage_to_json
+from soma_bench._model.stopping import Halt
 from soma_bench._model.tasks import Attempt, AttemptKey
 from soma_bench._model.usage import Usage
 from soma_bench._registry import Registry
 from soma_bench._run import checkpoints, resume_checks, service
 from soma_bench._run.controls import overruled
+from soma_bench._run.decider import Decider
 from soma_bench._run.kept_miners import keep_copy
 from soma_bench._run.plan import Plan, PlanDescription
 from soma_bench._run.record_keeper import RecordKeeper, start_now
@@ -41,7 +43,7 @@ class Store:
         self._keeper = RecordKeeper(plan.folder, record)
         self.spending = Spending(plan.folder, plan.settings[options.MAX_COST])
         self.survey = Survey(plan, self._output, record, budget_is_spent=self.spending.exhausted)
-        self.cut_by_budget = self.survey.cut_by_budget
+        self._cut_by_budget = set(self.survey.cut_by_budget)
         self._images = record.images | self.survey.images
 
         pending = self.survey.pending
@@ -63,13 +65,23 @@ class Store:
         settled = {
             arm.name: service.with_settled_options(arm, self._arms[arm.name]) for arm in plan.arms
         }
-        self.pending = [evolve(each, arm=settled[each.arm.name]) for each in pending]
+        self.decider = Decider(registry, plan, description, record, self.survey.done)
+        self.early_halts = self.decider.begin(self.kept_results())
+        """What the stop rules have answered to the results of earlier starts."""
+        self._to_replace = self._counted_but_superseded() if self.decider.is_on else set()
+        needed = [each for each in pending if self.is_needed(each.key)]
+        self.pending = [evolve(each, arm=settled[each.arm.name]) for each in needed]
         """The attempts that are left, in the order to start them."""
 
     @property
     def task_count(self) -> int:
         """Of the whole plan."""
         return self._description.task_count
+
+    @property
+    def cut_by_budget(self) -> int:
+        """How many attempts that the run needs were cut short by its budget."""
+        return sum(map(self.is_needed, self._cut_by_budget))
 
     @property
     def recorded_images(self) -> list[str]:
@@ -94,13 +106,22 @@ class Store:
         """Whether only grading is left."""
         return checkpoints.is_paid_for(self._folder, attempt)
 
+    def is_needed(self, key: AttemptKey) -> bool:
+        """False if a decision spares it. One whose row the user has asked to replace is run."""
+        return key in self._to_replace or not self.decider.is_spared(key)
+
+    def kept_results(self) -> Iterator[Result]:
+        """Before `begin`: the rows of earlier starts that stay."""
+        superseded = self.survey.superseded_lines
+        return (result for line, result in stored_results(self._output) if line not in superseded)
+
     def begin(self, run_id: str) -> None:
         """Commit the folder to this plan. Until now, a refusal leaves it as it was."""
         OwnFiles(self._folder)  # before the record, by which it knows an older folder
         (self._folder / layout.ATTEMPTS).mkdir(mode=0o700, exist_ok=True)
         redo = self._plan.settings[options.REDO]
         start = start_now(run_id, self._description, len(self.pending), redo)
-        self._keeper.begin(self._description, self._arms_in_use | self._arms, start)
+        self._keeper.begin(self._description, self._arms_in_use | self._arms, start, self.decider.records)
         for name, miner in {each.arm.name: each.arm.miner for each in self.pending}.items():
             if miner:
                 keep_copy(name, miner, self._folder, self.redactor)
@@ -133,11 +154,17 @@ class Store:
         self._output.append(self.redactor.result(result).to_row(), durable=True)
         self._images |= result.images
         if result.set_aside_for == "run_budget":
-            self.cut_by_budget += 1
+            self._cut_by_budget.add(result.key)
+
+    def decide(self, result: Result) -> list[Halt]:
+        """Show the plugins' stop rules a stored result, and keep what they decide."""
+        halts = self.decider.observe(result)
+        self._save_decisions()
+        return halts
 
     def take_back(self, corrected: Sequence[Result]) -> None:
         """Store these in place of their attempts' rows. A resume runs their agents again."""
-        attempts = {attempt.key: attempt for attempt in self.pending}
+        attempts = {attempt.key: attempt for attempt in self._plan.attempts}
         for result in corrected:
             folder = AttemptFolder(self._folder / attempts[result.key].folder)
             folder.checkpoint.unlink(missing_ok=True)
@@ -153,6 +180,8 @@ class Store:
             )
             if losses := overruled(result for _, result in stored_results(self._output)):
                 self._replace_rows(losses)
+            if self.decider.records:
+                self._settle_decisions(is_halted=bool(halted))
             run, own_files = Run(self._output.path, self._keeper.record), OwnFiles(self._folder)
             own_files.write(layout.SUMMARY, dumps(run.summary(), indent=True) + b"\n")
             write_predictions(own_files, run.iter_results(), run.setup.arms)
@@ -179,9 +208,38 @@ class Store:
 
     def _replace_rows(self, corrected: Sequence[Result]) -> None:
         keys = {result.key for result in corrected}
+        self.decider.withdraw(keys)
+        self._save_decisions()  # first, so that a kill leaves none that rests on a row that is gone
         self._set_aside({line for line, row in stored_results(self._output) if row.key in keys})
         for result in corrected:
             self.add(result)
+        self.decider.begin(result for _, result in stored_results(self._output))
+        self._save_decisions()
+
+    def _counted_but_superseded(self) -> set[AttemptKey]:
+        lines = self.survey.superseded_lines
+        rows = stored_results(self._output) if lines else ()
+        return {result.key for line, result in rows if line in lines and not result.set_aside_for}
+
+    def _save_decisions(self) -> None:
+        if self.decider.records != self._keeper.record.stop_rules:
+            self._keeper.update(stop_rules=dict(self.decider.records))
+
+    def _settle_decisions(self, *, is_halted: bool) -> None:
+        """A spared attempt that was running and failed is no gap, and goes as on any resume."""
+        attempts = {attempt.key: attempt for attempt in self._plan.attempts}
+        stored, needless = set(), set()
+        for line, result in stored_results(self._output):
+            stored.add(result.key)
+            if result.set_aside_for and result.key in attempts and not self.is_needed(result.key):
+                needless.add(line)
+                if result.set_aside_for == "run_budget":
+                    folder = self._folder / attempts[result.key].folder
+                    checkpoints.start_afresh(AttemptFolder(folder))
+        self._set_aside(needless)
+        if not is_halted:
+            self.decider.release_finished(stored)
+            self._save_decisions()
 
     def _set_aside(self, numbers: set[int]) -> None:
         """Move the rows on these lines to `superseded.jsonl`."""

@@ -29,7 +29,7 @@ class Survey:
         self.graded_arms: set[str] = set()
         self.images: dict[str, Any] = {}
         self.resolved = 0
-        self.cut_by_budget = 0
+        self.cut_by_budget: set[AttemptKey] = set()
         """Rows that stay so, because the budget is still spent."""
         self.superseded_lines: set[int] = set()
         self.starting_over: list[Attempt] = []
@@ -69,7 +69,8 @@ class Survey:
             self.images |= result.images
             self._provider_has_served |= bool(result.usage.calls) and result.failure is None
             self.resolved += bool(attempt and result.solved)
-            self.cut_by_budget += bool(attempt and result.set_aside_for == "run_budget")
+            if attempt and result.set_aside_for == "run_budget":
+                self.cut_by_budget.add(result.key)
             if result.evaluation.status == "completed":
                 self.graded_arms.add(result.arm)
             sample = self.samples.setdefault(result.arm, [])

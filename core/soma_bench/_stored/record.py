@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,9 @@ from soma_bench import layout
 from soma_bench._errors import UsageError
 from soma_bench._model import older_formats
 from soma_bench._model.row_format import FORMAT_VERSION
+from soma_bench._model.stopping import Decision
+from soma_bench._model.tasks import AttemptKey
+from soma_bench._stored.spared import spared_tasks
 from soma_bench.fields import read_fields, structure
 from soma_bench.files import Problems, dumps, read_json, write_atomically
 from soma_bench.redaction import Redactor, fingerprint
@@ -96,6 +100,22 @@ class Start:
 
 
 @frozen(kw_only=True)
+class StopRuleRecord:
+    """A stop rule that the run is under, until its arms have been run to their end without it."""
+
+    settings: dict[str, Any] = field(factory=dict)
+    """The values of the rule's options, by name."""
+    seed: int | None = None
+    """Of the order, if that is a random one."""
+    order: list[str] = field(factory=list)
+    """As in `Schedule`."""
+    watched_arms: list[str] = field(factory=list)
+    """As in `Schedule`. Any other arm ran as it would have without the rule."""
+    decisions: dict[str, Decision] = field(factory=dict)
+    """By arm."""
+
+
+@frozen(kw_only=True)
 class RunRecord:
     """The whole of `run.json`. With every field at its default, the folder has none."""
 
@@ -118,21 +138,38 @@ class RunRecord:
     images: dict[str, str | None] = field(factory=dict)
     """The id of each image that was used, by its name."""
     starts: list[Start] = field(factory=list)
+    stop_rules: dict[str, StopRuleRecord] = field(factory=dict)
+    """By the rule's name."""
     halted: str | None = None
     """Why the run last stopped before its end, if it did."""
     total_spent: dict[str, Any] | None = None
     """In the form of a row's `token_usage`. None while the run is going."""
 
+    @property
+    def decisions(self) -> dict[str, Decision]:
+        """What the stop rules have decided, by arm."""
+        rules = self.stop_rules.values()
+        return {arm: decision for rule in rules for arm, decision in rule.decisions.items()}
+
+    def is_spared(self, key: AttemptKey) -> bool:
+        """Whether a decision has made this attempt needless. It may have run all the same."""
+        task, arm, _ = key
+        return task in self._spared_tasks.get(arm, ())
+
     def to_json(self) -> dict[str, Any]:
         """As the file has it."""
         return to_json(self)
+
+    @functools.cached_property
+    def _spared_tasks(self) -> dict[str, set[str]]:
+        return spared_tasks(self.stop_rules.values(), self.arms)
 
 
 def to_json(record: Any) -> dict[str, Any]:
     """Any of these records. What was never recorded is left out, since null would be a value."""
 
     def is_recorded(attribute: Attribute[Any], value: object) -> bool:
-        if attribute.name == "additions":  # most arms have none
+        if attribute.name in ("additions", "stop_rules"):  # most arms and runs have none
             return bool(value)
         return value is not None or attribute.name not in _ABSENT_IF_NONE
 

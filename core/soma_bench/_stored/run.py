@@ -12,6 +12,7 @@ from attrs import field, frozen
 from soma_bench import layout
 from soma_bench._errors import ExitCode, UsageError
 from soma_bench._model.results import Result
+from soma_bench._model.stopping import Decision
 from soma_bench._stored.record import RunRecord, read_record
 from soma_bench._stored.summary import summarise
 from soma_bench.files import Problems, read_records
@@ -40,6 +41,11 @@ class Run:
     def halted(self) -> str | None:
         """Why the run last stopped before its end, if it did."""
         return self.setup.halted
+
+    @property
+    def decisions(self) -> Mapping[str, Decision]:
+        """The arms that a stop rule has decided, by name. `setup.stop_rules` has the order."""
+        return self.setup.decisions
 
     @functools.cached_property
     def results(self) -> list[Result]:

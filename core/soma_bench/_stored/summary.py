@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from statistics import fmean
 from typing import Any
 
@@ -12,6 +12,7 @@ from attrs import asdict, define, field
 from soma_bench._model.older_formats import TEST_GROUPS
 from soma_bench._model.results import Result
 from soma_bench._model.row_format import usage_to_json
+from soma_bench._model.tasks import AttemptKey
 from soma_bench._model.usage import ServiceUsage, Usage, add_services
 from soma_bench._stored.record import RunRecord
 from soma_bench.scores import ScoreSheet
@@ -75,7 +76,9 @@ def summarise(results: Iterable[Result], record: RunRecord) -> dict[str, Any]:
     """The totals of all rows, and the same for each arm."""
     whole, earlier, sheet = _Tally(), Usage(), ScoreSheet()
     arms = defaultdict(_Tally, {name: _Tally() for name in record.arms})
+    stored: set[AttemptKey] = set()
     for result in results:
+        stored.add(result.key)
         whole.add(result)
         arms[result.arm].add(result)
         sheet.add(result.arm, result)
@@ -94,4 +97,13 @@ def summarise(results: Iterable[Result], record: RunRecord) -> dict[str, Any]:
         # The record also knows of attempts that were cut short and have no row yet.
         "total_spent": record.total_spent or usage_to_json(spent),
         "halted": record.halted,
+        "decisions": {arm: asdict(decision) for arm, decision in record.decisions.items()},
+        "spared_count": sum(key not in stored for key in _spared(record)),
     }
+
+
+def _spared(record: RunRecord) -> Iterator[AttemptKey]:
+    for name, arm in record.arms.items():
+        for task in record.tasks:
+            if record.is_spared((task, name, 1)):
+                yield from ((task, name, n) for n in range(1, arm.repetitions + 1))

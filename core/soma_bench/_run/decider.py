@@ -1,0 +1,239 @@
+"""The plugins' stop rules in one start of a run: what they have decided, and what that spares."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Collection, Iterable, Iterator, Mapping
+
+from attrs import evolve
+
+from soma_bench import options
+from soma_bench._errors import FolderConflict, SomaBenchError, UsageError
+from soma_bench._model.option import flag_of
+from soma_bench._model.results import Result
+from soma_bench._model.stopping import Decision, Halt, Schedule, StopRule, in_random_order
+from soma_bench._model.tasks import AttemptKey
+from soma_bench._registry import Registry
+from soma_bench._run.arm_identity import as_stored
+from soma_bench._run.plan import Plan, PlanDescription
+from soma_bench._run.record_keeper import merged_arms
+from soma_bench._run.task_order import ResultsInOrder, order_seed, ordered
+from soma_bench._stored.record import RunRecord, StopRuleRecord
+from soma_bench._stored.spared import spared_tasks
+from soma_bench.layout import BASELINE
+
+
+class Decider:
+    """Writes nothing, so a dry run can ask it too. `records` is what `run.json` should have."""
+
+    def __init__(
+        self,
+        registry: Registry,
+        plan: Plan,
+        description: PlanDescription,
+        record: RunRecord,
+        done: Collection[AttemptKey],
+    ) -> None:
+        """Refuses a plan that would ask a rule the same question anew. `done` keep their rows."""
+        self._plan = plan
+        self._rules = [rule for rule in registry.stop_rules if rule.is_on(plan.settings)]
+        self._arms = merged_arms(record.arms, description.arms)
+        self._running_arms = set(description.arms)
+        self._seed = order_seed(registry, plan.settings)
+        self._tasks = list(record.tasks | description.tasks)
+        self._watchers: list[_Watching] = []
+        self._spared: dict[str, set[str]] = {}
+        self.records = {name: self._extended(each) for name, each in record.stop_rules.items()}
+        pending = [attempt.key for attempt in plan.attempts if attempt.key not in done]
+        for rule in self._rules:
+            self._turn_on(rule, pending, arms_with_results={arm for _, arm, _ in done})
+        self.withdraw(pending)
+
+    @property
+    def is_on(self) -> bool:
+        """Whether any rule is."""
+        return bool(self._rules)
+
+    @property
+    def decisions(self) -> dict[str, Decision]:
+        """Of the rules that are on, by arm."""
+        return {arm: made for each in self._in_force() for arm, made in each.decisions.items()}
+
+    def begin(self, stored: Iterable[Result]) -> list[Halt]:
+        """Let each rule watch from the start, so that a decision depends on the rows alone."""
+        self._watchers = [_Watching(rule, self._schedule(rule)) for rule in self._rules]
+        if not self._watchers:
+            return []
+        return [halt for result in stored for halt in self.observe(result)]
+
+    def observe(self, result: Result) -> list[Halt]:
+        """Show the rules a result. Their decisions are noted, and their halts returned."""
+        halts = []
+        for watcher in self._watchers:
+            for answer in watcher.observe(result):
+                if isinstance(answer, Halt):
+                    halts.append(answer)
+                else:
+                    self._note(watcher.name, answer)
+        return halts
+
+    def is_spared(self, key: AttemptKey) -> bool:
+        """Whether this start can do without the attempt."""
+        task, arm, _ = key
+        return task in self._spared.get(arm, ())
+
+    def withdraw(self, changing: Collection[AttemptKey]) -> None:
+        """Forget the decisions that rest on these attempts, whose rows are missing or will go."""
+        for name, record in self.records.items():
+            standing = {
+                arm: decision
+                for arm, decision in record.decisions.items()
+                if not _resting_on(record, decision, changing)
+            }
+            self.records[name] = evolve(record, decisions=standing)
+        self._find_spared()
+
+    def leave_out(self, arm: str) -> None:
+        """The arm has halted, so the baseline need not run for its sake."""
+        self._running_arms.discard(arm)
+        self._find_spared()
+
+    def release_finished(self, stored: Collection[AttemptKey]) -> None:
+        """An arm that has been run to its end without its rule is an ordinary arm again."""
+        finished = {
+            name
+            for name, arm in self._arms.items()
+            if all((task, name, n + 1) in stored for task in self._tasks for n in range(arm.repetitions))
+        }
+        if BASELINE in self._arms.keys() - finished:
+            return
+        for name in self.records.keys() - {rule.name for rule in self._rules}:
+            record = self.records.pop(name)
+            left = [arm for arm in record.watched_arms if arm not in finished]
+            decisions = {arm: made for arm, made in record.decisions.items() if arm in left}
+            if left:
+                self.records[name] = evolve(record, watched_arms=left, decisions=decisions)
+
+    def _extended(self, record: StopRuleRecord) -> StopRuleRecord:
+        """New tasks take their places among the known, so what was counted is no longer first."""
+        order = ordered(self._tasks, record.seed)
+        return record if order == record.order else evolve(record, order=order, decisions={})
+
+    def _turn_on(
+        self, rule: StopRule, pending: Collection[AttemptKey], arms_with_results: set[str]
+    ) -> None:
+        settings = self._plan.settings
+        kept = [option for option in rule.options if not (option.secret or option.passes_secrets)]
+        values = as_stored({option.name: settings[option] for option in kept})
+        new = StopRuleRecord(settings=values, seed=self._seed, order=ordered(self._tasks, self._seed))
+        old = self.records.get(rule.name, new)
+        changes = list(_changes(old, new))
+        if in_random_order(rule) and arms_with_results.intersection(old.watched_arms):
+            self._refuse_another_try(rule, old, changes, pending)
+        unfinished = {arm for _, arm, _ in pending}
+        if BASELINE in unfinished:  # and so is every comparison with it
+            unfinished = self._running_arms
+        if watched := sorted({*old.watched_arms, *unfinished}):
+            self.records[rule.name] = evolve(new if changes else old, watched_arms=watched)
+
+    def _refuse_another_try(
+        self, rule: StopRule, old: StopRuleRecord, changes: list[str], pending: Collection[AttemptKey]
+    ) -> None:
+        """Whoever may try orders, settings or attempts until one suits gets any verdict."""
+        if changes:
+            raise FolderConflict(
+                f"{self._plan.folder} has results under the stop rule {rule.name}, whose "
+                f"decisions hold only if its terms stay the same: {'; '.join(changes)}.",
+                remedy="Go back to those settings, finish the run without the rule, or choose "
+                "another --output-dir.",
+            )
+        asked = set(self._plan.settings[options.REDO])
+        tasks = {t.benchmark_id for t in self._plan.tasks if asked & {t.benchmark_id, t.instance_id}}
+        redone = [key for key in pending if key[0] in tasks]
+        for decision in old.decisions.values():
+            if counted := _resting_on(old, decision, redone):
+                raise UsageError(
+                    f"--redo {counted[0]} would replace a result that the decision on "
+                    f"{decision.arm} rests on. To redo it, finish the run without the stop rule "
+                    f"{rule.name}."
+                )
+
+    def _schedule(self, rule: StopRule) -> Schedule:
+        record = self.records.get(rule.name, StopRuleRecord())
+        return Schedule(
+            settings=self._plan.settings,
+            order=tuple(ordered(self._tasks, self._seed)),
+            arms=dict(self._arms),
+            watched_arms=tuple(record.watched_arms),
+            decisions=dict(record.decisions),
+        )
+
+    def _note(self, rule: str, decision: Decision) -> None:
+        record = self.records.get(rule)
+        if record and decision.arm in record.watched_arms and decision.arm not in record.decisions:
+            decisions = dict(sorted((record.decisions | {decision.arm: decision}).items()))
+            self.records[rule] = evolve(record, decisions=decisions)
+            self._find_spared()
+
+    def _in_force(self) -> list[StopRuleRecord]:
+        return [self.records[rule.name] for rule in self._rules if rule.name in self.records]
+
+    def _find_spared(self) -> None:
+        self._spared = spared_tasks(self._in_force(), self._running_arms)
+
+
+class _Watching:
+    """A plugin's watcher, whose faults halt the run and cost no result."""
+
+    def __init__(self, rule: StopRule, schedule: Schedule) -> None:
+        self.name = rule.name
+        self._schedule = schedule
+        self._in_order = ResultsInOrder(schedule) if in_random_order(rule) else None
+        self._is_broken = False
+        try:
+            self._watcher = rule.watch(schedule)
+        except SomaBenchError:
+            raise
+        except Exception as error:
+            raise UsageError(self._failed(error)) from error
+
+    def observe(self, result: Result) -> Iterator[Halt | Decision]:
+        if self._is_broken:
+            return
+        try:
+            for each in self._in_order.add(result) if self._in_order else [result]:
+                yield from map(self._checked, self._watcher.observe(each) or ())
+        except (Exception, SystemExit) as error:  # noqa: BLE001 (running attempts must be stored)
+            self._is_broken = True
+            yield Halt(self._failed(error))
+
+    def _checked(self, answer: object) -> Halt | Decision:
+        if not isinstance(answer, Halt | Decision) or not isinstance(answer.reason, str):
+            raise TypeError(f"its answer {answer!r} is no Halt or Decision with a reason")
+        if isinstance(answer, Halt) and answer.arm is None:
+            return answer
+        if answer.arm not in self._schedule.arms:
+            raise ValueError(f"the run has no arm {answer.arm!r}")
+        if isinstance(answer, Halt):
+            return answer
+        if answer.tasks not in range(1, len(self._schedule.order) + 1):
+            raise ValueError(f"a decision cannot rest on {answer.tasks!r} tasks of this run")
+        # As a resume will read it, and safe from the rule's later changes.
+        details = json.loads(json.dumps(dict(answer.details), allow_nan=False))
+        return evolve(answer, tasks=int(answer.tasks), details=details)
+
+    def _failed(self, error: BaseException) -> str:
+        return f"The stop rule {self.name} failed: {type(error).__name__}: {error}"
+
+
+def _resting_on(record: StopRuleRecord, decision: Decision, keys: Iterable[AttemptKey]) -> list[str]:
+    """The tasks of those attempts that the decision has counted."""
+    counted = set(record.order[: decision.tasks])
+    return [task for task, arm, _ in keys if task in counted and arm in (decision.arm, BASELINE)]
+
+
+def _changes(old: StopRuleRecord, new: StopRuleRecord) -> Iterator[str]:
+    before: Mapping[str, object] = {options.SEED.name: old.seed, **old.settings}
+    for name, value in {options.SEED.name: new.seed, **new.settings}.items():
+        if before.get(name, value) != value:
+            yield f"{flag_of(name)} was {before[name]} and is now {value}"
