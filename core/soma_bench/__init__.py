@@ -128,7 +128,14 @@ if TYPE_CHECKING:
     from soma_bench._run.plan import Plan, PlanDescription
     from soma_bench._run.selection import load_tasks
     from soma_bench._run.worker import Worker
-    from soma_bench._stored.record import ArmRecord, MinerRecord, PresetRecord, RunRecord, Start, StopRuleRecord
+    from soma_bench._stored.record import (
+        ArmRecord,
+        MinerRecord,
+        PresetRecord,
+        RunRecord,
+        Start,
+        StopRuleRecord,
+    )
     from soma_bench._stored.run import Run, load_run
 
 __all__ = [
@@ -157,6 +164,7 @@ __all__ = [
     "ContainerSettings",
     "Context",
     "Copy",
+    "Decision",
     "DescribesMiners",
     "Ending",
     "Environment",
@@ -174,6 +182,7 @@ __all__ = [
     "GoldSetup",
     "Grader",
     "Grading",
+    "Halt",
     "HasOwnCompressor",
     "HealthCheck",
     "HookRuns",
@@ -219,6 +228,7 @@ __all__ = [
     "SandboxSpec",
     "Sandboxes",
     "Saved",
+    "Schedule",
     "Score",
     "Service",
     "ServiceAnswer",
@@ -236,10 +246,6 @@ __all__ = [
     "Stop",
     "StopRule",
     "StopRuleRecord",
-    "Decision",
-    "Halt",
-    "Schedule",
-    "Watcher",
     "Submission",
     "Task",
     "TestGroup",
@@ -248,6 +254,7 @@ __all__ = [
     "Translator",
     "Usage",
     "UsageError",
+    "Watcher",
     "Wire",
     "Worker",
     "Workers",

@@ -120,7 +120,13 @@ SAMPLE = Option[int | None](
     minimum=1,
     affects_results=False,
 )
-SEED = Option[int]("seed", int, 0, "Which sample is drawn, and the order of tasks under a stop rule.", affects_results=False)
+SEED = Option[int](
+    "seed",
+    int,
+    0,
+    "Which sample is drawn, and the order of tasks under a stop rule.",
+    affects_results=False,
+)
 SKIP_UNSUPPORTED = Option[bool](
     "skip_unsupported",
     bool,

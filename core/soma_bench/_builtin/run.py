@@ -13,5 +13,14 @@ COMMAND = Command(
     "Run an agent on tasks, with or without miners, and grade it. The same command resumes.",
     _run,
     (*options.ALL, options.DRY_RUN, options.JSON),
-    uses=("source", "backend", "compressor", "grader", "sandbox", "executor", "stop rule", "reporter"),
+    uses=(
+        "source",
+        "backend",
+        "compressor",
+        "grader",
+        "sandbox",
+        "executor",
+        "stop rule",
+        "reporter",
+    ),
 )

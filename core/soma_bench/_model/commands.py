@@ -14,7 +14,9 @@ from soma_bench._model.settings import Settings
 if TYPE_CHECKING:
     from soma_bench._registry import Registry
 
-Kind = Literal["source", "backend", "compressor", "grader", "sandbox", "executor", "stop rule", "reporter"]
+Kind = Literal[
+    "source", "backend", "compressor", "grader", "sandbox", "executor", "stop rule", "reporter"
+]
 """The kinds of component whose options a command may take.
 
 Row formats come with sources, and translations with backends.

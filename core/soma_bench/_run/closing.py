@@ -10,6 +10,7 @@ from soma_bench._model.row_format import services_from_json, usage_from_json
 from soma_bench._model.settings import Settings
 from soma_bench._model.usage import MINER_MODEL, ServiceUsage
 from soma_bench._registry import Registry
+from soma_bench._run.decision_text import on_decisions
 from soma_bench._stored.run import Run, exit_code
 from soma_bench.prices import EXAMPLE_PRICES, EXAMPLE_RATES
 
@@ -26,6 +27,8 @@ def show_run(registry: Registry, run: Run, settings: Settings) -> int:
         document |= reporter.report(run, settings)
     if settings[options.JSON]:
         terminal.print_json(document)
+    for line in on_decisions(run, summary["spared_count"]):
+        terminal.say(line)
     if run.halted:
         terminal.say(f"The run stopped early: {run.halted}")
     if run.halted or summary["set_aside_counts"]:

@@ -103,7 +103,11 @@ class Decider:
         finished = {
             name
             for name, arm in self._arms.items()
-            if all((task, name, n + 1) in stored for task in self._tasks for n in range(arm.repetitions))
+            if all(
+                (task, name, n + 1) in stored
+                for task in self._tasks
+                for n in range(arm.repetitions)
+            )
         }
         if BASELINE in self._arms.keys() - finished:
             return
@@ -125,7 +129,9 @@ class Decider:
         settings = self._plan.settings
         kept = [option for option in rule.options if not (option.secret or option.passes_secrets)]
         values = as_stored({option.name: settings[option] for option in kept})
-        new = StopRuleRecord(settings=values, seed=self._seed, order=ordered(self._tasks, self._seed))
+        new = StopRuleRecord(
+            settings=values, seed=self._seed, order=ordered(self._tasks, self._seed)
+        )
         old = self.records.get(rule.name, new)
         changes = list(_changes(old, new))
         if in_random_order(rule) and arms_with_results.intersection(old.watched_arms):
@@ -137,7 +143,11 @@ class Decider:
             self.records[rule.name] = evolve(new if changes else old, watched_arms=watched)
 
     def _refuse_another_try(
-        self, rule: StopRule, old: StopRuleRecord, changes: list[str], pending: Collection[AttemptKey]
+        self,
+        rule: StopRule,
+        old: StopRuleRecord,
+        changes: list[str],
+        pending: Collection[AttemptKey],
     ) -> None:
         """Whoever may try orders, settings or attempts until one suits gets any verdict."""
         if changes:
@@ -148,7 +158,9 @@ class Decider:
                 "another --output-dir.",
             )
         asked = set(self._plan.settings[options.REDO])
-        tasks = {t.benchmark_id for t in self._plan.tasks if asked & {t.benchmark_id, t.instance_id}}
+        tasks = {
+            t.benchmark_id for t in self._plan.tasks if asked & {t.benchmark_id, t.instance_id}
+        }
         redone = [key for key in pending if key[0] in tasks]
         for decision in old.decisions.values():
             if counted := _resting_on(old, decision, redone):
@@ -226,7 +238,9 @@ class _Watching:
         return f"The stop rule {self.name} failed: {type(error).__name__}: {error}"
 
 
-def _resting_on(record: StopRuleRecord, decision: Decision, keys: Iterable[AttemptKey]) -> list[str]:
+def _resting_on(
+    record: StopRuleRecord, decision: Decision, keys: Iterable[AttemptKey]
+) -> list[str]:
     """The tasks of those attempts that the decision has counted."""
     counted = set(record.order[: decision.tasks])
     return [task for task, arm, _ in keys if task in counted and arm in (decision.arm, BASELINE)]

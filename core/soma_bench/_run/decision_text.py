@@ -19,4 +19,4 @@ def on_decisions(run: Run, spared_count: int) -> Iterator[str]:
     """The closing lines of a run that has decisions."""
     yield from map(on_decision, run.decisions.values())
     if run.decisions and spared_count:
-        yield f"That spared {spared_count} attempt(s). Without the stop rule, the run goes on to its end."
+        yield f"That spared {spared_count} attempt(s), which only a run without the rule makes."

@@ -14,10 +14,13 @@ class ImageUse:
     def __init__(self, pending: Iterable[Attempt]) -> None:
         self._users = Counter(name for each in pending for name in _images(each.task))
         self._fetched: dict[object, Environment] = {}
+        self._gone: set[object] = set()
 
     def fetched(self, task: Task) -> None:
-        """The task's images are on the machine, or on their way."""
-        self._fetched |= _images(task)
+        """The task's images are on the machine."""
+        self._fetched |= {
+            name: each for name, each in _images(task).items() if name not in self._gone
+        }
 
     def release(self, attempts: Iterable[Attempt]) -> None:
         """These have ended, or will not be run."""
@@ -26,6 +29,7 @@ class ImageUse:
     def take_unused(self) -> list[Environment]:
         """Each is given once."""
         unused = [name for name in self._fetched if not self._users[name]]
+        self._gone.update(unused)
         return [self._fetched.pop(name) for name in unused]
 
 

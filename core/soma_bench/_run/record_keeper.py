@@ -13,7 +13,14 @@ from attrs import evolve
 
 from soma_bench._run.plan import PlanDescription
 from soma_bench._run.service import shares_service
-from soma_bench._stored.record import ArmRecord, PresetRecord, RunRecord, Start, StopRuleRecord, write_record
+from soma_bench._stored.record import (
+    ArmRecord,
+    PresetRecord,
+    RunRecord,
+    Start,
+    StopRuleRecord,
+    write_record,
+)
 from soma_bench._version import __version__
 
 
@@ -25,7 +32,13 @@ class RecordKeeper:
         self._folder = folder
         self._lock = threading.RLock()
 
-    def begin(self, plan: PlanDescription, arms: Mapping[str, ArmRecord], start: Start, stop_rules: Mapping[str, StopRuleRecord]) -> None:
+    def begin(
+        self,
+        plan: PlanDescription,
+        arms: Mapping[str, ArmRecord],
+        start: Start,
+        stop_rules: Mapping[str, StopRuleRecord],
+    ) -> None:
         """Add a plan to what the folder holds. `arms` are the records of all that it now has."""
         old = self.record
         # The note about --limit stands until a plan without it covers all of the folder's tasks.

@@ -17,10 +17,10 @@ from soma_bench._model.findings import Failure
 from soma_bench._model.protocols import Workers
 from soma_bench._model.results import Result
 from soma_bench._model.stopping import Halt
-from soma_bench._model.tasks import Attempt, AttemptKey, Environment
+from soma_bench._model.tasks import Attempt, AttemptKey, Environment, Task
 from soma_bench._model.work import Context
-from soma_bench._run.draft import Draft
 from soma_bench._run.decision_text import on_decision
+from soma_bench._run.draft import Draft
 from soma_bench._run.image_use import ImageUse
 from soma_bench._run.progress import Progress
 from soma_bench._run.stop_rules import budget_stop, fault_watchers
@@ -108,8 +108,16 @@ class Scheduler:
         task = next((each.task for each in self._queue if each.task.benchmark_id != current), None)
         if task and task.benchmark_id not in self._prefetched:
             self._prefetched.add(task.benchmark_id)
+            self._prefetcher.submit(self._prefetch, task)
+
+    def _prefetch(self, task: Task) -> None:
+        """A decision may spare the task meanwhile. An image can go only once it has come."""
+        self._workers.prefetch(task)
+        with self._lock:
             self._images.fetched(task)
-            self._prefetcher.submit(self._workers.prefetch, task)
+            unused = self._images.take_unused()
+        if not self._context.stop.is_set():
+            self._discard(unused)
 
     def _affordable(self, attempt: Attempt) -> bool:
         return not self._store.spending.exhausted or self._store.is_paid_for(attempt)

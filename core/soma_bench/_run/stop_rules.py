@@ -97,7 +97,9 @@ class ArmWithoutCalls:
 class ProviderOutage:
     """Several tasks in a row end on the provider's error, so the fault is none of theirs."""
 
-    def __init__(self, task_count: int, refused_before: Set[AttemptKey], not_started: Callable[[], int]) -> None:
+    def __init__(
+        self, task_count: int, refused_before: Set[AttemptKey], not_started: Callable[[], int]
+    ) -> None:
         """`refused_before` are attempts that the provider failed once, while it served others."""
         self._tasks_needed = min(_TASKS_IN_A_ROW, task_count)
         self._refused_before = refused_before

@@ -121,7 +121,9 @@ class Store:
         (self._folder / layout.ATTEMPTS).mkdir(mode=0o700, exist_ok=True)
         redo = self._plan.settings[options.REDO]
         start = start_now(run_id, self._description, len(self.pending), redo)
-        self._keeper.begin(self._description, self._arms_in_use | self._arms, start, self.decider.records)
+        self._keeper.begin(
+            self._description, self._arms_in_use | self._arms, start, self.decider.records
+        )
         for name, miner in {each.arm.name: each.arm.miner for each in self.pending}.items():
             if miner:
                 keep_copy(name, miner, self._folder, self.redactor)

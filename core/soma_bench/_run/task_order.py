@@ -26,7 +26,9 @@ def ordered(names: Iterable[str], seed: int | None) -> list[str]:
     if seed is None:
         return list(names)
     # Unlike the draw of `--sample`, or a sample's tasks would be the first of every larger one.
-    return sorted(names, key=lambda name: hashlib.sha256(ascii(("order", seed, name)).encode()).digest())
+    return sorted(
+        names, key=lambda name: hashlib.sha256(ascii(("order", seed, name)).encode()).digest()
+    )
 
 
 def in_running_order(tasks: Sequence[Task], registry: Registry, settings: Settings) -> list[Task]:
