@@ -15,16 +15,21 @@ _MOST_REPETITIONS = 20
 
 def on_solving(difference: Estimate | None, p_value: float, margin: float) -> Verdict:
     """A difference needs both the interval and the exact test. No difference shows nothing."""
+    verdict = by_interval(difference, margin)
+    if p_value <= 1 - _stats.CONFIDENCE:
+        return verdict
+    return "no_worse" if verdict in ("better", "no_worse") else "inconclusive"
+
+
+def by_interval(difference: Estimate | None, margin: float) -> Verdict:
+    """What the interval alone says."""
     if difference is None or difference.low is None or difference.high is None:
         return "inconclusive"
-    is_significant = p_value <= 1 - _stats.CONFIDENCE
-    if difference.low > 0 and is_significant:
+    if difference.low > 0:
         return "better"
     if difference.low > -margin:
         return "no_worse"
-    if difference.high < 0 and is_significant:
-        return "worse"
-    return "inconclusive"
+    return "worse" if difference.high < 0 else "inconclusive"
 
 
 def on_spend(ratio: Estimate | None) -> SpendVerdict:

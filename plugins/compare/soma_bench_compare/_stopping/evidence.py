@@ -1,0 +1,85 @@
+"""What an arm's tasks say about its verdict, as they are added one at a time."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from statistics import fmean
+
+from soma_bench_compare import _verdict
+from soma_bench_compare._records import Estimate, Verdict
+from soma_bench_compare._stopping import betting
+
+Outcomes = Sequence[float | None]
+"""Of one arm's attempts at one task: from 0 to 1, or None where an attempt has no outcome."""
+
+_CLEAR_LEAD = 0.15
+"""An arm this far ahead is not stopped as no worse, since a few more tasks may show it better."""
+
+
+class Evidence:
+    """The gaps between an arm and its baseline, on the tasks so far."""
+
+    def __init__(self, margin: float, confidence: float) -> None:
+        self._margin = margin
+        self._confidence = confidence
+        self._gaps: list[float] = []
+        self._least: list[float] = []
+        self._most: list[float] = []
+        # These two tell cheaply when the interval is worth computing.
+        self._on_no_worse = betting.Bet(-margin)
+        self._on_worse = betting.Bet(0)
+
+    def add(self, baseline: Outcomes, arm: Outcomes) -> None:
+        """Count the next task.
+
+        A fault may strike one arm's hard tasks more often. So an attempt without an outcome is
+        not left out: each end of the interval takes it at its worst. Only a task with no outcome
+        in either arm is, which favours neither.
+        """
+        before, after = _known(baseline), _known(arm)
+        if not before and not after:
+            return
+        if before and after:
+            self._gaps.append(fmean(after) - fmean(before))
+        least = _mean(arm, unknown=0) - _mean(baseline, unknown=1)
+        most = _mean(arm, unknown=1) - _mean(baseline, unknown=0)
+        self._least.append(least)
+        self._most.append(most)
+        self._on_no_worse.play(least)
+        self._on_worse.play(-most)
+
+    @property
+    def tasks(self) -> int:
+        """How many have an outcome in both arms."""
+        return len(self._gaps)
+
+    def difference(self) -> Estimate | None:
+        """The arm's mean outcome less the baseline's; None if no task has both."""
+        if not self._gaps:
+            return None
+        return betting.interval(fmean(self._gaps), self._least, self._most, self._confidence)
+
+    def p_value(self) -> float:
+        """Of no difference, and not corrected for several arms."""
+        return betting.p_value(self._least, self._most)
+
+    def verdict(self) -> Verdict:
+        """What the interval says now."""
+        return _verdict.by_interval(self.difference(), self._margin)
+
+    def is_settled(self) -> bool:
+        """Whether there is a verdict to stop at."""
+        if min(self._on_no_worse.p_value, self._on_worse.p_value) >= 1 - self._confidence:
+            return False
+        verdict = self.verdict()
+        if verdict == "no_worse":
+            return fmean(self._gaps) < _CLEAR_LEAD
+        return verdict != "inconclusive"
+
+
+def _known(outcomes: Outcomes) -> list[float]:
+    return [each for each in outcomes if each is not None]
+
+
+def _mean(outcomes: Outcomes, unknown: float) -> float:
+    return fmean([unknown if each is None else each for each in outcomes])
