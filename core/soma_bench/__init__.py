@@ -18,8 +18,10 @@ from soma_bench._errors import (
 from soma_bench._model.additions import Additions, HookRuns
 from soma_bench._model.capabilities import (
     ChecksServices,
+    Conclusion,
     DescribesMiners,
     HasOwnCompressor,
+    JudgesRuns,
     MayNeedNetwork,
     MinerInputs,
     NamesMiners,
@@ -136,6 +138,7 @@ if TYPE_CHECKING:
         Start,
         StopRuleRecord,
     )
+    from soma_bench._stored.attempts_table import attempts_table
     from soma_bench._stored.run import Run, load_run
 
 __all__ = [
@@ -154,6 +157,9 @@ __all__ = [
     "Capture",
     "Catalog",
     "ChecksServices",
+    "Conclusion",
+    "JudgesRuns",
+    "attempts_table",
     "Clipped",
     "Command",
     "Completed",
@@ -292,6 +298,7 @@ _LOADED_ON_USE = {
     "PlanDescription": "_run.plan",
     "load_tasks": "_run.selection",
     "Worker": "_run.worker",
+    "attempts_table": "_stored.attempts_table",
     "ArmRecord": "_stored.record",
     "MinerRecord": "_stored.record",
     "PresetRecord": "_stored.record",

@@ -12,6 +12,8 @@ class ExitCode(IntEnum):
     """Some attempt has no usable result, or a check failed."""
     USAGE = 2
     """Bad usage, input or set-up."""
+    UNMET = 3
+    """The results do not meet a condition that the user has set."""
     INTERRUPTED = 130
 
 

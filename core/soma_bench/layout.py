@@ -13,6 +13,7 @@ from soma_bench.files import safe_name
 
 __all__ = [
     "ATTEMPTS",
+    "ATTEMPTS_TABLE",
     "BASELINE",
     "EARLIER",
     "MINERS",
@@ -38,6 +39,7 @@ RECORD = "run.json"
 SPEND = "spend.jsonl"
 SUPERSEDED = "superseded.jsonl"
 SUMMARY = "evaluation-summary.json"
+ATTEMPTS_TABLE = "attempts.csv"
 PREDICTIONS = "predictions.jsonl"
 NAMED_PREDICTIONS = "predictions.*@*.jsonl"
 """A pattern for every name that `predictions_of` gives."""

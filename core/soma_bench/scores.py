@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from statistics import fmean
 
-from attrs import evolve, frozen
+from attrs import frozen
 
 from soma_bench._model.findings import Score
 from soma_bench._model.results import Result
+from soma_bench._model.tasks import AttemptKey
 
 __all__ = ["ScoreSheet", "is_scored"]
 
@@ -19,6 +20,7 @@ __all__ = ["ScoreSheet", "is_scored"]
 class _Entry:
     task: str
     arm: str
+    repetition: int
     grader: str | None
     scores: tuple[Score, ...]
 
@@ -49,7 +51,7 @@ class ScoreSheet:
             self._graders_that_resolve.add(grader)
         scores = _scores(result)
         if scores or result.solved is False:
-            self._entries.append(_Entry(result.benchmark_id, arm, grader, scores))
+            self._entries.append(_Entry(result.benchmark_id, arm, result.repetition, grader, scores))
 
     @property
     def only_scores(self) -> bool:
@@ -58,23 +60,33 @@ class ScoreSheet:
 
     def by_task(self, arm: str) -> dict[str, dict[str, float]]:
         """For each score's name, the arm's mean on each task."""
-        of_task = {each.task: each.scores for each in self._entries if each.scores}
-        of_grader = {each.grader: each.scores for each in self._entries if each.scores}
         found: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
-        for entry in self._entries:
-            if entry.arm != arm:
-                continue
-            scores = entry.scores
-            if not scores:
-                # A loss gets no work on each score that its task, or else its grader, has.
-                like = of_task.get(entry.task) or of_grader.get(entry.grader, ())
-                scores = tuple(evolve(each, value=each.no_work) for each in like)
-            for score in scores:
-                found[score.name][entry.task].append(score.value)
+        for entry, scores in self._with_losses():
+            if entry.arm == arm:
+                for name, value in scores.items():
+                    found[name][entry.task].append(value)
         return {
             name: {task: fmean(values) for task, values in tasks.items()}
             for name, tasks in found.items()
         }
+
+    def by_attempt(self) -> dict[AttemptKey, dict[str, float]]:
+        """For each attempt that counts, the value of each score."""
+        return {
+            (entry.task, entry.arm, entry.repetition): scores
+            for entry, scores in self._with_losses()
+        }
+
+    def _with_losses(self) -> Iterator[tuple[_Entry, dict[str, float]]]:
+        of_task = {each.task: each.scores for each in self._entries if each.scores}
+        of_grader = {each.grader: each.scores for each in self._entries if each.scores}
+        for entry in self._entries:
+            if entry.scores:
+                yield entry, {each.name: each.value for each in entry.scores}
+            else:
+                # A loss gets no work on each score that its task, or else its grader, has.
+                like = of_task.get(entry.task) or of_grader.get(entry.grader, ())
+                yield entry, {each.name: each.no_work for each in like}
 
 
 def is_scored(result: Result) -> bool:

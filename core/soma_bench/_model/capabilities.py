@@ -6,10 +6,11 @@ A method is a protocol, so that its signature is checked. A plain attribute has 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Protocol, runtime_checkable
+from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 
 from attrs import field, frozen
 
+from soma_bench._errors import ExitCode
 from soma_bench._model.additions import Additions
 from soma_bench._model.forwarding import Forwarder, ForwardingSidecar
 from soma_bench._model.miner_services import ServiceUse
@@ -18,6 +19,10 @@ from soma_bench._model.protocols import Backend, CompressorSession, SandboxProvi
 from soma_bench._model.settings import Settings
 from soma_bench._model.tasks import Environment, Miner, Task
 from soma_bench._model.work import Wire
+
+if TYPE_CHECKING:
+    from soma_bench._run.plan import Plan
+    from soma_bench._stored.run import Run
 
 
 @frozen
@@ -38,6 +43,18 @@ class MinerInputs:
     variables: Mapping[str, str] = field(factory=dict)
     """A hash of the value of each that is passed to the miner, by its name."""
     services: ServiceUse = ServiceUse()
+
+
+@frozen(kw_only=True)
+class Conclusion:
+    """How a reporter ends a command."""
+
+    json: Mapping[str, Any] = field(factory=dict)
+    """Added to the JSON output."""
+    exit_code: ExitCode = ExitCode.OK
+    """The command exits with the highest of these and the run's own, so none hides a failure."""
+    reason: str | None = None
+    """Why it is not `OK`. It is printed last, on stderr."""
 
 
 @runtime_checkable
@@ -124,6 +141,17 @@ class KnowsItsLeftovers(Protocol):
 
     def places_to_clean(self, settings: Settings) -> Sequence[Settings]:
         """The settings to open it with, for each place where a dead run has left something."""
+
+
+@runtime_checkable
+class JudgesRuns(Protocol):
+    """A reporter that holds a run to conditions, and so has a say in the exit code."""
+
+    def foresee(self, plan: Plan) -> Conclusion | None:
+        """The failure that this plan is sure to end in, if any. Nothing is then started."""
+
+    def conclude(self, run: Run, plan: Plan) -> Conclusion:
+        """Called in place of `report`. The run's folder may hold more than the plan does."""
 
 
 def own_compressor(backend: Backend, settings: Settings) -> OwnCompressor | None:

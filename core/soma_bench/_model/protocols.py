@@ -251,7 +251,7 @@ class Workers(Protocol):
 
 
 class Reporter(Component, Protocol):
-    """Adds to what `soma-bench run` prints at its end."""
+    """Adds to what `soma-bench run` prints at its end. `JudgesRuns` sets the exit code too."""
 
     def report(self, run: Run, settings: Settings) -> Mapping[str, Any]:
         """Say more about a run that has ended, after its closing table.

@@ -2,38 +2,72 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from soma_bench import options, terminal
+from soma_bench._errors import ExitCode
+from soma_bench._model.capabilities import Conclusion, JudgesRuns
 from soma_bench._model.row_format import services_from_json, usage_from_json
 from soma_bench._model.settings import Settings
 from soma_bench._model.usage import MINER_MODEL, ServiceUsage
 from soma_bench._registry import Registry
 from soma_bench._run.decision_text import on_decisions
+from soma_bench._run.plan import Plan
 from soma_bench._stored.run import Run, exit_code
 from soma_bench.prices import EXAMPLE_PRICES, EXAMPLE_RATES
 
 _TASKS_LISTED = 10
 
 
-def show_run(registry: Registry, run: Run, settings: Settings) -> int:
+def foreseen_failures(registry: Registry, plan: Plan) -> list[Conclusion]:
+    """What the reporters can tell before anything is spent."""
+    judges = [each for each in registry.reporters if isinstance(each, JudgesRuns)]
+    return [found for judge in judges if (found := judge.foresee(plan))]
+
+
+def show_failures(failures: Sequence[Conclusion], settings: Settings) -> int:
+    """Say why a plan is not started. Returns the exit code."""
+    if settings[options.JSON]:
+        terminal.print_json(_json_of(failures))
+    code = _conclude(failures)
+    terminal.say("Nothing was started.")
+    return code
+
+
+def show_run(registry: Registry, run: Run, plan: Plan) -> int:
     """Print the closing table, or JSON, and each reporter's part. Returns the exit code."""
-    summary = run.summary()
+    summary, settings = run.summary(), plan.settings
     if not settings[options.JSON]:
         print(_arms_table(summary), *_notes(run, summary), sep="\n", flush=True)
-    document = {"output_dir": str(run.folder), **summary}
-    for reporter in registry.reporters:
-        document |= reporter.report(run, settings)
+    conclusions = [
+        reporter.conclude(run, plan)
+        if isinstance(reporter, JudgesRuns)
+        else Conclusion(json=reporter.report(run, settings))
+        for reporter in registry.reporters
+    ]
     if settings[options.JSON]:
-        terminal.print_json(document)
+        terminal.print_json({"output_dir": str(run.folder), **summary, **_json_of(conclusions)})
     for line in on_decisions(run, summary["spared_count"]):
         terminal.say(line)
+    # This command can do nothing about the folder's other arms, such as a miner's old version.
+    own_arms = [summary["arms"][arm.name] for arm in plan.arms]
     if run.halted:
         terminal.say(f"The run stopped early: {run.halted}")
-    if run.halted or summary["set_aside_counts"]:
+    if run.halted or any(arm["set_aside_counts"] for arm in own_arms):
         terminal.say("The same command runs what is missing and keeps what is done.")
-    return exit_code(summary)
+    return max(exit_code(run.halted, own_arms), _conclude(conclusions))
+
+
+def _json_of(conclusions: Sequence[Conclusion]) -> dict[str, Any]:
+    return {key: value for each in conclusions for key, value in each.json.items()}
+
+
+def _conclude(conclusions: Sequence[Conclusion]) -> ExitCode:
+    for conclusion in conclusions:
+        if conclusion.reason:
+            terminal.say(conclusion.reason)
+    return max((each.exit_code for each in conclusions), default=ExitCode.OK)
 
 
 def _arms_table(summary: Mapping[str, Any]) -> str:

@@ -41,10 +41,14 @@ def run(**flags: Any) -> Run:
 
 def run_plan(registry: Registry, plan: Plan) -> int:
     """The body of a command that runs attempts: obeys `--dry-run` and `--json`."""
+    plan = plan.supported(registry)
+    if failures := closing.foreseen_failures(registry, plan):
+        plan.describe(registry)  # bad usage is reported first
+        return closing.show_failures(failures, plan.settings)
     if plan.settings[options.DRY_RUN]:
         plan_text.show_plan(plan.describe(registry), plan.settings)
         return ExitCode.OK
-    return closing.show_run(registry, execute(registry, plan), plan.settings)
+    return closing.show_run(registry, execute(registry, plan), plan)
 
 
 def execute(

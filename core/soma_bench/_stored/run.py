@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -78,16 +78,19 @@ class Run:
 
     @property
     def exit_code(self) -> ExitCode:
-        """What `soma-bench run` exits with for these results."""
-        return exit_code(self.summary())
+        """What `soma-bench run` exits with for these results, if it names all of their arms."""
+        return exit_code(self.halted, [self.summary()])
 
 
-def exit_code(summary: Mapping[str, Any]) -> ExitCode:
-    """The exit code for a run's summary, which takes a pass over all rows to make."""
-    has_gaps = summary["halted"] or summary["set_aside_counts"]
-    miner_failed = "miner" in summary["failure_counts"]
-    grading_failed = "error" in summary["patch_evaluation"]["status_counts"]
-    return ExitCode.INCOMPLETE if has_gaps or miner_failed or grading_failed else ExitCode.OK
+def exit_code(halted: str | None, totals: Iterable[Mapping[str, Any]]) -> ExitCode:
+    """For a run's summary, or for those of some of its arms."""
+    return ExitCode.INCOMPLETE if halted or any(map(_has_faults, totals)) else ExitCode.OK
+
+
+def _has_faults(totals: Mapping[str, Any]) -> bool:
+    miner_failed = "miner" in totals["failure_counts"]
+    grading_failed = "error" in totals["patch_evaluation"]["status_counts"]
+    return bool(totals["set_aside_counts"]) or miner_failed or grading_failed
 
 
 def load_run(path: str | Path) -> Run:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import difflib
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from functools import cached_property
@@ -164,6 +165,44 @@ def paired_tallies(baseline: ArmResults, arm: ArmResults) -> list[tuple[Tally, T
     return [(baseline.tallies[task], arm.tallies[task]) for task in shared_tasks(baseline, arm)]
 
 
+def matched_attempts(one: ArmResults, other: ArmResults, task: str) -> list[Result]:
+    """Those of one arm's attempts at a task that have an outcome, but no more than the other has.
+
+    Where solves are counted, an attempt that is not run yet would otherwise be a loss.
+    """
+    ours, theirs = (
+        [result for result in arm.by_task[task] if result.solved is not None]
+        for arm in (one, other)
+    )
+    in_both = {result.repetition for result in theirs}
+    ours.sort(key=lambda result: (result.repetition not in in_both, result.repetition))
+    return ours[: len(theirs)]
+
+
+def matched_tallies(baseline: ArmResults, arm: ArmResults) -> dict[str, tuple[Tally, Tally]]:
+    """As `paired_tallies`, by task and over `matched_attempts`."""
+
+    def tally(one: ArmResults, other: ArmResults, task: str) -> Tally:
+        results = matched_attempts(one, other, task)
+        return Tally(sum(bool(result.solved) for result in results), len(results))
+
+    return {
+        task: (tally(baseline, arm, task), tally(arm, baseline, task))
+        for task in shared_tasks(baseline, arm)
+    }
+
+
+def gains_by_task(baseline: ArmResults, arm: ArmResults) -> dict[str, float]:
+    """Above 0 where the arm did better: in solves, or in the score if tasks are only scored."""
+    if not arm.only_scores or arm.main_score is None:
+        tallies = matched_tallies(baseline, arm).items()
+        return {task: after.solved - before.solved for task, (before, after) in tallies}
+    before, after = (each.scores.get(arm.main_score.name, {}) for each in (baseline, arm))
+    direction = 1 if arm.main_score.higher_is_better else -1
+    # Equal means must not differ by the noise of floating point.
+    return {task: direction * round(after[task] - before[task], 9) for task in before.keys() & after}
+
+
 def pick_baseline(arms: Sequence[ArmResults], name: str | None) -> ArmResults:
     """The arm with this name. Without one: an arm with no miner, best one called the baseline."""
     if name is None:
@@ -171,11 +210,31 @@ def pick_baseline(arms: Sequence[ArmResults], name: str | None) -> ArmResults:
             arms,
             key=lambda arm: (arm.miner is not None, layout.BASELINE not in arm.name, _extras(arm)),
         )
-    for arm in arms:
-        if arm.name == name:
-            return arm
-    names = ", ".join(arm.name for arm in arms)
-    raise UsageError(f"There is no arm {name!r} to compare against. The arms are: {names}.")
+    return _named(arms, name, "to compare against")
+
+
+def with_baselines(
+    arms: Sequence[ArmResults], names: Sequence[str], against: str | None
+) -> list[ArmResults]:
+    """The arms with these names, and those that they are compared with."""
+    default = pick_baseline(arms, against)
+    chosen = {_named(arms, name, "to show") for name in names}
+    if against:
+        chosen.add(default)
+    else:
+        chosen |= {own_baseline(arm, arms, default) for arm in chosen - {default}}
+    return [arm for arm in arms if arm in chosen]
+
+
+def _named(arms: Sequence[ArmResults], name: str, purpose: str) -> ArmResults:
+    by_name = {arm.name: arm for arm in arms}
+    if name in by_name:
+        return by_name[name]
+    near = difflib.get_close_matches(name, by_name, n=1)
+    raise UsageError(
+        f"There is no arm {name!r} {purpose}. The arms are: {', '.join(by_name)}.",
+        remedy=f"Did you mean {near[0]!r}?" if near else None,
+    )
 
 
 def own_baseline(arm: ArmResults, arms: Sequence[ArmResults], default: ArmResults) -> ArmResults:

@@ -15,6 +15,10 @@ from soma_bench_compare._arms import ArmResults
 from soma_bench_compare._old_costs import without_guessed_cost
 
 
+class NoResults(UsageError):
+    """A run that is named has none yet."""
+
+
 def gather(runs_or_folders: Sequence[Run | str | os.PathLike[str]]) -> list[ArmResults]:
     """The arms in the order that they are found. Runs of one configuration become one arm."""
     if not runs_or_folders:
@@ -25,7 +29,7 @@ def gather(runs_or_folders: Sequence[Run | str | os.PathLike[str]]) -> list[ArmR
         origin, runs = _runs_at(given)
         found = [arm for run in runs for arm in _arms_of(run, origin)]
         if not any(arm.rows for arm in found):
-            raise UsageError(f"{origin} holds no result yet. Run or resume it first.")
+            raise NoResults(f"{origin} holds no result yet. Run or resume it first.")
         for run in runs:
             if run.output.resolve() in seen:
                 raise UsageError(f"{run.output} is named twice. Name each run once.")

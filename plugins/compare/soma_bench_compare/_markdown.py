@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from typing import TYPE_CHECKING
 
-from soma_bench_compare import _scripted, _tables
+from soma_bench_compare import _requirements, _scripted, _tables
 from soma_bench_compare._formats import one_line
-from soma_bench_compare._records import Blocker
+from soma_bench_compare._records import Blocker, Requirements
 
 if TYPE_CHECKING:
     from soma_bench_compare._scorecard import Scorecard
@@ -18,14 +18,22 @@ def markdown(card: Scorecard) -> str:
     blocks = [f"## {_tables.KINDS[card.comparison_kind]}"]
     if card.scripted:
         blocks.append(f"> {_scripted.NOTICE}")
+    if card.requirements:
+        blocks.append(requirements_markdown(card.requirements))
     for comparison in card.comparisons.values():
         blocks.append(f"**{_tables.verdict(card, comparison)}.** {_escaped(comparison.summary)}")
     if card.comparison_blockers:
         blocks.append("Not ready for a comparative claim:")
         blocks.append("\n".join(map(_blocker, card.comparison_blockers)))
-    blocks += map(_table, _tables.tables(card))
+    blocks += map(_table, (*_tables.ranking_tables(card), *_tables.tables(card)))
     blocks += map(_escaped, _tables.footnotes(card))
     return "\n\n".join(blocks) + "\n"
+
+
+def requirements_markdown(requirements: Requirements) -> str:
+    """What came of `--require`, with a list of the reasons."""
+    reasons = (f"- {_escaped(line)}" for line in _requirements.details(requirements))
+    return "\n".join([f"**{_escaped(_requirements.headline(requirements))}**", "", *reasons])
 
 
 def _blocker(blocker: Blocker) -> str:

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from soma_bench import Option, options
+from soma_bench import Option, Settings, UsageError, options
 
 RUNS = Option[tuple[Path, ...]](
     "runs",
@@ -47,6 +47,25 @@ PRODUCT_TRIAL = Option[bool](
     "The arms are meant to differ in model or settings.",
     affects_results=False,
 )
+CONDITIONS = ("no_worse", "better", "cheaper")
+REQUIRE = Option[tuple[str, ...]](
+    "require",
+    str,
+    (),
+    "Exit with 3 unless each miner meets these, with no blocker: any of "
+    f"{', '.join(CONDITIONS)}, with commas between.",
+    multiple=True,
+    metavar="CONDITIONS",
+    affects_results=False,
+)
+ARM = Option[tuple[str, ...]](
+    "arm",
+    str,
+    (),
+    "Show only this arm, with its baseline.",
+    multiple=True,
+    metavar="NAME",
+)
 COMPLEXITY = Option[Path | None](
     "complexity",
     Path,
@@ -63,10 +82,11 @@ REPORT_DIR = Option[Path | None](
     "Where to write. Default: one run's own folder, else ./outputs/report.",
 )
 
-SCORECARD_OPTIONS: options.Group = (AGAINST, MARGIN, SCORE_VERSION, PRODUCT_TRIAL)
+SCORECARD_OPTIONS: options.Group = (AGAINST, MARGIN, SCORE_VERSION, PRODUCT_TRIAL, REQUIRE)
 """Those that decide what a scorecard says."""
 FOR_REPORT: options.Group = (
     RUNS,
+    ARM,
     *SCORECARD_OPTIONS,
     COMPLEXITY,
     options.JSON,
@@ -74,3 +94,15 @@ FOR_REPORT: options.Group = (
     HTML,
     REPORT_DIR,
 )
+
+
+def conditions(settings: Settings) -> tuple[str, ...]:
+    """Those that `--require` names, each once. An empty one is an error, not an open gate."""
+    names = [name.strip() for value in settings[REQUIRE] for name in value.split(",")]
+    for name in names:
+        if name not in CONDITIONS:
+            raise UsageError(
+                f"{REQUIRE.flag} has {name!r}; use any of {', '.join(CONDITIONS)}, as in "
+                f"{REQUIRE.flag} no_worse,cheaper."
+            )
+    return tuple(dict.fromkeys(names))

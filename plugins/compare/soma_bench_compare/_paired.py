@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from fractions import Fraction
 
 from soma_bench_compare import _ratios, _sentences, _stats, _verdict
-from soma_bench_compare._arms import ArmResults, Baselines, Tally, paired_tallies
+from soma_bench_compare._arms import ArmResults, Baselines, Tally, gains_by_task, matched_tallies, paired_tallies
 from soma_bench_compare._records import Comparison, Estimate, Pairs, SomaScore
 from soma_bench_compare._score.of_arms import scores_of
 
@@ -68,6 +68,7 @@ def _compare(
     if shortfall:
         sentences.append(_sentences.on_shortfall(shortfall))
 
+    gains = sorted(gains_by_task(baseline, arm).items())
     return Comparison(
         arm=arm.name,
         baseline=baseline.name,
@@ -76,7 +77,9 @@ def _compare(
         summary=" ".join(sentences),
         tasks=len(gaps),
         confidence=confidence,
-        pairs=_who_solved(tallies),
+        pairs=_who_solved(list(matched_tallies(baseline, arm).values())),
+        tasks_gained=tuple(task for task, gain in gains if gain > 0),
+        tasks_lost=tuple(task for task, gain in gains if gain < 0),
         resolve_difference=difference,
         p_value=p_value if gaps else None,
         p_value_adjusted=p_adjusted if gaps else None,

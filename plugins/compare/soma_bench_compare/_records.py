@@ -210,6 +210,9 @@ class Comparison:
     confidence: float
     """Of each interval here: above 0.95 when several arms are compared, so that all hold."""
     pairs: Pairs
+    tasks_gained: tuple[str, ...] = field(default=(), repr=False)
+    tasks_lost: tuple[str, ...] = field(default=(), repr=False)
+    """Those that the arm solved more, and less, often. Where tasks are only scored, by score."""
     resolve_difference: Estimate | None
     p_value: float | None
     p_value_adjusted: float | None
@@ -242,3 +245,46 @@ class Blocker:
     message: str
     arms: tuple[str, ...]
     rows: tuple[Row, ...] = field(repr=False)
+
+
+@frozen(kw_only=True)
+class Place:
+    """One arm in the ranking of those that share a baseline. Its figures are its comparison's."""
+
+    arm: str
+    baseline: str
+    rank: int | None
+    """1 more than the arms that are clearly ahead. None if it is worse, or has no verdicts."""
+    lowest_rank: int | None
+    """Its rank if every arm that it is not clearly ahead of were better."""
+    verdict: Verdict
+    spend_verdict: SpendVerdict
+    resolve_difference: Estimate | None
+    score_difference: Estimate | None
+    """In the grader's main score."""
+    cost_ratio: Estimate | None
+    weighted_token_ratio: Estimate | None
+
+
+@frozen(kw_only=True)
+class ConditionCheck:
+    """One condition of `--require`, for one arm."""
+
+    arm: str
+    baseline: str
+    condition: str
+    holds: bool
+    reason: str
+
+
+@frozen(kw_only=True)
+class Requirements:
+    """What came of `--require`."""
+
+    met: bool
+    """Every check holds, and there is no blocker."""
+    conditions: tuple[str, ...]
+    checks: tuple[ConditionCheck, ...]
+    blockers: tuple[Blocker, ...]
+    judged_apart: bool = False
+    """The folder holds arms or attempts of other commands, which had no part in this."""

@@ -17,7 +17,8 @@ from soma_bench_compare._gathering import gather
 from soma_bench_compare._markdown import markdown
 from soma_bench_compare._notes import notes
 from soma_bench_compare._paired import compare_all
-from soma_bench_compare._records import ArmSummary, Blocker, Comparison
+from soma_bench_compare._records import ArmSummary, Blocker, Comparison, Place, Requirements
+from soma_bench_compare._ranking import ranking
 from soma_bench_compare._score.complexity import read_labels
 from soma_bench_compare._setup_blockers import DIFFERENT_MODELS, setup_blockers
 from soma_bench_compare._summary import summarise
@@ -40,6 +41,10 @@ class Scorecard:
     arms: Mapping[str, ArmSummary]
     comparisons: Mapping[str, Comparison]
     notes: tuple[str, ...]
+    ranking: tuple[Place, ...] = ()
+    """Best first. Empty unless several arms share a baseline."""
+    requirements: Requirements | None = None
+    """None without `--require`."""
     format_version: int = 1
 
     def to_json(self) -> dict[str, Any]:
@@ -110,6 +115,7 @@ def build(gathered: Sequence[ArmResults], registry: Registry, settings: Settings
         margin=margin,
         arms={arm.name: summarise(arm) for arm in arms},
         comparisons=comparisons,
+        ranking=ranking(comparisons, baseline.main_score),
         notes=tuple(notes(arms, baselines, scores)),
     )
 

@@ -16,6 +16,7 @@ from soma_bench_compare._records import (
     ComparedTotals,
     Comparison,
     Estimate,
+    Place,
 )
 from soma_bench_compare._score.words import score_rows
 
@@ -39,7 +40,7 @@ _TOO_SMALL_TO_SHOW = 5e-4
 
 @frozen
 class Table:
-    """Text alone, with a column for each arm."""
+    """Text alone."""
 
     title: str
     columns: Sequence[str]
@@ -48,7 +49,7 @@ class Table:
 
 
 def tables(card: Scorecard) -> list[Table]:
-    """One of the arms, and one of the comparisons if there are any."""
+    """The arms, and then the comparisons if there are any. Each has a column per arm."""
     label = _scripted.LABEL if card.scripted else ""
     arm_rows = list(_arm_rows(list(card.arms.values())))
     found = [Table(f"Arms{label}", list(card.arms), arm_rows)]
@@ -61,6 +62,41 @@ def tables(card: Scorecard) -> list[Table]:
             against = "their baselines"
         found.append(Table(f"Against {against}{label}", list(card.comparisons), rows))
     return found
+
+
+def ranking_tables(card: Scorecard) -> list[Table]:
+    """One for each baseline that has several arms, with a row for each of those."""
+    label = _scripted.LABEL if card.scripted else ""
+    found = []
+    for baseline in dict.fromkeys(place.baseline for place in card.ranking):
+        places = [place for place in card.ranking if place.baseline == baseline]
+        columns = dict(_ranking_columns(card, places))
+        rows = [[place.arm, *(cell(place) for cell in columns.values())] for place in places]
+        found.append(Table(f"Ranking against {baseline}{label}", list(columns), rows))
+    return found
+
+
+def _ranking_columns(
+    card: Scorecard, places: Sequence[Place]
+) -> Iterator[tuple[str, Callable[[Place], str]]]:
+    yield "Rank", _rank
+    yield "Verdict", lambda p: verdict(card, card.comparisons[p.arm])
+    if any(place.resolve_difference for place in places):
+        yield "Resolve rate", lambda p: _formats.points(p.resolve_difference)
+    if any(place.score_difference for place in places):
+        yield "Score", lambda p: _formats.score_difference(p.score_difference)
+    if any(place.cost_ratio for place in places):
+        yield "Cost", lambda p: _formats.change(p.cost_ratio)
+    if not all(place.cost_ratio for place in places):
+        yield "Weighted tokens", lambda p: _formats.change(p.weighted_token_ratio)
+
+
+def _rank(place: Place) -> str:
+    if place.rank is None:
+        return "none"
+    if place.rank == place.lowest_rank:
+        return str(place.rank)
+    return f"{place.rank} to {place.lowest_rank}"
 
 
 def verdict(card: Scorecard, comparison: Comparison) -> str:
@@ -86,10 +122,13 @@ def footnotes(card: Scorecard) -> list[str]:
     method = "Brackets hold 95% intervals over tasks"
     if len(card.comparisons) > 1:
         method += f", widened against the baseline so that all {len(card.comparisons)} hold at once"
-    return [
-        f"{method}. Failed attempts count in tokens and cost, and never as a saving.",
-        *card.notes,
-    ]
+    found = [f"{method}. Failed attempts count in tokens and cost, and never as a saving."]
+    if card.ranking:
+        found.append(
+            "The ranking goes by solving, then by spending. An arm is ahead of another only where "
+            "their intervals do not overlap, so a rank may be a range. A worse arm has none."
+        )
+    return [*found, *card.notes]
 
 
 def _row(label: str, items: Sequence[T], cell: Callable[[T], str]) -> list[str]:
@@ -231,7 +270,10 @@ def _comparison_rows(found: Sequence[Comparison]) -> Iterator[list[str]]:
         yield _row(label, found, lambda c: f"{c.p_value_adjusted:.2g}" if c.tasks else _NONE)
         pairs = [each.pairs for each in found]
         yield _row("Solved by both / neither", pairs, lambda p: f"{p.both} / {p.neither}")
-        yield _row("Tasks gained / lost", pairs, lambda p: f"{p.only_arm} / {p.only_baseline}")
+    if any(each.tasks for each in found):
+        yield _row(
+            "Tasks gained / lost", found, lambda c: f"{len(c.tasks_gained)} / {len(c.tasks_lost)}"
+        )
     for name in dict.fromkeys(name for each in found for name in each.score_differences):
         differences = [each.score_differences.get(name) for each in found]
         yield _row(name, differences, _formats.score_difference)

@@ -10,7 +10,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from soma_bench_compare import _scripted, _tables
+from soma_bench_compare import _requirements, _scripted, _tables
 from soma_bench_compare._formats import one_line
 from soma_bench_compare._records import Comparison
 
@@ -25,7 +25,7 @@ def show(card: Scorecard, file: IO[str]) -> None:
     console = Console(file=file, markup=False, highlight=False, emoji=False)
     if not console.is_terminal:
         console.width = _WIDTH_OF_A_LOG  # so that no figure is folded
-    for table in _tables.tables(card):
+    for table in (*_tables.tables(card), *_tables.ranking_tables(card)):
         console.print()
         console.print(_grid(table))
     console.print()
@@ -68,6 +68,11 @@ def _closing_lines(card: Scorecard) -> Iterator[Text]:
         yield verdict + _text(comparison.summary)
     if card.scripted:
         yield _text(_scripted.NOTICE, "bold")
+    if required := card.requirements:
+        yield Text()
+        yield _text(_requirements.headline(required), "bold green" if required.met else "bold red")
+        for line in _requirements.details(required):
+            yield _text(f"  {line}")
 
 
 def _colour(card: Scorecard, comparison: Comparison) -> str:

@@ -6,11 +6,11 @@ import shlex
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
-from soma_bench import Command, Registry, Reporter, Settings, hookimpl, options, terminal
+from soma_bench import Command, Conclusion, Registry, Reporter, Settings, hookimpl, options, terminal
 from soma_bench_compare import _options, _scripted
 
 if TYPE_CHECKING:
-    from soma_bench import Run
+    from soma_bench import Plan, Run
 
 
 class ScorecardReporter:
@@ -18,27 +18,40 @@ class ScorecardReporter:
 
     name = "scorecard"
     summary = "After a run of several arms: the scorecard and report.html."
-    options = (_options.MARGIN, _options.SCORE_VERSION)
+    options = (_options.MARGIN, _options.SCORE_VERSION, _options.REQUIRE)
 
     def __init__(self, registry: Registry) -> None:
         self._registry = registry
 
+    def foresee(self, plan: Plan) -> Conclusion | None:
+        if not _options.conditions(plan.settings):
+            return None
+        from soma_bench_compare._gate import foreseen_failure
+
+        return foreseen_failure(plan)
+
+    def conclude(self, run: Run, plan: Plan) -> Conclusion:
+        return self._conclude(run, plan.settings, plan)
+
     def report(self, run: Run, settings: Settings) -> Mapping[str, Any]:
+        return self._conclude(run, settings, None).json
+
+    def _conclude(self, run: Run, settings: Settings, plan: Plan | None) -> Conclusion:
         arms = run.setup.arms.values()
         is_scripted = any(_scripted.is_scripted(arm.model) for arm in arms)
         if is_scripted and settings[options.JSON]:
             terminal.say(_scripted.NOTICE)  # stdout holds only the JSON
-        if len(arms) > 1 and run.results:
+        if (len(arms) > 1 and run.results) or _options.conditions(settings):
             from soma_bench_compare._output import after_run
 
-            return after_run(run, self._registry, settings)  # the scorecard has the notice
+            return after_run(run, self._registry, settings, plan)  # the scorecard has the notice
         if not settings[options.JSON]:
             if is_scripted:
                 print(_scripted.NOTICE, flush=True)
             terminal.say(
                 f"To browse the attempts: soma-bench report {shlex.quote(str(run.folder))}"
             )
-        return {}
+        return Conclusion()
 
 
 def _report(registry: Registry, settings: Settings) -> int:
