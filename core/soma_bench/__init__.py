@@ -130,6 +130,7 @@ if TYPE_CHECKING:
     from soma_bench._run.plan import Plan, PlanDescription
     from soma_bench._run.selection import load_tasks
     from soma_bench._run.worker import Worker
+    from soma_bench._stored.attempts_table import attempts_table
     from soma_bench._stored.record import (
         ArmRecord,
         MinerRecord,
@@ -138,7 +139,6 @@ if TYPE_CHECKING:
         Start,
         StopRuleRecord,
     )
-    from soma_bench._stored.attempts_table import attempts_table
     from soma_bench._stored.run import Run, load_run
 
 __all__ = [
@@ -157,9 +157,6 @@ __all__ = [
     "Capture",
     "Catalog",
     "ChecksServices",
-    "Conclusion",
-    "JudgesRuns",
-    "attempts_table",
     "Clipped",
     "Command",
     "Completed",
@@ -167,6 +164,7 @@ __all__ = [
     "Compression",
     "Compressor",
     "CompressorSession",
+    "Conclusion",
     "ContainerSettings",
     "Context",
     "Copy",
@@ -194,6 +192,7 @@ __all__ = [
     "HookRuns",
     "InfrastructureError",
     "Job",
+    "JudgesRuns",
     "Kind",
     "Ledger",
     "LineSplitter",
@@ -268,6 +267,7 @@ __all__ = [
     "activated",
     "add_services",
     "asks_for_services",
+    "attempts_table",
     "can_lock_down",
     "choose_folder",
     "does_nothing",

@@ -51,7 +51,9 @@ class ScoreSheet:
             self._graders_that_resolve.add(grader)
         scores = _scores(result)
         if scores or result.solved is False:
-            self._entries.append(_Entry(result.benchmark_id, arm, result.repetition, grader, scores))
+            self._entries.append(
+                _Entry(result.benchmark_id, arm, result.repetition, grader, scores)
+            )
 
     @property
     def only_scores(self) -> bool:

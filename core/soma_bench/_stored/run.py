@@ -47,6 +47,11 @@ class Run:
         """The arms that a stop rule has decided, by name. `setup.stop_rules` has the order."""
         return self.setup.decisions
 
+    @property
+    def is_going(self) -> bool:
+        """Whether it had begun and not ended when it was opened. A killed run looks the same."""
+        return self.setup.halted is not None and self.setup.total_spent is None
+
     @functools.cached_property
     def results(self) -> list[Result]:
         """Every row, in the order of the file."""

@@ -8,9 +8,10 @@
 import importlib
 from typing import TYPE_CHECKING
 
-from soma_bench_compare._options import AGAINST, PRODUCT_TRIAL, SCORECARD_OPTIONS
+from soma_bench_compare._options import AGAINST, PRODUCT_TRIAL, REQUIRE, SCORECARD_OPTIONS
 
 if TYPE_CHECKING:
+    from soma_bench_compare._gate import foreseen_failure
     from soma_bench_compare._output import Report
     from soma_bench_compare._records import (
         ArmSummary,
@@ -18,11 +19,11 @@ if TYPE_CHECKING:
         ComparedTotals,
         Comparison,
         ConditionCheck,
-        Place,
-        Requirements,
         Estimate,
         Gate,
         Pairs,
+        Place,
+        Requirements,
         Row,
         Shortfall,
         SomaScore,
@@ -36,18 +37,19 @@ if TYPE_CHECKING:
 __all__ = [
     "AGAINST",
     "PRODUCT_TRIAL",
+    "REQUIRE",
     "SCORECARD_OPTIONS",
     "ArmSummary",
     "Blocker",
     "ComparedTotals",
     "Comparison",
     "ConditionCheck",
-    "Place",
-    "Requirements",
     "Estimate",
     "Gate",
     "Pairs",
+    "Place",
     "Report",
+    "Requirements",
     "Row",
     "Scorecard",
     "Shortfall",
@@ -55,12 +57,13 @@ __all__ = [
     "TargetFacts",
     "TaskScore",
     "Tokens",
+    "foreseen_failure",
     "scorecard",
     "soma_score",
 ]
 
 # Every start of `soma-bench` imports this package, and these are slow to load.
-_LOADED_ON_USE = ("_records", "_targets", "_score.of_figures", "_scorecard", "_output")
+_LOADED_ON_USE = ("_records", "_targets", "_score.of_figures", "_scorecard", "_gate", "_output")
 
 if not TYPE_CHECKING:
 

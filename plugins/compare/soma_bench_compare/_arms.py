@@ -200,7 +200,9 @@ def gains_by_task(baseline: ArmResults, arm: ArmResults) -> dict[str, float]:
     before, after = (each.scores.get(arm.main_score.name, {}) for each in (baseline, arm))
     direction = 1 if arm.main_score.higher_is_better else -1
     # Equal means must not differ by the noise of floating point.
-    return {task: direction * round(after[task] - before[task], 9) for task in before.keys() & after}
+    return {
+        task: direction * round(after[task] - before[task], 9) for task in before.keys() & after
+    }
 
 
 def pick_baseline(arms: Sequence[ArmResults], name: str | None) -> ArmResults:

@@ -6,18 +6,36 @@ import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
-from attrs import field, frozen
+from attrs import evolve, field, frozen
 
-from soma_bench import ExitCode, Registry, Run, Settings, UsageError, options, terminal
+from soma_bench import (
+    Conclusion,
+    ExitCode,
+    Plan,
+    Registry,
+    Run,
+    Settings,
+    UsageError,
+    attempts_table,
+    layout,
+    load_run,
+    options,
+    terminal,
+)
 from soma_bench.files import dumps
 from soma_bench.own_files import OwnFiles
 from soma_bench.redaction import Redactor
-from soma_bench_compare import _options, _terminal
-from soma_bench_compare._arms import ArmResults
-from soma_bench_compare._gathering import gather
+from soma_bench_compare import _options, _requirements, _terminal
+from soma_bench_compare._arms import ArmResults, with_baselines
+from soma_bench_compare._gate import part_of
+from soma_bench_compare._gathering import NoResults, gather
+from soma_bench_compare._markdown import requirements_markdown
+from soma_bench_compare._records import Blocker, Requirements
 from soma_bench_compare._scorecard import Scorecard, build
+
+_BESIDE_A_RUNS_TABLE = "attempts.report.csv"
 
 
 @frozen
@@ -26,16 +44,42 @@ class Report:
 
     scorecard: Scorecard
     _arms: Sequence[ArmResults] = field(repr=False)
+    _all_arms: Sequence[ArmResults] = field(repr=False)
+    """Those that `--arm` leaves out too."""
     _registry: Registry = field(repr=False)
     _settings: Settings = field(repr=False)
 
     @classmethod
     def of(
-        cls, runs: Sequence[Run | str | os.PathLike[str]], registry: Registry, settings: Settings
+        cls,
+        runs: Sequence[Run | str | os.PathLike[str]],
+        registry: Registry,
+        settings: Settings,
+        *,
+        plan: Plan | None = None,
+        only: Sequence[str] = (),
     ) -> Report:
-        """Compare the arms of these runs, by the settings' `SCORECARD_OPTIONS`."""
-        arms = gather(runs)
-        return cls(build(arms, registry, settings), arms, registry, settings)
+        """Compare the arms of these runs, or `only` some, by the settings' `SCORECARD_OPTIONS`.
+
+        Given the `plan` that has just run, `--require` judges that part of its folder.
+        """
+        conditions = _options.conditions(settings)
+        arms = all_arms = gather(runs)
+        if only:
+            arms = with_baselines(all_arms, only, settings[_options.AGAINST])
+        card = build(arms, registry, settings)
+        if conditions:
+            part = part_of(arms, card, plan) if plan else arms
+            # A scorecard of its own, or each further arm in the folder would widen the intervals.
+            judged = card if part == arms else build(part, registry, settings)
+            requirements = _requirements.judge(judged, part, conditions, is_part=part != arms)
+            card = evolve(card, requirements=requirements)
+        return cls(card, arms, all_arms, registry, settings)
+
+    @property
+    def exit_code(self) -> ExitCode:
+        """By `--require` alone."""
+        return _requirements.conclusion(self.scorecard.requirements).exit_code
 
     def show(self, file: IO[str]) -> None:
         """Print the scorecard, in colour on a terminal."""
@@ -48,6 +92,7 @@ class Report:
         card, redactor = self.scorecard, Redactor.of(self._registry, self._settings)
         try:
             own_files = OwnFiles(folder)
+            self._save_attempts(own_files, folder)
             own_files.write("scorecard.json", dumps(card.to_json(), indent=True) + b"\n")
             own_files.write("scorecard.md", card.to_markdown().encode())
             return own_files.write("report.html", render_page(self._arms, card, folder, redactor))
@@ -57,14 +102,47 @@ class Report:
                 "Name another place with `soma-bench report --output-dir`, or use --no-html."
             ) from None
 
+    def _save_attempts(self, own_files: OwnFiles, folder: Path) -> None:
+        """A run's own table is never replaced by one that lacks some of its attempts."""
+        name, arms, output = layout.ATTEMPTS_TABLE, self._arms, folder / layout.OUTPUT
+        if output.resolve() in {run.output.resolve() for run in _runs_of(self._all_arms)}:
+            arms = self._all_arms
+        elif output.exists():
+            name = _BESIDE_A_RUNS_TABLE
+        table = attempts_table((arm.name, result) for arm in arms for result in arm.results)
+        path = own_files.write(name, table)
+        if path.name != layout.ATTEMPTS_TABLE:
+            terminal.say(f"{layout.ATTEMPTS_TABLE} is taken, so the attempts are in {path}.")
+        elif len(arms) > len(self._arms):
+            terminal.say(
+                f"{path} keeps all of the run's arms. With --output-dir it has only these."
+            )
+
+    def default_folder(self) -> Path:
+        """Where `soma-bench report` saves it."""
+        if len(self._settings[_options.RUNS]) > 1:
+            return Path("outputs", "report").absolute()
+        first = self._all_arms[0]
+        return first.origin if first.origin.is_dir() else first.folder
+
+    def is_overtaken(self) -> bool:
+        """Whether a run that was going when it was read has ended since."""
+        going = (run for run in _runs_of(self._all_arms) if run.is_going)
+        return not all(load_run(run.output).is_going for run in going)
+
 
 def report_command(registry: Registry, settings: Settings) -> int:
     """The whole of `soma-bench report`. Returns the exit code."""
     as_json, as_markdown = settings[options.JSON], settings[_options.MARKDOWN]
     if as_json and as_markdown:
         raise UsageError("Give --json or --markdown, not both.")
-    arms = gather(settings[_options.RUNS])
-    report = Report(build(arms, registry, settings), arms, registry, settings)
+    runs, only = settings[_options.RUNS], settings[_options.ARM]
+    try:
+        report = Report.of(runs, registry, settings, only=only)
+    except NoResults as error:
+        if not _options.conditions(settings):
+            raise
+        return _show_unmet(_without_results(error, settings), settings)
     if as_markdown:
         print(report.scorecard.to_markdown(), end="")
     elif not as_json:
@@ -72,17 +150,26 @@ def report_command(registry: Registry, settings: Settings) -> int:
 
     page = None
     if settings[_options.HTML]:
-        page = str(report.save(settings[_options.REPORT_DIR] or _default_folder(arms, settings)))
+        folder = settings[_options.REPORT_DIR] or report.default_folder()
+        page = str(report.save(folder))
+        if report.is_overtaken():  # or these files might replace the finished run's
+            Report.of(runs, registry, settings, only=only).save(folder)
         print(f"\nReport: {page}", file=sys.stderr if as_json or as_markdown else sys.stdout)
     if as_json:
         # Unlike `dumps` in ASCII, which suits any terminal.
         terminal.print_json(report.scorecard.to_json() | {"report": page})
-    return ExitCode.OK
+    conclusion = _requirements.conclusion(report.scorecard.requirements)
+    if conclusion.reason and (as_json or as_markdown):
+        terminal.say(conclusion.reason)
+    return conclusion.exit_code
 
 
-def after_run(run: Run, registry: Registry, settings: Settings) -> dict[str, Any]:
-    """Show and save the report of a run that has ended. Returns its part of the run's JSON."""
-    report = Report.of([run], registry, settings)
+def after_run(run: Run, registry: Registry, settings: Settings, plan: Plan | None) -> Conclusion:
+    """Show and save the report of a run that has ended."""
+    try:
+        report = Report.of([run], registry, settings, plan=plan)
+    except NoResults as error:
+        return _requirements.conclusion(_without_results(error, settings))
     if not settings[options.JSON]:
         report.show(sys.stdout)
     page = None
@@ -90,13 +177,29 @@ def after_run(run: Run, registry: Registry, settings: Settings) -> dict[str, Any
         page = str(report.save(run.folder))
     except UsageError as error:  # the run itself is whole, and its exit code must say so
         terminal.say(str(error))
-    if page and not settings[options.JSON]:
-        print(f"\nReport: {page}")
-    return {"scorecard": report.scorecard.to_json(), "report": page}
+    if not settings[options.JSON]:
+        if page:
+            print(f"\nReport: {page}")
+        return Conclusion(exit_code=report.exit_code)  # the scorecard has given the reasons
+    conclusion = _requirements.conclusion(report.scorecard.requirements)
+    json = {"scorecard": report.scorecard.to_json(), "report": page, **conclusion.json}
+    return evolve(conclusion, json=json)
 
 
-def _default_folder(arms: Sequence[ArmResults], settings: Settings) -> Path:
-    if len(settings[_options.RUNS]) > 1:
-        return Path("outputs", "report").absolute()
-    first = arms[0]
-    return first.origin if first.origin.is_dir() else first.folder
+def _without_results(error: NoResults, settings: Settings) -> Requirements:
+    blocker = Blocker("missing_attempts", str(error), (), ())
+    return _requirements.unmet(_options.conditions(settings), blocker)
+
+
+def _show_unmet(requirements: Requirements, settings: Settings) -> int:
+    conclusion = _requirements.conclusion(requirements)
+    if settings[options.JSON]:
+        terminal.print_json(conclusion.json)
+    elif settings[_options.MARKDOWN]:
+        print(requirements_markdown(requirements))
+    terminal.say(conclusion.reason or "")
+    return conclusion.exit_code
+
+
+def _runs_of(arms: Sequence[ArmResults]) -> list[Run]:
+    return list({run.output: run for arm in arms for run, _ in arm.rows}.values())

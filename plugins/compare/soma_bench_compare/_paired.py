@@ -7,7 +7,14 @@ from collections.abc import Mapping, Sequence
 from fractions import Fraction
 
 from soma_bench_compare import _ratios, _sentences, _stats, _verdict
-from soma_bench_compare._arms import ArmResults, Baselines, Tally, gains_by_task, matched_tallies, paired_tallies
+from soma_bench_compare._arms import (
+    ArmResults,
+    Baselines,
+    Tally,
+    gains_by_task,
+    matched_tallies,
+    paired_tallies,
+)
 from soma_bench_compare._records import Comparison, Estimate, Pairs, SomaScore
 from soma_bench_compare._score.of_arms import scores_of
 

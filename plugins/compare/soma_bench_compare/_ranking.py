@@ -1,4 +1,4 @@
-"""The order of several arms on one baseline, with only the differences that their intervals show."""
+"""The order of the arms on one baseline, with only the differences that intervals show."""
 
 from __future__ import annotations
 

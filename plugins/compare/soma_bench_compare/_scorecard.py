@@ -17,8 +17,8 @@ from soma_bench_compare._gathering import gather
 from soma_bench_compare._markdown import markdown
 from soma_bench_compare._notes import notes
 from soma_bench_compare._paired import compare_all
-from soma_bench_compare._records import ArmSummary, Blocker, Comparison, Place, Requirements
 from soma_bench_compare._ranking import ranking
+from soma_bench_compare._records import ArmSummary, Blocker, Comparison, Place, Requirements
 from soma_bench_compare._score.complexity import read_labels
 from soma_bench_compare._setup_blockers import DIFFERENT_MODELS, setup_blockers
 from soma_bench_compare._summary import summarise

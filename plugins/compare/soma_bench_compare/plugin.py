@@ -6,7 +6,16 @@ import shlex
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
-from soma_bench import Command, Conclusion, Registry, Reporter, Settings, hookimpl, options, terminal
+from soma_bench import (
+    Command,
+    Conclusion,
+    Registry,
+    Reporter,
+    Settings,
+    hookimpl,
+    options,
+    terminal,
+)
 from soma_bench_compare import _options, _scripted
 
 if TYPE_CHECKING:

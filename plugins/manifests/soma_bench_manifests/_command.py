@@ -19,7 +19,7 @@ from soma_bench import (
 )
 from soma_bench.files import folder_sha256
 from soma_bench.redaction import Redactor
-from soma_bench_compare import AGAINST, PRODUCT_TRIAL, Report
+from soma_bench_compare import AGAINST, PRODUCT_TRIAL, REQUIRE, Report, foreseen_failure
 from soma_bench_manifests import _destinations, _options, _preflight
 from soma_bench_manifests._arm_values import keys_of_arms
 from soma_bench_manifests._entries import Target
@@ -92,19 +92,24 @@ def _check_flags(manifest: Manifest, registry: Registry, settings: Settings) -> 
 def _run(manifest: Manifest, placement: Placement, registry: Registry, settings: Settings) -> int:
     _destinations.prepare(settings)
     with staged(task.cwd for task in manifest.tasks) as copies:
-        plan = plan_of(manifest, placement, copies, registry, settings)
+        plan = plan_of(manifest, placement, copies, registry, settings).supported(registry)
+        if failure := foreseen_failure(plan):
+            _destinations.emit(dict(failure.json), settings)
+            terminal.say(f"{failure.reason}\nNothing was started.")
+            return failure.exit_code
         hashes = {seed: folder_sha256(copy) for seed, copy in copies.items()}
         rows = Rows(manifest, hashes, plan.folder)
         terminal.say(placement.in_words())
         run = execute(registry, plan, amend=rows.amend)
     if run.halted:
         terminal.say(f"The run stopped early: {run.halted}")
-    if run.results:
-        report = Report.of([run], registry, settings)
-        _destinations.emit(_run_json(run, plan, rows, report), settings)
-        report.show(sys.stderr)
-        print(f"\nReport: {report.save(run.folder)}", file=sys.stderr)
-    return run.exit_code
+    if not run.results:
+        return ExitCode.UNMET if settings[REQUIRE] else run.exit_code
+    report = Report.of([run], registry, settings, plan=plan)
+    _destinations.emit(_run_json(run, plan, rows, report), settings)
+    report.show(sys.stderr)
+    print(f"\nReport: {report.save(run.folder)}", file=sys.stderr)
+    return max(run.exit_code, report.exit_code)
 
 
 def _run_json(run: Run, plan: Plan, rows: Rows, report: Report) -> dict[str, Any]:
