@@ -85,6 +85,22 @@ class ArmResults:
         return dict(tasks)
 
     @cached_property
+    def runs(self) -> list[Run]:
+        """Those that hold its results."""
+        return list({run.output: run for run, _ in self.rows}.values())
+
+    @cached_property
+    def spared_tasks(self) -> set[str]:
+        """Those that a stop rule's decision has made needless."""
+        names = {run.output: result.arm for run, result in self.rows}  # as each run calls it
+        return {
+            task
+            for run in self.runs
+            for task in self.planned
+            if run.setup.is_spared((task, names[run.output], 1))
+        }
+
+    @cached_property
     def spending(self) -> dict[str, list[tuple[Result, ComparedSpend | None]]]:
         """By task, the attempts that count in ratios."""
         tasks = defaultdict(list)

@@ -20,7 +20,10 @@ _MOST_ESTIMATED = 0.05
 # Each follows a number of attempts, as in "3 attempts not run yet."
 _MESSAGES = {
     "different_tasks": "on tasks that only another arm was given. Run the same tasks.",
-    "missing_attempts": "not run yet. Resume, with the same --repetitions for all.",
+    "missing_attempts": (
+        "not run yet, so the run is unfinished. They count as no losses. Let it end or resume it, "
+        "with the same --repetitions for all."
+    ),
     "duplicate_attempts": "with several rows. Keep one of each.",
     "changed_tasks": "on tasks whose content or set-up differs under one id. Run those again.",
     "different_images": "in images that differ under one name. Run those again.",
@@ -91,6 +94,8 @@ def _absent_rows(arms: Sequence[ArmResults]) -> tuple[list[Row], list[Row]]:
     for arm in arms:
         present = set(map(arm.row_of, arm.results))
         for task, repetitions in wanted.items():
+            if task in arm.spared_tasks:
+                continue
             rows = (Row(arm.name, task, number) for number in range(1, repetitions + 1))
             absent = [row for row in rows if row not in present]
             if task in arm.planned:

@@ -22,6 +22,8 @@ def notes(
 ) -> Iterator[str]:
     """Each note that applies, in whole sentences. The score's come first, beside its rows."""
     yield from _on_scores(arms, baselines, scores)
+    if any(run.is_going for arm in arms for run in arm.runs):
+        yield "The run is still going, or was killed. These are its results so far."
     for arm in arms:
         miner_ran = any(result.compression.calls for result in arm.results)
         miner_ran = miner_ran and not any(map(has_unmetered_answers, arm.results))
@@ -83,7 +85,10 @@ def _on_scores(
             "there the miner may act and score differently."
         )
     scored = [(base, arm) for arm, base in baselines.items() if not have_unlike_models(base, arm)]
-    if any(lacks_repetitions(*pair) for pair in scored):
+    too_few = [arm for pair in scored if lacks_repetitions(*pair) for arm in pair]
+    if too_few and all(arm.setup.repetitions >= NETWORKS_REPETITIONS for arm in too_few):
+        yield "There is no SOMA score yet, since too few of the repetitions have a verdict."
+    elif too_few:
         yield (
             "There is no SOMA score, since with so few repetitions a lost task would not lower it. "
             f"Use `soma-bench run --repetitions {NETWORKS_REPETITIONS}`, to match the network."

@@ -202,4 +202,4 @@ def _show_unmet(requirements: Requirements, settings: Settings) -> int:
 
 
 def _runs_of(arms: Sequence[ArmResults]) -> list[Run]:
-    return list({run.output: run for arm in arms for run, _ in arm.rows}.values())
+    return list({run.output: run for arm in arms for run in arm.runs}.values())

@@ -41,6 +41,8 @@ class Scorecard:
     arms: Mapping[str, ArmSummary]
     comparisons: Mapping[str, Comparison]
     notes: tuple[str, ...]
+    unfinished: bool = False
+    """Planned attempts have no result yet. No figure counts them."""
     ranking: tuple[Place, ...] = ()
     """Best first. Empty unless several arms share a baseline."""
     requirements: Requirements | None = None
@@ -115,6 +117,7 @@ def build(gathered: Sequence[ArmResults], registry: Registry, settings: Settings
         margin=margin,
         arms={arm.name: summarise(arm) for arm in arms},
         comparisons=comparisons,
+        unfinished=any(blocker.code == "missing_attempts" for blocker in blockers),
         ranking=ranking(comparisons, baseline.main_score),
         notes=tuple(notes(arms, baselines, scores)),
     )

@@ -122,6 +122,5 @@ def _quotient(top: float | None, bottom: float | None) -> float | None:
 
 def skipped_tasks(arm: ArmResults) -> dict[str, str]:
     """Why each task was left out of the arm's runs, unless another of them has it."""
-    runs = {run.folder: run for run, _ in arm.rows}.values()
-    causes = {name: cause for run in runs for name, cause in run.setup.skipped_tasks.items()}
+    causes = {name: cause for run in arm.runs for name, cause in run.setup.skipped_tasks.items()}
     return {name: cause for name, cause in causes.items() if name not in arm.by_task}

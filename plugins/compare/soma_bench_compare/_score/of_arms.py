@@ -11,8 +11,9 @@ from soma_bench_compare._arms import (
     ArmResults,
     Baselines,
     have_unlike_models,
-    paired_tallies,
-    shared_tasks,
+    Tally,
+    matched_attempts,
+    matched_tallies,
 )
 from soma_bench_compare._records import SomaScore
 from soma_bench_compare._score.complexity import labels_of
@@ -44,12 +45,20 @@ def lacks_repetitions(baseline: ArmResults, arm: ArmResults) -> bool:
 
     That is meant for tasks that are hard, and with few repetitions it would hide any loss.
     """
-    tallies = paired_tallies(baseline, arm)
-    for before, after in tallies:
+    tallies = matched_tallies(baseline, arm).values()
+    for before, after in _scored_tasks(baseline, arm).values():
         if before.solved == 1 and after.solved == 0 and before.attempts < NETWORKS_REPETITIONS:
             return True
-    is_repeated = any(before.attempts > 1 and after.attempts > 1 for before, after in tallies)
-    return bool(tallies) and not is_repeated
+    return bool(tallies) and not any(before.attempts > 1 for before, _ in tallies)
+
+
+def _scored_tasks(baseline: ArmResults, arm: ArmResults) -> dict[str, tuple[Tally, Tally]]:
+    """Not those with only the first of several attempts, which the formula would take as hard."""
+    return {
+        task: (before, after)
+        for task, (before, after) in matched_tallies(baseline, arm).items()
+        if before.attempts > 1 or baseline.planned[task] == arm.planned[task] == 1
+    }
 
 
 def _score(
@@ -61,7 +70,7 @@ def _score(
 ) -> SomaScore | None:
     if have_unlike_models(baseline, arm):  # the formula goes by tokens
         return None
-    if not shared_tasks(baseline, arm) or lacks_repetitions(baseline, arm):
+    if not _scored_tasks(baseline, arm) or lacks_repetitions(baseline, arm):
         return None
     labels = labels_of(baseline, arm, from_file)
     as_the_network = _attempts(baseline, arm, _ratios.NETWORK)
@@ -76,14 +85,15 @@ def _attempts(
     baseline: ArmResults, arm: ArmResults, measure: _ratios.Measure
 ) -> dict[str, TaskAttempts]:
     def judged(one: ArmResults, other: ArmResults, task: str) -> list[JudgedAttempt]:
+        matched = matched_attempts(one, other, task)
         amounts = _ratios.amounts(one, other, task, measure)
         return [
-            JudgedAttempt(result.solved, amount if compared else None)
+            JudgedAttempt(bool(result.solved), amount if compared else None)
             for (result, compared), amount in zip(one.spending[task], amounts, strict=True)
-            if result.solved is not None
+            if any(result is each for each in matched)
         ]
 
     return {
         task: TaskAttempts(judged(baseline, arm, task), judged(arm, baseline, task))
-        for task in shared_tasks(baseline, arm)
+        for task in _scored_tasks(baseline, arm)
     }
