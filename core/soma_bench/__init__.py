@@ -130,6 +130,7 @@ if TYPE_CHECKING:
     from soma_bench._run.plan import Plan, PlanDescription
     from soma_bench._run.selection import load_tasks
     from soma_bench._run.worker import Worker
+    from soma_bench._stored.arm_changes import arm_differences
     from soma_bench._stored.attempts_table import attempts_table
     from soma_bench._stored.record import (
         ArmRecord,
@@ -266,6 +267,7 @@ __all__ = [
     "__version__",
     "activated",
     "add_services",
+    "arm_differences",
     "asks_for_services",
     "attempts_table",
     "can_lock_down",
@@ -299,6 +301,7 @@ _LOADED_ON_USE = {
     "load_tasks": "_run.selection",
     "Worker": "_run.worker",
     "attempts_table": "_stored.attempts_table",
+    "arm_differences": "_stored.arm_changes",
     "ArmRecord": "_stored.record",
     "MinerRecord": "_stored.record",
     "PresetRecord": "_stored.record",

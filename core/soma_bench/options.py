@@ -82,6 +82,7 @@ __all__ = [
     "SELECT",
     "SERVICES",
     "SET",
+    "SHARD",
     "SKIP_UNSUPPORTED",
     "TASKS",
     "TIMEOUT",
@@ -125,6 +126,14 @@ SEED = Option[int](
     int,
     0,
     "Which sample is drawn, and the order of tasks under a stop rule.",
+    affects_results=False,
+)
+SHARD = Option[str | None](
+    "shard",
+    str,
+    None,
+    "Only the I-th of N even parts of the chosen tasks, from 1. `soma-bench merge` joins the runs.",
+    metavar="I/N",
     affects_results=False,
 )
 SKIP_UNSUPPORTED = Option[bool](
@@ -609,6 +618,7 @@ FOR_RUNNING: Group = (
 ALL: Group = (
     PRESET,
     *FOR_TASKS,
+    SHARD,
     *FOR_ARMS,
     *FOR_AGENTS,
     *FOR_MODEL,

@@ -10,7 +10,7 @@ import sys
 import pytest
 
 from soma_bench import ArmRecord, Registry, Settings, UsageError, load_run
-from soma_bench._run.arm_identity import arm_changes
+from soma_bench._stored.arm_changes import arm_changes
 from soma_bench._stored.record import structure
 from soma_bench._wires.extra_fields import beta_header, with_extra_fields
 from soma_bench.redaction import Redactor

@@ -13,7 +13,7 @@ from soma_bench._model.option import Option
 from soma_bench._registry import Registry, option_clash
 
 _CORE_HEADINGS = {
-    "Tasks": options.FOR_TASKS,
+    "Tasks": (*options.FOR_TASKS, options.SHARD),
     "Arms": options.FOR_ARMS,
     "Added to the agent": options.FOR_AGENTS,
     "Model": options.FOR_MODEL,

@@ -52,6 +52,10 @@ def _update_arm(arm: Json, fingerprint: Callable[[str, str], str]) -> None:
         arm["miner"].setdefault("variables", {})
         settings.setdefault("protect", "none")  # only our own compressor protected messages
         settings.setdefault("miner_view", "native")
+    if "paths" not in arm:  # only what was mounted had a hash
+        mounted = (arm.get("agent") or {}).get("mounts", {})
+        at_own_path = [text for text in settings.get("command_mount", ()) if text in mounted]
+        arm["paths"] = {path: mounted[path] for path in at_own_path}
     if "own_compressor" not in arm:
         arm["own_compressor"] = own_compressor_in(arm.get("agent") or {})
     if "variables" not in arm and settings.get("command_env"):  # it held their very values

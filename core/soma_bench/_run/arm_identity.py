@@ -1,10 +1,11 @@
-"""What makes an arm the same as before, so that unlike results are never mixed."""
+"""Recording all that decides an arm's results. `_stored/arm_changes` compares the records."""
 
 from __future__ import annotations
 
 import hashlib
 import json
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+import os
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 from attrs import evolve
@@ -15,10 +16,11 @@ from soma_bench._model import older_formats
 from soma_bench._model.capabilities import (
     DescribesMiners,
     MinerInputs,
+    is_local,
     own_compressor,
 )
 from soma_bench._model.miner_services import ServiceUse
-from soma_bench._model.option import Option, flag_of
+from soma_bench._model.option import Option
 from soma_bench._model.protocols import Backend, Compressor
 from soma_bench._model.settings import Settings
 from soma_bench._model.tasks import Arm, Attempt, Miner
@@ -27,7 +29,9 @@ from soma_bench._registry import Registry
 from soma_bench._run.additions import describe_additions
 from soma_bench._run.extra_body import check_extra_body
 from soma_bench._run.model_choice import check_cost_limits, check_miners_model, upstream_of
+from soma_bench._run.named_paths import with_paths
 from soma_bench._run.translation_choice import translation_of
+from soma_bench._stored.places import with_hashes
 from soma_bench._stored.record import ArmRecord, MinerRecord
 from soma_bench.miner_services import require_offered
 from soma_bench.redaction import fingerprint, is_secret, passed_values
@@ -39,7 +43,6 @@ _FOR_REQUESTS: options.Group = (
     options.EXTRA_BODY,
     options.CONTEXT_WINDOW,
 )
-_NEW_ARM = "under another name, as in --miner NAME=PATH, it runs as a new arm"
 
 
 def describe_arm(
@@ -78,49 +81,19 @@ def describe_arm(
         relevant += _for_services(arm.miner, services, settings) if record.model else ()
         relevant += [options.COMPRESSOR, options.PROTECT, options.ON_MINER_ERROR, options.SERVICES]
         relevant += [options.MINER_VIEW, *compressor.options]
+    of_graders = [option for name in graders for option in registry.graders[name].options]
     if graders:
-        of_graders = [option for name in graders for option in registry.graders[name].options]
         record = evolve(record, grading=_values(settings, [*options.FOR_GRADING, *of_graders]))
-    return evolve(
+    record = evolve(
         record, settings=_values(settings, relevant), variables=_hashes(settings, relevant)
     )
-
-
-def arm_changes(old: ArmRecord, new: ArmRecord, *, has_verdict: bool) -> Iterator[str]:
-    """Each difference in words. Grading may change until the arm has a verdict."""
-    yield from _change("the backend", old.backend, new.backend)
-    yield from _change("the model", old.model, new.model)
-    yield from _change("the translation", old.translation, new.translation)
-    # The first release recorded only the host's name.
-    if old.endpoint_url and old.endpoint == new.endpoint:
-        yield from _change("the endpoint", old.endpoint_url, new.endpoint_url)
-    else:
-        yield from _change("the endpoint", old.endpoint, new.endpoint)
-    for name in old.variables.keys() & new.variables.keys():
-        if old.variables[name] != new.variables[name]:
-            yield f"the value of {name} has changed"
-    for option in sorted(old.additions.keys() | new.additions.keys()):
-        for name in _differing(old.additions.get(option, {}), new.additions.get(option, {})):
-            yield f"{flag_of(option)} {name} is not as it was"
-    for name in _differing(old.headers, new.headers):
-        yield f"the header {name} is not as it was"
-    yield from _miner_changes(old.miner, new.miner)
-    for name in sorted(old.agent.keys() | new.agent.keys()):
-        yield from _change(f"the agent's {name}", old.agent.get(name), new.agent.get(name))
-    yield from _flag_changes(old.settings, new.settings)
-    if has_verdict:
-        yield from _flag_changes(old.grading, new.grading)
+    return with_paths(record, settings, [*relevant, *of_graders], on_host=is_local(sandbox))
 
 
 def describe_miner(miner: Miner, registry: Registry, settings: Settings) -> MinerRecord:
     """The hashes of its source, and of the files and variables that it depends on."""
     record, _ = _describe_miner(miner, registry.compressor_of(miner, settings), settings)
     return record
-
-
-def is_same_code(old: MinerRecord, new: MinerRecord) -> bool:
-    """Whether the source and files are the same, whatever variables each is given."""
-    return old.sha256 == new.sha256 and not _differing(old.files, new.files)
 
 
 def as_stored(value: Mapping[str, Any]) -> dict[str, Any]:
@@ -189,11 +162,18 @@ def _describe_miner(
     record = MinerRecord(
         name=miner.name,
         sha256=sha256,
+        placeless_sha256=_placeless_sha256(miner.source, inputs.files),
         path=miner.origin,
         files={**inputs.files, **files},
         variables={**inputs.variables, **variables},
     )
     return record, inputs.services
+
+
+def _placeless_sha256(source: bytes, files: Mapping[str, str]) -> str | None:
+    text = os.fsdecode(source)
+    by_content = with_hashes(text, files)
+    return hashlib.sha256(os.fsencode(by_content)).hexdigest() if by_content != text else None
 
 
 def _values(settings: Settings, chosen: Iterable[Option[Any]]) -> dict[str, Any]:
@@ -225,38 +205,3 @@ def _header_hashes(settings: Settings, of_the_run: Collection[str]) -> dict[str,
         if is_own or name.endswith("-beta"):
             hashes[name] = fingerprint(name, value)
     return hashes
-
-
-def _change(label: str, old: object, new: object) -> Iterator[str]:
-    if old != new:
-        yield f"{label} was {old!r} and is now {new!r}"
-
-
-def _flag_changes(old: Mapping[str, Any], new: Mapping[str, Any]) -> Iterator[str]:
-    """An option that only one side knows belongs to another release or another grader."""
-    for name in sorted(old.keys() & new.keys()):
-        yield from _change(flag_of(name), old[name], new[name])
-
-
-def _miner_changes(old: MinerRecord | None, new: MinerRecord | None) -> Iterator[str]:
-    if old is None and new is None:
-        return
-    if old is None or new is None or old.sha256 != new.sha256:
-        yield f"the miner's source has changed ({_NEW_ARM})"
-        return
-    for name in _differing(old.files, new.files):
-        if name in (old.files or {}):
-            yield f"the miner's file {name} has changed ({_NEW_ARM})"
-        else:
-            yield f"the miner did not have the file {name}, and now would (take it away to resume)"
-    for name in _differing(old.variables, new.variables):
-        if name in (old.variables or {}):
-            yield f"the miner's variable {name} has changed ({_NEW_ARM})"
-        else:
-            yield f"the miner was not passed {name}, and now would be (unset it to resume)"
-
-
-def _differing(old: Mapping[str, str] | None, new: Mapping[str, str] | None) -> list[str]:
-    if old is None or new is None:  # it was not recorded
-        return []
-    return sorted(name for name in old.keys() | new.keys() if old.get(name) != new.get(name))

@@ -15,7 +15,7 @@ from soma_bench._model.settings import Settings
 from soma_bench._model.tasks import Task
 from soma_bench._registry import Registry
 from soma_bench._run.arm_identity import as_stored
-from soma_bench._run.selection import load_tasks
+from soma_bench._run.selection import chosen_shard, load_tasks
 from soma_bench._stored.record import read_record
 
 
@@ -47,7 +47,9 @@ def choose_folder(
 
 
 def folder_name(settings: Settings, purpose: str) -> Path:
-    """The usual folder under `outputs` for these tasks and this purpose."""
+    """The usual folder under `outputs` for these tasks and this purpose. Each shard has its own."""
+    if shard := chosen_shard(settings):
+        purpose += f"-shard-{shard[0]}-of-{shard[1]}"
     if path := settings[options.TASKS]:
         tasks = path.stem
     else:

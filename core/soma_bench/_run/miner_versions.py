@@ -13,8 +13,9 @@ from soma_bench import layout
 from soma_bench._model.settings import Settings
 from soma_bench._model.tasks import Arm, Miner
 from soma_bench._registry import Registry
-from soma_bench._run.arm_identity import describe_miner, is_same_code
+from soma_bench._run.arm_identity import describe_miner
 from soma_bench._run.kept_miners import with_kept_miner
+from soma_bench._stored.arm_changes import is_same_code
 from soma_bench._stored.record import MinerRecord, RunRecord, read_record
 from soma_bench._stored.run import load_run
 from soma_bench.files import dumps
@@ -70,7 +71,8 @@ def _code_hash(miner: MinerRecord) -> str:
     files = miner.files or {}
     own = sorted((name, digest) for name, digest in files.items() if not Path(name).is_absolute())
     contents = sorted(files.values())
-    return hashlib.sha256(dumps([miner.sha256, own, contents])).hexdigest()[:_HASH_LENGTH]
+    source = miner.placeless_sha256 or miner.sha256
+    return hashlib.sha256(dumps([source, own, contents])).hexdigest()[:_HASH_LENGTH]
 
 
 def _has_paid_work(arm: str, record: RunRecord, folder: Path) -> bool:

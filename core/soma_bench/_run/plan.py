@@ -26,9 +26,11 @@ from soma_bench._run.mount_checks import check_mounts
 from soma_bench._run.networks import check_network_choice
 from soma_bench._run.presets import preset_of, replaced_variables
 from soma_bench._run.refusals import refusals, refuse
+from soma_bench._run.selection import in_shard
 from soma_bench._run.task_hashes import second_sha256, task_sha256
 from soma_bench._run.task_order import in_running_order
 from soma_bench._stored.record import ArmRecord, PresetRecord, redacted, to_json
+from soma_bench._stored.shards import Split
 from soma_bench.files import Problems
 from soma_bench.layout import BASELINE
 from soma_bench.redaction import Redactor
@@ -57,6 +59,7 @@ class PlanDescription:
     source: str
     task_settings: dict[str, Any]
     only_the_first: int | None
+    splits: list[Split] = field(factory=list)
     tasks: dict[str, str]
     task_files: dict[str, str]
     skipped_tasks: dict[str, str]
@@ -86,6 +89,8 @@ class Plan:
     """Why each task was left out by `--skip-unsupported`."""
     preset: PresetRecord | None = field(default=None, kw_only=True)
     """What a preset has put into the settings."""
+    split: Split | None = field(default=None, kw_only=True)
+    """The suite that the attempts are a shard of."""
 
     @classmethod
     def of(
@@ -112,13 +117,17 @@ class Plan:
             folder = settings[options.OUTPUT_DIR] or folder_name(settings, purpose)
             arms = [_without_private_files(arm, tasks, folder) for arm in arms]
             arms = [for_folder(arm, folder, registry, settings) for arm in arms]
+            tasks, split = in_shard(tasks, registry, settings)
             attempts = _in_turns(in_running_order(tasks, registry, settings), arms, settings)
-            return cls(attempts, settings, folder, preset=preset)
+            return cls(attempts, settings, folder, preset=preset, split=split)
         chosen = choose_folder(registry, settings, purpose)
         arms = [_without_private_files(arm, chosen.tasks, chosen.folder) for arm in arms]
         arms = [for_folder(arm, chosen.folder, registry, settings) for arm in arms]
-        attempts = _in_turns(in_running_order(chosen.tasks, registry, settings), arms, settings)
-        return cls(attempts, chosen.settings, chosen.folder, chosen.source, preset=preset)
+        tasks, split = in_shard(chosen.tasks, registry, settings)
+        attempts = _in_turns(in_running_order(tasks, registry, settings), arms, settings)
+        return cls(
+            attempts, chosen.settings, chosen.folder, chosen.source, preset=preset, split=split
+        )
 
     @property
     def tasks(self) -> list[Task]:
@@ -161,6 +170,7 @@ class Plan:
         arms = self._describe_arms(registry, graders)
         check_network_choice(self.attempts, settings, sandbox)
         limit = settings[options.LIMIT]
+        chosen = len(self.split.tasks) if self.split else len(tasks) + len(self.skipped_tasks)
         about_text = registry.options_with(Role.TASK_TEXT)
         second_hashes = {task.benchmark_id: second_sha256(task) for task in tasks}
         return PlanDescription(
@@ -175,7 +185,8 @@ class Plan:
             arms=redacted(arms, self.redactor(registry)),
             source=self.source,
             task_settings=as_stored({option.name: settings[option] for option in about_text}),
-            only_the_first=limit if limit == len(tasks) + len(self.skipped_tasks) else None,
+            only_the_first=limit if limit == chosen else None,
+            splits=[self.split] if self.split else [],
             tasks={task.benchmark_id: task_sha256(task) for task in tasks},
             task_files={name: digest for name, digest in second_hashes.items() if digest},
             skipped_tasks=dict(self.skipped_tasks),

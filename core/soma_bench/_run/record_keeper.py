@@ -21,6 +21,7 @@ from soma_bench._stored.record import (
     StopRuleRecord,
     write_record,
 )
+from soma_bench._stored.shards import joined
 from soma_bench._version import __version__
 
 
@@ -51,6 +52,7 @@ class RecordKeeper:
             source=old.source or plan.source,
             task_settings=plan.task_settings,
             only_the_first=plan.only_the_first if covers_all else old.only_the_first,
+            splits=joined([*old.splits, *plan.splits]),
             tasks=old.tasks | plan.tasks,
             task_files=old.task_files | plan.task_files,
             skipped_tasks={name: why for name, why in skipped.items() if name not in plan.tasks},

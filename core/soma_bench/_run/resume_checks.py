@@ -8,8 +8,8 @@ from pathlib import Path
 from soma_bench import layout
 from soma_bench._errors import FolderConflict
 from soma_bench._run import service
-from soma_bench._run.arm_identity import arm_changes
 from soma_bench._run.plan import PlanDescription
+from soma_bench._stored.arm_changes import arm_changes
 from soma_bench._stored.record import ArmRecord, RunRecord
 from soma_bench.files import Problems
 

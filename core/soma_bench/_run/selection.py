@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import difflib
 import hashlib
+import re
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
@@ -14,6 +15,7 @@ from soma_bench._model.protocols import Source
 from soma_bench._model.settings import Settings
 from soma_bench._model.tasks import Task
 from soma_bench._registry import Registry
+from soma_bench._stored.shards import Split
 from soma_bench.files import Problems, read_ids
 
 
@@ -61,6 +63,47 @@ def sample(tasks: Sequence[Task], size: int, seed: int) -> list[Task]:
     }
     drawn = set(sorted(places, key=places.__getitem__)[:size])
     return [task for task in tasks if task.benchmark_id in drawn]
+
+
+def chosen_shard(settings: Settings) -> tuple[int, int] | None:
+    """The I and N of `--shard I/N`, if it is given."""
+    text = settings[options.SHARD]
+    if text is None:
+        return None
+    found = re.fullmatch(r"([0-9]{1,9})/([0-9]{1,9})", text.strip())
+    if not found or not 1 <= int(found[1]) <= int(found[2]):
+        raise UsageError(f"--shard is {text!r}; use I/N with I from 1 to N, such as 1/4.")
+    return int(found[1]), int(found[2])
+
+
+def in_shard(
+    tasks: Sequence[Task], registry: Registry, settings: Settings
+) -> tuple[Sequence[Task], Split | None]:
+    """The tasks of `--shard` in their order, and how the suite was split. Without it, all."""
+    shard = chosen_shard(settings)
+    if shard is None:
+        return tasks, None
+    _refuse_stop_rules(registry, settings)
+    number, count = shard
+    split = Split(shards=count, held=[number], tasks=sorted(task.benchmark_id for task in tasks))
+    names = set(split.tasks_of(number))
+    if not names:
+        raise UsageError(
+            f"--shard {number}/{count} has no task, since only {len(tasks)} are chosen.",
+            remedy=f"Use at most {len(tasks)} shards, or choose more tasks.",
+        )
+    return [task for task in tasks if task.benchmark_id in names], split
+
+
+def _refuse_stop_rules(registry: Registry, settings: Settings) -> None:
+    for rule in registry.stop_rules:
+        if rule.is_on(settings):
+            given = next(filter(None, map(settings.origin, rule.options)), rule.name)
+            raise UsageError(
+                f"--shard cannot go with {given}: each shard would stop by its own tasks alone, "
+                "and no interval would hold for the whole.",
+                remedy="Drop one of them. --concurrency makes a single run faster.",
+            )
 
 
 def _location(settings: Settings) -> Path | str:

@@ -15,12 +15,15 @@ from soma_bench._model import older_formats
 from soma_bench._model.row_format import FORMAT_VERSION
 from soma_bench._model.stopping import Decision
 from soma_bench._model.tasks import AttemptKey
+from soma_bench._stored.places import placeless
+from soma_bench._stored.shards import Split
 from soma_bench._stored.spared import spared_tasks
 from soma_bench.fields import read_fields, structure
 from soma_bench.files import Problems, dumps, read_json, write_atomically
 from soma_bench.redaction import Redactor, fingerprint
 
-_ABSENT_IF_NONE = ("endpoint_url", "files", "variables", "under_test")
+_ABSENT_IF_NONE = ("endpoint_url", "files", "variables", "under_test", "placeless_sha256")
+_ABSENT_IF_EMPTY = ("additions", "paths", "programs", "splits", "stop_rules")
 
 
 @frozen(kw_only=True)
@@ -29,6 +32,8 @@ class MinerRecord:
 
     name: str
     sha256: str | None = None
+    placeless_sha256: str | None = None
+    """For a source that names files by their full paths: its hash with theirs in their place."""
     path: str | None = None
     files: dict[str, str] | None = None
     """As in `MinerInputs`. None if they were not recorded."""
@@ -71,6 +76,19 @@ class ArmRecord:
     """A hash of each header that may change the provider's answers. None if not recorded."""
     under_test: dict[str, str] | None = None
     """As `Arm.under_test`. It says how to read the results, so it may change on a resume."""
+    paths: dict[str, str] = field(factory=dict)
+    """A hash of what lies at each path that the fields above name."""
+    programs: list[str] = field(factory=list)
+    """Those of them that are the agent's own code or settings, and so must not be edited."""
+
+    def agrees(self, ours: Any, other: ArmRecord, theirs: Any) -> bool:
+        """Whether two arms' values of a field are equal, or differ only in where files lie."""
+        return bool(ours == theirs or placeless(ours, self.paths) == placeless(theirs, other.paths))
+
+    def edited_programs(self, other: ArmRecord) -> list[str]:
+        """The `programs` that the other arm has at the same path, with another content."""
+        shared = [path for path in self.programs if path in other.paths]
+        return [path for path in shared if self.paths.get(path) != other.paths[path]]
 
 
 @frozen(kw_only=True)
@@ -129,6 +147,8 @@ class RunRecord:
     """The values of the options with `Role.TASK_TEXT`, by name."""
     only_the_first: int | None = None
     """The N of `--limit`, if the folder holds only the first N tasks of their source."""
+    splits: list[Split] = field(factory=list)
+    """The suites that the folder holds shards of."""
     tasks: dict[str, str] = field(factory=dict)
     """A hash of each task, by its `benchmark_id`."""
     task_files: dict[str, str] = field(factory=dict)
@@ -169,7 +189,7 @@ def to_json(record: Any) -> dict[str, Any]:
     """Any of these records. What was never recorded is left out, since null would be a value."""
 
     def is_recorded(attribute: Attribute[Any], value: object) -> bool:
-        if attribute.name in ("additions", "stop_rules"):  # most arms and runs have none
+        if attribute.name in _ABSENT_IF_EMPTY:
             return bool(value)
         return value is not None or attribute.name not in _ABSENT_IF_NONE
 
