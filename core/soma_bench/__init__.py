@@ -108,7 +108,7 @@ from soma_bench._model.tasks import (
     Task,
 )
 from soma_bench._model.translations import Translated, Translation, Translator
-from soma_bench._model.usage import CallFigures, ModelUsage, ServiceUsage, Usage, add_services
+from soma_bench._model.usage import CallFigures, ModelUsage, ServiceUsage, StepCounts, Usage, add_services
 from soma_bench._model.work import (
     Context,
     Ending,
@@ -155,6 +155,7 @@ __all__ = [
     "AttemptKey",
     "Backend",
     "CallFigures",
+    "StepCounts",
     "Capture",
     "Catalog",
     "ChecksServices",

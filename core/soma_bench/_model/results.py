@@ -38,6 +38,8 @@ class Result:
     """The calls that `usage` adds up. Rows of the first release have none: see `metering`."""
     miner_calls: tuple[CallFigures, ...] = field(default=(), repr=False)
     """The same for `miner_usage`."""
+    step_counts: StepCounts | None = None
+    """None if no call was recorded, or the row is older than these counts: see `metering`."""
     summaries: int | None = None
     """How often the agent summarised its own history; None if its backend cannot tell."""
     agent_setup: int | None = None

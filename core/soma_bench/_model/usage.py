@@ -184,3 +184,15 @@ class CallFigures:
     """Of that prefix, in whole messages."""
     shared_text_size: int
     """The same, up to about the first byte that differs."""
+
+
+@frozen(kw_only=True)
+class StepCounts:
+    """How directly an agent worked. The last two are None if its actions cannot be read."""
+
+    steps: int
+    """The model's replies that the agent got. Retries and a miner's own calls are none."""
+    re_reads: int | None
+    """Actions that fetched again what the agent had been shown, and had not changed since."""
+    loops: int | None
+    """Stretches in which up to four actions came three times or more, with the same outputs."""

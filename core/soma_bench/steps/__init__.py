@@ -3,7 +3,27 @@
 Tool calls of all three APIs and commands that an agent writes in plain text are read alike.
 """
 
+from soma_bench.steps._effects import Effect, effect_of
 from soma_bench.steps._kinds import kind_of
+from soma_bench.steps._noise import content_lines, deed_of, without_noise
 from soma_bench.steps._reader import Action, Output, Step, StepReader, steps_of
+from soma_bench.steps._repeats import loops, re_reads
+from soma_bench.steps._trail import Move, Trail
 
-__all__ = ["Action", "Output", "Step", "StepReader", "kind_of", "steps_of"]
+__all__ = [
+    "Action",
+    "Effect",
+    "Move",
+    "Output",
+    "Step",
+    "StepReader",
+    "Trail",
+    "content_lines",
+    "deed_of",
+    "effect_of",
+    "kind_of",
+    "loops",
+    "re_reads",
+    "steps_of",
+    "without_noise",
+]

@@ -63,14 +63,25 @@ def kind_of(action: Action | None) -> str:
         # An editor has its verb in an argument.
         verb = str(action.arguments.get("command") or action.tool).lower()
         return next((kind for kind, names in _TOOLS.items() if re.fullmatch(names, verb)), OTHER)
-    return _kind_of_script(action.command)
-
-
-def _kind_of_script(script: str) -> str:
-    script = _EDITED_LINES.sub(r"\1", _HERE_DOCUMENT.sub(r"\2", script))
-    script = _BLANKS.sub(" ", _QUOTED_OR_COMMENT.sub("''", script))
-    found = set(map(_kind_of_pipeline, _SEPARATOR.split(script)))
+    found = _kinds_of_script(action.command)
     return next((kind for kind in _BY_OUTPUT if kind in found), OTHER)
+
+
+def kinds_of(action: Action) -> set[str]:
+    """The kind of each thing that it does, as a script may do several."""
+    if action.command is None:
+        return {kind_of(action)}
+    return _kinds_of_script(action.command)
+
+
+def without_documents(script: str) -> str:
+    """Its commands, without the lines that it hands to them as input."""
+    return _EDITED_LINES.sub(r"\1", _HERE_DOCUMENT.sub(r"\2", script))
+
+
+def _kinds_of_script(script: str) -> set[str]:
+    script = _BLANKS.sub(" ", _QUOTED_OR_COMMENT.sub("''", without_documents(script)))
+    return set(map(_kind_of_pipeline, _SEPARATOR.split(script)))
 
 
 def _kind_of_pipeline(pipeline: str) -> str:
