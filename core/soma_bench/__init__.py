@@ -108,7 +108,14 @@ from soma_bench._model.tasks import (
     Task,
 )
 from soma_bench._model.translations import Translated, Translation, Translator
-from soma_bench._model.usage import CallFigures, ModelUsage, ServiceUsage, StepCounts, Usage, add_services
+from soma_bench._model.usage import (
+    CallFigures,
+    ModelUsage,
+    ServiceUsage,
+    StepCounts,
+    Usage,
+    add_services,
+)
 from soma_bench._model.work import (
     Context,
     Ending,
@@ -155,7 +162,6 @@ __all__ = [
     "AttemptKey",
     "Backend",
     "CallFigures",
-    "StepCounts",
     "Capture",
     "Catalog",
     "ChecksServices",
@@ -250,6 +256,7 @@ __all__ = [
     "Source",
     "SpeaksOneApi",
     "Start",
+    "StepCounts",
     "Stop",
     "StopRule",
     "StopRuleRecord",

@@ -11,7 +11,7 @@ import pytest
 
 from soma_bench._proxy.forwarding.matching import Match, Said
 from soma_bench._run.closing import _notes
-from soma_bench.metering import figures_of_recording
+from soma_bench.metering import figures_of_calls
 from soma_bench.recording import read_calls
 from soma_bench.testing import TINY_AGENT, Fault, Say, ScriptedModel, Stale, Stall
 from soma_bench_compare import scorecard
@@ -151,7 +151,9 @@ def test_the_recording_has_the_agents_own_requests_and_every_billed_call(honest,
     assert [call.number for call in calls] == list(range(1, row.usage.calls + 1))
     assert sum(call.usage.cost for call in calls) == pytest.approx(row.usage.cost)
     prompts = operator.attrgetter("prompt_tokens", "size", "shared_size", "kind")
-    assert [*map(prompts, figures_of_recording(honest.folders[arm]))] == [*map(prompts, row.calls)]
+    assert [*map(prompts, figures_of_calls(read_calls(honest.folders[arm])))] == [
+        *map(prompts, row.calls)
+    ]
     assert row.compression.calls == 4
 
     trajectory = json.loads((honest.folders[arm] / "trajectory.json").read_text())

@@ -12,7 +12,7 @@ from soma_bench._model import older_formats, row_format
 from soma_bench._model.additions import HookRuns
 from soma_bench._model.findings import Capture, Compression, Evaluation, Failure, Forwarding
 from soma_bench._model.tasks import AttemptKey
-from soma_bench._model.usage import MINER_MODEL, CallFigures, ServiceUsage, Usage
+from soma_bench._model.usage import MINER_MODEL, CallFigures, ServiceUsage, StepCounts, Usage
 from soma_bench.fields import structure
 
 

@@ -9,7 +9,14 @@ from attrs import asdict, fields_dict
 
 from soma_bench._model import older_formats
 from soma_bench._model.findings import Capture, Compression, Evaluation, Failure, Score
-from soma_bench._model.usage import MINER_MODEL, CallFigures, ModelUsage, ServiceUsage, Usage
+from soma_bench._model.usage import (
+    MINER_MODEL,
+    CallFigures,
+    ModelUsage,
+    ServiceUsage,
+    StepCounts,
+    Usage,
+)
 from soma_bench.fields import structure
 from soma_bench.layout import BASELINE
 
@@ -25,7 +32,7 @@ _NOT_EVALUATED = {"status": "not-evaluated"}
 TYPED_METADATA = frozenset(
     {*_AS_THEY_ARE, "token_usage", "earlier_token_usage", "call_figures", "agent_summaries"}
     | {"compression", "patch_capture", "patch_evaluation", "seconds", "warnings", "service_usage"}
-    | {"attempt_cost_usd", "miner_call_figures"}
+    | {"attempt_cost_usd", "miner_call_figures", "step_counts"}
 )
 """The keys of a row's `metadata` that hold fields of `Result`."""
 
@@ -52,6 +59,7 @@ def to_row(result: Result) -> Json:
             "service_usage": {name: asdict(used) for name, used in result.service_usage.items()},
             "call_figures": _calls_to_json(result.calls),
             "miner_call_figures": _calls_to_json(result.miner_calls),
+            "step_counts": result.step_counts and asdict(result.step_counts),
             "agent_summaries": result.summaries,
             "compression": asdict(result.compression),
             "patch_capture": _capture_to_json(result.capture),
@@ -71,6 +79,7 @@ def fields_of_row(row: Mapping[str, Any], run_dir: str | None) -> Json:
     if run_dir and rest.get("run_dir") not in (None, run_dir):
         rest = _moved(rest, rest["run_dir"], run_dir)
     rest.pop("attempt_cost_usd", None)  # it is a sum of other fields
+    counts = rest.pop("step_counts", None)
     miner = None if "arm" in row else older_formats.miner_of_row(rest)
     return {
         "instance_id": row["instance_id"],
@@ -85,6 +94,7 @@ def fields_of_row(row: Mapping[str, Any], run_dir: str | None) -> Json:
         "service_usage": services_from_json(rest.pop("service_usage", None) or {}),
         "calls": _calls_from_json(rest.pop("call_figures", None)),
         "miner_calls": _calls_from_json(rest.pop("miner_call_figures", None)),
+        "step_counts": structure(counts, StepCounts) if counts else None,
         "summaries": rest.pop("agent_summaries", None),
         "compression": structure(rest.pop("compression", None) or {"miner": miner}, Compression),
         "capture": _capture(dict(rest.pop("patch_capture", None) or {})),

@@ -25,7 +25,8 @@ from soma_bench._run.machine import Machine
 from soma_bench._run.networks import agents_network
 from soma_bench.agent_inputs import read_additions
 from soma_bench.layout import AttemptFolder
-from soma_bench.recording import write_trajectory
+from soma_bench.metering import count_steps
+from soma_bench.recording import read_calls, write_trajectory
 from soma_bench.redaction import Redactor
 
 
@@ -55,6 +56,7 @@ class AttemptRunner:
             self._run_phases()
             if "run" in self._draft.result.seconds:
                 self._write_trajectory()
+                self._count_steps()
         finally:
             self._redact_folder()
         self._discard_saved_sandbox()
@@ -231,6 +233,12 @@ class AttemptRunner:
             self._draft.note(atif_path=str(path))
         except Exception as error:  # noqa: BLE001 (a copy of the recording must not cost a result)
             self._draft.warn([f"{self._folder.trajectory.name} could not be written: {error}"])
+
+    def _count_steps(self) -> None:
+        try:
+            self._draft.set(step_counts=count_steps(read_calls(self._folder.path)))
+        except Exception as error:  # noqa: BLE001 (a count must not cost a result)
+            self._draft.warn([f"The agent's steps could not be counted: {error}"])
 
     def _redact_folder(self) -> None:
         """Plugins write what they like in the folder, so it is redacted whole, however it ended."""

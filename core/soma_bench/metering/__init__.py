@@ -10,8 +10,9 @@ from soma_bench.metering._estimates import (
     OwnCache,
     estimate,
 )
-from soma_bench.metering._figures import figures_of_recording
+from soma_bench.metering._figures import figures_of_calls
 from soma_bench.metering._reported import reported_usage
+from soma_bench.metering._step_counts import count_steps
 from soma_bench.metering._weights import (
     CACHED_WEIGHT,
     JEV_WEIGHT,
@@ -27,8 +28,9 @@ __all__ = [
     "Estimated",
     "Habits",
     "OwnCache",
+    "count_steps",
     "estimate",
-    "figures_of_recording",
+    "figures_of_calls",
     "miners_weight",
     "reported_usage",
     "weighted_tokens",

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from pathlib import Path
+from collections.abc import Iterable
 from typing import Any, Literal
 
 from attrs import evolve, frozen
@@ -13,7 +13,7 @@ from soma_bench._wires import APIS
 from soma_bench._wires.cache_marks import as_cached, has_marks
 from soma_bench.files import dumps
 from soma_bench.messages import messages_of, shared_prefix
-from soma_bench.recording import Call, read_calls
+from soma_bench.recording import Call
 
 # Bytes. Most caches match token by token, and so also into a message that has changed.
 _PIECE = 256
@@ -114,10 +114,10 @@ class CallMeasurer:
         self._sent_by[prefixes[-1].key] = index
 
 
-def figures_of_recording(attempt_folder: Path) -> tuple[CallFigures, ...]:
+def figures_of_calls(calls: Iterable[Call]) -> tuple[CallFigures, ...]:
     """`Result.calls` for a row that was stored without them."""
     measurer = CallMeasurer()
-    for call in read_calls(attempt_folder):
+    for call in calls:
         if call.usage.calls and call.sent is not None:
             measurer.add(_recounted(evolve(call, wire=call.provider_wire)))
     return tuple(measurer.figures)

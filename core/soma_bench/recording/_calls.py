@@ -80,6 +80,12 @@ class Call:
         return self.sent_wire or self.wire
 
     @property
+    def is_step(self) -> bool:
+        """Whether the agent got a whole reply. A good call may carry a failed miner's error."""
+        is_whole = self.reply is not None and (not self.error or self.miner == "failed")
+        return is_whole and self.relayed and not self.by_miner
+
+    @property
     def marked_by_proxy(self) -> bool:
         """The model needs cache marks, and the agent sent none."""
         return self.sent is not None and has_marks(self.sent) and not has_marks(self.request)

@@ -76,8 +76,9 @@ def effect_of(move: Move) -> Effect:
         named = [action.file]
     else:
         named = [*_FILE_NAME.findall(commands), *_files_read(commands)]
-        if writes and not named:  # a script or a patch has them in its text
-            named = _FILE_NAME.findall(action.title)
+        # A script or a patch has them in its text.
+        if _WRITES_BY_SCRIPT.search(script) or (writes and not named):
+            named += _FILE_NAME.findall(action.title)
     return Effect(
         looks=not writes and bool(kinds & _LOOKING) and kinds <= {*_LOOKING, OTHER},
         edits=writes and not _REFUSED.search((move.output or "")[:_REFUSAL_IS_WITHIN]),

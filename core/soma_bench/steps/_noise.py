@@ -33,7 +33,9 @@ _WRAPPING = re.compile(
 )
 _COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 # A line's number, after any file's name.
-_MARGIN = re.compile(r"^(?:[\w./-]+\.\w+[:-](?:\d+[:-])?| *\d+(?:\t|→|[:|-](?!\d)|\. ))", re.MULTILINE)
+_MARGIN = re.compile(
+    r"^(?:[\w./-]+\.\w+(?::(?:\d+:)?|-\d+-)| *\d+(?:\t|→|[:|-](?!\d)))", re.MULTILINE
+)
 _COMMENT = re.compile(r"^\s*# .*", re.MULTILINE)
 _WORDING = ("description", "explanation", "justification", "thought", "todos", "plan", "timeout")
 

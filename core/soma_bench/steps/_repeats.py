@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from soma_bench.steps._effects import Effect, effect_of
+from soma_bench.steps._kinds import kind_of
 from soma_bench.steps._noise import content_lines, deed_of, without_noise
 from soma_bench.steps._trail import Move
 
@@ -13,23 +15,30 @@ _ROUNDS_OF_A_LOOP = 3
 _LONGEST_ROUND = 4
 
 
+class _Fetched(NamedTuple):
+    effect: Effect
+    kind: str
+    deed: str
+    output: str
+
+
 def re_reads(moves: Sequence[Move]) -> list[Move]:
     """Those that fetch again what the agent had been shown, and has not changed since.
 
-    That is the same action with the same output, or another look at a file that shows nine in
-    ten lines again. Tests that are run again after an edit are no re-read.
+    That is the same action with the same output, or any reading of a file of which nine in
+    ten lines are known. Tests that are run again after an edit are no re-read.
     """
     found = []
-    current: list[tuple[Effect, str, str]] = []  # with its deed and output, until it is outdated
+    current: list[_Fetched] = []
     for move in moves:
         effect = effect_of(move)
         if effect.edits:
-            current = [each for each in current if not effect.outdates(each[0])]
+            current = [each for each in current if not effect.outdates(each.effect)]
         elif move.output:
-            deed = deed_of(move.action)
-            if _was_shown(effect, deed, move.output, current):
+            fetched = _Fetched(effect, kind_of(move.action), deed_of(move.action), move.output)
+            if _was_shown(fetched, current):
                 found.append(move)
-            current.append((effect, deed, move.output))
+            current.append(fetched)
     return found
 
 
@@ -62,16 +71,16 @@ def loops(moves: Sequence[Move]) -> list[Move]:
     return found
 
 
-def _was_shown(
-    effect: Effect, deed: str, output: str, current: list[tuple[Effect, str, str]]
-) -> bool:
-    if same := [text for _, earlier, text in current if earlier == deed]:
-        return _are_alike(same[-1], output) and bool(content_lines(output))
-    if not effect.looks:
+def _was_shown(new: _Fetched, current: list[_Fetched]) -> bool:
+    if same := [each.output for each in current if each.deed == new.deed]:
+        return _are_alike(same[-1], new.output) and bool(content_lines(new.output))
+    # A new search tells where something is and is not, even if all that it finds is known.
+    if not new.effect.looks or new.kind != "read a file":
         return False
-    texts = [text for earlier, _, text in current if earlier.looks and effect.shares_a_file(earlier)]
-    lines = content_lines(output) if texts else ()
-    known = set().union(*map(content_lines, texts))
+    looks = (each for each in current if each.effect.looks)
+    of_file = [each for each in looks if each.effect.shares_a_file(new.effect)]
+    lines = content_lines(new.output) if of_file else ()
+    known = {line for each in of_file for line in content_lines(each.output)}
     return bool(lines) and sum(line in known for line in lines) >= _KNOWN_SHARE * len(lines)
 
 

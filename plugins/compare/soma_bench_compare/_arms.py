@@ -18,6 +18,7 @@ from soma_bench import (
     Run,
     Score,
     ServiceUsage,
+    StepCounts,
     UsageError,
     add_services,
     layout,
@@ -68,6 +69,7 @@ class ArmResults:
 
     # And `add_compared` fills in these, with one entry for each row.
     calls: list[Sequence[CallFigures]] = field(factory=list)
+    step_counts: list[StepCounts | None] = field(factory=list)
     compared: list[ComparedSpend | None] = field(factory=list)
     """None where the tokens are unknown and cannot be estimated."""
 

@@ -13,9 +13,10 @@ from datetime import datetime
 
 from attrs import evolve
 
-from soma_bench import CallFigures, Result, Run, Usage, UsageError, miner_model
-from soma_bench.metering import Estimated, Habits, estimate, figures_of_recording
+from soma_bench import CallFigures, Result, Run, StepCounts, Usage, UsageError, miner_model
+from soma_bench.metering import Estimated, Habits, count_steps, estimate, figures_of_calls
 from soma_bench.prices import Pricing
+from soma_bench.recording import read_calls
 from soma_bench_compare._arms import ArmResults
 from soma_bench_compare._forwarders import has_unmetered_answers
 from soma_bench_compare._rates import (
@@ -30,10 +31,12 @@ from soma_bench_compare._spend import ComparedSpend, Spend
 
 
 def add_compared(arms: Sequence[ArmResults]) -> None:
-    """Fill in each arm's `calls` and `compared`. Arms on one endpoint and model are read alike."""
+    """Fill in each arm's figures by attempt. Arms on one endpoint and model are read alike."""
     groups: defaultdict[object, list[ArmResults]] = defaultdict(list)
     for arm in arms:
-        arm.calls = [_calls_of(run, result) for run, result in arm.rows]
+        figures = [_figures_of(run, result) for run, result in arm.rows]
+        arm.calls = [calls for calls, _ in figures]
+        arm.step_counts = [counts for _, counts in figures]
         groups[tuple(arm.models), arm.setup.endpoint, given_prices(arm.setup)].append(arm)
     for group in groups.values():
         setup = group[0].setup
@@ -66,15 +69,19 @@ def _add_miners_models(arms: Sequence[ArmResults]) -> None:
             ]
 
 
-def _calls_of(run: Run, result: Result) -> Sequence[CallFigures]:
-    """Nothing if the row is older than its figures, and its recording is not whole."""
-    if result.calls or not result.usage.calls or result.attempt_dir is None:
-        return result.calls
+def _figures_of(run: Run, result: Result) -> tuple[Sequence[CallFigures], StepCounts | None]:
+    """What an older row lacks is read from its recording, if that is whole."""
+    calls, counts = result.calls, result.step_counts
+    if (calls and counts) or not result.usage.calls or result.attempt_dir is None:
+        return calls, counts
     with contextlib.suppress(UsageError, OSError):  # the scorecard says that they are missing
-        calls = figures_of_recording(run.attempt_folder(result))
-        if len(calls) == result.usage.calls:
-            return calls
-    return ()
+        recorded = list(read_calls(run.attempt_folder(result)))
+        billed = sum(call.sent is not None for call in recorded if call.usage.calls)
+        if billed >= result.usage.calls:
+            counts = counts or count_steps(recorded)
+        if billed == result.usage.calls:
+            calls = calls or figures_of_calls(recorded)
+    return calls, counts
 
 
 def _as_billed(usage: Usage) -> ComparedSpend | None:

@@ -8,7 +8,7 @@ import functools
 from attrs import evolve
 
 from soma_bench import Result, Run, Usage, UsageError
-from soma_bench.metering import figures_of_recording
+from soma_bench.metering import figures_of_calls
 from soma_bench.prices import Pricing
 from soma_bench.recording import Call, read_calls
 from soma_bench_compare._rates import given_prices, list_pricing
@@ -30,8 +30,9 @@ def without_guessed_cost(run: Run, result: Result) -> Result:
         return result
     folder = run.attempt_folder(result)
     with contextlib.suppress(UsageError, OSError):  # without a recording, nothing tells
-        if any(_was_guessed(call, pricing) for call in read_calls(folder)):
-            calls = tuple(evolve(call, cost=None) for call in figures_of_recording(folder))
+        recorded = list(read_calls(folder))
+        if any(_was_guessed(call, pricing) for call in recorded):
+            calls = tuple(evolve(call, cost=None) for call in figures_of_calls(recorded))
             usage = evolve(result.usage, cost=None, known_cost=0.0)
             is_whole = len(calls) == usage.calls
             return evolve(result, usage=usage, calls=calls if is_whole else ())

@@ -17,6 +17,7 @@ from soma_bench_compare._arms import (
 )
 from soma_bench_compare._records import Comparison, Estimate, Pairs, SomaScore
 from soma_bench_compare._score.of_arms import scores_of
+from soma_bench_compare._steps import paired_counts
 
 
 def compare_all(
@@ -96,6 +97,7 @@ def _compare(
         billed_weighted_token_ratio=_ratios.billed(baseline, arm, _ratios.WEIGHTED, confidence),
         billed_cost_ratio=_ratios.billed(baseline, arm, _ratios.COST, confidence),
         score_differences=scores,
+        step_counts=paired_counts(baseline, arm, confidence),
         shortfall=shortfall,
         soma_score=soma_score,
     )

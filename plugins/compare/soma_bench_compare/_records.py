@@ -194,6 +194,16 @@ class Pairs:
 
 
 @frozen(kw_only=True)
+class PairedCount:
+    """A count per attempt, as the mean over the tasks at which both arms have it."""
+
+    tasks: int
+    baseline: float
+    arm: float
+    difference: Estimate
+
+
+@frozen(kw_only=True)
 class Comparison:
     """One arm against the baseline, paired by task. Ratios are the arm over the baseline."""
 
@@ -223,6 +233,8 @@ class Comparison:
     billed_weighted_token_ratio: Estimate | None
     billed_cost_ratio: Estimate | None
     score_differences: Mapping[str, Estimate]
+    step_counts: Mapping[str, PairedCount | None] = field(factory=dict)
+    """Of `steps`, `re_reads` and `loops`. None where no task has a recording in both arms."""
     shortfall: Shortfall | None
     soma_score: SomaScore | None
     """None until there are enough repetitions for a lost task to lower it."""

@@ -77,7 +77,9 @@ def _means(count: PairedCount | None) -> str:
 
 
 def _difference(count: PairedCount | None) -> str:
-    return _formats.interval(count.difference if count else None, lambda gap: _formats.signed(gap, 2))
+    return _formats.interval(
+        count.difference if count else None, lambda gap: _formats.signed(gap, 2)
+    )
 
 
 def _tasks(comparison: Comparison) -> str:

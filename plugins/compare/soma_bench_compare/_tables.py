@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, TypeVar
 from attrs import frozen
 
 from soma_bench import ServiceUsage, terminal
-from soma_bench_compare import _formats, _scripted, _setup_blockers
+from soma_bench_compare import _formats, _scripted, _setup_blockers, _steps
 from soma_bench_compare._records import (
     ArmSummary,
     Blocker,
@@ -61,6 +61,8 @@ def tables(card: Scorecard) -> list[Table]:
             rows.insert(0, _row("Baseline", comparisons, lambda c: c.baseline))
             against = "their baselines"
         found.append(Table(f"Against {against}{label}", list(card.comparisons), rows))
+        steps = list(_steps.step_rows(comparisons))
+        found.append(Table(f"Steps against {against}{label}", list(card.comparisons), steps))
     return found
 
 
@@ -128,6 +130,8 @@ def footnotes(card: Scorecard) -> list[str]:
             "The ranking goes by solving, then by spending. An arm is ahead of another only where "
             "their intervals do not overlap, so a rank may be a range. A worse arm has none."
         )
+    if card.comparisons:
+        found.append(_steps.MEANINGS)
     return [*found, *card.notes]
 
 

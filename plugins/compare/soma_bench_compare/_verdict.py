@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from statistics import fmean
 
 from soma_bench_compare import _power, _stats
 from soma_bench_compare._arms import Tally
