@@ -9,7 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from attrs import define, field
+from attrs import Factory, define, field
 
 from soma_bench import (
     ArmRecord,
@@ -49,6 +49,8 @@ class ArmResults:
     """
 
     name: str
+    own_name: str = Factory(lambda self: self.name, takes_self=True)
+    """As its runs have it. `name` may come to hold a path, to tell it from another run's arm."""
     origin: Path
     """What the user named."""
     folder: Path

@@ -74,6 +74,13 @@ COMPLEXITY = Option[Path | None](
     metavar="FILE",
 )
 MARKDOWN = Option[bool]("markdown", bool, False, "Print the scorecard as Markdown.")
+FIGURES_ONLY = Option[bool](
+    "figures_only",
+    bool,
+    False,
+    "Write a report that is safe to share: figures, with no prompts, code or logs.",
+    affects_results=False,
+)
 HTML = Option[bool]("html", bool, True, "Write report.html.")
 REPORT_DIR = Option[Path | None](
     "output_dir",
@@ -92,6 +99,7 @@ FOR_REPORT: options.Group = (
     options.JSON,
     MARKDOWN,
     HTML,
+    FIGURES_ONLY,
     REPORT_DIR,
 )
 

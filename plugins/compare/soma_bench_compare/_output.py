@@ -27,7 +27,7 @@ from soma_bench import (
 from soma_bench.files import dumps
 from soma_bench.own_files import OwnFiles
 from soma_bench.redaction import Redactor
-from soma_bench_compare import _options, _requirements, _terminal
+from soma_bench_compare import _figures_only, _options, _requirements, _terminal
 from soma_bench_compare._arms import ArmResults, with_baselines
 from soma_bench_compare._gate import part_of
 from soma_bench_compare._gathering import NoResults, gather
@@ -67,6 +67,8 @@ class Report:
         arms = all_arms = gather(runs)
         if only:
             arms = with_baselines(all_arms, only, settings[_options.AGAINST])
+        if settings[_options.FIGURES_ONLY]:
+            settings = _figures_only.name_without_folders(all_arms, settings)
         card = build(arms, registry, settings)
         if conditions:
             part = part_of(arms, card, plan) if plan else arms
@@ -81,20 +83,29 @@ class Report:
         """By `--require` alone."""
         return _requirements.conclusion(self.scorecard.requirements).exit_code
 
+    @property
+    def _written(self) -> Scorecard:
+        """The scorecard as files, JSON and Markdown have it."""
+        if self._settings[_options.FIGURES_ONLY]:
+            return _figures_only.figures_of(self.scorecard)
+        return self.scorecard
+
     def show(self, file: IO[str]) -> None:
         """Print the scorecard, in colour on a terminal."""
         _terminal.show(self.scorecard, file)
 
     def save(self, folder: Path) -> Path:
         """Write the scorecard's files and report.html in a folder, and return the page's path."""
-        from soma_bench_compare._report.page import render_page
+        from soma_bench_compare._report.page import render_figures, render_page
 
-        card, redactor = self.scorecard, Redactor.of(self._registry, self._settings)
+        card, redactor = self._written, Redactor.of(self._registry, self._settings)
         try:
             own_files = OwnFiles(folder)
             self._save_attempts(own_files, folder)
             own_files.write("scorecard.json", dumps(card.to_json(), indent=True) + b"\n")
             own_files.write("scorecard.md", card.to_markdown().encode())
+            if self._settings[_options.FIGURES_ONLY]:
+                return own_files.write("report.html", render_figures(self._arms, card, folder))
             return own_files.write("report.html", render_page(self._arms, card, folder, redactor))
         except OSError as error:
             raise UsageError(
@@ -109,8 +120,10 @@ class Report:
             arms = self._all_arms
         elif output.exists():
             name = _BESIDE_A_RUNS_TABLE
-        table = attempts_table((arm.name, result) for arm in arms for result in arm.results)
-        path = own_files.write(name, table)
+        rows = [(arm.name, result) for arm in arms for result in arm.results]
+        if self._settings[_options.FIGURES_ONLY]:
+            rows = [(arm, _figures_only.with_bare_model(result)) for arm, result in rows]
+        path = own_files.write(name, attempts_table(rows))
         if path.name != layout.ATTEMPTS_TABLE:
             terminal.say(f"{layout.ATTEMPTS_TABLE} is taken, so the attempts are in {path}.")
         elif len(arms) > len(self._arms):
@@ -144,7 +157,7 @@ def report_command(registry: Registry, settings: Settings) -> int:
             raise
         return _show_unmet(_without_results(error, settings), settings)
     if as_markdown:
-        print(report.scorecard.to_markdown(), end="")
+        print(report._written.to_markdown(), end="")
     elif not as_json:
         report.show(sys.stdout)
 
@@ -157,7 +170,7 @@ def report_command(registry: Registry, settings: Settings) -> int:
         print(f"\nReport: {page}", file=sys.stderr if as_json or as_markdown else sys.stdout)
     if as_json:
         # Unlike `dumps` in ASCII, which suits any terminal.
-        terminal.print_json(report.scorecard.to_json() | {"report": page})
+        terminal.print_json(report._written.to_json() | {"report": page})
     conclusion = _requirements.conclusion(report.scorecard.requirements)
     if conclusion.reason and (as_json or as_markdown):
         terminal.say(conclusion.reason)

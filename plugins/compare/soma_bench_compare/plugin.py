@@ -27,7 +27,7 @@ class ScorecardReporter:
 
     name = "scorecard"
     summary = "After a run of several arms: the scorecard and report.html."
-    options = (_options.MARGIN, _options.SCORE_VERSION, _options.REQUIRE)
+    options = (_options.MARGIN, _options.SCORE_VERSION, _options.REQUIRE, _options.FIGURES_ONLY)
 
     def __init__(self, registry: Registry) -> None:
         self._registry = registry
@@ -50,7 +50,8 @@ class ScorecardReporter:
         is_scripted = any(_scripted.is_scripted(arm.model) for arm in arms)
         if is_scripted and settings[options.JSON]:
             terminal.say(_scripted.NOTICE)  # stdout holds only the JSON
-        if (len(arms) > 1 and run.results) or _options.conditions(settings):
+        wants_a_page = len(arms) > 1 or settings[_options.FIGURES_ONLY]
+        if (wants_a_page and run.results) or _options.conditions(settings):
             from soma_bench_compare._output import after_run
 
             return after_run(run, self._registry, settings, plan)  # the scorecard has the notice

@@ -6,7 +6,6 @@ from importlib.resources import files
 
 SCRIPTS = (
     "elements.js",
-    "theme.js",
     "attempts.js",
     "links.js",
     "grid.js",
@@ -25,6 +24,11 @@ STYLES = ("base.css", "summary.css", "grid.css", "panel.css", "conversation.css"
 def script() -> str:
     """All of the page's JavaScript."""
     return "\n".join(_read("scripts", name) for name in SCRIPTS)
+
+
+def head_script() -> str:
+    """What must run before the page is drawn."""
+    return _read("scripts", "theme.js")
 
 
 def style() -> str:

@@ -8,21 +8,21 @@ import signal
 import sys
 import threading
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from typing import Any
 
 from attrs import frozen
 
-from soma_bench import Result, Run, UsageError
+from soma_bench import CallFigures, Result, Run, UsageError
 from soma_bench.files import dumps
 from soma_bench.layout import AttemptFolder
 from soma_bench.recording import read_calls
 from soma_bench_compare import _formats
 from soma_bench_compare._report.calls import Conversation
+from soma_bench_compare._report.grading import grading_json, logs_json
+from soma_bench_compare._report.passages import plain
 from soma_bench_compare._report.texts import (
     Block,
     blocks,
-    clipped,
     patch_lines,
     read_clipped,
 )
@@ -30,7 +30,6 @@ from soma_bench_compare._report.texts import (
 MANY_ATTEMPTS = 400
 _MOST_WORKERS = 8
 _LONGEST_PATCH = 200_000
-_MOST_EVIDENCE_FILES = 8
 
 
 @frozen
@@ -62,6 +61,13 @@ def details(rows: Sequence[tuple[Run, Result]]) -> Iterator[Detail]:
         pool.shutdown(cancel_futures=True)
 
 
+def figures_alone(result: Result, calls: Sequence[CallFigures]) -> Detail:
+    """For a page that may be shared. No file is read, and no text of the row's is used."""
+    failure = result.failure and f"{result.failure.kind} failure ({result.failure.phase})"
+    sizes = [call.prompt_tokens for call in calls if call.kind == "whole" and call.prompt_tokens]
+    return Detail(script_json({"failure": failure, "facts": _facts(result)}), sizes)
+
+
 def _start_worker() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to report
     gc.freeze()  # or each collection would walk, and so copy, all of the parent's rows
@@ -78,7 +84,7 @@ def _folder(run: Run, result: Result) -> AttemptFolder | None:
 def _detail(result: Result, folder: AttemptFolder | None) -> Detail:
     conversation = Conversation()
     warnings = list(result.warnings)
-    files: dict[str, Any] = {"prompt": None, "patch": None, "evidence": [], "logs": []}
+    files: dict[str, Any] = {"prompt": None, "patch": None, "logs": []}
     if folder is None:
         warnings.append("This attempt's folder is not beside its results: only its row is shown.")
     else:
@@ -91,7 +97,8 @@ def _detail(result: Result, folder: AttemptFolder | None) -> Detail:
     data = {
         **_row_json(result),
         **files,
-        "warnings": warnings,
+        "grading": grading_json(result, folder),
+        "warnings": list(map(plain, warnings)),
         "calls": conversation.calls,
         "changes": conversation.changes,
     }
@@ -106,36 +113,37 @@ def script_json(data: object) -> bytes:
 
 
 def _row_json(result: Result) -> dict[str, Any]:
-    evaluation, failure = result.evaluation, result.failure
-    usage = result.total_usage
-    services = result.service_usage.items()
+    failure = result.failure
     failed = f"{failure.kind} failure ({failure.phase}): {failure.message}" if failure else None
     return {
         "folder": result.attempt_dir,
-        "failure": failed,
-        "facts": [
-            ("Cost", _formats.dollars(usage.cost)),
-            *(
-                (f"Of that, {_formats.service_name(name)}", _formats.service_usage(each))
-                for name, each in services
-            ),
-            ("Tokens", _formats.whole(usage.total_tokens)),
-            ("From cache", _formats.whole(usage.cache_read_tokens)),
-            ("Calls", _formats.whole(result.usage.calls)),
-            ("Agent time", _formats.seconds(result.seconds.get("run"))),
-        ],
+        "failure": failed and plain(failed),
+        "facts": _facts(result),
         "miner": result.compression.miner,
-        "grading": ": ".join(filter(None, [evaluation.status, evaluation.reason])),
-        "findings": clipped(dumps(dict(evaluation.details), indent=True).decode()),
     }
+
+
+def _facts(result: Result) -> list[tuple[str, str]]:
+    usage = result.total_usage
+    services = result.service_usage.items()
+    return [
+        ("Cost", _formats.dollars(usage.cost)),
+        *(
+            (f"Of that, {_formats.service_name(name)}", _formats.service_usage(each))
+            for name, each in services
+        ),
+        ("Tokens", _formats.whole(usage.total_tokens)),
+        ("From cache", _formats.whole(usage.cache_read_tokens)),
+        ("Calls", _formats.whole(result.usage.calls)),
+        ("Agent time", _formats.seconds(result.seconds.get("run"))),
+    ]
 
 
 def _files_json(folder: AttemptFolder) -> dict[str, Any]:
     return {
         "prompt": read_clipped(folder.prompt),
         "patch": _patch(folder),
-        "evidence": _named_texts(_evidence(folder)),
-        "logs": _named_texts([folder.stdout, folder.stderr]),
+        "logs": logs_json(folder),
     }
 
 
@@ -145,16 +153,3 @@ def _patch(folder: AttemptFolder) -> tuple[str, list[Block]] | None:
     if text is None:
         return None
     return folder.patch.name, blocks(patch_lines(text)) if text else []
-
-
-def _evidence(folder: AttemptFolder) -> list[Path]:
-    """The grader's files, without the patches that lie among them."""
-    if not folder.evidence.is_dir():
-        return []
-    found = sorted(folder.evidence.iterdir())
-    return [path for path in found if folder.patch.suffix not in path.name][:_MOST_EVIDENCE_FILES]
-
-
-def _named_texts(paths: Sequence[Path]) -> list[tuple[str, str]]:
-    texts = ((path.name, read_clipped(path)) for path in paths)
-    return [(name, text) for name, text in texts if text]

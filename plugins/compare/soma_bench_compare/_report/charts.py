@@ -8,9 +8,9 @@ from statistics import median, quantiles
 
 from attrs import frozen
 
-from soma_bench_compare import _formats, _ratios, _stats, _verdict
+from soma_bench_compare import _formats, _ratios, _stats
 from soma_bench_compare._arms import ArmResults, have_unlike_models
-from soma_bench_compare._records import Comparison, Estimate
+from soma_bench_compare._records import Estimate
 from soma_bench_compare._scorecard import Scorecard
 
 # The edges of the plot, in the units of the template's SVG.
@@ -69,21 +69,6 @@ class Chart:
     lines: Sequence[Line] = ()
 
 
-@frozen
-class IntervalBar:
-    """One interval on a line whose middle is no change, in percent of its width."""
-
-    label: str
-    figure: str
-    interval: str
-    low: float
-    value: float
-    high: float
-    tone: str
-    """A class of the page's style."""
-    margin: float | None = None
-
-
 def spend_against_solving(arms: Sequence[ArmResults], card: Scorecard) -> Chart | None:
     """By cost, or by weighted tokens where a cost is unknown. None if those do not serve."""
     by_cost = _spend_chart(arms, card, _ratios.COST, "Cost per attempt", "${:g}".format)
@@ -104,18 +89,6 @@ def context_sizes(arms: Sequence[Sequence[Sequence[int]]]) -> Chart | None:
     y = _axis(0, most, _BOTTOM, _TOP, _short)
     lines = [_line(arm, by_call, x, y) for arm, by_call in enumerate(by_arm) if by_call]
     return Chart(x, y, "Model call", lines=lines)
-
-
-def interval_bars(comparison: Comparison, margin: float) -> list[IntervalBar]:
-    """One for each of a comparison's main figures that is known."""
-    found = []
-    if difference := comparison.resolve_difference:
-        found.append(_bar("Resolve rate", difference, " points", comparison.verdict, margin))
-    ratios = {"Cost": comparison.cost_ratio, "Weighted tokens": comparison.weighted_token_ratio}
-    for label, ratio in ratios.items():
-        if ratio:
-            found.append(_bar(label, _as_change(ratio), "%", _verdict.on_spend(ratio)))
-    return found
 
 
 def _spend_chart(
@@ -171,34 +144,6 @@ def _line(arm: int, by_call: Sequence[_Quartiles], x: Axis, y: Axis) -> Line:
     outline = [*points(highs), *reversed(points(lows))]
     last = x.at(len(medians)), y.at(medians[-1])
     return Line(arm, " ".join(points(medians)), " ".join(outline), last)
-
-
-def _as_change(ratio: Estimate) -> Estimate:
-    if ratio.low is None or ratio.high is None:
-        return Estimate(ratio.value - 1)
-    return Estimate(ratio.value - 1, ratio.low - 1, ratio.high - 1)
-
-
-def _bar(
-    label: str, gap: Estimate, unit: str, tone: str, margin: float | None = None
-) -> IntervalBar:
-    low = high = gap.value
-    interval = "too few tasks for an interval"
-    if gap.low is not None and gap.high is not None:
-        low, high = gap.low, gap.high
-        interval = f"{_formats.signed(low * 100, 1)} to {_formats.signed(high * 100, 1)}"
-    reach = 1.15 * max(-low, high, margin or 0, 0.05)
-    axis = Axis(-reach, reach, 0, 100)
-    return IntervalBar(
-        label=label,
-        figure=_formats.signed(gap.value * 100, 1) + unit,
-        interval=interval,
-        low=axis.at(low),
-        value=axis.at(gap.value),
-        high=axis.at(high),
-        tone=tone,
-        margin=None if margin is None else axis.at(-margin),
-    )
 
 
 def _axis(low: float, high: float, start: float, end: float, label: Callable[[float], str]) -> Axis:

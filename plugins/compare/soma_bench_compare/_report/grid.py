@@ -14,10 +14,11 @@ from soma_bench.scores import is_scored
 from soma_bench_compare import _formats
 from soma_bench_compare._arms import ArmResults
 from soma_bench_compare._records import TaskScore
+from soma_bench_compare._report.progress import absent_attempts
 from soma_bench_compare._scorecard import Scorecard
 
 
-@frozen
+@frozen(cache_hash=True)
 class State:
     """What an attempt came to, as its square shows it."""
 
@@ -34,17 +35,21 @@ _UNSOLVED = State("unsolved", "Not solved", "Not solved")
 _FAILED = State("failed", "Not solved", "Not solved, and the agent, miner or a budget failed")
 _SCORED = State("scored", "Scored", "Scored")
 _UNJUDGED = State("unjudged", "No verdict", "No verdict")
-_STATES = (_SOLVED, _UNSOLVED, _FAILED, _SCORED, _UNJUDGED)
+_WAITING = State("waiting", "Not run yet", "Not run yet")
+_SPARED = State("spared", "Not needed", "Not needed, since the verdict was settled")
+_STATES = (_SOLVED, _UNSOLVED, _FAILED, _SCORED, _UNJUDGED, _WAITING, _SPARED)
 
 
 @frozen
 class Square:
     """One attempt."""
 
-    number: int
-    """Its place among the rows of all arms, which is also that of its details."""
-    result: Result
+    repetition: int
     state: State
+    number: int | None = None
+    """Its place among the rows of all arms, which is also that of its details."""
+    result: Result | None = None
+    """These two are None if it has not run."""
 
 
 @frozen
@@ -66,48 +71,88 @@ class GridRow:
     has_failure: bool
 
 
+@frozen
+class Filter:
+    """A choice of the grid's rows."""
+
+    name: str
+    """As links have it."""
+    label: str
+    rows: Sequence[int] | None
+    """Their positions. None is all."""
+
+
 def grid_rows(arms: Sequence[ArmResults], card: Scorecard) -> list[GridRow]:
-    """A row for each task that any arm has, by the task's name."""
+    """A row for each task, by its name. Those at which nothing has run come last."""
     squares = defaultdict(list)
     attempts = [(arm, result) for arm in arms for result in arm.results]
     for number, (arm, result) in enumerate(attempts):
-        squares[arm, result.benchmark_id].append(Square(number, result, _state_of(result)))
+        square = Square(result.repetition, _state_of(result), number, result)
+        squares[arm, result.benchmark_id].append(square)
+    begun = {task for _, task in squares}
+    for arm in arms:
+        for (task, repetition), is_spared in absent_attempts(arm).items():
+            squares[arm, task].append(Square(repetition, _SPARED if is_spared else _WAITING))
     scores: dict[tuple[str, str], TaskScore] = {}
     for name, comparison in card.comparisons.items():
         if comparison.soma_score:
             scores |= {(name, each.task): each for each in comparison.soma_score.tasks}
 
     rows = []
-    for task in sorted({task for arm in arms for task in arm.by_task}):
+    for task in [*sorted(begun), *sorted({task for _, task in squares} - begun)]:
         cells = [_cell(squares[arm, task], scores.get((arm.name, task))) for arm in arms]
         shares = {arm.tallies[task].share for arm in arms if task in arm.tallies}
-        has_failure = any(square.result.failure for cell in cells for square in cell.squares)
+        has_failure = any(result.failure for arm in arms for result in arm.by_task.get(task, ()))
         rows.append(GridRow(task, cells, len(shares) > 1, has_failure))
     return rows
 
 
-def index(rows: Sequence[GridRow], card: Scorecard) -> dict[str, Any]:
+def filters(rows: Sequence[GridRow], card: Scorecard) -> list[Filter]:
+    """Those for the whole grid, and then each arm's losses and gains against its baseline."""
+    positions = {row.task: position for position, row in enumerate(rows)}
+
+    def of(name: str, label: str, tasks: Sequence[str]) -> Filter:
+        return Filter(name, f"{label} ({len(tasks):,})", [positions[task] for task in tasks])
+
+    comparisons = card.comparisons.values()
+    # Where tasks are only scored, the shares solved do not tell.
+    changed = {task for each in comparisons for task in (*each.tasks_lost, *each.tasks_gained)}
+    differing = [row.task for row in rows if row.arms_differ or row.task in changed]
+    return [
+        Filter("", "All tasks", None),
+        of("differs", "Arms differ", differing),
+        of("has-failure", "With failures", [row.task for row in rows if row.has_failure]),
+        *(of(f"lost:{each.arm}", f"Lost by {each.arm}", each.tasks_lost) for each in comparisons),
+        *(
+            of(f"gained:{each.arm}", f"Gained by {each.arm}", each.tasks_gained)
+            for each in comparisons
+        ),
+    ]
+
+
+def index(rows: Sequence[GridRow], choices: Sequence[Filter], card: Scorecard) -> dict[str, Any]:
     """The grid for the page's script, with each row's squares in the order of the page."""
     baselines = {name: each.baseline for name, each in card.comparisons.items()}
     return {
         "arms": [{"name": name, "baseline": baselines.get(name)} for name in card.arms],
         "states": [asdict(state) for state in _STATES],
         "tasks": [{"name": row.task, "squares": _squares_json(row)} for row in rows],
+        "filters": [{"name": each.name, "rows": each.rows} for each in choices],
     }
+
+
+def legend(rows: Sequence[GridRow]) -> list[State]:
+    """The states that occur."""
+    used = {square.state for row in rows for cell in row.cells for square in cell.squares}
+    return [state for state in _STATES if state in used]
 
 
 def _squares_json(row: GridRow) -> list[tuple[int, int, int, int | None]]:
     return [
-        (arm, square.result.repetition, _STATES.index(square.state), square.number)
+        (arm, square.repetition, _STATES.index(square.state), square.number)
         for arm, cell in enumerate(row.cells)
         for square in cell.squares
     ]
-
-
-def legend(arms: Sequence[ArmResults]) -> list[State]:
-    """The states that occur."""
-    used = {_state_of(result) for arm in arms for result in arm.results}
-    return [state for state in _STATES if state in used]
 
 
 def _state_of(result: Result) -> State:
@@ -119,14 +164,14 @@ def _state_of(result: Result) -> State:
 
 
 def _cell(squares: Sequence[Square], score: TaskScore | None) -> Cell:
-    in_order = sorted(squares, key=lambda square: square.result.repetition)
-    return Cell(in_order, _mean_spend([square.result for square in in_order]), score)
+    in_order = sorted(squares, key=lambda square: square.repetition)
+    if results := [square.result for square in in_order if square.result]:
+        return Cell(in_order, _mean_spend(results), score)
+    return Cell(in_order, squares[0].state.outcome.lower() if squares else "not planned", None)
 
 
 def _mean_spend(results: Sequence[Result]) -> str:
     """The cost if every attempt's is known, else the tokens if those are."""
-    if not results:
-        return "not run"
     usages = [result.total_usage for result in results]
     costs = [usage.cost for usage in usages if usage.cost is not None]
     if len(costs) == len(results):

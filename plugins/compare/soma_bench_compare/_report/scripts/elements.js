@@ -17,6 +17,8 @@ const number = (value) => (value === null ? "unknown" : value.toLocaleString("en
 const plural = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
 const quiet = (text) => element("span", "quiet", text);
 const empty = (text) => [element("p", "empty", text)];
+const fact = ([name, value]) =>
+  element("div", "", element("dt", "", name), element("dd", "", value));
 
 // The content is built on first opening, which keeps long attempts quick.
 function box(title, aside, open, content, className = "") {

@@ -1,18 +1,28 @@
 // The tabs Patch and Logs.
 
-const file = ([name, text]) => box(name, "", true, () => element("pre", "", text));
+const whereIs = (words, path) => element("p", "source", `${words} `, element("code", "", path));
 
-function patchTab({ patch }) {
+function fileBox(name, text, folder, open) {
+  const content = () => [element("pre", "", text), whereIs("From", `${folder}/${name}`)];
+  return box(name, "", open, content);
+}
+
+function patchTab({ patch, folder }) {
   if (!patch) return empty("No patch was captured.");
   const [name, blocks] = patch;
   if (!blocks.length) return empty("The agent changed nothing.");
   const lines = ([kind, text]) => text.split("\n").map((line) => element("span", kind, line));
-  return [box(name, "", true, () => element("pre", "patch", blocks.flatMap(lines)))];
+  const content = () => [
+    element("pre", "patch", blocks.flatMap(lines)),
+    whereIs("From", `${folder}/${root.dataset.evidence}/${name}`),
+  ];
+  return [box(name, "", true, content)];
 }
 
 function logsTab({ logs, folder }) {
+  const boxes = logs.map(([name, text]) => fileBox(name, text, folder, true));
   return [
-    folder && element("p", "quiet", "Everything is in ", element("code", "", folder)),
-    ...(logs.length ? logs.map(file) : empty("The agent printed nothing.")),
+    ...(logs.length ? boxes : empty("The agent printed nothing.")),
+    folder && whereIs("Everything is in", folder),
   ];
 }

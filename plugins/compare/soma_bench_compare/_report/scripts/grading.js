@@ -1,9 +1,40 @@
-// The tab Tests.
+// The tab Tests: what failed, and only then all that the grader left.
 
-function testsTab({ grading, findings, evidence }) {
+const OPEN_FAILURES = 12; // further ones start folded
+const FAILING_LINE = /^E {2}|\bFAIL|\bERROR\b|Error\b|\bnot ok\b|\bpanicked\b/;
+
+function output(text) {
+  const line = (each) => (FAILING_LINE.test(each) ? element("mark", "", each) : each);
+  return element("pre", "", text.split(/(?<=\n)/).map(line));
+}
+
+function failure([name, note, file, text], open, folder) {
+  const content = () => {
+    if (text) return [output(text), file && whereIs("From", `${folder}/${file}`)];
+    if (file) return whereIs("Its output is left out here. It is in", `${folder}/${file}`);
+    return whereIs("No output was found for it in", folder);
+  };
+  return box(name, note, open && Boolean(text), content, "failure");
+}
+
+function testsTab({ grading, folder }) {
+  const { verdict, counts = [], lastWords, failed = [], unnamed } = grading;
+  const { files = [], otherFiles, findings } = grading;
+  const evidence = `${folder}/${root.dataset.evidence}`;
+  const isAllThereIs = !failed.length && !lastWords;
+  const row = "The whole of it is in the run's output.jsonl.";
+  const findingsContent = () => [element("pre", "", findings), element("p", "source", row)];
   return [
-    element("p", "", `Grading: ${grading}`),
-    findings !== "{}" && file(["The grader's findings", findings]),
-    ...evidence.map(file),
+    lastWords && failure(["Its last errors", "", ...lastWords], true, folder),
+    element("p", "grading", verdict),
+    counts.length && element("dl", "facts", counts.map(fact)),
+    ...failed.map((each, n) => failure(each, n < OPEN_FAILURES, evidence)),
+    unnamed && whereIs(`${plural(unnamed, "more failure")} are left out here. See`, evidence),
+    (files.length || findings) && element("h3", "", "All that the grader left"),
+    ...files.map(([name, text]) =>
+      fileBox(name, text, evidence, isAllThereIs && !/\.(json|jsonl|sh|xml)$/.test(name)),
+    ),
+    otherFiles && whereIs(`Left out here: ${otherFiles.join(", ")}. They are in`, evidence),
+    findings && box("The grader's findings", "", isAllThereIs && !files.length, findingsContent),
   ];
 }

@@ -2,21 +2,39 @@
 
 for (const { attempts } of TASKS.values()) {
   for (const attempt of attempts) {
-    attempt.mark.title = attempt.mark.ariaLabel = fullName(attempt);
-    if (attempt.number !== null) attempt.mark.href = linkTo(attempt);
+    attempt.mark.ariaLabel = fullName(attempt);
+    if (attempt.number === null) attempt.mark.role = "img";
+    else attempt.mark.href = linkTo(attempt);
   }
 }
 
+// Returns whether this report has that filter.
 function showFilter({ only = "", search = "" }) {
+  const options = INDEX.filters.map((filter) => filter.name);
+  $("only").selectedIndex = Math.max(options.indexOf(only), 0);
   $("search").value = search;
-  $("only").value = only;
+  const chosen = INDEX.filters[$("only").selectedIndex].rows;
+  const positions = chosen && new Set(chosen);
   const text = search.trim().toLowerCase();
   let count = 0;
-  for (const { name, row } of TASKS.values()) {
-    row.hidden = !name.toLowerCase().includes(text) || (only && !row.classList.contains(only));
+  for (const [position, { name, row }] of [...TASKS.values()].entries()) {
+    row.hidden = !name.toLowerCase().includes(text) || (positions && !positions.has(position));
     if (!row.hidden) count += 1;
   }
   $("no-match").hidden = count > 0;
+  $("shown").textContent = count < TASKS.size ? `${count} of ${plural(TASKS.size, "task")}` : "";
+  return options.includes(only);
+}
+
+// The arm's attempt at the previous (-1) or next (1) task that the filter shows, if there is one.
+// It is one that came to the same, if it can be: whoever reads losses wants the next loss.
+function neighbour({ task, arm, state }, direction) {
+  const tasks = [...TASKS.values()];
+  if (direction < 0) tasks.reverse();
+  const further = tasks.slice(tasks.indexOf(TASKS.get(task)) + 1);
+  const next = further.find(({ name, row }) => !row.hidden && attemptsAt(name, arm).length);
+  const attempts = attemptsAt(next?.name, arm);
+  return attempts.find((each) => each.state.outcome === state.outcome) ?? attempts[0];
 }
 
 // To the square that the reader came from, unless they have moved on to another task.
@@ -28,6 +46,16 @@ function returnToGrid(attempt) {
 }
 
 $("search").oninput = $("only").onchange = () => {
-  remember({ only: $("only").value, search: $("search").value });
-  showFilter(place());
+  remember({ only: INDEX.filters[$("only").selectedIndex].name, search: $("search").value });
+  showPlace();
 };
+
+// Only now, since thousands of tooltips would slow the page's opening.
+addEventListener("pointerover", ({ target }) => {
+  if (target.matches(".mark[aria-label]")) target.title = target.ariaLabel;
+});
+
+// A header sticks to the nearest box that scrolls. That is the window, unless the grid is too wide.
+new ResizeObserver(([{ target }]) => {
+  target.classList.toggle("scrolls", $("grid").offsetWidth > target.offsetWidth);
+}).observe($("grid").parentElement);

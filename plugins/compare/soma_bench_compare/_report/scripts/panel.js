@@ -27,10 +27,13 @@ function showHeading(attempt) {
   $("siblings").replaceChildren(...siblings);
 }
 
-function showFacts(facts) {
-  const fact = ([name, value]) =>
-    element("div", "", element("dt", "", name), element("dd", "", value));
-  $("facts").replaceChildren(...facts.map(fact));
+function showSteps(attempt) {
+  for (const [id, direction] of [["previous", -1], ["next", 1]]) {
+    const other = neighbour(attempt, direction);
+    if (other) $(id).href = linkTo(other, place().tab);
+    else $(id).removeAttribute("href");
+    $(id).ariaDisabled = !other;
+  }
 }
 
 function showTabs(tabs, current) {
@@ -52,33 +55,41 @@ function showTabs(tabs, current) {
   $("panel").classList.toggle("wide", Boolean(current.wide));
 }
 
-function notices({ failure, warnings }) {
+function notices({ failure, warnings = [] }) {
   const failed = failure && element("p", "notice worse", failure);
   return [failed, ...warnings.map((text) => element("p", "notice", text))];
+}
+
+function whyNoTabs(details) {
+  if (details) return "This page has figures only. The full report shows what happened.";
+  return `Keep the folder ${root.dataset.beside} beside this page.`;
 }
 
 async function openAttempt(attempt) {
   const drawing = ++drawings;
   const details = await loadDetails(attempt);
-  const tabs = TABS.filter((tab) => details && (tab.when?.(attempt, details) ?? true));
+  const hasTabs = details && !("figuresOnly" in root.dataset);
+  const tabs = TABS.filter((tab) => hasTabs && (tab.when?.(attempt, details) ?? true));
   const withId = (id) => tabs.find((tab) => tab.id === id);
   const tab = withId(place().tab?.toLowerCase()) ?? withId(firstTab(attempt));
-  let content = empty(`Keep the folder ${root.dataset.beside} beside this page.`);
-  if (details) content = [...notices(details), ...(await tab.draw(details, attempt))];
+  const body = tab ? await tab.draw(details, attempt) : empty(whyNoTabs(details));
+  const content = [...notices(details ?? {}), ...body];
   if (drawing !== drawings) return;
 
   const focused = document.activeElement;
   const [wasOnTab, wasOnSibling] = [$("tabs").contains(focused), $("siblings").contains(focused)];
   shown = attempt;
   showHeading(attempt);
-  showFacts(details?.facts ?? []);
-  if (details) showTabs(tabs, tab);
+  showSteps(attempt);
+  $("facts").replaceChildren(...(details?.facts ?? []).map(fact));
+  if (tab) showTabs(tabs, tab);
   else $("tabs").replaceChildren();
   $("panel").replaceChildren(...content.filter(Boolean));
   if (!dialog.open) dialog.showModal();
   $("panel").scrollTop = 0;
   if (wasOnTab) $(`tab-${tab?.id}`)?.focus();
-  if (wasOnSibling) $("siblings").querySelector("[aria-current]").focus();
+  else if (wasOnSibling) $("siblings").querySelector("[aria-current]").focus();
+  else if (!focused.isConnected || focused.ariaDisabled === "true") $("panel").focus();
 }
 
 function closeAttempt() {
@@ -88,6 +99,10 @@ function closeAttempt() {
   returnToGrid(shown);
   shown = null;
 }
+
+const smallScreen = matchMedia("(max-width: 720px), (max-height: 600px)");
+smallScreen.onchange = () => ($("about").open = !smallScreen.matches);
+smallScreen.onchange();
 
 $("tabs").onkeydown = (event) => {
   const tabs = [...$("tabs").children];
