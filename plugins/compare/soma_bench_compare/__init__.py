@@ -28,6 +28,7 @@ if TYPE_CHECKING:
         Row,
         Shortfall,
         SomaScore,
+        Stopping,
         TaskScore,
         Tokens,
     )
@@ -56,6 +57,7 @@ __all__ = [
     "Scorecard",
     "Shortfall",
     "SomaScore",
+    "Stopping",
     "TargetFacts",
     "TaskScore",
     "Tokens",

@@ -32,6 +32,14 @@ MARGIN = Option[float](
     metavar="POINTS",
     affects_results=False,
 )
+STOP_RULE = "until-decided"
+UNTIL_DECIDED = Option[bool](
+    "until_decided",
+    bool,
+    False,
+    "Run the tasks in a random order, and stop each miner once its verdict is settled.",
+    affects_results=False,
+)
 SCORE_VERSION = Option[str](
     "score_version",
     str,

@@ -201,6 +201,16 @@ class PairedCount:
     baseline: float
     arm: float
     difference: Estimate
+class Stopping:
+    """A comparison was made under `--until-decided`, and its intervals hold under stopping."""
+
+    decided: bool
+    """The arm was stopped."""
+    tasks: int
+    """It rests on this many from the start of the random order."""
+    planned_tasks: int
+    incomplete_tasks: int
+    """Those among them at which an attempt has no outcome."""
 
 
 @frozen(kw_only=True)
@@ -238,6 +248,7 @@ class Comparison:
     shortfall: Shortfall | None
     soma_score: SomaScore | None
     """None until there are enough repetitions for a lost task to lower it."""
+    stopping: Stopping | None = None
 
 
 @frozen

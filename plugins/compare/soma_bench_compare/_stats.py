@@ -15,6 +15,11 @@ _FINEST_STEP = 120
 """The exact test rounds gaps to one part in this many, which bounds its work."""
 
 
+def for_each_of(comparisons: int) -> float:
+    """The confidence that each of so many intervals needs, for all to hold (Bonferroni)."""
+    return 1 - (1 - CONFIDENCE) / max(1, comparisons)
+
+
 def rate(shares: Sequence[float], confidence: float = CONFIDENCE) -> Estimate:
     """The Clopper-Pearson interval, on an effective number of tasks (Korn and Graubard).
 

@@ -12,6 +12,7 @@ from soma_bench import (
     Registry,
     Reporter,
     Settings,
+    StopRule,
     hookimpl,
     options,
     terminal,
@@ -19,7 +20,7 @@ from soma_bench import (
 from soma_bench_compare import _options, _scripted
 
 if TYPE_CHECKING:
-    from soma_bench import Plan, Run
+    from soma_bench import Plan, Run, Schedule, Watcher
 
 
 class ScorecardReporter:
@@ -64,6 +65,23 @@ class ScorecardReporter:
         return Conclusion()
 
 
+class UntilDecided:
+    """Stops each arm once its verdict against the baseline is settled."""
+
+    name = _options.STOP_RULE
+    summary = "Stops each miner once its verdict against the baseline is settled."
+    options = (_options.UNTIL_DECIDED, _options.MARGIN)
+    in_random_order = True
+
+    def is_on(self, settings: Settings) -> bool:
+        return settings[_options.UNTIL_DECIDED]
+
+    def watch(self, schedule: Schedule) -> Watcher:
+        from soma_bench_compare._stopping.watcher import VerdictWatcher
+
+        return VerdictWatcher(schedule)
+
+
 def _report(registry: Registry, settings: Settings) -> int:
     from soma_bench_compare._output import report_command
 
@@ -75,6 +93,12 @@ def soma_bench_commands() -> Iterable[Command]:
     """Offer `soma-bench report`."""
     summary = "Compare the arms of one or several runs, and write report.html."
     return [Command("report", summary, _report, _options.FOR_REPORT)]
+
+
+@hookimpl
+def soma_bench_stop_rules() -> Iterable[StopRule]:
+    """Offer `soma-bench run --until-decided`."""
+    return [UntilDecided()]
 
 
 @hookimpl

@@ -22,6 +22,8 @@ class Evidence:
     def __init__(self, margin: float, confidence: float) -> None:
         self._margin = margin
         self._confidence = confidence
+        self.incomplete_tasks = 0
+        """Those at which an attempt has no outcome."""
         self._gaps: list[float] = []
         self._least: list[float] = []
         self._most: list[float] = []
@@ -37,6 +39,7 @@ class Evidence:
         in either arm is, which favours neither.
         """
         before, after = _known(baseline), _known(arm)
+        self.incomplete_tasks += None in baseline or None in arm
         if not before and not after:
             return
         if before and after:
@@ -52,6 +55,11 @@ class Evidence:
     def tasks(self) -> int:
         """How many have an outcome in both arms."""
         return len(self._gaps)
+
+    @property
+    def doubt(self) -> float:
+        """How far the attempts without an outcome push out each end of the interval."""
+        return (sum(self._most) - sum(self._least)) / 2 / max(1, len(self._most))
 
     def difference(self) -> Estimate | None:
         """The arm's mean outcome less the baseline's; None if no task has both."""

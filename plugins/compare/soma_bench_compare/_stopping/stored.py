@@ -1,0 +1,115 @@
+"""Reading back, for a scorecard, which comparisons were made under `--until-decided`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from attrs import frozen
+
+from soma_bench import Decision, StopRuleRecord
+from soma_bench.layout import BASELINE
+from soma_bench_compare import _options, _stats
+from soma_bench_compare._arms import ArmResults, Baselines
+from soma_bench_compare._records import Estimate, Row, Stopping
+from soma_bench_compare._stopping import betting
+from soma_bench_compare._stopping.prefix import ALLOWED_FOR, Prefix, whole_way
+
+
+@frozen
+class Watched:
+    """An arm and its baseline, cut to the tasks that count."""
+
+    baseline: ArmResults
+    arm: ArmResults
+    prefix: Prefix
+    stopping: Stopping
+
+    @property
+    def level(self) -> float:
+        """What an ordinary interval of theirs needs, to hold under stopping."""
+        return betting.level_of_one_look(self.prefix.confidence, self.prefix.evidence.tasks)
+
+    def score_difference(self) -> Estimate | None:
+        """The verdict's interval in the score's own unit, if all tasks are on one scale."""
+        scores, difference = self.prefix.scores, self.prefix.evidence.difference()
+        ways = {whole_way(score) for score in scores}
+        if not self.prefix.is_by_score or difference is None or len(ways) > 1:
+            return None
+        way = ways.pop()
+        if not way or not all(0 <= score.gain <= abs(way) for score in scores):
+            return None
+        assert difference.low is not None and difference.high is not None
+        low, high = sorted([difference.low * way, difference.high * way])
+        return Estimate(difference.value * way, low, high)
+
+
+def watched_comparisons(baselines: Baselines, margin: float) -> dict[ArmResults, Watched]:
+    """By arm: those in which either side could have been stopped for what it showed."""
+    return {
+        arm: _watched(baseline, arm, margin, len(baselines))
+        for arm, baseline in baselines.items()
+        if is_watched(arm) or is_watched(baseline)
+    }
+
+
+def is_watched(arm: ArmResults) -> bool:
+    """Whether its number of tasks may depend on its results."""
+    return any(_records(arm))
+
+
+def margin_of(arms: Sequence[ArmResults]) -> float | None:
+    """The `--margin` that the arms were run under, if there is just one."""
+    margins = {record.settings[_options.MARGIN.name] for arm in arms for record in _records(arm)}
+    return margins.pop() if len(margins) == 1 else None
+
+
+def bears_on_a_verdict(
+    row: Row, code: str, baselines: Baselines, watched: Mapping[ArmResults, Watched]
+) -> bool:
+    """Whether a blocker of this code at this attempt stands in the way of any comparison."""
+    pairs = [arm for arm, baseline in baselines.items() if row.arm in (arm.name, baseline.name)]
+    decided = [watched[arm] for arm in pairs if arm in watched and watched[arm].stopping.decided]
+    if len(decided) < len(pairs) or not pairs:
+        return True
+    return code not in ALLOWED_FOR and any(row.task in each.arm.planned for each in decided)
+
+
+def _records(arm: ArmResults) -> Iterator[StopRuleRecord]:
+    """Of each of its runs in which it was under the rule. There it may have had another name."""
+    for run, name in {run.output: (run, result.arm) for run, result in arm.rows}.values():
+        record = run.setup.stop_rules.get(_options.STOP_RULE)
+        if record and name in record.watched_arms:
+            yield record
+
+
+def _watched(baseline: ArmResults, arm: ArmResults, margin: float, comparisons: int) -> Watched:
+    records = list(_records(arm)) or list(_records(baseline))
+    known = dict.fromkeys(task for record in records for task in record.order)
+    order = [task for task in known if task in arm.planned and task in baseline.planned]
+    decision = _decision(baseline, arm)
+    if decision:
+        prefix = Prefix(margin, decision.details["confidence"])
+    else:
+        rivals = [len(run.setup.arms) - 1 for run, _ in arm.rows]
+        prefix = Prefix(margin, _stats.for_each_of(max([comparisons, *rivals])))
+
+    for task in order[: decision.tasks if decision else None]:
+        if any(len(each.by_task.get(task, ())) < each.planned[task] for each in (baseline, arm)):
+            break
+        prefix.add(baseline.by_task[task], arm.by_task[task])
+    stopping = Stopping(
+        decided=decision is not None and len(prefix.tasks) == decision.tasks,
+        tasks=len(prefix.tasks),
+        planned_tasks=len(order),
+        incomplete_tasks=prefix.evidence.incomplete_tasks,
+    )
+    return Watched(*prefix.cut(baseline, arm), prefix, stopping)
+
+
+def _decision(baseline: ArmResults, arm: ArmResults) -> Decision | None:
+    """It was on the arm against its own run's baseline, and says nothing of any other pair."""
+    runs = {run.output for each in (baseline, arm) for run, _ in each.rows}
+    if len(runs) > 1 or not arm.rows or not baseline.rows or baseline.results[0].arm != BASELINE:
+        return None
+    decisions = (record.decisions.get(arm.results[0].arm) for record in _records(arm))
+    return next(decisions, None)

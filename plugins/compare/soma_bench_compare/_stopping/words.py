@@ -1,0 +1,48 @@
+"""What a run and its scorecard say about stopping."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from soma_bench_compare import _options
+from soma_bench_compare._formats import count
+from soma_bench_compare._records import Comparison, Stopping, Verdict
+
+_FLAG = _options.UNTIL_DECIDED.flag
+
+
+def reason(verdict: Verdict) -> str:
+    """Of a decision."""
+    return f"{verdict.replace('_', ' ')} than the baseline"
+
+
+def on_stopping(stopping: Stopping) -> str:
+    """For a comparison's summary."""
+    state = "Decided" if stopping.decided else "Not stopped"
+    sentence = (
+        f"{state} after {stopping.tasks:,} of {count(stopping.planned_tasks, 'task')} in a random "
+        "order; these intervals hold under stopping."
+    )
+    if stopping.incomplete_tasks:
+        sentence += f" On {count(stopping.incomplete_tasks, 'task')}, an attempt has no outcome."
+    return sentence
+
+
+def notes(comparisons: Sequence[Comparison]) -> Iterator[str]:
+    """How to read the figures of the comparisons that were made under the flag."""
+    watched = {each.arm: each.stopping for each in comparisons if each.stopping}
+    if not watched:
+        return
+    yield (
+        f"By {_FLAG}, the intervals of {', '.join(watched)} hold whenever the run stops, and are "
+        "wider for it. A comparison counts only the first tasks of the random order, and an arm's "
+        "totals all that it ran. A figure at which a run stopped tends to be overstated, so go by "
+        "its interval. Finishing the run without the flag gives the ordinary scorecard."
+    )
+    if any(each.incomplete_tasks for each in watched.values()):
+        yield (
+            "Under stopping, a verdict's interval holds however an attempt without an outcome "
+            "would have gone. A task with no outcome in either arm is left out."
+        )
+    if any(each.stopping and each.soma_score for each in comparisons):
+        yield "The SOMA score of a stopped arm rests on those tasks alone, as does its gate."
