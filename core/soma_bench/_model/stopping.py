@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
 from attrs import field, frozen
@@ -52,6 +53,12 @@ class Schedule:
     """Those that the rule may decide: all that have had attempts left while it was on."""
     decisions: Mapping[str, Decision] = field(factory=dict)
     """Those of the rule's earlier decisions that still stand, by arm."""
+    running_arms: Sequence[str] = ()
+    """Those that this start names."""
+    reach: Mapping[str, int] = field(factory=dict)
+    """By arm: how many tasks from the start of the order are done, or planned by this start."""
+    folder: Path = Path()
+    """The run's. `load_run` can open it once there is a result."""
 
 
 class StopRule(Component, Protocol):

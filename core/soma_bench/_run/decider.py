@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import json
 from collections.abc import Collection, Iterable, Iterator, Mapping
 
@@ -45,6 +46,7 @@ class Decider:
         self._spared: dict[str, set[str]] = {}
         self.records = {name: self._extended(each) for name, each in record.stop_rules.items()}
         pending = [attempt.key for attempt in plan.attempts if attempt.key not in done]
+        self._done_or_planned = {*done, *pending}
         for rule in self._rules:
             self._turn_on(rule, pending, arms_with_results={arm for _, arm, _ in done})
         self.withdraw(pending)
@@ -178,7 +180,17 @@ class Decider:
             arms=dict(self._arms),
             watched_arms=tuple(record.watched_arms),
             decisions=dict(record.decisions),
+            running_arms=tuple(sorted(self._running_arms)),
+            reach={arm: self._reach(arm) for arm in self._arms},
+            folder=self._plan.folder,
         )
+
+    def _reach(self, arm: str) -> int:
+        def is_covered(task: str) -> bool:
+            repetitions = range(1, self._arms[arm].repetitions + 1)
+            return all((task, arm, number) in self._done_or_planned for number in repetitions)
+
+        return len(list(itertools.takewhile(is_covered, ordered(self._tasks, self._seed))))
 
     def _note(self, rule: str, decision: Decision) -> None:
         record = self.records.get(rule)

@@ -54,8 +54,10 @@ _MESSAGES = {
 }
 
 
-def attempt_blockers(arms: Sequence[ArmResults]) -> Iterator[Blocker]:
-    """One blocker for each cause, with all the attempts that it holds for."""
+def attempt_blockers(
+    arms: Sequence[ArmResults], matters: Callable[[Row, str], bool] = lambda row, code: True
+) -> Iterator[Blocker]:
+    """One blocker for each cause, with all the attempts at which it `matters`."""
 
     def rows_where(applies: Callable[[ArmResults, Result], bool]) -> list[Row]:
         return [arm.row_of(each) for arm in arms for each in arm.results if applies(arm, each)]
@@ -78,8 +80,8 @@ def attempt_blockers(arms: Sequence[ArmResults]) -> Iterator[Blocker]:
         "unverified_configuration": rows_where(lambda _, result: _is_unverified(result)),
         "unknown_usage": [arm.row_of(result) for arm in arms for result in _too_uncertain(arm)],
     }
-    for code, rows in rows_by_code.items():
-        if rows:
+    for code, found in rows_by_code.items():
+        if rows := [row for row in found if matters(row, code)]:
             message = f"{count(len(rows), 'attempt')} {_MESSAGES[code]}"
             yield Blocker(code, message, tuple(dict.fromkeys(row.arm for row in rows)), tuple(rows))
 

@@ -6,7 +6,9 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from fractions import Fraction
 
-from soma_bench_compare import _ratios, _sentences, _stats, _verdict
+from attrs import frozen
+
+from soma_bench_compare import _formats, _ratios, _sentences, _stats, _verdict
 from soma_bench_compare._arms import (
     ArmResults,
     Baselines,
@@ -15,63 +17,132 @@ from soma_bench_compare._arms import (
     matched_tallies,
     paired_tallies,
 )
-from soma_bench_compare._records import Comparison, Estimate, Pairs, SomaScore
-from soma_bench_compare._score.of_arms import scores_of
+from soma_bench_compare._records import Comparison, Estimate, Pairs, SomaScore, Verdict
+from soma_bench_compare._score.of_arms import ranked, scores_of
 from soma_bench_compare._steps import paired_counts
+from soma_bench_compare._stopping import words
+from soma_bench_compare._stopping.prefix import Prefix
+from soma_bench_compare._stopping.stored import Watched
+
+
+@frozen(kw_only=True)
+class _Test:
+    """Whether an arm does as well as its baseline, by the ordinary test or that for stopping."""
+
+    verdict: Verdict
+    difference: Estimate | None
+    """In resolve rate, or as a share of the way from no work to full marks."""
+    tasks: int
+    p_value: float
+    p_adjusted: float
+    confidence: float
+    """With which all of the comparison's intervals hold."""
 
 
 def compare_all(
-    baselines: Baselines, margin: float, version: str, labels: Mapping[str, str]
+    baselines: Baselines,
+    watched: Mapping[ArmResults, Watched],
+    margin: float,
+    version: str,
+    labels: Mapping[str, str],
 ) -> dict[str, Comparison]:
     """By the arm's name. `version` and the user's `labels` of complexity are for the SOMA score.
 
     The best of many miners looks good by luck, so intervals are Bonferroni's and tests Holm's.
     """
-    confidence = 1 - (1 - _stats.CONFIDENCE) / max(1, len(baselines))
-    p_values = [_stats.sign_flip_p(_gaps(baseline, arm)) for arm, baseline in baselines.items()]
-    adjusted = _stats.holm(p_values)
-    scores = scores_of(baselines, version, labels, confidence)
-    return {
-        arm.name: _compare(
-            baselines[arm], arm, margin, scores.get(arm), confidence, p_value, p_adjusted
+    confidence = _stats.for_each_of(len(baselines))
+    ordinary = {arm: baseline for arm, baseline in baselines.items() if arm not in watched}
+    scores = scores_of(ordinary, version, labels, confidence)
+    for arm, each in watched.items():
+        for score in scores_of({each.arm: each.baseline}, version, labels, each.level).values():
+            scores[arm] = score
+    scores = ranked(scores, baselines)
+
+    found = {}
+    for arm, test in _ordinary_tests(ordinary, len(baselines), margin).items():
+        found[arm] = _compare(baselines[arm], arm, test, margin, scores.get(arm), confidence)
+    for arm, each in watched.items():
+        test = _test_under_stopping(each.prefix)
+        found[arm] = _compare(
+            each.baseline, each.arm, test, margin, scores.get(arm), each.level, each
         )
-        for arm, p_value, p_adjusted in zip(baselines, p_values, adjusted, strict=True)
-    }
+    return {arm.name: found[arm] for arm in baselines}
+
+
+def _ordinary_tests(
+    baselines: Baselines, comparisons: int, margin: float
+) -> dict[ArmResults, _Test]:
+    confidence = _stats.for_each_of(comparisons)
+    gaps = {arm: _gaps(baseline, arm) for arm, baseline in baselines.items()}
+    p_values = [_stats.sign_flip_p(each) for each in gaps.values()]
+    # The comparisons under stopping take their share of the error too.
+    adjusted = _stats.holm(p_values + [1.0] * (comparisons - len(baselines)))
+    tests = {}
+    for arm, p_value, p_adjusted in zip(gaps, p_values, adjusted, strict=False):
+        shares = [float(gap) for gap in gaps[arm]]
+        difference = _stats.rate_difference(shares, confidence) if shares else None
+        tests[arm] = _Test(
+            verdict=_verdict.on_solving(difference, p_adjusted, margin),
+            difference=difference,
+            tasks=len(shares),
+            p_value=p_value,
+            p_adjusted=p_adjusted,
+            confidence=confidence,
+        )
+    return tests
+
+
+def _test_under_stopping(prefix: Prefix) -> _Test:
+    evidence = prefix.evidence
+    comparisons = (1 - _stats.CONFIDENCE) / (1 - prefix.confidence)
+    p_value = evidence.p_value()
+    return _Test(
+        verdict=evidence.verdict(),
+        difference=evidence.difference(),
+        tasks=evidence.tasks,
+        p_value=p_value,
+        p_adjusted=min(1.0, p_value * comparisons),
+        confidence=prefix.confidence,
+    )
 
 
 def _compare(
     baseline: ArmResults,
     arm: ArmResults,
+    test: _Test,
     margin: float,
     soma_score: SomaScore | None,
     confidence: float,
-    p_value: float,
-    p_adjusted: float,
+    watched: Watched | None = None,
 ) -> Comparison:
+    """`confidence` is what to ask of an ordinary interval, which is more under stopping."""
     tallies = paired_tallies(baseline, arm)
-    gaps = [float(gap) for gap in _gaps(baseline, arm)]
-    difference = _stats.rate_difference(gaps, confidence) if gaps else None
-    verdict = _verdict.on_solving(difference, p_adjusted, margin)
+    verdict, difference = test.verdict, test.difference
     scores = _score_differences(baseline, arm, confidence)
     cost = _ratios.compared(baseline, arm, _ratios.COST, confidence)
     weighted = _ratios.compared(baseline, arm, _ratios.WEIGHTED, confidence)
 
-    if arm.main_score and gaps and not tallies:
+    if arm.main_score and difference and not tallies:
         name = arm.main_score.name
-        sentences = [_sentences.on_scoring(arm.name, baseline.name, verdict, name, scores[name])]
+        figure = _formats.score_difference(scores[name])
+        if watched:
+            scores[name] = watched.score_difference() or scores[name]
+            figure = f"{_formats.points(difference)} of the way from no work to full marks"
+        sentences = [_sentences.on_scoring(arm.name, baseline.name, verdict, name, figure)]
         difference = None  # the verdict is by the score, and there is no resolve rate
     elif difference:
         sentences = [_sentences.on_solving(arm.name, baseline.name, verdict, difference, margin)]
     else:
         sentences = [_sentences.on_no_verdicts(arm.name, baseline.name, scored=bool(scores))]
-    # Tokens cannot stand in for a cost that has a miner's own calls in it.
-    spend = cost if arm.service_usage or baseline.service_usage else cost or weighted
+    spend = _ratios.deciding(baseline, arm, cost, weighted)
     if spend is None and weighted:
         sentences.append(_sentences.on_unknown_cost_with_services(weighted))
     else:
         sentences.append(_sentences.on_spend(cost, weighted))
     shortfall = None
-    if verdict == "inconclusive" and tallies:
+    if watched:
+        sentences.append(words.on_stopping(watched.stopping))
+    elif verdict == "inconclusive" and tallies:
         shortfall = _verdict.shortfall(tallies, margin, confidence)
     if shortfall:
         sentences.append(_sentences.on_shortfall(shortfall))
@@ -83,14 +154,14 @@ def _compare(
         verdict=verdict,
         spend_verdict=_verdict.on_spend(spend),
         summary=" ".join(sentences),
-        tasks=len(gaps),
-        confidence=confidence,
+        tasks=test.tasks,
+        confidence=test.confidence,
         pairs=_who_solved(list(matched_tallies(baseline, arm).values())),
         tasks_gained=tuple(task for task, gain in gains if gain > 0),
         tasks_lost=tuple(task for task, gain in gains if gain < 0),
         resolve_difference=difference,
-        p_value=p_value if gaps else None,
-        p_value_adjusted=p_adjusted if gaps else None,
+        p_value=test.p_value if test.tasks else None,
+        p_value_adjusted=test.p_adjusted if test.tasks else None,
         token_ratio=_ratios.compared(baseline, arm, _ratios.TOKENS, confidence),
         weighted_token_ratio=weighted,
         cost_ratio=cost,
@@ -100,6 +171,7 @@ def _compare(
         step_counts=paired_counts(baseline, arm, confidence),
         shortfall=shortfall,
         soma_score=soma_score,
+        stopping=watched.stopping if watched else None,
     )
 
 

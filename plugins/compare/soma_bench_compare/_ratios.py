@@ -57,13 +57,12 @@ def compared(
     return _ratio(by_task(arm, baseline), by_task(baseline, arm), confidence)
 
 
-def deciding(baseline: ArmResults, arm: ArmResults, confidence: float) -> Estimate | None:
-    """The ratio that the verdict on spending goes by: of cost, or else of weighted tokens."""
-    cost = compared(baseline, arm, COST, confidence)
+def deciding(
+    baseline: ArmResults, arm: ArmResults, cost: Estimate | None, weighted: Estimate | None
+) -> Estimate | None:
+    """Which of the two ratios the verdict on spending goes by."""
     # Tokens cannot stand in for a cost that has a miner's own calls in it.
-    if cost or arm.service_usage or baseline.service_usage:
-        return cost
-    return compared(baseline, arm, WEIGHTED, confidence)
+    return cost if arm.service_usage or baseline.service_usage else cost or weighted
 
 
 def billed(

@@ -201,6 +201,9 @@ class PairedCount:
     baseline: float
     arm: float
     difference: Estimate
+
+
+@frozen(kw_only=True)
 class Stopping:
     """A comparison was made under `--until-decided`, and its intervals hold under stopping."""
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any, Literal
 
 from attrs import asdict, frozen
@@ -21,6 +22,7 @@ from soma_bench_compare._ranking import ranking
 from soma_bench_compare._records import ArmSummary, Blocker, Comparison, Place, Requirements
 from soma_bench_compare._score.complexity import read_labels
 from soma_bench_compare._setup_blockers import DIFFERENT_MODELS, setup_blockers
+from soma_bench_compare._stopping import stored, words
 from soma_bench_compare._summary import summarise
 from soma_bench_compare._under_test import OptionKinds
 
@@ -65,14 +67,15 @@ class Scorecard:
 def scorecard(
     *runs_or_folders: Run | str | os.PathLike[str],
     against: str | None = None,
-    margin: float = 5.0,
+    margin: float | None = None,
     score_version: str = "A",
     product_trial: bool = False,
     complexity: str | os.PathLike[str] | None = None,
 ) -> Scorecard:
     """Compare the arms of these runs. The keywords are the options of `soma-bench report`.
 
-    `margin` is in points: 5 means five tasks in a hundred. Bad input raises `UsageError`.
+    `margin` is in points: 5 means five tasks in a hundred. It is 5 by default, or what a run under
+    `--until-decided` was given. Bad input raises `UsageError`.
     """
     settings = Settings().override(
         {
@@ -96,17 +99,18 @@ def build(gathered: Sequence[ArmResults], registry: Registry, settings: Settings
     else:
         baselines = {arm: own_baseline(arm, arms, baseline) for arm in others}
     add_compared(arms)
+    margin = _margin(arms, settings)
+    watched = stored.watched_comparisons(baselines, margin)
 
     product_trial = settings[_options.PRODUCT_TRIAL]
     blockers = (
         *setup_blockers(arms, baselines, OptionKinds.of(registry), product_trial=product_trial),
-        *attempt_blockers(arms),
+        *attempt_blockers(arms, partial(stored.bears_on_a_verdict, baselines, watched)),
     )
     models_differ = any(blocker.code == DIFFERENT_MODELS for blocker in blockers)
     models_differ |= any(have_unlike_models(*pair) for pair in baselines.items())
-    margin = settings[_options.MARGIN] / 100
     version = settings[_options.SCORE_VERSION]
-    comparisons = compare_all(baselines, margin, version, _labels_in_file(arms, settings))
+    comparisons = compare_all(baselines, watched, margin, version, _labels_in_file(arms, settings))
     scores = {name: each.soma_score for name, each in comparisons.items() if each.soma_score}
     return Scorecard(
         comparison_kind="product_trial" if product_trial or models_differ else "matched_model",
@@ -115,12 +119,20 @@ def build(gathered: Sequence[ArmResults], registry: Registry, settings: Settings
         scripted=any(arm.scripted for arm in arms),
         baseline=baseline.name,
         margin=margin,
-        arms={arm.name: summarise(arm) for arm in arms},
+        arms={arm.name: stored.allowing_for_stopping(summarise(arm), arm) for arm in arms},
         comparisons=comparisons,
         unfinished=any(blocker.code == "missing_attempts" for blocker in blockers),
         ranking=ranking(comparisons, baseline.main_score),
-        notes=tuple(notes(arms, baselines, scores)),
+        notes=(*words.notes(list(comparisons.values())), *notes(arms, baselines, scores)),
     )
+
+
+def _margin(arms: Sequence[ArmResults], settings: Settings) -> float:
+    """As a fraction. A stopped arm has just enough tasks for the margin that it was run under."""
+    points = stored.margin_of(arms)
+    if points is None or settings.origin(_options.MARGIN):
+        points = settings[_options.MARGIN]
+    return points / 100
 
 
 def _labels_in_file(arms: Sequence[ArmResults], settings: Settings) -> dict[str, str]:

@@ -20,7 +20,7 @@ def on_solving(
     return f"{claims[verdict]}: resolve rate {_formats.points(difference)}."
 
 
-def on_scoring(arm: str, baseline: str, verdict: Verdict, name: str, difference: Estimate) -> str:
+def on_scoring(arm: str, baseline: str, verdict: Verdict, name: str, figure: str) -> str:
     """The verdict by the grader's score of this name, where tasks are only scored."""
     claims = {
         "better": f"{arm} scores better than {baseline}",
@@ -28,7 +28,7 @@ def on_scoring(arm: str, baseline: str, verdict: Verdict, name: str, difference:
         "worse": f"{arm} scores worse than {baseline}",
         "inconclusive": f"Too little evidence to say that {arm} scores as well as {baseline}",
     }
-    return f"{claims[verdict]}: {name} {_formats.score_difference(difference)}."
+    return f"{claims[verdict]}: {name} {figure}."
 
 
 def on_no_verdicts(arm: str, baseline: str, *, scored: bool) -> str:

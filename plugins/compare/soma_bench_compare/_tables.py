@@ -122,7 +122,9 @@ def rows_named(blocker: Blocker) -> str:
 def footnotes(card: Scorecard) -> list[str]:
     """How to read the tables, and then the scorecard's notes."""
     method = "Brackets hold 95% intervals over tasks"
-    if len(card.comparisons) > 1:
+    # An arm that was decided before others came keeps the intervals that it had.
+    error = sum(1 - each.confidence for each in card.comparisons.values())
+    if len(card.comparisons) > 1 and round(error, 9) <= 0.05:
         method += f", widened against the baseline so that all {len(card.comparisons)} hold at once"
     found = [f"{method}. Failed attempts count in tokens and cost, and never as a saving."]
     if card.ranking:
@@ -271,6 +273,8 @@ def _comparison_rows(found: Sequence[Comparison]) -> Iterator[list[str]]:
     if any(each.resolve_difference for each in found):
         yield _row("Resolve rate", found, lambda c: _formats.points(c.resolve_difference))
         label = "p-value" if len(found) == 1 else "p-value (Holm)"
+        if any(each.stopping for each in found):
+            label = "p-value (allowing for stopping)"
         yield _row(label, found, lambda c: f"{c.p_value_adjusted:.2g}" if c.tasks else _NONE)
         pairs = [each.pairs for each in found]
         yield _row("Solved by both / neither", pairs, lambda p: f"{p.both} / {p.neither}")

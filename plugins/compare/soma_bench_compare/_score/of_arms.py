@@ -10,8 +10,8 @@ from soma_bench_compare import _ratios
 from soma_bench_compare._arms import (
     ArmResults,
     Baselines,
-    have_unlike_models,
     Tally,
+    have_unlike_models,
     matched_attempts,
     matched_tallies,
 )
@@ -32,6 +32,13 @@ def scores_of(
         for arm, baseline in baselines.items()
         if (score := _score(baseline, arm, version, from_file, confidence))
     }
+    return ranked(scores, baselines)
+
+
+def ranked(
+    scores: Mapping[ArmResults, SomaScore], baselines: Baselines
+) -> dict[ArmResults, SomaScore]:
+    """Each with its place among those on the same baseline."""
 
     def rank(arm: ArmResults) -> int:
         rivals = [other for other in scores if baselines[other] is baselines[arm]]

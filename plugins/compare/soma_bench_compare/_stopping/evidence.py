@@ -27,7 +27,7 @@ class Evidence:
         self._gaps: list[float] = []
         self._least: list[float] = []
         self._most: list[float] = []
-        # These two tell cheaply when the interval is worth computing.
+        self._on_better = betting.Bet(0)
         self._on_no_worse = betting.Bet(-margin)
         self._on_worse = betting.Bet(0)
 
@@ -48,6 +48,7 @@ class Evidence:
         most = _mean(arm, unknown=1) - _mean(baseline, unknown=0)
         self._least.append(least)
         self._most.append(most)
+        self._on_better.play(least)
         self._on_no_worse.play(least)
         self._on_worse.play(-most)
 
@@ -75,14 +76,14 @@ class Evidence:
         """What the interval says now."""
         return _verdict.by_interval(self.difference(), self._margin)
 
-    def is_settled(self) -> bool:
-        """Whether there is a verdict to stop at."""
-        if min(self._on_no_worse.p_value, self._on_worse.p_value) >= 1 - self._confidence:
-            return False
-        verdict = self.verdict()
-        if verdict == "no_worse":
-            return fmean(self._gaps) < _CLEAR_LEAD
-        return verdict != "inconclusive"
+    def verdict_to_stop_at(self) -> Verdict | None:
+        """From the three bets that matter, which is far quicker than finding the interval."""
+        error = 1 - self._confidence
+        if self._on_better.p_value < error:
+            return "better"
+        if self._on_no_worse.p_value < error:
+            return "no_worse" if sum(self._gaps) < _CLEAR_LEAD * self.tasks else None
+        return "worse" if self._on_worse.p_value < error else None
 
 
 def _known(outcomes: Outcomes) -> list[float]:

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from attrs import frozen
+from attrs import evolve, frozen
 
 from soma_bench import Decision, StopRuleRecord
 from soma_bench.layout import BASELINE
 from soma_bench_compare import _options, _stats
 from soma_bench_compare._arms import ArmResults, Baselines
-from soma_bench_compare._records import Estimate, Row, Stopping
+from soma_bench_compare._records import ArmSummary, Estimate, Row, Stopping
 from soma_bench_compare._stopping import betting
 from soma_bench_compare._stopping.prefix import ALLOWED_FOR, Prefix, whole_way
 
@@ -48,13 +48,21 @@ def watched_comparisons(baselines: Baselines, margin: float) -> dict[ArmResults,
     return {
         arm: _watched(baseline, arm, margin, len(baselines))
         for arm, baseline in baselines.items()
-        if is_watched(arm) or is_watched(baseline)
+        if _is_watched(arm) or _is_watched(baseline)
     }
 
 
-def is_watched(arm: ArmResults) -> bool:
-    """Whether its number of tasks may depend on its results."""
-    return any(_records(arm))
+def allowing_for_stopping(summary: ArmSummary, arm: ArmResults) -> ArmSummary:
+    """With intervals that hold under stopping, if the arm could have been stopped."""
+    if not _is_watched(arm):
+        return summary
+    shares = [tally.share for tally in arm.tallies.values()]
+    level = betting.level_of_one_look(_stats.CONFIDENCE, len(arm.by_task))
+    return evolve(
+        summary,
+        resolve_rate=betting.rate(shares, _stats.CONFIDENCE) if shares else None,
+        scores={name: _stats.mean([*tasks.values()], level) for name, tasks in arm.scores.items()},
+    )
 
 
 def margin_of(arms: Sequence[ArmResults]) -> float | None:
@@ -64,7 +72,7 @@ def margin_of(arms: Sequence[ArmResults]) -> float | None:
 
 
 def bears_on_a_verdict(
-    row: Row, code: str, baselines: Baselines, watched: Mapping[ArmResults, Watched]
+    baselines: Baselines, watched: Mapping[ArmResults, Watched], row: Row, code: str
 ) -> bool:
     """Whether a blocker of this code at this attempt stands in the way of any comparison."""
     pairs = [arm for arm, baseline in baselines.items() if row.arm in (arm.name, baseline.name)]
@@ -72,6 +80,10 @@ def bears_on_a_verdict(
     if len(decided) < len(pairs) or not pairs:
         return True
     return code not in ALLOWED_FOR and any(row.task in each.arm.planned for each in decided)
+
+
+def _is_watched(arm: ArmResults) -> bool:
+    return any(_records(arm))
 
 
 def _records(arm: ArmResults) -> Iterator[StopRuleRecord]:
@@ -100,7 +112,7 @@ def _watched(baseline: ArmResults, arm: ArmResults, margin: float, comparisons: 
     stopping = Stopping(
         decided=decision is not None and len(prefix.tasks) == decision.tasks,
         tasks=len(prefix.tasks),
-        planned_tasks=len(order),
+        planned_tasks=len(known),
         incomplete_tasks=prefix.evidence.incomplete_tasks,
     )
     return Watched(*prefix.cut(baseline, arm), prefix, stopping)

@@ -69,14 +69,14 @@ class VerdictWatcher:
         return found if len(found) == repetitions else ()
 
     def _decision(self, name: str, prefix: Prefix) -> Halt | Decision | None:
-        if not prefix.evidence.is_settled():
-            return None
-        verdict = prefix.evidence.verdict()
-        if verdict == "no_worse" and "better" in self._conditions:
+        verdict = prefix.evidence.verdict_to_stop_at()
+        if verdict is None or (verdict == "no_worse" and "better" in self._conditions):
             return None
         has_failed = verdict == "worse" and not {"no_worse", "better"}.isdisjoint(self._conditions)
         needs_spending = "cheaper" in self._conditions and not has_failed
         if needs_spending and not self._is_time_for_spending(name, prefix):
+            return None
+        if verdict != prefix.evidence.verdict():  # the interval that is shown has the last word
             return None
 
         baseline, arm = prefix.cut(self._so_far(BASELINE), self._so_far(name))
@@ -130,7 +130,9 @@ class VerdictWatcher:
 def _spending_is_settled(baseline: ArmResults, arm: ArmResults, prefix: Prefix) -> bool:
     """So is `unknown`, which no further task can mend."""
     level = betting.level_of_one_look(prefix.confidence, prefix.evidence.tasks)
-    return _verdict.on_spend(_ratios.deciding(baseline, arm, level)) != "inconclusive"
+    cost = _ratios.compared(baseline, arm, _ratios.COST, level)
+    weighted = _ratios.compared(baseline, arm, _ratios.WEIGHTED, level)
+    return _verdict.on_spend(_ratios.deciding(baseline, arm, cost, weighted)) != "inconclusive"
 
 
 def _refuse_the_undecidable(schedule: Schedule) -> None:

@@ -45,4 +45,4 @@ def notes(comparisons: Sequence[Comparison]) -> Iterator[str]:
             "would have gone. A task with no outcome in either arm is left out."
         )
     if any(each.stopping and each.soma_score for each in comparisons):
-        yield "The SOMA score of a stopped arm rests on those tasks alone, as does its gate."
+        yield "Under stopping, the SOMA score's interval is only rough, and its gate has none."
