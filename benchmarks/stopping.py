@@ -166,7 +166,7 @@ def comparisons(run, results, case):
         planned=dict.fromkeys(ORDER, case.repetitions),
     )
     baseline, *miners = (
-        evolve(blank, name=name, rows=[(run, each) for each in rows])
+        evolve(blank, name=name, own_name=name, rows=[(run, each) for each in rows])
         for name, rows in results.items()
     )
     return watched_comparisons(dict.fromkeys(miners, baseline), case.margin / 100).values()

@@ -87,10 +87,10 @@ def _is_watched(arm: ArmResults) -> bool:
 
 
 def _records(arm: ArmResults) -> Iterator[StopRuleRecord]:
-    """Of each of its runs in which it was under the rule. There it may have had another name."""
-    for run, name in {run.output: (run, result.arm) for run, result in arm.rows}.values():
+    """Of each of its runs in which it was under the rule."""
+    for run in arm.runs:
         record = run.setup.stop_rules.get(_options.STOP_RULE)
-        if record and name in record.watched_arms:
+        if record and arm.own_name in record.watched_arms:
             yield record
 
 
@@ -102,7 +102,7 @@ def _watched(baseline: ArmResults, arm: ArmResults, margin: float, comparisons: 
     if decision:
         prefix = Prefix(margin, decision.details["confidence"])
     else:
-        rivals = [len(run.setup.arms) - 1 for run, _ in arm.rows]
+        rivals = [len(run.setup.arms) - 1 for run in arm.runs]
         prefix = Prefix(margin, _stats.for_each_of(max([comparisons, *rivals])))
 
     for task in order[: decision.tasks if decision else None]:
@@ -120,8 +120,8 @@ def _watched(baseline: ArmResults, arm: ArmResults, margin: float, comparisons: 
 
 def _decision(baseline: ArmResults, arm: ArmResults) -> Decision | None:
     """It was on the arm against its own run's baseline, and says nothing of any other pair."""
-    runs = {run.output for each in (baseline, arm) for run, _ in each.rows}
-    if len(runs) > 1 or not arm.rows or not baseline.rows or baseline.results[0].arm != BASELINE:
+    runs = {run.output for run in (*baseline.runs, *arm.runs)}
+    if len(runs) > 1 or baseline.own_name != BASELINE:
         return None
-    decisions = (record.decisions.get(arm.results[0].arm) for record in _records(arm))
+    decisions = (record.decisions.get(arm.own_name) for record in _records(arm))
     return next(decisions, None)
