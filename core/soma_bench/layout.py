@@ -16,6 +16,7 @@ __all__ = [
     "ATTEMPTS_TABLE",
     "BASELINE",
     "EARLIER",
+    "LOCK",
     "MINERS",
     "NAMED_PREDICTIONS",
     "OUTPUT",
@@ -28,6 +29,7 @@ __all__ = [
     "attempt_dir",
     "miner_copy",
     "next_earlier_folder",
+    "outputs_below",
     "predictions_of",
 ]
 
@@ -45,6 +47,7 @@ NAMED_PREDICTIONS = "predictions.*@*.jsonl"
 """A pattern for every name that `predictions_of` gives."""
 ATTEMPTS = "instances"
 """Holds a folder for each task, and in that one for each attempt."""
+LOCK = ".lock"
 MINERS = "miners"
 EARLIER = "earlier"
 """Holds what a run or an attempt has set aside, in numbered folders."""
@@ -68,6 +71,13 @@ def predictions_of(arm: str, repetition: int) -> str:
 def miner_copy(arm: str, suffix: str = ".py") -> str:
     """The run's copy of an arm's miner, relative to its folder. A project's has no suffix."""
     return f"{MINERS}/{safe_name(arm)}{suffix}"
+
+
+def outputs_below(path: Path) -> list[Path]:
+    """The rows of the runs one or two levels down, in a folder that is no run itself."""
+    if not path.is_dir() or (path / OUTPUT).exists():
+        return []
+    return sorted(path.glob(f"*/{OUTPUT}")) + sorted(path.glob(f"*/*/{OUTPUT}"))
 
 
 def next_earlier_folder(folder: Path) -> Path:

@@ -18,7 +18,7 @@ from soma_bench import (
     Workers,
     hookimpl,
 )
-from soma_bench._builtin import clean, doctor, plugins, run
+from soma_bench._builtin import clean, doctor, merge, plugins, run
 from soma_bench._builtin.reference_backends import GoldBackend, NoopBackend
 
 
@@ -74,4 +74,4 @@ def soma_bench_executors() -> Iterable[Executor]:
 @hookimpl
 def soma_bench_commands() -> Iterable[Command]:
     """Offer `run` and its helpers."""
-    return [module.COMMAND for module in (run, plugins, doctor, clean)]
+    return [module.COMMAND for module in (run, merge, plugins, doctor, clean)]

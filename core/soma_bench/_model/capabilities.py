@@ -151,7 +151,10 @@ class JudgesRuns(Protocol):
         """The failure that this plan is sure to end in, if any. Nothing is then started."""
 
     def conclude(self, run: Run, plan: Plan) -> Conclusion:
-        """Called in place of `report`. The run's folder may hold more than the plan does."""
+        """Called in place of `report`. The run's folder may hold more than the plan does.
+
+        After a merge the plan has no attempts, and stands for the whole folder.
+        """
 
 
 def own_compressor(backend: Backend, settings: Settings) -> OwnCompressor | None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from pathlib import Path
 from typing import Any, Literal
 
@@ -62,6 +62,25 @@ class Result:
     def key(self) -> AttemptKey:
         """Which attempt this is."""
         return self.benchmark_id, self.arm, self.repetition
+
+    @property
+    def run_id(self) -> str | None:
+        """Of the start in which its agent ran. The oldest rows have none."""
+        return self.metadata.get("run_id")
+
+    @property
+    def identity(self) -> Hashable:
+        """Equal for a row and its copy in another folder, but not for the attempt run again."""
+        work = (self.key, self.run_id, self.seconds.get("run"), self.usage, self.capture.sha256)
+        evaluation = self.evaluation
+        return (
+            work,
+            self.set_aside_for,
+            self.status,
+            evaluation.status,
+            self.solved,
+            evaluation.score,
+        )
 
     @property
     def exit_code(self) -> int | None:

@@ -18,6 +18,7 @@ from soma_bench._stored.run import Run, exit_code
 from soma_bench.prices import EXAMPLE_PRICES, EXAMPLE_RATES
 
 _TASKS_LISTED = 10
+_AFTER_A_MERGE = "The run's own command, with this --output-dir and without --shard,"
 
 
 def foreseen_failures(registry: Registry, plan: Plan) -> list[Conclusion]:
@@ -35,8 +36,13 @@ def show_failures(failures: Sequence[Conclusion], settings: Settings) -> int:
     return code
 
 
-def show_run(registry: Registry, run: Run, plan: Plan) -> int:
-    """Print the closing table, or JSON, and each reporter's part. Returns the exit code."""
+def show_run(
+    registry: Registry, run: Run, plan: Plan, of_merge: Mapping[str, Any] | None = None
+) -> int:
+    """Print the closing table, or JSON with any facts `of_merge`, and each reporter's part.
+
+    Returns the exit code.
+    """
     summary, settings = run.summary(), plan.settings
     if not settings[options.JSON]:
         print(_arms_table(summary), *_notes(run, summary), sep="\n", flush=True)
@@ -47,15 +53,17 @@ def show_run(registry: Registry, run: Run, plan: Plan) -> int:
         for reporter in registry.reporters
     ]
     if settings[options.JSON]:
-        terminal.print_json({"output_dir": str(run.folder), **summary, **_json_of(conclusions)})
+        document = {"output_dir": str(run.folder), **summary, **(of_merge or {})}
+        terminal.print_json(document | _json_of(conclusions))
     for line in on_decisions(run, summary["spared_count"]):
         terminal.say(line)
     # This command can do nothing about the folder's other arms, such as a miner's old version.
-    own_arms = [summary["arms"][arm.name] for arm in plan.arms]
+    own_arms = [summary["arms"][arm.name] for arm in plan.arms] if plan.arms else [summary]
     if run.halted:
-        terminal.say(f"The run stopped early: {run.halted}")
+        terminal.say(run.halted if of_merge else f"The run stopped early: {run.halted}")
     if run.halted or any(arm["set_aside_counts"] for arm in own_arms):
-        terminal.say("The same command runs what is missing and keeps what is done.")
+        command = _AFTER_A_MERGE if of_merge else "The same command"
+        terminal.say(f"{command} runs what is missing and keeps what is done.")
     return max(exit_code(run.halted, own_arms), _conclude(conclusions))
 
 

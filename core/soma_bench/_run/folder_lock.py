@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
+from soma_bench import layout
 from soma_bench._errors import UsageError
 
 
@@ -19,7 +20,7 @@ def locked(folder: Path) -> Iterator[None]:
             # A folder that also holds the user's files keeps its mode. Each of ours is private.
             if not any(folder.iterdir()) and folder.stat().st_uid == os.getuid():
                 folder.chmod(0o700)
-            stack.enter_context(FileLock(folder / ".lock", timeout=0, mode=0o600))
+            stack.enter_context(FileLock(folder / layout.LOCK, timeout=0, mode=0o600))
         except Timeout:
             remedy = "Wait for it to end, or choose another --output-dir."
             raise UsageError(f"Another run is using {folder}. {remedy}") from None

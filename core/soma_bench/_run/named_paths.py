@@ -32,6 +32,7 @@ def with_paths(
 ) -> ArmRecord:
     """With `paths` and `programs`. Only an agent `on_host` sees files that are not mounted."""
     paths: dict[str, str] = {}
+    programs = []
     mounts: list[Mount] = []
     stored = record.settings | record.grading
     for option in (*relevant, options.AGENT_MOUNT):
@@ -39,12 +40,13 @@ def with_paths(
             for text in settings[option]:
                 mounts.append(Mount.parse(text, option.flag))
                 paths |= _of_mount(text, mounts[-1])
+                if option is not options.AGENT_MOUNT:  # `additions` keeps those from changing
+                    programs.append(text)
         elif isinstance(value := stored.get(option.name), str):
             if _is_file(value):
                 paths[value] = _file_hash(Path(value))
             elif option.kind is Path and Path(value).is_dir():
                 paths[value] = content_sha256(Path(value))
-    programs = []
     for path in map(Path, _files_in(record.agent.values()) if on_host else ()):
         if not any(path.is_relative_to(mount.target) for mount in mounts):
             paths[str(path)] = _file_hash(path)

@@ -21,12 +21,11 @@ from soma_bench._run.plan import Plan, PlanDescription
 from soma_bench._run.record_keeper import RecordKeeper, start_now
 from soma_bench._run.spending import Spending
 from soma_bench._run.survey import Survey, stored_results
-from soma_bench._stored.attempts_table import attempts_table
+from soma_bench._stored.derived import write_derived_files
 from soma_bench._stored.journal import Journal
-from soma_bench._stored.predictions import write_predictions
 from soma_bench._stored.record import ArmRecord, RunRecord, read_record, redacted
 from soma_bench._stored.run import Run
-from soma_bench.files import dumps, write_atomically
+from soma_bench.files import write_atomically
 from soma_bench.layout import AttemptFolder
 from soma_bench.own_files import OwnFiles
 
@@ -185,11 +184,8 @@ class Store:
                 self._replace_rows(losses)
             if self.decider.records:
                 self._settle_decisions(is_halted=bool(halted))
-            run, own_files = Run(self._output.path, self._keeper.record), OwnFiles(self._folder)
-            own_files.write(layout.SUMMARY, dumps(run.summary(), indent=True) + b"\n")
-            write_predictions(own_files, run.iter_results(), run.setup.arms)
-            table = attempts_table((result.arm, result) for result in run.iter_results())
-            own_files.write(layout.ATTEMPTS_TABLE, table)
+            run = Run(self._output.path, self._keeper.record)
+            write_derived_files(run)
         except OSError as error:
             reason = self._keeper.record.halted or f"The summary could not be written: {error}"
             return Run(self._output.path, evolve(self._keeper.record, halted=reason))

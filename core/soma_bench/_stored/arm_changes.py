@@ -12,7 +12,7 @@ from typing import Any
 from attrs import evolve
 
 from soma_bench._model.option import flag_of
-from soma_bench._stored.places import is_same_url, placeless, with_any_port
+from soma_bench._stored.places import placeless, with_any_port
 from soma_bench._stored.record import ArmRecord, MinerRecord
 
 _NEW_ARM = "under another name, as in --miner NAME=PATH, it runs as a new arm"
@@ -26,7 +26,7 @@ def arm_changes(old: ArmRecord, new: ArmRecord, *, has_verdict: bool) -> Iterato
     # The first release recorded only the host's name.
     if not (old.endpoint_url and new.endpoint_url):
         yield from _change("the endpoint", old.endpoint, new.endpoint)
-    elif not is_same_url(old.endpoint_url, new.endpoint_url):
+    elif not old.agrees(old.endpoint_url, new, new.endpoint_url):
         yield from _change("the endpoint", old.endpoint_url, new.endpoint_url)
     for name in sorted(old.variables.keys() & new.variables.keys()):
         if old.variables[name] != new.variables[name]:

@@ -23,22 +23,23 @@ def placeless(value: Any, paths: Mapping[str, str]) -> Any:
         return value
     if value in paths:
         return paths[value]
-    if with_hashes(value, paths) == value:
+    if with_replaced(value, paths) == value:
         return value
     try:
         words = shlex.split(value)  # a path may need quotes on one machine only
     except ValueError:
         words = [value]
-    return [with_hashes(word, paths) for word in words]
+    return [with_replaced(word, paths) for word in words]
 
 
-def with_hashes(text: str, paths: Mapping[str, str]) -> str:
-    """The text with a hash in place of each absolute path among these."""
+def with_replaced(text: str, paths: Mapping[str, str]) -> str:
+    """The text with each absolute path among these replaced by its value."""
     # The longest first, since one may lie inside another.
     for path in sorted(paths, key=len, reverse=True):
-        if path.startswith("/"):
+        if path.startswith("/") and path in text:
             # /agent is in /agent/lib, but not in /agents or /my/agent.
-            text = re.sub(rf"(?<![\w./-]){re.escape(path)}(?![\w.-])", paths[path], text)
+            around = re.split(rf"(?<![\w./-]){re.escape(path)}(?![\w.-])", text)
+            text = paths[path].join(around)
     return text
 
 

@@ -15,7 +15,7 @@ from soma_bench._model import older_formats
 from soma_bench._model.row_format import FORMAT_VERSION
 from soma_bench._model.stopping import Decision
 from soma_bench._model.tasks import AttemptKey
-from soma_bench._stored.places import placeless
+from soma_bench._stored.places import is_same_url, placeless
 from soma_bench._stored.shards import Split
 from soma_bench._stored.spared import spared_tasks
 from soma_bench.fields import read_fields, structure
@@ -82,7 +82,9 @@ class ArmRecord:
     """Those of them that are the agent's own code or settings, and so must not be edited."""
 
     def agrees(self, ours: Any, other: ArmRecord, theirs: Any) -> bool:
-        """Whether two arms' values of a field are equal, or differ only in where files lie."""
+        """Whether two arms' values of a field are equal, but for where files and servers lie."""
+        if isinstance(ours, str) and isinstance(theirs, str) and is_same_url(ours, theirs):
+            return True
         return bool(ours == theirs or placeless(ours, self.paths) == placeless(theirs, other.paths))
 
     def edited_programs(self, other: ArmRecord) -> list[str]:

@@ -61,6 +61,8 @@ class ArmResults:
     planned: dict[str, int] = field(factory=dict)
     """Repetitions by task."""
     rows: list[tuple[Run, Result]] = field(factory=list)
+    notes: list[str] = field(factory=list)
+    """On how its runs were put together."""
 
     # These depend on the other arms too, so `gather` fills them in last.
     scores: Mapping[str, Mapping[str, float]] = field(factory=dict)

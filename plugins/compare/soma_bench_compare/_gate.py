@@ -12,7 +12,7 @@ from soma_bench_compare import _options, _requirements
 from soma_bench_compare._arms import ArmResults
 from soma_bench_compare._formats import count
 from soma_bench_compare._records import Blocker
-from soma_bench_compare._setup_blockers import SINGLE_ARM
+from soma_bench_compare._setup_blockers import MISSING_SHARDS, SINGLE_ARM
 
 if TYPE_CHECKING:
     from soma_bench_compare._scorecard import Scorecard
@@ -32,6 +32,11 @@ def _certain_blocker(plan: Plan) -> Blocker | None:
         message = "With --no-grade no attempt gets a verdict. Leave it out."
         return Blocker("ungraded", message, names, ())
     has_run = (plan.folder / layout.OUTPUT).is_file()
+    if plan.split:
+        held = load_run(plan.folder).setup.tasks if has_run else {}
+        if plan.split.missing({*held, *plan.split.tasks_of(plan.split.held[0])}):
+            message = "A shard is only a part of the suite. Give --require to `soma-bench merge`."
+            return Blocker(MISSING_SHARDS, message, names, ())
     if has_run and layout.BASELINE not in names:
         run = load_run(plan.folder)
         if layout.BASELINE in run.setup.arms:

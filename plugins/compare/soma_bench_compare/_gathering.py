@@ -9,9 +9,10 @@ from pathlib import Path
 
 from attrs import evolve
 
-from soma_bench import ArmRecord, MinerRecord, Run, UsageError, layout, load_run
+from soma_bench import ArmRecord, Run, UsageError, arm_differences, layout, load_run
 from soma_bench.scores import ScoreSheet
 from soma_bench_compare._arms import ArmResults
+from soma_bench_compare._copies import without_copies
 from soma_bench_compare._old_costs import without_guessed_cost
 
 
@@ -23,23 +24,25 @@ def gather(runs_or_folders: Sequence[Run | str | os.PathLike[str]]) -> list[ArmR
     """The arms in the order that they are found. Runs of one configuration become one arm."""
     if not runs_or_folders:
         raise UsageError("Name at least one run's folder.")
-    arms: list[ArmResults] = []
+    run_of: dict[ArmResults, Run] = {}
     seen: set[Path] = set()
     for given in runs_or_folders:
         origin, runs = _runs_at(given)
-        found = [arm for run in runs for arm in _arms_of(run, origin)]
+        found = {arm: run for run in runs for arm in _arms_of(run, origin)}
         if not any(arm.rows for arm in found):
             raise NoResults(f"{origin} holds no result yet. Run or resume it first.")
         for run in runs:
             if run.output.resolve() in seen:
                 raise UsageError(f"{run.output} is named twice. Name each run once.")
             seen.add(run.output.resolve())
-        for arm in found:
-            whole = next((earlier for earlier in arms if _continues(earlier, arm)), None)
-            if whole:
-                _extend(whole, arm)
-            else:
-                arms.append(arm)
+        run_of |= found
+    arms: list[ArmResults] = []
+    for arm in without_copies(run_of):
+        whole = next((earlier for earlier in arms if _continues(earlier, arm)), None)
+        if whole:
+            _extend(whole, arm)
+        else:
+            arms.append(arm)
     _name_apart(arms)
     _add_scores(arms)
     return arms
@@ -51,19 +54,12 @@ def _runs_at(given: Run | str | os.PathLike[str]) -> tuple[Path, list[Run]]:
         run = given
     else:
         path = Path(given).expanduser()
-        if nested := _outputs_below(path):
+        if nested := layout.outputs_below(path):
             return path.resolve(), [load_run(output) for output in nested]
         run = load_run(path)
     # A copy of some rows under another name does not stand for its whole folder.
     origin = run.folder if run.output.name == layout.OUTPUT else run.output
     return origin.resolve(), [run]
-
-
-def _outputs_below(path: Path) -> list[Path]:
-    """Those one or two levels down, in a folder that is no run itself."""
-    if not path.is_dir() or (path / layout.OUTPUT).exists():
-        return []
-    return sorted(path.glob(f"*/{layout.OUTPUT}")) + sorted(path.glob(f"*/*/{layout.OUTPUT}"))
 
 
 def _arms_of(run: Run, origin: Path) -> list[ArmResults]:
@@ -90,58 +86,31 @@ def _arms_of(run: Run, origin: Path) -> list[ArmResults]:
 
 def _continues(earlier: ArmResults, arm: ArmResults) -> bool:
     """Whether the two are one configuration, in one folder of runs or on different tasks."""
-    if earlier.name != arm.name:
+    if earlier.name != arm.name or _was_watched(earlier) or _was_watched(arm):
         return False
-    if earlier.origin != arm.origin and earlier.planned.keys() & arm.planned.keys():
+    are_parts = earlier.planned.keys().isdisjoint(arm.planned)
+    if earlier.origin != arm.origin and not are_parts:
         return False
-    if not _same_arm(earlier.setup, arm.setup):
-        return False
-    both_recorded = earlier.is_recorded and arm.is_recorded
-    return not both_recorded or _same_details(earlier.setup, arm.setup)
+    one, other = earlier.setup, arm.setup
+    if earlier.is_recorded and arm.is_recorded:
+        # Two servers that were given the same tasks may be what the user compares.
+        return not arm_differences(one, other, any_port=are_parts)
+    return one.backend == other.backend and one.model == other.model and one.miner == other.miner
 
 
-def _same_arm(one: ArmRecord, other: ArmRecord) -> bool:
-    """The host is left to the blocker `different_providers`, which goes by the calls themselves."""
-    return (
-        one.backend == other.backend
-        and one.model == other.model
-        and one.context_window == other.context_window
-        and one.cache_marks == other.cache_marks
-        and _same_miner(one.miner, other.miner)
-    )
-
-
-def _same_miner(one: MinerRecord | None, other: MinerRecord | None) -> bool:
-    """By its content, wherever its file lay."""
-    if one is None or other is None:
-        return one is other
-    return (
-        one.sha256 == other.sha256
-        and _same_if_recorded(one.files, other.files)
-        and _same_if_recorded(one.variables, other.variables)
-    )
-
-
-def _same_details(one: ArmRecord, other: ArmRecord) -> bool:
-    ours, theirs = one.settings | one.grading, other.settings | other.grading
-    return (
-        one.agent == other.agent
-        and one.own_compressor == other.own_compressor
-        and one.endpoint == other.endpoint
-        and _same_if_recorded(one.endpoint_url, other.endpoint_url)
-        and one.variables == other.variables
-        and one.additions == other.additions
-        # A setting that only one has was not known to the other's release.
-        and all(ours[name] == theirs[name] for name in ours.keys() & theirs.keys())
-    )
-
-
-def _same_if_recorded(one: object, other: object) -> bool:
-    return one is None or other is None or one == other
+def _was_watched(arm: ArmResults) -> bool:
+    """Under a stop rule its results chose where it ended, so no others can be added to them."""
+    return any(run.setup.stop_rules for run, _ in arm.rows)
 
 
 def _extend(whole: ArmResults, part: ArmResults) -> None:
     """A task that both have run counts as repeated."""
+    whole.notes += part.notes
+    if whole.is_recorded and part.is_recorded and arm_differences(whole.setup, part.setup):
+        whole.notes.append(
+            "Parts of the suite ran on different ports of loopback, which are taken to have "
+            "served the same model."
+        )
     for run, result in part.rows:
         repetition = whole.planned.get(result.benchmark_id, 0) + result.repetition
         whole.rows.append((run, evolve(result, repetition=repetition)))

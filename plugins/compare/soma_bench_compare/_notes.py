@@ -40,6 +40,7 @@ def notes(
             f"The model of {', '.join(unlike)} is not the baseline's. Tokens of two models are "
             "unlike, so only the costs are compared, which needs the prices of both."
         )
+    yield from dict.fromkeys(note for arm in arms for note in arm.notes)
     yield from _on_tasks(arms)
     yield from _on_compared_figures(arms)
     yield from _on_unknown_costs(arms)

@@ -71,7 +71,7 @@ class Report:
             settings = _figures_only.name_without_folders(all_arms, settings)
         card = build(arms, registry, settings)
         if conditions:
-            part = part_of(arms, card, plan) if plan else arms
+            part = part_of(arms, card, plan) if plan and plan.attempts else arms
             # A scorecard of its own, or each further arm in the folder would widen the intervals.
             judged = card if part == arms else build(part, registry, settings)
             requirements = _requirements.judge(judged, part, conditions, is_part=part != arms)

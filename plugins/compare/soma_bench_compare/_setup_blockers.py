@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from soma_bench import ArmRecord, Option, options
+from soma_bench import ArmRecord, Option, options, terminal
 from soma_bench_compare._arms import ArmResults, Baselines
 from soma_bench_compare._fallbacks import unlike_counts, unlike_fallbacks
 from soma_bench_compare._formats import host_shares
@@ -18,9 +18,18 @@ DIFFERENT_MODELS = "different_models"
 DIFFERENT_AGENTS = "different_agents"
 DIFFERENT_SETTINGS = "different_settings"
 DIFFERENT_PROVIDERS = "different_providers"
-CODES = (SINGLE_ARM, DIFFERENT_MODELS, DIFFERENT_AGENTS, DIFFERENT_SETTINGS, DIFFERENT_PROVIDERS)
+MISSING_SHARDS = "missing_shards"
+CODES = (
+    SINGLE_ARM,
+    MISSING_SHARDS,
+    DIFFERENT_MODELS,
+    DIFFERENT_AGENTS,
+    DIFFERENT_SETTINGS,
+    DIFFERENT_PROVIDERS,
+)
 
 _REMEDY = "Use --product-trial if that is what you compare."
+_SHARDS_LISTED = 20
 _MOST_CALLS_ELSEWHERE = 0.1
 """The share of an arm's calls that may have gone to other hosts than the baseline's did."""
 
@@ -32,6 +41,7 @@ def setup_blockers(
     if len(arms) < 2:
         message = "There is one arm. Add --baseline or another --miner, or name a second run."
         yield _blocker(SINGLE_ARM, message, arms)
+    yield from _missing_shards(arms)
     if product_trial:
         return
     meant = {arm: UnderTest.of(baseline, arm, kinds) for arm, baseline in baselines.items()}
@@ -55,6 +65,23 @@ def setup_blockers(
 def _blocker(code: str, message: str, arms: Sequence[ArmResults]) -> Blocker:
     rows = tuple(arm.row_of(result) for arm in arms for result in arm.results)
     return Blocker(code, message, tuple(arm.name for arm in arms), rows)
+
+
+def _missing_shards(arms: Sequence[ArmResults]) -> Iterator[Blocker]:
+    missing: dict[ArmResults, list[str]] = {}
+    for arm in arms:
+        records = [run.setup for run in arm.runs]
+        given = set(arm.planned).union(*([*each.tasks, *each.skipped_tasks] for each in records))
+        splits = (split for record in records for split in record.splits)
+        if shards := [shard for split in splits for shard in split.missing(given)]:
+            missing[arm] = shards
+    if missing:
+        names = list(dict.fromkeys(shard for shards in missing.values() for shard in shards))
+        message = (
+            f"This is only a part of the suite, without the shard(s) "
+            f"{terminal.some(names, _SHARDS_LISTED)}. Join all shards with `soma-bench merge`."
+        )
+        yield _blocker(MISSING_SHARDS, message, list(missing))
 
 
 def _unlike_models(
@@ -88,6 +115,8 @@ def _unlike_agents(baseline: ArmResults, arm: ArmResults, meant: UnderTest) -> I
         # Each backend has its own option for it, so this goes by the value.
         if {_version(baseline), _version(arm)}.isdisjoint(meant.declared.values()):
             yield f"The agent's version differs: {agents}."
+    elif edited := baseline.setup.edited_programs(arm.setup):
+        yield f"{baseline.name} and {arm.name} ran unlike versions of {terminal.some(edited)}."
     elif _known_to_differ(_agent_setups(baseline), _agent_setups(arm)):
         yield (
             f"{baseline.name} and {arm.name} are from releases of SOMA Bench that set "
@@ -125,13 +154,13 @@ def _unlike_settings(baseline: ArmResults, arm: ArmResults, meant: UnderTest) ->
     differing = [
         f"{name} ({before[name]!r} and {after[name]!r})"
         for name in shared
-        if before[name] != after[name]
+        if not baseline.setup.agrees(before[name], arm.setup, after[name])
     ]
     for option in (*options.FOR_AGENTS, options.HEADER):
         ours, theirs = (_hashes_of(option, each.setup) for each in (baseline, arm))
         if ours is None or theirs is None or option.name in under_test:
             continue
-        if ours != theirs:
+        if not baseline.setup.agrees(ours, arm.setup, theirs):
             names = sorted({name for name, _ in ours.items() ^ theirs.items()})
             differing.append(f"{option.name} ({', '.join(names)})")
     if differing:

@@ -1,0 +1,1 @@
+"""`soma-bench merge`: one ordinary run folder from the folders of several runs."""
