@@ -2,7 +2,6 @@
 
 import csv
 import json
-import os
 import shutil
 from pathlib import Path
 from types import SimpleNamespace
@@ -109,7 +108,7 @@ def test_shards_of_two_machines_become_one_ordinary_run(cli, parts, made, model,
     assert content(tmp_path / "parts") == before
     shutil.rmtree(tmp_path / "parts")
 
-    assert {each.name for each in parts.again.iterdir()} <= set(os.listdir(folder))
+    assert {each.name for each in parts.again.iterdir()} <= {each.name for each in folder.iterdir()}
     assert not any(bytes(made.root / "parts") in data for data, _ in content(folder).values())
     assert all(
         Path(row["metadata"]["patch_capture"]["patch_path"]).is_file() for row in rows(folder)
@@ -257,10 +256,12 @@ def test_a_part_that_does_not_fit_is_refused_and_nothing_is_made(parts, tmp_path
 
 
 def test_two_results_of_one_attempt_and_a_changed_task_are_refused(parts, tmp_path):
-    with pytest.raises(UsageError, match="different results(?s:.*)task t01, arm cut, repetition 1"):
+    with pytest.raises(
+        UsageError, match=r"different results(?s:.*)task t01, arm cut, repetition 1"
+    ):
         merge([parts.two, parts.again], tmp_path / "all")
     edit_record(parts.again, lambda record: record["tasks"].update(t01="another"))
-    with pytest.raises(UsageError, match="task t01, from .* have changed"):
+    with pytest.raises(UsageError, match=r"task t01, from .* have changed"):
         merge([parts.two, parts.again], tmp_path / "all")
 
 

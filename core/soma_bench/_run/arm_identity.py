@@ -31,7 +31,7 @@ from soma_bench._run.extra_body import check_extra_body
 from soma_bench._run.model_choice import check_cost_limits, check_miners_model, upstream_of
 from soma_bench._run.named_paths import with_paths
 from soma_bench._run.translation_choice import translation_of
-from soma_bench._stored.places import with_replaced
+from soma_bench._stored.places import placeless, with_replaced
 from soma_bench._stored.record import ArmRecord, MinerRecord
 from soma_bench.miner_services import require_offered
 from soma_bench.redaction import fingerprint, is_secret, passed_values
@@ -171,9 +171,11 @@ def _describe_miner(
 
 
 def _placeless_sha256(source: bytes, files: Mapping[str, str]) -> str | None:
-    text = os.fsdecode(source)
-    by_content = with_replaced(text, files)
-    return hashlib.sha256(os.fsencode(by_content)).hexdigest() if by_content != text else None
+    text = os.fsdecode(source).strip()
+    outside = {name: digest for name, digest in files.items() if name.startswith("/")}
+    # A single line is a command. In code, quotes and spaces count.
+    by_content = with_replaced(text, outside) if "\n" in text else placeless(text, outside)
+    return hashlib.sha256(ascii(by_content).encode()).hexdigest() if by_content != text else None
 
 
 def _values(settings: Settings, chosen: Iterable[Option[Any]]) -> dict[str, Any]:

@@ -85,7 +85,7 @@ def _value_change(
 ) -> Iterator[str]:
     if not old.agrees(before, new, after):
         for change in _change(label, before, after):
-            names_files = placeless(before, old.paths) != before
+            names_files = placeless(before, old.paths) != placeless(before, {})
             yield (
                 f"{change}, which is more than a move of the same files" if names_files else change
             )

@@ -13,23 +13,25 @@ _ANY_PORT = ":*"
 
 def placeless(value: Any, paths: Mapping[str, str]) -> Any:
     """Plain JSON, with the hash of its content in place of each of these paths."""
-    if isinstance(value, dict):
-        # Pairs, since two files may have one content.
-        pairs = ([placeless(name, paths), placeless(each, paths)] for name, each in value.items())
-        return sorted(pairs, key=repr)
-    if isinstance(value, list):
-        return [placeless(each, paths) for each in value]
-    if not isinstance(value, str) or not paths:
-        return value
-    if value in paths:
-        return paths[value]
-    if with_replaced(value, paths) == value:
-        return value
+    if not isinstance(value, str) or value in paths:
+        return _with_hashes(value, paths)
     try:
-        words = shlex.split(value)  # a path may need quotes on one machine only
+        words = shlex.split(value)  # in a command line, a path may need quotes on one machine only
     except ValueError:
         words = [value]
-    return [with_replaced(word, paths) for word in words]
+    by_content = _with_hashes(words, paths)
+    return value if by_content == words else by_content
+
+
+def _with_hashes(value: Any, paths: Mapping[str, str]) -> Any:
+    if isinstance(value, dict):
+        # As pairs, since two files may have one content.
+        return sorted((_with_hashes(list(pair), paths) for pair in value.items()), key=repr)
+    if isinstance(value, list):
+        return [_with_hashes(each, paths) for each in value]
+    if isinstance(value, str):
+        return paths.get(value) or with_replaced(value, paths)
+    return value
 
 
 def with_replaced(text: str, paths: Mapping[str, str]) -> str:

@@ -109,7 +109,7 @@ def _notes(attempts: Attempts, left_out: Sequence[Path]) -> Iterator[str]:
     if attempts.duplicate_count:
         yield f"{attempts.duplicate_count} row(s) were copies of others, and count once."
     if count := sum(row.result.attempt_dir not in attempts.folders for row in attempts.rows):
-        yield f"{count} attempt(s) came without their folders, so their patches and logs are absent."
+        yield f"{count} attempt(s) came without their folders of patches and logs."
     if left_out:
         names = terminal.some(list(map(str, left_out)))
         yield f"Links and special files were not copied: {names}."

@@ -87,13 +87,14 @@ def _read(folder: Path) -> Part:
     superseded = _rows(folder / layout.SUPERSEDED, problems)
     tries = read_tries(folder / layout.SPEND, [row.result for row in rows], problems)
     for row in rows:
-        if row.result.arm not in record.arms or row.result.benchmark_id not in record.tasks:
+        if not _is_planned(row.result, record):
             problems.add(row.where, f"{layout.RECORD} does not have this row's arm and task")
     attempt_dirs = list(_attempt_dirs(folder))
     paid_work = [row.result for row in rows if row.result.set_aside_for != "infrastructure"]
     for name in sorted(set(attempt_dirs) - {each.attempt_dir for each in paid_work}):
         with problems.collecting():
-            if waiting := read_checkpoint(folder, name):
+            waiting = read_checkpoint(folder, name)
+            if waiting and _is_planned(waiting.result, record):
                 paid_work.append(waiting.result)
     problems.raise_if_any()
     return Part(
@@ -105,6 +106,10 @@ def _read(folder: Path) -> Part:
         attempt_dirs=attempt_dirs,
         paid_work=paid_work,
     )
+
+
+def _is_planned(result: Result, record: RunRecord) -> bool:
+    return result.arm in record.arms and result.benchmark_id in record.tasks
 
 
 def read_checkpoint(folder: Path, attempt_dir: str) -> Row | None:

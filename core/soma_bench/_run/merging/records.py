@@ -76,7 +76,7 @@ def _parts_by_task(parts: Sequence[Part]) -> dict[str, list[Part]]:
     """As `parts_by_arm`."""
     found: dict[str, list[Part]] = {}
     for part in parts:
-        for name in {result.benchmark_id for result in part.paid_work} & part.record.tasks.keys():
+        for name in {result.benchmark_id for result in part.paid_work}:
             found.setdefault(name, []).append(part)
     for part in parts:
         for name in part.record.tasks:
