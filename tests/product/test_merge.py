@@ -133,10 +133,12 @@ def test_a_missing_shard_is_named_blocks_a_gate_and_is_all_that_a_resume_runs(
     ran = cli("merge", parts.one, "--output-dir", "half", "--json")
     assert (ran.returncode, ran.json()["missing_shards"]) == (1, ["2/2"])
     assert "lacks the shard(s) 2/2" in ran.stderr
-    gate = ["--require", "no_worse", "--margin", "99"]
+    gate = ["--require", "no_worse", "--json"]
     gated = cli("merge", parts.one, "--output-dir", "gated", *gate)
-    assert gated.returncode == 3 and "Blocked by missing_shards" in gated.stderr
-    assert cli("merge", "parts", "--output-dir", "whole", *gate).returncode == 0
+    (blocker,) = gated.json()["requirements"]["blockers"]
+    assert (gated.returncode, blocker["code"]) == (3, "missing_shards")
+    whole = cli("merge", "parts", "--output-dir", "whole", *gate).json()["requirements"]
+    assert (len(whole["checks"]), whole["blockers"]) == (1, [])
     assert codes(scorecard(parts.one, product_trial=True)) == ["missing_shards"]
 
     calls = len(model.exchanges)
@@ -263,6 +265,16 @@ def test_two_results_of_one_attempt_and_a_changed_task_are_refused(parts, tmp_pa
     edit_record(parts.again, lambda record: record["tasks"].update(t01="another"))
     with pytest.raises(UsageError, match=r"task t01, from .* have changed"):
         merge([parts.two, parts.again], tmp_path / "all")
+
+
+def test_one_miner_under_two_names_is_refused_with_both(parts, tmp_path):
+    def edited_there(record):
+        record["arms"]["cut@1a2b3c4d"] = record["arms"]["cut"]
+        record["arms"]["cut"] = record["arms"]["cut"] | {"miner": {"name": "cut", "sha256": "0"}}
+
+    edit_record(parts.two, edited_there)
+    with pytest.raises(UsageError, match=r"is the arm cut in .*one, but cut@1a2b3c4d in .*two"):
+        merge([parts.one, parts.two], tmp_path / "all")
 
 
 def test_a_running_part_and_a_taken_destination_are_refused(parts, tmp_path):

@@ -11,8 +11,9 @@ from soma_bench._errors import FolderConflict
 from soma_bench._model.option import flag_of
 from soma_bench._proxy.upstream import ANY_HOST
 from soma_bench._run.merging.parts import Part
+from soma_bench._run.miner_versions import name_without_version
 from soma_bench._run.service import hosts_differ
-from soma_bench._stored.arm_changes import arm_differences
+from soma_bench._stored.arm_changes import arm_differences, is_same_code
 from soma_bench._stored.places import with_any_port
 from soma_bench._stored.record import ArmRecord, RunRecord
 from soma_bench._stored.shards import joined
@@ -22,6 +23,7 @@ from soma_bench.files import Problems
 def joined_record(parts: Sequence[Part]) -> RunRecord:
     """As in a resume, an arm or task of which a part has no result may be anything there."""
     _refuse_stop_rules(parts)
+    _refuse_renamed_miners(parts)
     _refuse_differences(parts)
     records = [part.record for part in parts]
     tasks = {name: having[0].record for name, having in _parts_by_task(parts).items()}
@@ -94,6 +96,25 @@ def _refuse_stop_rules(parts: Sequence[Part]) -> None:
                 f"{part.folder} ran under the stop rule {rule}. Its results chose where it "
                 "stopped, so no interval would hold for them together with other results.",
                 remedy="Finish that run without the rule first, or report on it alone.",
+            )
+
+
+def _refuse_renamed_miners(parts: Sequence[Part]) -> None:
+    """An edited miner has its hash in its name only in a folder that had an earlier version."""
+    miners = [
+        (part, name, arm.miner)
+        for part in parts
+        for name, arm in part.record.arms.items()
+        if arm.miner
+    ]
+    for (part, name, miner), (other, version, its_miner) in itertools.permutations(miners, 2):
+        is_renamed = version not in part.record.arms and name_without_version(version) == name
+        if is_renamed and is_same_code(miner, its_miner):
+            raise FolderConflict(
+                f"One miner is the arm {name} in {part.folder}, but {version} in {other.folder}, "
+                f"where {name} is an earlier version of it.",
+                remedy="Begin all parts alike: each in a new folder, or each in its own earlier "
+                "one. Or give each version a name of its own, as in --miner NAME=PATH.",
             )
 
 
