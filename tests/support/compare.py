@@ -4,7 +4,7 @@ import json
 
 from attrs import evolve
 
-from soma_bench import Compression, Evaluation, Result, Usage
+from soma_bench import Compression, Evaluation, Registry, Result, Settings, Usage
 
 
 def usage(tokens=1000, cost=0.1):
@@ -57,3 +57,9 @@ def write_run(folder, results, **every_arm):
     )
     (folder / "output.jsonl").write_text("".join(json.dumps(r.to_row()) + "\n" for r in results))
     return folder
+
+
+def report(*folders, **flags):
+    """The exit code of `soma-bench report`, run in this process."""
+    registry = Registry.discover()
+    return registry.commands["report"].run(registry, Settings({"runs": folders, **flags}))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -15,7 +16,7 @@ _BEST_FIRST = ("better", "no_worse", "inconclusive", "worse")
 _SHOWN_TO_BE_SAFE = ("better", "no_worse")
 
 
-@frozen
+@frozen(eq=False)
 class _Entrant:
     comparison: Comparison
     gain: Estimate | None
@@ -47,6 +48,7 @@ def _places(entrants: Sequence[_Entrant], score: Score | None) -> list[Place]:
     # No saving makes up for lost tasks, so an arm that is worse gets no place.
     rivals = [each for each in entrants if each.gain and each.comparison.verdict != "worse"]
 
+    @functools.cache
     def outdone_by(one: _Entrant) -> int:
         return sum(_lies_above(other.gain, one.gain) for other in rivals)
 
@@ -56,11 +58,16 @@ def _places(entrants: Sequence[_Entrant], score: Score | None) -> list[Place]:
         # A saving must not lift an arm over one that fewer others outdo, or places would circle.
         return outdone_by(one) <= outdone_by(other) and _wins_on_spending(one, other)
 
+    @functools.cache
+    def all_ahead_of(one: _Entrant) -> set[_Entrant]:
+        ahead = {other for other in rivals if is_ahead(other, one)}
+        return ahead.union(*map(all_ahead_of, ahead))
+
     def place(one: _Entrant) -> Place:
         comparison, best, worst = one.comparison, None, None
         if one in rivals:
-            best = 1 + sum(is_ahead(other, one) for other in rivals)
-            worst = len(rivals) - sum(is_ahead(one, other) for other in rivals)
+            best = 1 + len(all_ahead_of(one))
+            worst = len(rivals) - sum(one in all_ahead_of(other) for other in rivals)
         return Place(
             arm=comparison.arm,
             baseline=comparison.baseline,
