@@ -162,7 +162,7 @@ def test_a_run_that_could_never_pass_spends_nothing(cli, tmp_path):
         one_arm = cli(*run_args("--require", BOTH, "--json"), env=model.env)
         ungraded = cli(*run_args("--require", BOTH, "--no-grade", *two_arms), env=model.env)
         misspelt = cli(*run_args("--require", "cheeper", *two_arms), env=model.env)
-        assert not model.requests
+        assert not model.exchanges
     assert [each.returncode for each in (one_arm, ungraded, misspelt)] == [3, 3, 2]
     assert failed(one_arm.json()["requirements"]) == ["single_arm"]
     assert "--no-grade" in ungraded.stderr
@@ -217,6 +217,22 @@ def giving_up_on_ruin(request):
 
 
 @pytest.mark.full
+def test_a_mended_miner_passes_beside_its_broken_version(cli, tmp_path):
+    make_tasks(tmp_path, 3)
+    miner = tmp_path / "mine.py"
+    flags = run_args("--miner", miner, "--no-confine-miner", "--require", BOTH, "--margin", "90")
+    with ScriptedModel(giving_up_on_ruin) as model:
+        miner.write_text((MINER % "").replace("''", "1 / 0"))
+        broken = cli(*flags, "--baseline", env=model.env)
+        miner.write_text(MINER % "cut")
+        mended = cli(*flags, "--json", env=model.env)
+    assert (broken.returncode, mended.returncode) == (3, 0)
+    assert "Blocked by miner_failed (mine)" in broken.stdout
+    (judged,) = {check["arm"] for check in mended.json()["requirements"]["checks"]}
+    assert judged.startswith("mine@")
+
+
+@pytest.mark.full
 def test_the_ci_example_gates_each_commit_on_one_baseline(tmp_path):
     workflow = yaml.safe_load((ROOT / "examples/ci/gate.yml").read_text())
     scripts = [step.get("run", "") for step in workflow["jobs"]["gate"]["steps"]]
@@ -250,11 +266,11 @@ def test_the_ci_example_gates_each_commit_on_one_baseline(tmp_path):
         codes, summary = job("bad", MINER % "RUIN", model)
         assert codes == [0, 3, 3]
         assert "no\\_worse fails for miner" in summary
-        paid = len(model.requests)
+        paid = len(model.exchanges)
         codes, summary = job("good", MINER % "cut", model)
         assert codes == [0, 0, 0]
         assert "are met" in summary
-        assert len(model.requests) - paid == 3 * 3  # the miner's attempts alone
+        assert len(model.exchanges) - paid == 3 * 3  # the miner's attempts alone
     assert len(rows(cache)) == 3
     figures = {path.name: path.read_text() for path in tmp_path.glob("good/figures/*.*") if path.is_file()}
     assert {"report.html", "attempts.csv"} <= figures.keys()
