@@ -33,6 +33,8 @@ class OwnFiles:
         digest, path = hashlib.sha256(data).hexdigest(), self._folder / name
         while path.exists() and not self.holds(path) and _sha256(path) != digest:
             path = path.with_suffix(f".soma-bench{path.suffix}")
+        if _sha256(path) == digest and self.holds(path):
+            return path
         # Both versions count as ours, so that a crash between the two writes does no harm.
         self._remember(path, digest, _sha256(path))
         write_atomically(path, data, private=True)

@@ -3,8 +3,7 @@
 import json
 import shlex
 import shutil
-import subprocess
-from pathlib import Path
+from string import Template
 from types import SimpleNamespace
 
 import pytest
@@ -25,7 +24,7 @@ from soma_bench import (
     hookimpl,
 )
 from soma_bench.testing import TINY_AGENT, Say, ScriptedModel, Shell, steps
-from support import ROOT, SOMA_BENCH, clean_env, rows
+from support import ROOT, rows
 from support.compare import arm, report, result, usage, write_run
 from support.core import FIX, PRICES, SOLVE, make_tasks, run_args
 
@@ -233,7 +232,7 @@ def test_a_mended_miner_passes_beside_its_broken_version(cli, tmp_path):
 
 
 @pytest.mark.full
-def test_the_ci_example_gates_each_commit_on_one_baseline(tmp_path):
+def test_the_ci_example_gates_each_commit_on_one_baseline(cli, tmp_path):
     workflow = yaml.safe_load((ROOT / "examples/ci/gate.yml").read_text())
     scripts = [step.get("run", "") for step in workflow["jobs"]["gate"]["steps"]]
     baseline, *others = [each for each in scripts if each.startswith("soma-bench")]
@@ -247,14 +246,17 @@ def test_the_ci_example_gates_each_commit_on_one_baseline(tmp_path):
         checkout = tmp_path / name
         make_tasks(checkout, 3)
         (checkout / "miner.py").write_text(miner)
-        env = clean_env(workflow["env"] | model.env | {"GITHUB_STEP_SUMMARY": "summary.md"})
-        env["PATH"] = f"{Path(SOMA_BENCH).parent}:{env['PATH']}"
-        env["SETUP"] += f" --sandbox local --no-confine-miner --prices {PRICES} --command {agent}"
-        env["SETUP"] = env["SETUP"].replace("openclaw", "command")
+        env = workflow["env"] | model.env | {"GITHUB_STEP_SUMMARY": "summary.md"}
+        env["SETUP"] = env["SETUP"].replace("openclaw", f"command --command {agent}")
+        env["SETUP"] += f" --sandbox local --no-confine-miner --prices {PRICES}"
         env["CONDITIONS"] = env["CONDITIONS"].replace("10", "90")  # for three tasks
 
         def step(script):
-            return subprocess.run(["bash", "-ec", script], cwd=checkout, env=env).returncode
+            command, _, output = Template(script).substitute(env).partition(" >> ")
+            done = cli(*shlex.split(command)[1:], cwd=checkout, env=env)
+            for name in shlex.split(output):
+                (checkout / name).write_text(done.stdout)
+            return done.returncode
 
         if cache.exists():
             shutil.copytree(cache, checkout / "outputs/gate")
@@ -272,6 +274,8 @@ def test_the_ci_example_gates_each_commit_on_one_baseline(tmp_path):
         assert "are met" in summary
         assert len(model.exchanges) - paid == 3 * 3  # the miner's attempts alone
     assert len(rows(cache)) == 3
-    figures = {path.name: path.read_text() for path in tmp_path.glob("good/figures/*.*") if path.is_file()}
+    figures = {
+        path.name: path.read_text() for path in tmp_path.glob("good/figures/*.*") if path.is_file()
+    }
     assert {"report.html", "attempts.csv"} <= figures.keys()
     assert not any("Mend t00" in text for text in figures.values())

@@ -441,8 +441,13 @@ def report_badly(run, settings):
 wrong(
     contracts.ReporterContract,
     "reporters",
-    Like(REAL.reporters["scorecard"], report=report_badly),
-    *("its_answer", "leaves_stdout", "changes_no_file", "copes"),
+    Like(
+        REAL.reporters["scorecard"],
+        report=report_badly,
+        foresee=lambda _: soma_bench.Conclusion(),
+        conclude=lambda run, plan: soma_bench.Conclusion(),
+    ),
+    *("its_answer", "leaves_stdout", "changes_no_file", "copes", "judges_runs"),
 )
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import pytest
+from attrs import evolve
 
 import soma_bench
 from soma_bench import (
@@ -17,6 +18,7 @@ from soma_bench import (
     Environment,
     Evaluation,
     Grading,
+    JudgesRuns,
     Registry,
     Reporter,
     Settings,
@@ -28,6 +30,7 @@ from soma_bench import (
 from soma_bench.testing._running import settings_for, write_files
 from soma_bench.testing.contracts._component import ComponentContract, assert_plain_json
 
+MakePlan = Callable[..., "soma_bench.Plan"]
 MakeRun = Callable[..., "soma_bench.Run"]
 
 
@@ -58,10 +61,8 @@ class ReporterContract(ComponentContract):
     kind = "reporter"
 
     @pytest.fixture
-    def make_run(self, tmp_path: Path) -> MakeRun:
-        """Runs arms that call no model, on a sound task and on one that gets no verdict."""
-        registry = Registry.discover()
-        registry.register(_AnyChange(), "contract")
+    def make_plan(self, tmp_path: Path) -> MakePlan:
+        """For arms that call no model, on a sound task and on one that gets no verdict."""
 
         def task(name: str) -> Task:
             return Task(
@@ -72,12 +73,29 @@ class ReporterContract(ComponentContract):
                 gold_script="echo lit > lamp",
             )
 
-        def run(*arms: Arm) -> soma_bench.Run:
+        def plan(*arms: Arm) -> soma_bench.Plan:
             attempts = [Attempt(task(name), arm) for name in ("sound", "broken") for arm in arms]
-            plan = soma_bench.Plan(attempts, settings_for({}), tmp_path / "run")
-            return soma_bench.execute(registry, plan, notify=lambda _: None)
+            return soma_bench.Plan(attempts, settings_for({}), tmp_path / "run")
 
-        return run
+        return plan
+
+    @pytest.fixture
+    def make_run(self, make_plan: MakePlan) -> MakeRun:
+        """Runs such a plan."""
+        registry = Registry.discover()
+        registry.register(_AnyChange(), "contract")
+        return lambda *arms: soma_bench.execute(registry, make_plan(*arms), notify=lambda _: None)
+
+    def test_if_it_judges_runs_it_foresees_only_failures_and_concludes_in_plain_json(
+        self, component: Reporter, make_plan: MakePlan, make_run: MakeRun, flags: Mapping[str, Any]
+    ) -> None:
+        if not isinstance(component, JudgesRuns):
+            return
+        plan = evolve(make_plan(NOOP_ARM, GOLD_ARM), settings=settings_for({**flags, "json": True}))
+        if failure := component.foresee(plan):
+            assert failure.exit_code and failure.reason, "it stops a run, and gives no failure"
+        assert not plan.folder.exists(), "it writes before the run has started"
+        assert_plain_json(component.conclude(make_run(NOOP_ARM, GOLD_ARM), plan).json)
 
     def test_its_answer_can_be_added_to_the_json_output(
         self, component: Reporter, make_run: MakeRun, flags: Mapping[str, Any]
