@@ -367,11 +367,11 @@ def test_one_indented_object_with_compression_events():
     assert (said.cost, metrics["actual_chars_saved"], metrics["retrieval_failures"]) == (1, 50, 1)
 
 
-def test_require_sets_the_exit_code_and_a_run_that_cannot_pass_is_not_started(cli, manifest, tmp_path):
+def test_require_sets_the_exit_code_and_is_checked_first(cli, manifest, tmp_path):
     flags = ("--repetitions", "1", "--require", "no_worse")
     path = manifest(baseline=f"touch {tmp_path}/ran", candidate=BILL)
-    ungraded = cli("compare", path, *flags, "--no-grade")
-    assert (ungraded.returncode, (tmp_path / "ran").exists()) == (3, False)
+    misspelt = cli("compare", path, "--require", "cheeper")
+    assert (misspelt.returncode, (tmp_path / "ran").exists()) == (2, False)
     ran = cli("compare", manifest(baseline=f"{FIX}\n{BILL}", candidate=BILL), *flags)
     (check,) = ran.json()["scorecard"]["requirements"]["checks"]
     assert (ran.returncode, check["arm"], check["holds"]) == (3, "candidate", False)

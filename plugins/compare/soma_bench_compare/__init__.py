@@ -8,10 +8,9 @@
 import importlib
 from typing import TYPE_CHECKING
 
-from soma_bench_compare._options import AGAINST, PRODUCT_TRIAL, REQUIRE, SCORECARD_OPTIONS
+from soma_bench_compare._options import AGAINST, PRODUCT_TRIAL, SCORECARD_OPTIONS, conditions
 
 if TYPE_CHECKING:
-    from soma_bench_compare._gate import foreseen_failure
     from soma_bench_compare._output import Report
     from soma_bench_compare._records import (
         ArmSummary,
@@ -39,7 +38,6 @@ if TYPE_CHECKING:
 __all__ = [
     "AGAINST",
     "PRODUCT_TRIAL",
-    "REQUIRE",
     "SCORECARD_OPTIONS",
     "ArmSummary",
     "Blocker",
@@ -61,13 +59,13 @@ __all__ = [
     "TargetFacts",
     "TaskScore",
     "Tokens",
-    "foreseen_failure",
+    "conditions",
     "scorecard",
     "soma_score",
 ]
 
 # Every start of `soma-bench` imports this package, and these are slow to load.
-_LOADED_ON_USE = ("_records", "_targets", "_score.of_figures", "_scorecard", "_gate", "_output")
+_LOADED_ON_USE = ("_records", "_targets", "_score.of_figures", "_scorecard", "_output")
 
 if not TYPE_CHECKING:
 
