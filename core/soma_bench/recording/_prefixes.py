@@ -22,6 +22,8 @@ class PrefixBreak:
     """The first sent message, from 0, that is not what the earlier call sent there."""
     earlier: Sequence[Message] = field(repr=False)
     """What that earlier call sent."""
+    earlier_asked: Sequence[Message] = field(repr=False)
+    """What the agent had asked for there."""
 
 
 class PrefixTracker:
@@ -60,5 +62,5 @@ class PrefixTracker:
             del self._recent[index]
         shared = shared_prefix(earlier_sent, sent)
         if len(earlier_sent) - shared > replaced:
-            return PrefixBreak(shared, earlier_sent)
+            return PrefixBreak(shared, earlier_sent, earlier_asked)
         return None

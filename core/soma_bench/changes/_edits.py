@@ -1,0 +1,126 @@
+"""What was cut from a text and what was put in: by lines first, and then within the lines."""
+
+from __future__ import annotations
+
+import re
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from difflib import SequenceMatcher
+from functools import partial
+from itertools import accumulate, pairwise
+
+from soma_bench.changes._anchors import Pair, gaps, matched
+from soma_bench.changes._records import Edit
+
+_WORD = re.compile(r"\w+|\s+|.")
+_MOST_COMPARISONS = 2500
+"""Beyond this a gap is matched in one pass, since comparing all with all takes quadratic time."""
+_LOOK_AHEAD = 8
+_NO_ACCIDENT = 12
+"""So many equal characters in a row were kept. Fewer may be a marker's word that the cut has too."""
+_LONGEST_MARKER = 200
+_MOSTLY = 0.7
+
+
+def edits_between(before: str, after: str) -> tuple[Edit, ...]:
+    """In order. Applying them to `before` gives `after`."""
+    if before == after:
+        return ()
+    found: list[Edit] = []
+    lines = before.splitlines(keepends=True), after.splitlines(keepends=True)
+    for start, end, added in _differences(*lines):
+        inner = _within_lines(before[start:end], added)
+        found += (Edit(start + each.start, start + each.end, each.added) for each in inner)
+    return tuple(found)
+
+
+def _differences(old: Sequence[str], new: Sequence[str]) -> Iterator[Edit]:
+    offsets = [0, *accumulate(map(len, old))]
+    pairs = matched(old, new, partial(_in_gap, old, new))
+    for left, right in gaps(pairs, range(len(old)), range(len(new))):
+        yield Edit(offsets[left.start], offsets[left.stop], "".join(new[right.start : right.stop]))
+
+
+def _in_gap(old: Sequence[str], new: Sequence[str], left: range, right: range) -> Iterator[Pair]:
+    olds, news = old[left.start : left.stop], new[right.start : right.stop]
+    if set(news).isdisjoint(olds):
+        return
+    if len(olds) * len(news) > _MOST_COMPARISONS:
+        yield from ((left[one], right[other]) for one, other in _in_one_pass(olds, news))
+        return
+    for one, other, size in SequenceMatcher(None, olds, news, autojunk=False).get_matching_blocks():
+        yield from zip(left[one : one + size], right[other : other + size], strict=True)
+
+
+def _in_one_pass(old: Sequence[str], new: Sequence[str]) -> Iterator[Pair]:
+    """Each new item is the next old one like it, unless that leaves too few for the rest."""
+    places = defaultdict(list)
+    for index, item in enumerate(old):
+        places[item].append(index)
+    known = [index for index, item in enumerate(new) if item in places]
+    position = 0
+    for count, index in enumerate(known):
+        alike = places[new[index]]
+        found = bisect_left(alike, position)
+        to_spare = max((len(old) - position) - (len(known) - count), 0)
+        if found < len(alike) and alike[found] - position <= to_spare + _LOOK_AHEAD:
+            yield alike[found], index
+            position = alike[found] + 1
+
+
+def _within_lines(old: str, new: str) -> list[Edit]:
+    if not old or not new:
+        return [Edit(0, len(old), new)]
+    head = _common_start(old, new)
+    tail = _common_start(old[head:][::-1], new[head:][::-1])
+    if head + tail < _MOSTLY * min(len(old), len(new)):
+        head = head if head >= _NO_ACCIDENT else 0
+        if tail < _NO_ACCIDENT:
+            tail = int(old[head:].endswith("\n") and new[head:].endswith("\n"))
+    inner = _by_words(old[head : len(old) - tail], new[head : len(new) - tail])
+    return [Edit(head + each.start, head + each.end, each.added) for each in inner]
+
+
+def _common_start(one: str, other: str) -> int:
+    """By halving, which leaves the comparing of a long text to `startswith`."""
+    low, high = 0, min(len(one), len(other))
+    while low < high:
+        middle = (low + high + 1) // 2
+        if one.startswith(other[low:middle], low):
+            low = middle
+        else:
+            high = middle - 1
+    return low
+
+
+def _by_words(old: str, new: str) -> list[Edit]:
+    if not old or not new or _is_a_marker(new, old):
+        return [Edit(0, len(old), new)]
+    edits = list(_differences(_WORD.findall(old), _WORD.findall(new)))
+    added = sum(len(each.added) for each in edits)
+    if len(new) - added >= _MOSTLY * len(new):  # as when single words are dropped
+        return edits
+    return _without_accidents(edits, old)
+
+
+def _is_a_marker(new: str, old: str) -> bool:
+    """Whether it is short and mostly new, which spares splitting a long cut into words."""
+    if len(new) > _LONGEST_MARKER:
+        return False
+    words = new.split()
+    return sum(len(each) for each in words if each in old) < sum(map(len, words)) / 2
+
+
+def _without_accidents(edits: list[Edit], old: str) -> list[Edit]:
+    """Edits that have only a few characters between them become one."""
+    groups = [[edits[0]]]
+    for last, edit in pairwise(edits):
+        if edit.start - last.end < _NO_ACCIDENT:
+            groups[-1] += [Edit(last.end, edit.start, old[last.end : edit.start]), edit]
+        else:
+            groups.append([edit])
+    return [
+        Edit(group[0].start, group[-1].end, "".join(each.added for each in group))
+        for group in groups
+    ]
