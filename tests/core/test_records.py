@@ -13,7 +13,6 @@ from soma_bench._proxy.compression import MinerStage
 from soma_bench.messages import as_chat
 from soma_bench.recording import (
     Call,
-    ChangeTracker,
     read_calls,
     trajectory_calls,
     write_trajectory,
@@ -86,67 +85,6 @@ def test_a_moving_cache_marker_breaks_nothing():
         return [*history[:-1], user([block])]
 
     assert not any(prefix_breaks(mark_last, [user("a")], [user("a"), user("b")]))
-
-
-def test_changes_follow_messages_by_their_call_ids():
-    before = [user("task"), asks("1"), answer("1"), asks("2"), answer("2", "long\nkept")]
-    after = [user("task"), asks("2"), answer("2", "kept")]
-    tracker = ChangeTracker()
-    tracker.follow(before, after)
-    found = tracker.changes
-    assert [(c.index, c.kind) for c in found] == [(1, "removed"), (2, "removed"), (4, "edited")]
-    assert found[-1].lines == [("hunk", "@@ -1,2 +1 @@"), ("minus", "-long"), ("context", " kept")]
-
-
-def followed(*calls):
-    """For each call, the (index, kind) of its new changes and the number of its repeated ones."""
-    tracker = ChangeTracker()
-    found = []
-    for asked, sent in calls:
-        now = tracker.follow(asked, sent)
-        new = [tracker.changes[number] for number in now.new]
-        found.append(([(each.index, each.kind) for each in new], len(now.repeated)))
-    return found
-
-
-def test_a_change_is_new_only_at_the_first_call_that_had_it():
-    def cut(*ids):
-        asked = [each for n in ids for each in (asks(n), answer(n, "long"))]
-        return asked, [each for n in ids for each in (asks(n), answer(n, "cut"))]
-
-    assert followed(cut("1"), cut("sub-agent"), cut("1", "2"), cut("1", "2")) == [
-        ([(1, "edited")], 0),
-        ([], 1),  # the same edit in the same place reads the same
-        ([(3, "edited")], 1),
-        ([], 2),
-    ]
-
-
-def test_a_message_that_is_edited_again_is_a_new_change():
-    asked = [asks("1"), answer("1", "long")]
-    calls = [(asked, [asks("1"), answer("1", text)]) for text in ("short", "", "short")]
-    assert followed(*calls) == [([(1, "edited")], 0), ([(1, "edited")], 0), ([], 1)]
-
-
-def test_an_added_message_is_the_same_change_wherever_it_moves():
-    first = [asks("1"), answer("1")]
-    second = [*first, asks("2"), answer("2")]
-    notice = user("notice")
-    calls = [(first, [*first, notice]), (second, [*second, notice, notice])]
-    assert followed(*calls) == [([(2, "added")], 0), ([(5, "added")], 1)]
-
-
-def test_messages_that_only_shift_are_not_shown_as_edited():
-    asked = [asks("1"), answer("1"), asks("2"), answer("2")]
-    sent = [*asked[2:], user("a"), user("b")]
-    expected = [(0, "removed"), (1, "removed"), (2, "added"), (3, "added")]
-    assert followed((asked, sent)) == [(expected, 0)]
-
-
-def test_a_moved_cache_mark_makes_no_change_new():
-    mark = {"cache_control": {"type": "ephemeral"}}
-    long, short = answer("1", "long"), answer("1", "short")
-    assert followed(([long | mark], [short | mark]), ([long], [short]))[1] == ([], 1)
 
 
 def test_the_three_wires_read_as_one_conversation():

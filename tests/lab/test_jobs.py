@@ -52,8 +52,8 @@ def without_times(value):
 
 
 def changes_in(html):
-    """Its lines of differences. The rest has times in it."""
-    return re.findall(r'<span class="(?:minus|plus)">.*', html)
+    """The data from which they are drawn. The rest has times in it."""
+    return re.findall(r'<script type="application/json".*', html)
 
 
 @pytest.mark.full
@@ -143,9 +143,8 @@ def test_a_full_page_says_that_it_left_changes_out(lab, tmp_path, monkeypatch):
     source = write_conversations(tmp_path / "in.jsonl", conversation("a", 4), conversation("b", 4))
     lab("replay", source, miners=[str(tmp_path / "trim.py")], html=tmp_path / "page.html")
     html = (tmp_path / "page.html").read_text()
-    assert "-line 0 line 0" in html
-    assert "-line 1 line 1" not in html
-    assert "-src/b/" not in html
+    assert "line 0 line 0" in html and html.count('"isClipped":true') == 2
+    assert "line 1 line 1" not in html
 
 
 def test_a_use_at_a_call_that_a_proxy_answered_itself_is_not_taken_for_kept():

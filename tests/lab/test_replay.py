@@ -205,10 +205,10 @@ def test_the_page_shows_each_cut_once_and_as_text(lab, tmp_path):
     )
     lab("replay", source, miners=["mask", "identity"], html=tmp_path / "page.html")
     page = (tmp_path / "page.html").read_text()
-    assert page.count('<span class="minus">-&lt;script&gt;alert(1)') == 1
-    assert "<script" not in page and "<b>" not in page
-    assert page.count("prefix break at message") == page.count("+[[Omitted]]") == 4
-    assert "Message 9, tool: edited" in page and "nothing about the resolve rate" in page
+    assert page.count("u003cscript>alert(1)") == 1
+    assert "<script>" not in page and "<b>" not in page
+    assert page.count('"break":') == page.count("[[Omitted]]") == 4
+    assert "nothing about the resolve rate" in page
 
 
 def test_the_page_shows_a_fault_at_the_first_call(lab, tmp_path):

@@ -3,7 +3,7 @@
 import pytest
 
 from soma_bench import Miner, Settings, UsageError, jev, protection
-from soma_bench.recording import ChangeTracker
+from soma_bench.changes import ChangeTracker, Prompt
 from support.core import SHORTENING_MINER
 from support.miner import anthropic, context_for, miner_source, registry, write_conversations
 from support.serve import fetch, served
@@ -143,19 +143,20 @@ def test_the_report_names_each_changed_item_by_its_place_and_role():
     history = codex("first", "second")
     sent = mined(history, lambda messages: [messages[2], messages[3] | {"content": "cut"}])
     tracker = ChangeTracker()
-    tracker.follow(history, sent)
-    assert [(each.index, each.role, each.kind) for each in tracker.changes] == [
+    tracker.follow(1, Prompt("responses", history), Prompt("responses", sent))
+    assert [(each.message, each.role, each.kind) for each in tracker.changes] == [
         (4, "assistant", "removed"),
         (5, "assistant", "removed"),
         (6, "tool", "removed"),
         (9, "tool", "edited"),
     ]
-    assert "-second" in tracker.changes[-1].diff and "+cut" in tracker.changes[-1].diff
+    assert list(tracker.changes[-1].texts[0].spans()) == [("cut", "second"), ("added", "cut")]
 
 
 def test_the_report_shows_a_summary_as_added_and_not_as_edited_reasoning():
     history = codex("first", "second")
     summary = {"role": "assistant", "content": "In short."}
     tracker = ChangeTracker()
-    tracker.follow(history, mined(history, lambda messages: [summary, *messages[2:]]))
+    sent = mined(history, lambda messages: [summary, *messages[2:]])
+    tracker.follow(1, Prompt("responses", history), Prompt("responses", sent))
     assert sorted(each.kind for each in tracker.changes) == ["added", *["removed"] * 3]

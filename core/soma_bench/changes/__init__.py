@@ -4,7 +4,7 @@ Calls count from 1, as in the recording. Messages count from 0 in the agent's ow
 ones included, whatever the compressor has dropped or added before them.
 """
 
-from soma_bench.changes._breaks import BreakLocator
+from soma_bench.changes._breaks import Numbering
 from soma_bench.changes._parts import Part, Prompt, Text
 from soma_bench.changes._records import CacheBreak, CallChanges, Change, Edit, Entry, TextChange
 from soma_bench.changes._tracker import ChangeTracker
@@ -18,13 +18,13 @@ from soma_bench.changes._view import (
 )
 
 __all__ = [
-    "BreakLocator",
     "CacheBreak",
     "CallChanges",
     "Change",
     "ChangeTracker",
     "Edit",
     "Entry",
+    "Numbering",
     "Part",
     "Prompt",
     "Text",

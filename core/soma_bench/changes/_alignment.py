@@ -36,7 +36,8 @@ class Alignment:
 
     def number_at(self, position: int) -> int | None:
         """That of the sent part's message, or for an added one the number that it would have."""
-        if (origin := self.origins[position]) is not None:
+        origin = self.origins[position] if position < len(self.sent) else None
+        if origin is not None:
             return self.asked.numbers[origin]
         before = self.number_before(position)
         return 0 if before is None else before + 1
@@ -51,7 +52,8 @@ def aligned(asked: Numbered, sent: list[Part]) -> Alignment:
     if old_labels == new_labels:
         return Alignment(asked, sent, range(len(sent)))
     origins: list[int | None] = [None] * len(sent)
-    for origin, position in matched(old_labels, new_labels, _GapMatcher(old, sent).pairs):
+    pairs = matched(old_labels, new_labels, _GapMatcher(old, sent).pairs)
+    for origin, position in _slid_to_the_end(pairs, old_labels):
         origins[position] = origin
     gone = defaultdict(list)
     for origin in sorted(set(range(len(old))).difference(origins)):
@@ -65,7 +67,21 @@ def aligned(asked: Numbered, sent: list[Part]) -> Alignment:
 
 
 def _label(part: Part) -> Hashable:
-    return (part.role, part.ids) if part.ids else (part.role, part.texts)
+    if part.ids:
+        return part.role, part.ids
+    # Items of a Responses request may differ in nothing but their own id.
+    own_id = part.original.get("id") if isinstance(part.original, dict) else None
+    return part.role, part.texts, str(own_id)
+
+
+def _slid_to_the_end(pairs: list[Pair], labels: list[Hashable]) -> Iterator[Pair]:
+    """Of equal messages around a gap, the later one is taken as kept: miners drop what is old."""
+    free = len(labels) - 1
+    for origin, position in reversed(pairs):
+        if labels[free] == labels[origin]:
+            origin = free
+        yield origin, position
+        free = origin - 1
 
 
 class _GapMatcher:
@@ -104,8 +120,8 @@ class _GapMatcher:
         return sorted(sure + [pair for pair in alone if self._may_replace(*pair)])
 
     def _is_sure(self, one: int, other: int) -> bool:
-        new = self._new[other]
-        if _label(self._old[one]) == _label(new):
+        old, new = self._old[one], self._new[other]
+        if old == new or _label(old) == _label(new):
             return True
         if not self._may_replace(one, other):
             return False

@@ -1,4 +1,4 @@
-"""Matching two sequences by the items that are sure to correspond, in little more than linear time."""
+"""Matching two sequences by the items that are sure to correspond, in nearly linear time."""
 
 from __future__ import annotations
 

@@ -12,23 +12,26 @@ from soma_bench.messages import result_ids
 from soma_bench.recording import PrefixBreak
 
 
-class BreakLocator:
-    """Gives one attempt's prefix breaks the agent's numbers for its messages."""
+class Numbering:
+    """Gives places in what one attempt sent the numbers that the agent's own list has for them."""
 
     def __init__(self) -> None:
         self._reader = PartReader()
 
-    def message_of(
-        self, found: PrefixBreak, asked: Sequence[Message], sent: Sequence[Message]
-    ) -> int:
-        """The message at which the call with these messages breaks the cache."""
+    def of_break(self, found: PrefixBreak) -> int:
+        """The message at which a call broke the cache."""
         place = found.message
-        has_all = len(asked) == len(sent) and len(found.earlier_asked) == len(found.earlier)
-        if has_all and _answer_alike(place, found.earlier, asked, sent):
+        if _answer_alike(place, found.earlier, found.asked, found.sent):
             return place  # the usual case, a tool result edited where it is, needs no alignment
         earlier = self._aligned(found.earlier_asked, found.earlier)
-        located = locate(earlier, self._aligned(asked, sent))
+        located = locate(earlier, self._aligned(found.asked, found.sent))
         return place if located is None or located.message is None else located.message
+
+    def of_sent(self, asked: Sequence[Message], sent: Sequence[Message], place: int) -> int:
+        """The message from which `sent[place]` was made, or else the one that it stands before."""
+        call = self._aligned(asked, sent)
+        position = len(self._reader.read(Prompt("chat", sent[:place]), "sent").parts)
+        return call.number_at(position) or 0
 
     def _aligned(self, asked: Sequence[Message], sent: Sequence[Message]) -> Alignment:
         # Messages of all APIs are read alike, and there is no body to read.

@@ -18,7 +18,8 @@ _MOST_COMPARISONS = 2500
 """Beyond this a gap is matched in one pass, since comparing all with all takes quadratic time."""
 _LOOK_AHEAD = 8
 _NO_ACCIDENT = 12
-"""So many equal characters in a row were kept. Fewer may be a marker's word that the cut has too."""
+"""So many equal characters in a row were kept. Fewer may be a word of the miner's marker."""
+_PASSAGE = 48
 _LONGEST_MARKER = 200
 _MOSTLY = 0.7
 
@@ -30,9 +31,12 @@ def edits_between(before: str, after: str) -> tuple[Edit, ...]:
     found: list[Edit] = []
     lines = before.splitlines(keepends=True), after.splitlines(keepends=True)
     for start, end, added in _differences(*lines):
-        inner = _within_lines(before[start:end], added)
-        found += (Edit(start + each.start, start + each.end, each.added) for each in inner)
+        found += _shifted(_within_lines(before[start:end], added), start)
     return tuple(found)
+
+
+def _shifted(edits: list[Edit], by: int) -> list[Edit]:
+    return [Edit(start + by, end + by, added) for start, end, added in edits]
 
 
 def _differences(old: Sequence[str], new: Sequence[str]) -> Iterator[Edit]:
@@ -70,6 +74,8 @@ def _in_one_pass(old: Sequence[str], new: Sequence[str]) -> Iterator[Pair]:
 
 
 def _within_lines(old: str, new: str) -> list[Edit]:
+    if old == new:
+        return []
     if not old or not new:
         return [Edit(0, len(old), new)]
     head = _common_start(old, new)
@@ -78,8 +84,22 @@ def _within_lines(old: str, new: str) -> list[Edit]:
         head = head if head >= _NO_ACCIDENT else 0
         if tail < _NO_ACCIDENT:
             tail = int(old[head:].endswith("\n") and new[head:].endswith("\n"))
-    inner = _by_words(old[head : len(old) - tail], new[head : len(new) - tail])
-    return [Edit(head + each.start, head + each.end, each.added) for each in inner]
+    old, new = old[head : len(old) - tail], new[head : len(new) - tail]
+    if not (landmark := _landmark(old, new)):
+        return _shifted(_by_words(old, new), head)
+    there, here = landmark
+    left, right = _within_lines(old[:there], new[:here]), _within_lines(old[there:], new[here:])
+    return _shifted(left, head) + _shifted(right, head + there)
+
+
+def _landmark(old: str, new: str) -> Pair | None:
+    """The middle of a passage that both have once. In a line of JSON, single words tell nothing."""
+    for quarter in (2, 1, 3):
+        here = len(new) * quarter // 4
+        passage = new[here : here + _PASSAGE]
+        if len(passage) == _PASSAGE and old.count(passage) == new.count(passage) == 1:
+            return old.index(passage) + _PASSAGE // 2, here + _PASSAGE // 2
+    return None
 
 
 def _common_start(one: str, other: str) -> int:

@@ -24,6 +24,8 @@ class PrefixBreak:
     """What that earlier call sent."""
     earlier_asked: Sequence[Message] = field(repr=False)
     """What the agent had asked for there."""
+    asked: Sequence[Message] = field(repr=False)
+    sent: Sequence[Message] = field(repr=False)
 
 
 class PrefixTracker:
@@ -62,5 +64,5 @@ class PrefixTracker:
             del self._recent[index]
         shared = shared_prefix(earlier_sent, sent)
         if len(earlier_sent) - shared > replaced:
-            return PrefixBreak(shared, earlier_sent, earlier_asked)
+            return PrefixBreak(shared, earlier_sent, earlier_asked, asked, sent)
         return None

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from importlib.resources import files
 
+from soma_bench import changes
+
 SCRIPTS = (
-    "elements.js",
     "attempts.js",
     "links.js",
     "grid.js",
@@ -16,14 +17,14 @@ SCRIPTS = (
     "panel.js",
     "start.js",
 )
-"""In `scripts/`. They share one scope, and run in this order."""
+"""In `scripts/`. They share one scope, and run in this order, after core's."""
 STYLES = ("base.css", "summary.css", "grid.css", "panel.css", "conversation.css")
 """In `styles/`."""
 
 
 def script() -> str:
     """All of the page's JavaScript."""
-    return "\n".join(_read("scripts", name) for name in SCRIPTS)
+    return "\n".join([changes.page_script(), *(_read("scripts", name) for name in SCRIPTS)])
 
 
 def head_script() -> str:
@@ -33,7 +34,7 @@ def head_script() -> str:
 
 def style() -> str:
     """All of the page's CSS."""
-    return "\n".join(_read("styles", name) for name in STYLES)
+    return "\n".join([*(_read("styles", name) for name in STYLES), changes.page_style()])
 
 
 def _read(folder: str, name: str) -> str:

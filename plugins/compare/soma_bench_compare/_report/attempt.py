@@ -8,14 +8,17 @@ import signal
 import sys
 import threading
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any
 
 from attrs import frozen
 
 from soma_bench import CallFigures, Result, Run, UsageError
+from soma_bench.changes import script_json
 from soma_bench.files import dumps
 from soma_bench.layout import AttemptFolder
-from soma_bench.recording import read_calls
+from soma_bench.recording import Call, read_calls
+from soma_bench.redaction import Redactor
 from soma_bench_compare import _formats
 from soma_bench_compare._report.calls import Conversation
 from soma_bench_compare._report.grading import grading_json, logs_json
@@ -42,13 +45,14 @@ class Detail:
     """Prompt tokens of each call that reported them."""
 
 
-def details(rows: Sequence[tuple[Run, Result]]) -> Iterator[Detail]:
+def details(rows: Sequence[tuple[Run, Result]], redactor: Redactor) -> Iterator[Detail]:
     """In order. Many attempts are read on several cores, if forking is safe."""
     results = [result for _, result in rows]
     folders = [_folder(run, result) for run, result in rows]
+    detail = partial(_detail, redactor)
     can_fork = sys.platform == "linux" and threading.active_count() == 1
     if len(rows) < MANY_ATTEMPTS or not can_fork:
-        yield from map(_detail, results, folders)
+        yield from map(detail, results, folders)
         return
     from concurrent.futures import ProcessPoolExecutor
     from multiprocessing import get_context
@@ -56,7 +60,7 @@ def details(rows: Sequence[tuple[Run, Result]]) -> Iterator[Detail]:
     workers = min(len(os.sched_getaffinity(0)), _MOST_WORKERS)
     pool = ProcessPoolExecutor(workers, get_context("fork"), _start_worker)
     try:
-        yield from pool.map(_detail, results, folders, chunksize=8)
+        yield from pool.map(detail, results, folders, chunksize=8)
     finally:
         pool.shutdown(cancel_futures=True)
 
@@ -81,8 +85,8 @@ def _folder(run: Run, result: Result) -> AttemptFolder | None:
     return None
 
 
-def _detail(result: Result, folder: AttemptFolder | None) -> Detail:
-    conversation = Conversation()
+def _detail(redactor: Redactor, result: Result, folder: AttemptFolder | None) -> Detail:
+    calls: list[Call] = []
     warnings = list(result.warnings)
     files: dict[str, Any] = {"prompt": None, "patch": None, "logs": []}
     if folder is None:
@@ -91,25 +95,20 @@ def _detail(result: Result, folder: AttemptFolder | None) -> Detail:
         files = _files_json(folder)
         try:
             for call in read_calls(folder.path):
-                conversation.add(call)
+                calls.append(call)
         except (UsageError, OSError) as error:  # the calls before the damage are still shown
             warnings.append(str(error))
+    conversation = Conversation(calls, redactor.text).to_json()
     data = {
         **_row_json(result),
         **files,
         "grading": grading_json(result, folder),
         "warnings": list(map(plain, warnings)),
-        "calls": conversation.calls,
-        "changes": conversation.changes,
+        **conversation,
     }
-    agents_calls = (call for call in conversation.calls if not call["byMiner"])
+    agents_calls = (call for call in conversation["calls"] if not call["byMiner"])
     sizes = [call["prompt"] for call in agents_calls if call["prompt"] is not None]
     return Detail(script_json(data), sizes)
-
-
-def script_json(data: object) -> bytes:
-    """JSON with no `<` in it, so that no text can end a script element or open a comment."""
-    return dumps(data).replace(b"<", b"\\u003c")
 
 
 def _row_json(result: Result) -> dict[str, Any]:

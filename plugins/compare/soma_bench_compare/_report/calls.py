@@ -2,160 +2,162 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Sequence
+from itertools import groupby
 from typing import Any
 
-from soma_bench import Message
-from soma_bench.files import dumps, loads
-from soma_bench.messages import as_chat, messages_of, preamble_of
-from soma_bench.recording import Call, CallChanges, Change, ChangeTracker
-from soma_bench_compare._report.texts import blocks, clipped, clipped_blocks
+from attrs import evolve
+
+from soma_bench.changes import (
+    CallChanges,
+    ChangeTracker,
+    Entry,
+    Part,
+    Prompt,
+    break_json,
+    change_json,
+    entry_json,
+)
+from soma_bench.messages import messages_of
+from soma_bench.recording import Call
+from soma_bench_compare._report.texts import LONGEST_TEXT, clipped
 
 Json = dict[str, Any]
-
-_BEFORE_THE_HISTORY = -1
-"""The place of a system prompt that an API keeps apart from the messages."""
+_Shown = list[int | Part]
+"""A call's messages: entries of the tracker by index, and parts that are in no prompt."""
 
 
 class Conversation:
-    """Takes an attempt's calls in order, and makes the JSON that report.js shows of them."""
+    """An attempt's calls, with what its miner did to them."""
 
-    def __init__(self) -> None:
-        self.calls: list[Json] = []
-        self._tracker = ChangeTracker()
-        self._part_names: dict[int, str] = {}
-        """Of the changes that are not to a message, by their index."""
-        self._history: list[Message] = []
-        self._shown: set[tuple[object, ...]] = set()
-        # A recording's calls share their message objects, so `id` spares comparing them. It stays
-        # unique only while its object lives, which is why the message is kept.
-        self._seen: dict[tuple[int, int], Message] = {}
+    def __init__(self, calls: Sequence[Call], redact: Callable[[str], str] = str) -> None:
+        self.tracker = ChangeTracker(redact)
+        self._calls: list[tuple[Json, _Shown]] = []
+        self._replies: list[tuple[Part, _Shown]] = []
+        """Those that no later request has held yet, each with the messages of its call."""
+        in_order = sorted(calls, key=lambda call: call.number)
+        for index, call in enumerate(in_order):
+            self._add(call, is_last_try=not _was_tried_again(call, in_order[index + 1 :]))
 
-    @property
-    def changes(self) -> list[Json]:
-        """Each distinct change that the miner made. The calls name them by their index."""
-        return [
-            _change_json(change) | {"part": self._part_names.get(index)}
-            for index, change in enumerate(self._tracker.changes)
-        ]
+    def to_json(self) -> Json:
+        """The view that the page's script draws."""
+        entries = self.tracker.entries
+        changed = {change.entry for change in self.tracker.changes}
+        messages = [_message_json(each, index in changed) for index, each in enumerate(entries)]
+        calls = []
+        for row, shown in self._calls:
+            indices = []
+            for each in shown:
+                if isinstance(each, Part):
+                    indices.append(len(messages))
+                    messages.append(_message_json(Entry(None, each), is_changed=False))
+                elif messages[each]:
+                    indices.append(each)
+            calls.append(row | {"messages": indices})
+        changes = [change_json(each, entries[each.entry]) for each in self.tracker.changes]
+        return {"messages": messages, "changes": changes, "calls": calls}
 
-    def add(self, call: Call) -> None:
-        """Note the next call."""
-        history = messages_of(call.wire, call.request)
-        changes = CallChanges(new=[], repeated=[])
-        if call.miner == "changed" and call.sent:
-            changes = self._changes_in(call, call.sent)
+    def _add(self, call: Call, *, is_last_try: bool) -> None:
+        row = _call_json(call)
+        shown: _Shown = []
         if call.by_miner:  # no part of the agent's conversation, so only its question is shown
-            messages = as_chat(call.wire, call.request)[-1:]
-        else:
-            messages = list(self._new_messages(call, history))
-        if call.reply:
-            messages.append(call.reply)
-        self.calls.append(
-            {
-                "number": call.number,
-                "status": call.status,
-                "error": call.error,
-                "seconds": call.seconds,
-                "prompt": call.usage.prompt_tokens if call.usage.calls else None,
-                "cached": call.usage.cache_read_tokens,
-                "output": call.usage.output_tokens,
-                "miner": call.miner,
-                "forwarded": call.forwarded,
-                "byMiner": call.by_miner,
-                "prefixBreak": call.prefix_break,
-                "messages": [_message_json(message) for message in messages],
-                "newChanges": changes.new,
-                "repeatedChanges": changes.repeated,
-            }
-        )
+            for question in messages_of(call.wire, call.request)[-1:]:
+                shown += self.tracker.parts_of(question)
+        elif is_last_try and not call.control:
+            sent = _as_sent(call)
+            asked = Prompt.of(call.wire, call.request)
+            found = self.tracker.follow(call.number, asked, sent, breaks_cache=call.prefix_break)
+            shown += self._new_messages(found)
+            if call.miner == "changed" and sent:
+                row["standing"] = found.standing
+            if call.prefix_break:
+                row["break"] = break_json(found.cache_break)
+        for reply in self.tracker.parts_of(call.reply) if call.reply else ():
+            shown.append(reply)
+            if not call.by_miner and not call.control:
+                self._replies.append((reply, shown))
+        self._calls.append((row, shown))
 
-    def _changes_in(self, call: Call, sent: Mapping[str, Any]) -> CallChanges:
-        if call.sent_wire:  # two APIs have only this form in common
-            before, after = as_chat(call.wire, call.request), as_chat(call.sent_wire, sent)
-            return self._tracker.follow(before, after)
-        before, after = messages_of(call.wire, call.request), messages_of(call.wire, sent)
-        changes = self._tracker.follow(before, after)
-        if call.forwarded is None:
-            return changes
-        # A forwarding proxy may also change the tools and the system prompt.
-        asked, forwarded = preamble_of(call.wire, call.request), preamble_of(call.wire, sent)
-        for name in asked:
-            if asked[name] != forwarded[name]:
-                found = self._tracker.follow(_as_text(asked[name]), _as_text(forwarded[name]))
-                self._part_names |= dict.fromkeys(found.new, name)
-                changes = CallChanges(changes.new + found.new, changes.repeated + found.repeated)
-        return changes
+    def _new_messages(self, found: CallChanges) -> list[int]:
+        """All but earlier replies, which take their place in the call that they answered."""
+        entries = self.tracker.entries
+        shown = []
+        for role, group in groupby(found.entries, key=lambda index: entries[index].part.role):
+            indices = list(group)
+            if role != "assistant" or not self._replaces_a_reply(indices):
+                shown += indices
+        return shown + [change.entry for change in found.changes if change.kind == "added"]
 
-    def _new_messages(self, call: Call, history: list[Message]) -> Iterator[Message]:
-        for message in as_chat(call.wire, {**call.request, "messages": [], "input": []}):
-            if self._is_first_showing(_BEFORE_THE_HISTORY, message):
-                yield message
-
-        has_begun = any(not each["byMiner"] for each in self.calls)
-        extends_last_call = history[: len(self._history)] == self._history
-        start = len(self._history) if extends_last_call else 0
-        self._history = history
-        for index, item in enumerate(history[start:], start):
-            if (index, id(item)) in self._seen:
+    def _replaces_a_reply(self, indices: list[int]) -> bool:
+        parts = [self.tracker.entries[index].part for index in indices]
+        for position in reversed(range(len(self._replies))):
+            reply, shown = self._replies[position]
+            if not _is_same_reply(reply, parts):
                 continue
-            self._seen[index, id(item)] = item
-            for message in as_chat("chat", {"messages": [item]}):
-                # After the first call, the assistant's turns were shown as replies.
-                was_a_reply = message["role"] == "assistant" and has_begun
-                if not was_a_reply and self._is_first_showing(index, message):
-                    yield message
-
-    def _is_first_showing(self, index: int, message: Message) -> bool:
-        """By value, since moving a cache mark makes an old message a new object."""
-        key = index, message["role"], message.get("tool_call_id"), message["content"]
-        is_new = key not in self._shown
-        self._shown.add(key)
-        return is_new
+            del self._replies[position]
+            shown.remove(reply)
+            if _reasoning([reply]) and not _reasoning(parts):  # many agents do not send it back
+                shown.append(evolve(reply, texts=reply.texts[:1]))
+            shown += indices
+            return True
+        return False
 
 
-def _as_text(part: object) -> list[Message]:
-    """As a history, which is what a tracker compares."""
-    if not part:
-        return []
-    text = part if isinstance(part, str) else dumps(part, indent=True).decode()
-    return [{"role": "system", "content": text}]
+def _was_tried_again(call: Call, later: Sequence[Call]) -> bool:
+    """The proxy's tries are one call to the miner. Replay, too, knows it by the last of them."""
+    if call.relayed:
+        return False
+    return any(each.request == call.request and not each.control for each in later)
 
 
-def _change_json(change: Change) -> Json:
-    return {
-        "index": change.index,
-        "role": change.role,
-        "kind": change.kind,
-        "before": change.chars_before,
-        "after": change.chars_after,
-        "diff": clipped_blocks(blocks(change.lines)),
+def _as_sent(call: Call) -> Prompt | None:
+    """None if no miner had a say in what the provider got."""
+    if call.sent is None or call.miner not in ("changed", "unchanged", "failed"):
+        return None
+    if call.miner != "changed":
+        return Prompt.of(call.wire, call.request)
+    if call.forwarded is None:  # a miner is shown only the messages
+        return Prompt(call.wire, messages_of(call.wire, call.sent), call.request)
+    return Prompt.of(call.provider_wire, call.sent)
+
+
+def _is_same_reply(reply: Part, parts: list[Part]) -> bool:
+    if any(not set(reply.ids).isdisjoint(part.ids) for part in parts):
+        return True
+    return _said([reply]) == _said(parts)
+
+
+def _said(parts: list[Part]) -> str:
+    texts = (text for part in parts for text in part.texts)
+    return "".join(each.text.strip() for each in texts if each.kind != "reasoning")
+
+
+def _reasoning(parts: list[Part]) -> bool:
+    return any(text.kind == "reasoning" for part in parts for text in part.texts)
+
+
+def _call_json(call: Call) -> Json:
+    row = {
+        "number": call.number,
+        "status": call.status,
+        "prompt": call.usage.prompt_tokens if call.usage.calls else None,
+        "cached": call.usage.cache_read_tokens,
+        "output": call.usage.output_tokens,
+        "byMiner": call.by_miner,
     }
+    rare = {"error": call.error, "miner": call.miner, "control": call.control}
+    return row | {name: value for name, value in rare.items() if value}
 
 
-def _message_json(message: Message) -> Json:
-    text = message.get("content") or ""
-    shown: Json = {"role": message.get("role"), "text": clipped(text), "size": len(text)}
-    if reasoning := message.get("reasoning_content"):
-        shown["reasoning"] = clipped(reasoning)
-    if calls := message.get("tool_calls"):
-        functions = (call["function"] for call in calls)
-        shown["tools"] = [
-            (function["name"], clipped(_readable(function["arguments"]))) for function in functions
-        ]
-    return shown
-
-
-def _readable(arguments: str) -> str:
-    """A line for each of a tool call's arguments. JavaScript would round their large integers."""
-    try:
-        parsed = loads(arguments)
-    except ValueError:  # a model may write anything there
-        return arguments
-    if not isinstance(parsed, dict):
-        return arguments
-    lines = []
-    for name, value in parsed.items():
-        text = value if isinstance(value, str) else dumps(value).decode()
-        lines.append(f"{name}: {text}")
-    return "\n".join(lines)
+def _message_json(entry: Entry, is_changed: bool) -> Json | None:
+    """A changed one is whole, so that all of a cut can be read. Tools are shown only if changed."""
+    part = entry.part
+    if is_changed:
+        return entry_json(entry)
+    if part.role == "tools" and entry.message is None:
+        return None
+    size = sum(len(each.text) for each in part.texts)
+    if size <= LONGEST_TEXT:
+        return entry_json(entry)
+    texts = tuple(each._replace(text=clipped(each.text)) for each in part.texts)
+    return entry_json(evolve(entry, part=evolve(part, texts=texts))) | {"size": size}

@@ -13,12 +13,13 @@ from urllib.parse import quote
 import jinja2
 
 from soma_bench import __version__
+from soma_bench.changes import script_json
 from soma_bench.layout import AttemptFolder
 from soma_bench.redaction import Redactor
 from soma_bench_compare import _formats, _requirements, _scripted, _tables
 from soma_bench_compare._arms import ArmResults
 from soma_bench_compare._report import assets, charts, colours, grid, intervals, progress
-from soma_bench_compare._report.attempt import details, figures_alone, script_json
+from soma_bench_compare._report.attempt import details, figures_alone
 from soma_bench_compare._scorecard import Scorecard
 
 BESIDE = "report-files"
@@ -59,7 +60,7 @@ def render_page(
     arms = _in_order(gathered, card)
     store = _DetailStore(folder / BESIDE)
     sizes = []
-    for detail in details([row for arm in arms for row in arm.rows]):
+    for detail in details([row for arm in arms for row in arm.rows], redactor):
         store.add(redactor.data(detail.json))  # the first release redacted nothing
         sizes.append(detail.context_sizes)
     return _render(arms, card, store.inline, sizes, figures_only=False)

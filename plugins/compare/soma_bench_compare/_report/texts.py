@@ -6,13 +6,19 @@ import os
 from collections.abc import Iterable, Iterator
 from itertools import groupby
 from pathlib import Path
-
-from soma_bench.recording import DiffLine
+from typing import Literal, NamedTuple
 
 LONGEST_TEXT = 20_000
 
 Block = tuple[str, str]
 """Consecutive lines of a diff that are of one kind: that kind, and the lines as one text."""
+
+
+class DiffLine(NamedTuple):
+    """One line of a patch. Its text keeps the leading sign."""
+
+    kind: Literal["hunk", "minus", "plus", "context"]
+    text: str
 
 
 def clipped(text: str) -> str:
@@ -46,17 +52,6 @@ def blocks(lines: Iterable[DiffLine]) -> list[Block]:
     return [(kind, "\n".join(line.text for line in group)) for kind, group in by_kind]
 
 
-def clipped_blocks(whole: list[Block]) -> list[Block]:
-    """The start and the end of a diff. A line that is cut keeps its kind."""
-    size = sum(len(text) for _, text in whole)
-    if size <= LONGEST_TEXT:
-        return whole
-    half = LONGEST_TEXT // 2
-    head = [(kind, text[:room]) for kind, text, room in _that_fit(whole, half)]
-    tail = [(kind, text[-room:]) for kind, text, room in _that_fit(reversed(whole), half)]
-    return [*head, ("hunk", _gap(size - 2 * half, "characters")), *reversed(tail)]
-
-
 def patch_lines(patch: str) -> Iterator[DiffLine]:
     """Every line of a git patch with its kind, even if the patch has been cut."""
     in_header = False  # where `---` and `+++` name files, and are no changed lines
@@ -72,15 +67,6 @@ def patch_lines(patch: str) -> Iterator[DiffLine]:
             yield DiffLine("minus", line)
         else:
             yield DiffLine("context", line)
-
-
-def _that_fit(some: Iterable[Block], room: int) -> Iterator[tuple[str, str, int]]:
-    """Each block that begins within so many characters, with the room that is left for it."""
-    for kind, text in some:
-        if room <= 0:
-            return
-        yield kind, text, room
-        room -= len(text)
 
 
 def _gap(amount: int, unit: str) -> str:

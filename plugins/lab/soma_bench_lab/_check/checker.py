@@ -44,7 +44,7 @@ class Checker:
         rules = CompetitionRules()
         probe = StateProbe()
         apis_before = len(self.changed)
-        for call, request in enumerate(conversation.requests, 1):
+        for call, request in conversation.numbered():
             self.calls += 1
             try:
                 sent, found = self._judge(request, session, twin, rules)
@@ -91,7 +91,7 @@ class Checker:
         self.slowest = max(self.slowest, seconds)
         found = [
             *contract.slowness(seconds, self._timeout),
-            *contract.determinism(exchange.sent, sent_by_twin),
+            *contract.determinism(request.messages, exchange.sent, sent_by_twin),
             *contract.growth(request.messages, exchange.sent),
             *contract.prefix(exchange),
             *contract.service_errors(asked),

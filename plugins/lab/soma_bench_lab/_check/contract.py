@@ -6,6 +6,7 @@ import os
 from collections.abc import Iterator, Sequence
 
 from soma_bench import Message, Miner, files
+from soma_bench.changes import Numbering
 from soma_bench.messages import prompt_text, shared_prefix, signed_reasoning
 from soma_bench.miner_services import Asked
 from soma_bench_lab._check.findings import Finding
@@ -60,13 +61,16 @@ def slowness(seconds: float, timeout: float) -> Iterator[Finding]:
         yield Finding(rule="time", severity="warning", cause=cause)
 
 
-def determinism(one: list[Message], other: list[Message]) -> Iterator[Finding]:
+def determinism(
+    asked: list[Message], one: list[Message], other: list[Message]
+) -> Iterator[Finding]:
     """Two answers to the same call."""
     if one != other:
         index = shared_prefix(one, other, exact=True)
         cause = "gave two answers in two processes; look for random, time, hash() or a set's order"
         excerpt = difference(one, other, index)
-        yield Finding(rule="determinism", cause=cause, message=index, excerpt=excerpt)
+        number = Numbering().of_sent(asked, one, index)
+        yield Finding(rule="determinism", cause=cause, message=number, excerpt=excerpt)
 
 
 def growth(asked: list[Message], sent: list[Message]) -> Iterator[Finding]:
@@ -89,14 +93,15 @@ def prefix(exchange: Exchange) -> Iterator[Finding]:
     index = exchange.prefix_break.message
     cause = "changed a message that it had already sent, which breaks the prompt cache from there"
     excerpt = difference(exchange.prefix_break.earlier, exchange.sent, index)
-    yield Finding(rule="prefix", severity="warning", cause=cause, message=index, excerpt=excerpt)
+    number = Numbering().of_break(exchange.prefix_break)
+    yield Finding(rule="prefix", severity="warning", cause=cause, message=number, excerpt=excerpt)
     if exchange.unbinds_reasoning:
         signed = next(filter(None, map(signed_reasoning, exchange.sent[index:])))
         yield Finding(
             rule="thinking",
             severity="warning",
             cause=UNBINDS_REASONING,
-            message=index,
+            message=number,
             excerpt=prompt_text(signed),
         )
 

@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from attrs import evolve
 
 from soma_bench import Message, files
+from soma_bench.changes import Numbering
 from soma_bench.messages import outline, signed_reasoning, to_chat, unpaired
 from soma_bench.recording import PrefixTracker
 from soma_bench_lab._check import contract, fields, harm
@@ -36,7 +37,7 @@ class ProxyChecker:
     def check(self, conversation: Conversation, session: ProxySession) -> None:
         """The first fault ends the conversation."""
         prefixes = PrefixTracker()
-        for call, request in enumerate(conversation.requests, 1):
+        for call, request in conversation.numbered():
             if not request.billed:  # the scripted provider would not refuse it
                 continue
             self.calls += 1
@@ -86,7 +87,8 @@ def _of_request(request: Request, sent: Request, prefixes: PrefixTracker) -> Ite
     for breach in unpaired(map(outline, sent.messages)):
         if breach not in known:
             cause = f"left the id {breach.call_id} without its tool {breach.lacks}"
-            yield Finding(rule="pairing", cause=cause, message=breach.index)
+            number = Numbering().of_sent(request.messages, sent.messages, breach.index)
+            yield Finding(rule="pairing", cause=cause, message=number)
     for finding in contract.growth(request.messages, sent.messages):
         yield evolve(finding, severity="warning")  # such as by instructions for a tool of its own
     found = prefixes.follow(request.messages, sent.messages)

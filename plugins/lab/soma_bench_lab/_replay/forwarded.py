@@ -8,6 +8,7 @@ from attrs import evolve, frozen
 
 from soma_bench import MinerError, Settings
 from soma_bench import options as core
+from soma_bench.changes import Numbering
 from soma_bench.prices import Pricing
 from soma_bench.recording import PrefixTracker
 from soma_bench.uses import Use
@@ -47,6 +48,7 @@ class ProxyReplay:
         """One for each of those prompts."""
         self._billed: BaselineCall | None = None
         self._prefixes = PrefixTracker()
+        self._numbering = Numbering()
         self._preambles: tuple[bytes, bytes] | None = None
         """Of the last call, as it was asked for and as it was sent."""
         self._last_prompt = 0
@@ -73,7 +75,7 @@ class ProxyReplay:
         result.seconds.append(passage.seconds)
         result.changed += is_changed(request, passage)
         if sent := passage.forwarded:
-            self._arm.observer(number, request, sent.messages)
+            self._arm.observer(number, request, sent)
             result.judge(uses, request, sent.messages)
             self._note_prefix_break(number, request, sent)
         else:
@@ -133,6 +135,6 @@ class ProxyReplay:
             self._result.breaks.append(Break(number, 0, self._last_prompt))
         elif found:
             lost = (self._counter.message(each).tokens for each in found.earlier[found.message :])
-            self._result.breaks.append(Break(number, found.message, sum(lost)))
+            self._result.breaks.append(Break(number, self._numbering.of_break(found), sum(lost)))
         self._preambles = (asked, preamble.digest)
         self._last_prompt = self._prompts.charges[-1].prompt.tokens

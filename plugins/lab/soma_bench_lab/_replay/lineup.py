@@ -13,7 +13,6 @@ from soma_bench import (
     Context,
     ForwardingSidecar,
     InfrastructureError,
-    Message,
     Miner,
     Sidecar,
     asks_for_services,
@@ -93,11 +92,12 @@ class Lineup:
         # Otherwise each log replaces this process's last, which spares the disk.
         folder = self._folder(miner, conversation.id if keeps_files else self._context.run_id)
 
-        def observe(call: int, request: Request, sent: list[Message]) -> None:
+        def observe(call: int, request: Request, sent: Request) -> None:
             if finder:
-                finder.add(call, request.messages, sent)
+                finder.add(call, request, sent)
             if keeps_files:
-                row = {"request_id": str(call), "path": request.for_miner.path, "messages": sent}
+                path = request.for_miner.path
+                row = {"request_id": str(call), "path": path, "messages": sent.messages}
                 with (folder / _OUTGOING).open("ab") as file:
                     file.write(files.json_lines([row]))
 

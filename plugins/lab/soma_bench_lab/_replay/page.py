@@ -1,29 +1,36 @@
-"""`--html`: one self-contained page with the figures, and what was cut from each call."""
+"""`--html`: one self-contained page with the figures, and what was changed at each call."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import base64
+import hashlib
+from collections.abc import Iterator, Mapping, Sequence
+from importlib.resources import files
 from pathlib import Path
 
-from attrs import define, field
+from attrs import define, evolve, field
 
-from soma_bench import Message
-from soma_bench.recording import Change, ChangeTracker
+from soma_bench import changes
+from soma_bench.changes import CallChanges, Change, ChangeTracker, Entry, Prompt
 from soma_bench_lab._pages import PageFile
 from soma_bench_lab._replay import figures, tables
 from soma_bench_lab._replay.conclusions import conclusions
+from soma_bench_lab._replay.figures import Json
 from soma_bench_lab._replay.plot import Plot
+from soma_bench_lab._sources.conversations import Request
 
-_MOST_CHARACTERS = 10_000_000
+_MOST_CHARACTERS = 20_000_000
+_CHARACTERS_OF_A_CHANGE = 100
+"""About what one takes beside its texts."""
 
 
 @define
 class Cuts:
     """What the page shows of one miner on one conversation."""
 
-    by_call: dict[int, list[Change]] = field(factory=dict)
-    """The changes that no earlier call had."""
-    is_clipped: bool = False
+    by_call: dict[int, CallChanges] = field(factory=dict)
+    entries: dict[int, Entry] = field(factory=dict)
+    """Those that were changed, by their index."""
 
 
 class CutFinder:
@@ -32,17 +39,23 @@ class CutFinder:
     def __init__(self) -> None:
         self.cuts = Cuts()
         self._tracker = ChangeTracker()
-        self._room = _MOST_CHARACTERS
 
-    def add(self, call: int, asked: list[Message], sent: list[Message]) -> None:
-        """Note the next call."""
-        if self._room < 0:
-            self.cuts.is_clipped = True
-            return
-        for number in self._tracker.follow(asked, sent).new:
-            change = self._tracker.changes[number]
-            self._room -= len(change.diff)
-            self.cuts.by_call.setdefault(call, []).append(change)
+    def add(self, call: int, asked: Request, sent: Request) -> None:
+        """Note the next call. The replay's figures will say whether it broke the cache."""
+        prompts = (Prompt(each.wire, each.messages, each.body) for each in (asked, sent))
+        found = self._tracker.follow(call, *prompts, breaks_cache=True)
+        self.cuts.by_call[call] = found
+        for change in found.changes:
+            self.cuts.entries[change.entry] = self._tracker.entries[change.entry]
+
+
+@define
+class _Shown:
+    """What there was room for of one miner's `Cuts`."""
+
+    calls: dict[int, CallChanges] = field(factory=dict)
+    changes: list[Json] = field(factory=list)
+    is_clipped: bool = False
 
 
 class Page:
@@ -50,7 +63,9 @@ class Page:
 
     def __init__(self, path: Path) -> None:
         self._file = PageFile(path, "replay")
-        self._cuts: dict[tuple[str, str], Cuts] = {}
+        self._shown: dict[tuple[str, str], _Shown] = {}
+        self._entries: dict[str, dict[Entry, int]] = {}
+        """By conversation. Its miners change the same messages, which the page holds once."""
         self._room = _MOST_CHARACTERS
 
     @property
@@ -60,25 +75,72 @@ class Page:
 
     def add(self, conversation: str, miners: Sequence[str], found: Mapping[str, Cuts]) -> None:
         """Note the next conversation. `found` may lack a miner only once there is no room."""
+        entries = self._entries.setdefault(conversation, {})
         for miner in miners:
-            if not self.has_room:
-                self._cuts[miner, conversation] = Cuts(is_clipped=True)
+            shown = self._shown[miner, conversation] = _Shown(is_clipped=not self.has_room)
+            if shown.is_clipped:
                 continue
-            shown = self._cuts[miner, conversation] = Cuts(is_clipped=found[miner].is_clipped)
-            for call, changes in found[miner].by_call.items():
-                if not self.has_room:
+            for number, call in found[miner].by_call.items():
+                if not self.has_room and call.changes:
                     shown.is_clipped = True
                     break
-                self._room -= sum(len(each.diff) for each in changes)
-                shown.by_call[call] = changes
+                shown.calls[number] = evolve(call, entries=[], changes=[])
+                for change in call.changes:
+                    entry = found[miner].entries[change.entry]
+                    shown.changes.append(self._stored(change, entry, entries))
 
-    def write(self, result: figures.Json) -> None:
+    def write(self, result: Json) -> None:
         """Write the page for the finished replay."""
+        own_script = files("soma_bench_lab._pages").joinpath("replay.js").read_text("utf-8")
+        script = f"{changes.page_script()}\n{own_script}"
         self._file.write(
             report=result,
             conclusions=conclusions(result),
             plot=Plot.of(result),
-            cuts_of=lambda miner, conversation: self._cuts[miner, conversation],
             tables=tables,
             caveat=figures.CAVEAT,
+            views=[changes.script_json(each).decode() for each in self._views(result)],
+            view_numbers={name: number for number, name in enumerate(self._entries)},
+            changes_style=changes.page_style(),
+            script=script,
+            # The page's security policy lets only the script with this hash run.
+            script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
         )
+
+    def _stored(self, change: Change, entry: Entry, entries: dict[Entry, int]) -> Json:
+        if entry not in entries:
+            entries[entry] = len(entries)
+            self._room -= len(entry.part.text)
+        edits = [edit for each in change.texts for edit in each.edits]
+        self._room -= _CHARACTERS_OF_A_CHANGE + sum(len(repr(tuple(each))) for each in edits)
+        return changes.change_json(change, entry) | {"of": entries[entry]}
+
+    def _views(self, result: Json) -> Iterator[Json]:
+        """For each conversation its changed messages, and by miner the rest of a view."""
+        by_miner: dict[str, list[Json]] = {name: [] for name in self._entries}
+        for miner in result["miners"]:
+            for replayed in miner["conversations"]:
+                shown = self._shown[miner["name"], replayed["id"]]
+                by_miner[replayed["id"]].append(
+                    {
+                        "changes": shown.changes,
+                        "calls": list(_calls(shown, replayed)),
+                        "isClipped": shown.is_clipped,
+                    }
+                )
+        for name, entries in self._entries.items():
+            messages = list(map(changes.entry_json, entries))
+            yield {"messages": messages, "miners": by_miner[name]}
+
+
+def _calls(shown: _Shown, replayed: Json) -> Iterator[Json]:
+    """Those with a new change, a break or a fault. Even a full page has all breaks and faults."""
+    breaks = {each["call"]: each for each in replayed["breaks"]}
+    faults = {each["call"]: each["message"] for each in replayed["faults"]}
+    for number in sorted({*breaks, *faults, *(each["call"] for each in shown.changes)}):
+        call = shown.calls.get(number, CallChanges([], []))
+        row: Json = {"number": number, "standing": call.standing, "error": faults.get(number)}
+        if counted := breaks.get(number):
+            row["break"] = {"number": counted["message"], "tokens": counted["tokens"]}
+            row["break"] |= changes.break_json(call.cache_break)
+        yield row

@@ -12,6 +12,7 @@ from attrs import define, evolve, field, frozen
 
 from soma_bench import CompressorSession, Message, MinerError, Settings, Usage, Wire, protection
 from soma_bench import options as core
+from soma_bench.changes import Numbering
 from soma_bench.miner_services import Asked, Rounds, Tally
 from soma_bench.recording import PrefixTracker
 from soma_bench.uses import Use, UseFinder, as_cut
@@ -20,8 +21,8 @@ from soma_bench_lab._replay.cache import Charge
 from soma_bench_lab._replay.counting import TokenCounter
 from soma_bench_lab._sources.conversations import Conversation, Request
 
-Observer = Callable[[int, Request, list[Message]], None]
-"""Is told the call's number, the request, and the messages that were sent in its place."""
+Observer = Callable[[int, Request, Request], None]
+"""Is told the call's number, the request, and the one that was sent in its place."""
 
 # Changing miners at every call would leave none of them in the processor's caches.
 _CALLS_IN_A_ROW = 32
@@ -33,7 +34,7 @@ class Break:
 
     call: int
     message: int
-    """The first message, from 0, that differs from the last call's."""
+    """The first message that differs from the last call's, from 0 in the agent's own list."""
     tokens: int
     """Of the last call's prompt, from that message on: what the cache no longer serves."""
 
@@ -145,7 +146,7 @@ def replay_conversation(
     replays = {name: arm.begin(conversation.id, settings, counter) for name, arm in arms.items()}
     finder = UseFinder()
     all_uses = 0
-    numbered = enumerate(conversation.requests, 1)
+    numbered = conversation.numbered()
     while stretch := list(islice(numbered, _CALLS_IN_A_ROW)):
         calls = []
         for number, request in stretch:
@@ -174,6 +175,7 @@ class _MinerReplay:
         self._counter = counter
         self._prompts = Prompts(counter)
         self._prefixes = PrefixTracker()
+        self._numbering = Numbering()
 
     def add(
         self, number: int, request: Request, billed: BaselineCall | None, uses: Sequence[Use]
@@ -188,7 +190,7 @@ class _MinerReplay:
                 self._result.ended_early = True
                 return
             sent = request.messages
-        self._arm.observer(number, request, sent)
+        self._arm.observer(number, request, evolve(request, messages=sent))
         self._result.judge(uses, request, sent)
         if billed:
             prompt = self._prompts.count(request, sent)
@@ -224,4 +226,4 @@ class _MinerReplay:
             lost = sum(
                 self._counter.message(each).tokens for each in found.earlier[found.message :]
             )
-            self._result.breaks.append(Break(number, found.message, lost))
+            self._result.breaks.append(Break(number, self._numbering.of_break(found), lost))

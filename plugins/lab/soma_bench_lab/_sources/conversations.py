@@ -57,6 +57,8 @@ class Request:
     """The task that its agent was given, if that is known."""
     sent_model: str | None = None
     """The model that answered, where a run put its own in place of the one that the agent named."""
+    number: int | None = None
+    """In its run's recording, which counts the proxy's retries too."""
 
     @property
     def preamble(self) -> list[Any]:
@@ -114,6 +116,10 @@ class Conversation:
     """An agent's estimate, or a total that covers other calls too, is shown but scales nothing."""
     arm: RecordedArm | None = field(default=None, kw_only=True)
     """None unless a run recorded it."""
+
+    def numbered(self) -> Iterator[tuple[int, Request]]:
+        """Its requests from 1. Those of a run have the numbers that its report shows."""
+        return ((each.number or count, each) for count, each in enumerate(self.requests, 1))
 
 
 def wire_of(messages: list[Message], body: Mapping[str, Any], *, path: str = "") -> Wire:

@@ -146,6 +146,7 @@ def _requests(attempt_folder: Path) -> Iterator[Request]:
                 path=call.path,
                 prompt=prompt,
                 sent_model=_sent_model(call) or runs_model,
+                number=call.number,
             )
 
 

@@ -1,4 +1,4 @@
-// What every other script builds with. They are joined into one, in the order given in assets.py.
+// What every other script builds with. A page joins them all into one.
 // Everything that an agent, a miner or a task wrote reaches the page as a text node.
 "use strict";
 

@@ -1,0 +1,42 @@
+// One text with its cuts marked. A cut is never folded; a long stretch that was kept is.
+
+const FOLDS_FROM = { characters: 1200, lines: 16 };
+const AROUND_A_FOLD = { characters: 240, lines: 3 };
+
+// Offsets count characters as Python does, where an emoji is one and not two.
+const charactersOf = (text) => (/[\ud800-\udfff]/.test(text) ? Array.from(text) : text);
+const lengthOf = (text) => charactersOf(text).length;
+const joined = (characters) => (Array.isArray(characters) ? characters.join("") : characters);
+
+function keptStretch(text) {
+  const lines = text.split("\n");
+  if (text.length < FOLDS_FROM.characters && lines.length < FOLDS_FROM.lines) return [text];
+  const all = charactersOf(text);
+  const room = (some) => Math.min(lengthOf(some.join("\n")) + 1, AROUND_A_FOLD.characters);
+  const start = room(lines.slice(0, AROUND_A_FOLD.lines));
+  const end = all.length - room(lines.slice(-AROUND_A_FOLD.lines - 1)) + 1;
+  const more = element("button", "fold", `Show ${plural(end - start, "more kept character")}`);
+  more.type = "button";
+  more.onclick = () => {
+    more.parentElement.focus({ preventScroll: true });
+    more.replaceWith(joined(all.slice(start, end)));
+  };
+  return [joined(all.slice(0, start)), more, joined(all.slice(end))];
+}
+
+// Each edit is [start, end, added].
+function markedText(text, edits) {
+  const all = charactersOf(text);
+  const nodes = [];
+  let position = 0;
+  for (const [start, end, added] of edits) {
+    nodes.push(...keptStretch(joined(all.slice(position, start))));
+    if (end > start) nodes.push(element("del", "", joined(all.slice(start, end))));
+    if (added) nodes.push(element("ins", "", added));
+    position = end;
+  }
+  nodes.push(...keptStretch(joined(all.slice(position))));
+  const node = element("pre", "marked", nodes);
+  node.tabIndex = 0; // a long one scrolls
+  return node;
+}
