@@ -73,7 +73,9 @@ def test_masking_equal_user_messages_gives_just_those_edits(command, different_o
 NOTES = [says("A summary of what happened."), user("Please carry on.")]
 
 
-@pytest.mark.parametrize("asked", [with_tools(4), in_text("abcd"), in_text("abcd", "cat {}".format)])
+@pytest.mark.parametrize(
+    "asked", [with_tools(4), in_text("abcd"), in_text("abcd", "cat {}".format)]
+)
 @pytest.mark.parametrize("place", [1, 3, 7])
 def test_two_dropped_and_two_added_messages_are_no_edits(asked, place):
     sent = [asked[0], *asked[3:]]

@@ -150,7 +150,7 @@ def test_the_report_names_each_changed_item_by_its_place_and_role():
         (6, "tool", "removed"),
         (9, "tool", "edited"),
     ]
-    assert list(tracker.changes[-1].texts[0].spans()) == [("cut", "second"), ("added", "cut")]
+    assert tracker.changes[-1].cut[0].endswith("Output:\nsecond")
 
 
 def test_the_report_shows_a_summary_as_added_and_not_as_edited_reasoning():

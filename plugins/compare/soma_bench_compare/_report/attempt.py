@@ -15,7 +15,6 @@ from attrs import frozen
 
 from soma_bench import CallFigures, Result, Run, UsageError
 from soma_bench.changes import script_json
-from soma_bench.files import dumps
 from soma_bench.layout import AttemptFolder
 from soma_bench.recording import Call, read_calls
 from soma_bench.redaction import Redactor
