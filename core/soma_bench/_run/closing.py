@@ -112,6 +112,10 @@ def _outcomes(arm: Mapping[str, Any], summary: Mapping[str, Any]) -> Iterator[st
 def _notes(run: Run, summary: Mapping[str, Any]) -> Iterator[str]:
     if first := summary["only_the_first"]:
         yield f"The first {first} tasks do not stand for the suite; --sample {first} would."
+    for split in run.setup.splits:
+        if split.missing({*run.setup.tasks, *run.setup.skipped_tasks}):
+            held = ", ".join(f"{number}/{split.shards}" for number in split.held)
+            yield f"This is shard {held} of a suite. `soma-bench merge` joins the shards."
     if skipped := list(summary["skipped_tasks"]):
         names = terminal.some(skipped, _TASKS_LISTED)
         yield terminal.printable(f"{len(skipped)} unsupported task(s) were skipped: {names}.")

@@ -17,7 +17,7 @@ from soma_bench._stored.places import with_replaced
 # The keys of a row that name a file of the run. Other paths, such as `cwd`, are a sandbox's.
 _FILES = (
     *("patch_path", "left_out_path", "prompt_path", "atif_path"),
-    *("command_path", "stdout_log", "stderr_log", "log_path"),
+    *("command_path", "stdout_log", "stderr_log", "log_path", "test_log_path"),
 )
 
 
