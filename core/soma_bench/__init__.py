@@ -26,6 +26,7 @@ from soma_bench._model.capabilities import (
     MinerInputs,
     NamesMiners,
     OwnCompressor,
+    PreviewsRuns,
     ReadsProjects,
     RunsHooks,
     SetsConstants,
@@ -131,6 +132,7 @@ from soma_bench._version import __version__
 from soma_bench.hookspecs import hookimpl
 
 if TYPE_CHECKING:
+    from soma_bench._run.dry_run import dry_run
     from soma_bench._run.execute import execute, run, run_plan
     from soma_bench._run.folder_choice import FolderChoice, choose_folder
     from soma_bench._run.folder_lock import locked
@@ -226,6 +228,7 @@ __all__ = [
     "PlanDescription",
     "Preset",
     "PresetRecord",
+    "PreviewsRuns",
     "ReadsProjects",
     "Recipe",
     "Registry",
@@ -281,6 +284,7 @@ __all__ = [
     "can_lock_down",
     "choose_folder",
     "does_nothing",
+    "dry_run",
     "execute",
     "hookimpl",
     "is_local",
@@ -298,6 +302,7 @@ __all__ = [
 
 # The runner is slow to load, and registering a plugin must stay quick.
 _LOADED_ON_USE = {
+    "dry_run": "_run.dry_run",
     "execute": "_run.execute",
     "run": "_run.execute",
     "run_plan": "_run.execute",

@@ -52,7 +52,7 @@ class Registry:
         self.presets = Catalog[Preset]("preset", self.broken)
         self.commands = Catalog[Command]("command", self.broken)
         set_by_runner = (options.RECORDED_IMAGES, options.RESUMED_ARMS, options.KEYS_OF_ARMS)
-        core = (*options.ALL, options.DRY_RUN, options.JSON, *set_by_runner)
+        core = (*options.ALL, options.DRY_RUN, options.ESTIMATE_FROM, options.JSON, *set_by_runner)
         self._option_owners = {option.name: (option, "SOMA Bench's core") for option in core}
         self._manager = pluggy.PluginManager("soma_bench")
         self._manager.add_hookspecs(hookspecs)

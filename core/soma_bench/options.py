@@ -26,6 +26,7 @@ __all__ = [
     "DEFAULT_IMAGE",
     "DRY_RUN",
     "EFFORT",
+    "ESTIMATE_FROM",
     "EXECUTOR",
     "EXTRA_BODY",
     "FOR_AGENTS",
@@ -554,7 +555,19 @@ DEADLINE = Option[float | None](
     affects_results=False,
 )
 DRY_RUN = Option[bool](
-    "dry_run", bool, False, "Print the plan and start nothing.", affects_results=False
+    "dry_run",
+    bool,
+    False,
+    "Say what would be run, and start nothing.",
+    affects_results=False,
+)
+ESTIMATE_FROM = Option[Path | None](
+    "estimate_from",
+    Path,
+    None,
+    "With --dry-run: an earlier run of this agent and model to estimate the cost from.",
+    metavar="DIR",
+    affects_results=False,
 )
 JSON = Option[bool]("json", bool, False, "Print the result as JSON.", affects_results=False)
 

@@ -12,7 +12,7 @@ COMMAND = Command(
     "run",
     "Run an agent on tasks, with or without miners, and grade it. The same command resumes.",
     _run,
-    (*options.ALL, options.DRY_RUN, options.JSON),
+    (*options.ALL, options.DRY_RUN, options.ESTIMATE_FROM, options.JSON),
     uses=(
         "source",
         "backend",

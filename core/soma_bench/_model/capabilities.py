@@ -21,7 +21,7 @@ from soma_bench._model.tasks import Environment, Miner, Task
 from soma_bench._model.work import Wire
 
 if TYPE_CHECKING:
-    from soma_bench._run.plan import Plan
+    from soma_bench._run.plan import Plan, PlanDescription
     from soma_bench._stored.run import Run
 
 
@@ -155,6 +155,16 @@ class JudgesRuns(Protocol):
 
         After a merge the plan has no attempts, and stands for the whole folder.
         """
+
+
+@runtime_checkable
+class PreviewsRuns(Protocol):
+    """A reporter that also adds to what `--dry-run` prints."""
+
+    def preview(
+        self, plan: PlanDescription, stored: Run | None, settings: Settings
+    ) -> Mapping[str, Any]:
+        """As `Reporter.report`, but it writes no file. `stored` is what the folder holds."""
 
 
 def own_compressor(backend: Backend, settings: Settings) -> OwnCompressor | None:

@@ -10,14 +10,15 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from soma_bench import options
-from soma_bench._errors import ExitCode, UsageError
+from soma_bench._errors import UsageError
 from soma_bench._model.results import Result
 from soma_bench._model.settings import Settings
 from soma_bench._model.work import Context
 from soma_bench._registry import Registry
-from soma_bench._run import closing, kept_miners, plan_text
+from soma_bench._run import closing, plan_text
+from soma_bench._run.dry_run import dry_run
+from soma_bench._run.dry_run_text import show_dry_run
 from soma_bench._run.folder_lock import locked
-from soma_bench._run.miner_versions import version_notices
 from soma_bench._run.plan import Plan
 from soma_bench._run.progress import Progress
 from soma_bench._run.scheduler import Scheduler
@@ -41,13 +42,14 @@ def run(**flags: Any) -> Run:
 
 def run_plan(registry: Registry, plan: Plan) -> int:
     """The body of a command that runs attempts: obeys `--dry-run` and `--json`."""
+    if plan.settings[options.ESTIMATE_FROM]:
+        raise UsageError(f"{options.ESTIMATE_FROM.flag} goes with --dry-run. Add that, or drop it.")
     plan = plan.supported(registry)
     if failures := closing.foreseen_failures(registry, plan):
         plan.describe(registry)  # bad usage is reported first
         return closing.show_failures(failures, plan.settings)
     if plan.settings[options.DRY_RUN]:
-        plan_text.show_plan(plan.describe(registry), plan.settings)
-        return ExitCode.OK
+        return show_dry_run(registry, dry_run(registry, plan), plan.settings)
     return closing.show_run(registry, execute(registry, plan), plan)
 
 
@@ -87,11 +89,8 @@ def execute(
             progress.notify(line)
         if done := len(plan.attempts) - len(store.pending):
             progress.notify(f"{done} of {len(plan.attempts)} attempts are done in {plan.folder}")
-        kept = [
-            *version_notices(plan.arms),
-            *kept_miners.notices(plan.arms, registry, plan.settings),
-        ]
-        for warning in (*plan_text.left_aside(description), *store.warnings(), *kept):
+        notices = plan_text.notices(registry, plan, store)
+        for warning in (*plan_text.left_aside(description), *notices):
             context.warn(warning)
         if not store.pending:
             store.begin(context.run_id)

@@ -4,22 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from soma_bench import options, terminal
-from soma_bench._model.settings import Settings
-from soma_bench._run.plan import PlanDescription
+from soma_bench import terminal
+from soma_bench._registry import Registry
+from soma_bench._run import kept_miners
+from soma_bench._run.miner_versions import version_notices
+from soma_bench._run.plan import Plan, PlanDescription
 from soma_bench._run.presets import as_flags
 from soma_bench._run.refusals import by_cause
-
-_TASKS_LISTED = 10
-
-
-def show_plan(plan: PlanDescription, settings: Settings) -> None:
-    """Print what a dry run would have started."""
-    if settings[options.JSON]:
-        terminal.print_json(plan.to_json())
-    else:
-        ending = "This was a dry run: nothing was started."
-        print(_plan_table(plan), *on_preset(plan), *left_aside(plan), ending, sep="\n")
+from soma_bench._run.store import Store
 
 
 def on_preset(plan: PlanDescription) -> Iterator[str]:
@@ -40,20 +32,8 @@ def left_aside(plan: PlanDescription) -> Iterator[str]:
         yield terminal.printable(f"The field {field} has no effect. It is set by {tasks}.")
 
 
-def _plan_table(plan: PlanDescription) -> str:
-    rows = [["Tasks", f"{plan.task_count}: {terminal.some(list(plan.tasks), _TASKS_LISTED)}"]]
-    for name, arm in plan.arms.items():
-        agent = f"{arm.backend} {arm.agent.get('version') or ''}".strip()
-        miner = f"miner {arm.miner.path}" if arm.miner else "no miner"
-        if miners_model := arm.settings.get(options.MINER_MODEL.name):
-            miner += f" with {miners_model}"
-        model = f"{arm.model} at {arm.endpoint}" if arm.model else "no model"
-        rows.append([f"Arm {name}", f"{agent}, {model}, {miner}, {arm.repetitions} per task"])
-    rows += [
-        ["Attempts", f"{plan.attempt_count}, {plan.concurrency} at once"],
-        ["Sandbox", plan.sandbox],
-        ["Network", "agents have one" if plan.agent_network else "none for agents"],
-        ["Grading", ", ".join(plan.graders) or "none"],
-        ["Output", plan.output_dir],
-    ]
-    return terminal.columns(rows)
+def notices(registry: Registry, plan: Plan, store: Store) -> Iterator[str]:
+    """What the user may not expect of the plan's arms in this folder."""
+    yield from store.warnings()
+    yield from version_notices(plan.arms)
+    yield from kept_miners.notices(plan.arms, registry, plan.settings)

@@ -60,8 +60,14 @@ class SharedService:
     """Settles them for each arm of a plan, by the folder's arms that have results."""
 
     def __init__(
-        self, registry: Registry, settings: Settings, in_use: Mapping[str, ArmRecord]
+        self,
+        registry: Registry,
+        settings: Settings,
+        in_use: Mapping[str, ArmRecord],
+        *,
+        offline: bool = False,
     ) -> None:
+        self._offline = offline
         self._registry = registry
         self._settings = settings
         self._in_use = in_use
@@ -109,7 +115,7 @@ class SharedService:
         for each in earlier:
             if each.backend == arm.backend:
                 return each.context_window
-        return self._look_up(settings)
+        return None if self._offline else self._look_up(settings)
 
     def _look_up(self, settings: Settings) -> int | None:
         from soma_bench._proxy.window_lookup import look_up_window

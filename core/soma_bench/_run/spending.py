@@ -18,10 +18,10 @@ from soma_bench._stored.journal import Journal
 class Spending:
     """A call has a line when it begins, and one with `usage` when it ends."""
 
-    def __init__(self, folder: Path, limit: float | None) -> None:
+    def __init__(self, folder: Path, limit: float | None, *, read_only: bool = False) -> None:
         self.settled = Usage()
         self._limit = limit
-        self._journal = Journal(folder / layout.SPEND)
+        self._journal = Journal(folder / layout.SPEND, read_only=read_only)
         self._lock = threading.Lock()
         self._tries: defaultdict[AttemptKey, dict[int, Usage]] = defaultdict(dict)
         self._current: dict[AttemptKey, int] = {}
@@ -49,6 +49,11 @@ class Spending:
         """With the calls that never ended as unknown."""
         with self._lock:
             return self.settled + _lost(self._open.total())
+
+    def last_tries(self) -> dict[AttemptKey, Usage]:
+        """What each attempt has spent since it was last started."""
+        with self._lock:
+            return {key: tries[max(tries)] for key, tries in self._tries.items()}
 
     def begin_try(self, key: AttemptKey) -> None:
         """Count the attempt's next calls under a new try."""

@@ -33,15 +33,18 @@ from soma_bench.own_files import OwnFiles
 class Store:
     """Opening it refuses a folder that the plan does not fit. It is also the run's `Ledger`."""
 
-    def __init__(self, registry: Registry, plan: Plan, description: PlanDescription) -> None:
+    def __init__(
+        self, registry: Registry, plan: Plan, description: PlanDescription, read_only: bool = False
+    ) -> None:
+        """`read_only` is for a dry run: it needs no lock, mends no file and asks no endpoint."""
         self._plan = plan
         self._folder = plan.folder
         self._description = description
-        self._output = Journal(plan.folder / layout.OUTPUT)
+        self._output = Journal(plan.folder / layout.OUTPUT, read_only=read_only)
         self.redactor = plan.redactor(registry)
         record = self._read_record()
         self._keeper = RecordKeeper(plan.folder, record)
-        self.spending = Spending(plan.folder, plan.settings[options.MAX_COST])
+        self.spending = Spending(plan.folder, plan.settings[options.MAX_COST], read_only=read_only)
         self.survey = Survey(plan, self._output, record, budget_is_spent=self.spending.exhausted)
         self._cut_by_budget = set(self.survey.cut_by_budget)
         self._images = record.images | self.survey.images
@@ -58,7 +61,9 @@ class Store:
             graded_arms=self.survey.graded_arms,
         )
 
-        shared = service.SharedService(registry, plan.settings, self._arms_in_use)
+        shared = service.SharedService(
+            registry, plan.settings, self._arms_in_use, offline=read_only
+        )
         self._arms = {
             arm.name: shared.completed(arm, description.arms[arm.name]) for arm in plan.arms
         }

@@ -32,6 +32,8 @@ class Survey:
         self.cut_by_budget: set[AttemptKey] = set()
         """Rows that stay so, because the budget is still spent."""
         self.superseded_lines: set[int] = set()
+        self.replaced: set[AttemptKey] = set()
+        """The attempts on those lines."""
         self.starting_over: list[Attempt] = []
         """Superseded attempts whose captured work must not be graded again."""
         self.samples: dict[str, list[Result]] = {}
@@ -60,8 +62,10 @@ class Survey:
         if attempt and self._starts_over(attempt, result):
             self.starting_over.append(attempt)
             self.superseded_lines.add(line)
+            self.replaced.add(result.key)
         elif attempt and self._needs_more_work(attempt, result):
             self.superseded_lines.add(line)
+            self.replaced.add(result.key)
             if result.failure and result.failure.by_provider:
                 self._failed_at_provider.add(result.key)
         elif attempt or result.set_aside_for != "infrastructure":

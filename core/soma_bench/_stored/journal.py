@@ -15,17 +15,20 @@ from soma_bench.files import json_lines, loads
 
 
 class Journal:
-    """Appends from any thread. Only the holder of the folder's lock may use one."""
+    """Appends from any thread. Only the holder of the folder's lock may write to one."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, *, read_only: bool = False) -> None:
         self.path = path
+        self._read_only = read_only
         self._lock = threading.Lock()
 
     def recover(self) -> Iterator[tuple[int, Any]]:
-        """Each line's number and value. A last line that was cut short is removed."""
+        """Each line's number and value. A last line that was cut short is dropped."""
         if not self.path.exists():
+            if self._read_only:
+                return
             self.path.touch(0o600)
-        with self.path.open("a+b") as file:
+        with self.path.open("rb" if self._read_only else "a+b") as file:
             file.seek(0)
             for number, line in enumerate(file, 1):
                 is_whole = line.endswith(b"\n")
@@ -36,9 +39,12 @@ class Journal:
                     if is_whole:
                         cause = f"{error.__cause__ or error}. Mend or remove that line."
                         raise UsageError(cause, where=f"{self.path}:{number}") from error
-                    file.truncate(file.tell() - len(line))
+                    if not self._read_only:
+                        file.truncate(file.tell() - len(line))
                     return
                 if not is_whole:
+                    if self._read_only:
+                        return  # a run that is going may be about to end the line
                     file.write(b"\n")
 
     def append(self, value: object, *, durable: bool = False) -> None:

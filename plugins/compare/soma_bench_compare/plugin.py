@@ -20,7 +20,7 @@ from soma_bench import (
 from soma_bench_compare import _options, _scripted
 
 if TYPE_CHECKING:
-    from soma_bench import Plan, Run, Schedule, Watcher
+    from soma_bench import Plan, PlanDescription, Run, Schedule, Watcher
 
 
 class ScorecardReporter:
@@ -45,6 +45,13 @@ class ScorecardReporter:
 
     def report(self, run: Run, settings: Settings) -> Mapping[str, Any]:
         return self._conclude(run, settings, None).json
+
+    def preview(
+        self, plan: PlanDescription, stored: Run | None, settings: Settings
+    ) -> Mapping[str, Any]:
+        from soma_bench_compare._detectable import preview
+
+        return preview(plan, stored, settings)
 
     def _conclude(self, run: Run, settings: Settings, plan: Plan | None) -> Conclusion:
         arms = run.setup.arms.values()

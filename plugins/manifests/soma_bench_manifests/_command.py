@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import platform
 import sys
+from pathlib import Path
 from typing import Any
 
 from soma_bench import (
@@ -13,6 +15,7 @@ from soma_bench import (
     Run,
     Settings,
     UsageError,
+    dry_run,
     execute,
     options,
     terminal,
@@ -132,12 +135,16 @@ def _dry_run(
     registry: Registry,
     settings: Settings,
 ) -> int:
-    task_ids, described = [task.id for task in manifest.tasks], {}
+    task_ids = [task.id for task in manifest.tasks]
+    described: dict[str, Any] = {}
+    outlook: dict[str, Any] = {"remaining_count": None, "estimated_cost": None}
     if not blockers:
-        uncopied = {task.cwd: task.cwd for task in manifest.tasks}
         try:
-            plan = plan_of(manifest, placement, uncopied, registry, settings).describe(registry)
-            task_ids, described = list(plan.tasks), plan.to_json()
+            with _seeds_to_compare(manifest, settings) as seeds:
+                answer = dry_run(registry, plan_of(manifest, placement, seeds, registry, settings))
+            task_ids, described = list(answer.plan.tasks), answer.plan.to_json()
+            outlook = answer.outlook(registry, settings)
+            blockers = [str(cause) for cause in (answer.refusal, answer.halted) if cause]
         except UsageError as error:
             blockers = [str(error)]
     repetitions = settings[options.REPETITIONS]
@@ -152,6 +159,7 @@ def _dry_run(
         "repetitions": repetitions,
         "planned_attempts": len(task_ids) * len(manifest.targets) * repetitions,
         **{name: described[name] for name in _OF_THE_PLAN if name in described},
+        **outlook,
         "isolation": placement.in_words(),
         "account_access": "not checked",
         "live_certification": False,
@@ -159,6 +167,17 @@ def _dry_run(
     # A command may hold a secret.
     _destinations.emit(Redactor.of(registry, settings).value(planned), settings)
     return ExitCode.INCOMPLETE if blockers else ExitCode.OK
+
+
+def _seeds_to_compare(
+    manifest: Manifest, settings: Settings
+) -> contextlib.AbstractContextManager[dict[Path, Path]]:
+    """Stored tasks have the hashes of their copies, which differ where a seed has links."""
+    seeds = [task.cwd for task in manifest.tasks]
+    runs = (settings[options.OUTPUT_DIR], settings[options.ESTIMATE_FROM])
+    if any(path and path.exists() for path in runs):
+        return staged(seeds)
+    return contextlib.nullcontext({seed: seed for seed in seeds})
 
 
 def _target_json(target: Target, manifest: Manifest, placement: Placement) -> dict[str, Any]:

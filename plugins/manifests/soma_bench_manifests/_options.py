@@ -49,6 +49,7 @@ FOR_COMPARE: options.Group = (
     REPETITIONS,
     OUTPUT,
     options.DRY_RUN,
+    options.ESTIMATE_FROM,
     ARTIFACTS,
     RUN_DIR,
     SANDBOX,

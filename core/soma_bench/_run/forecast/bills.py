@@ -5,8 +5,9 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from attrs import evolve, frozen
+from attrs import astuple, evolve, frozen
 
+from soma_bench import terminal
 from soma_bench._model.results import Result
 from soma_bench._model.usage import MINER_MODEL, CallFigures, ModelUsage, Usage
 from soma_bench.prices import Pricing
@@ -25,6 +26,12 @@ class Cost:
 
     def __add__(self, other: Cost) -> Cost:
         return Cost(self.value + other.value, self.low + other.low, self.high + other.high)
+
+    def __str__(self) -> str:
+        value, low, high = (
+            terminal.cost(Usage(cost=each, known_cost=each)) for each in astuple(self)
+        )
+        return value if low == high else f"{value} ({low} to {high})"
 
 
 def cost_of(usage: Usage, whole_run: Usage) -> Cost | None:

@@ -99,14 +99,12 @@ class _Fit:
             for task, paid in by_task.items()
         }
         sizes, reached = list(self.sizes.values()), self._reached(cut_short)
-        mean = fmean(sizes)
-        between = [size / mean - 1 for size in sizes if mean]
-        self.task_variance = _variance(between, len(sizes) - 1, _USUAL_SPREAD_OF_TASKS)
-
         # Short attempts finish first, so without the unfinished tasks all would look cheap. Each
         # counts as the mean of the finished ones that got as far, or else as half done.
         unfinished = [fmean([s for s in sizes if s >= size] or [2 * size]) for size in reached]
         self.mean_size = fmean([*sizes, *unfinished])
+        between = [size / self.mean_size - 1 for size in (*sizes, *unfinished) if self.mean_size]
+        self.task_variance = _variance(between, len(sizes) - 1, _USUAL_SPREAD_OF_TASKS)
         at_worst = (sum(sizes) + sum(reached)) / len(sizes)
         self.hidden_share = max(0.0, at_worst / self.mean_size - 1) if self.mean_size else 0.0
         """How much more tasks cost if an unfinished one has as far to go as a new one."""

@@ -1,0 +1,134 @@
+"""The paid attempts of earlier runs, as far as they say what a plan's attempts will cost."""
+
+from __future__ import annotations
+
+from collections import Counter
+from pathlib import Path
+
+from attrs import define, evolve, field
+
+from soma_bench import options
+from soma_bench._model.results import Result
+from soma_bench._model.settings import Settings
+from soma_bench._model.tasks import AttemptKey
+from soma_bench._model.usage import Usage
+from soma_bench._run.arm_identity import arm_changes
+from soma_bench._run.forecast import bills
+from soma_bench._run.forecast.bills import Cost, PriceChange
+from soma_bench._run.forecast.prediction import Paid
+from soma_bench._run.plan import PlanDescription
+from soma_bench._run.spending import Spending
+from soma_bench._stored.record import ArmRecord
+from soma_bench._stored.run import Run
+from soma_bench.prices import Pricing
+
+
+@define(kw_only=True)
+class PaidArm:
+    """A stored arm that has the agent and model of one of the plan's."""
+
+    label: str
+    """Its name, with its folder unless it is the very arm that the plan has under that name."""
+    name: str
+    setup: ArmRecord
+    finished: list[Paid] = field(factory=list)
+    cut_short: list[Paid] = field(factory=list)
+    cost: Cost = Cost()
+    """Of the finished attempts."""
+    unpriced: int = 0
+    """Attempts with tokens that have no price."""
+    unmetered: int = 0
+    """Attempts of which no call has usage, with nothing to estimate them by."""
+    folders: Counter[Path] = field(factory=Counter)
+    """How many of the finished attempts each run gave."""
+    has_calls: bool = False
+
+
+class Evidence:
+    """Collects `PaidArm`s, by their labels."""
+
+    def __init__(self, plan: PlanDescription) -> None:
+        self.arms: dict[str, PaidArm] = {}
+        self._plan = plan
+
+    def add(self, run: Run) -> None:
+        """Take in a run's rows, and what it has spent on attempts that have none yet."""
+        rows: dict[str, list[Result]] = {}
+        for result in run.results:
+            rows.setdefault(result.arm, []).append(result)
+        spending = Spending(run.folder, None, read_only=True)
+        for name, results in rows.items():
+            unrecorded = ArmRecord(backend=results[0].runtime_backend, model=results[0].model)
+            setup = run.setup.arms.get(name, unrecorded)
+            alike = [each for each in self._plan.arms.values() if is_alike(each, setup)]
+            if alike:
+                planned = self._plan.arms.get(name)
+                prices = _price_changes(setup, planned if planned in alike else alike[-1])
+                arm = self._arm(run, name, setup)
+                self._add_rows(arm, run, [bills.repriced(each, *prices) for each in results])
+                if not any(change.applies for change in prices):
+                    self._add_begun(arm, run, spending, {result.key for result in results})
+
+    def _arm(self, run: Run, name: str, setup: ArmRecord) -> PaidArm:
+        planned = self._plan.arms.get(name)
+        is_own = run.folder == Path(self._plan.output_dir)
+        # In the plan's own folder, the resume has checked that the arm is the same.
+        is_same = planned and is_alike(setup, planned) and (is_own or not changes(setup, planned))
+        label = name if is_same else f"{name} in {run.folder}"
+        return self.arms.setdefault(label, PaidArm(label=label, name=name, setup=setup))
+
+    def _add_rows(self, arm: PaidArm, run: Run, results: list[Result]) -> None:
+        priced = [result for result in results if not bills.lacks_price(result)]
+        arm.unpriced += len(results) - len(priced)
+        whole = sum((result.total_usage for result in priced), Usage())
+        for result in priced:
+            cost = bills.cost_of(bills.billed_for(result), whole)
+            if cost is None:
+                arm.unmetered += 1
+                continue
+            paid = Paid(self._task(run, result.benchmark_id), arm.label, cost.value)
+            if result.ran_its_course:
+                arm.finished.append(paid)
+                arm.cost += cost
+                arm.folders[run.folder] += 1
+                arm.has_calls |= bool(result.usage.calls or cost.value)
+            else:
+                arm.cut_short.append(paid)
+
+    def _add_begun(
+        self, arm: PaidArm, run: Run, spending: Spending, stored: set[AttemptKey]
+    ) -> None:
+        for key, usage in spending.last_tries().items():
+            task, name, _ = key
+            if name == arm.name and key not in stored:
+                arm.cut_short.append(Paid(self._task(run, task), arm.label, usage.known_cost))
+
+    def _task(self, run: Run, name: str) -> str:
+        """Another task under the same id must not pass for the plan's."""
+        stored, planned = run.setup.tasks.get(name), self._plan.tasks.get(name)
+        return f"{name} {stored}" if stored and planned and stored != planned else name
+
+
+def is_alike(one: ArmRecord, other: ArmRecord) -> bool:
+    """Whether they have one agent and model. Otherwise their costs may be any way apart."""
+    return (one.backend, one.model) == (other.backend, other.model)
+
+
+def changes(stored: ArmRecord, planned: ArmRecord) -> list[str]:
+    """How the two differ, but for prices that the plan gives, since those are applied."""
+    prices = {options.PRICES.name, options.MINER_PRICES.name}
+    given = {name: value for name, value in planned.settings.items() if name in prices and value}
+    stored = evolve(stored, settings=stored.settings | given)
+    return list(arm_changes(stored, planned, has_verdict=False))
+
+
+def _price_changes(stored: ArmRecord, planned: ArmRecord) -> tuple[PriceChange, PriceChange]:
+    """For the agent's model, and for the miner's."""
+    old, new = (
+        Settings(arm.settings).override({options.MODEL: arm.model}) for arm in (stored, planned)
+    )
+    listed = evolve(Pricing.of(old), base_url=stored.endpoint_url)
+    return (
+        PriceChange(listed, Pricing.of(new)),
+        PriceChange(Pricing.of_miner(old), Pricing.of_miner(new)),
+    )
