@@ -12,6 +12,8 @@ from soma_bench import layout, options
 from soma_bench._errors import UsageError
 from soma_bench._model.capabilities import PreviewsRuns, calls_model
 from soma_bench._model.settings import Settings
+from soma_bench._model.tasks import Attempt
+from soma_bench._model.usage import Usage
 from soma_bench._registry import Registry
 from soma_bench._run import plan_text
 from soma_bench._run.folder_lock import check_writable, refusal_if_locked
@@ -105,48 +107,55 @@ def dry_run(registry: Registry, plan: Plan) -> DryRun:
     stored = load_run(plan.folder) if (plan.folder / layout.OUTPUT).is_file() else None
     runs = [run for run in (stored, _other_run(plan, description)) if run]
 
-    survey = store.survey
-    starting_over = {attempt.key for attempt in survey.starting_over}
-    to_grade = {
-        each.key
-        for each in store.pending
-        if each.key not in starting_over and store.is_paid_for(each)
-    }
-    # While the budget is spent these keep their rows, but they are still to be paid for.
-    cut = [a for a in plan.attempts if a.key in survey.cut_by_budget and store.is_needed(a.key)]
-    to_run = [each for each in store.pending if each.key not in to_grade] + cut
-    reruns = sum(each.key in survey.replaced for each in to_run) + len(cut)
-    left = Counter(each.arm.name for each in (*store.pending, *cut))
-    done = sum(each.key in survey.done for each in plan.attempts) - len(survey.cut_by_budget)
-
+    cut = _cut_short(plan, store)
+    to_start = [each for each in store.pending if not _needs_only_grading(each, store)]
+    to_run = to_start + cut
     to_pay = [each for each in to_run if calls_model(registry.backends[each.arm.backend])]
     is_shuffled = order_seed(registry, plan.settings) is not None
     forecast = estimate(description, to_pay, runs, is_shuffled=is_shuffled)
     if store.decider.is_on and to_run:
         forecast.notes.append("This is for running to the end. A stop rule may end it sooner.")
     spent = _spent(store, stored)
-    halted = _halted(plan, store, not_started=len(to_run) - len(cut))
+    halted = _halted(plan, store, not_started=len(to_start))
     warnings = list(plan_text.notices(registry, plan, store))
     if to_pay and not halted:
         warnings += _on_budget(plan, spent, forecast.cost)
     return DryRun(
         plan=description,
         stored=stored,
-        counts=Counts(
-            done_count=done,
-            spared_count=len(plan.attempts) - done - left.total(),
-            remaining_count=left.total(),
-            new_count=len(to_run) - reruns,
-            rerun_count=reruns,
-            grade_only_count=len(to_grade),
-            remaining_by_arm={name: left[name] for name in description.arms},
-        ),
+        counts=_counts(plan, store, to_start, cut),
         decided_arms=list(store.decider.decisions),
         estimate=forecast,
         spent=spent,
         warnings=warnings,
         refusal=refusal,
         halted=halted,
+    )
+
+
+def _needs_only_grading(attempt: Attempt, store: Store) -> bool:
+    return store.is_paid_for(attempt) and attempt.key not in store.survey.starting_over
+
+
+def _cut_short(plan: Plan, store: Store) -> list[Attempt]:
+    """While the budget is spent these keep their rows, but they are still to be paid for."""
+    keys = store.survey.cut_by_budget
+    return [each for each in plan.attempts if each.key in keys and store.is_needed(each.key)]
+
+
+def _counts(plan: Plan, store: Store, to_start: list[Attempt], cut: list[Attempt]) -> Counts:
+    survey = store.survey
+    done = sum(each.key in survey.done for each in plan.attempts) - len(survey.cut_by_budget)
+    left = Counter(each.arm.name for each in (*store.pending, *cut))
+    replacing = sum(each.key in survey.replaced for each in to_start)
+    return Counts(
+        done_count=done,
+        spared_count=len(plan.attempts) - done - left.total(),
+        remaining_count=left.total(),
+        new_count=len(to_start) - replacing,
+        rerun_count=replacing + len(cut),
+        grade_only_count=len(store.pending) - len(to_start),
+        remaining_by_arm={arm.name: left[arm.name] for arm in plan.arms},
     )
 
 
@@ -162,10 +171,11 @@ def _other_run(plan: Plan, description: PlanDescription) -> Run | None:
 
 
 def _spent(store: Store, stored: Run | None) -> Cost | None:
-    total = store.spending.total()
-    if bills.is_unpriced(total) and not total.known_cost:
-        return None
-    if stored and any(map(bills.lacks_price, stored.results)):
+    results = stored.results if stored else []
+    # The meter also knows of attempts without a row, and rows of costs that an agent reports.
+    in_rows = sum((each.total_usage + each.earlier_usage for each in results), Usage())
+    total = max(store.spending.total(), in_rows, key=lambda usage: usage.known_cost)
+    if any(map(bills.lacks_price, results)) or (bills.is_unpriced(total) and not total.known_cost):
         return None
     return bills.cost_of(total, total)
 

@@ -42,8 +42,6 @@ def run(**flags: Any) -> Run:
 
 def run_plan(registry: Registry, plan: Plan) -> int:
     """The body of a command that runs attempts: obeys `--dry-run` and `--json`."""
-    if plan.settings[options.ESTIMATE_FROM]:
-        raise UsageError(f"{options.ESTIMATE_FROM.flag} goes with --dry-run. Add that, or drop it.")
     plan = plan.supported(registry)
     if failures := closing.foreseen_failures(registry, plan):
         plan.describe(registry)  # bad usage is reported first
@@ -66,6 +64,8 @@ def execute(
     otherwise go to stderr. After Ctrl-C or SIGTERM the folder is put in order, and
     `KeyboardInterrupt` is raised.
     """
+    if plan.settings[options.ESTIMATE_FROM]:
+        raise UsageError(f"{options.ESTIMATE_FROM.flag} goes with --dry-run. Add that, or drop it.")
     plan = plan.supported(registry)
     description = plan.describe(registry)
     with _signals_as_interrupts(), locked(plan.folder):

@@ -132,7 +132,7 @@ class Store:
         for name, miner in {each.arm.name: each.arm.miner for each in self.pending}.items():
             if miner:
                 keep_copy(name, miner, self._folder, self.redactor)
-        for attempt in self.survey.starting_over:
+        for attempt in self.survey.starting_over.values():
             checkpoints.start_afresh(AttemptFolder(self._folder / attempt.folder))
         self._set_aside(self.survey.superseded_lines)
 

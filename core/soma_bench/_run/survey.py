@@ -34,7 +34,7 @@ class Survey:
         self.superseded_lines: set[int] = set()
         self.replaced: set[AttemptKey] = set()
         """The attempts on those lines."""
-        self.starting_over: list[Attempt] = []
+        self.starting_over: dict[AttemptKey, Attempt] = {}
         """Superseded attempts whose captured work must not be graded again."""
         self.samples: dict[str, list[Result]] = {}
         """A few of each arm's rows."""
@@ -60,7 +60,7 @@ class Survey:
 
     def _note(self, line: int, result: Result, attempt: Attempt | None) -> None:
         if attempt and self._starts_over(attempt, result):
-            self.starting_over.append(attempt)
+            self.starting_over[attempt.key] = attempt
             self.superseded_lines.add(line)
             self.replaced.add(result.key)
         elif attempt and self._needs_more_work(attempt, result):

@@ -28,7 +28,7 @@ class PaidArm:
     """A stored arm that has the agent and model of one of the plan's."""
 
     label: str
-    """Its name, with its folder unless it is the very arm that the plan has under that name."""
+    """Its name, with its folder if it is another run's and not the same as the plan's arm."""
     name: str
     setup: ArmRecord
     finished: list[Paid] = field(factory=list)
@@ -72,9 +72,10 @@ class Evidence:
     def _arm(self, run: Run, name: str, setup: ArmRecord) -> PaidArm:
         planned = self._plan.arms.get(name)
         is_own = run.folder == Path(self._plan.output_dir)
-        # In the plan's own folder, the resume has checked that the arm is the same.
-        is_same = planned and is_alike(setup, planned) and (is_own or not changes(setup, planned))
-        label = name if is_same else f"{name} in {run.folder}"
+        keeps_name = is_own
+        if planned:  # in the plan's own folder, the resume has checked that it is the same
+            keeps_name = is_alike(setup, planned) and (is_own or not changes(setup, planned))
+        label = name if keeps_name else f"{name} in {run.folder}"
         return self.arms.setdefault(label, PaidArm(label=label, name=name, setup=setup))
 
     def _add_rows(self, arm: PaidArm, run: Run, results: list[Result]) -> None:
