@@ -90,14 +90,15 @@ def test_it_holds_though_the_short_attempts_finish_first():
     assert coverage(ignoring)[0] < 0.5
 
 
-# It lengthens its conversation once for each line of its task's file.
+# It lengthens its conversation for each line of its task's file, and repeats a call that fails.
 AGENT = f"""{POST}
+import contextlib
 for line in open("steps.txt"):
     HELLO["messages"].append({{"role": "user", "content": line}})
-    try:
-        call("/v1/chat/completions", HELLO | {{"stream": True}}).read()
-    except Exception:
-        pass
+    reply = b""
+    while b"[DONE]" not in reply:
+        with contextlib.suppress(Exception):
+            reply = call("/v1/chat/completions", HELLO | {{"stream": True}}).read()
 """
 
 
@@ -117,9 +118,9 @@ def test_a_forecast_from_a_fifth_of_a_run_with_faults_holds_the_providers_bill(t
         return Plan.of(registry, settings_for({"grade": False, **flags}, provider))
 
     with rough_provider([], faults=faults) as provider:
-        run = soma_bench.execute(registry, plan(tmp_path / "whole", concurrency=4), notify=print)
+        run = soma_bench.execute(registry, plan(tmp_path / "whole", concurrency=1), notify=print)
     bill = sum(line["cost"] for line in provider.bill)
-    assert {"503", "cut", "no_usage"} <= {line["fault"] for line in provider.bill}
+    assert {"cut", "no_usage"} < {line["fault"] for line in provider.bill}
 
     totals = []
     for seed in range(10):

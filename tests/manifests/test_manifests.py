@@ -159,6 +159,19 @@ def test_a_dry_run_starts_nothing_and_lists_every_blocker(cli, manifest, tmp_pat
     assert "no-such-program" in live.stderr
 
 
+@pytest.mark.full
+def test_a_dry_run_knows_what_its_folder_holds(cli, manifest, tmp_path):
+    compare = ["compare", manifest(a=BILL, b=BILL), "--output-dir", "run"]
+    (tmp_path / "fixtures/bug-fix/link").symlink_to(tmp_path / "a-wrapper")
+    assert cli(*compare, "--dry-run").json()["estimated_cost"] is None
+    cli(*compare, "--repetitions", 1)
+    answer = cli(*compare, "--dry-run").json()
+    assert (answer["blockers"], answer["remaining_count"]) == ([], 4)
+    assert (answer["spent_cost"]["value"], answer["estimated_cost"]["value"]) == (0.5, 1)
+    manifest({"prompt": "Another."}, a=BILL, b=BILL)
+    assert "made differently" in cli(*compare, "--dry-run").json()["blockers"][0]
+
+
 @pytest.mark.parametrize("flag", ["--artifacts", "--output-dir"])
 def test_nothing_is_kept_inside_a_seed_even_through_a_link(cli, manifest, tmp_path, flag):
     (tmp_path / "alias").symlink_to("fixtures/bug-fix")

@@ -99,7 +99,7 @@ def _sentences(difference: float | None, detection: Detection, margin: float) ->
         yield f"{size} cannot detect any difference in resolve rate between two arms."
     else:
         yield (
-            f"{size} can detect a difference in resolve rate of about {round(difference * 100, 1):g} "
+            f"{size} can detect a difference in resolve rate of about {difference * 100:.1f} "
             f"points between two arms, four times in five, if {spread}."
         )
     if detection.tasks_for_margin:

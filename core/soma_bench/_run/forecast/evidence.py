@@ -12,12 +12,12 @@ from soma_bench._model.results import Result
 from soma_bench._model.settings import Settings
 from soma_bench._model.tasks import AttemptKey
 from soma_bench._model.usage import Usage
-from soma_bench._run.arm_identity import arm_changes
 from soma_bench._run.forecast import bills
 from soma_bench._run.forecast.bills import Cost, PriceChange
 from soma_bench._run.forecast.prediction import Paid
 from soma_bench._run.plan import PlanDescription
 from soma_bench._run.spending import Spending
+from soma_bench._stored.arm_changes import arm_changes
 from soma_bench._stored.record import ArmRecord
 from soma_bench._stored.run import Run
 from soma_bench.prices import Pricing
