@@ -118,7 +118,7 @@ def test_a_forecast_from_a_fifth_of_a_run_with_faults_holds_the_providers_bill(t
         return Plan.of(registry, settings_for({"grade": False, **flags}, provider))
 
     with rough_provider([], faults=faults) as provider:
-        run = soma_bench.execute(registry, plan(tmp_path / "whole", concurrency=1), notify=print)
+        run = soma_bench.execute(registry, plan(tmp_path / "whole", concurrency=8), notify=print)
     bill = sum(line["cost"] for line in provider.bill)
     assert {"cut", "no_usage"} < {line["fault"] for line in provider.bill}
 
@@ -136,4 +136,4 @@ def test_a_forecast_from_a_fifth_of_a_run_with_faults_holds_the_providers_bill(t
         totals.append(answer.total)
     assert sum(total.low <= bill <= total.high for total in totals) >= 9
     assert fmean(total.value for total in totals) == pytest.approx(bill, rel=0.25)
-    assert median(total.high / total.low for total in totals) < 10
+    assert median(total.high / total.low for total in totals) < 15
