@@ -1,6 +1,5 @@
 """`--until-decided` through the installed command, with a real agent and a scripted model."""
 
-import json
 import shutil
 
 import pytest
@@ -49,9 +48,7 @@ def test_a_ruinous_miner_is_stopped_once_and_a_kill_changes_nothing(cli, tmp_pat
         with start(ARGS, tmp_path, model.env) as process:
             eventually(lambda: output.exists() and output.read_bytes().count(b"\n") >= 4)
             process.kill()
-        assert not json.loads((out / "run.json").read_text())["stop_rules"]["until-decided"][
-            "decisions"
-        ]
+        assert not load_run(out).decisions
         resumed = cli(*ARGS, "--json", env=model.env)
     assert resumed.returncode == 0 and load_run(out).decisions == run.decisions
     after = resumed.json()["scorecard"]["comparisons"]["ruin"]
@@ -64,6 +61,7 @@ def test_a_ruinous_miner_is_stopped_once_and_a_kill_changes_nothing(cli, tmp_pat
     [
         (["--miner", "identity"], "Give --baseline and a --miner"),
         (["--baseline", "--miner", "identity", "--no-grade"], "--no-grade gives none"),
+        (["--baseline", "--miner", "identity", "--shard", "1/1"], "decide by itself"),
     ],
 )
 def test_a_run_that_could_not_be_decided_is_refused_before_it_spends(cli, tmp_path, flags, cause):

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
+from attrs import evolve
+
 from soma_bench import Decision, Halt, Result, Schedule, UsageError, load_run, options
 from soma_bench.layout import BASELINE
 from soma_bench_compare import _options, _ratios, _stats, _verdict
@@ -43,13 +45,17 @@ class VerdictWatcher:
     def observe(self, result: Result) -> Iterator[Halt | Decision]:
         """Look after each task in turn, however many this result completes."""
         self._results[result.arm].append(result)
+        running = self._schedule.running_arms
         for name in list(self._open):
             answer = self._advance(name)
-            if answer:
-                del self._open[name]
-            # What stands in the way of an earlier command's arm is no fault of this run.
-            if isinstance(answer, Decision) or (answer and name in self._schedule.running_arms):
+            if answer is None:
+                continue
+            del self._open[name]
+            if isinstance(answer, Decision):
                 yield answer
+            elif name in running:  # an earlier command's arm must not fail this one
+                # With no miner left to decide, the baseline has nothing to run for either.
+                yield evolve(answer, arm=None) if self._open.keys().isdisjoint(running) else answer
 
     def _advance(self, name: str) -> Halt | Decision | None:
         prefix = self._open[name]
@@ -81,7 +87,7 @@ class VerdictWatcher:
 
         baseline, arm = prefix.cut(self._so_far(BASELINE), self._so_far(name))
         for blocker in attempt_blockers([baseline, arm]):
-            if blocker.code not in _HARMLESS:  # it stays in every longer prefix too
+            if blocker.code not in _HARMLESS:
                 return _halt(name, _on_blocker(blocker))
         if needs_spending and not _spending_is_settled(baseline, arm, prefix):
             return None
@@ -103,7 +109,7 @@ class VerdictWatcher:
             return None
         if prefix.is_by_score and not whole_way(score := prefix.scores[-1]):
             cause = (
-                f"The score {score.name} has no full marks, and a test that allows for stopping "
+                f"The score {score.name!r} has no full marks, and a test that allows for stopping "
                 f"needs bounds. Have the grader give `Score(best=...)`, or leave out {_FLAG}."
             )
             return _halt(name, cause)
@@ -138,6 +144,11 @@ def _spending_is_settled(baseline: ArmResults, arm: ArmResults, prefix: Prefix) 
 def _refuse_the_undecidable(schedule: Schedule) -> None:
     if not schedule.settings[options.GRADE]:
         raise UsageError(f"{_FLAG} goes by verdicts, and --no-grade gives none. Leave one out.")
+    if schedule.settings[options.SHARD]:
+        raise UsageError(
+            f"{_FLAG} needs all the tasks in one run: with {options.SHARD.flag}, each part would "
+            "decide by itself. Leave one out."
+        )
     if BASELINE not in schedule.arms or len(schedule.arms) < 2:
         raise UsageError(
             f"{_FLAG} compares each miner with the baseline. Give --baseline and a --miner."
