@@ -124,10 +124,11 @@ def _compare(
 
     if arm.main_score and difference and not tallies:
         name = arm.main_score.name
-        figure = _formats.score_difference(scores[name])
+        figure = _formats.score_difference(scores.get(name))
         if watched:
-            scores[name] = watched.score_difference() or scores[name]
             figure = f"{_formats.points(difference)} of the way from no work to full marks"
+            if in_its_own_unit := watched.score_difference():
+                scores[name] = in_its_own_unit
         sentences = [_sentences.on_scoring(arm.name, baseline.name, verdict, name, figure)]
         difference = None  # the verdict is by the score, and there is no resolve rate
     elif difference:
