@@ -74,7 +74,8 @@ def test_it_reports_replays_and_resumes_without_a_paid_call(cli, stored):
         ran = cli(*same_command(stored), env=model.env)
     assert (ran.returncode, model.exchanges, rows(stored)) == (0, [], before)
     added = {path.name for path in stored.iterdir()} - names
-    assert added == {".lock", ".written", "report.html", "scorecard.json", "scorecard.md"}
+    written = {"attempts.csv", "report.html", "scorecard.json", "scorecard.md"}
+    assert added == {".lock", ".written", *written}
 
 
 def test_a_cost_that_rested_on_a_guessed_price_decides_nothing(stored):
