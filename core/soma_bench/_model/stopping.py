@@ -53,6 +53,8 @@ class Schedule:
     """Those that the rule may decide: all that have had attempts left while it was on."""
     decisions: Mapping[str, Decision] = field(factory=dict)
     """Those of the rule's earlier decisions that still stand, by arm."""
+    withdrawn: Mapping[str, Decision] = field(factory=dict)
+    """And those that this start has taken back, as when it runs one of their attempts again."""
     running_arms: Sequence[str] = ()
     """Those that this start names."""
     reach: Mapping[str, int] = field(factory=dict)
@@ -66,7 +68,8 @@ class StopRule(Component, Protocol):
 
     With `in_random_order = True`, the tasks run in the random order that `--seed` gives, and the
     rule is shown each arm's results in that order, however they finish. A folder that has results
-    then refuses another seed, or another value of any of the rule's options.
+    then refuses another seed, or another value of any of the rule's options. With a method
+    `asks_for_more(decision, settings)`, a start for which that is true takes the decision back.
     """
 
     def is_on(self, settings: Settings) -> bool:

@@ -42,6 +42,7 @@ class Decider:
         self._running_arms = set(description.arms)
         self._seed = order_seed(registry, plan.settings)
         self._tasks = list(record.tasks | description.tasks)
+        self._stored = record.stop_rules
         self._watchers: list[_Watching] = []
         self._spared: dict[str, set[str]] = {}
         self.records = {name: self._extended(each) for name, each in record.stop_rules.items()}
@@ -138,6 +139,13 @@ class Decider:
         changes = list(_changes(old, new))
         if in_random_order(rule) and arms_with_results.intersection(old.watched_arms):
             self._refuse_another_try(rule, old, changes, pending)
+        if asks_for_more := getattr(rule, "asks_for_more", None):
+            standing = {
+                arm: made
+                for arm, made in old.decisions.items()
+                if arm not in self._running_arms or not asks_for_more(made, settings)
+            }
+            old = evolve(old, decisions=standing)
         unfinished = {arm for _, arm, _ in pending}
         if BASELINE in unfinished:  # and so is every comparison with it
             unfinished = self._running_arms
@@ -174,12 +182,14 @@ class Decider:
 
     def _schedule(self, rule: StopRule) -> Schedule:
         record = self.records.get(rule.name, StopRuleRecord())
+        stored = self._stored.get(rule.name, record).decisions
         return Schedule(
             settings=self._plan.settings,
             order=tuple(ordered(self._tasks, self._seed)),
             arms=dict(self._arms),
             watched_arms=tuple(record.watched_arms),
             decisions=dict(record.decisions),
+            withdrawn={arm: made for arm, made in stored.items() if arm not in record.decisions},
             running_arms=tuple(sorted(self._running_arms)),
             reach={arm: self._reach(arm) for arm in self._arms},
             folder=self._plan.folder,
