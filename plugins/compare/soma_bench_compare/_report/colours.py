@@ -40,7 +40,7 @@ def _colour(number: int, arms: int) -> str:
         return _CHOSEN[number - 1]
     # Evenly round the circle of hues, where neighbours differ in lightness too.
     hue = (220 + 360 * (number - 1) / (arms - 1)) % 360
-    light, dark = (44, 74) if number % 2 else (28, 56)
+    light, dark = (40, 74) if number % 2 else (26, 60)
     return f"light-dark(hsl({hue:.1f} 75% {light}%), hsl({hue:.1f} 80% {dark}%))"
 
 

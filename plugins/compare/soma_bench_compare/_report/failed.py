@@ -32,6 +32,8 @@ class Failed:
     file: str | None = None
     """Where the text is from, within the grader's folder."""
     text: str | None = None
+    is_guess: bool = False
+    """No test's own section was found, so the text is chosen by its words and may miss."""
 
 
 def what_failed(evaluation: Evaluation, evidence: Evidence) -> tuple[list[Failed], int]:
@@ -87,7 +89,7 @@ def _failed_check(number: int, check: Mapping[str, Any], evidence: Evidence) -> 
     tests = _tests_in(log, f"in check {number}")
     # Beside its tests' own sections, the check needs only the end, where a runner sums up.
     text = "\n".join(log.text.strip().rsplit("\n", 3)[-3:]) if tests else log.text.strip("\n")
-    return [Failed(name, note, log.file, text), *tests]
+    return [Failed(name, note, log.file, text, is_guess=not tests), *tests]
 
 
 def _named_tests(evaluation: Evaluation) -> dict[str, str]:
@@ -138,7 +140,7 @@ def _tests_in(log: RunnerLog, note: str) -> list[Failed]:
 
 
 def _whole(log: RunnerLog) -> Failed:
-    return Failed("The grader's output", "", log.file, log.text.strip("\n"))
+    return Failed("The grader's output", "", log.file, log.text.strip("\n"), is_guess=True)
 
 
 def _list(details: Mapping[str, Any], key: str) -> Sequence[Any]:

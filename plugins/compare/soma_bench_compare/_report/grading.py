@@ -4,16 +4,15 @@ from __future__ import annotations
 
 from typing import Any
 
-from attrs import astuple
-
 from soma_bench import Evaluation, Result
 from soma_bench.layout import AttemptFolder
 from soma_bench_compare._report.evidence import Evidence, outline
 from soma_bench_compare._report.failed import what_failed
 from soma_bench_compare._report.passages import plain, telling_part
-from soma_bench_compare._report.texts import clipped, read_clipped
+from soma_bench_compare._report.texts import LONGEST_TEXT, clipped, read_clipped
 
 _MOST_FILES = 8
+_LONGEST_FAILED_LOG = 50_000
 _LAST_WORDS = 2_000
 _WITHOUT_TESTS = {
     "error": "Grading broke down.",
@@ -31,14 +30,16 @@ def grading_json(result: Result, folder: AttemptFolder | None) -> dict[str, Any]
     failed, unnamed = ([], 0) if result.solved else what_failed(evaluation, evidence)
     with_failures = {each.file for each in failed}
     names = sorted(evidence.files, key=lambda name: name not in with_failures)
+    room = {each.file: _LONGEST_FAILED_LOG for each in failed if each.is_guess}
     found = {
         "verdict": plain(" ".join(filter(None, [_verdict(evaluation), evaluation.reason]))),
         "counts": _counts(evaluation),
         "lastWords": folder and result.failure and _last_words(folder),
-        "failed": [astuple(each) for each in failed],
+        "failed": [(each.name, each.note, each.file, each.text) for each in failed],
         "unnamed": unnamed,
         "files": [
-            (name, plain(read_clipped(evidence.files[name]) or "")) for name in names[:_MOST_FILES]
+            (name, plain(read_clipped(evidence.files[name], room.get(name, LONGEST_TEXT)) or ""))
+            for name in names[:_MOST_FILES]
         ],
         "otherFiles": names[_MOST_FILES:],
         "findings": clipped(outline(evaluation.details)),

@@ -80,6 +80,8 @@ class Filter:
     label: str
     rows: Sequence[int] | None
     """Their positions. None is all."""
+    arm: str | None = None
+    """If it is about one arm, the grid shows only that and its baseline."""
 
 
 def grid_rows(arms: Sequence[ArmResults], card: Scorecard) -> list[GridRow]:
@@ -111,22 +113,22 @@ def filters(rows: Sequence[GridRow], card: Scorecard) -> list[Filter]:
     """Those for the whole grid, and then each arm's losses and gains against its baseline."""
     positions = {row.task: position for position, row in enumerate(rows)}
 
-    def of(name: str, label: str, tasks: Sequence[str]) -> Filter:
-        return Filter(name, f"{label} ({len(tasks):,})", [positions[task] for task in tasks])
+    def of(name: str, label: str, tasks: Sequence[str], arm: str | None = None) -> Filter:
+        return Filter(name, f"{label} ({len(tasks):,})", [positions[task] for task in tasks], arm)
 
-    comparisons = card.comparisons.values()
+    losses, gains, changed = [], [], set()
+    for arm, comparison in card.comparisons.items():
+        losses.append(of(f"lost:{arm}", f"Lost by {arm}", comparison.tasks_lost, arm))
+        gains.append(of(f"gained:{arm}", f"Gained by {arm}", comparison.tasks_gained, arm))
+        changed |= {*comparison.tasks_lost, *comparison.tasks_gained}
     # Where tasks are only scored, the shares solved do not tell.
-    changed = {task for each in comparisons for task in (*each.tasks_lost, *each.tasks_gained)}
     differing = [row.task for row in rows if row.arms_differ or row.task in changed]
     return [
         Filter("", "All tasks", None),
         of("differs", "Arms differ", differing),
         of("has-failure", "With failures", [row.task for row in rows if row.has_failure]),
-        *(of(f"lost:{each.arm}", f"Lost by {each.arm}", each.tasks_lost) for each in comparisons),
-        *(
-            of(f"gained:{each.arm}", f"Gained by {each.arm}", each.tasks_gained)
-            for each in comparisons
-        ),
+        *losses,
+        *gains,
     ]
 
 
@@ -137,7 +139,7 @@ def index(rows: Sequence[GridRow], choices: Sequence[Filter], card: Scorecard) -
         "arms": [{"name": name, "baseline": baselines.get(name)} for name in card.arms],
         "states": [asdict(state) for state in _STATES],
         "tasks": [{"name": row.task, "squares": _squares_json(row)} for row in rows],
-        "filters": [{"name": each.name, "rows": each.rows} for each in choices],
+        "filters": [asdict(each) for each in choices],
     }
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 from functools import cached_property
-from itertools import pairwise
+from itertools import islice, pairwise
 
 from soma_bench_compare._report.passages import around, line_at, tells_of_a_pass
 
@@ -21,10 +21,12 @@ _BOUNDARY = re.compile(
     r"|=+ .+ =+(?=\n)|-{20,}\nRan \d|failures:\n|=== RUN | *--- PASS: | *ok \d+ |Test Suites: "
     r")"
 )
-_PASSES = re.compile(r"\n=+ PASSES =+\n.*?(?=\n=+ [^\n]+ =+\n)", re.DOTALL)
+_BANNER = re.compile(r"\n=+ (.+) =+(?=\n)")
+_TALLY = re.compile(r" in \d[\d.]* ?s")
 _IN_SUMMARY = re.compile(r"\n(?:FAILED|ERROR) ([^\s:]+(?:::.+?|\.py))(?: - .*)?(?=\n)")
 _AFTER_THE_NAME = re.compile(r"(?<=\)) [(\[].*")
 _FAILURE_WORD = re.compile(r"(?i)\b(?:fail|error|not ok)|[\u2715-\u2718]")
+_MOST_MENTIONS = 1_000
 
 
 class RunnerLog:
@@ -58,7 +60,7 @@ class RunnerLog:
             pattern = rf"{re.escape(name)}(?!\w)"
             lines = {
                 found.start(): line_at(self.text, found.start())
-                for found in re.finditer(pattern, self.text)
+                for found in islice(re.finditer(pattern, self.text), _MOST_MENTIONS)
             }
             places = [place for place, line in lines.items() if not tells_of_a_pass(line)]
             failing = [place for place in places if _FAILURE_WORD.search(lines[place])]
@@ -81,7 +83,21 @@ class RunnerLog:
     @cached_property
     def _without_passes(self) -> str:
         """With -rA, pytest gives the output of tests that passed in sections of the same form."""
-        return _PASSES.sub("", self.text)
+        kept = []
+        start = 0
+        passes = None
+        depth = 0  # of the runs of pytest that those tests started themselves
+        for banner in _BANNER.finditer(self.text):
+            if passes is None:
+                passes = banner.start() if banner[1] == "PASSES" else None
+            elif banner[1] == "test session starts":
+                depth += 1
+            elif depth:
+                depth -= bool(_TALLY.search(banner[1]))
+            else:
+                kept.append(self.text[start:passes])
+                start, passes = banner.start(), None
+        return "".join([*kept, self.text[start:]])
 
     @cached_property
     def _sections(self) -> dict[str, list[str]]:

@@ -8,13 +8,32 @@ for (const { attempts } of TASKS.values()) {
   }
 }
 
+// A header sticks to the nearest box that scrolls. That is the window, unless the grid is too wide.
+function fitFrame() {
+  const frame = $("grid").parentElement;
+  frame.classList.toggle("scrolls", $("grid").offsetWidth > frame.offsetWidth);
+}
+
+// One arm beside its baseline, or all arms.
+const columnRule = document.head.appendChild(element("style"));
+function showColumns(name) {
+  let rule = "";
+  if (name !== null) {
+    const [own, baselines] = [name, ARMS.get(name).baseline].map((each) => ARMS.get(each).number + 2);
+    const others = `:not(:first-child, :nth-child(${own}), :nth-child(${baselines}))`;
+    rule = `#grid { --arms: 2; } #grid tr > ${others} { display: none; }`;
+  }
+  if (columnRule.textContent !== rule) columnRule.textContent = rule;
+  fitFrame();
+}
+
 // Returns whether this report has that filter.
 function showFilter({ only = "", search = "" }) {
   const options = INDEX.filters.map((filter) => filter.name);
   $("only").selectedIndex = Math.max(options.indexOf(only), 0);
   $("search").value = search;
-  const chosen = INDEX.filters[$("only").selectedIndex].rows;
-  const positions = chosen && new Set(chosen);
+  const { rows, arm } = INDEX.filters[$("only").selectedIndex];
+  const positions = rows && new Set(rows);
   const text = search.trim().toLowerCase();
   let count = 0;
   for (const [position, { name, row }] of [...TASKS.values()].entries()) {
@@ -23,6 +42,7 @@ function showFilter({ only = "", search = "" }) {
   }
   $("no-match").hidden = count > 0;
   $("shown").textContent = count < TASKS.size ? `${count} of ${plural(TASKS.size, "task")}` : "";
+  showColumns(arm);
   return options.includes(only);
 }
 
@@ -41,7 +61,7 @@ function neighbour({ task, arm, state }, direction) {
 function returnToGrid(attempt) {
   const { row } = TASKS.get(attempt.task);
   if (row.contains(document.activeElement)) return;
-  const target = row.hidden ? $("search") : attempt.mark;
+  const target = attempt.mark.checkVisibility() ? attempt.mark : $("search");
   target.focus();
 }
 
@@ -55,7 +75,4 @@ addEventListener("pointerover", ({ target }) => {
   if (target.matches(".mark[aria-label]")) target.title = target.ariaLabel;
 });
 
-// A header sticks to the nearest box that scrolls. That is the window, unless the grid is too wide.
-new ResizeObserver(([{ target }]) => {
-  target.classList.toggle("scrolls", $("grid").offsetWidth > target.offsetWidth);
-}).observe($("grid").parentElement);
+addEventListener("resize", fitFrame);
