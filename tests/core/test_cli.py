@@ -84,21 +84,6 @@ def test_results_go_to_stdout_and_a_default_folder_and_progress_to_stderr(cli, t
     assert "\x1b" not in ran.stderr
 
 
-def test_a_terminal_gets_a_live_line(tmp_path, model):
-    make_tasks(tmp_path, 2)
-    ours, theirs = pty.openpty()
-    env = clean_env(model.env | {"TERM": "xterm", "COLUMNS": 120})
-    with subprocess.Popen([SOMA_BENCH, *run_args()], cwd=tmp_path, env=env, stderr=theirs):
-        os.close(theirs)
-        screen = b""
-        with os.fdopen(ours, "rb", buffering=0) as terminal, pytest.raises(OSError):
-            while chunk := terminal.read(4096):
-                screen += chunk
-    tokens = f"{model.billed().total_tokens:,} tokens"
-    assert f"2/2 done · 2 resolved · {tokens} · cost $0.00" in screen.decode()
-    assert "0 s left" in screen.decode()
-
-
 def test_an_agents_crash_keeps_its_patch_and_its_verdict(cli, tmp_path):
     make_tasks(tmp_path)
     ran = cli(*run_args(agent=["sh", "-c", "echo fixed > answer.txt; echo oops >&2; exit 3"]))

@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 
 from attrs import evolve
 
-from soma_bench import options
+from soma_bench import options, terminal
 from soma_bench._errors import FolderConflict, SomaBenchError, UsageError
 from soma_bench._model.option import flag_of
 from soma_bench._model.results import Result
@@ -51,6 +51,8 @@ class Decider:
         for rule in self._rules:
             self._turn_on(rule, pending, arms_with_results={arm for _, arm, _ in done})
         self.withdraw(pending)
+        self._pending = pending
+        self._done = done
 
     @property
     def is_on(self) -> bool:
@@ -61,6 +63,19 @@ class Decider:
     def decisions(self) -> dict[str, Decision]:
         """Of the rules that are on, by arm."""
         return {arm: made for each in self._in_force() for arm, made in each.decisions.items()}
+
+    def warnings(self) -> Iterator[str]:
+        """Where the run will cost more than its rules may have led the user to expect."""
+        for name in sorted(self.records.keys() - {rule.name for rule in self._rules}):
+            spared = spared_tasks([self.records[name]], self._running_arms)
+            if count := sum(task in spared.get(arm, ()) for task, arm, _ in self._pending):
+                yield f"The stop rule {name} is off, so the {count} attempt(s) that it spared are run."
+        covered = {task.benchmark_id for task in self._plan.tasks} | {key[0] for key in self._done}
+        if self._seed is not None and (absent := [t for t in self._tasks if t not in covered]):
+            yield (
+                f"A stop rule counts all of this folder's tasks in order, and cannot get past "
+                f"{terminal.some(absent)}, which this command leaves out."
+            )
 
     def begin(self, stored: Iterable[Result]) -> list[Halt]:
         """Let each rule watch from the start, so that a decision depends on the rows alone."""

@@ -70,7 +70,7 @@ def execute(
     description = plan.describe(registry)
     with _signals_as_interrupts(), locked(plan.folder):
         store = Store(registry, plan, description)
-        progress = Progress(store, len(plan.attempts), notify)
+        progress = Progress(store, plan, notify)
         context = Context(
             registry=registry,
             settings=plan.settings.override(
@@ -87,12 +87,14 @@ def execute(
         )
         for line in plan_text.on_preset(description):
             progress.notify(line)
-        if done := len(plan.attempts) - len(store.pending):
+        if done := progress.done:
             progress.notify(f"{done} of {len(plan.attempts)} attempts are done in {plan.folder}")
         notices = plan_text.notices(registry, plan, store)
         for warning in (*plan_text.left_aside(description), *notices):
             context.warn(warning)
         if not store.pending:
+            for halt in store.early_halts:
+                context.warn(halt.reason)
             store.begin(context.run_id)
             return store.finish(budget_stop(plan.settings, store.cut_by_budget, not_started=0))
         with progress.showing():

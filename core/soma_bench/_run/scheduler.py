@@ -97,7 +97,9 @@ class Scheduler:
                 attempt = self._queue.popleft()
                 if not self._affordable(attempt):
                     self._over_budget.add(attempt.key)
+                    self._progress.dropped([attempt])
                     continue
+                self._progress.began(attempt)
                 self._images.fetched(attempt.task)
                 self._prefetch_after(attempt)
                 return attempt
@@ -182,6 +184,7 @@ class Scheduler:
     def _obey(self, halt: Halt) -> None:
         if halt.corrected:
             self._store.take_back(halt.corrected)
+            self._progress.recount()
             self._unanswered.update(result.key for result in halt.corrected)
         if halt.arm is None:
             self.halted = self.halted or halt.reason

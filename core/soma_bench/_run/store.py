@@ -99,7 +99,8 @@ class Store:
         return list(self._arms_in_use)
 
     def warnings(self) -> Iterator[str]:
-        """How this plan's arms differ from the folder's others."""
+        """How this plan differs from the folder's earlier ones."""
+        yield from self.decider.warnings()
         earlier_model = self._keeper.record.model
         if self.survey.done and earlier_model not in (None, self._description.model):
             yield f"This folder's other arms ran on {earlier_model}."
@@ -114,6 +115,10 @@ class Store:
     def is_needed(self, key: AttemptKey) -> bool:
         """False if a decision spares it. One whose row the user has asked to replace is run."""
         return key in self._to_replace or not self.decider.is_spared(key)
+
+    def results(self) -> Iterator[Result]:
+        """The folder's rows."""
+        return (result for _, result in stored_results(self._output))
 
     def kept_results(self) -> Iterator[Result]:
         """Before `begin`: the rows of earlier starts that stay."""
@@ -185,7 +190,7 @@ class Store:
                 total_spent=usage_to_json(self.spending.total()),
                 images=self._images,
             )
-            if losses := overruled(result for _, result in stored_results(self._output)):
+            if losses := overruled(self.results()):
                 self._replace_rows(losses)
             if self.decider.records:
                 self._settle_decisions(is_halted=bool(halted))
@@ -219,7 +224,7 @@ class Store:
         self._set_aside({line for line, row in stored_results(self._output) if row.key in keys})
         for result in corrected:
             self.add(result)
-        self.decider.begin(result for _, result in stored_results(self._output))
+        self.decider.begin(self.results())
         self._save_decisions()
 
     def _counted_but_superseded(self) -> set[AttemptKey]:

@@ -28,7 +28,6 @@ class Survey:
         self.done: set[AttemptKey] = set()
         self.graded_arms: set[str] = set()
         self.images: dict[str, Any] = {}
-        self.resolved = 0
         self.cut_by_budget: set[AttemptKey] = set()
         """Rows that stay so, because the budget is still spent."""
         self.superseded_lines: set[int] = set()
@@ -72,7 +71,6 @@ class Survey:
             self.done.add(result.key)
             self.images |= result.images
             self._provider_has_served |= bool(result.usage.calls) and result.failure is None
-            self.resolved += bool(attempt and result.solved)
             if attempt and result.set_aside_for == "run_budget":
                 self.cut_by_budget.add(result.key)
             if result.evaluation.status == "completed":

@@ -451,6 +451,25 @@ wrong(
 )
 
 
+# Stop rules
+
+
+def deciding_at_every_fifth(schedule, seen=itertools.count(1)):  # noqa: B008
+    def observe(result):
+        if (count := next(seen)) % 5 == 0:
+            yield soma_bench.Decision(result.arm, "Enough.", count, {"seen": {count}})
+
+    return SimpleNamespace(observe=observe)
+
+
+wrong(
+    contracts.StopRuleContract,
+    "stop_rules",
+    SimpleNamespace(summary="Hasty.", options=(), is_on=lambda _: True, watch=deciding_at_every_fifth),
+    *("is_off", "can_be_stored", "a_resume", "quicker", "set_aside"),
+)
+
+
 # Row formats
 
 

@@ -13,6 +13,7 @@ _SUITES = (
     "row_format",
     "sandbox",
     "source",
+    "stop_rule",
     "translation",
 )
 # Before they are imported, so that a failed assert shows its values.
@@ -28,6 +29,7 @@ from soma_bench.testing.contracts._reporter import ReporterContract  # noqa: E40
 from soma_bench.testing.contracts._row_format import RowFormatContract  # noqa: E402
 from soma_bench.testing.contracts._sandbox import SandboxContract  # noqa: E402
 from soma_bench.testing.contracts._source import SourceContract  # noqa: E402
+from soma_bench.testing.contracts._stop_rule import StopRuleContract  # noqa: E402
 from soma_bench.testing.contracts._translation import TranslationContract  # noqa: E402
 
 __all__ = [
@@ -41,5 +43,6 @@ __all__ = [
     "RowFormatContract",
     "SandboxContract",
     "SourceContract",
+    "StopRuleContract",
     "TranslationContract",
 ]
