@@ -1,8 +1,6 @@
 """What the command line says, above all when something is missing."""
 
 import json
-import os
-import pty
 import socket
 import subprocess
 import sys
@@ -11,7 +9,7 @@ import pytest
 
 import soma_bench
 from soma_bench.testing import ScriptedModel
-from support import SOMA_BENCH, clean_env, rows
+from support import rows
 from support.core import SOLVE, make_tasks, run_args
 
 

@@ -131,7 +131,10 @@ def test_a_terminal_gets_a_live_table_if_it_can_show_one(tmp_path, model, kind):
         summary = json.load(process.stdout)
     shown, cost = screen.decode(), f"${summary['cost_usd']:.4f}"
     if kind == "dumb":
-        assert ("\x1b" in shown, f"baseline: resolved 5 of 5, cost {cost}" in shown) == (False, True)
+        assert ("\x1b" in shown, f"baseline: resolved 5 of 5, cost {cost}" in shown) == (
+            False,
+            True,
+        )
         return
     assert f"5/5 done · {model.billed().total_tokens:,} tokens · spent {cost}" in shown
     assert re.search(rf"baseline +5 of 5 +{re.escape(cost)} +\d+\.\d% +done", shown)

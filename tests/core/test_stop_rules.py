@@ -14,7 +14,7 @@ from soma_bench.testing import contracts
 from support import rows
 from support.stopping import BROKEN, Bench, GiveUp
 
-ORDER = "t19 t10 t06 t11 t16 t17 t07 t15 t02 t08 t00 t05 t04 t01 t09 t13 t14 t18 t03 t12".split()
+ORDER = ["t19", "t10", "t06", "t11", "t16", "t17", "t07", "t15", "t02", "t08", "t00", "t05", "t04", "t01", "t09", "t13", "t14", "t18", "t03", "t12"]
 """Of seed 0. Stored runs depend on it, so it must never change."""
 DECIDED = {"bad": Decision("bad", "it keeps losing", 3, {"last": ORDER[2]})}
 WON = {"evaluation": Evaluation(status="completed", resolved=True)}
@@ -58,12 +58,14 @@ def happens(condition):
 
 
 class TestTheRuleOfTheseTests(contracts.StopRuleContract):
-    name, plugin, options = "give-up", GiveUp(), {"max_losses": 3}  # noqa: RUF012
+    name, plugin, options = "give-up", GiveUp(), {"max_losses": 3}
 
 
 def test_the_order_is_random_only_under_a_rule_and_depends_on_the_seed_alone(bench):
     assert order(bench) == sorted(ORDER)
-    assert order(bench, max_losses=3) == order(bench, max_losses=3, tasks=range(19, -1, -1)) == ORDER
+    assert (
+        order(bench, max_losses=3) == order(bench, max_losses=3, tasks=range(19, -1, -1)) == ORDER
+    )
     assert order(bench, max_losses=3, seed=1) != ORDER
     assert [task for task in order(bench, max_losses=3, tasks=range(40)) if task in ORDER] == ORDER
 

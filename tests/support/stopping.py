@@ -82,7 +82,9 @@ class Bench:
 
     def _task(self, number):
         name, grading = f"t{number:02}", Grading(grader=self.name)
-        return Task(instance_id=name, prompt="Go.", environment=self.environment(name), grading=grading)
+        return Task(
+            instance_id=name, prompt="Go.", environment=self.environment(name), grading=grading
+        )
 
     @hookimpl
     def soma_bench_executors(self):

@@ -465,7 +465,9 @@ def deciding_at_every_fifth(schedule, seen=itertools.count(1)):  # noqa: B008
 wrong(
     contracts.StopRuleContract,
     "stop_rules",
-    SimpleNamespace(summary="Hasty.", options=(), is_on=lambda _: True, watch=deciding_at_every_fifth),
+    SimpleNamespace(
+        summary="Hasty.", options=(), is_on=lambda _: True, watch=deciding_at_every_fifth
+    ),
     *("is_off", "can_be_stored", "a_resume", "quicker", "set_aside"),
 )
 

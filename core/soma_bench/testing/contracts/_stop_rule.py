@@ -125,6 +125,8 @@ def _first_answers(
     return answers
 
 
-def _decisions(rule: StopRule, schedule: Schedule, results: Sequence[Result]) -> dict[str, Decision]:
+def _decisions(
+    rule: StopRule, schedule: Schedule, results: Sequence[Result]
+) -> dict[str, Decision]:
     answers = _first_answers(rule, schedule, results).values()
     return {each.arm: each for each in answers if isinstance(each, Decision)}
