@@ -15,8 +15,9 @@ import soma_bench
 from soma_bench import ServiceUsage, Usage
 from soma_bench._run.standing_text import ArmLine, fitted
 from soma_bench._run.work_left import WorkLeft
+from soma_bench.testing import ScriptedModel
 from support import SOMA_BENCH, clean_env
-from support.core import make_tasks, run_args
+from support.core import SOLVE, make_tasks, run_args
 from support.stopping import BROKEN, Bench
 
 CALL = Usage(input_tokens=25, cache_read_tokens=75, cost=0.5, known_cost=0.5, calls=1)
@@ -27,6 +28,12 @@ def bench(tmp_path):
     bench = Bench(tmp_path / "out")
     bench.meddle = lambda _: {"usage": CALL, "seconds": {"run": 600}}
     return bench
+
+
+@pytest.fixture
+def model():
+    with ScriptedModel(SOLVE) as model:
+        yield model
 
 
 def standings(bench):

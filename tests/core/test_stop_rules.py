@@ -14,7 +14,7 @@ from soma_bench.testing import contracts
 from support import rows
 from support.stopping import BROKEN, Bench, GiveUp
 
-ORDER = ["t19", "t10", "t06", "t11", "t16", "t17", "t07", "t15", "t02", "t08", "t00", "t05", "t04", "t01", "t09", "t13", "t14", "t18", "t03", "t12"]
+ORDER = [f"t{n:02}" for n in (19, 10, 6, 11, 16, 17, 7, 15, 2, 8, 0, 5, 4, 1, 9, 13, 14, 18, 3, 12)]
 """Of seed 0. Stored runs depend on it, so it must never change."""
 DECIDED = {"bad": Decision("bad", "it keeps losing", 3, {"last": ORDER[2]})}
 WON = {"evaluation": Evaluation(status="completed", resolved=True)}
@@ -185,7 +185,7 @@ def test_without_the_rule_the_run_is_finished_and_then_ordinary(bench):
     fatal = {"failure": evolve(BROKEN, fatal=True)}
     bench.meddle = lambda each: fatal if each.task.benchmark_id == "t05" else {}
     interrupted = bench.start()
-    assert "the 34 attempt(s) that it spared are run" in "".join(bench.lines)
+    assert "34 attempt(s) that it spared will run" in "".join(bench.lines)
     assert (interrupted.decisions, interrupted.exit_code) == (DECIDED, 1)
     assert (bench.start(max_losses=3).exit_code, bench.opened) == (0, False)
 
@@ -217,7 +217,7 @@ def test_a_chosen_part_of_the_tasks_gets_no_decision_of_its_own(bench):
     bench.start(max_losses=3)
     bench.meddle = lambda _: {}
     assert bench.start(max_losses=3, tasks=range(5)).decisions == {}
-    assert "cannot get past t10, t06, t11" in "".join(bench.lines)
+    assert "cannot get past t19, t10, t06" in "".join(bench.lines)
     assert bench.start(max_losses=3).decisions == DECIDED
 
 

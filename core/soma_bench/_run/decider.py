@@ -40,6 +40,7 @@ class Decider:
         self._rules = [rule for rule in registry.stop_rules if rule.is_on(plan.settings)]
         self._arms = merged_arms(record.arms, description.arms)
         self._running_arms = set(description.arms)
+        self._halted_arms: set[str] = set()
         self._seed = order_seed(registry, plan.settings)
         self._tasks = list(record.tasks | description.tasks)
         self._stored = record.stop_rules
@@ -60,6 +61,11 @@ class Decider:
         return bool(self._rules)
 
     @property
+    def counts_in_order(self) -> bool:
+        """Whether a rule waits for each task's results before it sees the next one's."""
+        return self._seed is not None
+
+    @property
     def decisions(self) -> dict[str, Decision]:
         """Of the rules that are on, by arm."""
         return {arm: made for each in self._in_force() for arm, made in each.decisions.items()}
@@ -69,9 +75,9 @@ class Decider:
         for name in sorted(self.records.keys() - {rule.name for rule in self._rules}):
             spared = spared_tasks([self.records[name]], self._running_arms)
             if count := sum(task in spared.get(arm, ()) for task, arm, _ in self._pending):
-                yield f"The stop rule {name} is off, so the {count} attempt(s) that it spared are run."
+                yield f"The stop rule {name} is off, so {count} attempt(s) that it spared will run."
         covered = {task.benchmark_id for task in self._plan.tasks} | {key[0] for key in self._done}
-        if self._seed is not None and (absent := [t for t in self._tasks if t not in covered]):
+        if self.counts_in_order and (absent := [t for t in self._tasks if t not in covered]):
             yield (
                 f"A stop rule counts all of this folder's tasks in order, and cannot get past "
                 f"{terminal.some(absent)}, which this command leaves out."
@@ -113,7 +119,7 @@ class Decider:
 
     def leave_out(self, arm: str) -> None:
         """The arm has halted, so the baseline need not run for its sake."""
-        self._running_arms.discard(arm)
+        self._halted_arms.add(arm)
         self._find_spared()
 
     def release_finished(self, stored: Collection[AttemptKey]) -> None:
@@ -228,7 +234,8 @@ class Decider:
         return [self.records[rule.name] for rule in self._rules if rule.name in self.records]
 
     def _find_spared(self) -> None:
-        self._spared = spared_tasks(self._in_force(), self._running_arms)
+        given_up = self._halted_arms - self.decisions.keys()
+        self._spared = spared_tasks(self._in_force(), self._running_arms - given_up)
 
 
 class _Watching:

@@ -27,7 +27,8 @@ class ArmLine:
 
     def sentence(self) -> str:
         """All of it, for where no heading says what a cell is."""
-        return f"{self.arm}: resolved {self.resolved}, cost {self.cost}, cache hits {self.cache_hits}, {self.left}"
+        figures = f"resolved {self.resolved}, cost {self.cost}, cache hits {self.cache_hits}"
+        return f"{self.arm}: {figures}, {self.left}"
 
 
 _HEADINGS = ArmLine("arm", "resolved", "cost", "cache hits", "attempts")

@@ -21,6 +21,7 @@ from soma_bench._run.plan import Plan, PlanDescription
 from soma_bench._run.record_keeper import RecordKeeper, start_now
 from soma_bench._run.spending import Spending
 from soma_bench._run.survey import Survey, stored_results
+from soma_bench._run.task_order import with_retries_early
 from soma_bench._stored.derived import write_derived_files
 from soma_bench._stored.journal import Journal
 from soma_bench._stored.record import ArmRecord, RunRecord, read_record, redacted
@@ -75,6 +76,8 @@ class Store:
         """What the stop rules have answered to the results of earlier starts."""
         self._to_replace = self._counted_but_superseded() if self.decider.is_on else set()
         needed = [each for each in pending if self.is_needed(each.key)]
+        if self.decider.counts_in_order:
+            needed = with_retries_early(needed, self.survey.failed_at_provider)
         self.pending = [evolve(each, arm=settled[each.arm.name]) for each in needed]
         """The attempts that are left, in the order to start them."""
 

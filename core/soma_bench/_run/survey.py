@@ -40,7 +40,7 @@ class Survey:
         self._plan = plan
         self._budget_is_spent = budget_is_spent
         self._redo = _still_to_redo(plan, record)
-        self._failed_at_provider: set[AttemptKey] = set()
+        self.failed_at_provider: set[AttemptKey] = set()
         self._provider_has_served = False
         planned = {attempt.key: attempt for attempt in plan.attempts}
         for line, result in stored_results(output):
@@ -50,12 +50,12 @@ class Survey:
     def pending(self) -> list[Attempt]:
         """What the provider failed last time comes last, or it could stop every resume."""
         left = [attempt for attempt in self._plan.attempts if attempt.key not in self.done]
-        return sorted(left, key=lambda attempt: attempt.key in self._failed_at_provider)
+        return sorted(left, key=lambda attempt: attempt.key in self.failed_at_provider)
 
     @property
     def refused_among_served(self) -> set[AttemptKey]:
         """What the provider failed last time, if it has carried some other attempt to its end."""
-        return self._failed_at_provider if self._provider_has_served else set()
+        return self.failed_at_provider if self._provider_has_served else set()
 
     def _note(self, line: int, result: Result, attempt: Attempt | None) -> None:
         if attempt and self._starts_over(attempt, result):
@@ -66,7 +66,7 @@ class Survey:
             self.superseded_lines.add(line)
             self.replaced.add(result.key)
             if result.failure and result.failure.by_provider:
-                self._failed_at_provider.add(result.key)
+                self.failed_at_provider.add(result.key)
         elif attempt or result.set_aside_for != "infrastructure":
             self.done.add(result.key)
             self.images |= result.images

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import hashlib
+import itertools
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence, Set
 
 from soma_bench import options
 from soma_bench._model.results import Result
 from soma_bench._model.settings import Settings
 from soma_bench._model.stopping import Schedule, in_random_order
-from soma_bench._model.tasks import AttemptKey, Task
+from soma_bench._model.tasks import Attempt, AttemptKey, Task
 from soma_bench._registry import Registry
 
 
@@ -22,22 +23,41 @@ def order_seed(registry: Registry, settings: Settings) -> int | None:
 
 
 def ordered(names: Iterable[str], seed: int | None) -> list[str]:
-    """Each task draws its place alone, so neither the source's order nor other tasks move it."""
+    """In the seed's random order, or without one as they are."""
     if seed is None:
         return list(names)
-    # Unlike the draw of `--sample`, or a sample's tasks would be the first of every larger one.
-    return sorted(
-        names, key=lambda name: hashlib.sha256(ascii(("order", seed, name)).encode()).digest()
-    )
+    return sorted(names, key=lambda name: _place(name, seed))
 
 
 def in_running_order(tasks: Sequence[Task], registry: Registry, settings: Settings) -> list[Task]:
     """As their source has them, unless a stop rule asks for a random order."""
-    names = ordered((task.benchmark_id for task in tasks), order_seed(registry, settings))
-    if names == [task.benchmark_id for task in tasks]:
+    seed = order_seed(registry, settings)
+    if seed is None:
         return list(tasks)
-    places = {name: place for place, name in enumerate(names)}
-    return sorted(tasks, key=lambda task: places[task.benchmark_id])
+    return sorted(tasks, key=lambda task: _place(task.benchmark_id, seed))
+
+
+def _place(name: str, seed: int) -> bytes:
+    """Each task draws alone, so neither the source's order nor other tasks move it.
+
+    The draw is not that of `--sample`, whose tasks would then be the first of any larger sample.
+    """
+    return hashlib.sha256(ascii(("order", seed, name)).encode()).digest()
+
+
+def with_retries_early(pending: Sequence[Attempt], failed: Set[AttemptKey]) -> list[Attempt]:
+    """The tasks that the provider `failed` last time take turns with the others.
+
+    If they came last, no rule could count past them. If they all came first and failed again, that
+    would look like an outage, and halt every resume.
+    """
+    again: dict[str, list[Attempt]] = {}
+    fresh: dict[str, list[Attempt]] = {}
+    for attempt in pending:
+        by_task = again if attempt.key in failed else fresh
+        by_task.setdefault(attempt.task.benchmark_id, []).append(attempt)
+    turns = itertools.zip_longest(again.values(), fresh.values(), fillvalue=())
+    return [attempt for first, second in turns for attempt in (*first, *second)]
 
 
 class ResultsInOrder:
