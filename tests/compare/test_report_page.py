@@ -65,8 +65,10 @@ def test_the_page_alone_shows_everything_and_text_stays_text(run, visit, tmp_pat
 
     open_attempt(page, "passes", 1)
     expect(page.locator("#attempt-title")).to_contain_text("<b>cut, repetition 1 (scripted model)")
-    roles = page.locator("#panel summary").evaluate_all("all => all.map(s => s.firstChild.data)")
-    assert roles == ["system", "user", *["assistant", "tool result"] * 3, "assistant"]
+    roles = page.locator("#panel > * > summary").evaluate_all("all => all.map(s => s.firstChild.data)")
+    turns = ["assistant", "tool result"] * 3
+    numbered = [f"Message {n} ({role})" for n, role in enumerate(["system", "user", *turns])]
+    assert roles == [*numbered, "The reply"]
     expect(page.locator("#panel")).to_contain_text(f"Handle {MARKUP}")
     expect(tab(page, "Patch").locator(".plus")).to_have_text(f"+{MARKUP}")
     expect(tab(page, "Tests")).to_contain_text(MARKUP)
@@ -79,17 +81,16 @@ def test_the_miners_changes_are_shown_call_by_call(run, visit):
     panel = tab(page, "Miner")
     titles = panel.locator("> * > summary, h3").evaluate_all("a => a.map(s => s.firstChild.data)")
     assert titles == [
-        *("Call 2", "Message 4 (tool) edited"),
-        *("Call 3", "Message 6 (tool) edited", "1 earlier change"),
-        *("Call 4", "Message 3 (assistant) removed", "Message 4 (tool) removed"),
-        *("Message 8 (tool) edited", "1 earlier change"),
+        *("Call 2", "Message 3 (tool result) edited from call 2"),
+        *("Call 3", "Message 5 (tool result) edited from call 3"),
+        *("Call 4", "Message 2 (assistant) removed from call 4"),
+        "Message 3 (tool result) removed from call 4",
+        "Message 7 (tool result) edited from call 4",
     ]
-    first = panel.locator(".diff").first
-    first.get_by_role("button", name="Show 34 more lines").click()
-    assert first.locator(".minus").all_inner_texts() == [f"-{n}" for n in range(101, 141)]
-    expect(first.locator(".plus")).to_have_text("+(cut)")
-    panel.get_by_text("1 earlier change").last.click()
-    expect(panel.get_by_text("Message 6 (tool) edited")).to_have_count(2)
+    first = panel.locator(".marked").first
+    assert first.locator("del").inner_text().split() == [f"{n}" for n in range(101, 141)]
+    expect(first.locator("ins")).to_have_text("(cut)")
+    expect(panel.get_by_text("1 earlier change made again")).to_have_count(2)
     page.locator("#siblings a").first.click()
     expect(panel).to_have_text("This arm has no miner.")
 

@@ -19,6 +19,7 @@ _MOST_COMPARISONS = 2500
 _LOOK_AHEAD = 8
 _NO_ACCIDENT = 12
 """So many equal characters in a row were kept. Fewer may be a word of the miner's marker."""
+_NO_ACCIDENT_AT_AN_END = 4
 _PASSAGE = 48
 _LONGEST_MARKER = 200
 _MOSTLY = 0.7
@@ -81,8 +82,8 @@ def _within_lines(old: str, new: str) -> list[Edit]:
     head = _common_start(old, new)
     tail = _common_start(old[head:][::-1], new[head:][::-1])
     if head + tail < _MOSTLY * min(len(old), len(new)):
-        head = head if head >= _NO_ACCIDENT else 0
-        if tail < _NO_ACCIDENT:
+        head = head if head >= _NO_ACCIDENT_AT_AN_END else 0
+        if tail < _NO_ACCIDENT_AT_AN_END:
             tail = int(old[head:].endswith("\n") and new[head:].endswith("\n"))
     old, new = old[head : len(old) - tail], new[head : len(new) - tail]
     if not (landmark := _landmark(old, new)):

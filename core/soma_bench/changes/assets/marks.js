@@ -1,6 +1,7 @@
 // One text with its cuts marked. A cut is never folded; a long stretch that was kept is.
 
 const FOLDS_FROM = { characters: 1200, lines: 16 };
+const LONG_CUT = 400; // characters
 const AROUND_A_FOLD = { characters: 240, lines: 3 };
 
 // Offsets count characters as Python does, where an emoji is one and not two.
@@ -31,8 +32,10 @@ function markedText(text, edits) {
   let position = 0;
   for (const [start, end, added] of edits) {
     nodes.push(...keptStretch(joined(all.slice(position, start))));
-    if (end > start) nodes.push(element("del", "", joined(all.slice(start, end))));
-    if (added) nodes.push(element("ins", "", added));
+    const cut = end > start && element("del", "", joined(all.slice(start, end)));
+    const put = added && element("ins", "", added);
+    // Behind a long cut, what stands in for it would be out of sight.
+    nodes.push(...(end - start > LONG_CUT ? [put, cut] : [cut, put]));
     position = end;
   }
   nodes.push(...keptStretch(joined(all.slice(position))));

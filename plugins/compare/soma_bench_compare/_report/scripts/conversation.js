@@ -32,7 +32,8 @@ function changedMessage(details, message, changes, link) {
   };
   const aside = message.added ? "the miner's own" : "";
   const title = capitalized(messageName(message));
-  const node = box(title, aside, true, () => changes.map(version), message.role === "assistant" ? "assistant" : "");
+  const tone = message.role === "assistant" ? "assistant" : "";
+  const node = box(title, aside, true, () => changes.map(version), tone);
   if (changes[0].source) node.firstChild.append(sourceOf(changes[0]));
   return node;
 }
