@@ -25,7 +25,7 @@ def chromium():
 
 
 def open_attempt(page, task, column):
-    page.locator("#grid tbody tr", has_text=task).locator("td a").nth(column).click()
+    page.locator("#grid tbody tr", has_text=task).locator("td a.mark").nth(column).click()
     expect(page.locator("#attempt-title")).to_contain_text(task)
 
 

@@ -106,3 +106,5 @@ class CallChanges:
     standing: int = 0
     """How many changes of earlier calls were made again."""
     cache_break: CacheBreak | None = None
+    held: list[int] = field(factory=list, eq=False, repr=False)
+    """All of the agent's parts in a call that was sent, old and new, in the form of `entries`."""

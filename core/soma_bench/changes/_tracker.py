@@ -73,7 +73,7 @@ class ChangeTracker:
         standing += len(now.added) - sum(fate.kind == "added" for _, fate in of_added)
         changes = self._record(call, asked, begun + of_added)
         located = locate(earlier.call, now.call) if breaks_cache and earlier else None
-        return CallChanges(new_entries, changes, standing, located)
+        return CallChanges(new_entries, changes, standing, located, entries)
 
     def parts_of(self, message: Message) -> list[Part]:
         """A message that is in no prompt, such as a reply, read as the entries are."""

@@ -16,6 +16,7 @@ from soma_bench.uses._edits import strings_in
 from soma_bench.uses._finder import AgentCall, UseFinder
 from soma_bench.uses._matching import Clue, readable
 from soma_bench.uses._use import Use, as_cut, missing_evidence
+from soma_bench.uses._words import is_name, is_symbol, is_telling, is_uncommon
 
 __all__ = [
     "AgentCall",
@@ -24,6 +25,10 @@ __all__ = [
     "Use",
     "UseFinder",
     "as_cut",
+    "is_name",
+    "is_symbol",
+    "is_telling",
+    "is_uncommon",
     "missing_evidence",
     "readable",
     "strings_in",

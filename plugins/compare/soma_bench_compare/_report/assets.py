@@ -13,12 +13,14 @@ SCRIPTS = (
     "grading.js",
     "conversation.js",
     "files.js",
+    "sides.js",
+    "why.js",
     "tabs.js",
     "panel.js",
     "start.js",
 )
 """In `scripts/`. They share one scope, and run in this order, after core's."""
-STYLES = ("base.css", "summary.css", "grid.css", "panel.css", "conversation.css")
+STYLES = ("base.css", "summary.css", "grid.css", "panel.css", "conversation.css", "why.css")
 """In `styles/`."""
 
 

@@ -7,9 +7,9 @@ import os
 import signal
 import sys
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 from attrs import frozen
 
@@ -29,9 +29,11 @@ from soma_bench_compare._report.texts import (
     read_clipped,
 )
 
+T = TypeVar("T")
+
 MANY_ATTEMPTS = 400
 _MOST_WORKERS = 8
-_LONGEST_PATCH = 200_000
+LONGEST_PATCH = 200_000
 
 
 @frozen
@@ -45,13 +47,17 @@ class Detail:
 
 
 def details(rows: Sequence[tuple[Run, Result]], redactor: Redactor) -> Iterator[Detail]:
-    """In order. Many attempts are read on several cores, if forking is safe."""
+    """In order."""
     results = [result for _, result in rows]
-    folders = [_folder(run, result) for run, result in rows]
-    detail = partial(_detail, redactor)
+    folders = [folder_of(run, result) for run, result in rows]
+    return mapped(partial(_detail, redactor), len(rows), results, folders)
+
+
+def mapped(read: Callable[..., T], attempts: int, *columns: Sequence[Any]) -> Iterator[T]:
+    """As `map`. If it reads many attempts, then on several cores where forking is safe."""
     can_fork = sys.platform == "linux" and threading.active_count() == 1
-    if len(rows) < MANY_ATTEMPTS or not can_fork:
-        yield from map(detail, results, folders)
+    if attempts < MANY_ATTEMPTS or not can_fork:
+        yield from map(read, *columns)
         return
     from concurrent.futures import ProcessPoolExecutor
     from multiprocessing import get_context
@@ -59,7 +65,7 @@ def details(rows: Sequence[tuple[Run, Result]], redactor: Redactor) -> Iterator[
     workers = min(len(os.sched_getaffinity(0)), _MOST_WORKERS)
     pool = ProcessPoolExecutor(workers, get_context("fork"), _start_worker)
     try:
-        yield from pool.map(detail, results, folders, chunksize=8)
+        yield from pool.map(read, *columns, chunksize=8)
     finally:
         pool.shutdown(cancel_futures=True)
 
@@ -76,7 +82,7 @@ def _start_worker() -> None:
     gc.freeze()  # or each collection would walk, and so copy, all of the parent's rows
 
 
-def _folder(run: Run, result: Result) -> AttemptFolder | None:
+def folder_of(run: Run, result: Result) -> AttemptFolder | None:
     """None also if the row names a place outside its run, whose files are not ours to show."""
     folder = run.attempt_folder(result).resolve()
     if folder.is_dir() and folder.is_relative_to(run.folder.resolve()):
@@ -147,7 +153,7 @@ def _files_json(folder: AttemptFolder) -> dict[str, Any]:
 
 def _patch(folder: AttemptFolder) -> tuple[str, list[Block]] | None:
     """Its file's name and its diff; None if none was captured."""
-    text = read_clipped(folder.patch, _LONGEST_PATCH)
+    text = read_clipped(folder.patch, LONGEST_PATCH)
     if text is None:
         return None
     return folder.patch.name, blocks(patch_lines(text)) if text else []

@@ -32,6 +32,8 @@ class Conversation:
 
     def __init__(self, calls: Sequence[Call], redact: Callable[[str], str] = str) -> None:
         self.tracker = ChangeTracker(redact)
+        self.held: dict[int, list[int]] = {}
+        """The tracker's entries in each request, by the call's number."""
         self._calls: list[tuple[Json, _Shown]] = []
         self._replies: list[tuple[Part, _Shown]] = []
         """Those that no later request has held yet, each with the messages of its call."""
@@ -68,6 +70,7 @@ class Conversation:
             asked = Prompt.of(call.wire, call.request)
             found = self.tracker.follow(call.number, asked, sent, breaks_cache=call.prefix_break)
             shown += self._new_messages(found)
+            self.held[call.number] = found.held
             if call.miner == "changed" and sent:
                 row["standing"] = found.standing
             if call.prefix_break:

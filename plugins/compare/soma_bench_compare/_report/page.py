@@ -20,6 +20,7 @@ from soma_bench_compare import _formats, _requirements, _scripted, _tables
 from soma_bench_compare._arms import ArmResults
 from soma_bench_compare._report import assets, charts, colours, grid, intervals, progress
 from soma_bench_compare._report.attempt import details, figures_alone
+from soma_bench_compare._report.why import whys
 from soma_bench_compare._scorecard import Scorecard
 
 BESIDE = "report-files"
@@ -63,7 +64,11 @@ def render_page(
     for detail in details([row for arm in arms for row in arm.rows], redactor):
         store.add(redactor.data(detail.json))  # the first release redacted nothing
         sizes.append(detail.context_sizes)
-    return _render(arms, card, store.inline, sizes, figures_only=False)
+    entries = []
+    for number, why in enumerate(whys(arms, card, redactor), len(sizes)):
+        store.add(redactor.data(why.json))
+        entries.append(why.entry | {"number": number})
+    return _render(arms, card, store.inline, sizes, figures_only=False, why_entries=entries)
 
 
 def render_figures(gathered: Sequence[ArmResults], card: Scorecard, folder: Path) -> bytes:
@@ -94,6 +99,7 @@ def _render(
     sizes: Sequence[Sequence[int]],
     *,
     figures_only: bool,
+    why_entries: Sequence[object] = (),
 ) -> bytes:
     """`inline` and `sizes` are in the order of the arms' rows."""
     remaining = iter(sizes)
@@ -118,7 +124,7 @@ def _render(
         grid=rows,
         filters=filters,
         legend=grid.legend(rows),
-        index=script_json(grid.index(rows, filters, card)).decode(),
+        index=script_json(grid.index(rows, filters, card) | {"whys": why_entries}).decode(),
         details=[each.decode() for each in inline],
         style=assets.style() + colours.style(len(arms)),
         head_script=head_script,

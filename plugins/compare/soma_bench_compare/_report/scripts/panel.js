@@ -38,7 +38,7 @@ function showSteps(attempt) {
 
 function showTabs(tabs, current) {
   const button = (tab) => {
-    const node = element("button", "", tab.name);
+    const node = element("button", "", tab.name instanceof Function ? tab.name(shown) : tab.name);
     node.id = `tab-${tab.id}`;
     node.role = "tab";
     node.ariaSelected = tab === current;

@@ -2,12 +2,14 @@
 //
 // `id` stands in links. `draw(details, attempt)` gives a list of nodes, or a promise of one.
 // A tab with `when(attempt, details)` is there only if that holds. A `wide` one widens the panel.
+// A `name` may be a function of the attempt.
 const TABS = [
   { id: "tests", name: "Tests", draw: testsTab },
   { id: "conversation", name: "Conversation", draw: conversationTab },
   { id: "miner", name: "Miner", draw: minerTab },
   { id: "patch", name: "Patch", draw: patchTab },
   { id: "logs", name: "Logs", draw: logsTab },
+  { id: "why", name: whyName, draw: whyTab, when: hasWhy, wide: true },
 ];
 
 // Where an attempt opens if its link names no tab.

@@ -1,0 +1,153 @@
+"""The pairs of attempts at each task that an arm lost or gained, as the page's script reads them.
+
+It names calls and changes by their numbers. The conversations are in the attempts' own details.
+"""
+
+from __future__ import annotations
+
+import contextlib
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import Any
+
+from attrs import asdict, frozen
+
+from soma_bench import Result, UsageError
+from soma_bench.changes import script_json
+from soma_bench.layout import AttemptFolder
+from soma_bench.metering import count_steps
+from soma_bench.recording import Call, read_calls
+from soma_bench.redaction import Redactor
+from soma_bench.steps import loops, re_reads
+from soma_bench_compare import _formats, _steps
+from soma_bench_compare._arms import ArmResults
+from soma_bench_compare._report.attempt import LONGEST_PATCH, folder_of, mapped
+from soma_bench_compare._report.calls import Conversation
+from soma_bench_compare._report.texts import read_clipped
+from soma_bench_compare._scorecard import Scorecard
+from soma_bench_compare._why.pair import Side, explain
+from soma_bench_compare._why.reading import course_of
+
+Json = dict[str, Any]
+_Attempt = tuple[Result, AttemptFolder | None]
+
+
+@frozen(kw_only=True)
+class _Difference:
+    """The attempts that make an arm's outcome at a task differ from its baseline's."""
+
+    arm: str
+    is_lost: bool
+    ours: list[_Attempt]
+    theirs: list[_Attempt]
+
+
+@frozen
+class Why:
+    """One arm at one task."""
+
+    entry: Json
+    """For the page's index, which makes the grid's link from it."""
+    json: bytes
+    """Loaded when that link is followed."""
+
+
+def whys(arms: Sequence[ArmResults], card: Scorecard, redactor: Redactor) -> Iterator[Why]:
+    """Only the recordings of attempts that are in a pair are read."""
+    attempts: defaultdict[tuple[str, str, bool | None], list[_Attempt]] = defaultdict(list)
+    differing = {
+        task for each in card.comparisons.values() for task in each.tasks_lost + each.tasks_gained
+    }
+    for arm in arms:
+        for run, result in sorted(arm.rows, key=lambda row: row[1].repetition):
+            if result.benchmark_id in differing:
+                key = arm.name, result.benchmark_id, result.solved
+                attempts[key].append((result, folder_of(run, result)))
+    by_task = defaultdict(list)
+    for name, comparison in card.comparisons.items():
+        for is_lost, tasks in ((True, comparison.tasks_lost), (False, comparison.tasks_gained)):
+            for task in tasks:
+                ours = attempts[name, task, not is_lost]
+                theirs = attempts[comparison.baseline, task, is_lost]
+                if ours and theirs:  # tasks that are only scored have neither
+                    found = _Difference(arm=name, is_lost=is_lost, ours=ours, theirs=theirs)
+                    by_task[task].append(found)
+    size = sum(map(len, attempts.values()))
+    for found_at_task in mapped(partial(_at_task, redactor), size, list(by_task.values())):
+        yield from found_at_task
+
+
+def _at_task(redactor: Redactor, differences: list[_Difference]) -> list[Why]:
+    """A baseline's attempts are read once, however many arms differ from it."""
+    sides: dict[int, Side] = {}
+
+    def side(attempt: _Attempt) -> Side:
+        if id(attempt) not in sides:
+            sides[id(attempt)] = _side(*attempt, redactor)
+        return sides[id(attempt)]
+
+    return [
+        _why(each, list(map(side, each.ours)), list(map(side, each.theirs))) for each in differences
+    ]
+
+
+def _side(result: Result, folder: AttemptFolder | None, redactor: Redactor) -> Side:
+    calls: list[Call] = []
+    with contextlib.suppress(UsageError, OSError):  # the attempt's own details say what is wrong
+        calls.extend(read_calls(folder.path) if folder else ())
+    conversation = Conversation(calls, redactor.text)
+    patch = read_clipped(folder.patch, LONGEST_PATCH) if folder else None
+    course = course_of(calls, conversation.tracker, conversation.held, patch or "")
+    is_whole = bool(calls) and sum(call.usage.calls for call in calls) >= result.usage.calls
+    counts = result.step_counts or (count_steps(calls) if is_whole else None)
+    return Side(result=result, course=course, is_whole=is_whole, counts=counts)
+
+
+def _why(difference: _Difference, ours: list[Side], theirs: list[Side]) -> Why:
+    pairs = [_pair(one, other, is_lost=difference.is_lost) for one in ours for other in theirs]
+    # The page opens with the pair that tells most: one with a lead, that stays alike longest.
+    pairs.sort(key=lambda pair: (not pair["suspects"], -(pair["actionsAt"] or 0)))
+    data = {
+        "pairs": pairs,
+        "ours": {each.result.repetition: _side_json(each) for each in ours},
+        "theirs": {each.result.repetition: _side_json(each) for each in theirs},
+        "meanings": _steps.MEANINGS,
+    }
+    entry = {
+        "task": ours[0].result.benchmark_id,
+        "arm": difference.arm,
+        "isLost": difference.is_lost,
+        "repetitions": list(dict.fromkeys(pair["ours"] for pair in pairs)),
+    }
+    return Why(entry, script_json(data))
+
+
+def _pair(ours: Side, theirs: Side, *, is_lost: bool) -> Json:
+    found = explain(theirs, ours) if is_lost else explain(ours, theirs)
+    parting = found.parting
+    return {
+        "ours": ours.result.repetition,
+        "theirs": theirs.result.repetition,
+        "partsAt": parting.place if parting else None,
+        "actionsAt": parting.place_of_actions if parting else None,
+        "onParting": found.on_parting,
+        "notes": found.notes,
+        "suspects": [asdict(each) for each in found.suspects],
+        "harmless": {
+            "ours": [asdict(each) for each in found.harmless[not is_lost]],
+            "theirs": [asdict(each) for each in found.harmless[is_lost]],
+        },
+    }
+
+
+def _side_json(side: Side) -> Json:
+    counts = asdict(side.counts) if side.counts else {}
+    return {
+        "counts": [
+            (label, _formats.whole(counts.get(name))) for name, label in _steps.COUNTS.items()
+        ],
+        "steps": [turn.number for turn in side.course.acting],
+        "reReads": [move.call for move in re_reads(side.course.moves)],
+        "loops": [move.call for move in loops(side.course.moves)],
+    }

@@ -1,0 +1,69 @@
+"""The cuts whose text the agent went and fetched again."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from posixpath import basename
+
+from attrs import frozen
+
+from soma_bench.steps import Move, content_lines, deed_of, effect_of
+from soma_bench_compare._why.course import Course, Cut
+
+
+@frozen(kw_only=True)
+class AskedAgain:
+    """A move that brought back lines which the model could see nowhere when it asked."""
+
+    cut: Cut
+    move: Move
+    lines: list[str]
+
+
+def asked_again(course: Course) -> Iterator[AskedAgain]:
+    """In the order of the moves."""
+    for turn in course.turns:
+        for move in turn.moves:
+            if not move.output or not turn.cuts:
+                continue
+            lines = content_lines(move.output)
+            for cut in turn.cuts:
+                back = cut.took(lines)
+                if not back or not _is_for(cut, move, back) or _checks_an_edit(cut, move, course):
+                    continue
+                if unseen := [line for line in back if not turn.shows_line(line)]:
+                    yield AskedAgain(cut=cut, move=move, lines=unseen)
+
+
+def _is_for(cut: Cut, move: Move, back: list[str]) -> bool:
+    """Whether the move was after that text. Any two outputs may have a few lines in common."""
+    if cut.source is None:
+        return False
+    if _unfiltered(cut.source) == _unfiltered(move) and not cut.source_effect.looks:
+        return True
+    if deed_of(cut.source.action) == deed_of(move.action):
+        return True
+    lines = content_lines(move.output or "")
+    shared = sum(line in cut.lines for line in lines)
+    if 2 * max(shared, len(back)) < len(lines) and 2 * len(back) < len(cut.gone):
+        return False
+    effect = effect_of(move)
+    is_of_the_file = (
+        effect.shares_a_file(cut.source_effect)
+        or any(basename(name) in (move.output or "") for name in cut.source_effect.files)
+        or any(basename(name) in cut.before for name in effect.files)
+    )
+    return not effect.edits and is_of_the_file and (effect.looks or cut.source_effect.looks)
+
+
+def _unfiltered(move: Move) -> str:
+    return deed_of(move.action).partition("|")[0].replace("2>&1", "").strip()
+
+
+def _checks_an_edit(cut: Cut, move: Move, course: Course) -> bool:
+    """Whether it runs something again after an edit, or looks at what it has just edited."""
+    assert cut.source is not None
+    since = course.moves_between(cut.source, move)
+    if cut.source_effect.looks:
+        since = since[-1:] if move.output != cut.source.output else []
+    return any(effect_of(each).outdates(cut.source_effect) for each in [*since, move])
