@@ -18,7 +18,7 @@ _CLOCKS_AND_IDS = re.compile(
     r"\b(?:\d{4}-\d\d-\d\d(?:T[\d:.]+Z?)?|\d\d?:\d\d(?::\d\d(?:[.,]\d+)?| [AP]M|(?![:\d]))"
     rf"|(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun)[a-z]*(?=,? (?:{_MONTH}|\d))|{_MONTH} +\d\d?\b"
     r"|\d+\.\d+ ?(?:ms|s|secs?|seconds)\b|(?<=[ (]in )\d+ ?(?:ms|s)\b|\d+m[\d.]+s\b"
-    r"|1[5-9]\d{8}(?:\d{3}|\d{6}|\d{9}|\.\d+)?\b|0x[\da-f]{6,}|(?=[a-f]*\d)[\da-f]{12,}\b"
+    r"|1[5-9]\d{8}(?:\d{3}|\d{6}|\d{9}|\.\d+)?\b|0x[\da-f]{6,}|(?=[a-f]*\d)(?=\d*[a-f])[\da-f]{7,}\b"
     r"|(?:call|toolu|msg)_(?=[A-Za-z_]*\d)\w+|(?:pid|PID)[ :=]+\d+"
     r"|(?:localhost|127\.0\.0\.1):\d+)"
 )

@@ -53,7 +53,8 @@ class Need:
         found = [line for line in lines if wanted in line and whole.search(line)]
         if wanted.isdecimal():  # in a text that counts upwards, it is no value of anything
             following = str(int(wanted[:20]) + 1)
-            found = [line for line in found if whole.sub(following, line) not in lines]
+            others = set(lines)
+            found = [line for line in found if whole.sub(following, line) not in others]
         return found
 
     def is_named_in(self, line: str) -> bool:
