@@ -142,6 +142,28 @@ def test_a_failure_beyond_the_decision_leaves_no_gap(bench, failure):
     assert (bench.start(max_losses=3).exit_code, bench.opened) == (0, False)
 
 
+@pytest.mark.parametrize("arm", ["bad", "baseline"])
+def test_a_decision_that_was_reached_despite_a_failure_stands_without_a_retry(bench, arm):
+    bench.meddle = lambda each: {"failure": BROKEN} if each.key == (ORDER[0], arm, 1) else {}
+    first = bench.start(max_losses=3)
+    assert (list(first.decisions), first.halted, first.exit_code) == (["bad"], None, 0)
+    assert first.summary()["set_aside_counts"] == {"infrastructure": 1}
+    stored, bench.meddle = rows(bench.folder), lambda _: {}
+    for is_killed in (False, True):
+        record = json.loads((bench.folder / "run.json").read_text())
+        if is_killed:
+            record["stop_rules"]["give-up"]["decisions"] = {}
+        (bench.folder / "run.json").write_text(json.dumps(record))
+        again = bench.start(max_losses=3)
+        assert (bench.opened, again.decisions, again.exit_code) == (False, first.decisions, 0)
+        assert rows(bench.folder) == stored
+
+    run = bench.start(["baseline", "bad", "good"], max_losses=3)
+    assert ((ORDER[0], arm, 1) in bench.ran, tasks_of(bench, "bad")) == (arm == "baseline", [])
+    assert (run.decisions, run.exit_code) == (first.decisions, 0)
+    assert bench.start(["baseline", "bad", "good"]).summary()["set_aside_counts"] == {}
+
+
 def test_a_budget_that_ends_before_the_decision_halts_the_run(bench):
     def spend(attempt):
         bench.ledger.admit(attempt.key)

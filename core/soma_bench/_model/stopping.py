@@ -88,8 +88,9 @@ class Watcher(Protocol):
     def observe(self, result: Result) -> Iterable[Halt | Decision]:
         """What follows from the results so far, which is mostly nothing. It may be a generator.
 
-        The result has been stored. If it has `set_aside_for`, a resume will replace it. No other
-        attempt starts meanwhile, so be quick. An exception halts the run.
+        The result has been stored. If it has `set_aside_for`, it is no loss, and a resume replaces
+        it unless the arm is decided by then. No other attempt starts meanwhile, so be quick. An
+        exception halts the run.
         """
 
 

@@ -61,7 +61,7 @@ def show_run(
     own_arms = [summary["arms"][arm.name] for arm in plan.arms] if plan.arms else [summary]
     if run.halted:
         terminal.say(run.halted if of_merge else f"The run stopped early: {run.halted}")
-    if run.halted or any(arm["set_aside_counts"] for arm in own_arms):
+    if run.halted or any(arm["has_gaps"] and arm["set_aside_counts"] for arm in own_arms):
         command = _AFTER_A_MERGE if of_merge else "The same command"
         terminal.say(f"{command} runs what is missing and keeps what is done.")
     return max(exit_code(run.halted, own_arms), _conclude(conclusions))

@@ -3,24 +3,23 @@
 from __future__ import annotations
 
 import itertools
-import json
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator
 
 from attrs import evolve
 
-from soma_bench import options, terminal
-from soma_bench._errors import FolderConflict, SomaBenchError, UsageError
-from soma_bench._model.option import flag_of
+from soma_bench import terminal
 from soma_bench._model.results import Result
 from soma_bench._model.stopping import Decision, Halt, Schedule, StopRule, in_random_order
 from soma_bench._model.tasks import AttemptKey
 from soma_bench._registry import Registry
 from soma_bench._run.arm_identity import as_stored
+from soma_bench._run.guarded_watcher import GuardedWatcher
 from soma_bench._run.plan import Plan, PlanDescription
 from soma_bench._run.record_keeper import merged_arms
-from soma_bench._run.task_order import ResultsInOrder, order_seed, ordered
+from soma_bench._run.stop_rule_checks import changed_terms, refuse_changed_terms, refuse_redo
+from soma_bench._run.task_order import order_seed, ordered
 from soma_bench._stored.record import RunRecord, StopRuleRecord
-from soma_bench._stored.spared import spared_tasks
+from soma_bench._stored.spared import counted_tasks, settled_arms, spared_tasks
 from soma_bench.layout import BASELINE
 
 
@@ -44,14 +43,13 @@ class Decider:
         self._seed = order_seed(registry, plan.settings)
         self._tasks = list(record.tasks | description.tasks)
         self._stored = record.stop_rules
-        self._watchers: list[_Watching] = []
+        self._watchers: list[GuardedWatcher] = []
         self._spared: dict[str, set[str]] = {}
         self.records = {name: self._extended(each) for name, each in record.stop_rules.items()}
         pending = [attempt.key for attempt in plan.attempts if attempt.key not in done]
         self._done_or_planned = {*done, *pending}
         for rule in self._rules:
             self._turn_on(rule, pending, arms_with_results={arm for _, arm, _ in done})
-        self.withdraw(pending)
         self._pending = pending
         self._done = done
 
@@ -85,7 +83,7 @@ class Decider:
 
     def begin(self, stored: Iterable[Result]) -> list[Halt]:
         """Let each rule watch from the start, so that a decision depends on the rows alone."""
-        self._watchers = [_Watching(rule, self._schedule(rule)) for rule in self._rules]
+        self._watchers = [GuardedWatcher(rule, self._schedule(rule)) for rule in self._rules]
         if not self._watchers:
             return []
         return [halt for result in stored for halt in self.observe(result)]
@@ -106,13 +104,33 @@ class Decider:
         task, arm, _ = key
         return task in self._spared.get(arm, ())
 
+    def is_settled(self, key: AttemptKey) -> bool:
+        """Whether the decisions have made do with the attempt's row, even if it has no outcome."""
+        _, arm, _ = key
+        return arm in settled_arms(self.decisions, self._arms)
+
+    def resume(
+        self, kept: Callable[[], Iterable[Result]], failed: Collection[Result]
+    ) -> tuple[list[Halt], list[Result]]:
+        """Begin a start. Gives the rules' halts, and those of the `failed` rows that are to stay.
+
+        A resume repeats failed attempts, unless a decision was reached in spite of them. The rules
+        are asked, since a kill may have come between a row and its decision.
+        """
+        self.withdraw(set(self._pending) - {result.key for result in failed})
+        if failed and self._rules:
+            self.begin(itertools.chain(kept(), failed))
+        self.withdraw([result.key for result in failed if not self.is_settled(result.key)])
+        staying = [result for result in failed if self.is_settled(result.key)]
+        return self.begin(itertools.chain(kept(), staying)), staying
+
     def withdraw(self, changing: Collection[AttemptKey]) -> None:
         """Forget the decisions that rest on these attempts, whose rows are missing or will go."""
         for name, record in self.records.items():
             standing = {
                 arm: decision
                 for arm, decision in record.decisions.items()
-                if not _resting_on(record, decision, changing)
+                if not counted_tasks(record, decision, changing)
             }
             self.records[name] = evolve(record, decisions=standing)
         self._find_spared()
@@ -157,9 +175,10 @@ class Decider:
             settings=values, seed=self._seed, order=ordered(self._tasks, self._seed)
         )
         old = self.records.get(rule.name, new)
-        changes = list(_changes(old, new))
+        changes = changed_terms(old, new)
         if in_random_order(rule) and arms_with_results.intersection(old.watched_arms):
-            self._refuse_another_try(rule, old, changes, pending)
+            refuse_changed_terms(self._plan, rule.name, changes)
+            refuse_redo(self._plan, rule.name, old, pending)
         if asks_for_more := getattr(rule, "asks_for_more", None):
             standing = {
                 arm: made
@@ -172,34 +191,6 @@ class Decider:
             unfinished = self._running_arms
         if watched := sorted({*old.watched_arms, *unfinished}):
             self.records[rule.name] = evolve(new if changes else old, watched_arms=watched)
-
-    def _refuse_another_try(
-        self,
-        rule: StopRule,
-        old: StopRuleRecord,
-        changes: list[str],
-        pending: Collection[AttemptKey],
-    ) -> None:
-        """Whoever may try orders, settings or attempts until one suits gets any verdict."""
-        if changes:
-            raise FolderConflict(
-                f"{self._plan.folder} has results under the stop rule {rule.name}, whose "
-                f"decisions hold only if its terms stay the same: {'; '.join(changes)}.",
-                remedy="Go back to those settings, finish the run without the rule, or choose "
-                "another --output-dir.",
-            )
-        asked = set(self._plan.settings[options.REDO])
-        tasks = {
-            t.benchmark_id for t in self._plan.tasks if asked & {t.benchmark_id, t.instance_id}
-        }
-        redone = [key for key in pending if key[0] in tasks]
-        for decision in old.decisions.values():
-            if counted := _resting_on(old, decision, redone):
-                raise UsageError(
-                    f"--redo {counted[0]} would replace a result that the decision on "
-                    f"{decision.arm} rests on. To redo it, finish the run without the stop rule "
-                    f"{rule.name}."
-                )
 
     def _schedule(self, rule: StopRule) -> Schedule:
         record = self.records.get(rule.name, StopRuleRecord())
@@ -236,62 +227,3 @@ class Decider:
     def _find_spared(self) -> None:
         given_up = self._halted_arms - self.decisions.keys()
         self._spared = spared_tasks(self._in_force(), self._running_arms - given_up)
-
-
-class _Watching:
-    """A plugin's watcher, whose faults halt the run and cost no result."""
-
-    def __init__(self, rule: StopRule, schedule: Schedule) -> None:
-        self.name = rule.name
-        self._schedule = schedule
-        self._in_order = ResultsInOrder(schedule) if in_random_order(rule) else None
-        self._is_broken = False
-        try:
-            self._watcher = rule.watch(schedule)
-        except SomaBenchError:
-            raise
-        except Exception as error:
-            raise UsageError(self._failed(error)) from error
-
-    def observe(self, result: Result) -> Iterator[Halt | Decision]:
-        if self._is_broken:
-            return
-        try:
-            for each in self._in_order.add(result) if self._in_order else [result]:
-                yield from map(self._checked, self._watcher.observe(each) or ())
-        except (Exception, SystemExit) as error:  # noqa: BLE001 (running attempts must be stored)
-            self._is_broken = True
-            yield Halt(self._failed(error))
-
-    def _checked(self, answer: object) -> Halt | Decision:
-        if not isinstance(answer, Halt | Decision) or not isinstance(answer.reason, str):
-            raise TypeError(f"its answer {answer!r} is no Halt or Decision with a reason")
-        if isinstance(answer, Halt) and answer.arm is None:
-            return answer
-        if answer.arm not in self._schedule.arms:
-            raise ValueError(f"the run has no arm {answer.arm!r}")
-        if isinstance(answer, Halt):
-            return answer
-        if answer.tasks not in range(1, len(self._schedule.order) + 1):
-            raise ValueError(f"a decision cannot rest on {answer.tasks!r} tasks of this run")
-        # As a resume will read it, and safe from the rule's later changes.
-        details = json.loads(json.dumps(dict(answer.details), allow_nan=False))
-        return evolve(answer, tasks=int(answer.tasks), details=details)
-
-    def _failed(self, error: BaseException) -> str:
-        return f"The stop rule {self.name} failed: {type(error).__name__}: {error}"
-
-
-def _resting_on(
-    record: StopRuleRecord, decision: Decision, keys: Iterable[AttemptKey]
-) -> list[str]:
-    """The tasks of those attempts that the decision has counted."""
-    counted = set(record.order[: decision.tasks])
-    return [task for task, arm, _ in keys if task in counted and arm in (decision.arm, BASELINE)]
-
-
-def _changes(old: StopRuleRecord, new: StopRuleRecord) -> Iterator[str]:
-    before: Mapping[str, object] = {options.SEED.name: old.seed, **old.settings}
-    for name, value in {options.SEED.name: new.seed, **new.settings}.items():
-        if before.get(name, value) != value:
-            yield f"{flag_of(name)} was {before[name]} and is now {value}"

@@ -72,10 +72,13 @@ class Store:
             arm.name: service.with_settled_options(arm, self._arms[arm.name]) for arm in plan.arms
         }
         self.decider = Decider(registry, plan, description, record, self.survey.done)
-        self.early_halts = self.decider.begin(self.kept_results())
+        failed = self.survey.failed
+        self.early_halts, staying = self.decider.resume(self.kept_results, failed)
         """What the stop rules have answered to the results of earlier starts."""
-        self._to_replace = self._counted_but_superseded() if self.decider.is_on else set()
-        needed = [each for each in pending if self.is_needed(each.key)]
+        self._to_replace = self.survey.replaced - {result.key for result in failed}
+        self._without_outcome = self._cut_by_budget | {result.key for result in staying}
+        self.survey.keep(staying)
+        needed = [each for each in self.survey.pending if self.is_needed(each.key)]
         if self.decider.counts_in_order:
             needed = with_retries_early(needed, self.survey.failed_at_provider)
         self.pending = [evolve(each, arm=settled[each.arm.name]) for each in needed]
@@ -117,7 +120,11 @@ class Store:
 
     def is_needed(self, key: AttemptKey) -> bool:
         """False if a decision spares it. One whose row the user has asked to replace is run."""
-        return key in self._to_replace or not self.decider.is_spared(key)
+        if key in self._to_replace:
+            return True
+        if key in self._without_outcome and self.decider.is_settled(key):
+            return False
+        return not self.decider.is_spared(key)
 
     def results(self) -> Iterator[Result]:
         """The folder's rows."""
@@ -168,6 +175,8 @@ class Store:
         """Store a row, so that it survives a crash."""
         self._output.append(self.redactor.result(result).to_row(), durable=True)
         self._images |= result.images
+        if result.set_aside_for:
+            self._without_outcome.add(result.key)
         if result.set_aside_for == "run_budget":
             self._cut_by_budget.add(result.key)
 
@@ -194,7 +203,11 @@ class Store:
                 images=self._images,
             )
             if losses := overruled(self.results()):
+                decided = self.decider.decisions.keys()
                 self._replace_rows(losses)
+                if not halted and not decided <= self.decider.decisions.keys():
+                    halted = "A result that a decision rested on was corrected."
+                    self._keeper.update(halted=halted)
             if self.decider.records:
                 self._settle_decisions(is_halted=bool(halted))
             run = Run(self._output.path, self._keeper.record)
@@ -230,11 +243,6 @@ class Store:
         self.decider.begin(self.results())
         self._save_decisions()
 
-    def _counted_but_superseded(self) -> set[AttemptKey]:
-        lines = self.survey.superseded_lines
-        rows = stored_results(self._output) if lines else ()
-        return {result.key for line, result in rows if line in lines and not result.set_aside_for}
-
     def _save_decisions(self) -> None:
         if self.decider.records != self._keeper.record.stop_rules:
             self._keeper.update(stop_rules=dict(self.decider.records))
@@ -245,7 +253,8 @@ class Store:
         stored, needless = set(), set()
         for line, result in stored_results(self._output):
             stored.add(result.key)
-            if result.set_aside_for and result.key in attempts and not self.is_needed(result.key):
+            is_spared = self.decider.is_spared(result.key) and not self.is_needed(result.key)
+            if result.set_aside_for and result.key in attempts and is_spared:
                 needless.add(line)
                 if result.set_aside_for == "run_budget":
                     folder = self._folder / attempts[result.key].folder

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from soma_bench import options
@@ -20,7 +20,7 @@ _SAMPLE_ROWS = 10
 
 
 class Survey:
-    """Reads each row once, without keeping them."""
+    """Reads each row once, and keeps only a few."""
 
     def __init__(
         self, plan: Plan, output: Journal, record: RunRecord, *, budget_is_spent: bool
@@ -37,6 +37,9 @@ class Survey:
         """Superseded attempts whose captured work must not be graded again."""
         self.samples: dict[str, list[Result]] = {}
         """A few of each arm's rows."""
+        self.failed: list[Result] = []
+        """Those of the superseded rows that were set aside, and that no `--redo` names."""
+        self._lines: dict[AttemptKey, int] = {}
         self._plan = plan
         self._budget_is_spent = budget_is_spent
         self._redo = _still_to_redo(plan, record)
@@ -45,6 +48,13 @@ class Survey:
         planned = {attempt.key: attempt for attempt in plan.attempts}
         for line, result in stored_results(output):
             self._note(line, result, planned.get(result.key))
+            if (
+                line in self.superseded_lines
+                and result.set_aside_for
+                and not self._is_redone(result)
+            ):
+                self.failed.append(result)
+                self._lines[result.key] = line
 
     @property
     def pending(self) -> list[Attempt]:
@@ -56,6 +66,14 @@ class Survey:
     def refused_among_served(self) -> set[AttemptKey]:
         """What the provider failed last time, if it has carried some other attempt to its end."""
         return self.failed_at_provider if self._provider_has_served else set()
+
+    def keep(self, results: Iterable[Result]) -> None:
+        """These failed attempts are not run again after all."""
+        for result in results:
+            self.superseded_lines.discard(self._lines[result.key])
+            self.replaced.discard(result.key)
+            self.starting_over.pop(result.key, None)
+            self.done.add(result.key)
 
     def _note(self, line: int, result: Result, attempt: Attempt | None) -> None:
         if attempt and self._starts_over(attempt, result):
@@ -82,12 +100,15 @@ class Survey:
     def _starts_over(self, attempt: Attempt, result: Result) -> bool:
         if attempt.patch is not None:
             return False
-        lacks_usage = UNKNOWN_USAGE in self._redo and result.total_usage.unknown_calls > 0
-        if lacks_usage or self._redo & {result.benchmark_id, result.instance_id}:
+        if self._is_redone(result):
             if self._budget_is_spent:
                 raise UsageError("--max-cost is spent, so nothing can be redone. Raise it.")
             return True
         return result.set_aside_for == "run_budget" and not self._budget_is_spent
+
+    def _is_redone(self, result: Result) -> bool:
+        lacks_usage = UNKNOWN_USAGE in self._redo and result.total_usage.unknown_calls > 0
+        return lacks_usage or bool(self._redo & {result.benchmark_id, result.instance_id})
 
     def _needs_more_work(self, attempt: Attempt, result: Result) -> bool:
         if result.set_aside_for == "infrastructure":

@@ -93,9 +93,7 @@ def exit_code(halted: str | None, totals: Iterable[Mapping[str, Any]]) -> ExitCo
 
 
 def _has_faults(totals: Mapping[str, Any]) -> bool:
-    miner_failed = "miner" in totals["failure_counts"]
-    grading_failed = "error" in totals["patch_evaluation"]["status_counts"]
-    return bool(totals["set_aside_counts"]) or miner_failed or grading_failed
+    return bool(totals["has_gaps"]) or "miner" in totals["failure_counts"]
 
 
 def load_run(path: str | Path) -> Run:

@@ -15,6 +15,7 @@ from soma_bench._model.row_format import usage_to_json
 from soma_bench._model.tasks import AttemptKey
 from soma_bench._model.usage import ServiceUsage, Usage, add_services
 from soma_bench._stored.record import RunRecord
+from soma_bench._stored.spared import settled_arms
 from soma_bench.scores import ScoreSheet
 
 
@@ -31,10 +32,13 @@ class _Tally:
     evaluations: Counter[str] = field(factory=Counter)
     counts: Counter[str] = field(factory=Counter)
     tests: Counter[str] = field(factory=_no_tests)
+    has_gaps: bool = False
     usage: Usage = Usage()
     services: dict[str, ServiceUsage] = field(factory=dict)
 
-    def add(self, result: Result) -> None:
+    def add(self, result: Result, *, is_settled: bool) -> None:
+        if not is_settled and (result.set_aside_for or result.evaluation.status == "error"):
+            self.has_gaps = True
         self.statuses[result.status] += 1
         self.evaluations[result.evaluation.status] += 1
         if result.failure:
@@ -60,6 +64,7 @@ class _Tally:
             "status_counts": dict(self.statuses),
             "failure_counts": dict(self.failures),
             "set_aside_counts": dict(self.set_aside),
+            "has_gaps": self.has_gaps,
             "patch_capture": counted("rows_with_changes", "rows_without_changes"),
             "patch_evaluation": {
                 "status_counts": dict(self.evaluations),
@@ -76,11 +81,14 @@ def summarise(results: Iterable[Result], record: RunRecord) -> dict[str, Any]:
     """The totals of all rows, and the same for each arm."""
     whole, earlier, sheet = _Tally(), Usage(), ScoreSheet()
     arms = defaultdict(_Tally, {name: _Tally() for name in record.arms})
+    settled = settled_arms(record.decisions, record.arms)
     stored: set[AttemptKey] = set()
     for result in results:
         stored.add(result.key)
-        whole.add(result)
-        arms[result.arm].add(result)
+        # A decision that has counted an attempt holds whether or not that has an outcome.
+        is_settled = result.arm in settled and not record.is_spared(result.key)
+        whole.add(result, is_settled=is_settled)
+        arms[result.arm].add(result, is_settled=is_settled)
         sheet.add(result.arm, result)
         earlier += result.earlier_usage
 
