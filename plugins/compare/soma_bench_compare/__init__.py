@@ -8,7 +8,7 @@
 import importlib
 from typing import TYPE_CHECKING
 
-from soma_bench_compare._options import AGAINST, PRODUCT_TRIAL, SCORECARD_OPTIONS, conditions
+from soma_bench_compare._options import AGAINST, PRODUCT_TRIAL, REQUIRE, SCORECARD_OPTIONS
 
 if TYPE_CHECKING:
     from soma_bench_compare._output import Report
@@ -38,6 +38,7 @@ if TYPE_CHECKING:
 __all__ = [
     "AGAINST",
     "PRODUCT_TRIAL",
+    "REQUIRE",
     "SCORECARD_OPTIONS",
     "ArmSummary",
     "Blocker",
@@ -59,7 +60,6 @@ __all__ = [
     "TargetFacts",
     "TaskScore",
     "Tokens",
-    "conditions",
     "scorecard",
     "soma_score",
 ]

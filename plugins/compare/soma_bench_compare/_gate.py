@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 def foreseen_failure(plan: Plan) -> Conclusion | None:
     """If the plan would end with a blocker, whatever its attempts came to."""
-    conditions = _options.conditions(plan.settings)
+    conditions = plan.settings[_options.REQUIRE]
     if conditions and (blocker := _certain_blocker(plan)):
         return _requirements.conclusion(_requirements.unmet(conditions, blocker))
     return None

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from soma_bench import Option, Settings, UsageError, options
+from soma_bench import Option, UsageError, options
 
 RUNS = Option[tuple[Path, ...]](
     "runs",
@@ -56,7 +56,24 @@ PRODUCT_TRIAL = Option[bool](
     affects_results=False,
 )
 CONDITIONS = ("no_worse", "better", "cheaper")
-REQUIRE = Option[tuple[str, ...]](
+
+
+class _Conditions(Option[tuple[str, ...]]):
+    """Parsed as an option, so that every command finds a bad one before it does anything."""
+
+    def parse(self, value: object, origin: str) -> tuple[str, ...]:
+        """Each name once. An empty one is an error, and not a gate that lets all through."""
+        names = [name.strip() for each in super().parse(value, origin) for name in each.split(",")]
+        for name in names:
+            if name not in CONDITIONS:
+                raise UsageError(
+                    f"{origin} has {name!r}; use any of {', '.join(CONDITIONS)}, as in "
+                    f"{self.flag} no_worse,cheaper."
+                )
+        return tuple(dict.fromkeys(names))
+
+
+REQUIRE = _Conditions(
     "require",
     str,
     (),
@@ -110,15 +127,3 @@ FOR_REPORT: options.Group = (
     FIGURES_ONLY,
     REPORT_DIR,
 )
-
-
-def conditions(settings: Settings) -> tuple[str, ...]:
-    """Those that `--require` names, each once. An empty one is an error, not an open gate."""
-    names = [name.strip() for value in settings[REQUIRE] for name in value.split(",")]
-    for name in names:
-        if name not in CONDITIONS:
-            raise UsageError(
-                f"{REQUIRE.flag} has {name!r}; use any of {', '.join(CONDITIONS)}, as in "
-                f"{REQUIRE.flag} no_worse,cheaper."
-            )
-    return tuple(dict.fromkeys(names))

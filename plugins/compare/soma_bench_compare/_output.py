@@ -63,7 +63,7 @@ class Report:
 
         Given the `plan` that has just run, `--require` judges that part of its folder.
         """
-        conditions = _options.conditions(settings)
+        conditions = settings[_options.REQUIRE]
         arms = all_arms = gather(runs)
         if only:
             arms = with_baselines(all_arms, only, settings[_options.AGAINST])
@@ -153,7 +153,7 @@ def report_command(registry: Registry, settings: Settings) -> int:
     try:
         report = Report.of(runs, registry, settings, only=only)
     except NoResults as error:
-        if not _options.conditions(settings):
+        if not settings[_options.REQUIRE]:
             raise
         return _show_unmet(_without_results(error, settings), settings)
     if as_markdown:
@@ -201,7 +201,7 @@ def after_run(run: Run, registry: Registry, settings: Settings, plan: Plan | Non
 
 def _without_results(error: NoResults, settings: Settings) -> Requirements:
     blocker = Blocker("missing_attempts", str(error), (), ())
-    return _requirements.unmet(_options.conditions(settings), blocker)
+    return _requirements.unmet(settings[_options.REQUIRE], blocker)
 
 
 def _show_unmet(requirements: Requirements, settings: Settings) -> int:

@@ -34,7 +34,7 @@ class ScorecardReporter:
         self._registry = registry
 
     def foresee(self, plan: Plan) -> Conclusion | None:
-        if not _options.conditions(plan.settings):
+        if not plan.settings[_options.REQUIRE]:
             return None
         from soma_bench_compare._gate import foreseen_failure
 
@@ -59,7 +59,7 @@ class ScorecardReporter:
         if is_scripted and settings[options.JSON]:
             terminal.say(_scripted.NOTICE)  # stdout holds only the JSON
         wants_a_page = len(arms) > 1 or settings[_options.FIGURES_ONLY]
-        if (wants_a_page and run.results) or _options.conditions(settings):
+        if settings[_options.REQUIRE] or (wants_a_page and run.results):
             from soma_bench_compare._output import after_run
 
             return after_run(run, self._registry, settings, plan)  # the scorecard has the notice

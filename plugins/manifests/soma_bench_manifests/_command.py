@@ -22,7 +22,7 @@ from soma_bench import (
 )
 from soma_bench.files import folder_sha256
 from soma_bench.redaction import Redactor
-from soma_bench_compare import AGAINST, PRODUCT_TRIAL, Report, conditions
+from soma_bench_compare import AGAINST, PRODUCT_TRIAL, REQUIRE, Report
 from soma_bench_manifests import _destinations, _options, _preflight
 from soma_bench_manifests._arm_values import keys_of_arms
 from soma_bench_manifests._entries import Target
@@ -78,7 +78,6 @@ def _repetitions(manifest: Manifest, flags: Settings) -> int:
 def _check_flags(manifest: Manifest, registry: Registry, settings: Settings) -> None:
     """Some are first needed when the run is over, which is too late to find a bad one."""
     _destinations.check(manifest, settings)
-    conditions(settings)
     names = [target.name for target in manifest.targets]
     if settings[AGAINST] not in (None, *names):
         raise UsageError(f"{AGAINST.flag} names no target. The targets are: {', '.join(names)}.")
@@ -104,7 +103,7 @@ def _run(manifest: Manifest, placement: Placement, registry: Registry, settings:
     if run.halted:
         terminal.say(f"The run stopped early: {run.halted}")
     if not run.results:
-        return ExitCode.UNMET if conditions(settings) else run.exit_code
+        return ExitCode.UNMET if settings[REQUIRE] else run.exit_code
     report = Report.of([run], registry, settings, plan=plan)
     _destinations.emit(_run_json(run, plan, rows, report), settings)
     report.show(sys.stderr)

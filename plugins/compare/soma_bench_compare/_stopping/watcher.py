@@ -31,7 +31,7 @@ class VerdictWatcher:
     def __init__(self, schedule: Schedule) -> None:
         _refuse_the_undecidable(schedule)
         self._schedule = schedule
-        self._conditions = _options.conditions(schedule.settings)
+        self._conditions = schedule.settings[_options.REQUIRE]
         self._margin = schedule.settings[_options.MARGIN] / 100
         self._results: dict[str, list[Result]] = defaultdict(list)
         confidence = _stats.for_each_of(len(schedule.arms) - 1)
