@@ -236,6 +236,13 @@ def test_a_later_miner_undoes_no_decision_and_is_held_to_more(bench):
     assert (later.verdict, later.confidence) == ("worse", 0.975) and later.tasks > first.tasks
 
 
+def test_a_decision_stays_when_a_later_miners_run_mends_a_fault_in_the_baseline(bench):
+    bench.start(but(ruinous, {("baseline", 1): FAULT}))
+    card = bench.start(ruinous, miner=["later=identity"])
+    first = card.comparisons["mine"]
+    assert (first.verdict, first.confidence) == ("worse", 0.95) and card.comparison_ready
+
+
 def test_a_baseline_that_was_paid_for_earlier_need_not_be_named(bench):
     bench.start(equal, until_decided=False, miner=["old=identity"], repetitions=2)
     with pytest.raises(UsageError, match="leaves out some of the attempts of mine"):
@@ -251,11 +258,12 @@ def test_an_arm_goes_on_until_a_required_saving_is_settled(bench, price, spend_v
     alone = bench.start(priced(price), margin=50).comparisons["mine"]
     assert (alone.verdict, alone.spend_verdict) == ("no_worse", "inconclusive")
 
-    bench.folder = bench.folder.with_name("gated")
     card = bench.start(priced(price), margin=50, require=["no_worse,cheaper"])
     gated = card.comparisons["mine"]
     assert gated.stopping.decided and alone.tasks < gated.tasks < TASKS
     assert gated.spend_verdict == spend_verdict
+    assert bench.attempts == 2 * (gated.tasks - alone.tasks)
+    assert bench.start(priced(price), margin=50, require=["cheaper"]).comparisons["mine"] == gated
     assert card.requirements.met == (spend_verdict == "cheaper")
 
 

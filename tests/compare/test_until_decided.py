@@ -61,7 +61,6 @@ def test_a_ruinous_miner_is_stopped_once_and_a_kill_changes_nothing(cli, tmp_pat
     [
         (["--miner", "identity"], "Give --baseline and a --miner"),
         (["--baseline", "--miner", "identity", "--no-grade"], "--no-grade gives none"),
-        (["--baseline", "--miner", "identity", "--shard", "1/1"], "decide by itself"),
     ],
 )
 def test_a_run_that_could_not_be_decided_is_refused_before_it_spends(cli, tmp_path, flags, cause):

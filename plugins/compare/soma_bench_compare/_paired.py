@@ -142,7 +142,7 @@ def _compare(
         sentences.append(_sentences.on_spend(cost, weighted))
     shortfall = None
     if watched:
-        sentences.append(words.on_stopping(watched.stopping))
+        sentences.append(words.on_stopping(watched.stopping, verdict))
     elif verdict == "inconclusive" and tallies:
         shortfall = _verdict.shortfall(tallies, margin, confidence)
     if shortfall:

@@ -20,7 +20,7 @@ from soma_bench import (
 from soma_bench_compare import _options, _scripted
 
 if TYPE_CHECKING:
-    from soma_bench import Plan, PlanDescription, Run, Schedule, Watcher
+    from soma_bench import Decision, Plan, PlanDescription, Run, Schedule, Watcher
 
 
 class ScorecardReporter:
@@ -82,6 +82,10 @@ class UntilDecided:
 
     def is_on(self, settings: Settings) -> bool:
         return settings[_options.UNTIL_DECIDED]
+
+    def asks_for_more(self, decision: Decision, settings: Settings) -> bool:
+        new = set(_options.conditions(settings)) - {"no_worse", *decision.details["required"]}
+        return bool(new) and decision.details["verdict"] != "worse"
 
     def watch(self, schedule: Schedule) -> Watcher:
         from soma_bench_compare._stopping.watcher import VerdictWatcher

@@ -34,9 +34,8 @@ class VerdictWatcher:
         self._conditions = schedule.settings[_options.REQUIRE]
         self._margin = schedule.settings[_options.MARGIN] / 100
         self._results: dict[str, list[Result]] = defaultdict(list)
-        confidence = _stats.for_each_of(len(schedule.arms) - 1)
         self._open = {
-            name: Prefix(self._margin, confidence)
+            name: Prefix(self._margin, _confidence(name, schedule))
             for name in schedule.watched_arms
             if name != BASELINE and name not in schedule.decisions
         }
@@ -91,8 +90,11 @@ class VerdictWatcher:
                 return _halt(name, _on_blocker(blocker))
         if needs_spending and not _spending_is_settled(baseline, arm, prefix):
             return None
-        # The confidence is kept, so that arms which come later do not undo the decision.
-        details = {"verdict": verdict, "confidence": prefix.confidence}
+        details = {
+            "verdict": verdict,
+            "confidence": prefix.confidence,
+            "required": self._conditions,
+        }
         return Decision(name, words.reason(verdict), len(prefix.tasks), details)
 
     def _is_time_for_spending(self, name: str, prefix: Prefix) -> bool:
@@ -133,6 +135,13 @@ class VerdictWatcher:
         return ArmResults(name=name, origin=folder, folder=folder, setup=setup, rows=rows)
 
 
+def _confidence(name: str, schedule: Schedule) -> float:
+    """Arms that came after a decision do not raise it, or they could undo that decision."""
+    if earlier := schedule.withdrawn.get(name):
+        return float(earlier.details["confidence"])
+    return _stats.for_each_of(len(schedule.arms) - 1)
+
+
 def _spending_is_settled(baseline: ArmResults, arm: ArmResults, prefix: Prefix) -> bool:
     """So is `unknown`, which no further task can mend."""
     level = betting.level_of_one_look(prefix.confidence, prefix.evidence.tasks)
@@ -144,11 +153,6 @@ def _spending_is_settled(baseline: ArmResults, arm: ArmResults, prefix: Prefix) 
 def _refuse_the_undecidable(schedule: Schedule) -> None:
     if not schedule.settings[options.GRADE]:
         raise UsageError(f"{_FLAG} goes by verdicts, and --no-grade gives none. Leave one out.")
-    if schedule.settings[options.SHARD]:
-        raise UsageError(
-            f"{_FLAG} needs all the tasks in one run: with {options.SHARD.flag}, each part would "
-            "decide by itself. Leave one out."
-        )
     if BASELINE not in schedule.arms or len(schedule.arms) < 2:
         raise UsageError(
             f"{_FLAG} compares each miner with the baseline. Give --baseline and a --miner."

@@ -16,11 +16,12 @@ def reason(verdict: Verdict) -> str:
     return f"{verdict.replace('_', ' ')} than the baseline"
 
 
-def on_stopping(stopping: Stopping) -> str:
-    """For a comparison's summary."""
-    state = "Decided" if stopping.decided else "Not stopped"
+def on_stopping(stopping: Stopping, verdict: Verdict) -> str:
+    """For a comparison's summary. A narrower margin may leave a decided arm with no verdict."""
+    is_decided = stopping.decided and verdict != "inconclusive"
+    state = "Decided after" if is_decided else "This rests on the first"
     sentence = (
-        f"{state} after {stopping.tasks:,} of {count(stopping.planned_tasks, 'task')} in a random "
+        f"{state} {stopping.tasks:,} of {count(stopping.planned_tasks, 'task')} in a random "
         "order; these intervals hold under stopping."
     )
     if stopping.incomplete_tasks:
