@@ -294,6 +294,14 @@ def test_a_decision_is_taken_back_with_the_losses_of_an_outage(bench):
     assert (run.decisions, "provider's error" in run.halted) == ({}, True)
 
 
+def test_a_run_is_unfinished_if_a_corrected_row_undoes_its_decision(tmp_path):
+    bench = answering(tmp_path, lambda row: [Decision("bad", "A gap.", 1)] * (row.solved is None))
+    in_doubt = Evaluation(status="error", details={"control": {"ran": "noop"}})
+    bench.meddle = lambda each: {"evaluation": in_doubt} if each.arm.name == "bad" else {}
+    run = bench.start(max_losses=3)
+    assert (run.decisions, "was corrected" in run.halted) == ({}, True)
+
+
 @pytest.mark.parametrize(
     ("answer", "words"),
     [

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence, Set
+from typing import Protocol
 
 from attrs import evolve
 
@@ -21,7 +22,14 @@ _ATTEMPTS_IN_A_ROW = 10
 _TASKS_IN_A_ROW = 3
 
 
-def fault_watchers(store: Store, not_started: Callable[[], int]) -> list[Watcher]:
+class FaultWatcher(Watcher, Protocol):
+    """One that decides nothing."""
+
+    def observe(self, result: Result) -> Iterator[Halt]:
+        """As `Watcher.observe`."""
+
+
+def fault_watchers(store: Store, not_started: Callable[[], int]) -> list[FaultWatcher]:
     """If several halt a run at once, the first one's reason is given.
 
     They are shown only this start's results, since the user may have mended an earlier fault.

@@ -182,7 +182,9 @@ class Store:
 
     def decide(self, result: Result) -> list[Halt]:
         """Show the plugins' stop rules a stored result, and keep what they decide."""
-        halts = self.decider.observe(result)
+        if not self.decider.is_on:
+            return []
+        halts = self.decider.observe(self.redactor.result(result))  # as a resume would show it
         self._save_decisions()
         return halts
 
