@@ -192,7 +192,7 @@ def test_changes_under_existing_results_are_refused_by_name(cli, tmp_path):
         changed = ["--miner", "mine.py", "--model", "other", "--max-calls", 9, "--repetitions", 2]
         ran = cli(*run_args(*changed), env=model.env)
     assert (ran.returncode, len(model.exchanges)) == (2, 3)
-    for change in ("model was 'scripted'", "miner's source", "--max-calls was 500", "task t00"):
+    for change in ("model was 'scripted'", "--max-calls was 500", "task t00"):
         assert change in ran.stderr
     assert {path: path.read_bytes() for path in before} == before
 

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
+
+from attrs import evolve
 
 from soma_bench import layout
 from soma_bench._errors import FolderConflict
 from soma_bench._run import service
+from soma_bench._run.miner_versions import name_without_version
 from soma_bench._run.plan import PlanDescription
 from soma_bench._stored.arm_changes import arm_changes
 from soma_bench._stored.record import ArmRecord, RunRecord
@@ -45,8 +48,7 @@ def refuse_changes(
 ) -> None:
     """`arms` and `tasks` are those that have results. The others may change freely."""
     problems = Problems()
-    for name in sorted(arms.keys() & plan.arms.keys()):
-        old, new = arms[name], plan.arms[name]
+    for name, old, new in _successors(arms, plan.arms):
         for change in arm_changes(old, new, has_verdict=name in graded_arms):
             problems.add(f"arm {name}", change)
         if service.hosts_differ(old.host, new.host):
@@ -62,3 +64,19 @@ def refuse_changes(
             f"{plan.output_dir} holds results that were made differently; {problems.listing()}",
             remedy="Go back to those settings to resume, or choose another --output-dir.",
         )
+
+
+def _successors(
+    stored: Mapping[str, ArmRecord], planned: Mapping[str, ArmRecord]
+) -> Iterator[tuple[str, ArmRecord, ArmRecord]]:
+    """The name and record of each stored arm that the plan goes on with, and the planned record.
+
+    An edited miner's new arm may differ from the first version in the miner alone. Otherwise it
+    would be paid for, and could be compared with neither that arm nor its baseline.
+    """
+    for name, new in sorted(planned.items()):
+        first = name_without_version(name)
+        if name in stored:
+            yield name, stored[name], new
+        elif first in stored:
+            yield first, stored[first], evolve(new, miner=stored[first].miner)
