@@ -12,17 +12,19 @@ _PARTS = Option[tuple[Path, ...]](
     multiple=True,
     positional=True,
     required=True,
-    metavar="PART...",
+    metavar="PART",
 )
-_OUTPUT_DIR = Option[Path](
-    "output_dir", Path, Path(), "A new folder for the merged run.", required=True, metavar="DIR"
+_OUTPUT_DIR = Option[Path | None](
+    "output_dir", Path, None, "A new folder for the merged run.", required=True, metavar="DIR"
 )
 
 
 def _merge(registry: Registry, settings: Settings) -> int:
     from soma_bench._run.merging.merge import merge_command
 
-    return merge_command(registry, settings, settings[_PARTS], settings[_OUTPUT_DIR])
+    folder = settings[_OUTPUT_DIR]
+    assert folder  # it is required
+    return merge_command(registry, settings, settings[_PARTS], folder)
 
 
 COMMAND = Command(
