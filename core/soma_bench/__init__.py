@@ -150,6 +150,7 @@ if TYPE_CHECKING:
         StopRuleRecord,
     )
     from soma_bench._stored.run import Run, load_run
+    from soma_bench._stored.shards import Split
 
 __all__ = [
     "GOLD_ARM",
@@ -258,6 +259,7 @@ __all__ = [
     "SomaBenchError",
     "Source",
     "SpeaksOneApi",
+    "Split",
     "Start",
     "StepCounts",
     "Stop",
@@ -323,6 +325,7 @@ _LOADED_ON_USE = {
     "StopRuleRecord": "_stored.record",
     "Run": "_stored.run",
     "load_run": "_stored.run",
+    "Split": "_stored.shards",
 }
 
 if not TYPE_CHECKING:
