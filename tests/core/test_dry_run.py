@@ -126,6 +126,8 @@ def test_with_nothing_to_go_on_it_says_how_to_get_an_estimate(ask, out):
     assert (answer["remaining_count"], answer["estimated_cost"]) == (8, None)
     assert answer["estimated_total_cost"] is None
     assert "--sample 4" in notes(answer) and "--estimate-from" in notes(answer)
+    shard = ask(output_dir=out.parent / "new", shard="1/2")
+    assert (shard["remaining_count"], "another shard" in notes(shard)) == (4, True)
 
 
 def test_nothing_left_and_work_without_a_model_cost_nothing(ask, out):
@@ -284,6 +286,10 @@ def test_tokens_without_a_price_get_one_as_the_advice_says(ask, out):
 def test_first_tasks_widen_the_interval_and_a_long_unfinished_one_raises_the_estimate(ask, out):
     first = ask()
     assert "no random sample" in notes(first)
+    assert "no random sample" in notes(ask(baseline=True, miner=["mask"], until_decided=True))
+    record = json.loads((out / "run.json").read_text())
+    (out / "run.json").write_text(json.dumps(record | {"only_the_first": None}))
+    assert "no random sample" in notes(ask()), "as in a run that was interrupted"
     (out.parent / "tasks/t07").rename(out.parent / "tasks/a-first")
     assert ask()["estimated_cost"]["high"] < first["estimated_cost"]["high"]
 

@@ -95,7 +95,10 @@ def test_no_conditional_expression_holds_another(member):
 
 def test_the_framework_names_no_plugin_flag_of_a_plugin_or_benchmark():
     registry = Registry.discover()
-    own = {option.flag for option in (*options.ALL, options.DRY_RUN, options.ESTIMATE_FROM, options.JSON)}
+    own = {
+        option.flag
+        for option in (*options.ALL, options.DRY_RUN, options.ESTIMATE_FROM, options.JSON)
+    }
     flags = {option.flag for option in registry.plugin_options} - own
     names = ["openclaw", "copilot", "docker", "rock", "ray", "hugging ?face", "scripted"]
     names += ["swe.?(re)?bench", "swe.?explore", "terminal.bench", "fail_to_pass"]

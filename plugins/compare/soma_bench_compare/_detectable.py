@@ -55,6 +55,8 @@ def preview(plan: PlanDescription, stored: Run | None, settings: Settings) -> di
     difference = smallest_difference(plan.task_count, repetitions, variance, confidence)
     if not settings[options.JSON]:
         print(*_sentences(difference, detection, margin), flush=True)
+        if settings[_options.UNTIL_DECIDED]:
+            print(f"With {_options.UNTIL_DECIDED.flag} intervals are wider, so it takes more.")
     return {"detectable_difference": difference, "detection": asdict(detection)}
 
 

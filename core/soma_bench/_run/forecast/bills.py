@@ -28,6 +28,8 @@ class Cost:
         return Cost(self.value + other.value, self.low + other.low, self.high + other.high)
 
     def __str__(self) -> str:
+        if not self.high:
+            return "nothing"
         value, low, high = (
             terminal.cost(Usage(cost=each, known_cost=each)) for each in astuple(self)
         )

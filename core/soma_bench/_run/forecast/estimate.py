@@ -95,7 +95,7 @@ def estimate(
             for each in left
             if (name := each.arm.name) in group
         ]
-        error, remark = _selection_error(plan, paid, to_pay, is_shuffled=is_shuffled)
+        error, remark = _selection_error(plan, runs, paid, to_pay, is_shuffled)
         cost += _predict(paid, to_pay, error)
         used += paid
         notes += [remark] if remark and remark not in notes else []
@@ -137,7 +137,11 @@ def _predict(paid: Sequence[PaidArm], left: Sequence[ToPay], selection_error: fl
 
 
 def _selection_error(
-    plan: PlanDescription, paid: Sequence[PaidArm], left: Sequence[ToPay], *, is_shuffled: bool
+    plan: PlanDescription,
+    runs: Sequence[Run],
+    paid: Sequence[PaidArm],
+    left: Sequence[ToPay],
+    is_shuffled: bool,
 ) -> tuple[float, str | None]:
     """With a note, if the tasks that are done may be unlike those that are left."""
     seen = {each.task for arm in paid for each in arm.finished}
@@ -150,11 +154,12 @@ def _selection_error(
             "None of the finished tasks is in this plan, so the interval is wider.",
         )
     begun = {each.task for arm in paid for each in arm.cut_short} - seen
-    if not is_shuffled and places[-1] < len(places) + len(begun):
+    was_limited = all(0 < (run.setup.only_the_first or 0) < plan.task_count for run in runs)
+    if was_limited or (not is_shuffled and places[-1] < len(places) + len(begun)):
         return _ERROR_OF_FIRST_TASKS, (
             "The finished tasks are the first of their source and no random sample, so the "
-            f"interval is wider. If later tasks are of another kind, only {options.SAMPLE.flag} "
-            "would show it."
+            f"interval is wider. It can still miss if later tasks are of another kind; "
+            f"{options.SAMPLE.flag} avoids that."
         )
     return 0.0, None
 
@@ -210,6 +215,11 @@ def _how_to_get_one(
             f"that does, or {other} DIR with a run of this agent and model on one."
         )
     size = min(_SAMPLE, max(1, plan.task_count // 2))
+    if plan.splits:  # a sample would be split differently, so the shard could not keep it
+        return (
+            f"No finished attempt shows what the arm {name} costs. To get an estimate, give "
+            f"{other} DIR with another shard, or with a run of {options.SAMPLE.flag} {size}."
+        )
     flag = options.LIMIT.flag if plan.only_the_first else options.SAMPLE.flag
     return (
         f"No finished attempt shows what the arm {name} costs. To get an estimate, run a few "
