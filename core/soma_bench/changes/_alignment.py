@@ -46,9 +46,7 @@ class Alignment:
 def aligned(asked: Numbered, sent: list[Part]) -> Alignment:
     """A part is known by the ids of its tool calls, by its text, or by the parts around it."""
     old = asked.parts
-    if old == sent:
-        return Alignment(asked, sent, range(len(sent)))
-    old_labels, new_labels = list(map(_label, old)), list(map(_label, sent))
+    old_labels, new_labels = [part.label for part in old], [part.label for part in sent]
     if old_labels == new_labels:
         return Alignment(asked, sent, range(len(sent)))
     origins: list[int | None] = [None] * len(sent)
@@ -64,14 +62,6 @@ def aligned(asked: Numbered, sent: list[Part]) -> Alignment:
             origins[position] = gone[label].pop(0)
             moved.add(position)
     return Alignment(asked, sent, origins, frozenset(moved))
-
-
-def _label(part: Part) -> Hashable:
-    if part.ids:
-        return part.role, part.ids
-    # Items of a Responses request may differ in nothing but their own id.
-    own_id = part.original.get("id") if isinstance(part.original, dict) else None
-    return part.role, part.texts, str(own_id)
 
 
 def _slid_to_the_end(pairs: list[Pair], labels: list[Hashable]) -> Iterator[Pair]:
@@ -121,7 +111,7 @@ class _GapMatcher:
 
     def _is_sure(self, one: int, other: int) -> bool:
         old, new = self._old[one], self._new[other]
-        if old == new or _label(old) == _label(new):
+        if old == new or old.label == new.label:
             return True
         if not self._may_replace(one, other):
             return False

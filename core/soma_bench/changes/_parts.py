@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
@@ -12,7 +14,7 @@ from soma_bench._model.work import Message, Wire
 from soma_bench._wires import APIS
 from soma_bench._wires.cache_marks import unmarked
 from soma_bench.files import dumps, loads
-from soma_bench.messages import blocks, messages_of, text_of, to_chat
+from soma_bench.messages import blocks, messages_of, shared_prefix, text_of, to_chat
 
 TextKind = Literal["reasoning", "content", "call", "fields"]
 
@@ -66,6 +68,15 @@ class Part:
         """Those of its texts."""
         return frozenset(self.text.split())
 
+    @cached_property
+    def label(self) -> Hashable:
+        """What it is known by: the ids of its tool calls, which outlast an edit, or its texts."""
+        if self.ids:
+            return self.role, self.ids
+        # Items of a Responses request may differ in nothing but their own id.
+        own_id = self.original.get("id") if isinstance(self.original, dict) else None
+        return self.role, self.texts, str(own_id)
+
     def has_fields_of(self, other: Part) -> bool:
         """Whether the two also agree in what is no text, such as an image or a signature."""
         mine, theirs = self.original, other.original
@@ -81,31 +92,59 @@ class Numbered(NamedTuple):
     numbers: list[int | None]
 
 
+class _Read(NamedTuple):
+    """A side's latest prompt."""
+
+    messages: Sequence[Message]
+    preamble: list[Any]
+    found: Numbered
+
+
 class PartReader:
     """Reads the prompts of one attempt, and of each only the messages that it has not met."""
 
     def __init__(self, redact: Callable[[str], str] = str) -> None:
         self._redact = redact
-        # By `id`, which only spares the reading. The message is kept, so its `id` stays its own.
-        self._known: dict[int, tuple[object, list[Part]]] = {}
-        self._last_at: dict[tuple[str, int | str], tuple[object, list[Part]]] = {}
+        self._last: dict[str, _Read] = {}
+        self._last_at: dict[int, list[tuple[Message, list[Part]]]] = defaultdict(list)
+        """The last two versions of the message with each number."""
+        # `id` only spares reading a message again. It is kept, so that its `id` stays its own.
+        self._by_id: dict[int, tuple[Message, list[Part]]] = {}
 
     def read(self, prompt: Prompt, side: str) -> Numbered:
         """`side` names the sequence of prompts, such as the agent's, that this one continues."""
-        found = Numbered([], [])
-        for name in APIS[prompt.wire].preamble_fields:
-            if value := prompt.body.get(name):
-                found.parts.extend(self._parts(value, side, name))
-                found.numbers.append(None)
-        for number, message in enumerate(prompt.messages):
-            known = self._known.get(id(message))
-            for part in known[1] if known else self._parts(message, side, number):
-                found.parts.append(part)
-                found.numbers.append(number)
+        names = APIS[prompt.wire].preamble_fields
+        preamble = [(name, prompt.body[name]) for name in names if prompt.body.get(name)]
+        last = self._last.get(side)
+        if last and last.preamble == preamble:
+            known = shared_prefix(last.messages, prompt.messages, exact=True)
+            end = bisect_left(last.found.numbers, known, len(preamble), key=lambda each: each or 0)
+            parts, numbers = last.found.parts[:end], last.found.numbers[:end]
+        else:
+            known = 0
+            parts, numbers = [self._preamble(*each) for each in preamble], [None] * len(preamble)
+        for number, message in enumerate(prompt.messages[known:], known):
+            for part in self.parts_at(number, message):
+                parts.append(part)
+                numbers.append(number)
+        found = Numbered(parts, numbers)
+        self._last[side] = _Read(prompt.messages, preamble, found)
         return found
 
-    def parts_of(self, message: Message) -> list[Part]:
+    def parts_at(self, number: int, message: Message) -> list[Part]:
         """One for each tool result in the message, and one for the rest."""
+        if met := self._by_id.get(id(message)):
+            return met[1]
+        versions = self._last_at[number]
+        for known, parts in versions:
+            if known == message:
+                return parts
+        parts = self._parts(message)
+        self._by_id[id(message)] = message, parts
+        versions[:] = [*versions[-1:], (message, parts)]
+        return parts
+
+    def _parts(self, message: Message) -> list[Part]:
         chats = to_chat(message)
         is_reasoning = isinstance(message, dict) and message.get("type") == "reasoning"
         originals = _split(message) if len(chats) > 1 else [message]
@@ -113,17 +152,6 @@ class PartReader:
             Part(chat["role"], tuple(self._texts(chat)), _ids(chat), is_reasoning, original)
             for chat, original in zip(chats, originals, strict=False)
         ]
-
-    def _parts(self, value: Any, side: str, place: int | str) -> list[Part]:
-        last = self._last_at.get((side, place))
-        if last and (last[0] is value or last[0] == value):
-            return last[1]
-        if isinstance(place, str):
-            known = value, [self._preamble(place, value)]
-        else:
-            known = self._known[id(value)] = value, self.parts_of(value)
-        self._last_at[side, place] = known
-        return known[1]
 
     def _preamble(self, name: str, value: object) -> Part:
         if name == "tools":

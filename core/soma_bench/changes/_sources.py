@@ -2,23 +2,35 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
+from soma_bench._model.work import Message
 from soma_bench.changes._parts import Part
-from soma_bench.steps import Action, Step
+from soma_bench.messages import call_ids
+from soma_bench.steps import Action, steps_of
 
 _NAMING_FIELDS = ("file_path", "path", "pattern", "query", "url")
 _LONGEST = 300
 
 
-def source_of(part: Part, step: Step, redact: Callable[[str], str]) -> str:
-    """Empty if the part is no output, or the conversation lacks the action that it answers."""
-    for output in step.outputs:
-        action = output.action
-        if action and (action.id in part.ids or not (action.id or part.ids)):
-            text = redact(_named(action))
-            return text if len(text) <= _LONGEST else f"{text[:_LONGEST]}…"
-    return ""
+def source_of(part: Part, earlier: Sequence[Message], redact: Callable[[str], str]) -> str:
+    """Empty if the part is no output, or the messages before it lack the action that it answers."""
+    action = _action_of(part, earlier)
+    text = redact(_named(action)) if action else ""
+    return text if len(text) <= _LONGEST else f"{text[:_LONGEST]}…"
+
+
+def _action_of(part: Part, earlier: Sequence[Message]) -> Action | None:
+    """Only the message with the action is read, since most of a history is never changed."""
+    if part.role == "tool":
+        for message in reversed(earlier):
+            if isinstance(message, dict) and part.ids[0] in call_ids(message):
+                actions = steps_of([message])[0].actions
+                return next((each for each in actions if each.id == part.ids[0]), None)
+    elif part.role in ("user", "function") and earlier:
+        _, step = steps_of([earlier[-1], {"role": part.role, "content": part.text}])
+        return next((output.action for output in step.outputs), None)
+    return None
 
 
 def _named(action: Action) -> str:

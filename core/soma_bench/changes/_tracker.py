@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import Counter, deque
 from collections.abc import Callable, Iterator
-from functools import cache
 from typing import NamedTuple
 
 from soma_bench._model.work import Message
@@ -16,7 +15,6 @@ from soma_bench.changes._parts import Numbered, Part, PartReader, Prompt
 from soma_bench.changes._records import CallChanges, Change, Entry, TextChange
 from soma_bench.changes._sources import source_of
 from soma_bench.messages import shared_prefix
-from soma_bench.steps import StepReader
 
 # An agent and its sub-agents interleave their conversations.
 _CONVERSATIONS_FOLLOWED = 8
@@ -41,7 +39,6 @@ class ChangeTracker:
         """All so far, by their `id`."""
         self._redact = redact
         self._reader = PartReader(redact)
-        self._steps = StepReader()
         self._indices: dict[tuple[int | None, Part], int] = {}
         self._fates: dict[int, Fate] = {}
         """Of the entries that were changed when they were last sent."""
@@ -75,9 +72,9 @@ class ChangeTracker:
         located = locate(earlier.call, now.call) if breaks_cache and earlier else None
         return CallChanges(new_entries, changes, standing, located, entries)
 
-    def parts_of(self, message: Message) -> list[Part]:
-        """A message that is in no prompt, such as a reply, read as the entries are."""
-        return self._reader.parts_of(message)
+    def parts_of(self, message: Message, number: int) -> list[Part]:
+        """A message that is in no prompt yet, such as a reply, and the number that it would get."""
+        return self._reader.parts_at(number, message)
 
     def _entries_of(self, asked: Numbered) -> list[int]:
         last, last_entries = self._last
@@ -111,12 +108,12 @@ class ChangeTracker:
     def _changed_fates(
         self, entries: list[int], found: dict[int, Fate]
     ) -> Iterator[tuple[int, Fate]]:
-        for index, entry in enumerate(entries):
-            fate = found.get(index)
-            if fate is None:
-                if self._fates.pop(entry, None):
-                    yield entry, Fate("restored")
-            elif not fate.is_like(self._fates.get(entry)):
+        now = {entries[index]: fate for index, fate in found.items()}
+        for entry in (self._fates.keys() - now.keys()).intersection(entries):
+            del self._fates[entry]
+            yield entry, Fate("restored")
+        for entry, fate in now.items():
+            if not fate.is_like(self._fates.get(entry)):
                 self._fates[entry] = fate
                 yield entry, fate
 
@@ -126,9 +123,7 @@ class ChangeTracker:
         """An added part, such as a closing notice, stays one change wherever it moves."""
         before = earlier.added if earlier else {}
         counts = Counter[Part]()
-        for position, origin in enumerate(now.call.origins):
-            if origin is not None:
-                continue
+        for position in [at for at, origin in enumerate(now.call.origins) if origin is None]:
             part = now.call.sent[position]
             counts[part] += 1
             key = part, counts[part]
@@ -139,12 +134,11 @@ class ChangeTracker:
         yield from ((at, Fate("withdrawn")) for key, at in before.items() if key not in now.added)
 
     def _record(self, call: int, asked: Prompt, begun: list[tuple[int, Fate]]) -> list[Change]:
-        steps = cache(lambda: self._steps.read(asked.messages))
         known = len(self.changes)
         for index, fate in sorted(begun, key=lambda each: _order(self.entries[each[0]])):
             entry, source = self.entries[index], ""
             if entry.message is not None and not entry.is_added:
-                source = source_of(entry.part, steps()[entry.message], self._redact)
+                source = source_of(entry.part, asked.messages[: entry.message], self._redact)
             change = Change(
                 id=len(self.changes),
                 call=call,

@@ -62,9 +62,10 @@ class Conversation:
     def _add(self, call: Call, *, is_last_try: bool) -> None:
         row = _call_json(call)
         shown: _Shown = []
+        history = messages_of(call.wire, call.request)
         if call.by_miner:  # no part of the agent's conversation, so only its question is shown
-            for question in messages_of(call.wire, call.request)[-1:]:
-                shown += self.tracker.parts_of(question)
+            for question in history[-1:]:
+                shown += self.tracker.parts_of(question, len(history) - 1)
         elif is_last_try and not call.control:
             sent = _as_sent(call)
             asked = Prompt.of(call.wire, call.request)
@@ -75,7 +76,7 @@ class Conversation:
                 row["standing"] = found.standing
             if call.prefix_break:
                 row["break"] = break_json(found.cache_break)
-        for reply in self.tracker.parts_of(call.reply) if call.reply else ():
+        for reply in self.tracker.parts_of(call.reply, len(history)) if call.reply else ():
             shown.append(reply)
             if not call.by_miner and not call.control:
                 self._replies.append((reply, shown))
@@ -125,7 +126,7 @@ def _as_sent(call: Call) -> Prompt | None:
 
 
 def _is_same_reply(reply: Part, parts: list[Part]) -> bool:
-    if any(not set(reply.ids).isdisjoint(part.ids) for part in parts):
+    if parts == [reply] or any(not set(reply.ids).isdisjoint(part.ids) for part in parts):
         return True
     return _said([reply]) == _said(parts)
 
