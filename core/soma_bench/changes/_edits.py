@@ -29,9 +29,11 @@ def edits_between(before: str, after: str) -> tuple[Edit, ...]:
     """In order. Applying them to `before` gives `after`."""
     if before == after:
         return ()
+    new_lines = after.splitlines(keepends=True)
+    if len(after) <= _LONGEST_MARKER and not any(line in before for line in new_lines):
+        return tuple(_within_lines(before, after))
     found: list[Edit] = []
-    lines = before.splitlines(keepends=True), after.splitlines(keepends=True)
-    for start, end, added in _differences(*lines):
+    for start, end, added in _differences(before.splitlines(keepends=True), new_lines):
         found += _shifted(_within_lines(before[start:end], added), start)
     return tuple(found)
 
@@ -80,7 +82,8 @@ def _within_lines(old: str, new: str) -> list[Edit]:
     if not old or not new:
         return [Edit(0, len(old), new)]
     head = _common_start(old, new)
-    tail = _common_start(old[head:][::-1], new[head:][::-1])
+    room = min(len(old), len(new)) - head
+    tail = _common_start(old[len(old) - room :][::-1], new[len(new) - room :][::-1])
     if head + tail < _MOSTLY * min(len(old), len(new)):
         head = head if head >= _NO_ACCIDENT_AT_AN_END else 0
         if tail < _NO_ACCIDENT_AT_AN_END:
@@ -105,6 +108,8 @@ def _landmark(old: str, new: str) -> Pair | None:
 
 def _common_start(one: str, other: str) -> int:
     """By halving, which leaves the comparing of a long text to `startswith`."""
+    if one[:1] != other[:1]:
+        return 0
     low, high = 0, min(len(one), len(other))
     while low < high:
         middle = (low + high + 1) // 2

@@ -96,7 +96,7 @@ class _Read(NamedTuple):
     """A side's latest prompt."""
 
     messages: Sequence[Message]
-    preamble: list[Any]
+    preamble: list[tuple[str, object]]
     found: Numbered
 
 
@@ -124,27 +124,27 @@ class PartReader:
             known = 0
             parts, numbers = [self._preamble(*each) for each in preamble], [None] * len(preamble)
         for number, message in enumerate(prompt.messages[known:], known):
-            for part in self.parts_at(number, message):
+            for part in self._parts_at(number, message):
                 parts.append(part)
                 numbers.append(number)
         found = Numbered(parts, numbers)
         self._last[side] = _Read(prompt.messages, preamble, found)
         return found
 
-    def parts_at(self, number: int, message: Message) -> list[Part]:
-        """One for each tool result in the message, and one for the rest."""
+    def _parts_at(self, number: int, message: Message) -> list[Part]:
         if met := self._by_id.get(id(message)):
             return met[1]
         versions = self._last_at[number]
         for known, parts in versions:
             if known == message:
                 return parts
-        parts = self._parts(message)
+        parts = self.parts_of(message)
         self._by_id[id(message)] = message, parts
         versions[:] = [*versions[-1:], (message, parts)]
         return parts
 
-    def _parts(self, message: Message) -> list[Part]:
+    def parts_of(self, message: Message) -> list[Part]:
+        """One for each tool result in the message, and one for the rest."""
         chats = to_chat(message)
         is_reasoning = isinstance(message, dict) and message.get("type") == "reasoning"
         originals = _split(message) if len(chats) > 1 else [message]

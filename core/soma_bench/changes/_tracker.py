@@ -72,9 +72,9 @@ class ChangeTracker:
         located = locate(earlier.call, now.call) if breaks_cache and earlier else None
         return CallChanges(new_entries, changes, standing, located, entries)
 
-    def parts_of(self, message: Message, number: int) -> list[Part]:
-        """A message that is in no prompt yet, such as a reply, and the number that it would get."""
-        return self._reader.parts_at(number, message)
+    def parts_of(self, message: Message) -> list[Part]:
+        """A message that is in no prompt, such as the last reply, read as the entries are."""
+        return self._reader.parts_of(message)
 
     def _entries_of(self, asked: Numbered) -> list[int]:
         last, last_entries = self._last

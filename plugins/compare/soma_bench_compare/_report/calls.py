@@ -8,6 +8,7 @@ from typing import Any
 
 from attrs import evolve
 
+from soma_bench import Message
 from soma_bench.changes import (
     CallChanges,
     ChangeTracker,
@@ -18,13 +19,13 @@ from soma_bench.changes import (
     change_json,
     entry_json,
 )
-from soma_bench.messages import messages_of
+from soma_bench.messages import as_chat, call_ids, messages_of
 from soma_bench.recording import Call
 from soma_bench_compare._report.texts import LONGEST_TEXT, clipped
 
 Json = dict[str, Any]
-_Shown = list[int | Part]
-"""A call's messages: entries of the tracker by index, and parts that are in no prompt."""
+_Shown = list[int | Message]
+"""A call's messages: entries of the tracker by index, and messages that are in no prompt."""
 
 
 class Conversation:
@@ -35,7 +36,7 @@ class Conversation:
         self.held: dict[int, list[int]] = {}
         """The tracker's entries in each request, by the call's number."""
         self._calls: list[tuple[Json, _Shown]] = []
-        self._replies: list[tuple[Part, _Shown]] = []
+        self._replies: list[tuple[Message, _Shown]] = []
         """Those that no later request has held yet, each with the messages of its call."""
         in_order = sorted(calls, key=lambda call: call.number)
         for index, call in enumerate(in_order):
@@ -50,9 +51,10 @@ class Conversation:
         for row, shown in self._calls:
             indices = []
             for each in shown:
-                if isinstance(each, Part):
-                    indices.append(len(messages))
-                    messages.append(_message_json(Entry(None, each), is_changed=False))
+                if not isinstance(each, int):
+                    for part in self.tracker.parts_of(each):
+                        indices.append(len(messages))
+                        messages.append(_message_json(Entry(None, part), is_changed=False))
                 elif messages[each]:
                     indices.append(each)
             calls.append(row | {"messages": indices})
@@ -62,10 +64,8 @@ class Conversation:
     def _add(self, call: Call, *, is_last_try: bool) -> None:
         row = _call_json(call)
         shown: _Shown = []
-        history = messages_of(call.wire, call.request)
         if call.by_miner:  # no part of the agent's conversation, so only its question is shown
-            for question in history[-1:]:
-                shown += self.tracker.parts_of(question, len(history) - 1)
+            shown += as_chat(call.wire, call.request)[-1:]
         elif is_last_try and not call.control:
             sent = _as_sent(call)
             asked = Prompt.of(call.wire, call.request)
@@ -76,7 +76,7 @@ class Conversation:
                 row["standing"] = found.standing
             if call.prefix_break:
                 row["break"] = break_json(found.cache_break)
-        for reply in self.tracker.parts_of(call.reply, len(history)) if call.reply else ():
+        if reply := call.reply:
             shown.append(reply)
             if not call.by_miner and not call.control:
                 self._replies.append((reply, shown))
@@ -96,15 +96,22 @@ class Conversation:
         parts = [self.tracker.entries[index].part for index in indices]
         for position in reversed(range(len(self._replies))):
             reply, shown = self._replies[position]
-            if not _is_same_reply(reply, parts):
+            if not self._is_same_reply(reply, parts):
                 continue
             del self._replies[position]
             shown.remove(reply)
-            if _reasoning([reply]) and not _reasoning(parts):  # many agents do not send it back
-                shown.append(evolve(reply, texts=reply.texts[:1]))
+            reasoning = reply.get("reasoning_content")
+            if reasoning and not _has_reasoning(parts):  # many agents do not send it back
+                shown.append({"role": "assistant", "reasoning_content": reasoning})
             shown += indices
             return True
         return False
+
+    def _is_same_reply(self, reply: Message, parts: list[Part]) -> bool:
+        ids = set(call_ids(reply))
+        if any(not ids.isdisjoint(part.ids) for part in parts):
+            return True
+        return _said(self.tracker.parts_of(reply)) == _said(parts)
 
 
 def _was_tried_again(call: Call, later: Sequence[Call]) -> bool:
@@ -125,18 +132,12 @@ def _as_sent(call: Call) -> Prompt | None:
     return Prompt.of(call.provider_wire, call.sent)
 
 
-def _is_same_reply(reply: Part, parts: list[Part]) -> bool:
-    if parts == [reply] or any(not set(reply.ids).isdisjoint(part.ids) for part in parts):
-        return True
-    return _said([reply]) == _said(parts)
-
-
 def _said(parts: list[Part]) -> str:
     texts = (text for part in parts for text in part.texts)
     return "".join(each.text.strip() for each in texts if each.kind != "reasoning")
 
 
-def _reasoning(parts: list[Part]) -> bool:
+def _has_reasoning(parts: list[Part]) -> bool:
     return any(text.kind == "reasoning" for part in parts for text in part.texts)
 
 
