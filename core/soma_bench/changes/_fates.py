@@ -40,9 +40,12 @@ def fates(call: Alignment) -> dict[int, Fate]:
         elif old is not new and not (old == new and old.has_fields_of(new)):
             found[origin] = Fate("edited", new)
     gone = set(range(len(parts))).difference(call.origins)
+    if not gone:
+        return found
+    changed = list(found.items())
     found |= dict.fromkeys(gone, Fate("removed"))
-    for origin, fate in list(found.items()):
-        if gone and fate.sent and len(fate.sent.text) > len(parts[origin].text):
+    for origin, fate in changed:
+        if fate.sent and len(fate.sent.text) > len(parts[origin].text):
             merged = Fate("merged", beside=call.asked.numbers[origin])
             found |= dict.fromkeys(_merged_into(origin, fate.sent, parts, gone), merged)
     return found

@@ -124,7 +124,8 @@ class PartReader:
             known = 0
             parts, numbers = [self._preamble(*each) for each in preamble], [None] * len(preamble)
         for number, message in enumerate(prompt.messages[known:], known):
-            for part in self._parts_at(number, message):
+            met = self._by_id.get(id(message))
+            for part in met[1] if met else self._parts_at(number, message):
                 parts.append(part)
                 numbers.append(number)
         found = Numbered(parts, numbers)
@@ -132,8 +133,6 @@ class PartReader:
         return found
 
     def _parts_at(self, number: int, message: Message) -> list[Part]:
-        if met := self._by_id.get(id(message)):
-            return met[1]
         versions = self._last_at[number]
         for known, parts in versions:
             if known == message:

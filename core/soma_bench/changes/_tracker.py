@@ -58,7 +58,9 @@ class ChangeTracker:
         new_entries = list(range(known, len(self.entries)))
         if sent is None:
             return CallChanges(new_entries, [])
-        new = in_form_of(asked, sent, self._reader.read(sent, "sent").parts)
+        new = old.parts
+        if sent is not asked:
+            new = in_form_of(asked, sent, self._reader.read(sent, "sent").parts)
         now = _Followed(entries, aligned(old, new), {})
         earlier = self._take_continued(entries)
         self._recent.append(now)

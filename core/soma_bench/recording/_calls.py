@@ -91,6 +91,9 @@ class Call:
         return self.sent is not None and has_marks(self.sent) and not has_marks(self.request)
 
 
+_FIELDS = frozenset(each.name for each in fields(Call))
+
+
 class CallWriter:
     """Appends one attempt's calls to its recording."""
 
@@ -196,4 +199,6 @@ def _call(row: dict[str, Any], parts: Mapping[int, Any], last: dict[str, list[An
             row[side][_history_field(row, side)] = last[side]
     row["usage"] = Usage(**row["usage"])
     # Other releases wrote fewer fields, or more.
-    return Call(**{each.name: row[each.name] for each in fields(Call) if each.name in row})
+    for unknown in row.keys() - _FIELDS:
+        del row[unknown]
+    return Call(**row)

@@ -67,8 +67,8 @@ class Conversation:
         if call.by_miner:  # no part of the agent's conversation, so only its question is shown
             shown += as_chat(call.wire, call.request)[-1:]
         elif is_last_try and not call.control:
-            sent = _as_sent(call)
             asked = Prompt.of(call.wire, call.request)
+            sent = _as_sent(call, asked)
             found = self.tracker.follow(call.number, asked, sent, breaks_cache=call.prefix_break)
             shown += self._new_messages(found)
             self.held[call.number] = found.held
@@ -121,12 +121,12 @@ def _was_tried_again(call: Call, later: Sequence[Call]) -> bool:
     return any(each.request == call.request and not each.control for each in later)
 
 
-def _as_sent(call: Call) -> Prompt | None:
+def _as_sent(call: Call, asked: Prompt) -> Prompt | None:
     """None if no miner had a say in what the provider got."""
     if call.sent is None or call.miner not in ("changed", "unchanged", "failed"):
         return None
     if call.miner != "changed":
-        return Prompt.of(call.wire, call.request)
+        return asked
     if call.forwarded is None:  # a miner is shown only the messages
         return Prompt(call.wire, messages_of(call.wire, call.sent), call.request)
     return Prompt.of(call.provider_wire, call.sent)
