@@ -145,6 +145,7 @@ FAILURES = ("pytest", filler("test", 12))
         ([DOCS, DOCS, LOG, FAILURES], older_than(1)),  # before the cut took effect
         ([DOCS, ("head -2 docs/fees.md", filler("early", 2))], middles),  # only what was kept
         ([DOCS, ("cat docs/copy.md", DOCS[1])], middles),
+        ([("sed -n 1,12p a.py", LOG[1]), ("sed -n 101,112p a.py", LOG[1])], middles),
         ([FAILURES, GUESS, FAILURES], middles),
         ([DOCS, ("echo x >> docs/fees.md", ""), (DOCS[0], DOCS[1] + "x\n")], middles),
     ],

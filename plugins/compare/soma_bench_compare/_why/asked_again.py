@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from posixpath import basename
 
@@ -9,6 +10,9 @@ from attrs import frozen
 
 from soma_bench.steps import Move, content_lines, deed_of, effect_of
 from soma_bench_compare._why.course import Course, Cut
+
+_LINE_NUMBER = re.compile(r"^ *(\d{1,7})(?:\t|→|: )", re.MULTILINE)
+_PRINTED_RANGE = re.compile(r"\b(\d{1,7}),(\d{1,7})p\b")
 
 
 @frozen(kw_only=True)
@@ -43,6 +47,8 @@ def _is_for(cut: Cut, move: Move, back: list[str]) -> bool:
         return True
     if deed_of(cut.source.action) == deed_of(move.action):
         return True
+    if _are_apart(_line_numbers(cut.source), _line_numbers(move)):
+        return False
     lines = content_lines(move.output or "")
     shared = sum(line in cut.lines for line in lines)
     if 2 * max(shared, len(back)) < len(lines) and 2 * len(back) < len(cut.gone):
@@ -54,6 +60,17 @@ def _is_for(cut: Cut, move: Move, back: list[str]) -> bool:
         or any(basename(name) in cut.before for name in effect.files)
     )
     return not effect.edits and is_of_the_file and (effect.looks or cut.source_effect.looks)
+
+
+def _line_numbers(move: Move) -> list[int]:
+    """Those that its output has, or else the ends of the ranges that its command prints."""
+    ends = [end for found in _PRINTED_RANGE.findall(move.action.command or "") for end in found]
+    return [int(each) for each in _LINE_NUMBER.findall(move.output or "") or ends]
+
+
+def _are_apart(one: list[int], other: list[int]) -> bool:
+    """A file may have much the same code in two places."""
+    return bool(one and other) and (max(one) < min(other) or max(other) < min(one))
 
 
 def _unfiltered(move: Move) -> str:

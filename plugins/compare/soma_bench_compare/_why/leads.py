@@ -75,7 +75,7 @@ def used_by_the_solution(
 def as_evidence(asked: AskedAgain) -> tuple[Cut, Evidence]:
     """Of one move that asked again."""
     move = asked.move
-    words = f"The agent asked for the cut text again at call {move.call}, and got it back."
+    words = f"The agent asked for the cut text again at call {move.call}."
     return asked.cut, Evidence(
         kind="asked_again",
         words=words,

@@ -78,7 +78,12 @@ class Solution:
         """What the actions of one reply relied on."""
         if turn.number not in self._clues:
             uses = self._finder.uses_in(turn.number, turn)
-            self._clues[turn.number] = [clue for use in uses for clue, _ in use.clues]
+            # An editor's verb, such as `str_replace`, is also in its tool's hints.
+            verbs = [
+                move.action.arguments.get("command") for move in turn.moves if move.action.file
+            ]
+            clues = (clue for use in uses for clue, _ in use.clues)
+            self._clues[turn.number] = [clue for clue in clues if clue.text not in verbs]
         return [Need(kind=kind, clue=clue, deeds=turn.deeds) for clue in self._clues[turn.number]]
 
     def _of_hunk(self, hunk: Hunk) -> Iterator[Need]:
