@@ -41,6 +41,7 @@ def test_every_api_and_plain_text_give_the_same_counts(style):
         ([TESTS, ("pytest -q", "1 failed in 0.47s")], 1),
         ([READ, (tool("Edit", file_path="src/shop.py"), "String to replace not found"), READ], 1),
         ([READ, EDIT, READ], 0),
+        ([TESTS, ("python -c 'open(name, mode).write(text)'", ""), TESTS], 0),
         ([READ, ("python - <<E\nopen('src/shop.py', 'w').write(x)\nE\npytest a.py", ""), READ], 0),
         ([READ, ("python fix.py", ""), ("cat src/shop.py", SOURCE + "more = 1\n")], 0),
         ([TESTS, EDIT, TESTS], 0),

@@ -13,7 +13,8 @@ from soma_bench.steps._trail import Move
 
 _LOOKING = {"read a file", "search", "list files", "git"}
 _WRITES_BY_SCRIPT = re.compile(
-    r"\.write(?:_text|_bytes|lines)\(|\bopen\([^)\n]*,\s*(?:mode=)?\\?['\"][wa]|\bwriteFile"
+    r"(?<!stdout)(?<!stderr)\.write(?:_text|_bytes|lines)?\(|"
+    r"\bopen\([^)\n]*,\s*(?:mode=)?\\?['\"][wa]|\bwriteFile"
     r"|\bapply_patch\b"
 )
 _WRITES_BY_PROGRAM = re.compile(
