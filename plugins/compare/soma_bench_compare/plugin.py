@@ -84,7 +84,7 @@ class UntilDecided:
         return settings[_options.UNTIL_DECIDED]
 
     def asks_for_more(self, decision: Decision, settings: Settings) -> bool:
-        new = set(_options.conditions(settings)) - {"no_worse", *decision.details["required"]}
+        new = set(settings[_options.REQUIRE]) - {"no_worse", *decision.details["required"]}
         return bool(new) and decision.details["verdict"] != "worse"
 
     def watch(self, schedule: Schedule) -> Watcher:
