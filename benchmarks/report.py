@@ -135,12 +135,12 @@ def time_opening(page_path: Path) -> None:
         started = time.perf_counter()
         page.goto(page_path.as_uri())
         page.evaluate("new Promise(done => requestAnimationFrame(() => setTimeout(done)))")
-        print(f"Loaded and painted in {time.perf_counter() - started:.2f} s; the goal is 3 s")
+        print(f"Loaded and painted in {time.perf_counter() - started:.2f} s; the goal is 1 s")
         square = page.locator("#grid tr:last-child td:last-child a").last
         square.scroll_into_view_if_needed()
         started = time.perf_counter()
         square.click()
-        page.locator("#panel h3").first.wait_for()
+        page.locator("#panel > *").first.wait_for()
         print(f"An attempt opened in {time.perf_counter() - started:.2f} s")
 
 

@@ -6,7 +6,7 @@ from urllib.parse import quote
 import pytest
 from playwright.sync_api import expect
 
-from soma_bench import Evaluation, Failure, Registry, Settings
+from soma_bench import Evaluation, Failure, Registry, Score, Settings
 from soma_bench_compare import Report
 from soma_bench_compare._options import FIGURES_ONLY, REQUIRE
 from support.compare import arm, result, write_run
@@ -245,6 +245,20 @@ def test_attempts_that_have_not_run_do_not_look_like_losses(visit, tmp_path):
     expect(page.get_by_role("img", name="bad, repetition 1: Not needed")).to_have_count(2)
     expect(page.locator("#grid .unsolved")).to_have_count(1)
     expect(page.locator("#only")).to_contain_text("Lost by slow (0)")
+
+
+def test_scored_tasks_show_their_scores_and_a_lower_one_is_a_loss(visit, tmp_path):
+    def scored(task, name, value):
+        graded = Evaluation(status="completed", score=Score(value, name="f1"))
+        return result(task, name, evaluation=graded)
+
+    rows = [scored(task, "baseline", 0.5) for task in "ab"]
+    rows += [scored("a", "m", 0.5), scored("b", "m", 0.25)]
+    page = visit(page_of(write_run(tmp_path, rows)), "#only=lost:m")
+    expect(shown_tasks(page)).to_have_text(["b"])
+    expect(page.locator("#grid td").last).to_contain_text("f1 0.25")
+    open_attempt(page, "b", 1)
+    expect(page.locator("#panel dd")).to_have_text("0.25")
 
 
 def test_a_page_of_figures_says_so_and_opens_an_attempts_figures(visit, tmp_path):

@@ -13,7 +13,6 @@ from soma_bench import Result
 from soma_bench.scores import is_scored
 from soma_bench_compare import _formats
 from soma_bench_compare._arms import ArmResults
-from soma_bench_compare._records import TaskScore
 from soma_bench_compare._report.progress import absent_attempts
 from soma_bench_compare._scorecard import Scorecard
 
@@ -57,8 +56,8 @@ class Cell:
     """One arm at one task."""
 
     squares: Sequence[Square]
-    spend: str
-    score: TaskScore | None
+    figures: Sequence[str]
+    """Means over its attempts, or why there are none."""
 
 
 @frozen
@@ -95,10 +94,7 @@ def grid_rows(arms: Sequence[ArmResults], card: Scorecard) -> list[GridRow]:
     for arm in arms:
         for (task, repetition), is_spared in absent_attempts(arm).items():
             squares[arm, task].append(Square(repetition, _SPARED if is_spared else _WAITING))
-    scores: dict[tuple[str, str], TaskScore] = {}
-    for name, comparison in card.comparisons.items():
-        if comparison.soma_score:
-            scores |= {(name, each.task): each for each in comparison.soma_score.tasks}
+    scores = _scores(arms, card)
 
     rows = []
     for task in [*sorted(begun), *sorted({task for _, task in squares} - begun)]:
@@ -149,6 +145,20 @@ def legend(rows: Sequence[GridRow]) -> list[State]:
     return [state for state in _STATES if state in used]
 
 
+def _scores(arms: Sequence[ArmResults], card: Scorecard) -> dict[tuple[str, str], str]:
+    """By arm and task: the task's part in the SOMA score, or else the grader's own score."""
+    found = {}
+    for arm in arms:
+        if main := arm.main_score:
+            means = arm.scores.get(main.name, {}).items()
+            found |= {(arm.name, task): f"{main.name} {mean:.4g}" for task, mean in means}
+    for name, comparison in card.comparisons.items():
+        for each in comparison.soma_score.tasks if comparison.soma_score else ():
+            if each.score is not None:
+                found[name, each.task] = f"score {_formats.signed(each.score, 2)}"
+    return found
+
+
 def _squares_json(row: GridRow) -> list[tuple[int, int, int, int | None]]:
     return [
         (arm, square.repetition, _STATES.index(square.state), square.number)
@@ -165,11 +175,11 @@ def _state_of(result: Result) -> State:
     return _FAILED if result.failure else _UNSOLVED
 
 
-def _cell(squares: Sequence[Square], score: TaskScore | None) -> Cell:
+def _cell(squares: Sequence[Square], score: str | None) -> Cell:
     in_order = sorted(squares, key=lambda square: square.repetition)
     if results := [square.result for square in in_order if square.result]:
-        return Cell(in_order, _mean_spend(results), score)
-    return Cell(in_order, squares[0].state.outcome.lower() if squares else "not planned", None)
+        return Cell(in_order, list(filter(None, [_mean_spend(results), score])))
+    return Cell(in_order, [squares[0].state.outcome.lower() if squares else "not planned"])
 
 
 def _mean_spend(results: Sequence[Result]) -> str:

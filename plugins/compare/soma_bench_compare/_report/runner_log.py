@@ -50,7 +50,7 @@ class RunnerLog:
             found = [each for alike in self._titles_like(title) for each in self._sections[alike]]
         # Tests of two files may have one title.
         in_its_file = [section for section in found if file in section]
-        return "\n\n".join(in_its_file or found or self._sections.get(file, ())) or None
+        return "".join(in_its_file or found or self._sections.get(file, ())) or None
 
     def mention_of(self, test: str) -> str | None:
         """The lines around the test's name, best where a word beside it says that it failed."""

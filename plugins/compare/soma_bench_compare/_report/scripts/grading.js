@@ -22,6 +22,8 @@ function testsTab({ grading, folder }) {
   const { files = [], otherFiles, findings } = grading;
   const evidence = `${folder}/${root.dataset.evidence}`;
   const isAllThereIs = !failed.length && !lastWords;
+  const opens = (name) => isAllThereIs && !/\.(json|jsonl|sh|xml)$/.test(name);
+  const hasOpenFile = files.some(([name]) => opens(name));
   const row = "The whole of it is in the run's output.jsonl.";
   const findingsContent = () => [element("pre", "", findings), element("p", "source", row)];
   return [
@@ -29,12 +31,11 @@ function testsTab({ grading, folder }) {
     element("p", "grading", verdict),
     counts.length && element("dl", "facts", counts.map(fact)),
     ...failed.map((each, n) => failure(each, n < OPEN_FAILURES, evidence)),
-    unnamed && whereIs(`${plural(unnamed, "more failure")} are left out here. See`, evidence),
-    (files.length || findings) && element("h3", "", "All that the grader left"),
-    ...files.map(([name, text]) =>
-      fileBox(name, text, evidence, isAllThereIs && !/\.(json|jsonl|sh|xml)$/.test(name)),
-    ),
-    otherFiles && whereIs(`Left out here: ${otherFiles.join(", ")}. They are in`, evidence),
-    findings && box("The grader's findings", "", isAllThereIs && !files.length, findingsContent),
+    unnamed && whereIs(`Left out here: ${plural(unnamed, "more failure")}. See`, evidence),
+    (files.length || findings) && element("h3", "", "What the grader left"),
+    ...files.map(([name, text]) => fileBox(name, text, evidence, opens(name))),
+    findings && box("The grader's findings", "", isAllThereIs && !hasOpenFile, findingsContent),
+    otherFiles && element("p", "source", `Left out here: ${otherFiles.join(", ")}.`),
+    folder && (files.length || findings) && whereIs("All of its files are in", evidence),
   ];
 }
