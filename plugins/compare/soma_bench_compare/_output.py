@@ -200,7 +200,9 @@ def after_run(run: Run, registry: Registry, settings: Settings, plan: Plan | Non
 
 
 def _without_results(error: NoResults, settings: Settings) -> Requirements:
-    blocker = Blocker("missing_attempts", str(error), (), ())
+    # The error names the run's folder.
+    message = "There is no result yet." if settings[_options.FIGURES_ONLY] else str(error)
+    blocker = Blocker("missing_attempts", message, (), ())
     return _requirements.unmet(settings[_options.REQUIRE], blocker)
 
 

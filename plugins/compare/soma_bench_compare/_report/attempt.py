@@ -9,6 +9,7 @@ import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from pathlib import Path
 from typing import Any, TypeVar
 
 from attrs import frozen
@@ -84,9 +85,10 @@ def _start_worker() -> None:
 
 def folder_of(run: Run, result: Result) -> AttemptFolder | None:
     """None also if the row names a place outside its run, whose files are not ours to show."""
-    folder = run.attempt_folder(result).resolve()
-    if folder.is_dir() and folder.is_relative_to(run.folder.resolve()):
-        return AttemptFolder(folder)
+    # As text, since `Path.resolve` and `is_relative_to` take seconds for a large run.
+    folder, within = os.path.realpath(run.attempt_folder(result)), os.path.realpath(run.folder)
+    if os.path.commonpath([folder, within]) == within and Path(folder).is_dir():
+        return AttemptFolder(Path(folder))
     return None
 
 

@@ -104,7 +104,7 @@ def _named_tests(evaluation: Evaluation) -> dict[str, str]:
 
 def _failed_tests(named: Mapping[str, str], evidence: Evidence) -> list[Failed]:
     logs = evidence.logs()
-    found = []
+    found: list[Failed] = []
     searches = 0
     for test, note in named.items():
         places = ((log.file, log.section_on(test)) for log in logs if len(found) < _MOST_NAMED)

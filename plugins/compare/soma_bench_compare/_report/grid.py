@@ -147,7 +147,7 @@ def legend(rows: Sequence[GridRow]) -> list[State]:
 
 def _scores(arms: Sequence[ArmResults], card: Scorecard) -> dict[tuple[str, str], str]:
     """By arm and task: the task's part in the SOMA score, or else the grader's own score."""
-    found = {}
+    found: dict[tuple[str, str], str] = {}
     for arm in arms:
         if main := arm.main_score:
             means = arm.scores.get(main.name, {}).items()

@@ -87,6 +87,7 @@ async function openAttempt(attempt) {
   $("panel").replaceChildren(...content.filter(Boolean));
   if (!dialog.open) dialog.showModal();
   $("panel").scrollTop = 0;
+  $(`tab-${tab?.id}`)?.scrollIntoView({ block: "nearest", inline: "nearest" });
   if (wasOnTab) $(`tab-${tab?.id}`)?.focus();
   else if (wasOnSibling) $("siblings").querySelector("[aria-current]").focus();
   else if (!focused.isConnected || focused.ariaDisabled === "true") $("panel").focus();

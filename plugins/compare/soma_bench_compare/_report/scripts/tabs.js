@@ -5,11 +5,11 @@
 // A `name` may be a function of the attempt.
 const TABS = [
   { id: "tests", name: "Tests", draw: testsTab },
+  { id: "why", name: whyName, draw: whyTab, when: hasWhy, wide: true },
   { id: "conversation", name: "Conversation", draw: conversationTab },
   { id: "miner", name: "Miner", draw: minerTab },
   { id: "patch", name: "Patch", draw: patchTab },
   { id: "logs", name: "Logs", draw: logsTab },
-  { id: "why", name: whyName, draw: whyTab, when: hasWhy, wide: true },
 ];
 
 // Where an attempt opens if its link names no tab.
