@@ -136,7 +136,7 @@ def time_opening(page_path: Path) -> None:
         page.goto(page_path.as_uri())
         page.evaluate("new Promise(done => requestAnimationFrame(() => setTimeout(done)))")
         print(f"Loaded and painted in {time.perf_counter() - started:.2f} s; the goal is 1 s")
-        square = page.locator("#grid tr:last-child td:last-child a").last
+        square = page.locator("#grid tr:last-child td:last-child a.mark").last
         square.scroll_into_view_if_needed()
         started = time.perf_counter()
         square.click()

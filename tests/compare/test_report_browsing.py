@@ -79,7 +79,7 @@ def test_a_link_opens_the_same_attempt_after_arms_and_repetitions_are_added(visi
 
     path = page_of(write_run(tmp_path, rows(["baseline", ODD_ARM], 2)))
     page = visit(path)
-    page.locator("#grid a").last.click()
+    page.locator("#grid a.mark").last.click()
     tab(page, "Logs")
     expect(page.locator("#panel")).to_contain_text(f"instances/{ODD_ARM}@2")
     title = page.locator("#attempt-title").text_content()
@@ -226,7 +226,7 @@ def test_on_a_phone_names_stay_in_view_and_the_panel_is_mostly_content(many_arms
         assert last.locator("th").bounding_box()["x"] == table.bounding_box()["x"]
     expect(page.locator("#grid thead th").last).to_be_in_viewport()
     assert page.evaluate("document.documentElement.scrollWidth") == 390
-    page.locator("#grid a").last.click()
+    page.locator("#grid a.mark").last.click()
     assert page.get_by_role("tabpanel").bounding_box()["height"] > 0.75 * 568
     assert page.locator("dialog").evaluate("box => box.scrollWidth <= box.clientWidth")
     page.get_by_text("Figures and other attempts").click()

@@ -65,7 +65,9 @@ def test_the_page_alone_shows_everything_and_text_stays_text(run, visit, tmp_pat
 
     open_attempt(page, "passes", 1)
     expect(page.locator("#attempt-title")).to_contain_text("<b>cut, repetition 1 (scripted model)")
-    roles = page.locator("#panel > * > summary").evaluate_all("all => all.map(s => s.firstChild.data)")
+    roles = page.locator("#panel > * > summary").evaluate_all(
+        "all => all.map(s => s.firstChild.data)"
+    )
     turns = ["assistant", "tool result"] * 3
     numbered = [f"Message {n} ({role})" for n, role in enumerate(["system", "user", *turns])]
     assert roles == [*numbered, "The reply"]
