@@ -83,7 +83,10 @@ def test_the_cut_that_hid_the_solutions_value_is_the_only_suspect(style):
 )
 def test_values_of_every_kind_are_found_and_not_in_texts_that_only_count(said, old, new):
     docs = ("cat docs/fees.md", f"{filler('a')}{said}\n{filler('b')}")
-    counting = ("seq 5000", "".join(f"{n}\n" for n in range(1, 5001)))
+    counting = (
+        "seq 50; seq 4701 4720",
+        "".join(f"{n}\n" for n in [*range(50), *range(4701, 4721)]),
+    )
     listing = ("cat -n other.txt", numbered(filler("other", 12) * 4))
     start = [counting, listing, docs, READ, ("pytest", "7 failed, 42 passed")]
     solved = side([*start, (f"sed -i 's/{old}/{new}/' shop.py", "")], diff=patch(old, new))
@@ -98,6 +101,15 @@ def test_text_that_the_model_could_still_see_elsewhere_is_not_lost():
     told = {"prompt": "Use EXPRESS_RATE."}
     solved = side([DOCS, READ, FIX], diff=FIXED, **told)
     assert suspects(solved, side([DOCS, READ, GUESS], middles, **told)) == []
+
+
+def test_a_message_that_was_dropped_whole_is_suspect_too():
+    calls = talk([LOG, DOCS, READ, GUESS], cut=middles)
+    for n in (3, 4):
+        asked = calls[n].request["messages"]
+        calls[n] = evolve(calls[n], sent={"messages": [asked[0], *asked[5:]]})
+    solved = side([LOG, DOCS, READ, FIX], diff=FIXED)
+    assert suspects(solved, side([], middles, calls=calls)) == [("cat docs/fees.md", "value")]
 
 
 def test_a_cut_after_the_wrong_edit_is_innocent_and_one_before_it_is_not():

@@ -13,6 +13,7 @@ from playwright.sync_api import expect
 from soma_bench.testing import TINY_AGENT, Say, ScriptedModel, Shell, by_prompt
 from soma_bench_compare import scorecard
 from support import SOMA_BENCH, clean_env
+from support.compare import report
 
 pytestmark = pytest.mark.full
 
@@ -149,6 +150,18 @@ def test_a_gained_task_has_both_conversations_and_no_suspect(run, visit):
     expect(page.locator(".sides > .step .ours").first).to_contain_text("sed -i")
 
 
+def test_a_miner_that_failed_is_named_as_the_cause(run, visit, cli, tmp_path):
+    (tmp_path / "broken.py").write_text("def compress_messages(messages, **_):\n    return 1 / 0\n")
+    flags = ["--backend", "command", "--command", shlex.join(TINY_AGENT), "--sandbox", "local"]
+    flags += ["--tasks", run.parent / "tasks/lost", "--miner", "broken.py", "--output-dir", "out"]
+    with ScriptedModel(needs_the_limit) as model:
+        cli("run", "--baseline", *flags, env=model.env)
+    page = visit(tmp_path / "out/report.html")
+    page.get_by_role("link", name="Why lost?").click()
+    expect(page.locator(".suspects")).to_contain_text("The miner itself failed")
+    expect(page.locator(".side.ours").first).to_contain_text("ZeroDivisionError")
+
+
 def test_no_conversation_is_in_the_page_twice(run):
     scripts = re.findall(r'id="data-\d+">(.*?)</script>', (run / "report.html").read_text())
     assert Counter("A note has a line c" in each for each in scripts) == {True: 4, False: 6}
@@ -172,9 +185,10 @@ def test_the_scorecard_pairs_the_counts_from_the_rows_or_else_from_recordings(ru
     assert counts(neither) == {"steps": None, "re_reads": None, "loops": None}
 
 
-def test_without_recordings_the_page_says_so(run, visit, cli, tmp_path):
+def test_without_recordings_the_page_says_so(run, visit, capsys, tmp_path):
     folder = copy_without(run, tmp_path / "copy", counts=True, recordings=True)
-    assert re.search(r"Steps per attempt +unknown", cli("report", folder).stdout)
+    report(folder)
+    assert re.search(r"Steps per attempt +unknown", capsys.readouterr().out)
     page = visit(folder / "report.html", "#task=lost&arm=middles&repetition=1&tab=why")
     expect(page.locator(".suspects")).to_contain_text("missing or not whole")
     expect(page.locator(".side-card dd")).to_have_text(["unknown"] * 6)

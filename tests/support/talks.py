@@ -13,7 +13,7 @@ def numbered(text):
 
 
 def talk(moves, style="chat", cut=None, prompt="Fix the shop.", said="Next.", ids="call_"):
-    """A call for each `(action, output)`, and a last one. An action is a command or a tool's fields.
+    """A call for each `(action, output)`, and a last one. An action is a command or a dict.
 
     `cut(output, age)` is what the model gets of an output, which at first has the age 0.
     """

@@ -10,7 +10,7 @@ from soma_bench.steps._kinds import kind_of
 from soma_bench.steps._noise import content_lines, deed_of, without_noise
 from soma_bench.steps._trail import Move
 
-_KNOWN_SHARE = 0.9
+_MOST_NEW = 0.1
 _ROUNDS_OF_A_LOOP = 3
 _LONGEST_ROUND = 4
 
@@ -80,8 +80,8 @@ def _was_shown(new: _Fetched, current: list[_Fetched]) -> bool:
     looks = (each for each in current if each.effect.looks)
     of_file = [each for each in looks if each.effect.shares_a_file(new.effect)]
     lines = content_lines(new.output) if of_file else ()
-    known = {line for each in of_file for line in content_lines(each.output)}
-    return bool(lines) and sum(line in known for line in lines) >= _KNOWN_SHARE * len(lines)
+    unknown = set(lines).difference(*(content_lines(each.output) for each in of_file))
+    return bool(lines) and sum(line in unknown for line in lines) <= _MOST_NEW * len(lines)
 
 
 def _are_alike(one: str, other: str) -> bool:

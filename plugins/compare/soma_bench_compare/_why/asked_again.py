@@ -9,7 +9,8 @@ from posixpath import basename
 from attrs import frozen
 
 from soma_bench.steps import Move, content_lines, deed_of, effect_of
-from soma_bench_compare._why.course import Course, Cut
+from soma_bench_compare._why.course import Course
+from soma_bench_compare._why.cut import Cut
 
 _LINE_NUMBER = re.compile(r"^ *(\d{1,7})(?:\t|→|: )", re.MULTILINE)
 _PRINTED_RANGE = re.compile(r"\b(\d{1,7}),(\d{1,7})p\b")
@@ -33,9 +34,8 @@ def asked_again(course: Course) -> Iterator[AskedAgain]:
             lines = content_lines(move.output)
             for cut in turn.cuts:
                 back = cut.took(lines)
-                if not back or not _is_for(cut, move, back) or _checks_an_edit(cut, move, course):
-                    continue
-                if unseen := [line for line in back if not turn.shows_line(line)]:
+                unseen = [line for line in back if not turn.shows_line(line)]
+                if unseen and _is_for(cut, move, back) and not _checks_an_edit(cut, move, course):
                     yield AskedAgain(cut=cut, move=move, lines=unseen)
 
 
@@ -47,11 +47,11 @@ def _is_for(cut: Cut, move: Move, back: list[str]) -> bool:
         return True
     if deed_of(cut.source.action) == deed_of(move.action):
         return True
-    if _are_apart(_line_numbers(cut.source), _line_numbers(move)):
-        return False
     lines = content_lines(move.output or "")
     shared = sum(line in cut.lines for line in lines)
     if 2 * max(shared, len(back)) < len(lines) and 2 * len(back) < len(cut.gone):
+        return False
+    if _are_apart(_line_numbers(cut.source), _line_numbers(move)):
         return False
     effect = effect_of(move)
     is_of_the_file = (

@@ -65,6 +65,6 @@ class Cut:
         ]
 
     def is_about(self, name: str) -> bool:
-        """Whether its text or its action names this file. SWE-agent's actions often name none."""
+        """Whether its text or its action names this file. A pattern may name any."""
         title = self.source.action.title if self.source else ""
         return bool(name) and (name in title or name in self.before or "*" in title)

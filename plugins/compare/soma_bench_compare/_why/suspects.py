@@ -6,7 +6,8 @@ from collections.abc import Iterator
 
 from attrs import evolve, frozen
 
-from soma_bench_compare._why.course import Course, Cut, Turn
+from soma_bench_compare._why.course import Course, Turn
+from soma_bench_compare._why.cut import Cut
 from soma_bench_compare._why.needs import Need, Solution
 
 _LONGEST_CHANCE_NUMBER = 2
