@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
 
 from soma_bench import Message, Wire, miner_model
+from soma_bench.changes import Numbering
 from soma_bench.messages import outline, shared_prefix, unpaired
 from soma_bench.miner_services import Asked
 from soma_bench.protection import Protection
@@ -59,7 +60,8 @@ def placement(wire: Wire, protection: Protection, sent: list[Message]) -> Iterat
         yield Finding(rule="placement", severity="warning", cause=cause)
     elif there != sent:
         cause = f"moved messages, so {_BY_INDEX} would send another order than we do; {_REMEDY}"
-        index = shared_prefix(sent, there, exact=True)
+        place = shared_prefix(sent, there, exact=True)
+        index = Numbering().of_sent(protection.original, sent, place)
         yield Finding(rule="placement", severity="warning", cause=cause, message=index)
 
 

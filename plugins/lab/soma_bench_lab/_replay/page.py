@@ -44,7 +44,7 @@ class CutFinder:
         """Note the next call. The replay's figures will say whether it broke the cache."""
         prompts = (Prompt(each.wire, each.messages, each.body) for each in (asked, sent))
         found = self._tracker.follow(call, *prompts, breaks_cache=True)
-        self.cuts.by_call[call] = found
+        self.cuts.by_call[call] = evolve(found, entries=[], held=[])
         for change in found.changes:
             self.cuts.entries[change.entry] = self._tracker.entries[change.entry]
 
@@ -84,7 +84,7 @@ class Page:
                 if not self.has_room and call.changes:
                     shown.is_clipped = True
                     break
-                shown.calls[number] = evolve(call, entries=[], changes=[])
+                shown.calls[number] = evolve(call, changes=[])
                 for change in call.changes:
                     entry = found[miner].entries[change.entry]
                     shown.changes.append(self._stored(change, entry, entries))
