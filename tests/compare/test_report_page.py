@@ -83,11 +83,11 @@ def test_the_miners_changes_are_shown_call_by_call(run, visit):
     panel = tab(page, "Miner")
     titles = panel.locator("> * > summary, h3").evaluate_all("a => a.map(s => s.firstChild.data)")
     assert titles == [
-        *("Call 2", "Message 3 (tool result) edited from call 2"),
-        *("Call 3", "Message 5 (tool result) edited from call 3"),
-        *("Call 4", "Message 2 (assistant) removed from call 4"),
-        "Message 3 (tool result) removed from call 4",
-        "Message 7 (tool result) edited from call 4",
+        *("Call 2", "Message 3 (tool result) edited from call 2 on"),
+        *("Call 3", "Message 5 (tool result) edited from call 3 on"),
+        *("Call 4", "Message 2 (assistant) removed from call 4 on"),
+        "Message 3 (tool result) removed from call 4 on",
+        "Message 7 (tool result) edited from call 4 on",
     ]
     first = panel.locator(".marked").first
     assert first.locator("del").inner_text().split() == [f"{n}" for n in range(101, 141)]

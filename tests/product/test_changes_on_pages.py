@@ -115,7 +115,7 @@ def test_equal_user_messages_give_only_the_real_edits_on_both_pages(show, tmp_pa
     run_and_replay(tmp_path, lambda talk: Say("```bash\nmake\n```"), ["mask"], agent=agent)
     for which in ("report", "replay"):
         view = show(which, "mask", tmp_path)
-        edits = [f"Message {2 * n + 3} (user) edited from call {n + 12}" for n in range(32)]
+        edits = [f"Message {2 * n + 3} (user) edited from call {n + 12} on" for n in range(32)]
         assert titles(view) == edits
         assert view.locator(".source").all_text_contents() == ["make"] * 32
 
@@ -123,10 +123,10 @@ def test_equal_user_messages_give_only_the_real_edits_on_both_pages(show, tmp_pa
 @on_both_pages
 def test_two_dropped_and_two_added_messages_are_shown_as_that(show, which):
     assert titles(show(which, "swap")) == [
-        "A message (assistant) after message 1 added from call 5",
-        "A message (user) after message 1 added from call 5",
-        "Message 2 (assistant) removed from call 5",
-        "Message 3 (tool result) removed from call 5",
+        "A message (assistant) after message 1 added from call 5 on",
+        "A message (user) after message 1 added from call 5 on",
+        "Message 2 (assistant) removed from call 5 on",
+        "Message 3 (tool result) removed from call 5 on",
     ]
 
 
@@ -161,7 +161,7 @@ def test_every_cache_break_is_located_also_where_a_message_is_restored(show, fol
     breaks = miners["flicker"]["conversations"][0]["breaks"]
     assert [(str(each["call"]), str(each["message"])) for each in breaks] == [b[:2] for b in found]
     view.locator(".cache-break").last.get_by_role("link").click()
-    expect(view.locator(".pointed-at > summary")).to_contain_text("estored from call 8")
+    expect(view.locator(".pointed-at > summary")).to_contain_text("estored from call 8 on")
 
 
 def test_check_numbers_calls_and_messages_as_the_pages_do(folder, cli):
@@ -180,11 +180,11 @@ def test_the_conversation_marks_each_cut_in_its_message_under_its_command(show):
     view.page.get_by_role("tab", name="Conversation").click()
     message = view.locator("> .box", has=view.page.get_by_text("Message 3 (tool result)"))
     expect(message.locator("> summary .source")).to_have_text("cat lines.txt")
-    assert titles(message) == ["Edited from call 3", "Edited from call 6"]
+    assert titles(message) == ["Edited from call 3 on", "Edited from call 6 on"]
     assert message.locator("del").all_inner_texts() == [LINES[2006:-2000], LINES[1006:-2000]]
     names = view.locator("> .box > summary").evaluate_all("all => all.map(s => s.firstChild.data)")
     assert [name.split()[1] for name in names] == [*map(str, range(14)), "reply"]
-    assert titles(show("replay", "middle"))[0] == "Message 3 (tool result) edited from call 3"
+    assert titles(show("replay", "middle"))[0] == "Message 3 (tool result) edited from call 3 on"
 
 
 def test_a_secret_that_is_redacted_from_the_report_moves_no_mark(show, folder, tmp_path):

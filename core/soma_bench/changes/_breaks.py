@@ -21,8 +21,8 @@ class Numbering:
     def of_break(self, found: PrefixBreak) -> int:
         """The message at which a call broke the cache."""
         place = found.message
-        if _answer_alike(place, found.earlier, found.asked, found.sent):
-            return place  # the usual case, a tool result edited where it is, needs no alignment
+        if _is_edited_in_place(found):  # the usual case needs no alignment
+            return place
         earlier = self._aligned(found.earlier_asked, found.earlier)
         located = locate(earlier, self._aligned(found.asked, found.sent))
         return place if located is None or located.message is None else located.message
@@ -39,10 +39,17 @@ class Numbering:
         return aligned(old, self._reader.read(Prompt("chat", sent), "sent").parts)
 
 
-def _answer_alike(place: int, *lists: Sequence[Message]) -> bool:
-    """Whether each list has the result of the same tool call at this place."""
-    first, *others = (result_ids(each[place]) if place < len(each) else [] for each in lists)
-    return bool(first) and all(each == first for each in others)
+def _is_edited_in_place(found: PrefixBreak) -> bool:
+    """Whether its id, or its unchanged neighbours, show that the message has kept its number."""
+    asked, sent, place = found.asked, found.sent, found.message
+    if len(asked) != len(sent) or not 0 < place < len(sent) - 1:
+        return False
+    if result_ids(sent[place]):
+        lists = (found.earlier, asked)
+        return all(result_ids(each[place]) == result_ids(sent[place]) for each in lists)
+    return found.earlier[place] == asked[place] and all(
+        sent[each] == asked[each] for each in (place - 1, place + 1)
+    )
 
 
 def locate(earlier: Alignment, now: Alignment) -> CacheBreak | None:

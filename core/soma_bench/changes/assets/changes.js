@@ -51,7 +51,7 @@ const sourceOf = ({ source }) => source && element("code", "source", source);
 function changeBox(view, change, { link, open = true, inPlace = false }) {
   const texts = textsOf(view, change);
   const name = inPlace ? "" : `${messageName(view.messages[change.of])} `;
-  const title = capitalized(`${name}${whatHappened(change)} from call ${change.call}`);
+  const title = capitalized(`${name}${whatHappened(change)} from call ${change.call} on`);
   const content = () => [
     change.kind === "restored" && element("p", "quiet", "It is sent as the agent wrote it again."),
     !texts.length && element("p", "quiet", "It has no text."),

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from attrs import frozen
 
 from soma_bench import Message
+from soma_bench.changes import Numbering
 from soma_bench.messages import shared_prefix
 from soma_bench_lab._check import contract
 from soma_bench_lab._check.findings import Finding
@@ -69,7 +70,7 @@ class StateProbe:
             for answered in self._to_ask_again(at_length):
                 call = answered.call
                 if (sent := ask(session, answered.request)) != answered.sent:
-                    return _of_other_answer(call, answered.sent, sent)
+                    return _of_other_answer(answered, sent)
         except MinerFault as fault:
             cause = f"failed on the same messages {_ADVICE}"
             return Finding(
@@ -89,13 +90,14 @@ class StateProbe:
             yield self._last
 
 
-def _of_other_answer(call: int, first: list[Message], second: list[Message]) -> Finding:
+def _of_other_answer(answered: _Answered, second: list[Message]) -> Finding:
+    first = answered.sent
     index = shared_prefix(first, second, exact=True)
     return Finding(
         rule="state",
         severity="warning",
         cause=f"gave another answer to the same messages {_ADVICE}",
-        call=call,
-        message=index,
+        call=answered.call,
+        message=Numbering().of_sent(answered.request.messages, first, index),
         excerpt=contract.difference(first, second, index),
     )
