@@ -61,7 +61,7 @@ function changeBox(view, change, { link, open = true, inPlace = false }) {
     ]),
     element("p", "", anchor(link({ change: change.id }), "Link to this change")),
   ];
-  const node = box(title, amounts(texts), open, content, `change ${change.kind}`);
+  const node = box(title, ` ${amounts(texts)}`, open, content, `change ${change.kind}`);
   if (!inPlace && change.source) node.firstChild.append(sourceOf(change));
   node.dataset.change = change.id;
   return node;
