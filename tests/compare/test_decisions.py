@@ -179,15 +179,15 @@ def test_attempts_beyond_the_decision_neither_count_nor_block(bench):
     assert card.arms["mine"].attempts > card.comparisons["mine"].tasks
 
 
-def test_a_fault_is_taken_at_its_worst_and_a_resume_keeps_the_verdict(bench):
+def test_a_fault_is_taken_at_its_worst_and_a_resume_keeps_the_decision(bench):
     faults = {("mine", 1): FAULT, ("baseline", 3): FAULT, ("mine", 3): FAULT}
     card = bench.start(but(ruinous, faults))
     comparison = card.comparisons["mine"]
     assert comparison.verdict == "worse" and card.comparison_ready
     assert comparison.stopping.incomplete_tasks == 2 and "no outcome" in comparison.summary
 
-    after = bench.start(but(ruinous, {("mine", 1): {}})).comparisons["mine"]
-    assert (after.verdict, after.stopping.incomplete_tasks, bench.attempts) == ("worse", 0, 3)
+    assert bench.last.exit_code == 0
+    assert bench.start(equal).comparisons["mine"] == comparison and bench.attempts == 0
 
 
 def test_faults_that_hide_a_miners_losses_do_not_make_it_no_worse(bench):
