@@ -336,6 +336,10 @@ class TestRayExecutor(contracts.ComponentContract):
     kind, name = "executor", "ray"
 
 
+class TestUntilDecided(contracts.StopRuleContract):
+    name, options = "until-decided", {"until_decided": True}
+
+
 class TestScorecard(contracts.ReporterContract):
     name = "scorecard"
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import random
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import pytest
@@ -11,6 +12,7 @@ from attrs import evolve
 
 from soma_bench import (
     ArmRecord,
+    Compression,
     Decision,
     Evaluation,
     Failure,
@@ -22,7 +24,7 @@ from soma_bench import (
     Usage,
 )
 from soma_bench._model.stopping import in_random_order
-from soma_bench.layout import BASELINE
+from soma_bench.layout import BASELINE, OUTPUT
 from soma_bench.testing._running import settings_for
 from soma_bench.testing.contracts._component import ComponentContract, assert_plain_json
 
@@ -36,12 +38,21 @@ class StopRuleContract(ComponentContract):
     kind = "stop rule"
 
     @pytest.fixture
-    def schedule(self, flags: Mapping[str, Any]) -> Schedule:
+    def schedule(self, flags: Mapping[str, Any], tmp_path: Path) -> Schedule:
         """A baseline and one miner."""
         baseline = ArmRecord(backend="command")
         arms = {BASELINE: baseline, _MINER: evolve(baseline, miner=MinerRecord(name=_MINER))}
         order = [f"task-{number}" for number in range(_TASKS)]
-        return Schedule(settings=settings_for(flags), order=order, arms=arms, watched_arms=[*arms])
+        (tmp_path / OUTPUT).touch()
+        return Schedule(
+            settings=settings_for(flags),
+            order=order,
+            arms=arms,
+            watched_arms=[*arms],
+            running_arms=[*arms],
+            reach=dict.fromkeys(arms, _TASKS),
+            folder=tmp_path,
+        )
 
     @pytest.fixture
     def results(self, schedule: Schedule) -> Sequence[Result]:
@@ -54,6 +65,7 @@ class StopRuleContract(ComponentContract):
                 runtime_backend="command",
                 arm=arm,
                 usage=usage,
+                compression=Compression(miner=arm, calls=1) if arm == _MINER else Compression(),
                 evaluation=Evaluation(status="completed", resolved=arm == BASELINE),
             )
             for task in schedule.order
