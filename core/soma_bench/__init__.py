@@ -141,6 +141,7 @@ if TYPE_CHECKING:
     from soma_bench._run.worker import Worker
     from soma_bench._stored.arm_changes import arm_differences
     from soma_bench._stored.attempts_table import attempts_table
+    from soma_bench._stored.guessed_costs import without_guessed_cost
     from soma_bench._stored.record import (
         ArmRecord,
         MinerRecord,
@@ -300,6 +301,7 @@ __all__ = [
     "sparing_servers",
     "speaks_only",
     "wait_until_healthy",
+    "without_guessed_cost",
 ]
 
 # The runner is slow to load, and registering a plugin must stay quick.
@@ -317,6 +319,7 @@ _LOADED_ON_USE = {
     "Worker": "_run.worker",
     "attempts_table": "_stored.attempts_table",
     "arm_differences": "_stored.arm_changes",
+    "without_guessed_cost": "_stored.guessed_costs",
     "ArmRecord": "_stored.record",
     "MinerRecord": "_stored.record",
     "PresetRecord": "_stored.record",

@@ -74,7 +74,7 @@ def ask(out, model, registry):
         before = files_in(out.parent), len(model.exchanges)
         plan = plan_in(out.parent, model, registry, **flags)
         try:
-            return soma_bench.dry_run(registry, plan).outlook(registry, plan.settings)
+            return soma_bench.dry_run(registry, plan)
         finally:
             assert (files_in(out.parent), len(model.exchanges)) == before
 
@@ -184,6 +184,16 @@ def test_a_run_that_is_going_gets_its_forecast_and_the_refusal(cli, out, model):
     assert (dry.returncode, dry.stderr) == (real.returncode, real.stderr)
     assert "Another run is using" in dry.json()["refusal"]
     assert (dry.json()["remaining_count"], dry.json()["estimated_cost"]["value"]) == (4, 3)
+
+
+def test_a_running_attempt_is_paid_once_and_a_killed_one_twice(ask, out):
+    begun = {"attempt": ["t04", "baseline", 1], "try": 1}
+    paid = begun | {"usage": {"cost": 0.25, "known_cost": 0.25, "calls": 1}}
+    with (out / "spend.jsonl").open("a") as spend:
+        spend.writelines(json.dumps(line) + "\n" for line in (begun, paid, begun))
+    assert ask()["estimated_total_cost"]["value"] == 8 * ATTEMPT + 2 * 0.25
+    with locked(out):
+        assert ask()["estimated_total_cost"]["value"] == 8 * ATTEMPT
 
 
 def test_it_does_not_ask_the_endpoint_for_the_window(ask, out, monkeypatch):
@@ -345,14 +355,22 @@ def test_attempts_that_a_decision_spares_are_not_left(ask, out, model, registry)
     assert answer["estimated_cost"]["value"] == 0
 
 
-def test_a_folder_of_the_first_release_gives_an_estimate(cli, tmp_path, model):
+def test_costs_that_the_first_release_guessed_count_only_at_given_prices(cli, tmp_path, model):
+    """Its prices name no rate for the cache, which its calls used."""
     shutil.copytree(ROOT / "tests/stored_runs/format-1", tmp_path, dirs_exist_ok=True)
     run = load_run(tmp_path / "out")
     settings, before = run.setup.arms["baseline"].settings, files_in(tmp_path / "out")
-    flags = ["--baseline", "--miner", "upper.py", "--repetitions", 3, "--dry-run", "--json"]
-    args = run_args(*flags, agent=settings["command"], prices=settings["prices"])
-    answer = cli(*args, env=model.env).json()
-    paid = sum(result.usage.cost for result in run.results)
+
+    def ask(*flags, prices):
+        flags += ("--baseline", "--miner", "upper.py", "--repetitions", 3, "--dry-run", "--json")
+        return cli(
+            *run_args(*flags, agent=settings["command"], prices=prices), env=model.env
+        ).json()
+
+    answer = ask(prices=settings["prices"])
     assert (answer["remaining_count"], files_in(tmp_path / "out")) == (4, before)
-    assert answer["estimated_cost"]["value"] == pytest.approx(2 * paid)
-    assert answer["spent_cost"]["value"] == pytest.approx(paid)
+    assert (answer["estimated_cost"], answer["spent_cost"]) == (None, None)
+    assert "--prices" in notes(answer)
+    priced = ask("--output-dir", "new", "--estimate-from", "out", prices=PRICES)
+    tokens = sum(result.usage.total_tokens for result in run.results)
+    assert priced["estimated_cost"]["value"] == pytest.approx(3 * tokens / 1e6)

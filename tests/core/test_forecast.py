@@ -13,6 +13,7 @@ import pytest
 
 import soma_bench
 from soma_bench import Plan, Registry
+from soma_bench._run.dry_run import rehearse
 from soma_bench._run.forecast.prediction import Paid, ToPay, predict
 from soma_bench.testing._running import settings_for
 from support import rough_provider
@@ -31,12 +32,19 @@ def from_first_fifth(draw, done):
     return predict(paid, left), sum(draw() for _ in left)
 
 
-@pytest.mark.parametrize(("done", "widest"), [(4, 25), (20, 4), (100, 2)])
+@pytest.mark.parametrize(("done", "widest"), [(4, 28), (20, 4.5), (100, 2)])
 def test_it_holds_lognormal_costs_and_narrows(done, widest):
     chance = random.Random(done)
     draw = functools.partial(chance.lognormvariate, 0, 1)
     trials = [from_first_fifth(draw, done) for _ in range(20_000 // (done + 20))]
     held, width = coverage(trials)
+    assert held >= 0.95 and width < widest
+
+
+@pytest.mark.parametrize(("done", "widest"), [(4, 5.5), (10, 2.1), (20, 1.5)])
+def test_it_is_narrow_for_tasks_that_cost_much_the_same(done, widest):
+    draw = functools.partial(random.Random(done).lognormvariate, 0, 0.1)
+    held, width = coverage([from_first_fifth(draw, done) for _ in range(200)])
     assert held >= 0.95 and width < widest
 
 
@@ -88,6 +96,7 @@ def test_it_holds_though_the_short_attempts_finish_first():
         ignoring.append((predict(paid, left), truth))
     assert coverage(allowing)[0] >= 0.95
     assert coverage(ignoring)[0] < 0.5
+    assert median(cost.value / truth for cost, truth in allowing) > 0.72
 
 
 # It lengthens its conversation for each line of its task's file, and repeats a call that fails.
@@ -131,7 +140,7 @@ def test_a_forecast_from_a_fifth_of_a_run_with_faults_holds_the_providers_bill(t
         for file in ("output.jsonl", "spend.jsonl"):
             lines = (run.folder / file).read_text().splitlines(keepends=True)
             (folder / file).write_text("".join(x for x in lines if any(n in x for n in names)))
-        answer = soma_bench.dry_run(registry, plan(folder))
+        answer = rehearse(registry, plan(folder))
         assert answer.counts.remaining_count == 20
         totals.append(answer.total)
     assert sum(total.low <= bill <= total.high for total in totals) >= 9

@@ -12,7 +12,7 @@ from soma_bench import layout, options
 from soma_bench._errors import UsageError
 from soma_bench._model.capabilities import PreviewsRuns, calls_model
 from soma_bench._model.settings import Settings
-from soma_bench._model.tasks import Attempt
+from soma_bench._model.tasks import Attempt, AttemptKey
 from soma_bench._model.usage import Usage
 from soma_bench._registry import Registry
 from soma_bench._run import plan_text
@@ -24,6 +24,7 @@ from soma_bench._run.plan import Plan, PlanDescription
 from soma_bench._run.stop_rules import budget_stop
 from soma_bench._run.store import Store
 from soma_bench._run.task_order import order_seed
+from soma_bench._stored.guessed_costs import without_guessed_cost
 from soma_bench._stored.run import Run, load_run
 
 
@@ -74,13 +75,14 @@ class DryRun:
                 document |= reporter.preview(self.plan, self.stored, settings)
         return document
 
-    def outlook(self, registry: Registry, settings: Settings) -> dict[str, Any]:
-        """The JSON of all but the plan, with the reporters' parts."""
+    def to_json(self, registry: Registry, settings: Settings) -> dict[str, Any]:
+        """With the plan, and the reporters' parts."""
 
         def plain(record: Any) -> dict[str, Any] | None:
             return None if record is None else asdict(record)
 
         return {
+            **self.plan.to_json(),
             **self.previews(registry, settings.override({options.JSON: True})),
             **asdict(self.counts),
             "estimated_cost": plain(self.estimate.cost),
@@ -94,8 +96,16 @@ class DryRun:
         }
 
 
-def dry_run(registry: Registry, plan: Plan) -> DryRun:
-    """Raises what `execute` would, except for another run in the folder: see `refusal`."""
+def dry_run(registry: Registry, plan: Plan) -> dict[str, Any]:
+    """What `--dry-run --json` prints.
+
+    Raises what `execute` would, except for another run in the folder, which is under `refusal`.
+    """
+    return rehearse(registry, plan).to_json(registry, plan.settings)
+
+
+def rehearse(registry: Registry, plan: Plan) -> DryRun:
+    """The same as a record."""
     plan = plan.supported(registry)
     description = plan.describe(registry)
     check_writable(plan.folder)
@@ -112,7 +122,9 @@ def dry_run(registry: Registry, plan: Plan) -> DryRun:
     to_run = to_start + cut
     to_pay = [each for each in to_run if calls_model(registry.backends[each.arm.backend])]
     is_shuffled = order_seed(registry, plan.settings) is not None
-    forecast = estimate(description, to_pay, runs, is_shuffled=is_shuffled)
+    # A run that is going will not pay again for what its attempts have done. A killed one would.
+    running = _spent_by_attempt(store) if refusal else {}
+    forecast = estimate(description, to_pay, runs, running=running, is_shuffled=is_shuffled)
     if store.decider.is_on and to_run:
         forecast.notes.append("This is for running to the end. A stop rule may end it sooner.")
     spent = _spent(store, stored)
@@ -170,8 +182,14 @@ def _other_run(plan: Plan, description: PlanDescription) -> Run | None:
     return other
 
 
+def _spent_by_attempt(store: Store) -> dict[AttemptKey, float]:
+    total = store.spending.total()
+    costs = {key: bills.cost_of(usage, total) for key, usage in store.spending.last_tries().items()}
+    return {key: cost.value for key, cost in costs.items() if cost}
+
+
 def _spent(store: Store, stored: Run | None) -> Cost | None:
-    results = stored.results if stored else []
+    results = [without_guessed_cost(stored, each) for each in stored.results] if stored else []
     # The meter also knows of attempts without a row, and rows of costs that an agent reports.
     in_rows = sum((each.total_usage + each.earlier_usage for each in results), Usage())
     total = max(store.spending.total(), in_rows, key=lambda usage: usage.known_cost)

@@ -19,7 +19,7 @@ _TASKS_LISTED = 10
 def show_dry_run(registry: Registry, answer: DryRun, settings: Settings) -> int:
     """Print the table or JSON, and end as the real run would if it could not go on."""
     if settings[options.JSON]:
-        terminal.print_json(answer.plan.to_json() | answer.outlook(registry, settings))
+        terminal.print_json(answer.to_json(registry, settings))
     else:
         print(terminal.columns([*_plan_rows(answer.plan), *_outlook_rows(answer)]))
         warnings = [f"Warning: {warning}" for warning in answer.warnings]

@@ -16,7 +16,7 @@ from soma_bench._model.settings import Settings
 from soma_bench._model.work import Context
 from soma_bench._registry import Registry
 from soma_bench._run import closing, plan_text
-from soma_bench._run.dry_run import dry_run
+from soma_bench._run.dry_run import rehearse
 from soma_bench._run.dry_run_text import show_dry_run
 from soma_bench._run.folder_lock import locked
 from soma_bench._run.plan import Plan
@@ -47,7 +47,7 @@ def run_plan(registry: Registry, plan: Plan) -> int:
         plan.describe(registry)  # bad usage is reported first
         return closing.show_failures(failures, plan.settings)
     if plan.settings[options.DRY_RUN]:
-        return show_dry_run(registry, dry_run(registry, plan), plan.settings)
+        return show_dry_run(registry, rehearse(registry, plan), plan.settings)
     return closing.show_run(registry, execute(registry, plan), plan)
 
 

@@ -51,9 +51,10 @@ class Spending:
             return self.settled + _lost(self._open.total())
 
     def last_tries(self) -> dict[AttemptKey, Usage]:
-        """What each attempt has spent since it was last started."""
+        """What each attempt has spent since it was last started. An open call is unknown."""
         with self._lock:
-            return {key: tries[max(tries)] for key, tries in self._tries.items()}
+            last = {key: max(tries) for key, tries in self._tries.items()}
+            return {key: self._tries[key][n] + _lost(self._open[key, n]) for key, n in last.items()}
 
     def begin_try(self, key: AttemptKey) -> None:
         """Count the attempt's next calls under a new try."""

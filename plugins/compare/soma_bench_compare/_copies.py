@@ -6,9 +6,8 @@ from collections.abc import Hashable, Mapping, Sequence
 
 from attrs import evolve
 
-from soma_bench import Result, Run, arm_differences, layout, load_run
+from soma_bench import Result, Run, arm_differences, layout, load_run, without_guessed_cost
 from soma_bench_compare._arms import ArmResults
-from soma_bench_compare._old_costs import without_guessed_cost
 
 
 def without_copies(runs: Mapping[ArmResults, Run]) -> list[ArmResults]:

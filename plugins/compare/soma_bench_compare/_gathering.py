@@ -9,11 +9,18 @@ from pathlib import Path
 
 from attrs import evolve
 
-from soma_bench import ArmRecord, Run, UsageError, arm_differences, layout, load_run
+from soma_bench import (
+    ArmRecord,
+    Run,
+    UsageError,
+    arm_differences,
+    layout,
+    load_run,
+    without_guessed_cost,
+)
 from soma_bench.scores import ScoreSheet
 from soma_bench_compare._arms import ArmResults
 from soma_bench_compare._copies import without_copies
-from soma_bench_compare._old_costs import without_guessed_cost
 
 
 class NoResults(UsageError):

@@ -8,9 +8,12 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from attrs import fields_dict
+
 from soma_bench import (
     ExitCode,
     Plan,
+    PlanDescription,
     Registry,
     Run,
     Settings,
@@ -33,7 +36,7 @@ from soma_bench_manifests._rows import Rows, totals
 from soma_bench_manifests._seeds import staged
 from soma_bench_manifests._source import with_source
 
-_OF_THE_PLAN = ("arms", "graders", "skipped_tasks", "output_dir")
+_LEFT_OUT = fields_dict(PlanDescription).keys() - {"arms", "graders", "skipped_tasks", "output_dir"}
 _CLAIM = (
     "A comparative claim needs comparison_ready, held-out tasks and several repetitions. "
     "Costs that a target prints are its own estimate, not a bill."
@@ -135,15 +138,14 @@ def _dry_run(
     settings: Settings,
 ) -> int:
     task_ids = [task.id for task in manifest.tasks]
-    described: dict[str, Any] = {}
     outlook: dict[str, Any] = {"remaining_count": None, "estimated_cost": None}
     if not blockers:
         try:
             with _seeds_to_compare(manifest, settings) as seeds:
                 answer = dry_run(registry, plan_of(manifest, placement, seeds, registry, settings))
-            task_ids, described = list(answer.plan.tasks), answer.plan.to_json()
-            outlook = answer.outlook(registry, settings)
-            blockers = [str(cause) for cause in (answer.refusal, answer.halted) if cause]
+            task_ids = list(answer["tasks"])
+            outlook = {name: value for name, value in answer.items() if name not in _LEFT_OUT}
+            blockers = [cause for cause in (answer["refusal"], answer["halted"]) if cause]
         except UsageError as error:
             blockers = [str(error)]
     repetitions = settings[options.REPETITIONS]
@@ -157,7 +159,6 @@ def _dry_run(
         "task_ids": task_ids,
         "repetitions": repetitions,
         "planned_attempts": len(task_ids) * len(manifest.targets) * repetitions,
-        **{name: described[name] for name in _OF_THE_PLAN if name in described},
         **outlook,
         "isolation": placement.in_words(),
         "account_access": "not checked",

@@ -446,8 +446,9 @@ wrong(
         report=report_badly,
         foresee=lambda _: soma_bench.Conclusion(),
         conclude=lambda run, plan: soma_bench.Conclusion(),
+        preview=lambda plan, stored, settings: print("A preview.") or {},
     ),
-    *("its_answer", "leaves_stdout", "changes_no_file", "copes", "judges_runs"),
+    *("its_answer", "leaves_stdout", "changes_no_file", "copes", "judges_runs", "previews_runs"),
 )
 
 

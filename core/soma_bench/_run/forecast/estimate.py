@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from attrs import field, frozen
 
 from soma_bench import options, terminal
 from soma_bench._errors import UsageError
-from soma_bench._model.tasks import Attempt
+from soma_bench._model.tasks import Attempt, AttemptKey
 from soma_bench._run.forecast.bills import Cost
 from soma_bench._run.forecast.evidence import Evidence, PaidArm, changes, is_alike
 from soma_bench._run.forecast.prediction import ToPay, predict
@@ -65,9 +65,17 @@ def check_other_run(plan: PlanDescription, other: Run) -> None:
 
 
 def estimate(
-    plan: PlanDescription, left: Sequence[Attempt], runs: Sequence[Run], *, is_shuffled: bool
+    plan: PlanDescription,
+    left: Sequence[Attempt],
+    runs: Sequence[Run],
+    *,
+    running: Mapping[AttemptKey, float],
+    is_shuffled: bool,
 ) -> Estimate:
-    """`left` are the attempts that will call a model. `is_shuffled` is about the tasks' order."""
+    """`left` are the attempts that will call a model, and `running` what some have cost so far.
+
+    `is_shuffled` is about the tasks' order.
+    """
     if not left:
         return Estimate(cost=Cost())
     evidence = Evidence(plan)
@@ -91,9 +99,9 @@ def estimate(
         paid = [arm for arm in usable if is_alike(arm.setup, first)]
         group = {name for name in names if is_alike(plan.arms[name], first)}
         to_pay = [
-            ToPay(each.task.benchmark_id, sources[name].label, sources[name].label != name)
+            _to_pay(each, sources[each.arm.name], running.get(each.key, 0.0))
             for each in left
-            if (name := each.arm.name) in group
+            if each.arm.name in group
         ]
         error, remark = _selection_error(plan, runs, paid, to_pay, is_shuffled)
         cost += _predict(paid, to_pay, error)
@@ -102,6 +110,10 @@ def estimate(
         names = [name for name in names if name not in group]
     basis = _basis(used)
     return Estimate(cost=cost, basis=basis, notes=[*notes, *_on_gaps(used, basis)])
+
+
+def _to_pay(attempt: Attempt, source: PaidArm, paid: float) -> ToPay:
+    return ToPay(attempt.task.benchmark_id, source.label, source.label != attempt.arm.name, paid)
 
 
 def _lacks_prices(arm: PaidArm) -> bool:

@@ -18,6 +18,7 @@ from soma_bench._run.forecast.prediction import Paid
 from soma_bench._run.plan import PlanDescription
 from soma_bench._run.spending import Spending
 from soma_bench._stored.arm_changes import arm_changes
+from soma_bench._stored.guessed_costs import without_guessed_cost
 from soma_bench._stored.record import ArmRecord
 from soma_bench._stored.run import Run
 from soma_bench.prices import Pricing
@@ -55,7 +56,7 @@ class Evidence:
         """Take in a run's rows, and what it has spent on attempts that have none yet."""
         rows: dict[str, list[Result]] = {}
         for result in run.results:
-            rows.setdefault(result.arm, []).append(result)
+            rows.setdefault(result.arm, []).append(without_guessed_cost(run, result))
         spending = Spending(run.folder, None, read_only=True)
         for name, results in rows.items():
             unrecorded = ArmRecord(backend=results[0].runtime_backend, model=results[0].model)

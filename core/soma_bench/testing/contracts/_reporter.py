@@ -19,6 +19,7 @@ from soma_bench import (
     Evaluation,
     Grading,
     JudgesRuns,
+    PreviewsRuns,
     Registry,
     Reporter,
     Settings,
@@ -55,6 +56,10 @@ class _AnyChange:
         return Evaluation(status="completed", resolved=bool(submission.patch))
 
 
+def _contents(folder: Path) -> dict[Path, bytes]:
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
 class ReporterContract(ComponentContract):
     """For a reporter that is shown every run, whatever became of it."""
 
@@ -80,10 +85,16 @@ class ReporterContract(ComponentContract):
         return plan
 
     @pytest.fixture
-    def make_run(self, make_plan: MakePlan) -> MakeRun:
-        """Runs such a plan."""
+    def registry_with_grader(self) -> Registry:
+        """It knows the grader of those tasks."""
         registry = Registry.discover()
         registry.register(_AnyChange(), "contract")
+        return registry
+
+    @pytest.fixture
+    def make_run(self, make_plan: MakePlan, registry_with_grader: Registry) -> MakeRun:
+        """Runs such a plan."""
+        registry = registry_with_grader
         return lambda *arms: soma_bench.execute(registry, make_plan(*arms), notify=lambda _: None)
 
     def test_if_it_judges_runs_it_foresees_only_failures_and_concludes_in_plain_json(
@@ -96,6 +107,34 @@ class ReporterContract(ComponentContract):
             assert failure.exit_code and failure.reason, "it stops a run, and gives no failure"
         assert not plan.folder.exists(), "it writes before the run has started"
         assert_plain_json(component.conclude(make_run(NOOP_ARM, GOLD_ARM), plan).json)
+
+    def test_if_it_previews_runs_it_answers_in_plain_json_and_writes_nothing(
+        self,
+        component: Reporter,
+        make_plan: MakePlan,
+        make_run: MakeRun,
+        registry_with_grader: Registry,
+        flags: Mapping[str, Any],
+        capfd: pytest.CaptureFixture[str],
+    ) -> None:
+        if not isinstance(component, PreviewsRuns):
+            return
+        plan = make_plan(NOOP_ARM, GOLD_ARM)
+        described, settings = (
+            plan.describe(registry_with_grader),
+            settings_for({**flags, "json": True}),
+        )
+
+        def assert_it_previews(stored: soma_bench.Run | None) -> None:
+            capfd.readouterr()
+            before = _contents(plan.folder)
+            answer = component.preview(described, stored, settings)
+            assert_plain_json(answer)
+            assert capfd.readouterr().out == "", "it prints into the JSON output"
+            assert _contents(plan.folder) == before, "it writes in a dry run"
+
+        assert_it_previews(None)
+        assert_it_previews(make_run(NOOP_ARM))
 
     def test_its_answer_can_be_added_to_the_json_output(
         self, component: Reporter, make_run: MakeRun, flags: Mapping[str, Any]
@@ -121,7 +160,7 @@ class ReporterContract(ComponentContract):
         self, component: Reporter, make_run: MakeRun, flags: Mapping[str, Any]
     ) -> None:
         run = make_run(NOOP_ARM, GOLD_ARM)
-        before = {path: path.read_bytes() for path in run.folder.rglob("*") if path.is_file()}
+        before = _contents(run.folder)
         component.report(run, settings_for(flags))
         changed = [
             path for path in before if not path.exists() or path.read_bytes() != before[path]

@@ -7,12 +7,20 @@ from collections.abc import Iterator, Sequence
 
 from attrs import evolve
 
-from soma_bench import Decision, Halt, Result, Schedule, UsageError, load_run, options
+from soma_bench import (
+    Decision,
+    Halt,
+    Result,
+    Schedule,
+    UsageError,
+    load_run,
+    options,
+    without_guessed_cost,
+)
 from soma_bench.layout import BASELINE
 from soma_bench_compare import _options, _ratios, _stats, _verdict
 from soma_bench_compare._arms import ArmResults
 from soma_bench_compare._attempt_blockers import attempt_blockers
-from soma_bench_compare._old_costs import without_guessed_cost
 from soma_bench_compare._records import Blocker
 from soma_bench_compare._stopping import betting, words
 from soma_bench_compare._stopping.prefix import ALLOWED_FOR, Prefix, whole_way

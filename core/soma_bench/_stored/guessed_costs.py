@@ -1,4 +1,4 @@
-"""The first release stored a cost even where it had to guess a price. No verdict may use that."""
+"""The first release stored a cost even where it had to guess a price. Nothing may rest on that."""
 
 from __future__ import annotations
 
@@ -7,14 +7,17 @@ import functools
 
 from attrs import evolve
 
-from soma_bench import Result, Run, Usage, UsageError
+from soma_bench import options
+from soma_bench._errors import UsageError
+from soma_bench._model.results import Result
+from soma_bench._model.settings import Settings
+from soma_bench._model.usage import Usage
+from soma_bench._stored.run import Run
 from soma_bench.metering import figures_of_calls
 from soma_bench.prices import Pricing
 from soma_bench.recording import Call, read_calls
-from soma_bench_compare._rates import given_prices, list_pricing
 
 _EVERY_KIND = Usage(input_tokens=1, cache_read_tokens=1, cache_creation_tokens=1, output_tokens=1)
-_cached_pricing = functools.cache(list_pricing)
 
 
 def without_guessed_cost(run: Run, result: Result) -> Result:
@@ -25,7 +28,7 @@ def without_guessed_cost(run: Run, result: Result) -> Result:
     setup = run.setup.arms.get(result.arm)
     if setup is None or not setup.endpoint:
         return result
-    pricing = _cached_pricing(setup.model, setup.endpoint, given_prices(setup))
+    pricing = _pricing(setup.model, setup.endpoint, setup.settings.get(options.PRICES.name))
     if pricing.cost(_EVERY_KIND) is not None:
         return result
     folder = run.attempt_folder(result)
@@ -37,6 +40,12 @@ def without_guessed_cost(run: Run, result: Result) -> Result:
             is_whole = len(calls) == usage.calls
             return evolve(result, usage=usage, calls=calls if is_whole else ())
     return result
+
+
+@functools.cache
+def _pricing(model: str | None, endpoint: str, prices: str | None) -> Pricing:
+    given = Pricing.of(Settings().override({options.PRICES: prices}), model)
+    return evolve(given, base_url=f"https://{endpoint}/")
 
 
 def _was_guessed(call: Call, pricing: Pricing) -> bool:
