@@ -9,10 +9,10 @@ import pytest
 from playwright.sync_api import expect
 
 from soma_bench import Failure, Registry, Settings
+from soma_bench.redaction import Redactor
 from soma_bench.testing import TINY_AGENT, Say, ScriptedModel, Shell, Write, steps
 from soma_bench_compare import Report
-from soma_bench_compare._report import page as report_page
-from soma_bench_compare._report.attempt import MANY_ATTEMPTS
+from soma_bench_compare._report import details
 from support import SOMA_BENCH, clean_env
 from support.compare import arm, result, write_run
 from support.pages import open_attempt, tab
@@ -137,7 +137,7 @@ def test_filters_links_themes_and_a_narrow_screen(run, visit):
 
 
 def test_large_details_move_beside_the_page(run, visit, tmp_path, monkeypatch):
-    monkeypatch.setattr(report_page, "LARGEST_INLINE", 5000)
+    monkeypatch.setattr(details, "LARGEST_INLINE", 5000)
     Report.of([run], Registry(), Settings()).save(tmp_path)
     assert "Handle" not in (tmp_path / "report.html").read_text()
     page = visit(tmp_path / "report.html")
@@ -146,6 +146,15 @@ def test_large_details_move_beside_the_page(run, visit, tmp_path, monkeypatch):
     shutil.rmtree(tmp_path / "report-files")
     page.locator("#siblings a").last.click()
     expect(page.locator("#panel")).to_contain_text("Keep the folder report-files")
+
+
+def test_secrets_are_replaced_before_details_are_packed(run, visit, tmp_path, monkeypatch):
+    monkeypatch.setattr(details, "LARGEST_INLINE", 0)
+    monkeypatch.setattr(Redactor, "of", lambda *_: Redactor([("KEY", "instances/fails/command")]))
+    Report.of([run], Registry(), Settings()).save(tmp_path)
+    page = visit(tmp_path / "report.html")
+    open_attempt(page, "fails", 0)
+    expect(tab(page, "Logs")).to_contain_text("[redacted]")
 
 
 @pytest.mark.full
@@ -160,7 +169,7 @@ def test_a_damaged_recording_costs_only_its_own_conversation(run, visit, tmp_pat
 
 @pytest.mark.full
 def test_attempts_read_on_several_cores_keep_their_squares(visit, tmp_path, cli):
-    outcomes = [n % 3 for n in range(MANY_ATTEMPTS)]
+    outcomes = [n % 3 for n in range(details.MANY_ATTEMPTS)]
     cli("report", write_run(tmp_path / "run", arm("baseline", outcomes) + arm("m", outcomes)))
     page = visit(tmp_path / "run/report.html")
     open_attempt(page, "317", 1)

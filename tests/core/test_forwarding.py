@@ -236,15 +236,14 @@ def test_replay_reads_the_agents_side_of_such_a_run(honest, cli):
 
 
 def test_the_report_shows_what_changed(honest):
-    from soma_bench_compare._report.attempt import details
+    from soma_bench.redaction import Redactor
+    from soma_bench_compare._report.attempt import detail_of, read_attempt
 
     arms = ("instruct", "aside", "responses")
-    found = details([(honest.run, honest.rows[arm]) for arm in arms])
-    instructed, aside, responses = (json.loads(each.json) for each in found)
-    assert [(each["role"], each["part"]) for each in instructed["changes"]] == [
-        ("system", None),
-        ("system", "tools"),
-    ]
+    found = (read_attempt(honest.run, honest.rows[arm], Redactor()) for arm in arms)
+    instructed, aside, responses = (json.loads(detail_of(each).json) for each in found)
+    changed = [instructed["messages"][each["of"]] for each in instructed["changes"]]
+    assert sorted(each["role"] for each in changed) == ["system", "tools"]
     assert [call["byMiner"] for call in aside["calls"]] == [True, False] * 4
     assert aside["changes"] == [] and responses["changes"]
 

@@ -2,15 +2,10 @@
 
 from __future__ import annotations
 
-import gc
 import os
-import signal
-import sys
-import threading
-from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from attrs import frozen
 
@@ -30,10 +25,6 @@ from soma_bench_compare._report.texts import (
     read_clipped,
 )
 
-T = TypeVar("T")
-
-MANY_ATTEMPTS = 400
-_MOST_WORKERS = 8
 LONGEST_PATCH = 200_000
 
 
@@ -47,28 +38,35 @@ class Detail:
     """Prompt tokens of each call that reported them."""
 
 
-def details(rows: Sequence[tuple[Run, Result]], redactor: Redactor) -> Iterator[Detail]:
-    """In order."""
-    results = [result for _, result in rows]
-    folders = [folder_of(run, result) for run, result in rows]
-    return mapped(partial(_detail, redactor), len(rows), results, folders)
+@frozen(kw_only=True)
+class Attempt:
+    """A row with its recording, which is read once for all that the page says of it."""
+
+    result: Result
+    folder: AttemptFolder | None
+    calls: list[Call]
+    conversation: Conversation
+    warnings: list[str]
+    """What could not be read."""
 
 
-def mapped(read: Callable[..., T], attempts: int, *columns: Sequence[Any]) -> Iterator[T]:
-    """As `map`. If it reads many attempts, then on several cores where forking is safe."""
-    can_fork = sys.platform == "linux" and threading.active_count() == 1
-    if attempts < MANY_ATTEMPTS or not can_fork:
-        yield from map(read, *columns)
-        return
-    from concurrent.futures import ProcessPoolExecutor
-    from multiprocessing import get_context
-
-    workers = min(len(os.sched_getaffinity(0)), _MOST_WORKERS)
-    pool = ProcessPoolExecutor(workers, get_context("fork"), _start_worker)
-    try:
-        yield from pool.map(read, *columns, chunksize=8)
-    finally:
-        pool.shutdown(cancel_futures=True)
+def read_attempt(run: Run, result: Result, redactor: Redactor) -> Attempt:
+    """As much of it as can be read."""
+    folder = _folder_of(run, result)
+    calls: list[Call] = []
+    warnings = []
+    if folder is None:
+        warnings.append("This attempt's folder is not beside its results: only its row is shown.")
+    else:
+        try:
+            for call in read_calls(folder.path):
+                calls.append(call)
+        except (UsageError, OSError) as error:  # the calls before the damage are still shown
+            warnings.append(str(error))
+    conversation = Conversation(calls, redactor.text)
+    return Attempt(
+        result=result, folder=folder, calls=calls, conversation=conversation, warnings=warnings
+    )
 
 
 def figures_alone(result: Result, calls: Sequence[CallFigures]) -> Detail:
@@ -78,34 +76,12 @@ def figures_alone(result: Result, calls: Sequence[CallFigures]) -> Detail:
     return Detail(script_json({"failure": failure, "facts": _facts(result)}), sizes)
 
 
-def _start_worker() -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to report
-    gc.freeze()  # or each collection would walk, and so copy, all of the parent's rows
-
-
-def folder_of(run: Run, result: Result) -> AttemptFolder | None:
-    """None also if the row names a place outside its run, whose files are not ours to show."""
-    # As text, since `Path.resolve` and `is_relative_to` take seconds for a large run.
-    folder, within = os.path.realpath(run.attempt_folder(result)), os.path.realpath(run.folder)
-    if os.path.commonpath([folder, within]) == within and Path(folder).is_dir():
-        return AttemptFolder(Path(folder))
-    return None
-
-
-def _detail(redactor: Redactor, result: Result, folder: AttemptFolder | None) -> Detail:
-    calls: list[Call] = []
-    warnings = list(result.warnings)
-    files: dict[str, Any] = {"prompt": None, "patch": None, "logs": []}
-    if folder is None:
-        warnings.append("This attempt's folder is not beside its results: only its row is shown.")
-    else:
-        files = _files_json(folder)
-        try:
-            for call in read_calls(folder.path):
-                calls.append(call)
-        except (UsageError, OSError) as error:  # the calls before the damage are still shown
-            warnings.append(str(error))
-    conversation = Conversation(calls, redactor.text).to_json()
+def detail_of(attempt: Attempt) -> Detail:
+    """For the full page."""
+    result, folder = attempt.result, attempt.folder
+    files = _files_json(folder) if folder else {"prompt": None, "patch": None, "logs": []}
+    warnings = [*result.warnings, *attempt.warnings]
+    conversation = attempt.conversation.to_json()
     data = {
         **_row_json(result),
         **files,
@@ -116,6 +92,15 @@ def _detail(redactor: Redactor, result: Result, folder: AttemptFolder | None) ->
     agents_calls = (call for call in conversation["calls"] if not call["byMiner"])
     sizes = [call["prompt"] for call in agents_calls if call["prompt"] is not None]
     return Detail(script_json(data), sizes)
+
+
+def _folder_of(run: Run, result: Result) -> AttemptFolder | None:
+    """None also if the row names a place outside its run, whose files are not ours to show."""
+    # As text, since `Path.resolve` and `is_relative_to` take seconds for a large run.
+    folder, within = os.path.realpath(run.attempt_folder(result)), os.path.realpath(run.folder)
+    if os.path.commonpath([folder, within]) == within and Path(folder).is_dir():
+        return AttemptFolder(Path(folder))
+    return None
 
 
 def _row_json(result: Result) -> dict[str, Any]:

@@ -5,42 +5,36 @@ It names calls and changes by their numbers. The conversations are in the attemp
 
 from __future__ import annotations
 
-import contextlib
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from functools import partial
+from collections.abc import Mapping, Sequence
+from functools import cache
 from typing import Any
 
 from attrs import asdict, frozen
 
-from soma_bench import Result, UsageError
+from soma_bench import Result
 from soma_bench.changes import script_json
-from soma_bench.layout import AttemptFolder
 from soma_bench.metering import count_steps
-from soma_bench.recording import Call, read_calls
-from soma_bench.redaction import Redactor
 from soma_bench.steps import loops, re_reads
 from soma_bench_compare import _formats, _steps
-from soma_bench_compare._arms import ArmResults
-from soma_bench_compare._report.attempt import LONGEST_PATCH, folder_of, mapped
-from soma_bench_compare._report.calls import Conversation
+from soma_bench_compare._report.attempt import LONGEST_PATCH, Attempt
 from soma_bench_compare._report.texts import read_clipped
 from soma_bench_compare._scorecard import Scorecard
 from soma_bench_compare._why.pair import Side, explain
 from soma_bench_compare._why.reading import course_of
 
 Json = dict[str, Any]
-_Attempt = tuple[Result, AttemptFolder | None]
 
 
 @frozen(kw_only=True)
-class _Difference:
+class Difference:
     """The attempts that make an arm's outcome at a task differ from its baseline's."""
 
     arm: str
     is_lost: bool
-    ours: list[_Attempt]
-    theirs: list[_Attempt]
+    ours: list[int]
+    theirs: list[int]
+    """Both by their places among the page's rows."""
 
 
 @frozen
@@ -53,50 +47,36 @@ class Why:
     """Loaded when that link is followed."""
 
 
-def whys(arms: Sequence[ArmResults], card: Scorecard, redactor: Redactor) -> Iterator[Why]:
-    """Only the recordings of attempts that are in a pair are read."""
-    attempts: defaultdict[tuple[str, str, bool | None], list[_Attempt]] = defaultdict(list)
-    differing = {
-        task for each in card.comparisons.values() for task in each.tasks_lost + each.tasks_gained
-    }
-    for arm in arms:
-        for run, result in sorted(arm.rows, key=lambda row: row[1].repetition):
-            if result.benchmark_id in differing:
-                key = arm.name, result.benchmark_id, result.solved
-                attempts[key].append((result, folder_of(run, result)))
+def differences_by_task(
+    rows: Sequence[tuple[str, Result]], card: Scorecard
+) -> dict[str, list[Difference]]:
+    """Each of the page's rows comes with the name of its arm."""
+    places = defaultdict(list)
+    for place, (arm, result) in sorted(enumerate(rows), key=lambda row: row[1][1].repetition):
+        places[arm, result.benchmark_id, result.solved].append(place)
     by_task = defaultdict(list)
     for name, comparison in card.comparisons.items():
         for is_lost, tasks in ((True, comparison.tasks_lost), (False, comparison.tasks_gained)):
             for task in tasks:
-                ours = attempts[name, task, not is_lost]
-                theirs = attempts[comparison.baseline, task, is_lost]
+                ours = places[name, task, not is_lost]
+                theirs = places[comparison.baseline, task, is_lost]
                 if ours and theirs:  # tasks that are only scored have neither
-                    found = _Difference(arm=name, is_lost=is_lost, ours=ours, theirs=theirs)
+                    found = Difference(arm=name, is_lost=is_lost, ours=ours, theirs=theirs)
                     by_task[task].append(found)
-    size = sum(map(len, attempts.values()))
-    for found_at_task in mapped(partial(_at_task, redactor), size, list(by_task.values())):
-        yield from found_at_task
+    return by_task
 
 
-def _at_task(redactor: Redactor, differences: list[_Difference]) -> list[Why]:
-    """A baseline's attempts are read once, however many arms differ from it."""
-    sides: dict[int, Side] = {}
-
-    def side(attempt: _Attempt) -> Side:
-        if id(attempt) not in sides:
-            sides[id(attempt)] = _side(*attempt, redactor)
-        return sides[id(attempt)]
-
+def whys(differences: Sequence[Difference], attempts: Mapping[int, Attempt]) -> list[Why]:
+    """Those of one task. A baseline's attempts are studied once, however many arms differ."""
+    side = cache(lambda place: _side(attempts[place]))
     return [
         _why(each, list(map(side, each.ours)), list(map(side, each.theirs))) for each in differences
     ]
 
 
-def _side(result: Result, folder: AttemptFolder | None, redactor: Redactor) -> Side:
-    calls: list[Call] = []
-    with contextlib.suppress(UsageError, OSError):  # the attempt's own details say what is wrong
-        calls.extend(read_calls(folder.path) if folder else ())
-    conversation = Conversation(calls, redactor.text)
+def _side(attempt: Attempt) -> Side:
+    result, folder, calls = attempt.result, attempt.folder, attempt.calls
+    conversation = attempt.conversation
     patch = read_clipped(folder.patch, LONGEST_PATCH) if folder else None
     course = course_of(calls, conversation.tracker, conversation.held, patch or "")
     is_whole = bool(calls) and sum(call.usage.calls for call in calls) >= result.usage.calls
@@ -104,7 +84,7 @@ def _side(result: Result, folder: AttemptFolder | None, redactor: Redactor) -> S
     return Side(result=result, course=course, is_whole=is_whole, counts=counts)
 
 
-def _why(difference: _Difference, ours: list[Side], theirs: list[Side]) -> Why:
+def _why(difference: Difference, ours: list[Side], theirs: list[Side]) -> Why:
     pairs = [_pair(one, other, is_lost=difference.is_lost) for one in ours for other in theirs]
     # The page opens with the pair that tells most: one with a lead, that stays alike longest.
     pairs.sort(key=lambda pair: (not pair["suspects"], -(pair["actionsAt"] or 0)))

@@ -33,7 +33,14 @@ const fullName = ({ task, arm, repetition, state }) =>
 
 // Details that do not fit in the page are scripts beside it, each of which calls `somaAttempt`.
 const arrived = new Map();
-window.somaAttempt = (number, details) => arrived.set(number, details);
+window.somaAttempt = (number, packed) => arrived.set(number, packed);
+
+// From base64 of deflated JSON.
+function unpacked(packed) {
+  const bytes = Uint8Array.from(atob(packed), (letter) => letter.charCodeAt(0));
+  const stream = new Response(bytes).body.pipeThrough(new DecompressionStream("deflate"));
+  return new Response(stream).json();
+}
 
 // A promise of what attempt.py wrote about an attempt, or of null if its file is missing.
 function loadDetails({ number }) {
@@ -43,7 +50,7 @@ function loadDetails({ number }) {
     const script = element("script");
     script.src = `${root.dataset.beside}/attempt-${number}.js`;
     script.onload = script.onerror = () => {
-      resolve(arrived.get(number) ?? null);
+      resolve(arrived.has(number) ? unpacked(arrived.get(number)) : null);
       arrived.delete(number);
       script.remove();
     };
