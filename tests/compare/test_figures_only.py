@@ -12,6 +12,7 @@ from soma_bench_compare import Report, _options
 from soma_bench_compare._figures_only import figures_of
 from soma_bench_compare._report import details
 from support.compare import result, write_run
+from support.core import make_tasks, run_args
 
 WRITTEN = ("report.html", "scorecard.json", "scorecard.md", "attempts.csv")
 MINER = """
@@ -89,7 +90,7 @@ def test_messages_settings_and_paths_stay_out_of_every_file_and_of_what_is_print
     assert done.returncode == 3
     assert "CANARY" not in text_in(tmp_path / "shared") + done.stdout
     card = json.loads((tmp_path / "shared/scorecard.json").read_text())
-    assert card["baseline"] == "baseline (2)" and "CANARY-2/baseline is baseline (2)" in done.stderr
+    assert card["baseline"] == "baseline (2)" and "is called baseline (2)" in done.stderr
     assert card["arms"]["m (1)"]["model"] == "small"
     assert "different_settings" in [each["code"] for each in card["comparison_blockers"]]
 
@@ -126,3 +127,24 @@ def test_a_text_that_is_new_in_the_scorecard_is_left_out(tmp_path):
     card = report_of(canary_run(tmp_path, 1)).scorecard
     shared = figures_of(evolve(card, ranking=(Later(7, "CANARY", ("CANARY",), {"CANARY": 1}),)))
     assert shared.ranking == (Later(7, "", (), {}),)
+
+
+def test_an_arm_named_after_a_path_or_a_prompt_is_numbered(tmp_path):
+    names = ["baseline", "/home/CANARY/small", "m[ASK=CANARY, be brief]", "m[AT=/CANARY/x]"]
+    names.append("m[HEAD=10,MODE=tail]")
+    rows = [result("t", name, runtime_backend=name) for name in names]
+    report = report_of(write_run(tmp_path, rows), figures_only=True, require=("no_worse",))
+    report.save(tmp_path / "shared")
+    assert "CANARY" not in text_in(tmp_path / "shared")
+    assert set(report.scorecard.arms) == {"baseline", "small (1)", "m (1)", "m (2)", names[-1]}
+
+
+@pytest.mark.full
+def test_a_runs_requirements_judge_an_arm_that_was_renamed(cli, tmp_path):
+    make_tasks(tmp_path)
+    (tmp_path / "m.py").write_text(f"ASK = ''{MINER}")
+    flags = ["--baseline", "--miner=m.py", "--set=ASK=CANARY ask", "--require=no_worse", "--json"]
+    with ScriptedModel(steps(Say())) as model:
+        done = cli(*run_args(*flags, "--figures-only"), env=model.env)
+    assert done.returncode == 3 and "CANARY" not in text_in(tmp_path / "out")
+    assert [check["arm"] for check in done.json()["requirements"]["checks"]] == ["m (1)"]

@@ -1,12 +1,13 @@
 """Finding one's way in report.html, in Chromium: links, Back, filters, keys and small screens."""
 
 import json
+import re
 from urllib.parse import quote
 
 import pytest
 from playwright.sync_api import expect
 
-from soma_bench import Evaluation, Failure, Registry, Score, Settings
+from soma_bench import Compression, Evaluation, Failure, Registry, Score, Settings
 from soma_bench_compare import Report
 from soma_bench_compare._options import FIGURES_ONLY, REQUIRE
 from support.compare import arm, result, write_run
@@ -176,6 +177,26 @@ def test_the_ranking_leads_to_a_miners_losses_and_a_fall_to_one_in_five_is_one(t
     expect(shown_tasks(page)).to_have_count(64)
 
 
+def test_a_verdict_leads_to_the_attempts_that_broke_the_cache(visit, tmp_path):
+    broke = Compression(miner=ODD_ARM, calls=4, changed=3, prefix_breaks=2)
+    rows = [result(task, name) for name in ("baseline", ODD_ARM) for task in ("0", ODD_TASK)]
+    rows.append(result(ODD_TASK, ODD_ARM, repetition=2, compression=broke))
+    page = visit(page_of(write_run(tmp_path, rows)))
+    page.get_by_role("link", name="2 cache breaks").click()
+    expect(shown_tasks(page)).to_have_count(1)
+    page.get_by_role("link", name="Cache break", exact=True).click()
+    expect(page.locator("#attempt-title")).to_contain_text(f"{ODD_ARM}, repetition 2")
+    expect(selected_tab(page)).to_have_text("Miner")
+
+
+def test_a_secret_is_redacted_though_the_page_escapes_it(tmp_path):
+    failure = Failure("agent", "run", "Refused: Zq8<vT3kLm9xW2pR7aB")
+    write_run(tmp_path, [result("t", "m", failure=failure)])
+    settings = Settings(environment={"MY_API_KEY": "Zq8<vT3kLm9xW2pR7aB"})
+    page = Report.of([tmp_path], Registry(), settings).save(tmp_path).read_text()
+    assert "Refused: [redacted]" in page and "vT3kLm9" not in page
+
+
 def test_keys_move_between_tabs_and_a_folded_box_shows_its_focus(visit, tmp_path):
     log = "/run/patch-eval/check-9.log"
     checks = [{"command": ["make"], "passed": n != 9, "log_path": log} for n in range(1, 10)]
@@ -226,7 +247,9 @@ def test_on_a_phone_names_stay_in_view_and_the_panel_is_mostly_content(many_arms
         assert last.locator("th").bounding_box()["x"] == table.bounding_box()["x"]
     expect(page.locator("#grid thead th").last).to_be_in_viewport()
     assert page.evaluate("document.documentElement.scrollWidth") == 390
+    expect(page.locator(".overflows")).to_have_count(page.locator(".scroll, .frame").count())
     page.locator("#grid a.mark").last.click()
+    expect(page.locator("#attempt-title .quiet")).to_be_in_viewport(ratio=1)
     assert page.get_by_role("tabpanel").bounding_box()["height"] > 0.75 * 568
     assert page.locator("dialog").evaluate("box => box.scrollWidth <= box.clientWidth")
     page.get_by_text("Figures and other attempts").click()
@@ -257,6 +280,10 @@ def test_scored_tasks_show_their_scores_and_a_lower_one_is_a_loss(visit, tmp_pat
     page = visit(page_of(write_run(tmp_path, rows)), "#only=lost:m")
     expect(shown_tasks(page)).to_have_text(["b"])
     expect(page.locator("#grid td").last).to_contain_text("f1 0.25")
+    expect(page.locator(".figures > div").first).to_contain_text(re.compile(r"Score\s+-0.125"))
+    expect(page.locator("#spend h2")).to_have_text("f1 against spending")
+    high, low = (dot.bounding_box()["y"] for dot in page.locator("#spend circle").all())
+    assert high < low
     open_attempt(page, "b", 1)
     expect(page.locator("#panel dd")).to_have_text("0.25")
 

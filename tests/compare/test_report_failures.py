@@ -165,6 +165,23 @@ def test_a_runner_that_broke_down_comes_before_the_tests_that_it_never_reported(
     assert second[:2] == ("t.py::dim", "fail to pass, never reported")
 
 
+def test_a_line_that_only_resembles_a_tests_name_does_not_hide_a_breakdown(grade):
+    names = ["t.py::test_slash[/-/]", "t.py::test_dim"]
+    files = {"out.txt": f"+ '[' a = a ']'\n+ pytest -k test_dim\n{NOISE}SyntaxError: lamp\n{NOISE}"}
+    for details in (
+        {"summary": listed(*names), "missing_tests": names},
+        {"summary": listed(names[0])},
+    ):
+        first, *tests = texts(grade(files, **details)).values()
+        assert "SyntaxError: lamp" in first and not any(tests)
+
+
+def test_a_patch_that_does_not_apply_is_what_failed(grade):
+    unapplied = listed("t.py::dim") | {"patch_successfully_applied": False}
+    grading = grade({}, summary=unapplied, patch_apply_detail="error: no such file")
+    assert texts(grading) == {"Applying the patch": "error: no such file"}
+
+
 def test_of_very_many_failures_the_rest_are_counted(grade):
     log = "".join(f"____ test_{n} ____\nE  wrong {n}\n{NOISE[:2000]}\n" for n in range(400))
     grading = grade({"out.txt": log}, summary=listed(*(f"t.py::test_{n}" for n in range(400))))

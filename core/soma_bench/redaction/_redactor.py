@@ -198,7 +198,7 @@ def _spellings(value: str) -> set[str]:
     for only_ascii in (True, False):
         once = json.dumps(value, ensure_ascii=only_ascii)[1:-1]
         found |= {once, json.dumps(once, ensure_ascii=only_ascii)[1:-1]}  # a tool call's arguments
-    return found
+    return found | {each.replace("<", "\\u003c") for each in found}  # JSON inside a web page
 
 
 def _blocks(path: Path) -> Iterator[bytes]:

@@ -5,6 +5,7 @@ A text that is added to the scorecard later stays out until it is added to that 
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -20,7 +21,7 @@ from soma_bench_compare._scorecard import Scorecard
 # Names of arms, tasks and scores, words of ours, and sentences that hold only those and figures.
 _ALLOWED_TEXTS = {
     "Scorecard": {"comparison_kind", "baseline", "arms", "comparisons"},
-    "ArmSummary": {"name", "backend", "miner", "scores", "service_usage", "failures"},
+    "ArmSummary": {"name", "scores", "service_usage", "failures"},
     "Forwarding": {"changed"},
     "Comparison": {
         *("arm", "baseline", "verdict", "spend_verdict", "summary"),
@@ -35,6 +36,8 @@ _ALLOWED_TEXTS = {
     "Blocker": {"code", "arms"},
     "Row": {"arm", "task"},
 }
+# Numbers and single words, as in `[HEAD_LINES=10,MODE=tail]`, and what follows them in a name.
+_SHORT_VALUES = re.compile(r"\[(\w+=[\w.+-]{0,20},?)+\][\w@.-]*")
 
 
 def figures_of(card: Scorecard) -> Scorecard:
@@ -52,16 +55,17 @@ def with_bare_model(result: Result) -> Result:
     return evolve(result, model=_bare(result.model))
 
 
-def name_without_folders(arms: Sequence[ArmResults], settings: Settings) -> Settings:
-    """Number the arms that only their paths told apart. Returns the settings for the new names."""
+def rename_for_sharing(arms: Sequence[ArmResults], settings: Settings) -> Settings:
+    """Number the arms whose names hold a path or a text. Returns the settings for the new names."""
     taken = {arm.name for arm in arms}
     for arm in arms:
-        if arm.name == arm.own_name:
+        stem = _bare_name(arm.own_name)
+        if arm.name == stem:
             continue
-        numbered = (f"{arm.own_name} ({number})" for number in range(1, 2 * len(arms) + 1))
+        numbered = (f"{stem} ({number})" for number in range(1, 2 * len(arms) + 1))
         name = next(each for each in numbered if each not in taken)
         taken.add(name)
-        terminal.say(_formats.one_line(f"To keep paths out of the report, {arm.name} is {name}."))
+        terminal.say(_formats.one_line(f"In the report to share, {arm.name} is called {name}."))
         if settings[_options.AGAINST] == arm.name:
             settings = settings.override({_options.AGAINST: name})
         arm.name = name
@@ -97,6 +101,8 @@ def _stand_ins(record: object) -> dict[str, Any]:
     if isinstance(record, ArmSummary):
         return {
             "model": _bare(record.model),
+            "backend": _bare_name(record.backend),
+            "miner": record.miner and _bare_name(record.miner),
             "skipped_tasks": dict.fromkeys(record.skipped_tasks, ""),
         }
     return {}
@@ -106,4 +112,14 @@ def _bare(model: str | None) -> str | None:
     """A model may be named by a path or by an account's resource. Its last part is its name."""
     if model is None:
         return None
-    return ", ".join(name.rstrip("/").rpartition("/")[2] for name in model.split(", "))
+    return ", ".join(map(_last_part, model.split(", ")))
+
+
+def _bare_name(name: str) -> str:
+    """An arm may be named after its model, or after the values of `--set`, which may be prompts."""
+    stem, bracket, values = name.partition("[")
+    return _last_part(name if _SHORT_VALUES.fullmatch(bracket + values) else stem)
+
+
+def _last_part(path: str) -> str:
+    return re.split(r"[/\\]", path.rstrip("/\\"))[-1]

@@ -64,7 +64,8 @@ def part_of(arms: Sequence[ArmResults], card: Scorecard, plan: Plan) -> list[Arm
 
     An arm that loses nothing by that is returned as it is.
     """
-    named = {arm.name for arm in plan.arms}
+    in_plan = {arm.name for arm in plan.arms}
+    named = {arm.name for arm in arms if arm.own_name in in_plan}
     against = {card.comparisons[name].baseline for name in named & card.comparisons.keys()}
     # In a folder with no baseline, the scorecard compares with an earlier miner.
     against &= {arm.name for arm in arms if arm.miner is None}

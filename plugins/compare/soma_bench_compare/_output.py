@@ -68,7 +68,7 @@ class Report:
         if only:
             arms = with_baselines(all_arms, only, settings[_options.AGAINST])
         if settings[_options.FIGURES_ONLY]:
-            settings = _figures_only.name_without_folders(all_arms, settings)
+            settings = _figures_only.rename_for_sharing(all_arms, settings)
         card = build(arms, registry, settings)
         if conditions:
             part = part_of(arms, card, plan) if plan and plan.attempts else arms

@@ -6,8 +6,9 @@ import math
 from collections.abc import Callable, Sequence
 from statistics import median, quantiles
 
-from attrs import frozen
+from attrs import astuple, frozen
 
+from soma_bench import Score
 from soma_bench_compare import _formats, _ratios, _stats
 from soma_bench_compare._arms import ArmResults, have_unlike_models
 from soma_bench_compare._records import Estimate
@@ -77,6 +78,11 @@ def spend_against_solving(arms: Sequence[ArmResults], card: Scorecard) -> Chart 
     return _spend_chart(arms, card, _ratios.WEIGHTED, "Weighted tokens per attempt", _short)
 
 
+def plotted_score(arms: Sequence[ArmResults]) -> Score | None:
+    """What stands in for the resolve rate where tasks are only scored."""
+    return arms[0].main_score if arms[0].only_scores else None
+
+
 def context_sizes(arms: Sequence[Sequence[Sequence[int]]]) -> Chart | None:
     """From each arm's attempts' prompt sizes. A line ends when few attempts are still running."""
     by_arm = [_quartiles_by_call(attempts) for attempts in arms]
@@ -98,21 +104,39 @@ def _spend_chart(
     label: str,
     spell_tick: Callable[[float], str],
 ) -> Chart | None:
+    score = plotted_score(arms)
     dots = []
     for number, arm in enumerate(arms):
         spend = _per_attempt(arm, measure)
-        rate = card.arms[arm.name].resolve_rate
-        if spend is None or rate is None:
+        summary = card.arms[arm.name]
+        outcome = summary.scores.get(score.name) if score else summary.resolve_rate
+        if spend is None or outcome is None:
             return None
-        title = f"{arm.name}: {_formats.interval(rate, _formats.percent)}, {spend.value:,.4g}"
-        dots.append(Dot(number, spend, rate, title))
+        spelled = _formats.interval(outcome, "{:.3f}".format if score else _formats.percent)
+        dots.append(Dot(number, spend, outcome, f"{arm.name}: {spelled}, {spend.value:,.4g}"))
     most = max(dot.x.high or dot.x.value for dot in dots)
     if most <= 0:
         return None
-    low = math.floor(min(dot.y.low or 0 for dot in dots) * 10) / 10
-    high = math.ceil(max(dot.y.high or 1 for dot in dots) * 10) / 10
-    y = _axis(low, high, _BOTTOM, _TOP, "{:.0%}".format)
+    outcomes = [dot.y for dot in dots]
+    y = _score_axis(score, outcomes) if score else _rate_axis(outcomes)
     return Chart(_axis(0, most, _LEFT, _RIGHT, spell_tick), y, label, dots=dots)
+
+
+def _rate_axis(rates: Sequence[Estimate]) -> Axis:
+    low = math.floor(min(rate.low or 0 for rate in rates) * 10) / 10
+    high = math.ceil(max(rate.high or 1 for rate in rates) * 10) / 10
+    return _axis(low, high, _BOTTOM, _TOP, "{:.0%}".format)
+
+
+def _score_axis(score: Score, means: Sequence[Estimate]) -> Axis:
+    """From no work to full marks if those are known, and upwards is better."""
+    if score.best is None:
+        ends = [end for mean in means for end in astuple(mean) if end is not None]
+    else:
+        ends = [score.best, *(mean.value for mean in means)]
+    low, high = min(score.no_work, *ends), max(score.no_work, *ends)
+    start, end = (_BOTTOM, _TOP) if score.higher_is_better else (_TOP, _BOTTOM)
+    return _axis(low, high if high > low else low + 1, start, end, _short)
 
 
 def _per_attempt(arm: ArmResults, measure: _ratios.Measure) -> Estimate | None:

@@ -7,7 +7,7 @@ failing those from the logs themselves.
 from __future__ import annotations
 
 import shlex
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence, Set
 from typing import Any
 
 from attrs import evolve, frozen
@@ -43,8 +43,11 @@ def what_failed(evaluation: Evaluation, evidence: Evidence) -> tuple[list[Failed
     for number, check in checks:
         if not check["passed"]:
             found += _failed_check(number, check, evidence)
-    if named := _named_tests(evaluation):
-        found += _failed_tests(named, evidence)
+    if complaint := _unapplied_patch(evaluation.details):  # so none of its tests was run
+        found.append(Failed("Applying the patch", text=complaint))
+    elif named := _named_tests(evaluation):
+        missing = set(map(str, _list(evaluation.details, "missing_tests")))
+        found += _failed_tests(named, missing, evidence)
     elif not checks and (evaluation.resolved is False or evaluation.status == "error"):
         for log in evidence.logs():
             found += _tests_in(log, "") or [_whole(log)]
@@ -92,27 +95,35 @@ def _failed_check(number: int, check: Mapping[str, Any], evidence: Evidence) -> 
     return [Failed(name, note, log.file, text, is_guess=not tests), *tests]
 
 
+def _unapplied_patch(details: Mapping[str, Any]) -> str | None:
+    """What git said, if the patch did not apply."""
+    summary, said = details.get("summary"), details.get("patch_apply_detail")
+    if isinstance(summary, Mapping) and summary.get("patch_successfully_applied") is False:
+        return plain(said) if isinstance(said, str) else None
+    return None
+
+
 def _named_tests(evaluation: Evaluation) -> dict[str, str]:
     """The note on each test that the grader says has failed."""
     notes = dict.fromkeys(map(str, _list(evaluation.details, "failed_tests")), "")
     for name, group in evaluation.tests.items():
         notes |= dict.fromkeys(map(str, group.failed), name.replace("_", " "))
-    for test in notes.keys() & map(str, _list(evaluation.details, "missing_tests")):
-        notes[test] = ", ".join(filter(None, [notes[test], "never reported"]))
     return notes
 
 
-def _failed_tests(named: Mapping[str, str], evidence: Evidence) -> list[Failed]:
+def _failed_tests(named: Mapping[str, str], missing: Set[str], evidence: Evidence) -> list[Failed]:
+    """Those that are `missing` were never reported, so a line with their name tells nothing."""
     logs = evidence.logs()
     found: list[Failed] = []
     searches = 0
-    for test, note in named.items():
+    for test, group in named.items():
         places = ((log.file, log.section_on(test)) for log in logs if len(found) < _MOST_NAMED)
         place = next((each for each in places if each[1]), None)
-        if place is None and searches < _MOST_SHOWN:  # each search reads all of every log
-            searches += 1
+        if place is None and test not in missing and searches < _MOST_SHOWN:
+            searches += 1  # each reads all of every log
             place = _search(test, logs, evidence)
-        found.append(Failed(plain(test), note, *(place or ())))
+        notes = [group, "never reported" if test in missing else ""]
+        found.append(Failed(plain(test), ", ".join(filter(None, notes)), *(place or ())))
     if not any(each.text for each in found):  # the runner broke down before it came to them
         return [*map(_whole, logs), *found]
     return found

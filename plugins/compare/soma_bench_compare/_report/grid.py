@@ -59,6 +59,12 @@ class Cell:
     figures: Sequence[str]
     """Means over its attempts, or why there are none."""
 
+    @property
+    def first_with_cache_break(self) -> int | None:
+        """The repetition."""
+        with_results = (each.result for each in self.squares if each.result)
+        return next((r.repetition for r in with_results if r.compression.prefix_breaks), None)
+
 
 @frozen
 class GridRow:
@@ -106,7 +112,7 @@ def grid_rows(arms: Sequence[ArmResults], card: Scorecard) -> list[GridRow]:
 
 
 def filters(rows: Sequence[GridRow], card: Scorecard) -> list[Filter]:
-    """Those for the whole grid, and then each arm's losses and gains against its baseline."""
+    """Those for the whole grid, and then each arm's losses, gains and cache breaks."""
     positions = {row.task: position for position, row in enumerate(rows)}
 
     def of(name: str, label: str, tasks: Sequence[str], arm: str | None = None) -> Filter:
@@ -117,6 +123,10 @@ def filters(rows: Sequence[GridRow], card: Scorecard) -> list[Filter]:
         losses.append(of(f"lost:{arm}", f"Lost by {arm}", comparison.tasks_lost, arm))
         gains.append(of(f"gained:{arm}", f"Gained by {arm}", comparison.tasks_gained, arm))
         changed |= {*comparison.tasks_lost, *comparison.tasks_gained}
+    breaks = []
+    for column, arm in enumerate(card.arms):
+        if tasks := [row.task for row in rows if row.cells[column].first_with_cache_break]:
+            breaks.append(of(f"cache:{arm}", f"Cache broken by {arm}", tasks, arm))
     # Where tasks are only scored, the shares solved do not tell.
     differing = [row.task for row in rows if row.arms_differ or row.task in changed]
     return [
@@ -125,6 +135,7 @@ def filters(rows: Sequence[GridRow], card: Scorecard) -> list[Filter]:
         of("has-failure", "With failures", [row.task for row in rows if row.has_failure]),
         *losses,
         *gains,
+        *breaks,
     ]
 
 

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 
 from attrs import frozen
 
+from soma_bench import Score
 from soma_bench_compare import _formats, _verdict
 from soma_bench_compare._records import Comparison, Estimate
 from soma_bench_compare._report.charts import Axis
@@ -36,15 +37,22 @@ class _Gap:
     tone: str
     margin: float | None = None
 
+    def spell(self, value: float) -> str:
+        """Points and percent are hundredths. A score has no unit."""
+        return _formats.signed(value * 100, 1) if self.unit else _formats.signed(value, 3)
 
-def interval_bars(comparison: Comparison, margin: float) -> list[IntervalBar]:
-    """One for each of a comparison's main figures that is known."""
-    return [_bar(gap, _reach([gap])) for gap in _gaps(comparison, margin)]
+
+def verdict_bars(card: Scorecard, score: Score | None) -> dict[str, list[IntervalBar]]:
+    """By arm, one for each of its main figures that is known. `score` is the grader's main one."""
+    return {
+        name: [_bar(gap, _reach([gap])) for gap in _gaps(each, card.margin, score)]
+        for name, each in card.comparisons.items()
+    }
 
 
-def ranking_bars(card: Scorecard) -> dict[str, dict[str, IntervalBar]]:
+def ranking_bars(card: Scorecard, score: Score | None) -> dict[str, dict[str, IntervalBar]]:
     """By arm and by label. Those with one label share a scale, so that the eye can compare them."""
-    gaps = {name: list(_gaps(each, card.margin)) for name, each in card.comparisons.items()}
+    gaps = {name: list(_gaps(each, card.margin, score)) for name, each in card.comparisons.items()}
     by_label = defaultdict(list)
     for own in gaps.values():
         for gap in own:
@@ -55,9 +63,11 @@ def ranking_bars(card: Scorecard) -> dict[str, dict[str, IntervalBar]]:
     }
 
 
-def _gaps(comparison: Comparison, margin: float) -> Iterator[_Gap]:
+def _gaps(comparison: Comparison, margin: float, score: Score | None) -> Iterator[_Gap]:
     if difference := comparison.resolve_difference:
         yield _Gap("Resolve rate", difference, " points", comparison.verdict, margin)
+    elif score and score.name in comparison.score_differences:
+        yield _Gap("Score", comparison.score_differences[score.name], "", comparison.verdict)
     ratios = {"Cost": comparison.cost_ratio, "Weighted tokens": comparison.weighted_token_ratio}
     for label, ratio in ratios.items():
         if ratio:
@@ -86,11 +96,11 @@ def _bar(gap: _Gap, reach: float) -> IntervalBar:
     interval = "too few tasks for an interval"
     if estimate.low is not None and estimate.high is not None:
         low, high = estimate.low, estimate.high
-        interval = f"{_formats.signed(low * 100, 1)} to {_formats.signed(high * 100, 1)}"
+        interval = f"{gap.spell(low)} to {gap.spell(high)}"
     axis = Axis(-reach, reach, 0, 100)
     return IntervalBar(
         label=gap.label,
-        figure=_formats.signed(estimate.value * 100, 1) + gap.unit,
+        figure=gap.spell(estimate.value) + gap.unit,
         interval=interval,
         low=axis.at(low),
         value=axis.at(estimate.value),

@@ -5,6 +5,7 @@ from __future__ import annotations
 import base64
 import hashlib
 from collections.abc import Mapping, Sequence
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from urllib.parse import quote
@@ -88,7 +89,9 @@ def _render(
         decisions=[
             each for arm in arms for each in progress.decisions(arm, with_reasons=not figures_only)
         ],
-        ranking_bars=intervals.ranking_bars(card),
+        verdict_bars=intervals.verdict_bars(card, arms[0].main_score),
+        ranking_bars=intervals.ranking_bars(card, arms[0].main_score),
+        plotted_score=charts.plotted_score(arms),
         spend_chart=charts.spend_against_solving(arms, card),
         context_chart=charts.context_sizes(sizes_by_arm),
         grid=rows,
@@ -117,8 +120,7 @@ def _template() -> jinja2.Template:
         words=_tables,
         requirement_words=_requirements,
         formats=_formats,
-        quote=quote,
-        interval_bars=intervals.interval_bars,
+        quoted=partial(quote, errors="replace"),
         scripted_notice=_scripted.NOTICE,
         beside=BESIDE,
         evidence=AttemptFolder(Path()).evidence.name,

@@ -54,7 +54,9 @@ class RunnerLog:
 
     def mention_of(self, test: str) -> str | None:
         """The lines around the test's name, best where a word beside it says that it failed."""
-        for name in dict.fromkeys([test, re.split(r"::|[.#/]", test)[-1]]):
+        path, bracket, parameters = test.partition("[")
+        short = re.split(r"::|[.#/]", path)[-1] + bracket + parameters
+        for name in dict.fromkeys([test, short]):
             if not name.strip():
                 continue
             pattern = rf"{re.escape(name)}(?!\w)"

@@ -17,17 +17,18 @@ function failure([name, note, file, text], open, folder) {
   return box(name, note, open && Boolean(text), content, "failure");
 }
 
-function testsTab({ grading, folder }) {
+function testsTab({ grading, folder, failure: message }) {
   const { verdict, counts = [], lastWords, failed = [], unnamed } = grading;
   const { files = [], otherFiles, findings } = grading;
   const evidence = `${folder}/${root.dataset.evidence}`;
+  const areNews = lastWords && !message.includes(lastWords[1]);
   const isAllThereIs = !failed.length && !lastWords;
   const opens = (name) => isAllThereIs && !/\.(json|jsonl|sh|xml)$/.test(name);
   const hasOpenFile = files.some(([name]) => opens(name));
   const row = "The whole of it is in the run's output.jsonl.";
   const findingsContent = () => [element("pre", "", findings), element("p", "source", row)];
   return [
-    lastWords && failure(["Its last errors", "", ...lastWords], true, folder),
+    lastWords && failure(["The agent's last errors", "", ...lastWords], areNews, folder),
     element("p", "grading", verdict),
     counts.length && element("dl", "facts", counts.map(fact)),
     ...failed.map((each, n) => failure(each, n < OPEN_FAILURES, evidence)),

@@ -19,7 +19,8 @@ const columnRule = document.head.appendChild(element("style"));
 function showColumns(name) {
   let rule = "";
   if (name !== null) {
-    const [own, baselines] = [name, ARMS.get(name).baseline].map((each) => ARMS.get(each).number + 2);
+    const column = (arm) => ARMS.get(arm).number + 2;
+    const [own, baselines] = [column(name), column(ARMS.get(name).baseline ?? name)];
     const others = `:not(:first-child, :nth-child(${own}), :nth-child(${baselines}))`;
     rule = `#grid { --arms: 2; } #grid tr > ${others} { display: none; }`;
   }
@@ -76,3 +77,12 @@ addEventListener("pointerover", ({ target }) => {
 });
 
 addEventListener("resize", fitFrame);
+
+// A phone draws no scroll bar, so nothing else would tell that a table has more columns.
+const sideways = new ResizeObserver((changes) => {
+  for (const { target } of changes) {
+    const frame = target.closest(".scroll, .frame");
+    frame.closest(".card").classList.toggle("overflows", frame.scrollWidth > frame.clientWidth + 1);
+  }
+});
+for (const each of document.querySelectorAll(".scroll, .frame, #grid")) sideways.observe(each);

@@ -15,9 +15,10 @@ function showHeading(attempt) {
   const { task, arm, repetition, state } = attempt;
   $("attempt-title").replaceChildren(
     element("span", `badge ${state.name}`, state.outcome),
-    task,
+    element("span", "task", task),
     quiet(` ${arm}, repetition ${repetition}${root.dataset.label}`),
   );
+  $("attempt-title").title = task;
   const siblings = [...ARMS.values()].map(({ name, number }) => {
     const label = [...$("grid").tHead.rows[0].cells[number + 1].cloneNode(true).childNodes];
     const attempts = TASKS.get(task).attempts.filter((each) => each.arm === name);
@@ -55,8 +56,10 @@ function showTabs(tabs, current) {
   $("panel").classList.toggle("wide", Boolean(current.wide));
 }
 
-function notices({ failure, warnings = [] }) {
-  const failed = failure && element("p", "notice worse", failure);
+// A failure may hold a whole traceback, which only the tab Tests has room for.
+function notices({ failure, warnings = [] }, tab) {
+  const message = tab?.id === "tests" ? failure : failure?.split("\n")[0];
+  const failed = message && element("p", "notice worse", message);
   return [failed, ...warnings.map((text) => element("p", "notice", text))];
 }
 
@@ -73,7 +76,7 @@ async function openAttempt(attempt) {
   const withId = (id) => tabs.find((tab) => tab.id === id);
   const tab = withId(place().tab?.toLowerCase()) ?? withId(firstTab(attempt));
   const body = tab ? await tab.draw(details, attempt) : empty(whyNoTabs(details));
-  const content = [...notices(details ?? {}), ...body];
+  const content = [...notices(details ?? {}, tab), ...body];
   if (drawing !== drawings) return;
 
   const focused = document.activeElement;
