@@ -261,6 +261,20 @@ def marks(before, after):
     return [(before[start:end], added) for start, end, added in edits_between(before, after)]
 
 
+@pytest.mark.parametrize("marker", ["\n[snip]\n", "\n\n[snip]\n\n"])
+def test_what_is_left_of_a_line_is_kept_although_it_is_short_or_like_another(marker):
+    text = "".join(f"a line with the number {n}\n\n}}\n" for n in range(40))
+    for head, tail in [(60, 60), (59, 62), (57, 61), (60, 35)]:
+        [(cut, added)] = marks(text, text[:head] + marker + text[-tail:])
+        assert added.strip() == "[snip]" and cut.strip() == text[head:-tail].strip()
+
+
+def test_lines_that_each_lose_a_part_are_not_matched_with_one_another():
+    text = "if a:\n    if b:\n        pass\n    done()\ndone()\npass\n"
+    stripped = "".join(line.lstrip(" ") for line in text.splitlines(keepends=True))
+    assert marks(text, stripped) == [(" " * 4, ""), (" " * 8, ""), (" " * 4, "")]
+
+
 def test_a_cut_is_marked_exactly_within_one_long_line():
     line = json.dumps([{"id": n, "name": f"item {n}"} for n in range(2500)])
     assert marks(line, f"{line[:500]}…{line[-500:]}") == [(line[500:-500], "…")]

@@ -32,10 +32,39 @@ def edits_between(before: str, after: str) -> tuple[Edit, ...]:
     new_lines = after.splitlines(keepends=True)
     if len(after) <= _LONGEST_MARKER and not any(line in before for line in new_lines):
         return tuple(_within_lines(before, after))
-    found: list[Edit] = []
-    for start, end, added in _differences(before.splitlines(keepends=True), new_lines):
-        found += _shifted(_within_lines(before[start:end], added), start)
+    old_lines = before.splitlines(keepends=True)
+    found = _refined(before, _differences(old_lines, new_lines))
+    # What is left of a shortened line may equal another line, and is then matched with that.
+    if len(found) > 1:
+        found = min(found, [_between_equal_ends(before, after)], key=_oddness)
+    if len(old_lines) == len(new_lines) and any(each.added for each in found):
+        found = min(_refined(before, _line_for_line(old_lines, new_lines)), found, key=_oddness)
     return tuple(found)
+
+
+def _oddness(edits: list[Edit]) -> tuple[int, int]:
+    """Of two ways to make one text from another, a miner took the one that puts in less.
+
+    Spacing does not count, since any text has a blank line like those around a marker.
+    """
+    return sum(len(word) for each in edits for word in each.added.split()), len(edits)
+
+
+def _refined(before: str, of_lines: Iterator[Edit]) -> list[Edit]:
+    found: list[Edit] = []
+    for start, end, added in of_lines:
+        found += _shifted(_within_lines(before[start:end], added), start)
+    return found
+
+
+def _line_for_line(old: Sequence[str], new: Sequence[str]) -> Iterator[Edit]:
+    for start, one, other in zip(accumulate(map(len, old), initial=0), old, new, strict=False):
+        yield Edit(start, start + len(one), other)
+
+
+def _between_equal_ends(old: str, new: str) -> Edit:
+    head, tail = _equal_ends(old, new)
+    return Edit(head, len(old) - tail, new[head : len(new) - tail])
 
 
 def _shifted(edits: list[Edit], by: int) -> list[Edit]:
@@ -81,19 +110,27 @@ def _within_lines(old: str, new: str) -> list[Edit]:
         return []
     if not old or not new:
         return [Edit(0, len(old), new)]
-    head = _common_start(old, new)
-    room = min(len(old), len(new)) - head
-    tail = _common_start(old[len(old) - room :][::-1], new[len(new) - room :][::-1])
-    if head + tail < _MOSTLY * min(len(old), len(new)):
-        head = head if head >= _NO_ACCIDENT_AT_AN_END else 0
-        if tail < _NO_ACCIDENT_AT_AN_END:
-            tail = int(old[head:].endswith("\n") and new[head:].endswith("\n"))
+    head, tail = _equal_ends(old, new)
     old, new = old[head : len(old) - tail], new[head : len(new) - tail]
     if not (landmark := _landmark(old, new)):
         return _shifted(_by_words(old, new), head)
     there, here = landmark
     left, right = _within_lines(old[:there], new[:here]), _within_lines(old[there:], new[here:])
     return _shifted(left, head) + _shifted(right, head + there)
+
+
+def _equal_ends(old: str, new: str) -> Pair:
+    """The characters kept at each end. A few may be a marker's, unless they are a whole line."""
+    head = _common_start(old, new)
+    room = min(len(old), len(new)) - head
+    tail = _common_start(old[len(old) - room :][::-1], new[len(new) - room :][::-1])
+    if head + tail >= _MOSTLY * min(len(old), len(new)):
+        return head, tail
+    if head < _NO_ACCIDENT_AT_AN_END and not new.startswith("\n", head):
+        head = 0
+    if tail < _NO_ACCIDENT_AT_AN_END and not new.endswith("\n", 0, len(new) - tail):
+        tail = int(old[head:].endswith("\n") and new[head:].endswith("\n"))
+    return head, tail
 
 
 def _landmark(old: str, new: str) -> Pair | None:
