@@ -40,6 +40,8 @@ def test_every_api_and_plain_text_give_the_same_counts(style):
         ([READ, ("echo x > notes.txt", ""), READ], 1),
         ([TESTS, ("pytest -q", "1 failed in 0.47s")], 1),
         ([READ, (tool("Edit", file_path="src/shop.py"), "String to replace not found"), READ], 1),
+        ([READ, ("python -c \"print(open('src/shop.py').read())\"", SOURCE)], 1),
+        ([READ, ("python src/shop.py", "20 rates\n")], 0),
         ([READ, EDIT, READ], 0),
         ([TESTS, ("python -c 'open(name, mode).write(text)'", ""), TESTS], 0),
         ([READ, ("python - <<E\nopen('src/shop.py', 'w').write(x)\nE\npytest a.py", ""), READ], 0),

@@ -75,7 +75,7 @@ def _was_shown(new: _Fetched, current: list[_Fetched]) -> bool:
     if same := [each.output for each in current if each.deed == new.deed]:
         return _are_alike(same[-1], new.output) and bool(content_lines(new.output))
     # A new search tells where something is and is not, even if all that it finds is known.
-    if not new.effect.looks or new.kind != "read a file":
+    if new.kind not in ("read a file", "run a program"):
         return False
     looks = (each for each in current if each.effect.looks)
     of_file = [each for each in looks if each.effect.shares_a_file(new.effect)]
