@@ -14,6 +14,7 @@ from soma_bench import (
     Registry,
     Score,
     Settings,
+    StepCounts,
     UsageError,
     execute,
     hookimpl,
@@ -22,7 +23,7 @@ from soma_bench import (
     options,
 )
 from soma_bench._run.task_order import ordered
-from soma_bench_compare import Report, scorecard
+from soma_bench_compare import Report, _stats, scorecard
 from support import clean_env
 from support.compare import result, usage
 from support.core import PRICES, make_tasks
@@ -275,3 +276,14 @@ def test_a_worse_arm_does_not_wait_for_its_saving(bench):
 def test_a_better_arm_that_is_required_is_not_stopped_as_no_worse(bench):
     card = bench.start(equal, margin=20, require=["better"])
     assert bench.attempts == 2 * TASKS and not card.requirements.met
+
+
+def test_the_interval_of_steps_is_wider_under_stopping_than_for_one_look(tasks, tmp_path):
+    def outcome(arm, place):
+        steps = 10 if arm == "baseline" else 10 + place % 5
+        return ruinous(arm, place) | {"step_counts": StepCounts(steps=steps, re_reads=0, loops=0)}
+
+    stopped = Bench(tasks, tmp_path).start(outcome).comparisons["mine"].step_counts["steps"]
+    one_look = _stats.mean([place % 5 for place in range(stopped.tasks)])
+    assert stopped.difference.value == pytest.approx(one_look.value)
+    assert stopped.difference.high - one_look.value > 1.3 * (one_look.high - one_look.value)
