@@ -93,6 +93,34 @@ def test_values_of_every_kind_are_found_and_not_in_texts_that_only_count(said, o
     assert suspects(solved, side([*start, GUESS], middles)) == [("cat docs/fees.md", "value")]
 
 
+@pytest.mark.parametrize(
+    "said, new, kind",
+    [
+        ("重试次数是四十二次。", "四十二次", "value"),
+        ("Try 8,731 times.", "8731", "like"),
+        ("Wait for 30s each time.", "30", "like"),
+        ("Retries are twice the eight workers.", "16", "like"),
+    ],
+)
+def test_a_value_that_the_cut_text_has_in_another_form_still_gives_a_lead(said, new, kind):
+    start = [LOG, ("cat docs/fees.md", f"{filler('a')}{said}\n{filler('b')}"), READ]
+    solved = side([*start, (f"sed -i s/3/{new}/ shop.py", "")], diff=patch("3", new))
+    assert suspects(solved, side([*start, GUESS], middles)) == [("cat docs/fees.md", kind)]
+
+
+def test_words_that_several_cut_lines_have_are_no_lead():
+    log = ("cat build.log", "".join(f"job {each} had no retries\n" for each in "abcdefghijkl"))
+    solved = side([log, READ, ("sed -i s/3/16/ shop.py", "")], diff=patch("3", "16"))
+    assert suspects(solved, side([log, READ, GUESS], middles)) == []
+
+
+def test_the_quote_of_a_very_long_line_shows_the_value():
+    start = [("cat fees.json", f"{'[1, 2], ' * 200}EXPRESS_RATE{', [3, 4]' * 200}"), READ]
+    unsolved = side([*start, GUESS], lambda output, age: output[:100])
+    [lead] = explain(side([*start, FIX], diff=FIXED), unsolved).suspects
+    assert "EXPRESS_RATE" in lead.evidence[0].quotes[0]
+
+
 def test_text_that_the_model_could_still_see_elsewhere_is_not_lost():
     start = [DOCS, ("grep -r EXPRESS docs", f"docs/fees.md:{FACT}"), READ]
     found = explain(side([*start, FIX], diff=FIXED), side([*start, GUESS], middles))

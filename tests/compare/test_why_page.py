@@ -8,12 +8,15 @@ import subprocess
 from collections import Counter
 
 import pytest
+from attrs import evolve
 from playwright.sync_api import expect
 
+from soma_bench import Evaluation, Score, load_run
 from soma_bench.testing import TINY_AGENT, Say, ScriptedModel, Shell, by_prompt
 from soma_bench_compare import scorecard
-from support import SOMA_BENCH, clean_env
+from support import SOMA_BENCH, clean_env, rows
 from support.compare import report
+from support.core import POST, python_agent, run_args
 
 pytestmark = pytest.mark.full
 
@@ -28,6 +31,18 @@ def compress_messages(messages, path=None, metadata=None):
     return [m | {"content": cut(m["content"])} if c else m for m, c in zip(messages, is_cut)]
 """
 FACT = "The limit is 8731 <b>requests</b>."
+MESSAGES_AGENT = """
+import subprocess, sys
+messages = [{"role": "user", "content": sys.argv[-1]}]
+tools = [{"name": "Bash", "input_schema": {"type": "object"}}]
+request = {"model": "x", "max_tokens": 99, "system": "Hi.", "tools": tools, "messages": messages}
+while (reply := json.load(call("/v1/messages", request)))["stop_reason"] == "tool_use":
+    use = reply["content"][-1]
+    output = subprocess.getoutput(use["input"]["command"])
+    result = {"type": "tool_result", "tool_use_id": use["id"], "content": output}
+    messages.append({"role": "assistant", "content": reply["content"]})
+    messages.append({"role": "user", "content": [result]})
+"""
 LOOKS = ["pwd; date", "cat build.log", "cat docs.md", "cat config.py", "cat notes.txt"]
 
 
@@ -67,7 +82,7 @@ def run(tmp_path_factory):
         "config.py": "LIMIT = 100\n",
         "docs.md": f"{page_of('Its start')}{FACT}\n{page_of('Its end')}",
         "build.log": page_of("The log") * 2,
-        "notes.txt": page_of("A note") * 2,
+        "notes.txt": "\x1b[32mIn green\x1b[0m\n" + page_of("A note") * 2,
     }
     for name in ("lost", "gained"):
         repo = folder / "tasks" / name / "repo"
@@ -93,10 +108,10 @@ def run(tmp_path_factory):
 def copy_without(run, folder, *, counts=False, recordings=False):
     shutil.copytree(run, folder)
     if counts:
-        rows = [json.loads(line) for line in (folder / "output.jsonl").read_text().splitlines()]
-        for row in rows:
+        older = rows(folder)
+        for row in older:
             del row["metadata"]["step_counts"]
-        (folder / "output.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+        (folder / "output.jsonl").write_text("".join(json.dumps(row) + "\n" for row in older))
     for path in folder.rglob("calls.jsonl") if recordings else ():
         path.unlink()
     return folder
@@ -123,6 +138,7 @@ def test_the_grid_leads_to_the_guilty_cuts_and_the_link_survives_a_reload(run, v
         cut = page.locator(".side.ours .pointed-at")
         expect(cut.locator("del")).to_contain_text(FACT)
         expect(cut).to_be_in_viewport()
+        assert page.evaluate("`${[...CSS.highlights.get('quoted')]}`") == FACT
         expect(cut.locator("xpath=../summary")).to_contain_text("cat docs.md")
         assert page.locator("#panel").evaluate("each => each.scrollWidth <= each.clientWidth")
         page.reload()
@@ -160,6 +176,47 @@ def test_a_miner_that_failed_is_named_as_the_cause(run, visit, cli, tmp_path):
     page.get_by_role("link", name="Why lost?").click()
     expect(page.locator(".suspects")).to_contain_text("The miner itself failed")
     expect(page.locator(".side.ours").first).to_contain_text("ZeroDivisionError")
+
+
+def test_a_translated_call_shows_its_cuts_in_place_and_without_colour_codes(
+    run, visit, cli, tmp_path
+):
+    flags = ["--tasks", run.parent / "tasks/lost", "--miner", run.parent / "middles.py"]
+    agent = python_agent(POST + MESSAGES_AGENT)
+    with ScriptedModel(needs_the_limit) as model:
+        cli(*run_args("--baseline", "--translate", *flags, agent=agent), env=model.env)
+    assert all(row["metadata"]["translation"] for row in rows(tmp_path / "out"))
+    page = visit(tmp_path / "out/report.html")
+    page.get_by_role("link", name="Why lost?").click()
+    best = page.locator(".suspects > .lead").first
+    expect(best.locator("> summary")).to_contain_text("message 7 (tool result)")
+    expect(best.locator("> summary .source")).to_have_text("cat docs.md")
+    best.get_by_role("link", name="Show the cut").click()
+    lines = (run.parent / "tasks/lost/repo/docs.md").read_text().splitlines()
+    assert page.locator(".pointed-at del").inner_text().splitlines() == lines[3:-3]
+    for side in ("theirs", "ours"):
+        notes = page.locator(f".{side} pre", has_text="In green")
+        assert notes.inner_text().startswith("In green\nA note")
+
+
+@pytest.mark.parametrize("higher_is_better", [True, False])
+def test_a_task_that_is_only_scored_has_the_view_where_its_scores_differ(
+    run, visit, tmp_path, higher_is_better
+):
+    def scored(result):
+        score = Score(0.75 if result.solved else 0.25, higher_is_better=higher_is_better)
+        return evolve(result, evaluation=Evaluation(status="completed", score=score)).to_row()
+
+    folder = shutil.copytree(run, tmp_path / "scored")
+    lines = [json.dumps(scored(each)) + "\n" for each in load_run(run).results]
+    (folder / "output.jsonl").write_text("".join(lines))
+    report(folder)
+    page = visit(folder / "report.html")
+    name = "Why lost?" if higher_is_better else "Why gained?"
+    page.get_by_role("link", name=f"{name} lost, middles").click()
+    expect(page.locator(".side-card dl > :first-child dd")).to_have_text(["0.75", "0.25"])
+    expect(page.locator(".suspects")).to_contain_text("only scored")
+    expect(page.locator(".suspects > .lead")).to_have_count(2 if higher_is_better else 0)
 
 
 def test_no_conversation_is_in_the_page_twice(run):

@@ -39,15 +39,14 @@ def details_by_task(
 ) -> Iterator[TaskDetails]:
     """Secrets are replaced here too, since the first release redacted nothing."""
     rows = [row for arm in arms for row in arm.rows]
-    named = [(arm.name, result) for arm in arms for result in arm.results]
-    differences = differences_by_task(named, card)
+    differences = differences_by_task(arms, card)
     places = defaultdict(list)
     for place, (_, result) in enumerate(rows):
         places[result.benchmark_id].append(place)
 
     def of_task(task: str) -> TaskDetails:
         differing = differences.get(task, [])
-        in_a_pair = {place for each in differing for place in each.ours + each.theirs}
+        in_a_pair = {one.place for each in differing for pair in each.pairs for one in pair}
         details, kept = {}, {}
         for place in places[task]:
             attempt = read_attempt(*rows[place], redactor)

@@ -12,11 +12,12 @@ from typing import Any
 
 from attrs import asdict, frozen
 
-from soma_bench import Result
 from soma_bench.changes import script_json
 from soma_bench.metering import count_steps
+from soma_bench.scores import ScoreSheet
 from soma_bench.steps import loops, re_reads
 from soma_bench_compare import _formats, _steps
+from soma_bench_compare._arms import ArmResults
 from soma_bench_compare._report.attempt import LONGEST_PATCH, Attempt
 from soma_bench_compare._report.texts import read_clipped
 from soma_bench_compare._scorecard import Scorecard
@@ -27,14 +28,25 @@ Json = dict[str, Any]
 
 
 @frozen(kw_only=True)
+class Outcome:
+    """What one attempt came to."""
+
+    place: int
+    """Among the page's rows."""
+    score: float | None
+    """Where tasks are only scored."""
+    merit: float
+    """More is better: its score, or else whether it solved the task."""
+
+
+@frozen(kw_only=True)
 class Difference:
-    """The attempts that make an arm's outcome at a task differ from its baseline's."""
+    """The pairs of attempts that make an arm's outcome at a task differ from its baseline's."""
 
     arm: str
     is_lost: bool
-    ours: list[int]
-    theirs: list[int]
-    """Both by their places among the page's rows."""
+    pairs: list[tuple[Outcome, Outcome]]
+    """The arm's, and the baseline's."""
 
 
 @frozen
@@ -47,45 +59,63 @@ class Why:
     """Loaded when that link is followed."""
 
 
-def differences_by_task(
-    rows: Sequence[tuple[str, Result]], card: Scorecard
-) -> dict[str, list[Difference]]:
-    """Each of the page's rows comes with the name of its arm."""
-    places = defaultdict(list)
-    for place, (arm, result) in sorted(enumerate(rows), key=lambda row: row[1][1].repetition):
-        places[arm, result.benchmark_id, result.solved].append(place)
+def differences_by_task(arms: Sequence[ArmResults], card: Scorecard) -> dict[str, list[Difference]]:
+    """The page's rows are those of these arms, in order."""
+    outcomes = _outcomes(arms)
     by_task = defaultdict(list)
     for name, comparison in card.comparisons.items():
         for is_lost, tasks in ((True, comparison.tasks_lost), (False, comparison.tasks_gained)):
             for task in tasks:
-                ours = places[name, task, not is_lost]
-                theirs = places[comparison.baseline, task, is_lost]
-                if ours and theirs:  # tasks that are only scored have neither
-                    found = Difference(arm=name, is_lost=is_lost, ours=ours, theirs=theirs)
-                    by_task[task].append(found)
+                pairs = [
+                    (ours, theirs)
+                    for ours in outcomes[name, task]
+                    for theirs in outcomes[comparison.baseline, task]
+                    if ours.merit != theirs.merit and (ours.merit < theirs.merit) == is_lost
+                ]
+                if pairs:
+                    by_task[task].append(Difference(arm=name, is_lost=is_lost, pairs=pairs))
     return by_task
 
 
 def whys(differences: Sequence[Difference], attempts: Mapping[int, Attempt]) -> list[Why]:
     """Those of one task. A baseline's attempts are studied once, however many arms differ."""
-    side = cache(lambda place: _side(attempts[place]))
+    side = cache(lambda outcome: _side(attempts[outcome.place], outcome.score))
     return [
-        _why(each, list(map(side, each.ours)), list(map(side, each.theirs))) for each in differences
+        _why(each, [(side(ours), side(theirs)) for ours, theirs in each.pairs])
+        for each in differences
     ]
 
 
-def _side(attempt: Attempt) -> Side:
+def _outcomes(arms: Sequence[ArmResults]) -> defaultdict[tuple[str, str], list[Outcome]]:
+    """Of the attempts that have one, by arm and task, in the order of their repetitions."""
+    rows = [(arm, result) for arm in arms for result in arm.results]
+    scores = ScoreSheet((arm.name, result) for arm, result in rows if arm.only_scores).by_attempt()
+    found = defaultdict(list)
+    for place, (arm, result) in sorted(enumerate(rows), key=lambda row: row[1][1].repetition):
+        task = result.benchmark_id
+        score: float | None = None
+        merit: float | None = result.solved
+        if arm.only_scores and (main := arm.main_score):
+            score = scores.get((task, arm.name, result.repetition), {}).get(main.name)
+            merit = score if score is None or main.higher_is_better else -score
+        if merit is not None:
+            found[arm.name, task].append(Outcome(place=place, score=score, merit=merit))
+    return found
+
+
+def _side(attempt: Attempt, score: float | None) -> Side:
     result, folder, calls = attempt.result, attempt.folder, attempt.calls
     conversation = attempt.conversation
     patch = read_clipped(folder.patch, LONGEST_PATCH) if folder else None
     course = course_of(calls, conversation.tracker, conversation.held, patch or "")
     is_whole = bool(calls) and sum(call.usage.calls for call in calls) >= result.usage.calls
     counts = result.step_counts or (count_steps(calls) if is_whole else None)
-    return Side(result=result, course=course, is_whole=is_whole, counts=counts)
+    return Side(result=result, course=course, is_whole=is_whole, counts=counts, score=score)
 
 
-def _why(difference: Difference, ours: list[Side], theirs: list[Side]) -> Why:
-    pairs = [_pair(one, other, is_lost=difference.is_lost) for one in ours for other in theirs]
+def _why(difference: Difference, sides: list[tuple[Side, Side]]) -> Why:
+    pairs = [_pair(*each, is_lost=difference.is_lost) for each in sides]
+    ours, theirs = (list(dict.fromkeys(each)) for each in zip(*sides, strict=True))
     # The page opens with the pair that tells most: one with a lead, that stays alike longest.
     pairs.sort(key=lambda pair: (not pair["suspects"], -(pair["actionsAt"] or 0)))
     data = {
@@ -123,10 +153,11 @@ def _pair(ours: Side, theirs: Side, *, is_lost: bool) -> Json:
 
 def _side_json(side: Side) -> Json:
     counts = asdict(side.counts) if side.counts else {}
+    facts = [(label, _formats.whole(counts.get(name))) for name, label in _steps.COUNTS.items()]
+    if side.score is not None:
+        facts.insert(0, ("Score", f"{side.score:.4g}"))
     return {
-        "counts": [
-            (label, _formats.whole(counts.get(name))) for name, label in _steps.COUNTS.items()
-        ],
+        "facts": facts,
         "steps": [turn.number for turn in side.course.acting],
         "reReads": [move.call for move in re_reads(side.course.moves)],
         "loops": [move.call for move in loops(side.course.moves)],

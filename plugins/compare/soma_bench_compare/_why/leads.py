@@ -11,11 +11,20 @@ from soma_bench.steps import Move, deed_of
 from soma_bench_compare._why.asked_again import AskedAgain
 from soma_bench_compare._why.course import Course
 from soma_bench_compare._why.cut import Cut
+from soma_bench_compare._why.likeness import like_the_solution
 from soma_bench_compare._why.needs import Solution
 from soma_bench_compare._why.parting import Parting
-from soma_bench_compare._why.suspects import Missed, missed_at, missed_for_the_patch
+from soma_bench_compare._why.suspects import Missed, deciding_turns, missed_at, missed_for_the_patch
 
-_WEIGHTS = {"value": 8, "changed": 5, "edit": 4, "asked_again": 4, "next": 3, "context": 1}
+_WEIGHTS = {
+    "value": 8,
+    "changed": 5,
+    "edit": 4,
+    "asked_again": 4,
+    "next": 3,
+    "context": 1,
+    "like": 1,
+}
 _USES = {
     "value": "The solution adds a name or value that is in the cut text",
     "changed": "The solution changes lines that are in the cut text",
@@ -68,8 +77,22 @@ def used_by_the_solution(
     for (cut, kind), found in by_kind.items():
         call = found[0].turn.number
         words = f"{_USES[kind]}, and the model could not see it at call {call}."
-        quotes = _quotes(each.line for each in found)
+        quotes = _quotes(_around(each.need.clue.text, each.line) for each in found)
         yield cut, Evidence(kind=kind, words=words, call=call, quotes=quotes)
+
+
+def like_its_solution(unsolved: Course, solution: Solution) -> Iterator[tuple[Cut, Evidence]]:
+    """Weak evidence, for a pair that has no other."""
+    for turn in deciding_turns(unsolved, solution)[:1]:
+        by_cut = defaultdict(list)
+        for cut, line in like_the_solution(solution.course, turn):
+            by_cut[cut].append(line)
+        words = (
+            "A weak sign: a cut line has words of a line that the solution changes, and the model "
+            f"could not see it at call {turn.number}."
+        )
+        for cut, lines in by_cut.items():
+            yield cut, Evidence(kind="like", words=words, call=turn.number, quotes=_quotes(lines))
 
 
 def as_evidence(asked: AskedAgain) -> tuple[Cut, Evidence]:
@@ -109,6 +132,12 @@ def ranked(evidence: Iterable[tuple[Cut, Evidence]]) -> list[Lead]:
 
 def _weight(lead: Lead) -> int:
     return sum(_WEIGHTS[kind] for kind in {each.kind for each in lead.evidence})
+
+
+def _around(text: str, line: str) -> str:
+    """The line from a place at which its quote will reach this text."""
+    start = line.find(text) - _LONGEST_QUOTE // 2
+    return f"…{line[start:]}" if start > 0 and len(line) > _LONGEST_QUOTE else line
 
 
 def _quotes(lines: Iterable[str]) -> list[str]:

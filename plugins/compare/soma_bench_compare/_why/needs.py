@@ -143,5 +143,5 @@ def _values(line: str, was_there: set[str]) -> Iterator[tuple[str, bool]]:
 
 @lru_cache(maxsize=1024)
 def _as_a_whole(value: str) -> re.Pattern[str]:
-    """Not as part of a longer word, number or time."""
-    return re.compile(rf"(?<!\w)(?<!\d[.:]){re.escape(value)}(?!\w|[.:]\d)")
+    """Not as part of a longer word, number or time. Some scripts have no spaces between words."""
+    return re.compile(rf"(?<!\w)(?<!\d[.:]){re.escape(value)}(?!\w|[.:]\d)", re.ASCII)

@@ -25,6 +25,8 @@ class Side:
     is_whole: bool
     """Its recording has all of its calls."""
     counts: StepCounts | None
+    score: float | None = None
+    """At a task that is only scored. Of two such attempts, the better one counts as solved."""
 
     @property
     def name(self) -> str:
@@ -78,6 +80,7 @@ def explain(solved: Side, unsolved: Side) -> Explanation:
             evidence.append(leads.as_evidence(asked))
     if can_compare and not _is_beyond_cuts(solved, unsolved):
         evidence += leads.used_by_the_solution(unsolved.course, solved.solution, parting)
+        evidence = evidence or list(leads.like_its_solution(unsolved.course, solved.solution))
     suspects = leads.ranked(evidence)
     suspected = {each.change for each in suspects}
     return Explanation(
@@ -123,6 +126,8 @@ def _on_parting(parting: Parting | None, solved: Side, unsolved: Side) -> str:
 
 def _notes(solved: Side, unsolved: Side, *, has_suspects: bool) -> Iterator[str]:
     result = unsolved.result
+    if unsolved.score is not None:
+        yield "This task is only scored, so the attempt with the better score counts as solved."
     if unsolved.miner_failed:
         yield "The miner itself failed, which ended the attempt. That lost the task, and no cut."
         return
@@ -151,6 +156,4 @@ def _why_none(unsolved: Side) -> str:
         return "this compressor works inside the agent, where its cuts are not recorded"
     if not any(turn.cuts for turn in turns):
         return "the miner changed nothing in the unsolved attempt"
-    return (
-        "none made the agent fetch text again, and none hid from the model what the solution used"
-    )
+    return "none made the agent fetch text again, and none hid text that shows in the solution"

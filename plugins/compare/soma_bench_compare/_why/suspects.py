@@ -24,22 +24,31 @@ class Missed:
 
 
 def missed_for_the_patch(unsolved: Course, solution: Solution) -> Iterator[Missed]:
-    """Judged where the attempt edited the solution's files in another way, or else at its end.
-
-    A cut that took effect only after those edits cannot have spoilt them.
-    """
-    done_by_both = {turn.deeds for turn in unsolved.turns} & {
-        turn.deeds for turn in solution.course.turns
-    }
-    turns = [each for each in unsolved.editing(solution.files) if each.deeds not in done_by_both]
+    """What it lacked in its deciding turns, of all that it did not get right by itself."""
+    done_by_both = _done_by_both(unsolved, solution)
+    turns = deciding_turns(unsolved, solution)
     added = "\n".join(line for hunk in unsolved.hunks for line in hunk.added)
     for need in solution.needs:
         if need.hunk in unsolved.hunks or (need.deeds and need.deeds in done_by_both):
             continue
         if need.kind == "value" and need.lines_in(added):
             continue
-        for turn in turns or unsolved.turns[-1:]:
+        for turn in turns:
             yield from missed_at(turn, need)
+
+
+def deciding_turns(unsolved: Course, solution: Solution) -> list[Turn]:
+    """Where the attempt edited the solution's files in another way, or else its last.
+
+    A cut that took effect only after those edits cannot have spoilt them.
+    """
+    done_by_both = _done_by_both(unsolved, solution)
+    turns = [each for each in unsolved.editing(solution.files) if each.deeds not in done_by_both]
+    return turns or unsolved.turns[-1:]
+
+
+def _done_by_both(unsolved: Course, solution: Solution) -> set[tuple[str, ...]]:
+    return {turn.deeds for turn in unsolved.turns} & {turn.deeds for turn in solution.course.turns}
 
 
 def missed_at(turn: Turn, need: Need) -> list[Missed]:

@@ -13,7 +13,7 @@ function plainMessage(message) {
   const size = message.size ?? texts.reduce((sum, [, text]) => sum + lengthOf(text), 0);
   const drawn = ([kind, text]) => {
     if (kind === "reasoning") return element("p", "quiet", text);
-    return element(kind === "call" || role === "tool" ? "pre" : "p", "", text);
+    return element(kind === "call" || role === "tool" ? "pre" : "p", "", legible(text));
   };
   const [title, content] = [capitalized(messageName(message)), () => texts.map(drawn)];
   if (role === "assistant") {

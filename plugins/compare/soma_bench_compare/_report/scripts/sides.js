@@ -5,6 +5,8 @@ const MOST_EARLIER_CUTS_OPEN = 8;
 const cutName = (details, change) =>
   `${messageName(details.messages[change.of])}, ${whatHappened(change)} from call ${change.call}`;
 
+const suspectsOf = (side, pair) => (side.tone === "worse" ? pair.suspects : []);
+
 // A step's calls: its own, and the retries and other calls before it. The last has all the rest.
 function callsOfStep({ steps, details }, step) {
   if (step >= Math.max(steps.length, 1)) return [];
@@ -13,25 +15,25 @@ function callsOfStep({ steps, details }, step) {
   return details.calls.filter((call) => call.number > after && call.number <= last);
 }
 
-function markFindings(cell, side) {
+function markFindings(cell, side, pair) {
   const mark = (selector, tone, text) =>
     cell.querySelector(selector)?.append(element("span", `badge ${tone}`, text));
   for (const call of new Set(side.reReads)) mark(`[data-call="${call}"]`, "inconclusive", "re-read");
   for (const call of side.loops) mark(`[data-call="${call}"]`, "inconclusive", "a loop begins");
-  for (const [n, change] of (side.suspects ?? []).entries()) {
+  for (const [n, { change }] of suspectsOf(side, pair).entries()) {
     mark(`[data-change="${change}"] > summary`, "worse", `suspect ${n + 1}`);
   }
 }
 
-function stepCell(side, step) {
+function stepCell(side, pair, step) {
   const { attempt, details, link } = side;
   const calls = callsOfStep(side, step);
   const nodes = drawConversation({ ...details, calls }, attempt, { link });
   const isFirstWithout = !calls.length && (step === 0 || callsOfStep(side, step - 1).length > 0);
   if (isFirstWithout) nodes.push(element("p", "quiet", step ? "It has ended." : "No call is recorded."));
   const label = nodes.length > 0 && element("p", "side-name", attempt.arm);
-  const cell = element("div", `side ${side.key} ${attempt.state.name}`, label, nodes);
-  markFindings(cell, side);
+  const cell = element("div", `side ${side.key} ${side.tone}`, label, nodes);
+  markFindings(cell, side, pair);
   return cell;
 }
 
@@ -39,7 +41,7 @@ function stepRows(pair, sides, from, to) {
   const rows = [];
   for (let step = from; step < to; step += 1) {
     if (step === pair.actionsAt) rows.push(element("p", "parting", "Their actions first differ in this step."));
-    rows.push(element("div", "step", sides.map((side) => stepCell(side, step))));
+    rows.push(element("div", "step", sides.map((side) => stepCell(side, pair, step))));
   }
   return rows;
 }
@@ -61,8 +63,32 @@ function earlierCuts(sides, steps) {
   return box(title, "", items.length <= MOST_EARLIER_CUTS_OPEN, () => element("ul", "", items), "earlier-cuts");
 }
 
+// A cut may be hundreds of lines long, so the first line that its evidence quotes is pointed out.
+function pointAtQuote({ evidence }) {
+  const words = evidence[0].quotes[0].replace(/^…|…$/g, "").trim().split(/\s+/);
+  const quote = new RegExp(words.map((word) => word.replace(/\W/g, "\\$&")).join("\\s+"));
+  for (const cut of $("panel").querySelectorAll(".side.worse .pointed-at del")) {
+    const found = quote.exec(cut.textContent);
+    if (!found) continue;
+    const range = new Range();
+    range.setStart(...placeIn(cut, found.index));
+    range.setEnd(...placeIn(cut, found.index + found[0].length));
+    CSS.highlights.set("quoted", new Highlight(range));
+    const text = cut.parentElement;
+    text.scrollTop += range.getBoundingClientRect().top - text.getBoundingClientRect().top - text.clientHeight / 3;
+    return;
+  }
+}
+
+// The text node that has this offset of an element's text, and the offset in that node.
+function placeIn(parent, offset) {
+  const walker = document.createTreeWalker(parent, NodeFilter.SHOW_TEXT);
+  while (walker.nextNode().length < offset) offset -= walker.currentNode.length;
+  return [walker.currentNode, offset];
+}
+
 // Once the panel has its content, goes to the change or the call of either side that the address names.
-function revealInSides(beginning) {
+function revealInSides(beginning, suspects) {
   const { change, call, theirChange, theirCall } = place();
   const isTheirs = (theirChange ?? theirCall) !== undefined;
   const target = isTheirs ? { change: theirChange, call: theirCall } : { change, call };
@@ -72,9 +98,12 @@ function revealInSides(beginning) {
     return [...cells].some((cell) => reveal(cell, target));
   };
   requestAnimationFrame(() => {
-    if (show() || !beginning) return;
-    unfold(beginning);
-    show();
+    if (!show() && beginning) {
+      unfold(beginning);
+      show();
+    }
+    const lead = suspects.find((each) => `${each.change}` === target.change);
+    if (lead) pointAtQuote(lead);
   });
 }
 
@@ -85,8 +114,8 @@ function sideBySide(pair, sides) {
   const beginning = shared > 0 && box("The shared beginning", plural(shared, "step"), false, rowsBefore, "beginning");
   const acting = sides.findLast((side) => side.steps[pair.actionsAt] !== undefined);
   const toActions = acting && anchor(acting.link({ call: acting.steps[pair.actionsAt] }), "Go to the first differing action");
-  const names = sides.map(({ attempt }) => element("span", `side-name ${attempt.state.name}`, attempt.arm));
-  revealInSides(beginning);
+  const names = sides.map(({ attempt, tone }) => element("span", `side-name ${tone}`, attempt.arm));
+  revealInSides(beginning, pair.suspects);
   return [
     element("h3", "", "Where they part"),
     element("p", "on-parting", `${pair.onParting} `, toActions),

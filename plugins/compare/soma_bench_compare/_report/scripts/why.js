@@ -15,17 +15,19 @@ for (const why of WHYS.values()) {
   TASKS.get(why.task).row.cells[ARMS.get(why.arm).number + 1].append(link);
 }
 
-// Each of a pair is a side: { key, attempt, details, link } and what why.py says of its steps.
+// Each of a pair is a side: { key, tone, attempt, details, link } and what why.py says of its steps.
 async function sidesOf(data, pair, attempt, details) {
   const { task, arm, repetition } = attempt;
   const baselines = attemptsAt(task, ARMS.get(arm).baseline);
   const other = baselines.find((each) => each.repetition === pair.theirs);
   const here = { task, arm, repetition, tab: "why", with: pair.theirs };
   const link = (target) => `#${address({ ...here, ...target })}`;
-  const ours = { ...data.ours[repetition], key: "ours", attempt, details, link };
+  const [ourTone, theirTone] = whyAt(attempt).isLost ? ["worse", "better"] : ["better", "worse"];
+  const ours = { ...data.ours[repetition], key: "ours", tone: ourTone, attempt, details, link };
   const theirs = {
     ...data.theirs[pair.theirs],
     key: "theirs",
+    tone: theirTone,
     attempt: other,
     details: await loadDetails(other),
     link: ({ change, call }) => link({ theirChange: change, theirCall: call }),
@@ -55,8 +57,8 @@ function sideCard(side, data, pair) {
   const { arm, state } = side.attempt;
   const outcome = element("span", `badge ${state.name}`, state.outcome);
   const name = element("div", "bar", element("strong", "", arm), outcome);
-  const counts = element("dl", "facts", side.counts.map(fact));
-  return element("div", `side-card ${state.name}`, name, chooser(side, data, pair), counts);
+  const counts = element("dl", "facts", side.facts.map(fact));
+  return element("div", `side-card ${side.tone}`, name, chooser(side, data, pair), counts);
 }
 
 function evidenceItem({ words, action, call, quotes }, side) {
@@ -82,7 +84,7 @@ function leadBox({ change: id, evidence }, side, title, open) {
 }
 
 function suspectsPart(pair, sides) {
-  const unsolved = sides.find((side) => side.attempt.state.name !== "solved");
+  const unsolved = sides.find((side) => side.tone === "worse");
   const suspect = (lead, n) => leadBox(lead, unsolved, `Suspect ${n + 1}`, n < MOST_SUSPECTS_OPEN);
   const harmless = sides.flatMap((side) => pair.harmless[side.key].map((lead) => [lead, side]));
   const others = () => harmless.map(([lead, side]) => leadBox(lead, side, side.attempt.arm, true));
@@ -97,7 +99,6 @@ function suspectsPart(pair, sides) {
     pair.suspects.map(suspect),
     harmless.length > 0 && box(`${plural(harmless.length, "cut")} asked for again`, aside, false, others),
   );
-  unsolved.suspects = pair.suspects.map((lead) => lead.change);
   return node;
 }
 
