@@ -176,6 +176,11 @@ def test_a_cut_whose_text_the_agent_fetched_again_is_suspect(style, again):
     assert suspects(solved, unsolved) == [("cat docs/fees.md", "asked_again")]
 
 
+def test_an_agent_in_a_loop_asks_again_for_each_cut_once():
+    looping = side([DOCS] * 20, middles)
+    assert len({each.cut for each in looping.asked_again}) == len(looping.asked_again) == 19
+
+
 FAILURES = ("pytest", filler("test", 12))
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from posixpath import basename
 
 from attrs import frozen
@@ -31,12 +31,19 @@ def asked_again(course: Course) -> Iterator[AskedAgain]:
         for move in turn.moves:
             if not move.output or not turn.cuts:
                 continue
-            lines = content_lines(move.output)
-            for cut in turn.cuts:
-                back = cut.took(lines)
+            for cut, back in _brought_back(turn.cuts, content_lines(move.output)):
                 unseen = [line for line in back if not turn.shows_line(line)]
                 if unseen and _is_for(cut, move, back) and not _checks_an_edit(cut, move, course):
                     yield AskedAgain(cut=cut, move=move, lines=unseen)
+
+
+def _brought_back(cuts: Iterable[Cut], lines: list[str]) -> Iterable[tuple[Cut, list[str]]]:
+    """An agent in a loop has the same text cut at each round, and asks again for the last only."""
+    latest = {}
+    for cut in cuts:
+        if cut.source and (back := cut.took(lines)):
+            latest[cut.source.action.title, *back] = cut, back
+    return latest.values()
 
 
 def _is_for(cut: Cut, move: Move, back: list[str]) -> bool:
