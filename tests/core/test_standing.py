@@ -78,7 +78,7 @@ def test_the_last_standing_agrees_with_the_closing_table_and_leaves_stdout_alone
     last = err.rpartition("Standing")[2]
     for arm, resolved, cost, hits in [
         ("baseline", "3 of 3", "$2.00", "75.0%"),
-        ("bad", "0 of 4", "at least $1.50", "unknown"),
+        ("bad", "0 of 4", "at least $1.50", "about 75.0%"),
         ("good", "4 of 4", "$3.00", "75.0%"),
         ("free", "4 of 4", "unknown", "unknown"),
     ]:
@@ -94,6 +94,12 @@ def test_a_decided_arm_has_nothing_left(bench):
     bench.start(["baseline", "bad", "good"], max_losses=1)
     headline, _, bad, _ = standings(bench)[0]
     assert ("/41 done" in headline, bad.endswith(", decided")) == (True, True)
+
+
+def test_a_baseline_that_no_arm_needs_any_more_is_done(bench):
+    bench.start(max_losses=12)
+    _, baseline, bad = standings(bench)[-1]
+    assert (baseline.endswith(", done"), bad.endswith(", decided")) == (True, True)
 
 
 def test_the_time_left_holds_when_many_attempts_start_together():

@@ -84,6 +84,21 @@ def test_a_decided_run_is_finished_and_the_same_command_starts_nothing(bench):
     assert bench.lines == [f"6 of 40 attempts are done in {bench.folder}"]
 
 
+@pytest.mark.parametrize(("losses", "most"), [(3, 48 + 8), (151, 300)])
+def test_the_others_wait_for_a_slow_attempt_that_keeps_the_rule_from_counting(bench, losses, most):
+    flags = {"tasks": range(150), "max_losses": losses, "concurrency": 4}
+    slow = bench.plan(**flags).attempts[1].key
+
+    def meddle(attempt):
+        if attempt.key == slow:
+            assert happens(lambda: any(line.startswith("Waiting") for line in bench.lines))
+
+    bench.meddle = meddle
+    run = bench.start(**flags)
+    assert (run.exit_code, len(bench.ran) <= most) == (0, True)
+    assert run.decisions or len(run.results) == 300
+
+
 def test_the_closing_lines_say_what_was_decided_and_ask_for_no_other_run(bench, capsys):
     assert soma_bench.run_plan(bench.registry, bench.plan(max_losses=3, json=True)) == 0
     out, err = capsys.readouterr()

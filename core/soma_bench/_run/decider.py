@@ -46,12 +46,11 @@ class Decider:
         self._watchers: list[GuardedWatcher] = []
         self._spared: dict[str, set[str]] = {}
         self.records = {name: self._extended(each) for name, each in record.stop_rules.items()}
-        pending = [attempt.key for attempt in plan.attempts if attempt.key not in done]
-        self._done_or_planned = {*done, *pending}
-        for rule in self._rules:
-            self._turn_on(rule, pending, arms_with_results={arm for _, arm, _ in done})
-        self._pending = pending
         self._done = done
+        self._pending = [attempt.key for attempt in plan.attempts if attempt.key not in done]
+        self._done_or_planned = {*done, *self._pending}
+        for rule in self._rules:
+            self._turn_on(rule)
 
     @property
     def is_on(self) -> bool:
@@ -104,9 +103,8 @@ class Decider:
         task, arm, _ = key
         return task in self._spared.get(arm, ())
 
-    def is_settled(self, key: AttemptKey) -> bool:
-        """Whether the decisions have made do with the attempt's row, even if it has no outcome."""
-        _, arm, _ = key
+    def is_settled(self, arm: str) -> bool:
+        """Whether the decisions have made do with the arm's rows, even those with no outcome."""
         return arm in settled_arms(self.decisions, self._arms)
 
     def resume(
@@ -120,8 +118,8 @@ class Decider:
         self.withdraw(set(self._pending) - {result.key for result in failed})
         if failed and self._rules:
             self.begin(itertools.chain(kept(), failed))
-        self.withdraw([result.key for result in failed if not self.is_settled(result.key)])
-        staying = [result for result in failed if self.is_settled(result.key)]
+        self.withdraw([result.key for result in failed if not self.is_settled(result.arm)])
+        staying = [result for result in failed if self.is_settled(result.arm)]
         return self.begin(itertools.chain(kept(), staying)), staying
 
     def withdraw(self, changing: Collection[AttemptKey]) -> None:
@@ -165,9 +163,7 @@ class Decider:
         order = ordered(self._tasks, record.seed)
         return record if order == record.order else evolve(record, order=order, decisions={})
 
-    def _turn_on(
-        self, rule: StopRule, pending: Collection[AttemptKey], arms_with_results: set[str]
-    ) -> None:
+    def _turn_on(self, rule: StopRule) -> None:
         settings = self._plan.settings
         kept = [option for option in rule.options if not (option.secret or option.passes_secrets)]
         values = as_stored({option.name: settings[option] for option in kept})
@@ -176,9 +172,9 @@ class Decider:
         )
         old = self.records.get(rule.name, new)
         changes = changed_terms(old, new)
-        if in_random_order(rule) and arms_with_results.intersection(old.watched_arms):
+        if in_random_order(rule) and any(arm in old.watched_arms for _, arm, _ in self._done):
             refuse_changed_terms(self._plan, rule.name, changes)
-            refuse_redo(self._plan, rule.name, old, pending)
+            refuse_redo(self._plan, rule.name, old, self._pending)
         if asks_for_more := getattr(rule, "asks_for_more", None):
             standing = {
                 arm: made
@@ -186,7 +182,7 @@ class Decider:
                 if arm not in self._running_arms or not asks_for_more(made, settings)
             }
             old = evolve(old, decisions=standing)
-        unfinished = {arm for _, arm, _ in pending}
+        unfinished = {arm for _, arm, _ in self._pending}
         if BASELINE in unfinished:  # and so is every comparison with it
             unfinished = self._running_arms
         if watched := sorted({*old.watched_arms, *unfinished}):

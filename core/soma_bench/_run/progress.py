@@ -174,7 +174,9 @@ class Progress:
             return "decided"
         if left := self._left.by_arm[arm]:
             return f"{left} left"
-        return "stopped" if arm in self._stopped_arms else "done"
+        if arm in self._stopped_arms and not self._store.decider.is_settled(arm):
+            return "stopped"
+        return "done"
 
 
 def _print_plainly(text: str) -> None:

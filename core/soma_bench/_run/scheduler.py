@@ -22,6 +22,7 @@ from soma_bench._model.work import Context
 from soma_bench._run.decision_text import on_decision
 from soma_bench._run.draft import Draft
 from soma_bench._run.image_use import ImageUse
+from soma_bench._run.lead import Lead
 from soma_bench._run.progress import Progress
 from soma_bench._run.stop_rules import budget_stop, fault_watchers
 from soma_bench._run.store import Store
@@ -52,7 +53,9 @@ class Scheduler:
         self._images = ImageUse(store.pending)
         self._prefetched: set[str] = set()
         self._prefetcher = ThreadPoolExecutor(1, "soma-prefetch")
-        self._lock = threading.Lock()
+        self._lock = threading.Condition()
+        self._lead = Lead(context.settings[options.CONCURRENCY], progress.done)
+        self._has_waited = False
         self._watchers = fault_watchers(store, lambda: len(self._queue))
         self._over_budget: set[AttemptKey] = set()
         self._stopped_arms: dict[str, str] = {}
@@ -89,21 +92,36 @@ class Scheduler:
         except Exception as error:  # noqa: BLE001 (with no way to record, spend no more)
             self.halted = self.halted or Failure.of(error, "grade").message
         finally:
+            with self._lock:
+                self._lock.notify_all()  # after a fault or Ctrl-C, none must wait for this one
             ended.set()
 
     def _take(self) -> Attempt | None:
         with self._lock:
             while self._queue and not self.halted and not self._context.stop.is_set():
+                if self._store.decider.counts_in_order and self._lead.is_at_its_limit:
+                    self._wait_for_a_result()
+                    continue
                 attempt = self._queue.popleft()
                 if not self._affordable(attempt):
                     self._over_budget.add(attempt.key)
                     self._progress.dropped([attempt])
                     continue
                 self._progress.began(attempt)
+                self._lead.begin(attempt.key)
                 self._images.fetched(attempt.task)
                 self._prefetch_after(attempt)
                 return attempt
         return None
+
+    def _wait_for_a_result(self) -> None:
+        if not self._has_waited:
+            self._has_waited = True
+            self._progress.notify(
+                "Waiting for a slow attempt, since the stop rule counts tasks in order and may "
+                "spare the next ones."
+            )
+        self._lock.wait()
 
     def _prefetch_after(self, attempt: Attempt) -> None:
         current = attempt.task.benchmark_id
@@ -178,6 +196,8 @@ class Scheduler:
             for halt in [*halts, *self._store.decide(result)]:
                 self._obey(halt)
             self._spare(decided_before)
+            self._lead.end(attempt.key)
+            self._lock.notify_all()
             unused = self._images.take_unused()
         self._discard(unused)
 

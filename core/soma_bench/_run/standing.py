@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from attrs import evolve, frozen
+from attrs import frozen
 
 from soma_bench._model.results import Result
 from soma_bench._model.usage import Usage
@@ -19,6 +19,8 @@ class ArmStanding:
     judged: int = 0
     agents: Usage = Usage()
     """Of the agent's own calls, which are the ones that a miner may keep from the cache."""
+    unknown_calls: int = 0
+    """The attempts that have such a call are not in `agents`, or one would blank it for good."""
     total: Usage = Usage()
     """With the miner's calls to its services."""
 
@@ -36,10 +38,11 @@ class Standing:
         """Count a row."""
         self.scores.add(result.arm, result)
         arm = self.arms.get(result.arm, ArmStanding())
-        self.arms[result.arm] = evolve(
-            arm,
+        unknown_calls = result.usage.unknown_calls
+        self.arms[result.arm] = ArmStanding(
             solved=arm.solved + (result.solved is True),
             judged=arm.judged + (result.solved is not None),
-            agents=arm.agents + result.usage,
+            agents=arm.agents if unknown_calls else arm.agents + result.usage,
+            unknown_calls=arm.unknown_calls + unknown_calls,
             total=arm.total + result.total_usage,
         )

@@ -8,8 +8,7 @@ from collections.abc import Mapping, Sequence
 from attrs import astuple, evolve, frozen
 
 from soma_bench import terminal
-from soma_bench._model.usage import Usage
-from soma_bench._run.standing import Standing
+from soma_bench._run.standing import ArmStanding, Standing
 
 _SHORTEST_NAME = 12
 _SECONDS_PER_PAGE = 4
@@ -39,7 +38,7 @@ def arm_lines(standing: Standing, left: Mapping[str, str]) -> list[ArmLine]:
     lines, only_scores = [], standing.scores.only_scores
     for name, arm in standing.arms.items():
         resolved = f"{arm.solved} of {arm.judged}" if arm.judged and not only_scores else "unknown"
-        cost, hits = terminal.cost(arm.total), _cache_hits(arm.agents)
+        cost, hits = terminal.cost(arm.total), _cache_hits(arm)
         lines.append(ArmLine(name, resolved, cost, hits, left.get(name, "not in this run")))
     return lines
 
@@ -79,9 +78,11 @@ def _shortened(name: str, width: int) -> str:
     return f"{name[:start]}..{name[start + 2 - width :]}"
 
 
-def _cache_hits(usage: Usage) -> str:
-    if usage.prompt_tokens == 0:
+def _cache_hits(arm: ArmStanding) -> str:
+    usage = arm.agents
+    if usage.prompt_tokens == 0 and not arm.unknown_calls:
         return "none"
-    if usage.prompt_tokens is None or usage.cache_read_tokens is None:
+    if not usage.prompt_tokens or usage.cache_read_tokens is None:
         return "unknown"
-    return f"{usage.cache_read_tokens / usage.prompt_tokens:.1%}"
+    rate = f"{usage.cache_read_tokens / usage.prompt_tokens:.1%}"
+    return f"about {rate}" if arm.unknown_calls else rate

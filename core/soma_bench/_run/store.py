@@ -122,7 +122,8 @@ class Store:
         """False if a decision spares it. One whose row the user has asked to replace is run."""
         if key in self._to_replace:
             return True
-        if key in self._without_outcome and self.decider.is_settled(key):
+        _, arm, _ = key
+        if key in self._without_outcome and self.decider.is_settled(arm):
             return False
         return not self.decider.is_spared(key)
 
