@@ -13,6 +13,7 @@ from soma_bench._errors import (
     InfrastructureError,
     MinerError,
     SomaBenchError,
+    UnmetConditions,
     UsageError,
 )
 from soma_bench._model.additions import Additions, HookRuns
@@ -272,6 +273,7 @@ __all__ = [
     "Translated",
     "Translation",
     "Translator",
+    "UnmetConditions",
     "Usage",
     "UsageError",
     "Watcher",

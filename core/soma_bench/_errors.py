@@ -40,6 +40,10 @@ class FolderConflict(UsageError):
     """The output folder holds results that were made with other settings, tasks or miners."""
 
 
+class UnmetConditions(SomaBenchError):
+    """What `soma_bench.run` raises where the command would exit with `ExitCode.UNMET`."""
+
+
 class InfrastructureError(SomaBenchError):
     """The machinery failed: an engine, an image, a gateway. Never a verdict on the agent.
 

@@ -268,6 +268,14 @@ def test_an_arm_goes_on_until_a_required_saving_is_settled(bench, price, spend_v
     assert card.requirements.met == (spend_verdict == "cheaper")
 
 
+def test_an_earlier_miners_margin_does_not_loosen_a_later_ones_gate(bench):
+    bench.start(equal, margin=50)
+    losses = {("next", place): LOST for place in range(6)}
+    flags = {"miner": ["next=identity"], "until_decided": False, "require": "no_worse"}
+    card = bench.start(but(equal, losses), **flags)
+    assert (card.margin, card.requirements.met) == (0.05, False)
+
+
 def test_a_worse_arm_does_not_wait_for_its_saving(bench):
     card = bench.start(ruinous, require=["no_worse,cheaper"])
     assert card.comparisons["mine"].spend_verdict == "inconclusive" and bench.attempts < 20

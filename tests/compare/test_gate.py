@@ -20,10 +20,12 @@ from soma_bench import (
     Plan,
     Registry,
     Settings,
+    UnmetConditions,
     UsageError,
     hookimpl,
 )
 from soma_bench.testing import TINY_AGENT, Say, ScriptedModel, Shell, steps
+from soma_bench_compare import scorecard
 from support import ROOT, rows
 from support.compare import arm, report, result, usage, write_run
 from support.core import FIX, PRICES, SOLVE, make_tasks, run_args
@@ -102,6 +104,34 @@ def test_a_run_with_no_result_meets_nothing(tmp_path, capsys):
 def test_a_bad_condition_is_bad_usage(tmp_path, require):
     with pytest.raises(UsageError, match="use any of no_worse, better, cheaper"):
         report(write_run(tmp_path / "run", GOOD), require=require)
+
+
+def test_a_scorecard_in_python_takes_conditions_and_arms(tmp_path):
+    folder = write_run(tmp_path / "run", arm("baseline", ALL_SOLVED) + arm("old", [0] * 60) + GOOD)
+    assert not scorecard(folder, require=BOTH).requirements.met
+    card = scorecard(folder, require=["no_worse", "cheaper"], arms=["mine"])
+    assert card.requirements.met and list(card.arms) == ["baseline", "mine"]
+    assert scorecard(folder, arms="old").requirements is None
+
+
+def test_a_report_says_that_a_miners_name_chooses_its_first_version(tmp_path, capsys):
+    edited = arm("mine@1a2b3c4d", [0] * 60)
+    folder = write_run(tmp_path / "run", arm("baseline", ALL_SOLVED) + GOOD + edited)
+    report(folder, arm="mine", html=False)
+    assert "first version, not mine@1a2b3c4d" in capsys.readouterr().err
+
+
+def test_a_run_in_python_raises_where_the_command_exits_3(tmp_path, capsys):
+    flags = {"tasks": make_tasks(tmp_path), "backend": "command", "sandbox": "local"}
+    flags |= {"command": shlex.join(TINY_AGENT), "prices": PRICES, "output_dir": tmp_path / "out"}
+    with ScriptedModel(steps(FIX, Say())) as model:
+        flags |= {"model": "scripted", "base_url": model.base_url, "api_key": model.api_key}
+        with pytest.raises(UnmetConditions, match="single_arm"):
+            soma_bench.run(**flags, require="no_worse")
+        assert not model.exchanges
+        with pytest.raises(UnmetConditions, match="no_worse fails for identity"):
+            soma_bench.run(**flags, require="no_worse", baseline=True, miner="identity")
+    assert len(rows(tmp_path / "out")) == 2 and not capsys.readouterr().out
 
 
 def plan_of(folder, *names, tasks=60):

@@ -143,6 +143,23 @@ def test_other_arguments_or_an_edit_in_place_make_another_agent(arm_at):
     assert change.endswith("agent.py has changed")
 
 
+def test_a_file_that_two_machines_name_alike_may_have_been_written_to(arm_at, tmp_path):
+    count = tmp_path / "count"
+    flags = {"command": f"python3 {{}}/agent.py {count}"}
+    first = arm_at("one", flags)
+    count.write_text("1")
+    assert arm_differences(first, arm_at("two", flags)) == []
+
+
+@pytest.mark.parametrize("output", ["--output={0}/start.sh", "-o {0}/start.sh", ">>{0}/start.sh"])
+def test_what_a_command_writes_is_no_part_of_its_agent(arm_at, output):
+    flags = {"command": f"sh -c 'python3 {{0}}/agent.py {output}'"}
+    first = arm_at("one", flags)
+    for machine in ("one", "two"):
+        assert arm_differences(first, arm_at(machine, flags, start="written")) == []
+        assert arm_differences(first, arm_at(machine, flags, agent="# edited"))
+
+
 def test_a_path_in_a_container_is_not_the_hosts_file(arm_at):
     flags = {"command": "python3 {}/agent.py", "sandbox": "docker"}
     assert arm_differences(arm_at("one", flags), arm_at("two", flags))

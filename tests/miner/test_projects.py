@@ -244,6 +244,13 @@ def test_the_working_folder_as_a_miner_has_nothing_private_and_resumes(write, tm
     assert list(done.setup.arms["here"].miner.files) == list(kept)
 
 
+def test_a_file_that_a_projects_settings_name_is_a_part_of_its_miner(write):
+    files = {"p/words.txt": "prompt: short.md", "p/short.md": "", "p/README.md": "see plans.md"}
+    write(package("p") | files)
+    names = ("p/short.md", "p/README.md", "p/plans.md")
+    assert [read("p").refers_to(name) for name in names] == [True, False, False]
+
+
 def test_the_folders_that_tasks_name_are_no_part_of_a_project(write, tmp_path):
     write(package("p") | {"p/hidden/test.sh": ""})
     (task,) = Plan.of(

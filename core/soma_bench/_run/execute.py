@@ -9,8 +9,11 @@ import threading
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from attrs import evolve
+
 from soma_bench import options
-from soma_bench._errors import UsageError
+from soma_bench._errors import ExitCode, UnmetConditions, UsageError
+from soma_bench._model.capabilities import Conclusion, JudgesRuns
 from soma_bench._model.results import Result
 from soma_bench._model.settings import Settings
 from soma_bench._model.work import Context
@@ -32,12 +35,34 @@ def run(**flags: Any) -> Run:
 
     As there, the environment and `./.env` fill in the rest, and the same call resumes. There is
     no `dry_run` or `json`: `Plan.describe` checks a plan without running it.
+
+    No results are printed. A reporter that judges runs does so if one of its options is given, and
+    `UnmetConditions` takes the place of exit code 3. The results are then in the folder as usual.
     """
     registry = Registry.discover()
     known = {option.name for option in (*options.ALL, *registry.plugin_options)}
     if unknown := sorted(flags.keys() - known):
         raise UsageError(f"Unknown option: {', '.join(unknown)}. See `soma-bench run --help`.")
-    return execute(registry, Plan.of(registry, Settings.load(**flags)))
+    plan = Plan.of(registry, Settings.load(**flags)).supported(registry)
+    judges = [
+        reporter
+        for reporter in registry.reporters
+        if isinstance(reporter, JudgesRuns) and any(map(plan.settings.origin, reporter.options))
+    ]
+    quiet = evolve(plan, settings=plan.settings.override({options.JSON: True}))
+    for judge in judges:
+        if failure := judge.foresee(quiet):
+            plan.describe(registry)  # bad usage is reported first
+            _raise_if_unmet(failure)
+    finished = execute(registry, plan)
+    for judge in judges:
+        _raise_if_unmet(judge.conclude(finished, quiet))
+    return finished
+
+
+def _raise_if_unmet(conclusion: Conclusion) -> None:
+    if conclusion.exit_code == ExitCode.UNMET:
+        raise UnmetConditions(conclusion.reason)
 
 
 def run_plan(registry: Registry, plan: Plan) -> int:

@@ -21,10 +21,17 @@ from soma_bench.agent_inputs import content_sha256
 from soma_bench.files import dumps, file_sha256
 
 _PATH_IN_TEXT = re.compile(r"""(?<![\w./:-])/[^\s'"`;|&<>(),:]+""")
+_OUTPUT_IN_TEXT = re.compile(  # as in `>> /log`, `tee /log`, `-o /log` and `--log-file=/log`
+    rf"""(?:>|\btee(?: -a)? | -o |--(?:out|output|log)(?:[-_]?(?:file|path))?[ =])[ '"]*"""
+    rf"({_PATH_IN_TEXT.pattern})"
+)
 _INTERPRETER = re.compile(r"(python|pypy|node|deno|bun|ruby|perl|java|(ba|da|z)?sh|env|uvx?)[\d.]*")
 _CODE = (".py", ".pyz", ".sh", ".js", ".mjs", ".cjs", ".ts", ".rb", ".pl", ".jar")
 _SETTINGS = (".yaml", ".yml", ".toml")
 _NO_FILES = ("/dev/", "/proc/", "/sys/")
+_OF_THE_SYSTEM = (Path("/bin"), Path("/usr/bin"))
+_WRITTEN = "written by the agent"
+"""In place of a hash, since neither such a file's content nor its place makes another agent."""
 
 
 def with_paths(
@@ -47,8 +54,11 @@ def with_paths(
                 paths[value] = _file_hash(Path(value))
             elif option.kind is Path and Path(value).is_dir():
                 paths[value] = content_sha256(Path(value))
-    for path in map(Path, _files_in(record.agent.values()) if on_host else ()):
-        if not any(path.is_relative_to(mount.target) for mount in mounts):
+    of_agent = list(record.agent.values()) if on_host else []
+    paths |= dict.fromkeys(_outputs_in(of_agent), _WRITTEN)
+    for path in map(Path, _files_in(of_agent)):
+        is_mounted = any(path.is_relative_to(mount.target) for mount in mounts)
+        if not is_mounted and paths.get(str(path)) != _WRITTEN:
             paths[str(path)] = _file_hash(path)
             if _is_the_agents_own(path):
                 programs.append(str(path))
@@ -73,6 +83,15 @@ def _files_in(values: Iterable[Any]) -> Iterator[str]:
             yield from filter(_is_file, candidates)
 
 
+def _outputs_in(values: Iterable[Any]) -> Iterator[str]:
+    """The files that a command is told to write, which need not be there yet."""
+    for value in values:
+        text = " ".join(map(str, value)) if isinstance(value, list) else str(value)
+        for path in _OUTPUT_IN_TEXT.findall(text):
+            if not path.startswith(_NO_FILES) and not os.path.isdir(path):  # noqa: PTH112
+                yield path
+
+
 def _is_file(text: str) -> bool:
     if not text.startswith("/") or text.startswith(_NO_FILES):
         return False
@@ -81,10 +100,11 @@ def _is_file(text: str) -> bool:
 
 
 def _is_the_agents_own(path: Path) -> bool:
-    """Code and settings. An interpreter may be updated, and the agent may write any other file."""
-    if _INTERPRETER.fullmatch(path.name):
+    """Code and settings. The system may be updated, and the agent may write any other file."""
+    if _INTERPRETER.fullmatch(path.name) or path.resolve().parent in _OF_THE_SYSTEM:
         return False
-    return path.suffix in (*_CODE, *_SETTINGS) or os.access(path, os.X_OK)
+    # Some file systems show every file as executable.
+    return path.suffix in (*_CODE, *_SETTINGS) or (not path.suffix and os.access(path, os.X_OK))
 
 
 def _file_hash(path: Path) -> str:

@@ -85,7 +85,9 @@ class ArmRecord:
         """Whether two arms' values of a field are equal, but for where files and servers lie."""
         if isinstance(ours, str) and isinstance(theirs, str) and is_same_url(ours, theirs):
             return True
-        return bool(ours == theirs or placeless(ours, self.paths) == placeless(theirs, other.paths))
+        # One path is one file, though it may have been written to. See `edited_programs`.
+        paths = self.paths | other.paths
+        return bool(ours == theirs or placeless(ours, paths) == placeless(theirs, paths))
 
     def edited_programs(self, other: ArmRecord) -> list[str]:
         """The `programs` that the other arm has at the same path, with another content."""

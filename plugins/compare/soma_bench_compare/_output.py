@@ -156,6 +156,9 @@ def report_command(registry: Registry, settings: Settings) -> int:
         if not settings[_options.REQUIRE]:
             raise
         return _show_unmet(_without_results(error, settings), settings)
+    for name in only:
+        if later := [arm.name for arm in report._all_arms if arm.name.startswith(f"{name}@")]:
+            terminal.say(f"--arm {name} is that miner's first version, not {terminal.some(later)}.")
     if as_markdown:
         print(report._written.to_markdown(), end="")
     elif not as_json:

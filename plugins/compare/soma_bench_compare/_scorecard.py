@@ -14,7 +14,6 @@ from soma_bench_compare import _options
 from soma_bench_compare._arms import ArmResults, have_unlike_models, own_baseline, pick_baseline
 from soma_bench_compare._attempt_blockers import attempt_blockers
 from soma_bench_compare._compared import add_compared
-from soma_bench_compare._gathering import gather
 from soma_bench_compare._markdown import markdown
 from soma_bench_compare._notes import notes
 from soma_bench_compare._paired import compare_all
@@ -71,12 +70,17 @@ def scorecard(
     score_version: str = "A",
     product_trial: bool = False,
     complexity: str | os.PathLike[str] | None = None,
+    arms: str | Sequence[str] = (),
+    require: str | Sequence[str] = (),
 ) -> Scorecard:
     """Compare the arms of these runs. The keywords are the options of `soma-bench report`.
 
     `margin` is in points: 5 means five tasks in a hundred. It is 5 by default, or what a run under
-    `--until-decided` was given. Bad input raises `UsageError`.
+    `--until-decided` was given. `arms` is `--arm`. With `require`, the answer is in the scorecard's
+    `requirements.met`. Bad input raises `UsageError`.
     """
+    from soma_bench_compare._output import Report  # which imports this module
+
     settings = Settings().override(
         {
             _options.AGAINST: against,
@@ -84,9 +88,12 @@ def scorecard(
             _options.SCORE_VERSION: score_version,
             _options.PRODUCT_TRIAL: product_trial,
             _options.COMPLEXITY: complexity,
+            _options.ARM: arms,
+            _options.REQUIRE: require,
         }
     )
-    return build(gather(runs_or_folders), Registry.discover(), settings)
+    only = settings[_options.ARM]
+    return Report.of(runs_or_folders, Registry.discover(), settings, only=only).scorecard
 
 
 def build(gathered: Sequence[ArmResults], registry: Registry, settings: Settings) -> Scorecard:
@@ -99,7 +106,7 @@ def build(gathered: Sequence[ArmResults], registry: Registry, settings: Settings
     else:
         baselines = {arm: own_baseline(arm, arms, baseline) for arm in others}
     add_compared(arms)
-    margin = _margin(arms, settings)
+    margin = _margin(others or arms, settings)
     watched = stored.watched_comparisons(baselines, margin)
 
     product_trial = settings[_options.PRODUCT_TRIAL]

@@ -57,8 +57,14 @@ class Project(Miner):
         return evolve(self, files=files, left_out=[*self.left_out, *inside])
 
     def refers_to(self, name: str) -> bool:
-        if name in self.imported:
+        if name in self.imported or self._is_named_in_code(name):
             return True
+        # A file of settings may name another.
+        data = (each for each in self.files if each not in self.imported)
+        naming = (each for each in data if Path(name).name.encode() in self.files[each])
+        return any(map(self._is_named_in_code, naming))
+
+    def _is_named_in_code(self, name: str) -> bool:
         # A text with spaces is prose. Any other may be a path, a pattern or a module's name.
         words = [text for text in _texts_in(code_of(self)) if len(text.split()) == 1]
         patterns = {part for word in words for part in (*word.split("/"), *word.split("."))}

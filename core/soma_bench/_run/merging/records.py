@@ -162,14 +162,15 @@ def _joined_arm(name: str, parts: Sequence[Part]) -> ArmRecord:
     arm = max(arms, key=lambda each: len(each.settings))  # the latest release knows the most
     urls = _urls(arms)
     host = next((each.host for each in arms if each.host), None)
+    grading = {option: value for each in (*arms, arm) for option, value in each.grading.items()}
+    paths = {path: digest for each in arms for path, digest in each.paths.items()}
     return evolve(
         arm,
         endpoint_url=with_any_port(urls[0]) if len(urls) > 1 else arm.endpoint_url,
         host=ANY_HOST if _unlike_hosts(arms) else host,
         repetitions=max(each.repetitions for each in arms),
-        grading={option: value for each in arms for option, value in each.grading.items()}
-        | arm.grading,
-        paths={path: digest for each in arms for path, digest in each.paths.items()} | arm.paths,
+        grading=grading,
+        paths={path: paths[path] for path in paths if path in grading.values()} | arm.paths,
     )
 
 

@@ -66,7 +66,9 @@ def allowing_for_stopping(summary: ArmSummary, arm: ArmResults) -> ArmSummary:
 
 
 def margin_of(arms: Sequence[ArmResults]) -> float | None:
-    """The `--margin` that the arms were run under, if there is just one."""
+    """The `--margin` that the arms were run under, if all were run under the same."""
+    if not all(map(_is_watched, arms)):
+        return None
     margins = {record.settings[_options.MARGIN.name] for arm in arms for record in _records(arm)}
     return margins.pop() if len(margins) == 1 else None
 
