@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 from soma_bench_compare._options import AGAINST, PRODUCT_TRIAL, REQUIRE, SCORECARD_OPTIONS
 
 if TYPE_CHECKING:
+    from soma_bench_compare._from_python import scorecard
     from soma_bench_compare._output import Report
     from soma_bench_compare._records import (
         ArmSummary,
@@ -32,7 +33,7 @@ if TYPE_CHECKING:
         Tokens,
     )
     from soma_bench_compare._score.of_figures import soma_score
-    from soma_bench_compare._scorecard import Scorecard, scorecard
+    from soma_bench_compare._scorecard import Scorecard
     from soma_bench_compare._targets import TargetFacts
 
 __all__ = [
@@ -65,7 +66,14 @@ __all__ = [
 ]
 
 # Every start of `soma-bench` imports this package, and these are slow to load.
-_LOADED_ON_USE = ("_records", "_targets", "_score.of_figures", "_scorecard", "_output")
+_LOADED_ON_USE = (
+    "_records",
+    "_targets",
+    "_score.of_figures",
+    "_scorecard",
+    "_output",
+    "_from_python",
+)
 
 if not TYPE_CHECKING:
 

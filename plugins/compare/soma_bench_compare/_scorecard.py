@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any, Literal
 
 from attrs import asdict, frozen
 
-from soma_bench import Registry, Run, Settings, UsageError
+from soma_bench import Registry, Settings, UsageError
 from soma_bench_compare import _options
 from soma_bench_compare._arms import ArmResults, have_unlike_models, own_baseline, pick_baseline
 from soma_bench_compare._attempt_blockers import attempt_blockers
@@ -61,39 +60,6 @@ class Scorecard:
 
     def _repr_markdown_(self) -> str:
         return self.to_markdown()  # what a notebook shows
-
-
-def scorecard(
-    *runs_or_folders: Run | str | os.PathLike[str],
-    against: str | None = None,
-    margin: float | None = None,
-    score_version: str = "A",
-    product_trial: bool = False,
-    complexity: str | os.PathLike[str] | None = None,
-    arms: str | Sequence[str] = (),
-    require: str | Sequence[str] = (),
-) -> Scorecard:
-    """Compare the arms of these runs. The keywords are the options of `soma-bench report`.
-
-    `margin` is in points: 5 means five tasks in a hundred. It is 5 by default, or what a run under
-    `--until-decided` was given. `arms` is `--arm`. With `require`, the answer is in the scorecard's
-    `requirements.met`. Bad input raises `UsageError`.
-    """
-    from soma_bench_compare._output import Report  # which imports this module
-
-    settings = Settings().override(
-        {
-            _options.AGAINST: against,
-            _options.MARGIN: margin,
-            _options.SCORE_VERSION: score_version,
-            _options.PRODUCT_TRIAL: product_trial,
-            _options.COMPLEXITY: complexity,
-            _options.ARM: arms,
-            _options.REQUIRE: require,
-        }
-    )
-    only = settings[_options.ARM]
-    return Report.of(runs_or_folders, Registry.discover(), settings, only=only).scorecard
 
 
 def build(gathered: Sequence[ArmResults], registry: Registry, settings: Settings) -> Scorecard:
