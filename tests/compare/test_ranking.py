@@ -64,6 +64,12 @@ def test_no_miner_is_first_if_all_are_worse_and_one_alone_is_not_ranked(tmp_path
     assert card_of(tmp_path, ("a", 60, 0.1)).ranking == ()
 
 
+def test_no_miner_is_surely_first_while_another_has_no_verdict_to_compare(tmp_path):
+    results = [result(0, "baseline"), result(0, "early", False), result(1, "late")]
+    card = scorecard(write_run(tmp_path / "run", results))
+    assert ranks(card) == [("early", 1, 2), ("late", None, None)]
+
+
 def test_scored_tasks_are_ranked_in_the_scores_own_direction(tmp_path):
     def scored(name, errors):
         score = Score(errors, name="errors", higher_is_better=False, no_work=10)

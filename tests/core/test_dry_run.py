@@ -196,6 +196,14 @@ def test_a_running_attempt_is_paid_once_and_a_killed_one_twice(ask, out):
         assert ask()["estimated_total_cost"]["value"] == 8 * ATTEMPT
 
 
+def test_an_attempt_that_only_waits_for_its_grade_shows_its_whole_cost(ask, out):
+    rows = (out / "output.jsonl").read_text().splitlines(keepends=True)
+    (out / "output.jsonl").write_text("".join(rows[:-1]))
+    answer = ask()
+    assert (answer["grade_only_count"], answer["estimate_basis"]["attempt_count"]) == (1, 4)
+    assert "not finished" not in notes(answer)
+
+
 def test_it_does_not_ask_the_endpoint_for_the_window(ask, out, monkeypatch):
     monkeypatch.setattr("soma_bench._proxy.window_lookup.look_up_window", pytest.fail)
     assert ask(backend="copilot", output_dir=out.parent / "new")["remaining_count"] == 8
@@ -220,6 +228,14 @@ def test_an_edited_miner_is_a_new_arm_that_its_earlier_version_stands_in_for(
     assert "has been edited" in answer["warnings"][0]
     cost = answer["estimated_cost"]
     assert (cost["value"], unedited["value"]) == pytest.approx((4 * 0.5, 3 * 0.5))
+
+    change_rows(out, lambda row: evolve(row, usage=costing(0.01)) if row.arm == "mine" else row)
+    assert ask(**flags | {"limit": 4})["estimated_cost"]["high"] > 4 * ATTEMPT, (
+        "the edit may undo it"
+    )
+    crash = Failure("miner", "run", "It raised.")
+    change_rows(out, lambda row: evolve(row, failure=crash) if row.arm == "mine" else row)
+    assert "estimated from the arm baseline," in notes(ask(**flags | {"limit": 4}))
 
 
 def test_another_run_gives_each_task_its_own_cost(ask, out):

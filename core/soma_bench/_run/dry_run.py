@@ -118,13 +118,21 @@ def rehearse(registry: Registry, plan: Plan) -> DryRun:
     runs = [run for run in (stored, _other_run(plan, description)) if run]
 
     cut = _cut_short(plan, store)
-    to_start = [each for each in store.pending if not _needs_only_grading(each, store)]
+    only_to_grade = {each.key for each in store.pending if _needs_only_grading(each, store)}
+    to_start = [each for each in store.pending if each.key not in only_to_grade]
     to_run = to_start + cut
     to_pay = [each for each in to_run if calls_model(registry.backends[each.arm.backend])]
     is_shuffled = order_seed(registry, plan.settings) is not None
     # A run that is going will not pay again for what its attempts have done. A killed one would.
     running = _spent_by_attempt(store) if refusal else {}
-    forecast = estimate(description, to_pay, runs, running=running, is_shuffled=is_shuffled)
+    forecast = estimate(
+        description,
+        to_pay,
+        runs,
+        running=running,
+        only_to_grade=only_to_grade,
+        is_shuffled=is_shuffled,
+    )
     if store.decider.is_on and to_run:
         forecast.notes.append("This is for running to the end. A stop rule may end it sooner.")
     spent = _spent(store, stored)

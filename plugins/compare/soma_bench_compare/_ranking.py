@@ -47,6 +47,7 @@ def ranking(comparisons: Mapping[str, Comparison], score: Score | None) -> tuple
 def _places(entrants: Sequence[_Entrant], score: Score | None) -> list[Place]:
     # No saving makes up for lost tasks, so an arm that is worse gets no place.
     rivals = [each for each in entrants if each.gain and each.comparison.verdict != "worse"]
+    unmeasured = sum(each.gain is None for each in entrants)  # any of them may yet be ahead
 
     @functools.cache
     def outdone_by(one: _Entrant) -> int:
@@ -67,7 +68,7 @@ def _places(entrants: Sequence[_Entrant], score: Score | None) -> list[Place]:
         comparison, best, worst = one.comparison, None, None
         if one in rivals:
             best = 1 + len(all_ahead_of(one))
-            worst = len(rivals) - sum(one in all_ahead_of(other) for other in rivals)
+            worst = len(rivals) + unmeasured - sum(one in all_ahead_of(other) for other in rivals)
         return Place(
             arm=comparison.arm,
             baseline=comparison.baseline,

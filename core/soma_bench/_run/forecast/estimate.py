@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence, Set
+from functools import partial
 from pathlib import Path
 
 from attrs import field, frozen
@@ -70,6 +71,7 @@ def estimate(
     runs: Sequence[Run],
     *,
     running: Mapping[AttemptKey, float],
+    only_to_grade: Set[AttemptKey],
     is_shuffled: bool,
 ) -> Estimate:
     """`left` are the attempts that will call a model, and `running` what some have cost so far.
@@ -78,7 +80,7 @@ def estimate(
     """
     if not left:
         return Estimate(cost=Cost())
-    evidence = Evidence(plan)
+    evidence = Evidence(plan, only_to_grade)
     for run in runs:
         evidence.add(run)
     stored = list(evidence.arms.values())
@@ -121,12 +123,12 @@ def _lacks_prices(arm: PaidArm) -> bool:
 
 
 def _closest(name: str, setup: ArmRecord, stored: Sequence[PaidArm]) -> PaidArm | None:
-    """The arm itself, else another version of it, else the baseline, else any of its kind."""
+    """The arm itself, else a version of it that worked, else the baseline, else any of its kind."""
     return max(
         (arm for arm in stored if is_alike(arm.setup, setup)),
         key=lambda arm: (
             arm.label == name,
-            name_without_version(arm.name) == name_without_version(name),
+            name_without_version(arm.name) == name_without_version(name) and not arm.miner_failed,
             arm.setup.miner is None,
             len(arm.finished),
         ),
@@ -136,12 +138,19 @@ def _closest(name: str, setup: ArmRecord, stored: Sequence[PaidArm]) -> PaidArm 
 
 def _predict(paid: Sequence[PaidArm], left: Sequence[ToPay], selection_error: float) -> Cost:
     """Widened to hold both ends of what the calls without usage may have cost."""
-    cost = predict(
+    cost_of = partial(
+        predict,
         [each for arm in paid for each in arm.finished],
-        left,
         cut_short=[each for arm in paid for each in arm.cut_short],
         selection_error=selection_error,
     )
+    cost = cost_of(left)
+    if baseline := next((arm.label for arm in paid if arm.setup.miner is None), None):
+        # An edit may undo all that a miner's earlier version did to the cost.
+        undone = cost_of(
+            [ToPay(each.task, baseline) if each.is_stand_in else each for each in left]
+        )
+        cost = Cost(cost.value, min(cost.low, undone.low), max(cost.high, undone.high))
     seen = sum((arm.cost for arm in paid), Cost())
     if not seen.value:
         return cost

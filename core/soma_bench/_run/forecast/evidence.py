@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Set
 from pathlib import Path
 
 from attrs import define, evolve, field
@@ -43,14 +44,16 @@ class PaidArm:
     folders: Counter[Path] = field(factory=Counter)
     """How many of the finished attempts each run gave."""
     has_calls: bool = False
+    miner_failed: bool = False
 
 
 class Evidence:
     """Collects `PaidArm`s, by their labels."""
 
-    def __init__(self, plan: PlanDescription) -> None:
+    def __init__(self, plan: PlanDescription, only_to_grade: Set[AttemptKey]) -> None:
         self.arms: dict[str, PaidArm] = {}
         self._plan = plan
+        self._only_to_grade = only_to_grade
 
     def add(self, run: Run) -> None:
         """Take in a run's rows, and what it has spent on attempts that have none yet."""
@@ -70,10 +73,12 @@ class Evidence:
                 if not any(change.applies for change in prices):
                     self._add_begun(arm, run, spending, {result.key for result in results})
 
+    def _is_own(self, run: Run) -> bool:
+        return run.folder == Path(self._plan.output_dir)
+
     def _arm(self, run: Run, name: str, setup: ArmRecord) -> PaidArm:
         planned = self._plan.arms.get(name)
-        is_own = run.folder == Path(self._plan.output_dir)
-        keeps_name = is_own
+        keeps_name = is_own = self._is_own(run)
         if planned:  # in the plan's own folder, the resume has checked that it is the same
             keeps_name = is_alike(setup, planned) and (is_own or not changes(setup, planned))
         label = name if keeps_name else f"{name} in {run.folder}"
@@ -87,28 +92,35 @@ class Evidence:
             cost = bills.cost_of(bills.billed_for(result), whole)
             if cost is None:
                 arm.unmetered += 1
-                continue
-            paid = Paid(self._task(run, result.benchmark_id), arm.label, cost.value)
-            if result.ran_its_course:
-                arm.finished.append(paid)
-                arm.cost += cost
-                arm.folders[run.folder] += 1
+            elif result.ran_its_course:
+                self._add_finished(arm, run, result.benchmark_id, cost)
                 arm.has_calls |= bool(result.usage.calls or cost.value)
+                arm.miner_failed |= bool(result.failure and result.failure.kind == "miner")
             else:
-                arm.cut_short.append(paid)
+                arm.cut_short.append(self._paid(arm, run, result.benchmark_id, cost.value))
 
     def _add_begun(
         self, arm: PaidArm, run: Run, spending: Spending, stored: set[AttemptKey]
     ) -> None:
         for key, usage in spending.last_tries().items():
             task, name, _ = key
-            if name == arm.name and key not in stored:
-                arm.cut_short.append(Paid(self._task(run, task), arm.label, usage.known_cost))
+            if name != arm.name or key in stored:
+                continue
+            if usage.cost and self._is_own(run) and key in self._only_to_grade:
+                self._add_finished(arm, run, task, Cost(usage.cost, usage.cost, usage.cost))
+            else:
+                arm.cut_short.append(self._paid(arm, run, task, usage.known_cost))
 
-    def _task(self, run: Run, name: str) -> str:
+    def _add_finished(self, arm: PaidArm, run: Run, task: str, cost: Cost) -> None:
+        arm.finished.append(self._paid(arm, run, task, cost.value))
+        arm.cost += cost
+        arm.folders[run.folder] += 1
+
+    def _paid(self, arm: PaidArm, run: Run, task: str, cost: float) -> Paid:
         """Another task under the same id must not pass for the plan's."""
-        stored, planned = run.setup.tasks.get(name), self._plan.tasks.get(name)
-        return f"{name} {stored}" if stored and planned and stored != planned else name
+        stored, planned = run.setup.tasks.get(task), self._plan.tasks.get(task)
+        is_another = stored and planned and stored != planned
+        return Paid(f"{task} {stored}" if is_another else task, arm.label, cost)
 
 
 def is_alike(one: ArmRecord, other: ArmRecord) -> bool:
