@@ -36,7 +36,7 @@ def test_too_few_tasks_and_ungraded_ones_detect_nothing():
     assert (difference(5), difference(500, graders=())) == (None, None)
 
 
-@pytest.mark.parametrize("tasks", [20, 200])
+@pytest.mark.parametrize("tasks", [8, 20, 200])
 def test_a_loss_of_that_size_is_found_about_four_times_in_five(tasks):
     loss, chance = difference(tasks), random.Random(tasks)
     won = max(0, 0.15 - loss) / 2

@@ -283,7 +283,7 @@ def test_it_counts_what_the_bill_counts(ask, out, fields, each):
 
 @pytest.mark.parametrize(
     ("usage", "words"),
-    [(Usage.unknown(3), "reported its usage"), (Usage(), "No finished attempt shows")],
+    [(Usage.unknown(3), "reported its usage"), (Usage(), "made no model call")],
 )
 def test_attempts_without_usage_or_calls_are_not_taken_as_free(ask, out, usage, words):
     change_rows(out, lambda row: evolve(row, usage=usage, calls=()))

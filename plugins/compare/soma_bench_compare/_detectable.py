@@ -35,9 +35,9 @@ def preview(plan: PlanDescription, stored: Run | None, settings: Settings) -> di
     """As `PreviewsRuns.preview`."""
     if not plan.graders or plan.arms.keys() <= {GOLD_ARM.name, NOOP_ARM.name}:
         return {"detectable_difference": None, "detection": None}
-    # The scorecard has every arm of the folder, and each widens the others' intervals.
+    # Each arm widens the others' intervals. The scorecard has all of the folder's.
     comparisons = max(1, len(plan.arms.keys() | (stored.setup.arms if stored else ())) - 1)
-    confidence = 1 - (1 - _stats.CONFIDENCE) / comparisons
+    confidence = _stats.for_each_of(comparisons)
     repetitions = min(arm.repetitions for arm in plan.arms.values())
     measured = [(gaps.variance_with(repetitions), tasks) for gaps, tasks in _measured(stored)]
     variance, seen = max(measured, default=(_power.Gaps().variance_with(repetitions), 0))
@@ -64,15 +64,25 @@ def smallest_difference(
     tasks: int, repetitions: int, variance: float, confidence: float
 ) -> float | None:
     """In steps of a tenth of a point. None if the tasks are too few for any."""
-    if 2 * 0.5**tasks > 1 - confidence:  # the exact test's p-value, were every task lost
-        return None
     for step in range(1, 1001):
         difference = step / 1000
         # Arms that are far apart must also disagree often.
         least_variance = difference * (1 - difference) / repetitions
-        if _power.detectable(tasks, max(variance, least_variance), confidence) <= difference:
+        if _power.detectable(tasks, max(variance, least_variance), confidence) > difference:
+            continue
+        if _enough_are_lost(tasks, 1 - (1 - difference) ** repetitions, confidence):
             return difference
     return None
+
+
+def _enough_are_lost(tasks: int, chance: float, confidence: float) -> bool:
+    """For the exact test, which needs some lost tasks however clear the interval is."""
+    needed = math.ceil(math.log2(2 / (1 - confidence)))
+    too_few = sum(
+        math.comb(tasks, lost) * chance**lost * (1 - chance) ** (tasks - lost)
+        for lost in range(min(needed, tasks + 1))
+    )
+    return too_few <= 1 - _power.POWER
 
 
 def _measured(stored: Run | None) -> Iterator[tuple[_power.Gaps, int]]:

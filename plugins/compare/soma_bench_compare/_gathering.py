@@ -37,7 +37,7 @@ def gather(runs_or_folders: Sequence[Run | str | os.PathLike[str]]) -> list[ArmR
         origin, runs = _runs_at(given)
         found = {arm: run for run in runs for arm in _arms_of(run, origin)}
         if not any(arm.rows for arm in found):
-            raise NoResults(f"{origin} holds no result yet. Run or resume it first.")
+            raise NoResults(f"{origin} holds no result yet. Wait for one, or run or resume it.")
         for run in runs:
             if run.output.resolve() in seen:
                 raise UsageError(f"{run.output} is named twice. Name each run once.")

@@ -230,10 +230,16 @@ def _how_to_get_one(
             f"{options.MINER_PRICES.flag} for a miner's model), a new {options.OUTPUT_DIR.flag}, "
             f"and {other} with the folder that has these attempts."
         )
-    if any(arm.unmetered for arm in stored if is_alike(arm.setup, plan.arms[name])):
+    alike = [arm for arm in stored if is_alike(arm.setup, plan.arms[name])]
+    if any(arm.unmetered for arm in alike):
         return (
             "No call of the finished attempts reported its usage. An estimate needs an endpoint "
             f"that does, or {other} DIR with a run of this agent and model on one."
+        )
+    if any(arm.folders and not arm.cost.high for arm in alike):
+        return (
+            "The finished attempts made no model call that was metered, so they show no cost. "
+            f"An estimate needs some that do, or {other} DIR with a run that has them."
         )
     size = min(_SAMPLE, max(1, plan.task_count // 2))
     if plan.splits:  # a sample would be split differently, so the shard could not keep it
