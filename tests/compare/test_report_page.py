@@ -172,5 +172,5 @@ def test_attempts_read_on_several_cores_keep_their_squares(visit, tmp_path, cli)
     outcomes = [n % 3 for n in range(details.MANY_ATTEMPTS)]
     cli("report", write_run(tmp_path / "run", arm("baseline", outcomes) + arm("m", outcomes)))
     page = visit(tmp_path / "run/report.html")
-    open_attempt(page, "317", 1)
-    expect(tab(page, "Logs")).to_contain_text("instances/317/m@1")
+    open_attempt(page, "71", 1)
+    expect(tab(page, "Logs")).to_contain_text("instances/71/m@1")

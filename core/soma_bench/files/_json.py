@@ -5,6 +5,7 @@ half surrogate pairs that agents in JavaScript leave where they cut a string.
 """
 
 import base64
+import contextlib
 import dataclasses
 import datetime
 import decimal
@@ -50,6 +51,10 @@ def dumps(value: object, *, indent: bool = False) -> bytes:
     NaN and infinity stay only if `loads` read them. One that was computed becomes `null`, since
     JSON has no such numbers and other programs could not read the file.
     """
+    if not indent:
+        # Few values hold such a number, and only those need a walk through all that is in them.
+        with contextlib.suppress(ValueError):
+            return encode(_FINITE.encode(value))
     encoder = _INDENTED if indent else _ON_ONE_LINE
     return encode(encoder.encode(_plain(value)))
 
@@ -75,14 +80,18 @@ def _plain(value: Any) -> Any:
         return value
     if isinstance(value, float):
         return value if math.isfinite(value) else None
-    if isinstance(value, (list, tuple, set, frozenset)):
+    if isinstance(value, (list, tuple)):
         return [_plain(each) for each in value]
-    if isinstance(value, (dict, Mapping)):  # the test for a dict is far quicker
+    if isinstance(value, dict):
         return {name: _plain(each) for name, each in value.items()}
     return _plain(_converted(value))
 
 
 def _converted(value: Any) -> object:
+    if isinstance(value, set | frozenset):
+        return list(value)
+    if isinstance(value, Mapping):
+        return dict(value)
     if attrs.has(type(value)):
         return attrs.asdict(value, recurse=False)
     if dataclasses.is_dataclass(type(value)):
@@ -96,3 +105,8 @@ def _converted(value: Any) -> object:
     if isinstance(value, bytes):
         return base64.b64encode(value).decode()
     raise TypeError(f"JSON cannot hold an object of type {type(value).__name__}")
+
+
+_FINITE = json.JSONEncoder(
+    ensure_ascii=False, separators=(",", ":"), allow_nan=False, default=_converted
+)

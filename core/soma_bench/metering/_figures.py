@@ -27,6 +27,8 @@ class _Prefix:
     size: int
     pieces: tuple[int, ...]
     """A key for each longer part of that last message."""
+    text: bytes
+    """That message as a cache compares it."""
 
 
 class CallMeasurer:
@@ -82,14 +84,18 @@ class CallMeasurer:
         if prefixes:
             key = prefixes[-1].key
             size = prefixes[-1].size
+        # A recording's calls share their messages, also those that follow one that has changed.
+        texts = {
+            id(part): each.text for part, each in zip(self._parts, self._prefixes, strict=True)
+        }
         for part in parts[len(prefixes) :]:
-            text = dumps(as_cached(part))
+            text = texts.get(id(part)) or dumps(as_cached(part))
             pieces = []
             for start in range(0, len(text), _PIECE):
                 key = hash((key, text[start : start + _PIECE]))
                 pieces.append(key)
             size += len(text)
-            prefixes.append(_Prefix(key, size, tuple(pieces)))
+            prefixes.append(_Prefix(key, size, tuple(pieces), text))
         self._parts = parts
         self._prefixes = prefixes
         return prefixes

@@ -56,7 +56,7 @@ class Effect:
 
     def shares_a_file(self, other: Effect) -> bool:
         """Whether the two name one file."""
-        return any(map(self.names, other.files))
+        return not self.files.isdisjoint(other.files) or any(map(self.names, other.files))
 
     def outdates(self, earlier: Effect) -> bool:
         """Whether, after this, the earlier move might give another output."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from functools import lru_cache
 
 from soma_bench.steps._reader import Action
 
@@ -67,10 +68,10 @@ def kind_of(action: Action | None) -> str:
     return next((kind for kind in _BY_OUTPUT if kind in found), OTHER)
 
 
-def kinds_of(action: Action) -> set[str]:
+def kinds_of(action: Action) -> frozenset[str]:
     """The kind of each thing that it does, as a script may do several."""
     if action.command is None:
-        return {kind_of(action)}
+        return frozenset([kind_of(action)])
     return _kinds_of_script(action.command)
 
 
@@ -79,9 +80,10 @@ def without_documents(script: str) -> str:
     return _EDITED_LINES.sub(r"\1", _HERE_DOCUMENT.sub(r"\2", script))
 
 
-def _kinds_of_script(script: str) -> set[str]:
+@lru_cache(maxsize=512)
+def _kinds_of_script(script: str) -> frozenset[str]:
     script = _BLANKS.sub(" ", _QUOTED_OR_COMMENT.sub("''", without_documents(script)))
-    return set(map(_kind_of_pipeline, _SEPARATOR.split(script)))
+    return frozenset(map(_kind_of_pipeline, _SEPARATOR.split(script)))
 
 
 def _kind_of_pipeline(pipeline: str) -> str:

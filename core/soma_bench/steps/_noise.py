@@ -64,10 +64,16 @@ def deed_of(action: Action, *, across_attempts: bool = False) -> str:
         arguments = sorted(each for each in action.arguments.items() if each[0] not in _WORDING)
         deed = " ".join([action.tool, *(f"{name}={value}" for name, value in arguments)])
     else:
-        deed = _COMMENT.sub("", action.command).strip()
-        if "\n" not in deed:  # in a longer one, indentation may be all that an edit changes
-            deed = re.sub(r"""('[^']*'|"[^"]*")|\s+""", lambda found: found[1] or " ", deed)
+        deed = _tidied(action.command)
     return _TEMPORARY.sub("#", deed) if across_attempts else deed
+
+
+@lru_cache(maxsize=512)
+def _tidied(command: str) -> str:
+    command = _COMMENT.sub("", command).strip()
+    if "\n" in command:  # in a longer one, indentation may be all that an edit changes
+        return command
+    return re.sub(r"""('[^']*'|"[^"]*")|\s+""", lambda found: found[1] or " ", command)
 
 
 def _unwrapped(text: str) -> str:

@@ -21,7 +21,7 @@ from soma_bench_compare._scorecard import Scorecard
 BESIDE = "report-files"
 LARGEST_INLINE = 24 << 20
 """Bytes of attempts' details. Beyond it they become files beside the page."""
-MANY_ATTEMPTS = 400
+MANY_ATTEMPTS = 100
 """So many are read on several cores."""
 
 

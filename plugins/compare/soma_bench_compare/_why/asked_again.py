@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from posixpath import basename
 
 from attrs import frozen
@@ -32,12 +32,14 @@ def asked_again(course: Course) -> Iterator[AskedAgain]:
             if not move.output or not turn.cuts:
                 continue
             for cut, back in _brought_back(turn.cuts, content_lines(move.output)):
+                if not _is_for(cut, move, back):
+                    continue
                 unseen = [line for line in back if not turn.shows_line(line)]
-                if unseen and _is_for(cut, move, back) and not _checks_an_edit(cut, move, course):
+                if unseen and not _checks_an_edit(cut, move, course):
                     yield AskedAgain(cut=cut, move=move, lines=unseen)
 
 
-def _brought_back(cuts: Iterable[Cut], lines: list[str]) -> Iterable[tuple[Cut, list[str]]]:
+def _brought_back(cuts: Iterable[Cut], lines: Sequence[str]) -> Iterable[tuple[Cut, list[str]]]:
     """An agent in a loop has the same text cut at each round, and asks again for the last only."""
     latest = {}
     for cut in cuts:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from functools import cached_property
 
 from attrs import field, frozen
@@ -56,8 +56,10 @@ class Cut:
     def _long_lines(self) -> str:
         return "\n".join(line for line in self.gone if len(line) > _LONG_LINE)
 
-    def took(self, lines: Iterable[str]) -> list[str]:
+    def took(self, lines: Sequence[str]) -> list[str]:
         """Those of these lines that it took, or that are a part of a long line that it took."""
+        if not self._long_lines and self.gone.isdisjoint(lines):  # the usual case
+            return []
         return [
             line
             for line in dict.fromkeys(lines)
