@@ -96,6 +96,14 @@ def test_a_link_opens_the_same_attempt_after_arms_and_repetitions_are_added(visi
     expect(page.locator("#only option:checked")).to_have_text(f"Lost by {ODD_ARM} (2)")
 
 
+def test_half_a_surrogate_pair_in_a_name_does_not_stop_the_page(visit, tmp_path):
+    rows = [result("t\udce9", name, name == "baseline") for name in ("baseline", "m\udce9")]
+    page = visit(page_of(write_run(tmp_path, rows)))
+    page.get_by_role("link", name="1 task lost").click()
+    open_attempt(page, "t?", 1)
+    expect(page.locator("#attempt-title")).to_contain_text("m?, repetition 1")
+
+
 def test_a_link_to_what_is_not_there_says_so(three_arms, visit):
     page = visit(three_arms)
     for fragment, words in {
@@ -290,7 +298,9 @@ def test_scored_tasks_show_their_scores_and_a_lower_one_is_a_loss(visit, tmp_pat
 
 def test_a_page_of_figures_says_so_and_opens_an_attempts_figures(visit, tmp_path):
     rows = arm("baseline", [1]) + arm("m", [0], failure=Failure("miner", "run", "Its words."))
-    page = visit(page_of(write_run(tmp_path, rows), {FIGURES_ONLY: True}), link("0", "m", 1))
+    path = page_of(write_run(tmp_path, rows), {FIGURES_ONLY: True})
+    page = visit(path, link("0", "m", 1), **PHONE)
+    expect(page.locator("#facts")).to_be_in_viewport()
     expect(page.locator("#facts")).to_contain_text("$0.1000")
     expect(page.locator("#panel .notice")).to_have_text("miner failure (run)")
     expect(page.get_by_role("tab")).to_have_count(0)

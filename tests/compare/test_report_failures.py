@@ -176,6 +176,12 @@ def test_a_line_that_only_resembles_a_tests_name_does_not_hide_a_breakdown(grade
         assert "SyntaxError: lamp" in first and not any(tests)
 
 
+def test_code_that_a_log_quotes_is_no_sign_of_a_failure(grade):
+    diff = "".join(f"+    raise ValueError('{'x' * n}')\n" for n in range(200))
+    [text] = texts(grade({"out.txt": f"{diff}{NOISE}ImportError: no lamp\n{NOISE}"})).values()
+    assert "no lamp" in text
+
+
 def test_a_patch_that_does_not_apply_is_what_failed(grade):
     unapplied = listed("t.py::dim") | {"patch_successfully_applied": False}
     grading = grade({}, summary=unapplied, patch_apply_detail="error: no such file")

@@ -21,6 +21,8 @@ _SIGNS = (
     ),
 )
 _PASSED = re.compile(r"\bPASS(?:ED)?\b|\.\.\. ok$|^\s*ok\b|[\u2713\u2714]")
+_CODE = re.compile(r"\+|\s*raise ")
+"""How a traced command, a line of a diff and a line of source begin."""
 _NUMBER = re.compile(r"\d+")
 _MOST_SIGNS = 20_000
 _LONGEST_SIDE = 500
@@ -70,7 +72,7 @@ def _telling_places(text: str) -> Iterator[int]:
         for found in islice(sign.finditer(text), _MOST_SIGNS):
             line = line_at(text, found.end() - 1)
             shape = _NUMBER.sub("", line)
-            if shape not in seen and not tells_of_a_pass(line):
+            if shape not in seen and not tells_of_a_pass(line) and not _CODE.match(line):
                 seen.add(shape)
                 yield found.end() - 1
     yield from _odd_lines(text)

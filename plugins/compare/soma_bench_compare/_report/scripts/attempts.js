@@ -1,6 +1,8 @@
 // The report's attempts, and loading what it knows of each.
 
-const INDEX = JSON.parse($("index").textContent);
+// No link can hold half a surrogate pair. The page's own text has "?" for one too.
+const linkable = (_, value) => (typeof value === "string" ? value.replace(/\p{Cs}/gu, "?") : value);
+const INDEX = JSON.parse($("index").textContent, linkable);
 
 // By name: { name, number, baseline }. `baseline` names the arm that it is compared with, or is null.
 const ARMS = new Map(INDEX.arms.map((arm, number) => [arm.name, { ...arm, number }]));

@@ -1,5 +1,6 @@
 // The panel that shows one attempt.
 
+const FIGURES_ONLY = "figuresOnly" in root.dataset;
 const dialog = $("attempt");
 let shown = null; // the open attempt
 let drawings = 0; // tells a drawing that had to wait whether another has begun since
@@ -71,7 +72,7 @@ function whyNoTabs(details) {
 async function openAttempt(attempt) {
   const drawing = ++drawings;
   const details = await loadDetails(attempt);
-  const hasTabs = details && !("figuresOnly" in root.dataset);
+  const hasTabs = details && !FIGURES_ONLY;
   const tabs = TABS.filter((tab) => hasTabs && (tab.when?.(attempt, details) ?? true));
   const withId = (id) => tabs.find((tab) => tab.id === id);
   const tab = withId(place().tab?.toLowerCase()) ?? withId(firstTab(attempt));
@@ -105,7 +106,7 @@ function closeAttempt() {
 }
 
 const smallScreen = matchMedia("(max-width: 720px), (max-height: 600px)");
-smallScreen.onchange = () => ($("about").open = !smallScreen.matches);
+smallScreen.onchange = () => ($("about").open = FIGURES_ONLY || !smallScreen.matches);
 smallScreen.onchange();
 
 $("tabs").onkeydown = (event) => {
