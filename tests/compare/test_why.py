@@ -199,6 +199,15 @@ def test_other_repeats_are_not_asking_again(moves, cut):
     assert suspects(side([READ]), side(moves, cut)) == []
 
 
+def test_a_secret_that_only_the_report_redacts_hides_no_asking_again():
+    docs = (DOCS[0], f"key hunter2\n{DOCS[1]}")
+    calls = talk([docs, docs], cut=middles)
+    conversation = Conversation(calls, lambda text: text.replace("hunter2", "[redacted]"))
+    course = course_of(calls, conversation.tracker, conversation.held, "")
+    unsolved = evolve(side([], middles), course=course)
+    assert suspects(side([docs]), unsolved) == [("cat docs/fees.md", "asked_again")]
+
+
 def test_a_re_read_that_the_solved_attempt_made_too_is_listed_apart():
     found = explain(side([LOG, READ, LOG]), side([LOG, READ, LOG], middles))
     assert found.suspects == [] and len(found.harmless[False]) == 1

@@ -275,6 +275,13 @@ def test_lines_that_each_lose_a_part_are_not_matched_with_one_another():
     assert marks(text, stripped) == [(" " * 4, ""), (" " * 8, ""), (" " * 4, "")]
 
 
+def test_colour_codes_and_carriage_returns_are_cut_by_themselves():
+    plain = "".join(f"test number {n} has passed\n" for n in range(5))
+    text = plain.replace("passed\n", "\x1b[32mpassed\x1b[0m\r\n")
+    cuts = [("\x1b[32m", ""), ("\x1b[0m\r", "")] * 5
+    assert marks(text, f"[[1]]\n{plain}") == [("", "[[1]]\n"), *cuts]
+
+
 def test_a_cut_is_marked_exactly_within_one_long_line():
     line = json.dumps([{"id": n, "name": f"item {n}"} for n in range(2500)])
     assert marks(line, f"{line[:500]}…{line[-500:]}") == [(line[500:-500], "…")]

@@ -78,9 +78,11 @@ def _cuts_by_call(
 def _cut(change: Change, call_ids: Sequence[str], moves: Sequence[Move]) -> Cut:
     before = "\n".join(each.before.text for each in change.texts)
     kept = ("".join(text for kind, text in each.spans() if kind != "cut") for each in change.texts)
-    answered = [move for move in moves if move.call < change.call and move.output == before]
-    named = [move for move in answered if move.action.id in call_ids]
-    source = next(reversed(named or answered), None)
+    earlier = [move for move in moves if move.call < change.call]
+    named = [move for move in earlier if change.role == "tool" and move.action.id in call_ids]
+    # Ids may be missing or come again. And the text differs if the report has redacted it.
+    alike = [move for move in named or earlier if move.output == before]
+    source = next(reversed(alike or named), None)
     return Cut(index=change.id, before=before, after="\n".join(kept), source=source)
 
 

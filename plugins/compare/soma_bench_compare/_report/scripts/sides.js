@@ -67,24 +67,30 @@ function earlierCuts(sides, steps) {
 function pointAtQuote({ evidence }) {
   const words = evidence[0].quotes[0].replace(/^…|…$/g, "").trim().split(/\s+/);
   const quote = new RegExp(words.map((word) => word.replace(/\W/g, "\\$&")).join("\\s+"));
-  for (const cut of $("panel").querySelectorAll(".side.worse .pointed-at del")) {
-    const found = quote.exec(cut.textContent);
-    if (!found) continue;
-    const range = new Range();
-    range.setStart(...placeIn(cut, found.index));
-    range.setEnd(...placeIn(cut, found.index + found[0].length));
-    CSS.highlights.set("quoted", new Highlight(range));
-    const text = cut.parentElement;
-    text.scrollTop += range.getBoundingClientRect().top - text.getBoundingClientRect().top - text.clientHeight / 3;
-    return;
-  }
+  const cuts = [...$("panel").querySelectorAll(".side.worse .pointed-at del")];
+  const range = cuts.map((cut) => rangeOf(quote, cut)).find(Boolean);
+  if (!range) return;
+  CSS.highlights.set("quoted", new Highlight(range));
+  const text = range.startContainer.parentElement.closest(".marked");
+  const below = range.getBoundingClientRect().top - text.getBoundingClientRect().top;
+  text.scrollTop += below - text.clientHeight / 3;
 }
 
-// The text node that has this offset of an element's text, and the offset in that node.
-function placeIn(parent, offset) {
-  const walker = document.createTreeWalker(parent, NodeFilter.SHOW_TEXT);
-  while (walker.nextNode().length < offset) offset -= walker.currentNode.length;
-  return [walker.currentNode, offset];
+// Where a mark has this pattern, if anywhere. Colour codes are elements in it, and are left out.
+function rangeOf(pattern, mark) {
+  const texts = [...mark.childNodes].filter((node) => node instanceof Text);
+  const found = pattern.exec(texts.map((node) => node.data).join(""));
+  if (!found) return null;
+  const placeOf = (offset) => {
+    for (const node of texts) {
+      if (offset <= node.length) return [node, offset];
+      offset -= node.length;
+    }
+  };
+  const range = new Range();
+  range.setStart(...placeOf(found.index));
+  range.setEnd(...placeOf(found.index + found[0].length));
+  return range;
 }
 
 // Once the panel has its content, goes to the change or the call of either side that the address names.
