@@ -295,3 +295,10 @@ def test_the_interval_of_steps_is_wider_under_stopping_than_for_one_look(tasks, 
     one_look = _stats.mean([place % 5 for place in range(stopped.tasks)])
     assert stopped.difference.value == pytest.approx(one_look.value)
     assert stopped.difference.high - one_look.value > 1.3 * (one_look.high - one_look.value)
+
+
+def test_a_report_keeps_the_margin_of_a_miner_that_ran_on_a_finished_baseline(bench):
+    bench.start(equal, miner=[], until_decided=False)
+    bench.start(equal, margin=30)
+    card = scorecard(bench.folder)
+    assert (card.margin, card.comparisons["mine"].verdict) == (0.3, "no_worse")

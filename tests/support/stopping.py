@@ -117,5 +117,6 @@ class Bench:
             runtime_backend="noop",
             arm=arm,
             repetition=repetition,
+            attempt_dir=str(attempt.folder),
             **fields | (self.meddle(attempt) or {}),
         )

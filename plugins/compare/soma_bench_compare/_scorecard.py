@@ -96,7 +96,7 @@ def build(gathered: Sequence[ArmResults], registry: Registry, settings: Settings
         comparisons=comparisons,
         unfinished=any(blocker.code == "missing_attempts" for blocker in blockers),
         ranking=ranking(comparisons, baseline.main_score),
-        notes=(*words.notes(list(comparisons.values())), *notes(arms, baselines, scores)),
+        notes=(*words.notes(arms, list(comparisons.values())), *notes(arms, baselines, scores)),
     )
 
 

@@ -1,4 +1,7 @@
-"""Reading back, for a scorecard, which comparisons were made under `--until-decided`."""
+"""Reading back, for a scorecard, which comparisons were made under a stop rule.
+
+The intervals hold whatever stops a run, so they serve any plugin's rule with a random order.
+"""
 
 from __future__ import annotations
 
@@ -66,10 +69,16 @@ def allowing_for_stopping(summary: ArmSummary, arm: ArmResults) -> ArmSummary:
 
 
 def margin_of(arms: Sequence[ArmResults]) -> float | None:
-    """The `--margin` that the arms were run under, if all were run under the same."""
-    if not all(map(_is_watched, arms)):
+    """The `--margin` that the miners were run under, if all were run under the same."""
+    miners = [arm for arm in arms if arm.own_name != BASELINE]
+    if not all(map(_is_watched, miners)):
         return None
-    margins = {record.settings[_options.MARGIN.name] for arm in arms for record in _records(arm)}
+    margins = {
+        record.settings[_options.MARGIN.name]
+        for arm in miners
+        for rule, record in _records(arm)
+        if rule == _options.STOP_RULE
+    }
     return margins.pop() if len(margins) == 1 else None
 
 
@@ -88,21 +97,22 @@ def _is_watched(arm: ArmResults) -> bool:
     return any(_records(arm))
 
 
-def _records(arm: ArmResults) -> Iterator[StopRuleRecord]:
-    """Of each of its runs in which it was under the rule."""
+def _records(arm: ArmResults) -> Iterator[tuple[str, StopRuleRecord]]:
+    """With its name, each rule that has counted the arm's tasks in a random order."""
     for run in arm.runs:
-        record = run.setup.stop_rules.get(_options.STOP_RULE)
-        if record and arm.own_name in record.watched_arms:
-            yield record
+        for rule, record in run.setup.stop_rules.items():
+            if record.seed is not None and arm.own_name in record.watched_arms:
+                yield rule, record
 
 
 def _watched(baseline: ArmResults, arm: ArmResults, margin: float, comparisons: int) -> Watched:
     records = list(_records(arm)) or list(_records(baseline))
-    known = dict.fromkeys(task for record in records for task in record.order)
+    known = dict.fromkeys(task for _, record in records for task in record.order)
     order = [task for task in known if task in arm.planned and task in baseline.planned]
-    decision = _decision(baseline, arm)
-    if decision:
-        prefix = Prefix(margin, decision.details["confidence"])
+    decisions = _decisions(baseline, arm)
+    decision = min(decisions.values(), key=lambda each: each.tasks, default=None)
+    if own := decisions.get(_options.STOP_RULE):
+        prefix = Prefix(margin, own.details["confidence"])
     else:
         rivals = [len(run.setup.arms) - 1 for run in arm.runs]
         prefix = Prefix(margin, _stats.for_each_of(max([comparisons, *rivals])))
@@ -120,10 +130,10 @@ def _watched(baseline: ArmResults, arm: ArmResults, margin: float, comparisons: 
     return Watched(*prefix.cut(baseline, arm), prefix, stopping)
 
 
-def _decision(baseline: ArmResults, arm: ArmResults) -> Decision | None:
-    """It was on the arm against its own run's baseline, and says nothing of any other pair."""
+def _decisions(baseline: ArmResults, arm: ArmResults) -> dict[str, Decision]:
+    """By rule. They were on the arm against its own run's baseline, and on no other pair."""
     runs = {run.output for run in (*baseline.runs, *arm.runs)}
     if len(runs) > 1 or baseline.own_name != BASELINE:
-        return None
-    decisions = (record.decisions.get(arm.own_name) for record in _records(arm))
-    return next(decisions, None)
+        return {}
+    name = arm.own_name
+    return {rule: each.decisions[name] for rule, each in _records(arm) if name in each.decisions}

@@ -4,11 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from soma_bench_compare import _options
+from soma_bench_compare._arms import ArmResults
 from soma_bench_compare._formats import count
 from soma_bench_compare._records import Comparison, Stopping, Verdict
-
-_FLAG = _options.UNTIL_DECIDED.flag
 
 
 def reason(verdict: Verdict) -> str:
@@ -29,16 +27,23 @@ def on_stopping(stopping: Stopping, verdict: Verdict) -> str:
     return sentence
 
 
-def notes(comparisons: Sequence[Comparison]) -> Iterator[str]:
-    """How to read the figures of the comparisons that were made under the flag."""
+def notes(arms: Sequence[ArmResults], comparisons: Sequence[Comparison]) -> Iterator[str]:
+    """How to read the figures of the comparisons that were made under a stop rule."""
     watched = {each.arm: each.stopping for each in comparisons if each.stopping}
+    for arm in arms:
+        rules = (rule for run in arm.runs for rule in run.setup.stop_rules.values())
+        if any(rule.seed is None and arm.own_name in rule.decisions for rule in rules):
+            yield (
+                f"A stop rule ended {arm.name} early, on tasks in no random order. They do not "
+                "stand for the suite, and the intervals do not allow for stopping."
+            )
     if not watched:
         return
     yield (
-        f"By {_FLAG}, the intervals of {', '.join(watched)} hold whenever the run stops, and are "
-        "wider for it. A comparison counts only the first tasks of the random order, and an arm's "
-        "totals all that it ran. A figure at which a run stopped tends to be overstated, so go by "
-        "its interval. Finishing the run without the flag gives the ordinary scorecard."
+        f"Under a stop rule, the intervals of {', '.join(watched)} hold whenever the run stops, "
+        "and are wider for it. A comparison counts only the first tasks of the random order, and "
+        "an arm's totals all that it ran. A figure at which a run stopped tends to be overstated, "
+        "so go by its interval. Finishing the run without the rule gives the ordinary scorecard."
     )
     if any(each.incomplete_tasks for each in watched.values()):
         yield (
