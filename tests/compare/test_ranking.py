@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from soma_bench import Evaluation, Score, UsageError
+from soma_bench import Compression, Evaluation, Score, UsageError
 from soma_bench_compare import scorecard
 from support.compare import arm, report, result, usage, write_run
 
@@ -106,3 +106,18 @@ def test_arm_chooses_miners_and_keeps_their_baseline(tmp_path, capsys):
     assert shown(arm="mask", against="mine") == ["mine", "mask"]
     with pytest.raises(UsageError, match="Did you mean 'mask'"):
         shown(arm="maks")
+
+
+def test_two_scored_tasks_that_agree_do_not_make_a_difference_sure(tmp_path):
+    def scored(name, value):
+        return arm(name, [1, 1], evaluation=Evaluation(status="completed", score=Score(value)))
+
+    card = scorecard(write_run(tmp_path, scored("baseline", 0.9) + scored("m", 0.3)))
+    (gap,) = card.comparisons["m"].score_differences.values()
+    assert gap.low < gap.value < 0 < gap.high
+
+
+@pytest.mark.parametrize(("failed", "is_idle"), [(0, True), (2, False)])
+def test_a_miner_that_only_failed_is_not_said_to_have_changed_nothing(tmp_path, failed, is_idle):
+    rows = arm("baseline", [1]) + arm("m", [0], compression=Compression("m", 2, failed=failed))
+    assert ("changed no request" in str(scorecard(write_run(tmp_path, rows)).notes)) == is_idle

@@ -27,7 +27,8 @@ def notes(
     for arm in arms:
         miner_ran = any(result.compression.calls for result in arm.results)
         miner_ran = miner_ran and not any(map(has_unmetered_answers, arm.results))
-        if miner_ran and not any(result.compression.changed for result in arm.results):
+        totals = [result.compression for result in arm.results]
+        if miner_ran and not any(each.changed or each.failed for each in totals):
             yield f"The miner of {arm.name} ran, but changed no request."
         if errors := sum((Counter(result.service_errors) for result in arm.results), Counter()):
             counts = ", ".join(f"{number} {code}" for code, number in errors.items())

@@ -221,5 +221,5 @@ def _score_differences(
         before = baseline.scores.get(name, {})
         gaps = [after[task] - before[task] for task in before if task in after]
         if gaps:
-            differences[name] = _stats.mean(gaps, confidence)
+            differences[name] = _stats.mean_gap(gaps, abs(gaps[0]), confidence)
     return differences

@@ -83,7 +83,7 @@ def _places(entrants: Sequence[_Entrant], score: Score | None) -> list[Place]:
         )
 
     places = map(place, sorted(entrants, key=_most_promising_first))
-    return sorted(places, key=lambda each: each.rank or math.inf)
+    return sorted(places, key=lambda each: (each.rank or math.inf, each.lowest_rank or math.inf))
 
 
 def _gain(comparison: Comparison, score: Score | None) -> Estimate | None:

@@ -58,6 +58,14 @@ def mean(values: Sequence[float], confidence: float = CONFIDENCE) -> Estimate:
     return Estimate(centre, centre - reach, centre + reach)
 
 
+def mean_gap(gaps: Sequence[float], step: float, confidence: float) -> Estimate:
+    """As `mean`. If all tasks agree, one is added `step` below and one above, to give a width."""
+    if len(gaps) < 2 or not math.isclose(min(gaps), max(gaps)):
+        return mean(gaps, confidence)
+    padded = mean([*gaps, gaps[0] - step, gaps[0] + step], confidence)
+    return Estimate(fmean(gaps), padded.low, padded.high)
+
+
 def ratio(
     top: Sequence[float], bottom: Sequence[float], confidence: float = CONFIDENCE
 ) -> Estimate | None:

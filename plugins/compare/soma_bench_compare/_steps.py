@@ -6,11 +6,9 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from statistics import fmean
 
-from attrs import evolve
-
 from soma_bench_compare import _formats, _stats
 from soma_bench_compare._arms import ArmResults
-from soma_bench_compare._records import Comparison, Estimate, PairedCount
+from soma_bench_compare._records import Comparison, PairedCount
 
 COUNTS = {"steps": "Steps", "re_reads": "Re-reads", "loops": "Loops"}
 """The label of each field of `StepCounts`."""
@@ -60,16 +58,8 @@ def _paired(
         tasks=len(tasks),
         baseline=fmean(before[task] for task in tasks),
         arm=fmean(after[task] for task in tasks),
-        difference=_mean_gap([after[task] - before[task] for task in tasks], confidence),
+        difference=_stats.mean_gap([after[task] - before[task] for task in tasks], 1, confidence),
     )
-
-
-def _mean_gap(gaps: list[float], confidence: float) -> Estimate:
-    """Counts often agree on every task, which must not give an interval of width 0."""
-    plain = _stats.mean(gaps, confidence)
-    if len(gaps) < 2 or min(gaps) < max(gaps):
-        return plain
-    return evolve(_stats.mean([*gaps, gaps[0] - 1, gaps[0] + 1], confidence), value=plain.value)
 
 
 def _means(count: PairedCount | None) -> str:
