@@ -1,11 +1,12 @@
 """How long report.html takes to build and to open, at 500 tasks x 2 arms x 5 repetitions.
 
-    python benchmarks/report.py [--tasks 500] [--keep DIR]
+    python benchmarks/report.py [--tasks 500] [--older-rows] [--keep DIR]
 
 A few real attempts are recorded first: a small agent reads source files at a scripted model's
 word, for 12 to 55 calls, with and without the `mask` miner, which rewrites the history at every
 call. Their folders are then linked under as many rows as are asked for, with seeded verdicts.
-Opening is timed if Playwright and Chromium are installed.
+With --older-rows those lack the figures of calls and steps, which the report then works out from
+the recordings. Opening is timed if Playwright and Chromium are installed.
 """
 
 import argparse
@@ -68,15 +69,18 @@ def record(folder: Path) -> soma_bench.Run:
         )
 
 
-def multiply(recorded: soma_bench.Run, folder: Path, tasks: int) -> None:
+def multiply(recorded: soma_bench.Run, folder: Path, tasks: int, *, older_rows: bool) -> None:
     """Make a run of so many tasks, each of which is like one of the recorded ones."""
     chance = random.Random(0)
     names = [f"owner__repo-{n:04}" for n in range(tasks)]
+    results = recorded.results
+    if older_rows:
+        results = [evolve(result, calls=(), step_counts=None) for result in results]
     rows = []
     for name in names:
         like = f"calls-{chance.choice(CALLS)}"
         ease = chance.betavariate(0.3, 0.2)  # most tasks are nearly always or never solved
-        originals = [result for result in recorded.results if result.instance_id == like]
+        originals = [result for result in results if result.instance_id == like]
         for result, repetition in itertools.product(originals, range(1, REPETITIONS + 1)):
             place = layout.attempt_dir(name, result.runtime_backend, result.arm, repetition)
             shutil.copytree(recorded.attempt_folder(result), folder / place, copy_function=os.link)
@@ -148,11 +152,12 @@ def main() -> None:
     """Record, multiply and time."""
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--tasks", type=int, default=500)
+    parser.add_argument("--older-rows", action="store_true", help="as the first release's")
     parser.add_argument("--keep", type=Path, help="a new folder to leave the run in")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as temporary:
         folder = (arguments.keep or Path(temporary)).absolute()
-        multiply(record(folder), folder / "run", arguments.tasks)
+        multiply(record(folder), folder / "run", arguments.tasks, older_rows=arguments.older_rows)
         time_building(folder / "run")
         if shutil.which("chromium"):
             time_opening(folder / "run" / "report.html")

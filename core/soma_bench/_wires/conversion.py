@@ -36,6 +36,8 @@ def to_chat(item: object, *, escaped: bool = False) -> list[Message]:
         return [{"role": "assistant", "content": "", "reasoning_content": summary}]
     if item.get("role") == "tool":
         return [_result(item.get("tool_call_id"), item.get("content"))]
+    if item.keys() == {"role", "content"} and isinstance(item["content"], str):  # the usual case
+        return [{"role": str(item["role"]), "content": item["content"]}]
     return list(_from_blocks(item, escaped))
 
 

@@ -47,10 +47,11 @@ def aligned(asked: Numbered, sent: list[Part]) -> Alignment:
     """A part is known by the ids of its tool calls, by its text, or by the parts around it."""
     old = asked.parts
     old_labels, new_labels = [part.label for part in old], [part.label for part in sent]
-    if old_labels == new_labels:
+    matcher = _GapMatcher(old, sent)
+    if old_labels == new_labels or _are_edited_in_place(old_labels, new_labels, matcher):
         return Alignment(asked, sent, range(len(sent)))
     origins: list[int | None] = [None] * len(sent)
-    pairs = matched(old_labels, new_labels, _GapMatcher(old, sent).pairs)
+    pairs = matched(old_labels, new_labels, matcher.pairs)
     for origin, position in _slid_to_the_end(pairs, old_labels):
         origins[position] = origin
     gone = defaultdict(list)
@@ -62,6 +63,18 @@ def aligned(asked: Numbered, sent: list[Part]) -> Alignment:
             origins[position] = gone[label].pop(0)
             moved.add(position)
     return Alignment(asked, sent, origins, frozenset(moved))
+
+
+def _are_edited_in_place(old: list[Hashable], new: list[Hashable], matcher: _GapMatcher) -> bool:
+    """The usual case, which needs no search: single parts are new, between two that are not."""
+    if len(old) != len(new):
+        return False
+    places = {place for place, label in enumerate(new) if label != old[place]}
+    return (
+        not any(place + 1 in places for place in places)
+        and {new[place] for place in places}.isdisjoint(old)
+        and all(matcher.may_replace(place, place) for place in places)
+    )
 
 
 def _slid_to_the_end(pairs: list[Pair], labels: list[Hashable]) -> Iterator[Pair]:
@@ -99,7 +112,7 @@ class _GapMatcher:
 
         So are those whose new text stands in for several messages, as a placeholder does.
         """
-        if len(left) == len(right) == len(pairs) == 1 and self._may_replace(*pairs[0]):
+        if len(left) == len(right) == len(pairs) == 1 and self.may_replace(*pairs[0]):
             return pairs
         sure = [pair for pair in pairs if self._is_sure(*pair)]
         alone = [
@@ -107,17 +120,17 @@ class _GapMatcher:
             for gap_left, gap_right in gaps(sure, left, right)
             if len(gap_left) == len(gap_right) == 1
         ]
-        return sorted(sure + [pair for pair in alone if self._may_replace(*pair)])
+        return sorted(sure + [pair for pair in alone if self.may_replace(*pair)])
 
     def _is_sure(self, one: int, other: int) -> bool:
         old, new = self._old[one], self._new[other]
         if old == new or old.label == new.label:
             return True
-        if not self._may_replace(one, other):
+        if not self.may_replace(one, other):
             return False
         return self._new_counts()[new] > 1 or self._score(one, other) >= _SIMILAR
 
-    def _may_replace(self, one: int, other: int) -> bool:
+    def may_replace(self, one: int, other: int) -> bool:
         """A part that is just another of the agent's has moved here, and is no edit of this one."""
         new = self._new[other]
         if self._new_counts()[new] <= self._old_counts()[new]:

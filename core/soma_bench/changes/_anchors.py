@@ -20,9 +20,6 @@ def matched(old: Sequence[Hashable], new: Sequence[Hashable], in_gap: GapMatcher
     """
 
     def within(left: range, right: range, rounds: int) -> Iterator[Pair]:
-        if len(left) == len(right) == 1 and old[left[0]] != new[right[0]]:  # the usual gap
-            yield from in_gap(left, right)
-            return
         head = _equal_run(old, new, left, right)
         tail = _equal_run(old, new, left[head:][::-1], right[head:][::-1])
         yield from zip(left[:head], right[:head], strict=True)

@@ -8,7 +8,7 @@ from posixpath import basename
 
 from attrs import frozen
 
-from soma_bench.steps import Move, content_lines, deed_of, effect_of
+from soma_bench.steps import Effect, Move, content_lines, deed_of, effect_of
 from soma_bench_compare._why.course import Course
 from soma_bench_compare._why.cut import Cut
 
@@ -31,8 +31,9 @@ def asked_again(course: Course) -> Iterator[AskedAgain]:
         for move in turn.moves:
             if not move.output or not turn.cuts:
                 continue
+            effect = effect_of(move)
             for cut, back in _brought_back(turn.cuts, content_lines(move.output)):
-                if not _is_for(cut, move, back):
+                if not _is_for(cut, move, effect, back):
                     continue
                 unseen = [line for line in back if not turn.shows_line(line)]
                 if unseen and not _checks_an_edit(cut, move, course):
@@ -48,7 +49,7 @@ def _brought_back(cuts: Iterable[Cut], lines: Sequence[str]) -> Iterable[tuple[C
     return latest.values()
 
 
-def _is_for(cut: Cut, move: Move, back: list[str]) -> bool:
+def _is_for(cut: Cut, move: Move, effect: Effect, back: list[str]) -> bool:
     """Whether the move was after that text. Any two outputs may have a few lines in common."""
     if cut.source is None:
         return False
@@ -56,19 +57,18 @@ def _is_for(cut: Cut, move: Move, back: list[str]) -> bool:
         return True
     if deed_of(cut.source.action) == deed_of(move.action):
         return True
+    if effect.edits or not (effect.looks or cut.source_effect.looks):
+        return False
     lines = content_lines(move.output or "")
     shared = sum(line in cut.lines for line in lines)
     if 2 * max(shared, len(back)) < len(lines) and 2 * len(back) < len(cut.gone):
         return False
-    if _are_apart(_line_numbers(cut.source), _line_numbers(move)):
-        return False
-    effect = effect_of(move)
     is_of_the_file = (
         effect.shares_a_file(cut.source_effect)
         or any(basename(name) in (move.output or "") for name in cut.source_effect.files)
         or any(basename(name) in cut.before for name in effect.files)
     )
-    return not effect.edits and is_of_the_file and (effect.looks or cut.source_effect.looks)
+    return is_of_the_file and not _are_apart(_line_numbers(cut.source), _line_numbers(move))
 
 
 def _line_numbers(move: Move) -> list[int]:
