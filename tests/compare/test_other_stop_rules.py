@@ -22,3 +22,10 @@ def test_a_note_says_so_if_the_tasks_came_in_no_random_order(tmp_path):
     card = scorecard(Bench(tmp_path / "out", rule).start(max_losses=3))
     assert card.comparisons["bad"].stopping is None
     assert any("ended bad early, on tasks in no random order" in note for note in card.notes)
+
+
+def test_a_scorecard_says_why_finished_tasks_do_not_count_yet(tmp_path):
+    bench = Bench(tmp_path / "out")
+    output = bench.start(max_losses=3).output
+    output.write_text(output.read_text().partition("\n")[2])
+    assert "the first is not yet finished" in scorecard(bench.folder).comparisons["bad"].summary

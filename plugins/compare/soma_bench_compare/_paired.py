@@ -133,6 +133,8 @@ def _compare(
         difference = None  # the verdict is by the score, and there is no resolve rate
     elif difference:
         sentences = [_sentences.on_solving(arm.name, baseline.name, verdict, difference, margin)]
+    elif watched and not watched.stopping.tasks:
+        sentences = [words.on_nothing_counted(arm.name, baseline.name)]
     else:
         sentences = [_sentences.on_no_verdicts(arm.name, baseline.name, scored=bool(scores))]
     spend = _ratios.deciding(baseline, arm, cost, weighted)

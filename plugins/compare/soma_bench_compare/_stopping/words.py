@@ -27,6 +27,11 @@ def on_stopping(stopping: Stopping, verdict: Verdict) -> str:
     return sentence
 
 
+def on_nothing_counted(arm: str, baseline: str) -> str:
+    """Later tasks may well be finished."""
+    return f"Tasks count in order, and the first is not yet finished in both {arm} and {baseline}."
+
+
 def notes(arms: Sequence[ArmResults], comparisons: Sequence[Comparison]) -> Iterator[str]:
     """How to read the figures of the comparisons that were made under a stop rule."""
     watched = {each.arm: each.stopping for each in comparisons if each.stopping}
