@@ -119,5 +119,6 @@ def test_two_scored_tasks_that_agree_do_not_make_a_difference_sure(tmp_path):
 
 @pytest.mark.parametrize(("failed", "is_idle"), [(0, True), (2, False)])
 def test_a_miner_that_only_failed_is_not_said_to_have_changed_nothing(tmp_path, failed, is_idle):
-    rows = arm("baseline", [1]) + arm("m", [0], compression=Compression("m", 2, failed=failed))
+    compression = Compression(miner="m", calls=2, failed=failed)
+    rows = arm("baseline", [1]) + arm("m", [0], compression=compression)
     assert ("changed no request" in str(scorecard(write_run(tmp_path, rows)).notes)) == is_idle
