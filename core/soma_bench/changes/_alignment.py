@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Sequence
-from functools import cache
+from functools import cached_property
 
 from attrs import frozen
 
@@ -92,8 +92,14 @@ class _GapMatcher:
 
     def __init__(self, old: list[Part], new: list[Part]) -> None:
         self._old, self._new = old, new
-        self._old_counts = cache(lambda: Counter(old))
-        self._new_counts = cache(lambda: Counter(new))
+
+    @cached_property
+    def _old_counts(self) -> Counter[Part]:
+        return Counter(self._old)
+
+    @cached_property
+    def _new_counts(self) -> Counter[Part]:
+        return Counter(self._new)
 
     def pairs(self, left: range, right: range) -> list[Pair]:
         if len(left) == len(right):
@@ -128,12 +134,12 @@ class _GapMatcher:
             return True
         if not self.may_replace(one, other):
             return False
-        return self._new_counts()[new] > 1 or self._score(one, other) >= _SIMILAR
+        return self._new_counts[new] > 1 or self._score(one, other) >= _SIMILAR
 
     def may_replace(self, one: int, other: int) -> bool:
         """A part that is just another of the agent's has moved here, and is no edit of this one."""
         new = self._new[other]
-        if self._new_counts()[new] <= self._old_counts()[new]:
+        if self._new_counts[new] <= self._old_counts[new]:
             return False
         old = self._old[one]
         return _can_be_one(old, new) and (not (old.ids and new.ids) or _are_one_call(old, new))
