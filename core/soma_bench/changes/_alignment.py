@@ -49,7 +49,7 @@ def aligned(asked: Numbered, sent: list[Part]) -> Alignment:
     old_labels, new_labels = [part.label for part in old], [part.label for part in sent]
     matcher = _GapMatcher(old, sent)
     if old_labels == new_labels or _are_edited_in_place(old_labels, new_labels, matcher):
-        return Alignment(asked, sent, range(len(sent)))
+        return Alignment(asked, sent, list(range(len(sent))))
     origins: list[int | None] = [None] * len(sent)
     pairs = matched(old_labels, new_labels, matcher.pairs)
     for origin, position in _slid_to_the_end(pairs, old_labels):

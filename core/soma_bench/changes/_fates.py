@@ -39,9 +39,9 @@ def fates(call: Alignment) -> dict[int, Fate]:
             found[origin] = Fate("moved", new, call.number_before(position))
         elif old is not new and not (old == new and old.has_fields_of(new)):
             found[origin] = Fate("edited", new)
-    gone = set(range(len(parts))).difference(call.origins)
-    if not gone:
+    if len(call.origins) - call.origins.count(None) == len(parts):
         return found
+    gone = set(range(len(parts))).difference(call.origins)
     changed = list(found.items())
     found |= dict.fromkeys(gone, Fate("removed"))
     for origin, fate in changed:

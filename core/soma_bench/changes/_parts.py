@@ -5,7 +5,7 @@ from __future__ import annotations
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, Literal, NamedTuple
 
 from attrs import field, frozen
@@ -44,7 +44,8 @@ class Text(NamedTuple):
     call_id: str = ""
 
 
-@frozen(cache_hash=True)
+# With slots, a cached property would slow the reading of every attribute.
+@frozen(cache_hash=True, slots=False)
 class Part:
     """Two are equal if they read the same, wherever their cache marks are."""
 
@@ -154,7 +155,7 @@ class PartReader:
 
     def _preamble(self, name: str, value: object) -> Part:
         if name == "tools":
-            role, text = "tools", dumps(unmarked(value), indent=True).decode()
+            role, text = "tools", _indented(dumps(value))
         else:
             role, text = "system", text_of(value)
         return Part(role, (Text("content", self._redact(text)),))
@@ -167,6 +168,12 @@ class PartReader:
         for call in chat.get("tool_calls", ()):
             arguments = self._redact(_readable(call["function"]["arguments"]))
             yield Text("call", arguments, call["function"]["name"], call["id"])
+
+
+@lru_cache(maxsize=16)
+def _indented(tools: bytes) -> str:
+    """Indenting is slow, and all attempts of an agent have the same tools."""
+    return dumps(unmarked(loads(tools)), indent=True).decode()
 
 
 def _ids(chat: Message) -> tuple[str, ...]:

@@ -66,7 +66,8 @@ def ascii_text(value: object) -> str:
 
 def decode(data: bytes) -> str:
     """The text of JSON, decoded as `json.loads` would."""
-    return data.decode(json.detect_encoding(data), "surrogatepass")
+    encoding = "utf-8" if data.startswith(b'{"') else json.detect_encoding(data)
+    return data.decode(encoding, "surrogatepass")
 
 
 def encode(text: str) -> bytes:

@@ -156,9 +156,11 @@ def _side_json(side: Side) -> Json:
     facts = [(label, _formats.whole(counts.get(name))) for name, label in _steps.COUNTS.items()]
     if side.score is not None:
         facts.insert(0, ("Score", f"{side.score:.4g}"))
+    # Finding them takes time, and most attempts have none.
+    read_again = [] if counts.get("re_reads") == 0 else re_reads(side.course.moves)
     return {
         "facts": facts,
         "steps": [turn.number for turn in side.course.acting],
-        "reReads": [move.call for move in re_reads(side.course.moves)],
+        "reReads": [move.call for move in read_again],
         "loops": [move.call for move in loops(side.course.moves)],
     }

@@ -14,7 +14,7 @@ _LONG_LINE = 200
 _SHORTEST_PART = 8
 
 
-@frozen(kw_only=True, eq=False)
+@frozen(kw_only=True, eq=False, slots=False)
 class Cut:
     """Each is made once for its attempt, and compared by identity."""
 
