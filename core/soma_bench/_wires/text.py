@@ -17,6 +17,8 @@ _PROMPT_FIELDS = (
 
 def text_of(content: object) -> str:
     """A message's `content` as one text. A part without text shows its type, as in `[image]`."""
+    if isinstance(content, str):
+        return content
     if content is None:
         return ""
     if isinstance(content, list):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -149,6 +150,7 @@ def report_command(registry: Registry, settings: Settings) -> int:
     as_json, as_markdown = settings[options.JSON], settings[_options.MARKDOWN]
     if as_json and as_markdown:
         raise UsageError("Give --json or --markdown, not both.")
+    gc.set_threshold(100_000)  # rows and recordings are very many objects, and hold no cycles
     runs, only = settings[_options.RUNS], settings[_options.ARM]
     try:
         report = Report.of(runs, registry, settings, only=only)
