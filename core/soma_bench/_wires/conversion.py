@@ -36,8 +36,9 @@ def to_chat(item: object, *, escaped: bool = False) -> list[Message]:
         return [{"role": "assistant", "content": "", "reasoning_content": summary}]
     if item.get("role") == "tool":
         return [_result(item.get("tool_call_id"), item.get("content"))]
-    if item.keys() == {"role", "content"} and isinstance(item["content"], str):  # the usual case
-        return [{"role": str(item["role"]), "content": item["content"]}]
+    content = item.get("content")
+    if content is None or isinstance(content, str):
+        return [_said(item, content or "", [], [], escaped)]
     return list(_from_blocks(item, escaped))
 
 
@@ -59,13 +60,13 @@ def to_blocks(message: Message) -> list[Message]:
 
 def _from_blocks(item: Message, escaped: bool) -> Iterator[Message]:
     """A message for each tool result in it, and one for all the rest."""
-    content: Any = item.get("content")
+    content = item["content"]
     if not isinstance(content, list):
         content = [content]
     said = []
     results = []
-    thoughts = [item.get("reasoning_content") or item.get("reasoning")]
-    calls = [_chat_call(call, escaped) for call in blocks(item, field="tool_calls")]
+    thoughts = []
+    calls = []
     for block in content:
         match block:
             case {"type": "tool_result"}:
@@ -78,12 +79,22 @@ def _from_blocks(item: Message, escaped: bool) -> Iterator[Message]:
                 said.append(block)
     yield from results
     if said or not results:
-        message: Message = {"role": str(item.get("role", "user")), "content": text_of(said)}
-        if calls:
-            message["tool_calls"] = calls
-        if reasoning := text_of(thoughts):
-            message["reasoning_content"] = reasoning
-        yield message
+        yield _said(item, text_of(said), calls, thoughts, escaped)
+
+
+def _said(
+    item: Message, text: str, calls: list[Message], thoughts: list[Any], escaped: bool
+) -> Message:
+    """The `calls` and `thoughts` of its blocks follow those in its own fields."""
+    message: Message = {"role": str(item.get("role", "user")), "content": text}
+    calls = [_chat_call(call, escaped) for call in blocks(item, field="tool_calls")] + calls
+    if calls:
+        message["tool_calls"] = calls
+    if own := item.get("reasoning_content") or item.get("reasoning"):
+        thoughts = [own, *thoughts]
+    if thoughts and (reasoning := text_of(thoughts)):
+        message["reasoning_content"] = reasoning
+    return message
 
 
 def _chat_call(call: Message, escaped: bool) -> Message:

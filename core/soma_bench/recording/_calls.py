@@ -8,6 +8,7 @@ parts, then add these.
 from __future__ import annotations
 
 import hashlib
+import sys
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, Literal
@@ -91,7 +92,7 @@ class Call:
         return self.sent is not None and has_marks(self.sent) and not has_marks(self.request)
 
 
-_FIELDS = frozenset(each.name for each in fields(Call))
+_FIELDS = [sys.intern(each.name) for each in fields(Call)]
 
 
 class CallWriter:
@@ -167,7 +168,7 @@ def read_calls(attempt_folder: Path) -> Iterator[Call]:
                     parts[row["part"]] = row["value"]
                 else:
                     yield _call(row, parts, last)
-            except (ValueError, LookupError, TypeError) as error:
+            except (ValueError, LookupError, TypeError, AttributeError) as error:
                 raise UsageError(
                     f"the recording is damaged: {error}", where=f"{path}:{number}"
                 ) from error
@@ -197,8 +198,7 @@ def _call(row: dict[str, Any], parts: Mapping[int, Any], last: dict[str, list[An
         if "keep" in stored:
             last[side] = last[side][: stored["keep"]] + [parts[n] for n in stored["add"]]
             row[side][_history_field(row, side)] = last[side]
-    row["usage"] = Usage(**row["usage"])
+    # Python finds a keyword argument much sooner by its own copy of the name than by JSON's.
+    row["usage"] = Usage(**{sys.intern(name): count for name, count in row["usage"].items()})
     # Other releases wrote fewer fields, or more.
-    for unknown in row.keys() - _FIELDS:
-        del row[unknown]
-    return Call(**row)
+    return Call(**{name: row[name] for name in _FIELDS if name in row})

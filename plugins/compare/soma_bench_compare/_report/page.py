@@ -38,14 +38,14 @@ def render_page(
     sizes: list[list[int]] = [[] for arm in arms for _ in arm.rows]
     entries: list[object] = []
     for task in details_by_task(arms, card, redactor):
-        for number, detail in task.attempts.items():
-            store.add(number, detail.json)
-            sizes[number] = detail.context_sizes
-        for why in task.whys:
+        for number, (packed, context_sizes) in task.attempts.items():
+            store.add(number, packed)
+            sizes[number] = context_sizes
+        for packed, entry in task.whys:
             number = len(sizes) + len(entries)
-            store.add(number, why.json)
-            entries.append(why.entry | {"number": number})
-    return _render(arms, card, store.inline, sizes, figures_only=False, why_entries=entries)
+            store.add(number, packed)
+            entries.append(entry | {"number": number})
+    return _render(arms, card, store.inline(), sizes, figures_only=False, why_entries=entries)
 
 
 def render_figures(gathered: Sequence[ArmResults], card: Scorecard, folder: Path) -> bytes:
