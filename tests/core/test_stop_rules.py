@@ -103,7 +103,7 @@ def test_the_closing_lines_say_what_was_decided_and_ask_for_no_other_run(bench, 
     assert soma_bench.run_plan(bench.registry, bench.plan(max_losses=3, json=True)) == 0
     out, err = capsys.readouterr()
     assert json.loads(out)["spared_count"] == 34
-    assert "Decided after 3 task(s): bad: it keeps losing.\nThat spared 34 attempt(s)" in err
+    assert "bad was decided after 3 task(s): it keeps losing.\nThat spared 34 attempt(s)" in err
     assert "stopped early:" not in err
     assert "same command" not in err
 

@@ -12,11 +12,12 @@ from soma_bench._stored.run import Run
 def on_decision(decision: Decision) -> str:
     """One line."""
     reason = decision.reason.rstrip(".")
-    return terminal.printable(f"Decided after {decision.tasks} task(s): {decision.arm}: {reason}.")
+    line = f"The arm {decision.arm} was decided after {decision.tasks} task(s): {reason}."
+    return terminal.printable(line)
 
 
 def on_decisions(run: Run, spared_count: int) -> Iterator[str]:
     """The closing lines of a run that has decisions."""
     yield from map(on_decision, run.decisions.values())
     if run.decisions and spared_count:
-        yield f"That spared {spared_count} attempt(s), which only a run without the rule makes."
+        yield f"That spared {spared_count} attempt(s). To run them, leave out the stop rule."
