@@ -137,7 +137,7 @@ def one_run(baseline, miner, case, chance, output):
 
     difference = fmean(miner) - fmean(baseline)
     ratio = case.price * (2 - fmean(miner)) / (2 - fmean(baseline))
-    rule = StopRuleRecord(order=ORDER, watched_arms=list(arms), decisions=decisions)
+    rule = StopRuleRecord(seed=0, order=ORDER, watched_arms=list(arms), decisions=decisions)
     run = Run(output, RunRecord(arms=arms, stop_rules={UntilDecided.name: rule}))
     found = comparisons(run, results, case)
     return [ending(each, difference, ratio, case.margin / 100) for each in found]

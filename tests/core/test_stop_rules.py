@@ -47,7 +47,7 @@ def outlasting_the_decision(bench, fields):
             assert attempt.key != (ORDER[2], "bad", 1) or beyond.wait(10)
             return {}
         beyond.set()
-        assert happens(lambda: any(line.startswith("Decided") for line in bench.lines))
+        assert happens(lambda: any("was decided" in line for line in bench.lines))
         return fields
 
     bench.meddle = meddle

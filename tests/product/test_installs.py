@@ -74,7 +74,8 @@ def test_core_alone_knows_no_task_format(tmp_path):
     python = install(tmp_path / "env", wheel("soma-bench-core"))
     offered = json.loads(soma_bench(python, "plugins", "--json", cwd=tmp_path).stdout)
     assert offered["sources"] == offered["row_formats"] == offered["graders"] == []
-    assert [each["name"] for each in offered["commands"]] == ["clean", "doctor", "plugins", "run"]
+    commands = [each["name"] for each in offered["commands"]]
+    assert commands == ["clean", "doctor", "merge", "plugins", "run"]
     run = ["run", "--backend=noop", "--tasks", jsonl(tmp_path / "rows.jsonl", swebench_row())]
     refused = soma_bench(python, *run, cwd=tmp_path)
     assert refused.returncode == 2 and "no installed source" in refused.stderr
