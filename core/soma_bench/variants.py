@@ -1,4 +1,4 @@
-"""How a variant of a miner is spelt, as in `trim[KEEP=10,HEAD=5]`."""
+"""How a miner's variants and later versions are spelt: `trim[KEEP=10]` and `trim@1a2b3c4d`."""
 
 from __future__ import annotations
 
@@ -7,11 +7,29 @@ from collections.abc import Mapping
 
 from soma_bench._errors import UsageError
 
-__all__ = ["read_constants", "split_values", "split_variant", "variant_name"]
+__all__ = [
+    "name_without_version",
+    "read_constants",
+    "split_values",
+    "split_variant",
+    "variant_name",
+    "version_name",
+]
 
 _VARIANT = re.compile(r"(.+?)(\[\w+=.*\])", re.DOTALL)
 # A quote inside a word is an apostrophe, unless the word is a prefix such as the r of r"\d".
 _TOKEN = re.compile(r"""(?<!\w)[a-zA-Z]?(["'])(?:\\.|(?!\1)[^\\])*\1|\\[^,]|.""", re.DOTALL)
+_HASH_LENGTH = 8
+
+
+def version_name(miner: str, sha256: str) -> str:
+    """The name of an edited miner's arm."""
+    return f"{miner}@{sha256[:_HASH_LENGTH]}"
+
+
+def name_without_version(arm: str) -> str:
+    """The name that the user gave the arm's miner."""
+    return re.sub(rf"@[0-9a-f]{{{_HASH_LENGTH}}}\Z", "", arm)
 
 
 def variant_name(miner: str, constants: Mapping[str, str]) -> str:

@@ -3,7 +3,6 @@
 import json
 import shlex
 import shutil
-import subprocess
 
 import pytest
 from playwright.sync_api import expect
@@ -13,8 +12,7 @@ from soma_bench.redaction import Redactor
 from soma_bench.testing import TINY_AGENT, Say, ScriptedModel, Shell, Write, steps
 from soma_bench_compare import Report
 from soma_bench_compare._report import details
-from support import SOMA_BENCH, clean_env
-from support.compare import arm, result, write_run
+from support.compare import arm, result, run_in, write_run
 from support.pages import open_attempt, tab
 
 MARKUP = "</script><!--<script>window.ran=1</script><img src=x onerror='window.ran=1'>&amp;"
@@ -39,12 +37,7 @@ def run(tmp_path_factory):
     command += ["--miner", "<b>cut.py", "--tasks", "tasks", "--sandbox", "local"]
     command += ["--output-dir", "run", "--prices", "input=1,output=4", "--concurrency", "2"]
     with ScriptedModel(script) as model:
-        env = clean_env(model.env)
-        done = subprocess.run(
-            [SOMA_BENCH, *command], cwd=folder, env=env, capture_output=True, text=True
-        )
-    assert done.returncode == 0, done.stderr
-    (folder / "stdout").write_text(done.stdout)
+        run_in(folder, command, model.env)
     return folder / "run"
 
 

@@ -4,7 +4,6 @@ import json
 import re
 import shlex
 import shutil
-import subprocess
 from collections import Counter
 
 import pytest
@@ -14,8 +13,8 @@ from playwright.sync_api import expect
 from soma_bench import Evaluation, Score, load_run
 from soma_bench.testing import TINY_AGENT, Say, ScriptedModel, Shell, by_prompt
 from soma_bench_compare import scorecard
-from support import SOMA_BENCH, clean_env, rows
-from support.compare import report
+from support import rows
+from support.compare import report, run_in
 from support.core import POST, python_agent, run_args
 
 pytestmark = pytest.mark.full
@@ -96,12 +95,7 @@ def run(tmp_path_factory):
     command += ["--miner", "middles.py", "--tasks", "tasks", "--sandbox", "local"]
     command += ["--output-dir", "run", "--repetitions", "2", "--concurrency", "2"]
     with ScriptedModel(by_prompt({"lost": needs_the_limit, "gained": is_misled})) as model:
-        env = clean_env(model.env)
-        done = subprocess.run(
-            [SOMA_BENCH, *command], cwd=folder, env=env, capture_output=True, text=True
-        )
-    assert done.returncode == 0, done.stderr
-    (folder / "stdout").write_text(done.stdout)
+        run_in(folder, command, model.env)
     return folder / "run"
 
 

@@ -1,10 +1,12 @@
 """Made-up runs, for checking what the scorecard makes of each kind of row."""
 
 import json
+import subprocess
 
 from attrs import evolve
 
 from soma_bench import Compression, Evaluation, Registry, Result, Settings, Usage
+from support import SOMA_BENCH, clean_env
 
 
 def usage(tokens=1000, cost=0.1):
@@ -63,3 +65,12 @@ def report(*folders, **flags):
     """The exit code of `soma-bench report`, run in this process."""
     registry = Registry.discover()
     return registry.commands["report"].run(registry, Settings({"runs": folders, **flags}))
+
+
+def run_in(folder, command, env):
+    """The installed command, for fixtures that outlive `cli`. Its output goes to `stdout` there."""
+    done = subprocess.run(
+        [SOMA_BENCH, *command], cwd=folder, env=clean_env(env), capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+    (folder / "stdout").write_text(done.stdout)

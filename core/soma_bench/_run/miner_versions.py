@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import hashlib
-import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -19,8 +18,7 @@ from soma_bench._stored.arm_changes import is_same_code
 from soma_bench._stored.record import MinerRecord, RunRecord, read_record
 from soma_bench._stored.run import load_run
 from soma_bench.files import dumps
-
-_HASH_LENGTH = 8
+from soma_bench.variants import name_without_version, version_name
 
 
 def as_its_version(arm: Arm, folder: Path, registry: Registry, settings: Settings) -> Arm:
@@ -44,12 +42,7 @@ def as_its_version(arm: Arm, folder: Path, registry: Registry, settings: Setting
     if arm.name not in stored or not _has_paid_work(arm.name, record, folder):
         return arm
     digest = _code_hash(describe_miner(arm.miner, registry, settings))
-    return _renamed(arm, arm.miner, f"{arm.name}@{digest}")
-
-
-def name_without_version(arm: str) -> str:
-    """The name that the user gave the arm's miner."""
-    return re.sub(rf"@[0-9a-f]{{{_HASH_LENGTH}}}\Z", "", arm)
+    return _renamed(arm, arm.miner, version_name(arm.name, digest))
 
 
 def version_notices(arms: Sequence[Arm]) -> Iterator[str]:
@@ -72,7 +65,7 @@ def _code_hash(miner: MinerRecord) -> str:
     own = sorted((name, digest) for name, digest in files.items() if not Path(name).is_absolute())
     contents = sorted(files.values())
     source = miner.placeless_sha256 or miner.sha256
-    return hashlib.sha256(dumps([source, own, contents])).hexdigest()[:_HASH_LENGTH]
+    return hashlib.sha256(dumps([source, own, contents])).hexdigest()
 
 
 def _has_paid_work(arm: str, record: RunRecord, folder: Path) -> bool:

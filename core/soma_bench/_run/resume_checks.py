@@ -10,11 +10,11 @@ from attrs import evolve
 from soma_bench import layout
 from soma_bench._errors import FolderConflict
 from soma_bench._run import service
-from soma_bench._run.miner_versions import name_without_version
 from soma_bench._run.plan import PlanDescription
 from soma_bench._stored.arm_changes import arm_changes
 from soma_bench._stored.record import ArmRecord, RunRecord
 from soma_bench.files import Problems
+from soma_bench.variants import name_without_version
 
 _FILES_OF_A_RUN = (
     layout.OUTPUT,

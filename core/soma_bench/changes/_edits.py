@@ -12,8 +12,9 @@ from itertools import accumulate, pairwise
 
 from soma_bench.changes._anchors import Pair, gaps, matched
 from soma_bench.changes._records import Edit
+from soma_bench.steps import COLOUR_CODE
 
-_WORD = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|\w+|[ \t]+|.", re.DOTALL)  # a colour code is one
+_WORD = re.compile(rf"{COLOUR_CODE.pattern}|\w+|[ \t]+|.", re.DOTALL)  # a colour code is one
 _MOST_COMPARISONS = 2500
 """Beyond this a gap is matched in one pass, since comparing all with all takes quadratic time."""
 _LOOK_AHEAD = 8

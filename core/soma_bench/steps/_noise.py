@@ -31,7 +31,7 @@ _WRAPPING = re.compile(
     r"|\(?(?:\w+ completed with )?no output\)?|Your command ran successfully and did not .*)$",
     re.MULTILINE,
 )
-_COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
+COLOUR_CODE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 # A line's number, after any file's name.
 _MARGIN = re.compile(
     r"^(?:[\w./-]+\.\w+(?::(?:\d+:)?|-\d+-)| *\d+(?:\t|→|[:|-](?!\d)))", re.MULTILINE
@@ -45,7 +45,7 @@ def without_noise(text: str) -> str:
     """Without temporary names, clocks, durations, ids and spacing, to compare two attempts."""
     if text.startswith("{"):
         text = _unwrapped(text)
-    text = _TEMPORARY.sub("#", _WRAPPING.sub("", _COLOUR.sub("", text)))
+    text = _TEMPORARY.sub("#", _WRAPPING.sub("", COLOUR_CODE.sub("", text)))
     return " ".join(_CLOCKS_AND_IDS.sub("#", text).split())
 
 
@@ -54,7 +54,7 @@ def content_lines(text: str) -> tuple[str, ...]:
     """The lines of an output as any tool would show them: no numbers, wrapping or spacing."""
     if text.startswith("{"):
         text = _unwrapped(text)
-    text = _MARGIN.sub("", _WRAPPING.sub("", _COLOUR.sub("", text).replace("\r", "")))
+    text = _MARGIN.sub("", _WRAPPING.sub("", COLOUR_CODE.sub("", text).replace("\r", "")))
     return tuple(filter(None, (" ".join(line.split()) for line in text.split("\n"))))
 
 

@@ -9,9 +9,10 @@ from typing import Literal
 
 from attrs import frozen
 
+from soma_bench.steps import COLOUR_CODE
+
 Form = Literal["lines", "fragment", "numbered", "path", "symbol"]
 
-_COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 _LINE_END = re.compile(r"\r+\n?")
 _ESCAPE = re.compile(r"""\\(u[0-9a-fA-F]{4}|[nrt\\/"'`])""")
 _ESCAPED = {"n": "\n", "r": "", "t": "\t"}
@@ -71,12 +72,12 @@ class Clue:
 def readable(text: str) -> str:
     """Without colours or carriage returns. Lines with escapes follow once more, unescaped."""
     if "\x1b" in text:
-        text = _COLOUR.sub("", text)
+        text = COLOUR_CODE.sub("", text)
     if "\r" in text:
         text = _LINE_END.sub("\n", text)
     if "\\" in text:
         escaped = "\n".join(line for line in text.split("\n") if "\\" in line)
-        text += "\n" + _COLOUR.sub("", unescaped(escaped))
+        text += "\n" + COLOUR_CODE.sub("", unescaped(escaped))
     return text
 
 

@@ -28,6 +28,7 @@ from soma_bench import (
 from soma_bench.files import dumps
 from soma_bench.own_files import OwnFiles
 from soma_bench.redaction import Redactor
+from soma_bench.variants import name_without_version
 from soma_bench_compare import _figures_only, _options, _requirements, _terminal
 from soma_bench_compare._arms import ArmResults, with_baselines
 from soma_bench_compare._gate import part_of
@@ -158,8 +159,9 @@ def report_command(registry: Registry, settings: Settings) -> int:
         if not settings[_options.REQUIRE]:
             raise
         return _show_unmet(_without_results(error, settings), settings)
+    names = [arm.name for arm in report._all_arms]
     for name in only:
-        if later := [arm.name for arm in report._all_arms if arm.name.startswith(f"{name}@")]:
+        if later := [each for each in names if each != name and name_without_version(each) == name]:
             terminal.say(f"--arm {name} is that miner's first version, not {terminal.some(later)}.")
     if as_markdown:
         print(report._written.to_markdown(), end="")

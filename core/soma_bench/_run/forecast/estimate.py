@@ -15,11 +15,11 @@ from soma_bench._model.tasks import Attempt, AttemptKey
 from soma_bench._run.forecast.bills import Cost
 from soma_bench._run.forecast.evidence import Evidence, PaidArm, changes, is_alike
 from soma_bench._run.forecast.prediction import ToPay, predict
-from soma_bench._run.miner_versions import name_without_version
 from soma_bench._run.plan import PlanDescription
 from soma_bench._stored.record import ArmRecord
 from soma_bench._stored.run import Run
 from soma_bench.prices import EXAMPLE_PRICES
+from soma_bench.variants import name_without_version
 
 _MOST_UNPRICED = 0.1  # of an arm's attempts
 _FEW_TASKS = 5

@@ -11,13 +11,13 @@ from soma_bench._errors import FolderConflict
 from soma_bench._model.option import flag_of
 from soma_bench._proxy.upstream import ANY_HOST
 from soma_bench._run.merging.parts import Part
-from soma_bench._run.miner_versions import name_without_version
 from soma_bench._run.service import hosts_differ
 from soma_bench._stored.arm_changes import arm_differences, is_same_code
 from soma_bench._stored.places import with_any_port
 from soma_bench._stored.record import ArmRecord, RunRecord
 from soma_bench._stored.shards import joined
 from soma_bench.files import Problems
+from soma_bench.variants import name_without_version
 
 
 def joined_record(parts: Sequence[Part]) -> RunRecord:

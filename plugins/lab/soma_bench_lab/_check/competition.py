@@ -8,6 +8,7 @@ from collections.abc import Iterator
 
 from soma_bench import Message, files
 from soma_bench.messages import blocks, prompt_text
+from soma_bench.steps import COLOUR_CODE
 from soma_bench.uses import Aliases
 from soma_bench_lab._check import markers
 from soma_bench_lab._check.findings import Finding
@@ -19,7 +20,7 @@ _NUMBERED = re.compile(r"^ *(\d{1,7})(?:\t|: ?|\. )(.*\S)", re.MULTILINE)
 _CITED = re.compile(r"source line \d|Same response as in")
 _QUOTED_LINES = re.compile(r'"output": ?("(?:[^"\\\n]|\\.)*")')
 _TOKEN = re.compile(r"\w+|\S")
-_COLOUR_OR_SPACE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|\s")
+_COLOUR_OR_SPACE = re.compile(rf"{COLOUR_CODE.pattern}|\s")
 _RULED_LINE = re.compile(r"([=_*#~-])\1{3,}")
 # Less than this is no listing of a file, or no real omission from one.
 _FEWEST_LINES_LISTED = 10
