@@ -1,6 +1,6 @@
 """SOMA Bench: does this agent, with this context compressor, solve as many tasks for less?
 
-`docs/plugins.md` and `docs/results.md` show the names that are promised to stay.
+`docs/plugins.md` and `docs/reference/results.md` show the names that are promised to stay.
 """
 
 import importlib

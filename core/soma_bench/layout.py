@@ -1,4 +1,4 @@
-"""The names of a run's files. `docs/results.md` says what each one holds.
+"""The names of a run's files. `docs/reference/results.md` says what each one holds.
 
 Whatever reads or writes one of them finds it here, so that no name is spelt twice.
 """

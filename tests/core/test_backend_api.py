@@ -144,7 +144,7 @@ def test_a_refused_route_is_counted_and_calls_are_read_from_their_file(soma_run,
         with pytest.raises(UsageError, match="neither an attempt's folder nor its calls"):
             list(read_calls(wrong))
     # The manual names each key of a row that `Result.metadata` lacks.
-    table = (ROOT / "docs/results.md").read_text().partition("| Field of `Result` |")[2]
+    table = (ROOT / "docs/reference/results.md").read_text().partition("| Field of `Result` |")[2]
     named = set(re.findall(r"`(\w+)`", table.partition("\n\n")[0]))
     assert result.to_row()["metadata"].keys() - result.metadata.keys() <= named
 

@@ -29,7 +29,10 @@ NAMED_BARE = {
 @functools.cache
 def shown():
     """All code in the user docs and the examples. The architecture is for contributors."""
-    pages = [ROOT / "README.md", *(set(ROOT.glob("docs/*.md")) - {ROOT / "docs/architecture.md"})]
+    pages = [
+        ROOT / "README.md",
+        *(set(ROOT.glob("docs/**/*.md")) - {ROOT / "docs/architecture.md"}),
+    ]
     spans = [
         span for page in pages for span in re.findall(r"(?s)```.*?```|`[^`]+`", page.read_text())
     ]

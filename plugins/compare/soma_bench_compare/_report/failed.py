@@ -1,7 +1,7 @@
 """What failed in an attempt, each with the part of a log that shows it.
 
-No grader is known here. Names come from the keys of a row that docs/results.md describes, and
-failing those from the logs themselves.
+No grader is known here. Names come from the keys of a row that docs/reference/results.md
+describes, and failing those from the logs themselves.
 """
 
 from __future__ import annotations
