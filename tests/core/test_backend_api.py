@@ -151,7 +151,7 @@ def test_a_refused_route_is_counted_and_calls_are_read_from_their_file(soma_run,
 
 @pytest.mark.docker
 def test_the_manuals_native_program_resolves_a_task(soma_registry, soma_run, task, model):
-    page = (ROOT / "docs/plugins.md").read_text()
+    page = (ROOT / "docs/extending/backend.md").read_text()
     module = types.ModuleType("soma_native")
     exec(re.search(r"# file: soma_native.py\n(.*?)```", page, re.DOTALL)[1], vars(module))
     soma_registry.register(module, "native")
