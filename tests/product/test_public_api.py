@@ -35,3 +35,10 @@ def test_every_type_in_a_public_signature_is_exported():
         if not any(kind is each for each in exported.values())
     ]
     assert hidden == []
+
+
+def test_the_api_reference_has_every_promised_name():
+    pages = ("docs/reference/api.md", "docs/extending/testing.md", "docs/plugins.md")
+    spans = [span for page in pages for span in re.findall(r"`[^`\n]+`", (ROOT / page).read_text())]
+    listed = set(re.findall(r"\w+", " ".join(spans)))
+    assert [name for name in public_api.promised() if name.rpartition(".")[2] not in listed] == []
