@@ -4,11 +4,11 @@ import itertools
 import shlex
 import shutil
 from pathlib import Path
+from typing import Any
 from urllib.parse import urlsplit
 
 import soma_bench
-from soma_bench import Registry, Settings, UsageError, is_local, layout, options, terminal
-from soma_bench.host import CACHE_VARIABLE
+from soma_bench import Option, Registry, Settings, UsageError, is_local, layout, options, terminal
 from soma_bench.testing import (
     TINY_AGENT,
     Edit,
@@ -21,11 +21,12 @@ from soma_bench.testing import (
     steps,
 )
 from soma_bench_command import COMMAND
-from soma_bench_demo._options import BACKEND, OUTPUT_DIR
+from soma_bench_demo._options import BACKEND, FOR_YOUR_MINER, MINER, OUTPUT_DIR, REPETITIONS
 from soma_bench_miner import CONFINE
 
 _HERE = Path(__file__).parent
 _MADE_UP_PRICES = "input=1,output=3,cache_read=0.1,cache_write=1"
+_MAX_CALLS = 20  # the script starts over for ever if a miner drops all of the model's replies
 _PROGRAMS_NEEDED = ("git", "bash", "python3")
 # What the scripted model does. Each task's prompt names one of these files.
 _FIXES = [
@@ -44,7 +45,7 @@ _FIXES = [
 
 
 def run_demo(registry: Registry, given: Settings) -> int:
-    """Run the bundled tasks with and without the bundled miner, and return the exit code."""
+    """Run the bundled tasks with and without a miner, and return the exit code."""
     backend = registry.backends[given[BACKEND] or ""].name
     missing = [name for name in _PROGRAMS_NEEDED if not shutil.which(name)]
     if missing:
@@ -57,8 +58,7 @@ def run_demo(registry: Registry, given: Settings) -> int:
     folder = given[OUTPUT_DIR] or _unused_folder()
     script = by_prompt({fix.path: _solving(fix) for fix in _FIXES})
     with ScriptedModel(script, port=_earlier_port(folder)) as model:
-        # None of the user's own settings may reach it: not a key, a model or a plugin path.
-        environment = model.env | {CACHE_VARIABLE: given.environment.get(CACHE_VARIABLE, "")}
+        environment = _without_settings(registry, given) | model.env
         settings = Settings(environment=environment).override(
             {
                 options.TASKS: _HERE / "tasks",
@@ -66,15 +66,30 @@ def run_demo(registry: Registry, given: Settings) -> int:
                 COMMAND: shlex.join(TINY_AGENT),  # the other backends do not read it
                 options.SANDBOX: _local_sandbox(registry),
                 options.BASELINE: True,
-                options.MINER: [str(_HERE / "_miners" / "quiet_tests.py")],
-                CONFINE: False,  # it is our own, and the demo must run without Docker anywhere
+                **_miners(given),
+                options.REPETITIONS: given[REPETITIONS],
                 options.PRICES: _MADE_UP_PRICES,
+                options.MAX_CALLS: _MAX_CALLS,
                 options.CONCURRENCY: 2,
                 options.OUTPUT_DIR: folder,
                 options.JSON: given[options.JSON],
             }
         )
         return soma_bench.run_plan(registry, soma_bench.Plan.of(registry, settings))
+
+
+def _without_settings(registry: Registry, given: Settings) -> dict[str, str]:
+    """The user's variables, for their miner to read, but none that sets a key, model or option."""
+    declared = {name for each in (*options.ALL, *registry.plugin_options) for name in each.env}
+    return {name: value for name, value in given.environment.items() if name not in declared}
+
+
+def _miners(given: Settings) -> dict[Option[Any], Any]:
+    chosen = {each: given[each] for each in FOR_YOUR_MINER if given.origin(each) == each.flag}
+    if given[MINER]:
+        return {**chosen, options.MINER: given[MINER]}
+    # Our own miner needs no confining, and the demo must run without Docker anywhere.
+    return {CONFINE: False, **chosen, options.MINER: [str(_HERE / "_miners" / "quiet_tests.py")]}
 
 
 def _solving(fix: Edit) -> Script:

@@ -24,5 +24,5 @@ def write_starter(settings: Settings) -> int:
     name = shlex.quote(os.path.relpath(path))
     print(f"Wrote {name}. Next:")
     print(f"  soma-bench miner check {name}")
-    print(f"  soma-bench miner replay {name} stable --from RUN_DIR")
+    print(f"  soma-bench miner replay {name} lean --from FOLDER_OF_A_RUN_OR_OF_AGENT_LOGS")
     return ExitCode.OK
