@@ -6,7 +6,8 @@ import shlex
 
 import pytest
 
-from support import ROOT, rows
+from soma_bench import load_run
+from support import ROOT
 
 pytestmark = pytest.mark.full
 
@@ -46,6 +47,5 @@ def test_a_miner_that_forgets_every_step_ends_unresolved(cli, tmp_path):
     return [message for message in messages if message["role"] in ("system", "user")]
 """)
     cli(*TINY_DEMO, "--miner", "forgetful.py")
-    mined = [row for row in rows(tmp_path / "out") if row["arm"] == "forgetful"]
-    limits = [row["metadata"]["failure"]["limit"] for row in mined]
-    assert limits == ["max_calls"] * 3
+    mined = [result for result in load_run(tmp_path / "out").results if result.arm == "forgetful"]
+    assert [result.failure.limit for result in mined] == ["max_calls"] * 3
