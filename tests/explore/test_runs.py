@@ -21,7 +21,8 @@ def image():
 
 
 def test_the_manuals_row_is_a_valid_task(tmp_path, cli, image):
-    (text,) = (text for _, text in blocks(ROOT / "docs/tasks.md", "json") if "ground_truth" in text)
+    page = ROOT / "docs/reference/task-formats.md"
+    (text,) = (text for _, text in blocks(page, "json") if "ground_truth" in text)
     jsonl(tmp_path / "rows.jsonl", json.loads(text) | {"image": image})
     (task,) = cli("validate", *EXPLORE, "--json").json()["tasks"]
     assert (task["valid"], task["gold"], task["no_change"]) == (True, "f1_score 1", "f1_score 0")
