@@ -40,10 +40,10 @@ def blame(
     """
     own = ending.failure
     if isinstance(outcome.halted_by, ProviderFault):
-        return _of_provider(outcome.halted_by, outcome)
+        return of_provider(outcome.halted_by, outcome)
     if outcome.halted_by:
         return outcome.halted_by
-    fault = outcome.last_fault and _of_provider(outcome.last_fault, outcome)
+    fault = outcome.last_fault and of_provider(outcome.last_fault, outcome)
     if own and own.kind in ("miner", "infrastructure"):
         return own
     if hang := _of_hang(outcome.held_by_forwarder, own, timeout):
@@ -74,7 +74,7 @@ def _of_no_call(own: Failure | None) -> Failure:
     return Failure("infrastructure", "run", f"The agent ended without calling the model. {said}")
 
 
-def _of_provider(fault: ProviderFault, outcome: Outcome) -> Failure:
+def of_provider(fault: ProviderFault, outcome: Outcome) -> Failure:
     """Nothing here asks about the arm, so one error has one outcome in all of them."""
     error = fault.error
     if fault.caused_by_miner:

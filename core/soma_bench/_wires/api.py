@@ -42,6 +42,15 @@ class UsageFields:
     prompt_includes_cache: bool
 
 
+@frozen
+class Tool:
+    """A function that a model may call. `parameters` is a JSON schema."""
+
+    name: str
+    description: str
+    parameters: Json
+
+
 class Api(Protocol):
     """One model API. Requests are never changed in place: each `with_` method returns a new one."""
 
@@ -83,6 +92,12 @@ class Api(Protocol):
 
     def key_headers(self, key: str) -> dict[str, str]:
         """The headers that carry a key."""
+
+    def agents_request(self, system: str, history: list[Message], tool: Tool, cap: int) -> Json:
+        """A streamed request as agents make it, without the model. `cap` limits the output."""
+
+    def tool_results(self, call_ids: Sequence[str], text: str) -> list[Message]:
+        """What answers these calls of tools in a history, each with the same text."""
 
     def with_effort(self, request: Body, effort: str) -> Json:
         """With this level of reasoning effort."""

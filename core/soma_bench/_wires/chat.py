@@ -5,12 +5,15 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Mapping, Sequence
 
+from attrs import asdict
+
 from soma_bench._model.work import Message, Wire
 from soma_bench._wires.api import (
     ODD_SHAPE,
     Body,
     Json,
     Progress,
+    Tool,
     UsageFields,
     merged,
     update_present,
@@ -57,6 +60,17 @@ class ChatCompletions:
 
     def key_headers(self, key: str) -> dict[str, str]:
         return {"authorization": f"Bearer {key}"}
+
+    def agents_request(self, system: str, history: list[Message], tool: Tool, cap: int) -> Json:
+        return {
+            "messages": [{"role": "system", "content": system}, *history],
+            "tools": [{"type": "function", "function": asdict(tool)}],
+            "max_tokens": cap,  # some servers ignore the newer name, and would have no limit
+            "stream": True,
+        }
+
+    def tool_results(self, call_ids: Sequence[str], text: str) -> list[Message]:
+        return [{"role": "tool", "tool_call_id": each, "content": text} for each in call_ids]
 
     def with_effort(self, request: Body, effort: str) -> Json:
         return {**request, "reasoning_effort": effort}

@@ -11,6 +11,7 @@ from soma_bench._wires.api import (
     Body,
     Json,
     Progress,
+    Tool,
     UsageFields,
     dig,
     merged,
@@ -69,6 +70,22 @@ class Messages:
 
     def key_headers(self, key: str) -> dict[str, str]:
         return {"x-api-key": key}
+
+    def agents_request(self, system: str, history: list[Message], tool: Tool, cap: int) -> Json:
+        offer = {"name": tool.name, "description": tool.description}
+        request = {
+            "system": system,
+            "messages": history,
+            "tools": [offer | {"input_schema": tool.parameters}],
+            "max_tokens": cap,
+            "stream": True,
+        }
+        # This API caches nothing without marks, so its agents send their own.
+        return self.with_cache_marks(request, {"cache_control": {"type": "ephemeral"}})
+
+    def tool_results(self, call_ids: Sequence[str], text: str) -> list[Message]:
+        blocks = [{"type": "tool_result", "tool_use_id": one, "content": text} for one in call_ids]
+        return [{"role": "user", "content": blocks}]
 
     def with_effort(self, request: Body, effort: str) -> Json:
         return merged(request, {"output_config": {"effort": effort}})

@@ -5,8 +5,10 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Mapping, Sequence
 
+from attrs import asdict
+
 from soma_bench._model.work import Message, Wire
-from soma_bench._wires.api import ODD_SHAPE, Body, Json, Progress, UsageFields, dig, merged
+from soma_bench._wires.api import ODD_SHAPE, Body, Json, Progress, Tool, UsageFields, dig, merged
 from soma_bench._wires.responses_view import ResponsesView
 from soma_bench._wires.view import View
 
@@ -65,6 +67,21 @@ class Responses:
 
     def key_headers(self, key: str) -> dict[str, str]:
         return {"authorization": f"Bearer {key}"}
+
+    def agents_request(self, system: str, history: list[Message], tool: Tool, cap: int) -> Json:
+        return {
+            "instructions": system,
+            "input": [{"type": "message"} | item for item in history],
+            "tools": [{"type": "function", **asdict(tool)}],
+            "max_output_tokens": cap,
+            "stream": True,
+            "store": False,
+            "include": ["reasoning.encrypted_content"],
+        }
+
+    def tool_results(self, call_ids: Sequence[str], text: str) -> list[Message]:
+        result = {"type": "function_call_output", "output": text}
+        return [result | {"call_id": each} for each in call_ids]
 
     def with_effort(self, request: Body, effort: str) -> Json:
         return merged(request, {"reasoning": {"effort": effort}})

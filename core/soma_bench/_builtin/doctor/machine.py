@@ -1,4 +1,4 @@
-"""`soma-bench doctor`."""
+"""The checks that call no model."""
 
 from __future__ import annotations
 
@@ -7,50 +7,35 @@ import shutil
 import sys
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any
 
-from soma_bench import (
-    Command,
-    ExitCode,
-    Registry,
-    Settings,
-    SomaBenchError,
-    UsageError,
-    options,
-    terminal,
-)
+from soma_bench import Registry, Settings, SomaBenchError, UsageError
 from soma_bench._builtin.clean import idle_context
+from soma_bench._builtin.doctor.finding import Finding, Status
 from soma_bench.host import cache_dir
-from soma_bench.terminal import columns
 
 _ROOM_FOR_AGENTS = 2 << 30
 
 
-def _doctor(registry: Registry, settings: Settings) -> int:
-    findings: list[dict[str, Any]] = []
-    for name, check in _checks(registry, settings):
+def check_machine(registry: Registry, settings: Settings, *, will_call: bool) -> list[Finding]:
+    """Make every check, whatever became of those before it."""
+    findings = []
+    for name, check in _checks(registry, settings, will_call):
         try:
-            findings.append({"check": name, "ok": True, "detail": check()})
+            findings.append(Finding(name, Status.OK, check()))
         except SomaBenchError as error:
-            findings.append({"check": name, "ok": False, "detail": " ".join(str(error).split())})
-    if settings[options.JSON]:
-        terminal.print_json(findings)
-    else:
-        print(columns([_row(**finding) for finding in findings]))
-    return ExitCode.OK if all(each["ok"] for each in findings) else ExitCode.INCOMPLETE
+            findings.append(Finding(name, Status.FIX, str(error)))
+    return findings
 
 
-def _row(check: str, ok: bool, detail: str) -> list[str]:
-    return ["ok" if ok else "FIX", check, detail]
-
-
-def _checks(registry: Registry, settings: Settings) -> Iterator[tuple[str, Callable[[], str]]]:
+def _checks(
+    registry: Registry, settings: Settings, will_call: bool
+) -> Iterator[tuple[str, Callable[[], str]]]:
     yield "python", lambda: sys.version.split()[0]
     for program in ("git", "bash"):
         yield program, partial(_program, program)
     yield "plugins", partial(_plugins, registry)
     yield "sandbox", partial(_sandbox, registry, settings)
-    yield "model", partial(_model, settings)
+    yield "model", partial(_model, settings, will_call)
     yield "cache", partial(_cache, settings)
 
 
@@ -73,7 +58,7 @@ def _sandbox(registry: Registry, settings: Settings) -> str:
         return f"{provider.name} is ready, on {sandboxes.platform}"
 
 
-def _model(settings: Settings) -> str:
+def _model(settings: Settings, will_call: bool) -> str:
     from soma_bench._proxy.upstream import Upstream
     from soma_bench._run.model_choice import pricing_of
 
@@ -85,8 +70,11 @@ def _model(settings: Settings) -> str:
         )
     key = f"key from {upstream.key_origin}" if upstream.key else "no key"
     priced = upstream.provider.reports_cost or pricing_of(settings, upstream).known
+    found = f"{upstream.model} at {upstream.base_url}, {key}"
+    if will_call:
+        return found
     price = "price known" if priced else "price unknown (see --prices)"
-    return f"{upstream.model} at {upstream.base_url}, {key}, {price}; no call was made"
+    return f"{found}, {price}; no call was made (see --call)"
 
 
 def _cache(settings: Settings) -> str:
@@ -96,12 +84,3 @@ def _cache(settings: Settings) -> str:
     if free < _ROOM_FOR_AGENTS or not os.access(existing, os.W_OK):
         raise UsageError(f"{folder} must be writable, with 2 GiB free. Set SOMA_BENCH_CACHE_DIR.")
     return f"{folder}, {free >> 30} GiB free"
-
-
-COMMAND = Command(
-    "doctor",
-    "Check that this machine is ready for a real run. Calls no model.",
-    _doctor,
-    [options.SANDBOX, *options.FOR_MODEL, options.JSON],
-    uses=("sandbox",),
-)
