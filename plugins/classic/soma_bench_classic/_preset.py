@@ -1,4 +1,4 @@
-"""The SOMA network's set-up, from its code's defaults. docs/comparing.md has the same date."""
+"""The SOMA network's set-up, from its code's defaults at the date in the docs' soma-score.md."""
 
 import soma_bench_rows as rows
 from soma_bench import Preset, options

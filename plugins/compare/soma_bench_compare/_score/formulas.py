@@ -1,7 +1,7 @@
 """The SOMA network's formulas. A new one is one more entry in `FORMULAS`.
 
-The letters are those of docs/comparing.md. At one task, the baseline solved `x` and the miner `y`
-of `n` attempts, and `r` is log2 of the baseline's mean weighted tokens over the miner's.
+The letters are those of docs/reference/soma-score.md. At one task, the baseline solved `x` and the
+miner `y` of `n` attempts, and `r` is log2 of the baseline's mean weighted tokens over the miner's.
 """
 
 from __future__ import annotations
