@@ -17,7 +17,7 @@ from soma_bench._model.miner_services import ServiceUse
 from soma_bench._model.option import Option
 from soma_bench._model.protocols import Backend, CompressorSession, SandboxProvider, Sidecar
 from soma_bench._model.settings import Settings
-from soma_bench._model.tasks import Environment, Miner, Task
+from soma_bench._model.tasks import Attempt, Environment, Miner, Task
 from soma_bench._model.work import Wire
 
 if TYPE_CHECKING:
@@ -141,6 +141,22 @@ class KnowsItsLeftovers(Protocol):
 
     def places_to_clean(self, settings: Settings) -> Sequence[Settings]:
         """The settings to open it with, for each place where a dead run has left something."""
+
+
+@runtime_checkable
+class StartsEarly(Protocol):
+    """A sandbox provider whose idle sandboxes cost next to nothing, and never expire."""
+
+    def starts_early(self, settings: Settings) -> bool:
+        """Whether the runner may start sandboxes before they are needed, and leave some unused."""
+
+
+@runtime_checkable
+class ExpectsAttempts(Protocol):
+    """`Workers` that can get ready for an attempt while others are still running."""
+
+    def expect(self, attempt: Attempt) -> None:
+        """A hint that the attempt is about to run, or is the next. It must not block or raise."""
 
 
 @runtime_checkable

@@ -183,7 +183,8 @@ class SandboxProvider(Component, Protocol):
     `is_default`: it is used when `--sandbox` is not given. `is_local`: so are its sandboxes, as
     `Sandbox.is_local` says. `can_lock_down`: it obeys `SandboxSpec.locked_down`.
     `runs_services`: it applies `Service.container` and `Execution.user`. `always_has_network`: it
-    ignores `SandboxSpec.network`. It may also have the member of `ChecksServices`.
+    ignores `SandboxSpec.network`. It may also have the members of `ChecksServices` and
+    `StartsEarly`.
     """
 
     def open(self, context: Context) -> AbstractContextManager[Sandboxes]:
@@ -231,7 +232,10 @@ class Executor(Component, Protocol):
 
 
 class Workers(Protocol):
-    """An executor's machines, ready for one run."""
+    """An executor's machines, ready for one run.
+
+    It may also have the member of `ExpectsAttempts`.
+    """
 
     def check(self, attempts: Sequence[Attempt]) -> None:
         """Fail before any spending if these attempts could not run."""

@@ -20,10 +20,10 @@ from soma_bench._run.attempt_sandboxes import AttemptSandboxes, oom_kills
 from soma_bench._run.capture_phase import Work
 from soma_bench._run.controls import Control, control_attempt
 from soma_bench._run.draft import NOT_EVALUATED, Draft
+from soma_bench._run.early_start import EarlySandboxes
 from soma_bench._run.grade_phase import GradePhase
 from soma_bench._run.machine import Machine
 from soma_bench._run.networks import agents_network
-from soma_bench.agent_inputs import read_additions
 from soma_bench.layout import AttemptFolder
 from soma_bench.metering import count_steps
 from soma_bench.recording import read_calls, write_trajectory
@@ -33,7 +33,13 @@ from soma_bench.redaction import Redactor
 class AttemptRunner:
     """Runs one attempt, once."""
 
-    def __init__(self, machine: Machine, attempt: Attempt, control_dir: str | None = None) -> None:
+    def __init__(
+        self,
+        machine: Machine,
+        attempt: Attempt,
+        control_dir: str | None = None,
+        early: EarlySandboxes | None = None,
+    ) -> None:
         """A control run has its files in `control_dir`, inside the attempt that needed it."""
         self._machine = machine
         self._attempt = attempt
@@ -45,7 +51,7 @@ class AttemptRunner:
         graders, grader = self._context.registry.graders, self._task.grading.grader
         # With --no-grade its plugin need not be installed.
         self._grading_place = graders[grader].place if grader in graders else "fresh"
-        self._sandboxes = AttemptSandboxes(machine, attempt.arm)
+        self._sandboxes = AttemptSandboxes(machine, attempt.arm, early)
         self._users_secrets = Redactor.of(self._context.registry, self._settings, attempt.arm.miner)
         self._draft = Draft(attempt, self._context)
         self._draft.set(attempt_dir=control_dir or attempt.folder)
@@ -101,8 +107,7 @@ class AttemptRunner:
         checkpoints.start_afresh(self._folder)
         # The grader's image too, before any money is spent.
         self._machine.fetch(self._task, self._attempt.arm)
-        mounts = tuple(self._machine.agent(self._attempt.arm).prepare(self._task))
-        mounts += read_additions(self._settings).mounts
+        mounts = self._machine.prepare_agent(self._attempt.arm, self._task)
         network = agents_network(self._task, self._settings)
         spec = SandboxSpec(environment=self._task.environment, mounts=mounts, network=network)
         sandbox = self._sandboxes.start(spec)

@@ -8,6 +8,7 @@ import functools
 from soma_bench._errors import InfrastructureError
 from soma_bench._model.sandbox import Sandbox, SandboxSpec
 from soma_bench._model.tasks import Arm
+from soma_bench._run.early_start import EarlySandboxes
 from soma_bench._run.machine import Machine
 from soma_bench._run.service_start import start_service, with_mounts
 from soma_bench._run.task_files import TaskFiles
@@ -19,10 +20,11 @@ _CHECKOUT_SECONDS = 600
 class AttemptSandboxes(contextlib.ExitStack):
     """Closing it removes those that were started so far. More may be started after that."""
 
-    def __init__(self, machine: Machine, arm: Arm) -> None:
+    def __init__(self, machine: Machine, arm: Arm, early: EarlySandboxes | None = None) -> None:
         super().__init__()
         self._machine = machine
         self._arm = arm
+        self._early = early
         self.redactor = Redactor()
         """For the credentials that were left out of their copies of the task."""
 
@@ -31,7 +33,7 @@ class AttemptSandboxes(contextlib.ExitStack):
         self.raise_if_interrupted()
         files = TaskFiles(spec.environment)
         self.redactor += files.redactor()
-        sandbox = self._machine.sandboxes_of(self._arm).start(with_mounts(spec))
+        sandbox = self._obtain(with_mounts(spec))
         self.callback(self._machine.remove, sandbox)
         service = spec.environment.service
         if service and spec.environment.files:  # its working folder may be root's
@@ -52,6 +54,12 @@ class AttemptSandboxes(contextlib.ExitStack):
         """After Ctrl-C a failure says nothing about the attempt, so it must leave no row."""
         if self._machine.context.stop.is_set():
             raise InfrastructureError("The run was interrupted.", retryable=False)
+
+    def _obtain(self, spec: SandboxSpec) -> Sandbox:
+        if self._early and (sandbox := self._early.take(spec)):
+            return sandbox
+        self.raise_if_interrupted()
+        return self._machine.sandboxes_of(self._arm).start(spec)
 
 
 def _check_out(sandbox: Sandbox, lines: str) -> None:

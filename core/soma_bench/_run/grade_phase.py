@@ -20,7 +20,7 @@ from soma_bench._run import remedies
 from soma_bench._run.attempt_sandboxes import AttemptSandboxes, oom_kills
 from soma_bench._run.capture_phase import Work
 from soma_bench._run.controls import Control
-from soma_bench._run.networks import USUAL_NETWORK
+from soma_bench._run.networks import USUAL_NETWORK, grading_network
 from soma_bench._run.service_start import restored
 
 _DEFAULT_TIMEOUT = 1800.0
@@ -48,7 +48,7 @@ class GradePhase:
         self._control = control
         self._grader: Grader = context.registry.graders[self._task.grading.grader]
         self._gap = work.gap
-        self._network = self._first_network()
+        self._network = grading_network(self._task, self._settings, self._grader)
 
     def run(self, folder: Path) -> Evaluation:
         """The evaluation, with its evidence in `folder`."""
@@ -161,17 +161,6 @@ class GradePhase:
         if self._control is None or self._attempt.arm.backend == GOLD_ARM.backend:
             return (self._work.patch or b"") + self._work.left_out
         return self._control(self._network).patch
-
-    def _first_network(self) -> str | None:
-        if self._settings.origin(options.GRADE_NETWORK):
-            chosen = self._settings[options.GRADE_NETWORK]
-            return None if chosen == "none" else chosen
-        if isinstance(self._grader, MayNeedNetwork) and self._grader.needs_network(self._task):
-            return USUAL_NETWORK
-        follows_the_agent = self._grader.place == "agent" and self._task.network.tests is not False
-        if follows_the_agent and self._settings[options.AGENT_NETWORK]:
-            return USUAL_NETWORK
-        return None
 
     def _may_add_network(self) -> bool:
         is_settled = self._network or self._settings.origin(options.GRADE_NETWORK)

@@ -16,10 +16,11 @@ from soma_bench._model.capabilities import miner_path
 from soma_bench._model.forwarding import ForwardingSidecar
 from soma_bench._model.option import Role
 from soma_bench._model.protocols import Agent, Ledger, Sandboxes, Sidecar
-from soma_bench._model.sandbox import Sandbox
+from soma_bench._model.sandbox import Mount, Sandbox
 from soma_bench._model.tasks import Arm, Environment, Task
 from soma_bench._model.work import Context, Wire
 from soma_bench._run.controls import Controls
+from soma_bench.agent_inputs import read_additions
 from soma_bench.miner_services import RULES, lacking
 
 if TYPE_CHECKING:
@@ -35,6 +36,8 @@ class Machine:
         self.context = context
         self.ledger = ledger
         self.controls = Controls()
+        self.last_mounts: dict[str, tuple[Mount, ...]] = {}
+        """What `prepare_agent` last gave for each arm, by its name."""
         self._stack = contextlib.ExitStack()
         self._opened: dict[Hashable, Any] = {}
         self._opening = threading.RLock()
@@ -80,6 +83,13 @@ class Machine:
         of_agent = sorted(item for item in arm.options.items() if item[0] not in of_miner)
         key = ("agent", arm.backend, repr(of_agent))
         return self._once(key, lambda: backend.open(self.context_of(arm), self.sandboxes_of(arm)))
+
+    def prepare_agent(self, arm: Arm, task: Task) -> tuple[Mount, ...]:
+        """Get the arm's agent ready for a task, and name all that its sandbox must mount."""
+        mounts = tuple(self.agent(arm).prepare(task))
+        mounts += read_additions(self.context_of(arm).settings).mounts
+        self.last_mounts[arm.name] = mounts
+        return mounts
 
     def agent_version(self, arm: Arm) -> str:
         """As the arm's backend describes it."""

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 from soma_bench import options, terminal
 from soma_bench._errors import UsageError
-from soma_bench._model.capabilities import always_has_network
-from soma_bench._model.protocols import SandboxProvider
+from soma_bench._model.capabilities import MayNeedNetwork, always_has_network
+from soma_bench._model.protocols import Grader, SandboxProvider
 from soma_bench._model.settings import Settings
 from soma_bench._model.tasks import Attempt, Task
 
@@ -19,6 +19,19 @@ def agents_network(task: Task, settings: Settings) -> str | None:
     """The network that the agent's sandbox joins."""
     is_given = settings[options.AGENT_NETWORK] and task.network.agent is not False
     return USUAL_NETWORK if is_given else None
+
+
+def grading_network(task: Task, settings: Settings, grader: Grader) -> str | None:
+    """The network that the task's tests get at first."""
+    if settings.origin(options.GRADE_NETWORK):
+        chosen = settings[options.GRADE_NETWORK]
+        return None if chosen == "none" else chosen
+    if isinstance(grader, MayNeedNetwork) and grader.needs_network(task):
+        return USUAL_NETWORK
+    follows_the_agent = grader.place == "agent" and task.network.tests is not False
+    if follows_the_agent and settings[options.AGENT_NETWORK]:
+        return USUAL_NETWORK
+    return None
 
 
 def refusal_over_network(task: Task, settings: Settings, provider: SandboxProvider) -> str | None:

@@ -13,6 +13,7 @@ from attrs import evolve
 
 from soma_bench import options
 from soma_bench._errors import InfrastructureError
+from soma_bench._model.capabilities import ExpectsAttempts
 from soma_bench._model.findings import Failure
 from soma_bench._model.protocols import Workers
 from soma_bench._model.results import Result
@@ -111,6 +112,7 @@ class Scheduler:
                 self._lead.begin(attempt.key)
                 self._images.fetched(attempt.task)
                 self._prefetch_after(attempt)
+                self._announce(attempt)
                 return attempt
         return None
 
@@ -122,6 +124,13 @@ class Scheduler:
                 "spare the next ones."
             )
         self._lock.wait()
+
+    def _announce(self, attempt: Attempt) -> None:
+        """Only one that waits is announced, so that few sandboxes are ever started in vain."""
+        if isinstance(self._workers, ExpectsAttempts):
+            self._workers.expect(attempt)
+            if self._queue:
+                self._workers.expect(self._queue[0])
 
     def _prefetch_after(self, attempt: Attempt) -> None:
         current = attempt.task.benchmark_id

@@ -17,6 +17,7 @@ from soma_bench._model.tasks import Attempt, Environment, Task
 from soma_bench._model.work import Context
 from soma_bench._run.attempt import AttemptRunner
 from soma_bench._run.checkpoints import is_paid_for
+from soma_bench._run.early_start import EarlyStarter
 from soma_bench._run.machine import Machine
 from soma_bench._run.model_choice import upstream_of
 from soma_bench._run.program_checks import check_programs
@@ -34,13 +35,15 @@ class Worker:
     def __init__(self, context: Context, ledger: Ledger) -> None:
         self._context = context
         self._machine = Machine(context, ledger)
+        self._starter = EarlyStarter(self._machine)
 
     def __enter__(self) -> Self:
         self._machine.open()
         return self
 
     def __exit__(self, *error: object) -> None:
-        self._machine.close()
+        with contextlib.closing(self._machine):
+            self._starter.close()
 
     def check(self, attempts: Sequence[Attempt]) -> None:
         """Open all that these attempts share, so that a fault shows before any spending."""
@@ -56,10 +59,10 @@ class Worker:
                 self._machine.proxy()
         self._check_images(list({a.task.benchmark_id: a.task for a in attempts}.values()))
         for arm in arms:
-            agent = self._machine.agent(arm)
+            self._machine.agent(arm)
             task = next(each.task for each in unpaid if each.arm is arm)
             try:
-                agent.prepare(task)
+                self._machine.prepare_agent(arm, task)
             except InfrastructureError:
                 pass  # the attempt tries again
             except UsageError as error:
@@ -71,12 +74,18 @@ class Worker:
         with contextlib.suppress(SomaBenchError):  # the attempt meets it again, and reports it
             self._machine.fetch(task)
 
+    def expect(self, attempt: Attempt) -> None:
+        """Start the sandboxes of an attempt that will soon run here, in the background."""
+        self._starter.expect(attempt)
+
     def run(self, attempt: Attempt) -> Result:
         """Run one attempt, in this thread."""
-        return AttemptRunner(self._machine, attempt).run()
+        with contextlib.closing(self._starter.hand_over(attempt)) as early:
+            return AttemptRunner(self._machine, attempt, early=early).run()
 
     def discard(self, environment: Environment) -> None:
         """Remove an image, once its sandboxes have gone."""
+        self._starter.release(environment)
         self._machine.finish_removals()
         self._machine.sandboxes_of(None).discard(environment)
 

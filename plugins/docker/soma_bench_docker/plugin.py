@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from contextlib import AbstractContextManager, closing
 
-from soma_bench import Context, Sandboxes, SandboxProvider, hookimpl
-from soma_bench_docker._options import ALL
+from soma_bench import Context, Sandboxes, SandboxProvider, Settings, hookimpl
+from soma_bench_docker._options import ALL, KEEP_CONTAINERS
 
 
 class DockerProvider:
@@ -16,6 +16,9 @@ class DockerProvider:
     is_default = True
     can_lock_down = True
     runs_services = True
+
+    def starts_early(self, settings: Settings) -> bool:
+        return not settings[KEEP_CONTAINERS]  # or unused ones would be kept too
 
     def open(self, context: Context) -> AbstractContextManager[Sandboxes]:
         from soma_bench_docker._sandboxes import DockerSandboxes

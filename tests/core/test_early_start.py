@@ -1,0 +1,220 @@
+"""Sandboxes that are started before their attempt needs them."""
+
+import contextlib
+import os
+import threading
+
+import pytest
+
+import soma_bench
+from soma_bench import (
+    Arm,
+    Ending,
+    Environment,
+    Evaluation,
+    Grading,
+    InfrastructureError,
+    Mount,
+    Registry,
+    Settings,
+    Task,
+    hookimpl,
+)
+from soma_bench._builtin.local_sandboxes import open_local
+from support import eventually
+from support.stopping import GiveUp
+
+
+class Parts:
+    """A provider of local sandboxes, an agent and a grader, which note what they are given."""
+
+    name, summary, options, place = "parts", "For a test.", (), "fresh"
+    needs_model = calls_model = False
+
+    def __init__(self, folder):
+        self.folder = folder
+        self.started, self.removed, self.worked_in, self.graded_in = {}, [], [], []
+        self.left_at_discard = []
+        self.is_early = True
+        self.mounts = lambda task: ()
+        self.on_start = self.on_solve = lambda _: None
+
+    def run(self, count=3, arm="baseline", **flags):
+        registry = Registry.discover()
+        registry.register(self, "parts")
+        registry.register(Provider(self), "provider")
+        registry.register(GiveUp(), "rule")
+        (self.folder / "repo").mkdir()
+        (self.folder / "repo/README").write_text("A repository.\n")
+        tasks = [self._task(f"t{number}") for number in range(count)]
+        settings = Settings({"sandbox": "noting", "output_dir": self.folder / "out"} | flags)
+        plan = soma_bench.Plan.of(registry, settings, tasks=tasks, arms=[Arm(arm, self.name)])
+        return soma_bench.execute(registry, plan, notify=lambda _: None).results
+
+    def _task(self, name):
+        environment = Environment(image=name, files=self.folder / "repo")
+        grading = Grading(grader=self.name)
+        return Task(instance_id=name, prompt="Go.", environment=environment, grading=grading)
+
+    def standing(self):
+        """The image and role of each sandbox that has not been removed."""
+        specs = [spec for box, spec in list(self.started.items()) if box not in self.removed]
+        return sorted((spec.environment.image, spec.role) for spec in specs)
+
+    @hookimpl
+    def soma_bench_backends(self):
+        return [self]
+
+    @hookimpl
+    def soma_bench_graders(self):
+        return [self]
+
+    def describe(self, settings):
+        return {}
+
+    def open(self, context, sandboxes):
+        return contextlib.nullcontext(self)
+
+    def prepare(self, task):
+        return self.mounts(task)
+
+    def solve(self, job):
+        self.worked_in.append(job.sandbox)
+        job.run(["touch", "by-the-agent"])
+        self.on_solve(job)
+        return Ending(exit_code=0)
+
+    def check(self, task, settings):
+        pass
+
+    def grade(self, submission):
+        self.graded_in.append(submission.sandbox())
+        is_fresh = submission.sandbox().read("by-the-agent") is None
+        return Evaluation(
+            status="completed", resolved=is_fresh and submission.attempt.arm.name != "bad"
+        )
+
+
+class Provider:
+    name, summary, options = "noting", "For a test.", ()
+
+    def __init__(self, parts):
+        self.parts = parts
+
+    @hookimpl
+    def soma_bench_sandboxes(self):
+        return [self]
+
+    def starts_early(self, settings):
+        return self.parts.is_early
+
+    @contextlib.contextmanager
+    def open(self, context):
+        with open_local() as self.local:
+            yield self
+
+    def start(self, spec):
+        self.parts.on_start(spec)
+        sandbox = self.local.start(spec)
+        close = sandbox.close
+        sandbox.close = lambda: (close(), self.parts.removed.append(sandbox))
+        self.parts.started[sandbox] = spec
+        return sandbox
+
+    def fetch(self, environment):
+        pass
+
+    def clean(self):
+        return []
+
+    def discard(self, environment):
+        self.parts.left_at_discard.append(environment.image in dict(self.parts.standing()))
+
+
+@pytest.fixture
+def parts(tmp_path):
+    parts = Parts(tmp_path)
+    yield parts
+    assert parts.standing() == []
+
+
+def wait_for_the_next(parts, job):
+    """Until the sandboxes of the first two tasks stand, and no others."""
+    if job.task.instance_id == "t0":
+        expected = [(task, role) for task in ("t0", "t1") for role in ("agent", "grader")]
+        eventually(lambda: parts.standing() == expected, 20)
+
+
+def test_an_attempts_sandboxes_start_while_the_agent_before_it_works(parts):
+    parts.on_solve = lambda job: wait_for_the_next(parts, job)
+    assert [each.solved for each in parts.run()] == [True] * 3
+    assert len(parts.started) == len({*parts.worked_in, *parts.graded_in}) == 6
+
+
+@pytest.mark.parametrize("why", ["provider", "network"])
+def test_a_graders_sandbox_waits_if_the_provider_says_so_or_it_has_a_network(parts, why):
+    parts.is_early = why != "provider"
+    roles_before_grading = []
+
+    def note(spec):
+        if threading.current_thread().name.startswith("soma-start"):
+            roles_before_grading.append(spec.role)
+
+    parts.on_start = note
+    flags = {"grade_network": "bridge"} if why == "network" else {}
+    assert [each.solved for each in parts.run(2, **flags)] == [True] * 2
+    assert "grader" not in roles_before_grading
+
+
+def test_a_sandbox_that_died_while_it_waited_costs_no_try(parts):
+    def kill_the_idle(job):
+        wait_for_the_next(parts, job)
+        for sandbox in set(parts.started) - {job.sandbox}:
+            if job.task.instance_id == "t0":
+                sandbox.close()
+
+    parts.on_solve = kill_the_idle
+    assert [(each.solved, each.metadata["tries"]) for each in parts.run(2)] == [(True, 1)] * 2
+
+
+def test_only_a_start_that_fails_again_fails_its_attempt(parts):
+    failed = []
+
+    def fail(spec):
+        if spec.environment.image == "t2" or (spec.environment.image == "t1" and not failed):
+            failed.append(spec)
+            raise InfrastructureError("No room.", retryable=False)
+
+    parts.on_start = fail
+    parts.on_solve = lambda job: eventually(lambda: failed, 20)
+    first, second, third = parts.run()
+    assert first.solved
+    assert second.solved
+    assert (third.failure.phase, third.failure.message) == ("prepare", "No room.")
+
+
+@pytest.mark.parametrize("is_one_path", [False, True])
+def test_an_agent_gets_the_mounts_that_were_prepared_for_its_own_task(parts, tmp_path, is_one_path):
+    source = {}
+
+    def mounts(task):
+        path = tmp_path / ("note" if is_one_path else task.instance_id)
+        (tmp_path / "new").write_text(task.instance_id)
+        os.replace(tmp_path / "new", path)
+        return [Mount(path, "/note")]
+
+    def note_what_is_mounted(spec):
+        # A container keeps the file that it began with, where a local sandbox has a link.
+        if spec.mounts:
+            source[id(spec)] = spec.mounts[0].source.read_text()
+
+    parts.mounts, parts.on_start = mounts, note_what_is_mounted
+    parts.on_solve = lambda job: wait_for_the_next(parts, job)
+    parts.run(2)
+    assert [source[id(parts.started[box])] for box in parts.worked_in] == ["t0", "t1"]
+
+
+def test_a_spared_attempts_sandboxes_go_before_their_image(parts):
+    parts.on_solve = lambda job: eventually(lambda: len(parts.standing()) == 4, 20)
+    assert len(parts.run(arm="bad", max_losses=1, remove_images=True)) == 1
+    assert parts.left_at_discard == [False, False]
