@@ -15,7 +15,7 @@ import tempfile
 # None of these may read a variable, or the current folder, as it is imported.
 SLOW_TO_LOAD = (
     "soma_bench._builtin.local_sandboxes",
-    "soma_bench._cli.app",
+    "soma_bench._cli.program",
     "soma_bench._proxy.server",
     "soma_bench._run.attempt",
     "soma_bench._run.execute",
