@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
 from typing import Any
@@ -137,7 +137,7 @@ class Registry:
                 registry=self
             ):
                 for offered in answer:
-                    _check(catalog, offered)
+                    _check(catalog, offered, self.catalogs)
                     yield catalog, offered
 
     def _with_options_of(
@@ -172,7 +172,7 @@ def _shared_options(offered: Any) -> Sequence[Option[Any]]:
     return () if isinstance(offered, NamedMiner | Preset | Command) else offered.options
 
 
-def _check(catalog: Catalog[Any], offered: Any) -> None:
+def _check(catalog: Catalog[Any], offered: Any, catalogs: Collection[str]) -> None:
     """Refuse what would otherwise break the command line for every other plugin."""
     for text in (offered.name, offered.summary):
         if not isinstance(text, str) or not text.strip():
@@ -183,9 +183,19 @@ def _check(catalog: Catalog[Any], offered: Any) -> None:
     if isinstance(offered, NamedMiner):
         return
     for option in offered.options:
-        _check_option(offered.name, option)
+        _check_option(offered.name, option, catalogs)
     if isinstance(offered, Preset):
         _check_preset(offered)
+    if isinstance(offered, Command):
+        _check_command(offered)
+
+
+def _check_command(command: Command) -> None:
+    texts = (command.group, *command.examples.keys(), *command.examples.values())
+    if not isinstance(command.order, int) or not all(isinstance(text, str) for text in texts):
+        raise TypeError(
+            f"the group and examples of {command.name!r} must be text, and its order a whole number"
+        )
 
 
 def _check_preset(preset: Preset) -> None:
@@ -196,7 +206,7 @@ def _check_preset(preset: Preset) -> None:
         option.parse(value, where)
 
 
-def _check_option(owner: str, option: object) -> None:
+def _check_option(owner: str, option: object, catalogs: Collection[str]) -> None:
     if not isinstance(option, Option) or not str(option.name).isidentifier():
         raise TypeError(f"the options of {owner!r} must be `Option`s named in snake_case")
     where = f"the option {option.name!r} of {owner!r}"
@@ -205,6 +215,8 @@ def _check_option(owner: str, option: object) -> None:
         raise TypeError(f"the kind of {where} must be one of {kinds}; `multiple` makes a list")
     if not all(isinstance(text, str) for text in (option.help, *option.choices, *option.env)):
         raise TypeError(f"the help, choices and variables of {where} must be text")
+    if option.catalog not in (None, *catalogs):
+        raise TypeError(f"the catalog of {where} must be one of {', '.join(catalogs)}")
     is_number = option.kind is float and not option.multiple
     if is_number and not isinstance(option.default, int | float | None):
         raise TypeError(f"the default of {where} must be a number or None")

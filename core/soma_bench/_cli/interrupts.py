@@ -54,6 +54,11 @@ def interruptible(work: Callable[[], int], farewell: Callable[[], None]) -> int:
     return code
 
 
+def was_pressed() -> bool:
+    """Whether Ctrl-C has come while the command worked."""
+    return _was_pressed
+
+
 def _on_ctrl_c(*_: object) -> None:
     global _was_pressed
     if _working_process != os.getpid():

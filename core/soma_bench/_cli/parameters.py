@@ -11,9 +11,8 @@ import typer
 
 from soma_bench._cli.flags import Flag
 from soma_bench._errors import UsageError
-from soma_bench._model.option import Option
 
-_METAVARS = {int: "N", float: "NUMBER", Path: "PATH", str: "TEXT"}
+_KEYWORD = inspect.Parameter.KEYWORD_ONLY
 
 
 def as_function(
@@ -23,10 +22,10 @@ def as_function(
 
     # An option may be named like a Python keyword, which a parameter may not.
     def function(**given: Any) -> None:
-        values = {name.removesuffix("_"): value for name, value in given.items()}
+        values = {name: given[f"{name}_"] for name in flags}
         call({name: value for name, value in values.items() if value not in (None, [], ())})
 
-    parameters = [_parameter(flag) for flag in flags.values()]
+    parameters = [*map(_parameter, flags.values()), _help_all()]
     function.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     function.__annotations__ = {each.name: each.annotation for each in parameters}
     return function
@@ -52,47 +51,42 @@ def _parameter(flag: Flag) -> inspect.Parameter:
     # Values stay text and default to None: `Settings` parses them, and knows the variables.
     option = flag.option
     absent = ... if option.required and not option.env else None  # typer requires a flag with ...
-    shown: dict[str, Any] = {"help": _help(flag), "show_default": False}
+
+    def complete(incomplete: str) -> list[str]:
+        return _candidates(flag, incomplete)
+
+    completer = complete if flag.values else None
     # Every flag gives a list, so that `single_values` can tell when one was repeated.
     annotation: Any = list[str] | None
     if option.positional:
         if not option.multiple:
             annotation = str | None
-        default = typer.Argument(absent, metavar=option.metavar or option.name.upper(), **shown)
+        metavar = option.metavar or option.name.upper()
+        default = typer.Argument(absent, metavar=metavar, autocompletion=completer)
     elif option.kind is bool:
         annotation = bool | None
-        default = typer.Option(None, _switch(flag), rich_help_panel=flag.heading, **shown)
+        default = typer.Option(None, "/".join(flag.names))
     else:
-        metavar, names = _metavar(option), filter(None, [option.flag, option.short])
-        default = typer.Option(
-            absent, *names, metavar=metavar, rich_help_panel=flag.heading, **shown
-        )
-    kind = inspect.Parameter.KEYWORD_ONLY
-    return inspect.Parameter(option.name + "_", kind, default=default, annotation=annotation)
+        default = typer.Option(absent, *flag.names, autocompletion=completer)
+    return inspect.Parameter(option.name + "_", _KEYWORD, default=default, annotation=annotation)
 
 
-def _switch(flag: Flag) -> str:
-    """It has a `--no-` form unless leaving it out says just that."""
-    option = flag.option
-    if option.default is not False or option.env or flag.is_in_a_preset:
-        return f"{option.flag}/--no-{option.flag.removeprefix('--')}"
-    return option.flag
+def _candidates(flag: Flag, start: str) -> list[str]:
+    """If there are none, the shell completes a path, which it does better than we could."""
+    names = [name for name in flag.values if name.startswith(start)]
+    if not names or not flag.takes_files:
+        return names
+    paths = sorted(Path().glob(f"{start}*"))
+    visible = [path for path in paths if not path.name.startswith((".", "__"))]
+    return names + [f"{path}/" if path.is_dir() else str(path) for path in visible]
 
 
-def _metavar(option: Option[Any]) -> str:
-    if option.metavar:
-        return option.metavar
-    return "CHOICE" if option.choices else _METAVARS[option.kind]
+def _help_all() -> inspect.Parameter:
+    def show(context: typer.Context, is_given: bool) -> bool:
+        if is_given and not context.resilient_parsing:
+            typer.echo(context.obj(in_full=True))
+            raise typer.Exit
+        return is_given
 
-
-def _help(flag: Flag) -> str:
-    option, notes = flag.option, [flag.option.help]
-    if option.choices:
-        notes.append(f"One of: {', '.join(option.choices)}.")
-    if isinstance(flag.default, float):
-        notes.append(f"Default: {flag.default:g}.")
-    elif option.kind is not bool and flag.default not in (None, (), ""):
-        notes.append(f"Default: {flag.default}.")
-    if option.env:
-        notes.append(f"Variable: {option.env[0]}.")
-    return " ".join(notes).replace("[", r"\[")  # rich would take a bracket for markup
+    default = typer.Option(False, "--help-all", callback=show, is_eager=True, expose_value=False)
+    return inspect.Parameter("help_all", _KEYWORD, default=default, annotation=bool)

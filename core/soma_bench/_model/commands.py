@@ -55,6 +55,7 @@ class Command:
 
     name: str
     summary: str
+    """Its first sentence is the command's line in `soma-bench --help`."""
     run: Callable[[Registry, Settings], int]
     """Returns the exit code. Progress goes to stderr and results to stdout."""
     options: Sequence[Option[Any]] = ()
@@ -63,3 +64,9 @@ class Command:
     hidden: bool = field(default=False, kw_only=True)
     introduction: str = field(default="", kw_only=True)
     """A sentence for the top of `soma-bench --help`, from a command that is a place to start."""
+    group: str = field(default="More commands", kw_only=True)
+    """The heading that `soma-bench --help` lists it under."""
+    order: int = field(default=100, kw_only=True)
+    """Lower numbers are listed first. A group stands where its first command does."""
+    examples: Mapping[str, str] = field(factory=dict, kw_only=True, hash=False)
+    """Whole command lines, by what each does. Each shows in the help of the command that it runs."""

@@ -82,6 +82,16 @@ class Option(Generic[T]):
     affects_results: bool = field(default=True, kw_only=True)
     """If so it is stored with the run, and resuming with another value is refused."""
     role: Role | None = field(default=None, kw_only=True)
+    catalog: str | None = field(default=None, kw_only=True)
+    """It takes a name from this catalog of the registry, such as `backends` or `miners`.
+
+    The help lists those names, and a shell completes them.
+    """
+    in_short_help: bool | None = field(default=None, kw_only=True)
+    """Whether `--help` shows it, where a command has many flags; `--help-all` always does.
+
+    By default it shows a command's own options, and not those of core or of a component.
+    """
 
     @property
     def flag(self) -> str:

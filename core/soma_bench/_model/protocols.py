@@ -40,7 +40,7 @@ class Component(Protocol):
 
     @property
     def options(self) -> Sequence[Option[Any]]:
-        """They appear in the `--help` of every command that uses this kind of component."""
+        """They appear in the `--help-all` of every command that uses this kind of component."""
 
 
 class Source(Component, Protocol):

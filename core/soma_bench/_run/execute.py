@@ -42,7 +42,7 @@ def run(**flags: Any) -> Run:
     registry = Registry.discover()
     known = {option.name for option in (*options.ALL, *registry.plugin_options)}
     if unknown := sorted(flags.keys() - known):
-        raise UsageError(f"Unknown option: {', '.join(unknown)}. See `soma-bench run --help`.")
+        raise UsageError(f"Unknown option: {', '.join(unknown)}. See `soma-bench run --help-all`.")
     plan = Plan.of(registry, Settings.load(**flags)).supported(registry)
     judges = [
         reporter

@@ -31,6 +31,6 @@ def translation_of(registry: Registry, settings: Settings, arm: Arm) -> ChosenTr
         names = " and ".join(each.name for each in chosen)
         raise UsageError(
             f"The translations {names} are on for the {backend.name} backend, which can have "
-            "only one. Switch the others off: `soma-bench run --help` has their flags."
+            "only one. Switch the others off: `soma-bench run --help-all` has their flags."
         )
     return chosen[0] if chosen else None
