@@ -14,7 +14,11 @@ else:
     def __getattr__(name):
         from importlib import import_module, util
 
-        if not name.startswith("__") and name.isidentifier() and util.find_spec(f"{__name__}.{name}"):
+        if (
+            not name.startswith("__")
+            and name.isidentifier()
+            and util.find_spec(f"{__name__}.{name}")
+        ):
             return import_module(f"{__name__}.{name}")
         globals()[name] = getattr(import_module(f"{__name__}._public"), name)
         return globals()[name]

@@ -94,46 +94,73 @@ PRESET = Option[str | None](
     "preset",
     str,
     None,
-    "Set several flags at once; `soma-bench plugins` lists the presets. Other flags beat it.",
+    "Set several flags at once. A flag that you give wins.",
     metavar="NAME",
-    affects_results=False,  # what it sets does
+    affects_results=False,
+    in_short_help=True,
+    catalog="presets",  # what it sets does
 )
 
 TASKS = Option[Path | None](
-    "tasks", Path, None, "A file or folder of tasks, of any supported kind.", affects_results=False
+    "tasks", Path, None, "A file or folder of tasks.", affects_results=False, in_short_help=True
 )
 BENCHMARK = Option[str | None](
-    "benchmark", str, None, "Tasks by their name, such as a dataset's.", affects_results=False
+    "benchmark",
+    str,
+    None,
+    "A named set of tasks, such as a published dataset.",
+    affects_results=False,
+    in_short_help=True,
+    metavar="NAME",
 )
 INSTANCE_ID = Option[tuple[str, ...]](
-    "instance_id", str, (), "Only this task. Repeatable.", multiple=True, affects_results=False
+    "instance_id",
+    str,
+    (),
+    "Run only this task. Repeatable.",
+    multiple=True,
+    affects_results=False,
+    in_short_help=True,
+    metavar="ID",
 )
 SELECT = Option[Path | None](
-    "select", Path, None, "Only the tasks in this file, one id a line.", affects_results=False
+    "select",
+    Path,
+    None,
+    "Run only the tasks in this file, which has one id on each line.",
+    affects_results=False,
 )
 LIMIT = Option[int | None](
-    "limit", int, None, "Only the first N tasks.", minimum=1, affects_results=False
+    "limit",
+    int,
+    None,
+    "Run only the first N tasks.",
+    minimum=1,
+    affects_results=False,
+    in_short_help=True,
 )
 SAMPLE = Option[int | None](
     "sample",
     int,
     None,
-    "N tasks, drawn across repositories. A larger N keeps the tasks of a smaller one.",
+    "Draw N tasks, spread across repositories. A larger N keeps the tasks of a smaller one.",
     minimum=1,
     affects_results=False,
+    in_short_help=True,
 )
 SEED = Option[int](
     "seed",
     int,
     0,
-    "Which sample is drawn, and the order of tasks under a stop rule.",
+    "The random seed for --sample, and for the order of tasks in a run that may stop early.",
     affects_results=False,
 )
 SHARD = Option[str | None](
     "shard",
     str,
     None,
-    "Only the I-th of N even parts of the chosen tasks, from 1. `soma-bench merge` joins the runs.",
+    "Split the tasks into N even parts and run part I, counted from 1. `soma-bench merge` "
+    "joins the parts.",
     metavar="I/N",
     affects_results=False,
 )
@@ -141,26 +168,36 @@ SKIP_UNSUPPORTED = Option[bool](
     "skip_unsupported",
     bool,
     False,
-    "Leave out the chosen tasks that cannot be run or graded, and name them.",
+    "Skip and list the tasks that cannot be run or graded here, instead of refusing to start.",
     affects_results=False,
 )
 
-BACKEND = Option[str | None]("backend", str, None, "The agent to run.", affects_results=False)
+BACKEND = Option[str | None](
+    "backend",
+    str,
+    None,
+    "The agent to run.",
+    affects_results=False,
+    in_short_help=True,
+    catalog="backends",
+)
 MINER = Option[tuple[str, ...]](
     "miner",
     str,
     (),
-    "Add an arm with this miner: a file, a folder, a package or a miner's name. Repeatable.",
+    "A miner (context compressor) to test: a file, a folder, a package or a name. Repeatable.",
     multiple=True,
     metavar="[NAME=]MINER",
     affects_results=False,
+    in_short_help=True,
+    catalog="miners",
 )
 MINER_ENV = Option[tuple[str, ...]](
     "miner_env",
     str,
     (),
-    "A variable for the miner of the arm NAME, or else for all. A bare VARIABLE passes yours. "
-    "Only a hash is stored. Repeatable.",
+    "Set an environment variable for the miner NAME, or for all miners. Without a VALUE, "
+    "yours is passed on. Only a hash is stored. Repeatable.",
     multiple=True,
     metavar="[NAME:]VARIABLE[=VALUE]",
     passes_secrets=True,
@@ -171,33 +208,46 @@ SET = Option[tuple[str, ...]](
     "set",
     str,
     (),
-    "Make a variant for each value of a miner's constant: in the miner NAME, or else in all "
-    "that have it. Repeatable; several constants give every combination.",
+    "Try each of these values for a constant in the miner NAME, or in all miners that have "
+    "it. Repeatable; several constants give every combination.",
     multiple=True,
     metavar="[NAME:]CONSTANT=V1,V2",
-    affects_results=False,  # each variant's source does
+    affects_results=False,
+    in_short_help=True,  # each variant's source does
 )
 """`Registry.chosen_miners` gives the variants in their miner's place."""
 BASELINE = Option[bool](
-    "baseline", bool, False, "Add an arm with no miner beside the others.", affects_results=False
+    "baseline",
+    bool,
+    False,
+    "Also run without a miner, for comparison.",
+    affects_results=False,
+    in_short_help=True,
 )
 REPETITIONS = Option[int](
-    "repetitions", int, 1, "Attempts per task and arm.", minimum=1, affects_results=False
+    "repetitions",
+    int,
+    1,
+    "How often each task is tried.",
+    minimum=1,
+    affects_results=False,
+    in_short_help=True,
 )
 COMPRESSOR = Option[str | None](
     "compressor",
     str,
     None,
-    "What runs your miner files. A miner that is given by name keeps its own.",
+    "The plugin that runs your miner files. A miner that is given by name keeps its own.",
     role=Role.COMPRESSION,
+    catalog="compressors",
 )
 """Read it with `registry.compressor_of(miner, settings)`, which knows the default."""
 PROTECT = Option[str](
     "protect",
     str,
     "first-user",
-    "What is hidden from miners: system and developer messages with the task, "
-    "the same with all user messages, or nothing.",
+    "Which messages miners can neither see nor change. first-user hides the system and "
+    "developer messages and the task; all-user also hides later user messages.",
     choices=("first-user", "all-user", "none"),
     role=Role.COMPRESSION,
 )
@@ -205,8 +255,9 @@ MINER_VIEW = Option[str](
     "miner_view",
     str,
     "native",
-    "How miners are shown Anthropic's Messages: as they are, which is what the network does, or "
-    "as Chat messages. Responses calls are always shown as Chat messages.",
+    "The form in which miners see calls to Anthropic's Messages API: unchanged (native), as "
+    "on the SOMA network, or as Chat messages. Calls to the Responses API are always shown as "
+    "Chat messages.",
     choices=("native", "chat"),
     role=Role.COMPRESSION,
 )
@@ -214,7 +265,8 @@ ON_MINER_ERROR = Option[str](
     "on_miner_error",
     str,
     "fail",
-    "Fail the attempt, or send the original messages and count it.",
+    "What happens when a miner fails: the attempt fails, or the original messages are sent "
+    "and the error is counted.",
     choices=("fail", "passthrough"),
     role=Role.COMPRESSION,
 )
@@ -222,14 +274,15 @@ SERVICES = Option[bool](
     "services",
     bool,
     True,
-    "Let a miner that declares `services` ask Jev, at the model's endpoint and with its key.",
+    "Let a miner that declares `services` ask the decision model Jev. Those calls use your "
+    "endpoint and key.",
     role=Role.COMPRESSION,
 )
 MINER_MODEL = Option[str | None](
     "miner_model",
     str,
     None,
-    "A model that compressors may call. Its cost is part of their arm's.",
+    "A model that compressors may call, for example to summarise. Its cost counts as theirs.",
     metavar="MODEL",
     role=Role.COMPRESSION,
 )
@@ -237,7 +290,7 @@ MINER_PRICES = Option[str | None](
     "miner_prices",
     str,
     None,
-    "That model's dollars per million tokens, in the form of --prices.",
+    "The prices of --miner-model, written as for --prices.",
     metavar="PRICES",
     role=Role.COMPRESSION,
 )
@@ -245,7 +298,8 @@ MINER_BASE_URL = Option[str | None](
     "miner_base_url",
     str,
     None,
-    "That model's endpoint, whose key is SOMA_MINER_API_KEY. Default: the agent's, with its key.",
+    "The endpoint of --miner-model, whose key is read from SOMA_MINER_API_KEY. Default: the "
+    "agent's endpoint and key.",
     metavar="URL",
     role=Role.COMPRESSION,
 )
@@ -275,7 +329,8 @@ AGENT_ENV = Option[tuple[str, ...]](
     "agent_env",
     str,
     (),
-    "A variable for the agent; a bare NAME passes yours. Only a hash is stored. Repeatable.",
+    "Set an environment variable for the agent. Without a VALUE, yours is passed on. Only a "
+    "hash is stored. Repeatable.",
     multiple=True,
     metavar="NAME[=VALUE]",
     passes_secrets=True,
@@ -301,16 +356,24 @@ MCP_SERVERS = Option[str | None](
 """Likewise for `Additions.mcp_servers`."""
 
 MODEL = Option[str | None](
-    "model", str, None, "The model's id.", env=("LLM_MODEL", "OPENAI_MODEL", "OPENROUTER_MODEL")
+    "model",
+    str,
+    None,
+    "The model's id. Or set LLM_MODEL.",
+    env=("LLM_MODEL", "OPENAI_MODEL", "OPENROUTER_MODEL"),
+    in_short_help=True,
+    metavar="ID",
 )
 BASE_URL = Option[str | None](
     "base_url",
     str,
     None,
-    "The model's endpoint.",
+    "The model's endpoint. Or set LLM_BASE_URL. The key is read from LLM_API_KEY. ./.env may "
+    "hold all three.",
     env=("LLM_BASE_URL", "OPENAI_BASE_URL", "OPENROUTER_BASE_URL"),
     metavar="URL",
     affects_results=False,
+    in_short_help=True,
 )
 API_KEY = Option[str | None](
     "api_key",
@@ -329,7 +392,11 @@ KEYS_OF_ARMS = Option[tuple[str, ...]](
     secret=True,
 )
 KEYLESS = Option[bool](
-    "keyless", bool, False, "Neither require nor send a key.", affects_results=False
+    "keyless",
+    bool,
+    False,
+    "Use an endpoint that needs no key. None is sent.",
+    affects_results=False,
 )
 API_VERSION = Option[str | None](
     "api_version", str, None, "Sent as the query parameter api-version.", env=("LLM_API_VERSION",)
@@ -348,7 +415,8 @@ PROVIDER = Option[str | None](
     "provider",
     str,
     None,
-    "The host that a router must use, or `any`. Default: the first that serves the run.",
+    "Which host a router such as OpenRouter must use, or `any`. Default: the host that "
+    "answers the run's first call.",
     metavar="NAME",
     affects_results=False,  # the folder holds each arm to its host in another way
 )
@@ -366,21 +434,22 @@ CONTEXT_WINDOW = Option[int | None](
     "context_window",
     int,
     None,
-    "Tokens that the model takes. Default: what the endpoint or the price list says.",
+    "The size of the model's context window, in tokens. Default: what the endpoint or the "
+    "price list says.",
     minimum=1,
 )
 CACHE_MARKS = Option[bool](
     "cache_marks",
     bool,
     True,
-    "Add prompt cache marks for a model that needs them, if the agent sends none.",
+    "Ask the provider to cache the prompt, if the model needs that and the agent does not ask.",
     affects_results=False,  # a folder keeps the choice of its first results
 )
 PROVIDER_RETRIES = Option[int](
     "provider_retries",
     int,
     10,
-    "More tries of one model call after a passing fault.",
+    "How often a model call is retried after a temporary error.",
     minimum=0,
     affects_results=False,
 )
@@ -388,7 +457,9 @@ PRICES = Option[str | None](
     "prices",
     str,
     None,
-    "Dollars per million tokens, as input=1,output=4,cache_read=0.1,cache_write=1.25.",
+    "Dollars per million tokens, if the model's are not known: "
+    "input=1,output=4,cache_read=0.1,cache_write=1.25.",
+    metavar="PRICES",
 )
 CALL_TIMEOUT = Option[float](
     "call_timeout",
@@ -403,29 +474,46 @@ PROXY_LISTEN = Option[str](
     "proxy_listen",
     str,
     "127.0.0.1:0",
-    "The proxy's address. Only remote sandboxes without a tunnel need another.",
+    "Where the metering proxy listens. Change it only for remote sandboxes that have no "
+    "tunnel to this machine.",
     metavar="HOST:PORT",
     affects_results=False,
 )
 
 TIMEOUT = Option[float | None](
-    "timeout", float, None, "Seconds per agent. Default: the task's own, else 3600.", minimum=0.1
+    "timeout",
+    float,
+    None,
+    "The agent's time limit in each attempt. Default: the task's own, else 3600.",
+    minimum=0.1,
+    in_short_help=True,
+    metavar="SECONDS",
 )
-MAX_CALLS = Option[int]("max_calls", int, 500, "Model calls per attempt.", minimum=1)
+MAX_CALLS = Option[int]("max_calls", int, 500, "The most model calls in one attempt.", minimum=1)
 MAX_TOKENS = Option[int](
-    "max_tokens", int, 50_000_000, "Tokens per attempt, cached ones included.", minimum=1
+    "max_tokens",
+    int,
+    50_000_000,
+    "The most tokens in one attempt, cached ones included.",
+    minimum=1,
 )
 MAX_ATTEMPT_COST = Option[float | None](
-    "max_attempt_cost", float, None, "Dollars per attempt.", minimum=0, metavar="USD"
+    "max_attempt_cost",
+    float,
+    None,
+    "The most dollars that one attempt may spend.",
+    minimum=0,
+    metavar="USD",
 )
 MAX_COST = Option[float | None](
     "max_cost",
     float,
     None,
-    "Dollars for the whole run, over all its starts.",
+    "The most dollars to spend, resumed runs included.",
     minimum=0,
     metavar="USD",
     affects_results=False,
+    in_short_help=True,
 )
 
 GRADE = Option[bool]("grade", bool, True, "Grade each attempt.", affects_results=False)
@@ -436,7 +524,7 @@ GRADE_TIMEOUT = Option[float | None](
     "grade_timeout",
     float,
     None,
-    "Seconds for a task's tests. Default: the task's own, else 1800.",
+    "Seconds that a task's tests may take. Default: the task's own, else 1800.",
     env=("SOMA_SWEREBENCH_TIMEOUT",),
     minimum=0.1,
 )
@@ -444,8 +532,8 @@ GRADE_NETWORK = Option[str](
     "grade_network",
     str,
     "none",
-    "The network of every task's tests, such as bridge. Unless given, tests that their grader "
-    "knows to need one get bridge.",
+    "The network that all tests run in, such as bridge. If you give none, tests that are "
+    "known to need a network get bridge.",
     env=("SOMA_TASK_EVAL_NETWORK",),
 )
 
@@ -453,23 +541,28 @@ OFFICIAL_VERDICTS = Option[bool](
     "official_verdicts",
     bool,
     False,
-    "Grade by the benchmark's own rules, where edits to test settings count.",
+    "Grade exactly by the benchmark's own rules, which keep a patch's edits to the test settings.",
 )
 
 OUTPUT_DIR = Option[Path | None](
     "output_dir",
     Path,
     None,
-    "The run's folder; the same command resumes it. Default: under ./outputs.",
+    "The run's folder. Default: one under ./outputs.",
     affects_results=False,
+    in_short_help=True,
+    metavar="DIR",
 )
-SANDBOX = Option[str | None]("sandbox", str, None, "Where agents and tests run.")
+SANDBOX = Option[str | None](
+    "sandbox", str, None, "Where agents and tests run.", in_short_help=True, catalog="sandboxes"
+)
 """Read it with `registry.sandboxes.chosen(settings)`, which knows the default."""
 AGENT_NETWORK = Option[bool | None](
     "agent_network",
     bool,
     None,
-    "Give agents the internet, unless their task forbids it. Tasks that declare it need an answer.",
+    "Give agents internet access, unless their task forbids it. For tasks that ask for it, "
+    "you must give this flag or its --no- form.",
 )
 DEFAULT_IMAGE = Option[str](
     "default_image",
@@ -480,21 +573,29 @@ DEFAULT_IMAGE = Option[str](
     metavar="IMAGE",
 )
 """For a sandbox that runs images to list among its own options."""
-EXECUTOR = Option[str]("executor", str, "threads", "What runs attempts.", affects_results=False)
+EXECUTOR = Option[str](
+    "executor",
+    str,
+    "threads",
+    "How attempts are spread over machines.",
+    affects_results=False,
+    catalog="executors",
+)
 CONCURRENCY = Option[int](
     "concurrency",
     int,
     1,
-    "Attempts at once.",
+    "How many attempts run at once.",
     env=("SOMA_BENCHMARK_CONCURRENCY",),
     minimum=1,
     affects_results=False,
+    in_short_help=True,
 )
 RETRIES = Option[int](
     "retries",
     int,
     2,
-    "More tries after an infrastructure failure.",
+    "How often an attempt is retried after an infrastructure failure.",
     minimum=0,
     affects_results=False,
 )
@@ -510,7 +611,8 @@ REDO = Option[tuple[str, ...]](
     "redo",
     str,
     (),
-    "Run this task's attempts again, or with `unknown-usage` all that lack usage. Repeatable.",
+    "Run this task's attempts again. `unknown-usage` stands for all attempts whose token "
+    "usage is unknown. Repeatable.",
     multiple=True,
     metavar="ID",
     affects_results=False,
@@ -558,7 +660,7 @@ DRY_RUN = Option[bool](
     "dry_run",
     bool,
     False,
-    "Say what would be run, and start nothing.",
+    "Show what would be run, and start nothing.",
     affects_results=False,
 )
 ESTIMATE_FROM = Option[Path | None](

@@ -105,7 +105,7 @@ def test_doctor_names_what_to_fix_and_never_the_key(cli, model):
 @pytest.mark.new_python  # so each command is also seen to start with nothing imported
 def test_every_command_has_help_with_its_plugins_flags(cli):
     names = [command["name"] for command in cli("plugins", "--json").json()["commands"]]
-    helps = {name: cli(*name.split(), "--help", env={"COLUMNS": 200}) for name in names}
+    helps = {name: cli(*name.split(), "--help-all", env={"COLUMNS": 200}) for name in names}
     assert {name: ran.returncode for name, ran in helps.items()} == dict.fromkeys(names, 0)
     assert "--openclaw-version" in helps["run"].stdout
     assert "--api-key" not in helps["run"].stdout

@@ -61,8 +61,9 @@ def _clean_one(registry: Registry, provider: SandboxProvider, settings: Settings
 
 COMMAND = Command(
     "clean",
-    "Remove the containers and folders that dead runs left. Live runs are not touched.",
+    "Remove the containers and folders of killed runs. Runs that are still going are not touched.",
     _clean,
     [options.SANDBOX],
     uses=("sandbox",),
+    order=80,
 )

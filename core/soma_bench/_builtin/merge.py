@@ -29,8 +29,11 @@ def _merge(registry: Registry, settings: Settings) -> int:
 
 COMMAND = Command(
     "merge",
-    "Join the shards of a suite, or other parts of one run, into one ordinary run folder.",
+    "Join the parts of a run into one folder. The parts may be shards that were made "
+    "with `run --shard`.",
     _merge,
     (_PARTS, _OUTPUT_DIR, options.JSON),
     uses=("reporter",),
+    order=70,
+    examples={"Join two shards.": "soma-bench merge part-1 part-2 --output-dir whole"},
 )

@@ -26,4 +26,6 @@ def _list(registry: Registry, settings: Settings) -> int:
     return ExitCode.OK
 
 
-COMMAND = Command("plugins", "List what the installed plugins offer.", _list, [options.JSON])
+COMMAND = Command(
+    "plugins", "List what the installed plugins offer.", _list, [options.JSON], order=90
+)

@@ -10,7 +10,8 @@ def _run(registry: Registry, settings: Settings) -> int:
 
 COMMAND = Command(
     "run",
-    "Run an agent on tasks, with or without miners, and grade it. The same command resumes.",
+    "Run an agent on tasks, with or without miners, and grade its work. If a run is "
+    "stopped, the same command resumes it.",
     _run,
     (*options.ALL, options.DRY_RUN, options.ESTIMATE_FROM, options.JSON),
     uses=(
@@ -23,4 +24,11 @@ COMMAND = Command(
         "stop rule",
         "reporter",
     ),
+    group="Main commands",
+    order=30,
+    examples={
+        "Check the set-up with the tasks' own solutions. This calls no model.": (
+            "soma-bench run --backend gold --tasks my-tasks"
+        )
+    },
 )

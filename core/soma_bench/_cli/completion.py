@@ -32,7 +32,11 @@ def set_up(flag: str, shell: str) -> None:
         print(f"Error: {flag} is {shell!r}; use one of: {', '.join(_SHELLS)}.", file=sys.stderr)
         sys.exit(ExitCode.USAGE)
     if flag == _SHOW:
-        print(completion.get_completion_script(prog_name=_PROGRAM, complete_var=_VARIABLE, shell=shell))  # type: ignore[attr-defined]
+        print(
+            completion.get_completion_script(
+                prog_name=_PROGRAM, complete_var=_VARIABLE, shell=shell
+            )
+        )  # type: ignore[attr-defined]
     else:
         _, path = completion.install(shell, _PROGRAM)  # type: ignore[attr-defined]
         print(f"Completion for {shell} is installed in {path}. It works in each new terminal.")

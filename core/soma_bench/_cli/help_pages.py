@@ -19,7 +19,7 @@ _TOP_FLAGS = [
     ("--show-completion [SHELL]", "Print the completion script instead."),
 ]
 _FEW_FLAGS = 15
-"""A command with no more than these shows them all, in one list."""
+"""So few need no headings, and a command with no more than these shows them all."""
 
 
 def in_order(commands: Iterable[Command]) -> list[Command]:
@@ -61,20 +61,20 @@ def of_command(registry: Registry, command: Command, argv: Sequence[str], *, in_
         return _in_full(registry, command, {})
     flags = [flag for flag in flags_and_secrets_of(registry, command) if not flag.option.secret]
     chosen = _chosen_components(flags, argv)
-    sections: dict[str, list[Flag]] = {heading: [] for heading in HEADINGS}
-    left_out = []
-    for flag in flags:
-        if len(flags) <= _FEW_FLAGS:
-            sections["Arguments" if flag.option.positional else "Options"].append(flag)
-        elif flag.heading in chosen:
-            sections.setdefault(flag.heading, []).append(flag)
-        elif flag.is_main:
-            sections.setdefault(flag.heading if flag.heading in HEADINGS else "Other", []).append(flag)
+    shown = flags
+    if len(flags) > _FEW_FLAGS:
+        shown = [flag for flag in flags if flag.is_main or flag.heading in chosen]
+    sections: dict[str, list[layout.Row]] = {heading: [] for heading in HEADINGS}
+    for flag in shown:
+        if flag.option.positional or flag.heading in chosen:
+            heading = flag.heading
+        elif len(shown) <= _FEW_FLAGS:
+            heading = "Options"
         else:
-            left_out.append(flag)
-    rows = {heading: list(map(layout.short_row, each)) for heading, each in sections.items()}
-    parts = [*_opening(command, flags), *layout.tables(rows), *_examples(registry, command)]
-    return "\n\n".join([*parts, _closing(command, flags, left_out)])
+            heading = flag.heading if flag.heading in HEADINGS else "More options"
+        sections.setdefault(heading, []).append(layout.short_row(flag))
+    parts = [*_opening(command, flags), *layout.tables(sections), *_examples(registry, command)]
+    return "\n\n".join([*parts, _closing(command, flags)])
 
 
 def _in_full(registry: Registry, command: Command, shown: dict[str, str]) -> str:
@@ -107,24 +107,24 @@ def _opening(command: Command, flags: Sequence[Flag]) -> list[str]:
 
 def _examples(registry: Registry, command: Command) -> list[str]:
     words = ["soma-bench", *command.name.split()]
+    others = [each for each in in_order(registry.commands) if each is not command]
     examples = [
         layout.example(purpose, line)
-        for each in in_order(registry.commands)
+        for each in (command, *others)
         for purpose, line in each.examples.items()
         if line.split()[: len(words)] == words
     ]
     return ["\n".join(["Examples:", *examples])] if examples else []
 
 
-def _closing(command: Command, flags: Sequence[Flag], left_out: Sequence[Flag]) -> str:
-    see = f"`soma-bench {command.name} --help-all`"
-    if not left_out:
-        return layout.paragraphs(f"{see} also shows the variables.")
-    # Backends are what third parties add most, so they are the ones to point out.
-    choosers = [flag for flag in flags if flag.option.catalog == "backends"]
-    hints = [f"Add `{each.option.flag} NAME` to --help for that agent's own flags." for each in choosers]
-    last = f"{see} shows all {len(flags)} flags, with their variables."
-    return "\n".join(map(layout.paragraphs, [*hints, last]))
+def _closing(command: Command, flags: Sequence[Flag]) -> str:
+    lines = [
+        f"Plugins add flags. `{flag.option.flag} NAME --help` shows those of one agent."
+        for flag in flags
+        if flag.option.catalog == "backends" and "backend" in command.uses
+    ]
+    lines.append(f"`soma-bench {command.name} --help-all` shows every flag and variable.")
+    return "\n".join(map(layout.paragraphs, lines))
 
 
 def _chosen_components(flags: Sequence[Flag], argv: Sequence[str]) -> set[str]:

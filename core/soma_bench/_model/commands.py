@@ -69,4 +69,4 @@ class Command:
     order: int = field(default=100, kw_only=True)
     """Lower numbers are listed first. A group stands where its first command does."""
     examples: Mapping[str, str] = field(factory=dict, kw_only=True, hash=False)
-    """Whole command lines, by what each does. Each shows in the help of the command that it runs."""
+    """Whole command lines, by what each does. Each is in the help of the command it runs."""

@@ -60,7 +60,7 @@ RUN_ID_PREFIX = Option[str](
     "swerebench_run_id_prefix",
     str,
     "soma-openclaw",
-    "How the harness's run ids begin.",
+    "The prefix of the harness's run ids.",
     env=("SOMA_SWEREBENCH_RUN_ID_PREFIX",),
     affects_results=False,
 )

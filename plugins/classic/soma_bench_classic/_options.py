@@ -18,17 +18,39 @@ WITH_A_MINER = (COPILOT, CLAUDE_CODE)
 """These two share the miner's flags, and the variables that begin with `SOMA_COPILOT_`."""
 
 AGENT_NAME = Option[str](
-    "agent_name", str, "", "claude_code, copilot, openclaw or any backend.", required=True
+    "agent_name",
+    str,
+    "",
+    "The agent to run. claude_code means claude-code.",
+    required=True,
+    catalog="backends",
 )
 OUTPUT_DIR = evolve(options.OUTPUT_DIR, help="The run's folder. Default: under ./outputs.")
 EXECUTE = Option[bool]("execute", bool, False, "Run the agent. Without it, only write the plans.")
 
-DATASET = Option[Path]("dataset", Path, Path(), "The manifest.", required=True)
-RUNTIME_BACKEND = Option[str]("runtime_backend", str, OPENCLAW, "The agent to run.")
-WORKSPACE = Option[str]("workspace", str, "docker", "Recorded in the plan.", choices=("docker",))
-N_LIMIT = Option[int]("n_limit", int, 0, "Only the first N rows; 0 is all.", minimum=0)
-IMAGE = Option[str | None]("image", str, None, "How the plan's agent_image labels begin.")
-TARGET = Option[str]("target", str, "container", "How the plan's agent_image labels end.")
+DATASET = Option[Path]("dataset", Path, Path(), "The manifest of tasks to run.", required=True)
+RUNTIME_BACKEND = Option[str](
+    "runtime_backend", str, OPENCLAW, "The agent to run.", catalog="backends"
+)
+WORKSPACE = Option[str](
+    "workspace",
+    str,
+    "docker",
+    "Only recorded in the plan; it has no other effect.",
+    choices=("docker",),
+    in_short_help=False,
+)
+N_LIMIT = Option[int]("n_limit", int, 0, "Run only the first N rows; 0 means all.", minimum=0)
+IMAGE = Option[str | None](
+    "image", str, None, "The prefix of each agent_image label in the plan.", in_short_help=False
+)
+TARGET = Option[str](
+    "target",
+    str,
+    "container",
+    "The suffix of each agent_image label in the plan.",
+    in_short_help=False,
+)
 OUTPUT_FILE = Option[Path | None]("output_file", Path, None, "Also save the JSON here.")
 RESULTS = Option[Path](
     "file", Path, Path(), "An output.jsonl, or its folder.", positional=True, required=True
@@ -39,7 +61,12 @@ GRADE = Option[bool](
     "swerebench_eval", bool, False, "Grade the patch.", env=("SOMA_SWEREBENCH_EVAL",)
 )
 GRADE_TIMEOUT = Option[float | None](
-    "swerebench_timeout", float, None, "The same as --grade-timeout.", minimum=0.1
+    "swerebench_timeout",
+    float,
+    None,
+    "The same as --grade-timeout.",
+    minimum=0.1,
+    in_short_help=False,
 )
 RUN_ID_HEADER = Option[str | None](
     "openclaw_run_id_header_value",
@@ -47,13 +74,24 @@ RUN_ID_HEADER = Option[str | None](
     None,
     "Sent to the model's endpoint as X-Run-Id, and as the bearer token if no key is sent.",
     env=("SOMA_COPILOT_RUN_ID_HEADER_VALUE", "SOMA_OPENCLAW_RUN_ID_HEADER_VALUE"),
+    in_short_help=False,
 )
-IGNORE_API_KEY = Option[bool]("openclaw_ignore_api_key", bool, False, "The same as --keyless.")
+IGNORE_API_KEY = Option[bool](
+    "openclaw_ignore_api_key", bool, False, "The same as --keyless.", in_short_help=False
+)
 CONTAINER_IMAGE = Option[str | None](
-    "openclaw_container_image", str, None, "The same as --openclaw-gateway-image."
+    "openclaw_container_image",
+    str,
+    None,
+    "The same as --openclaw-gateway-image.",
+    in_short_help=False,
 )
 CURRENT_USER = Option[bool](
-    "openclaw_current_user", bool, False, "Always so: every file that a run writes is yours."
+    "openclaw_current_user",
+    bool,
+    False,
+    "Has no effect, since every file that a run writes already belongs to you.",
+    in_short_help=False,
 )
 SCRIPT = Option[Path | None](
     "copilot_compression_script_path",
@@ -63,17 +101,27 @@ SCRIPT = Option[Path | None](
     env=("SOMA_COPILOT_COMPRESSION_SCRIPT_PATH",),
 )
 AUTOBUILD = Option[bool](
-    "copilot_compression_service_autobuild", bool, False, "The same as --miner-rebuild."
+    "copilot_compression_service_autobuild",
+    bool,
+    False,
+    "The same as --miner-rebuild.",
+    in_short_help=False,
 )
 BUILD_CONTEXT = Option[Path | None](
-    "copilot_compression_service_build_context", Path, None, "The same as --miner-build-context."
+    "copilot_compression_service_build_context",
+    Path,
+    None,
+    "The same as --miner-build-context.",
+    in_short_help=False,
 )
 
 
 def _second_spelling(option: Option[Any]) -> Option[Any]:
     """The same flag without the name of an agent in front."""
     name = option.name.partition("_")[2]
-    return evolve(option, name=name, help=f"The same as {option.flag}.", env=())
+    return evolve(
+        option, name=name, help=f"The same as {option.flag}.", env=(), in_short_help=False
+    )
 
 
 NEUTRAL: dict[Option[Any], Option[Any]] = {

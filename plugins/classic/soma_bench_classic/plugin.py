@@ -12,6 +12,7 @@ import soma_bench_rows as rows
 from soma_bench import Command, Kind, Preset, Registry, Settings, Source, Task, hookimpl
 from soma_bench_classic import _manifest, _options, _preset
 
+_GROUP = "Classic commands"
 _KINDS_IN_A_RUN: tuple[Kind, ...] = ("source", "backend", "compressor", "grader", "sandbox")
 
 
@@ -76,26 +77,37 @@ def soma_bench_commands() -> Iterable[Command]:
     return [
         Command(
             "benchmark-solve",
-            "Run one instance, afresh. Prints JSON.",
+            "Run one task from scratch, and print JSON.",
             _solve,
             _options.FOR_SOLVE,
             uses=_KINDS_IN_A_RUN,
+            group=_GROUP,
+            order=200,
         ),
         Command(
             "benchmark-run-infer",
-            "Run the rows of a manifest. Appends to output.jsonl and prints JSON.",
+            "Run the tasks that a manifest lists. It appends to output.jsonl and prints JSON.",
             _run_infer,
             _options.FOR_RUN_INFER,
             uses=_KINDS_IN_A_RUN,
+            group=_GROUP,
+            order=210,
         ),
         Command(
             "benchmark-make-manifest",
-            "Write a manifest of tasks from any source.",
+            "Write a manifest for benchmark-run-infer.",
             _make_manifest,
             _options.FOR_MAKE_MANIFEST,
             uses=("source",),
+            group=_GROUP,
+            order=220,
         ),
         Command(
-            "benchmark-eval", "Tally an output.jsonl. Runs no tests.", _tally, _options.FOR_EVAL
+            "benchmark-eval",
+            "Count the results in an output.jsonl. It runs no tests.",
+            _tally,
+            _options.FOR_EVAL,
+            group=_GROUP,
+            order=230,
         ),
     ]

@@ -22,7 +22,7 @@ DISALLOWED_TOOLS = Option[str | None](
     "claude_code_disallowed_tools",
     str,
     None,
-    "The tools to deny, in place of those that the network denies. An empty list denies none.",
+    "The tools to deny, in place of those that the SOMA network denies. An empty list denies none.",
     env=("SOMA_CLAUDE_CODE_DISALLOWED_TOOLS",),
     may_be_empty=True,
     metavar="TOOL,TOOL",

@@ -22,7 +22,8 @@ ENV = Option[tuple[str, ...]](
     "command_env",
     str,
     (),
-    "A variable for the agent; a bare NAME passes yours. Only a hash is stored. Repeatable.",
+    "Set an environment variable for the agent. Without a VALUE, yours is passed on. Only a "
+    "hash is stored. Repeatable.",
     multiple=True,
     metavar="NAME[=VALUE]",
     passes_secrets=True,

@@ -18,7 +18,8 @@ AGAINST = Option[str | None](
     "against",
     str,
     None,
-    "The arm that the others are compared with. Default: the one without a miner.",
+    "The arm (one configuration under test) that the others are compared with. Default: the "
+    "one without a miner.",
     metavar="ARM",
     affects_results=False,
 )
@@ -26,7 +27,7 @@ MARGIN = Option[float](
     "margin",
     float,
     5.0,
-    "The loss in resolve rate that still counts as no worse.",
+    "How many percentage points of resolve rate a miner may lose and still count as no worse.",
     minimum=0,
     below=100,
     metavar="POINTS",
@@ -37,14 +38,15 @@ UNTIL_DECIDED = Option[bool](
     "until_decided",
     bool,
     False,
-    "Run the tasks in a random order, and stop each miner once its verdict is settled.",
+    "Stop each miner once its verdict is settled. Tasks run in a random order.",
     affects_results=False,
+    in_short_help=True,
 )
 SCORE_VERSION = Option[str](
     "score_version",
     str,
     "A",
-    "The formula of the SOMA score.",
+    "Which version of the SOMA network's formula gives the score.",
     choices=("A", "B", "Doc"),
     affects_results=False,
 )
@@ -52,7 +54,7 @@ PRODUCT_TRIAL = Option[bool](
     "product_trial",
     bool,
     False,
-    "The arms are meant to differ in model or settings.",
+    "Compare the arms even though they differ in model or settings.",
     affects_results=False,
 )
 CONDITIONS = ("no_worse", "better", "cheaper")
@@ -82,12 +84,13 @@ REQUIRE = _Conditions(
     multiple=True,
     metavar="CONDITIONS",
     affects_results=False,
+    in_short_help=True,
 )
 ARM = Option[tuple[str, ...]](
     "arm",
     str,
     (),
-    "Show only this arm, with its baseline.",
+    "Show only this arm (a miner's name), with its baseline. Repeatable.",
     multiple=True,
     metavar="NAME",
 )
@@ -95,7 +98,8 @@ COMPLEXITY = Option[Path | None](
     "complexity",
     Path,
     None,
-    "Labels of short, medium and long for the SOMA score, as lines of ID,LABEL or as JSON.",
+    "A file that labels each task short, medium or long for the SOMA score, as lines of "
+    "ID,LABEL or as JSON.",
     metavar="FILE",
 )
 MARKDOWN = Option[bool]("markdown", bool, False, "Print the scorecard as Markdown.")

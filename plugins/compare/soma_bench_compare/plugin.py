@@ -102,8 +102,16 @@ def _report(registry: Registry, settings: Settings) -> int:
 @hookimpl
 def soma_bench_commands() -> Iterable[Command]:
     """Offer `soma-bench report`."""
-    summary = "Compare the arms of one or several runs, and write report.html."
-    return [Command("report", summary, _report, _options.FOR_REPORT)]
+    report = Command(
+        "report",
+        "Compare the results of runs, and write report.html.",
+        _report,
+        _options.FOR_REPORT,
+        group="Main commands",
+        order=40,
+        examples={"Compare the miners of a run with its baseline.": "soma-bench report my-run"},
+    )
+    return [report]
 
 
 @hookimpl

@@ -17,7 +17,8 @@ CONTEXT_LIMIT = Option[int](
     "copilot_context_limit",
     int,
     128_000,
-    "Prompt tokens that the model takes. The default holds only if its real window is not known.",
+    "The most prompt tokens that Copilot may send. The default is used only if the model's "
+    "context window is not known.",
     minimum=1,
 )
 API = Option[str](
@@ -31,7 +32,8 @@ OUTPUT_FORMAT = Option[str](
     "copilot_output_format",
     str,
     "json",
-    "What Copilot prints. Text gives no Copilot trajectory and no agent_steps.",
+    "Copilot's output format. With text, Copilot's own trajectory and agent_steps are not "
+    "recorded.",
     env=("SOMA_COPILOT_OUTPUT_FORMAT",),
     choices=("json", "text"),
 )

@@ -7,7 +7,8 @@ CPUS = Option[float](
     "docker_cpus",
     float,
     4.0,
-    "CPUs per container. 0 lifts this limit and every other that you do not set.",
+    "CPUs per container. 0 means no limit, and also lifts the other Docker limits that you "
+    "have not set.",
     env=("SOMA_TASK_CPUS",),
     minimum=0,
 )
@@ -82,7 +83,7 @@ USERNAME = Option[str | None](
     "docker_username",
     str,
     None,
-    "The account that pulls images.",
+    "The registry account with which images are pulled.",
     env=("DOCKERHUB_USERNAME",),
     affects_results=False,
 )

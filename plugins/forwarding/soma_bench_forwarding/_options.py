@@ -8,8 +8,8 @@ PROXY = Option[tuple[str, ...]](
     "miner_proxy",
     str,
     (),
-    "A forwarding proxy, as an arm called NAME. In COMMAND, {port} is where it must listen and "
-    "{upstream} the root URL that it must forward to. Repeatable.",
+    "Test a compressor that is a forwarding proxy, under the name NAME. In COMMAND, {port} is "
+    "where it must listen and {upstream} the root URL that it must forward to. Repeatable.",
     multiple=True,
     metavar="NAME=COMMAND",
     affects_results=False,  # each command is the source of its own arm, and of no other

@@ -24,17 +24,25 @@ def soma_bench_commands() -> Iterable[Command]:
     return [
         Command(
             "grade",
-            "Grade patches that you already have, with no agent and no model.",
+            "Grade patches that you already have. This runs no agent and calls no model.",
             _grade,
             _options.FOR_GRADE,
             uses=("source", "grader", "sandbox", "executor"),
+            order=50,
+            examples={
+                "Grade a file of predictions.": (
+                    "soma-bench grade --predictions predictions.jsonl --tasks my-tasks"
+                )
+            },
         ),
         Command(
             "validate",
-            "Check that each task is resolved by its own solution, and is not resolved by an "
-            "empty patch. It calls no model.",
+            "Check that tasks are graded correctly. Each must be resolved by its own solution, "
+            "and not by an empty patch. This calls no model.",
             _validate,
             _options.FOR_VALIDATE,
             uses=("source", "grader", "sandbox", "executor"),
+            order=55,
+            examples={"Check a folder of tasks.": "soma-bench validate --tasks my-tasks"},
         ),
     ]

@@ -6,7 +6,8 @@ JOIN_WITH = Option[tuple[str, ...]](
     "join_with",
     str,
     (),
-    "Rows that supply SWE-Explore's ground truth, or the issues that it lacks. Repeatable.",
+    "A second dataset for SWE-Explore, with the ground truth or the issue texts that the "
+    "first lacks. Repeatable.",
     multiple=True,
     metavar="PATH|NAME",
     affects_results=False,
@@ -26,7 +27,7 @@ REFRESH_CACHE = Option[bool](
     "refresh_cache",
     bool,
     False,
-    "Read a dataset from Hugging Face even if the benchmark cache has it.",
+    "Download the dataset from Hugging Face even if it is cached.",
     env=("SOMA_BENCHMARK_REFRESH_CACHE",),
     affects_results=False,
 )

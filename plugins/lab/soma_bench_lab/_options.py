@@ -10,10 +10,11 @@ MINERS = Option[tuple[str, ...]](
     "miners",
     str,
     (),
-    "Miners, each as --miner takes it.",
+    "The miners to replay. Each is a file, a folder, a package or a name.",
     multiple=True,
     positional=True,
     metavar="[NAME=]MINER...",
+    catalog="miners",
 )
 FILE = Option[str](
     "file",
@@ -23,6 +24,7 @@ FILE = Option[str](
     positional=True,
     required=True,
     metavar="MINER",
+    catalog="miners",
 )
 CHECKED = evolve(FILE, required=False)
 """A compressor's own option may name the miner instead."""
@@ -41,8 +43,8 @@ FROM = Option[tuple[Path, ...]](
     "from",
     Path,
     (),
-    "A run's folder, an agent's own log, a trajectory, JSON Lines of conversations, or a folder "
-    "of such files. Repeatable. Default: the bundled samples.",
+    "The recorded conversations to read: a run's folder, an agent's own log, a trajectory, a "
+    "JSON Lines file, or a folder of such files. Repeatable. Default: the bundled samples.",
     multiple=True,
     metavar="PATH",
 )
@@ -61,7 +63,7 @@ MAX_CUT = Option[float](
     "max_cut",
     float,
     0.02,
-    "A miner that cuts a larger share of what was needed later ranks after the others.",
+    "Rank a miner last if it cuts more than this share of the text that the agent needed later.",
     minimum=0,
     below=1,
     metavar="SHARE",
@@ -70,7 +72,8 @@ HOLD_OUT = Option[float](
     "hold_out",
     float,
     0.0,
-    "Rank on the rest, and report this share of the conversations apart, such as 0.3.",
+    "Keep this share of the conversations, such as 0.3, out of the ranking, and report it "
+    "separately as a check.",
     minimum=0,
     below=1,
     metavar="SHARE",
@@ -79,7 +82,8 @@ TOKENIZER = Option[str](
     "tokenizer",
     str,
     "HuggingFaceTB/SmolLM2-135M-Instruct",
-    "A Hugging Face Hub name, a tokenizer.json, or none to count 4 bytes as a token.",
+    "The tokenizer that counts tokens: a Hugging Face Hub name, a tokenizer.json, or `none` "
+    "to count 4 bytes as a token.",
     env=("SOMA_TOKENIZER",),
     metavar="NAME|FILE",
 )

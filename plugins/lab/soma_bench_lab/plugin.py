@@ -8,6 +8,14 @@ from soma_bench import Command, Registry, Settings, hookimpl
 from soma_bench import options as core
 from soma_bench_lab import _options
 
+_GROUP = "Writing a miner"
+_REPLAY_EXAMPLES = {
+    "Compare two miners on the bundled samples.": "soma-bench miner replay lean mask",
+    "Try three values of a constant in your miner, on a run of yours.": (
+        "soma-bench miner replay my_miner.py --from my-run --set HEAD_LINES=10,30,100"
+    ),
+}
+
 
 @hookimpl
 def soma_bench_commands() -> Iterable[Command]:
@@ -23,16 +31,27 @@ def soma_bench_commands() -> Iterable[Command]:
     endpoint = (core.BASE_URL, core.API_KEY, core.KEYLESS, core.HEADER)
     buying: core.Group = (core.MAX_COST, *endpoint, *core.FOR_MINER_MODEL)
     return [
-        Command("miner new", "Write a starter miner.", _new, (_options.NEW_FILE,)),
+        Command(
+            "miner new",
+            "Write a starter miner.",
+            _new,
+            (_options.NEW_FILE,),
+            group=_GROUP,
+            order=41,
+        ),
         Command(
             "miner profile",
-            "Show where the tokens of recorded runs go, and the most that a miner could save.",
+            "Show where the tokens of recorded runs go. It also shows the most that a miner "
+            "could save.",
             _profile,
             (*reading, _options.TOKENIZER, core.PROTECT, picture, core.JSON),
+            group=_GROUP,
+            order=42,
         ),
         Command(
             "miner check",
-            "Check a miner against the contract and the competition's rules.",
+            "Check that a miner works and follows the rules. The rules are those of the SOMA "
+            "network's competition.",
             _check,
             (
                 _options.CHECKED,
@@ -43,27 +62,39 @@ def soma_bench_commands() -> Iterable[Command]:
                 *choosing,
             ),
             uses=("compressor",),
+            group=_GROUP,
+            order=44,
         ),
         Command(
             "miner replay",
-            "Estimate what miners would save on recorded runs, after cache effects.",
+            "Estimate what miners would save on recorded runs. The estimate includes their "
+            "effect on the prompt cache.",
             _replay,
             (_options.MINERS, *reading, *sweeping, *pricing, *outputs, *mining, *buying),
             uses=("compressor",),
+            group=_GROUP,
+            order=43,
+            examples=_REPLAY_EXAMPLES,
         ),
         Command(
             "miner export",
-            "Write a miner, or one variant of it, as the one file to submit.",
+            "Write a miner as one file, ready to submit. It may be one variant of the miner, as "
+            "--set makes them.",
             _export,
             (_options.FILE, _options.EXPORTED, *choosing),
             uses=("compressor",),
+            group=_GROUP,
+            order=45,
         ),
         Command(
             "miner serve",
-            "Offer a miner as POST /transform and GET /health, on loopback.",
+            "Serve a miner over HTTP on this machine. The routes are POST /transform and GET "
+            "/health.",
             _serve,
             (_options.FILE, _options.PORT, *choosing, *showing),
             uses=("compressor",),
+            group=_GROUP,
+            order=46,
         ),
     ]
 

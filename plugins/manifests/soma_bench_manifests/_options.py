@@ -28,13 +28,13 @@ ARTIFACTS = Option[Path | None](
     affects_results=False,
 )
 # These four are core's, with the defaults that a manifest has.
-REPETITIONS = evolve(options.REPETITIONS, default=3, help="Attempts per task and target.")
+REPETITIONS = evolve(options.REPETITIONS, default=3, help="How often each target tries each task.")
 SANDBOX = evolve(
     options.SANDBOX,
     help="Where targets and checks run. Default: docker for a backend, local for a command.",
 )
-RUN_DIR = evolve(options.OUTPUT_DIR, help="The run's folder; naming it again resumes.")
-BACKEND = evolve(options.BACKEND, help="The agent of each target that names none.")
+RUN_DIR = evolve(options.OUTPUT_DIR, help="The run's folder. Give the same one again to resume.")
+BACKEND = evolve(options.BACKEND, help="The agent for targets that do not name one.")
 
 REVISION = Option[str | None](
     "target_revision",

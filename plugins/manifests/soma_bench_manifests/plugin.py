@@ -6,6 +6,8 @@ from collections.abc import Iterable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, Literal
 
+from attrs import evolve
+
 from soma_bench import (
     Agent,
     Backend,
@@ -66,12 +68,20 @@ def _compare(registry: Registry, settings: Settings) -> int:
 @hookimpl
 def soma_bench_commands() -> Iterable[Command]:
     """Offer the command, also as superqode spells it."""
-    summary = "Run the targets of a comparison manifest on its tasks, and compare them."
+    summary = (
+        "Compare the agents that a manifest file lists. The file calls them targets, and also "
+        "lists the tasks."
+    )
     uses: list[Kind] = ["source", "backend", "compressor", "grader", "sandbox", "executor"]
-    return [
-        Command(name, summary, _compare, _options.FOR_COMPARE, uses=uses)
-        for name in ("compare", "benchmark compare")
-    ]
+    compare = Command("compare", summary, _compare, _options.FOR_COMPARE, uses=uses, order=60)
+    alias = evolve(
+        compare,
+        name="benchmark compare",
+        summary="Another name for `compare`.",
+        group="Classic commands",
+        order=250,
+    )
+    return [compare, alias]
 
 
 @hookimpl

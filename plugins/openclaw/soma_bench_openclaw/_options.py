@@ -17,7 +17,8 @@ CONTEXT_WINDOW = Option[int](
     "openclaw_context_window",
     int,
     128_000,
-    "Tokens that the model takes. The default holds only if its real window is not known.",
+    "The context window that OpenClaw is told of, in tokens. The default is used only if the "
+    "real one is not known.",
     minimum=16_000,
 )
 MAX_OUTPUT = Option[int](
@@ -71,7 +72,8 @@ PLUGIN_ENABLED = Option[bool | None](
     "openclaw_plugin_enabled",
     bool,
     None,
-    "Require a plugin, or run without one. The variable gives way to --openclaw-plugin-path.",
+    "Insist on a context-engine plugin, or with --no- run without one. --openclaw-plugin-path "
+    "wins over the variable.",
     env=("SOMA_OPENCLAW_PLUGIN_ENABLED",),
     affects_results=False,
     role=Role.COMPRESSION,

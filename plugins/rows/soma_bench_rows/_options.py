@@ -47,7 +47,8 @@ IMAGE_NAMESPACE = Option[str | None](
     "image_namespace",
     str,
     None,
-    "Where SWE-bench images come from. Default: their publisher. Empty for local builds.",
+    "The registry namespace of SWE-bench images. Leave it empty for images built locally. "
+    "Default: their publisher's.",
     env=("SOMA_SWEREBENCH_NAMESPACE",),
 )
 

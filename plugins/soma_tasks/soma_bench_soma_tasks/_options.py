@@ -23,6 +23,6 @@ DIND_REPOSITORY = Option[str | None](
 
 TASKS = Option[Path]("tasks", Path, Path(), "The task list.", required=True)
 BENCHMARK = Option[str]("benchmark", str, DEFAULT_BENCHMARK_NAME, "The name to cache it under.")
-PRINT_IDS = Option[bool]("print_instance_ids", bool, False, "List its ids on stderr.")
+PRINT_IDS = Option[bool]("print_instance_ids", bool, False, "Print the tasks' ids on stderr.")
 
 FOR_LOAD_TASKS: Group = (TASKS, BENCHMARK, DATASET_CONFIG, SPLIT, PRINT_IDS)

@@ -66,5 +66,14 @@ def soma_bench_sources(registry: Registry) -> Iterable[Source]:
 @hookimpl
 def soma_bench_commands() -> Iterable[Command]:
     """Offer `benchmark-load-tasks`."""
-    summary = "Cache a task list under a name for --benchmark."
-    return [Command("benchmark-load-tasks", summary, cache_list, FOR_LOAD_TASKS)]
+    summary = "Save a task list under a name for --benchmark."
+    return [
+        Command(
+            "benchmark-load-tasks",
+            summary,
+            cache_list,
+            FOR_LOAD_TASKS,
+            group="Classic commands",
+            order=240,
+        )
+    ]

@@ -6,15 +6,16 @@ TRANSLATE = Option[bool | None](
     "translate",
     bool,
     None,
-    "Send the agent's Anthropic Messages calls as Chat Completions. Default: if the agent can "
-    "speak nothing else, and the model is not Anthropic's.",
+    "Send the agent's Anthropic Messages calls as Chat Completions. Default: on if the agent "
+    "knows no other API and the model is not Anthropic's.",
     affects_results=False,  # the run stores what the choice came to
 )
 CARRY_REASONING = Option[bool](
     "translate_reasoning",
     bool,
     True,
-    "Send the model's earlier reasoning back to it. Without that, it is asked not to reason.",
+    "Send the model's earlier reasoning back to it. If this is off, the model is asked not to "
+    "reason.",
 )
 SORT_TOOLS = Option[bool](
     "translate_sort_tools",

@@ -45,8 +45,11 @@ def _doctor(registry: Registry, settings: Settings) -> int:
 
 COMMAND = Command(
     "doctor",
-    "Check that this machine is ready for a real run. Calls no model unless you give --call.",
+    "Check that this machine is ready for a real run. It calls no model unless you give --call.",
     _doctor,
     [CALL, options.BACKEND, options.PRESET, options.SANDBOX, *options.FOR_MODEL, options.JSON],
     uses=("sandbox", "backend"),
+    group="Main commands",
+    order=20,
+    examples={"Also try your model's endpoint.": "soma-bench doctor --call"},
 )
