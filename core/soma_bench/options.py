@@ -457,7 +457,7 @@ PRICES = Option[str | None](
     "prices",
     str,
     None,
-    "Dollars per million tokens, if the model's are not known: "
+    "The model's prices in dollars per million tokens, written as "
     "input=1,output=4,cache_read=0.1,cache_write=1.25.",
     metavar="PRICES",
 )

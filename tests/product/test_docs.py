@@ -39,7 +39,7 @@ def test_commands_that_need_a_real_model_use_flags_that_exist(page):
             }
             used = {word.partition("=")[0] for word in words if re.fullmatch(r"--\S+", word)}
             unknown = {flag for flag in used - flags if flag.replace("--no-", "--") not in flags}
-            assert unknown <= {"--help"}, line
+            assert unknown <= {"--help", "--help-all"}, line
 
 
 @over(PAGES + EXAMPLES)

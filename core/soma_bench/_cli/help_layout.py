@@ -73,9 +73,12 @@ def short_row(flag: Flag) -> Row:
 def full_row(flag: Flag) -> Row:
     """With its variables too."""
     name, text = short_row(flag)
+    variables = flag.option.env
     if flag.option.secret:
-        text += " It has no flag, since command lines are public."
-    if variables := flag.option.env:
+        text += " Only a variable can set it, since command lines are public."
+        if len(variables) > 1:
+            text += f" Else {', else '.join(variables[1:])}."
+    elif variables:
         text += f" Variable: {', else '.join(variables)}."
     return name, text
 

@@ -79,8 +79,8 @@ REQUIRE = _Conditions(
     "require",
     str,
     (),
-    "Exit with 3 unless each miner meets these, with no blocker: any of "
-    f"{', '.join(CONDITIONS)}, with commas between.",
+    "Exit with code 3 unless the comparison is sound and each miner meets these. Give any of "
+    f"{', '.join(CONDITIONS)}, separated by commas.",
     multiple=True,
     metavar="CONDITIONS",
     affects_results=False,
