@@ -4,6 +4,9 @@
 
 The rows' images must be on the Docker engine already. The harness is changed in one way: like
 ours, its containers get no network. The run fails unless both agree on every test.
+
+Both run one task's tests at a time. Meanwhile ours starts the next container, refreshes git's index
+in it, and removes the last one.
 """
 
 import argparse
@@ -16,6 +19,7 @@ import time
 from pathlib import Path
 
 import docker
+from harness import SOMA_BENCH
 
 from soma_bench import load_run
 
@@ -39,7 +43,7 @@ def timed(argv, folder):
 def ours(rows, predictions, ids, folder):
     flags = ["--tasks", rows, "--predictions", predictions, "--output-dir=out", "--concurrency=1"]
     flags += [f"--instance-id={name}" for name in ids]
-    seconds = timed([sys.executable, "-m", "soma_bench", "grade", *flags], folder)
+    seconds = timed([SOMA_BENCH, "grade", *flags], folder)
     reports = {
         r.instance_id: r.evaluation.details.get("report") for r in load_run(folder / "out").results
     }

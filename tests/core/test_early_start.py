@@ -1,8 +1,6 @@
 """Sandboxes that are started before their attempt needs them."""
 
 import contextlib
-import os
-import threading
 
 import pytest
 
@@ -34,8 +32,9 @@ class Parts:
     def __init__(self, folder):
         self.folder = folder
         self.started, self.removed, self.worked_in, self.graded_in = {}, [], [], []
-        self.left_at_discard = []
+        self.left_at_discard, self.were_warm = [], []
         self.is_early = True
+        self.warm_up = "touch warm"
         self.mounts = lambda task: ()
         self.on_start = self.on_solve = lambda _: None
 
@@ -87,8 +86,12 @@ class Parts:
     def check(self, task, settings):
         pass
 
+    def warm_up_command(self, task):
+        return ["sh", "-c", self.warm_up]
+
     def grade(self, submission):
         self.graded_in.append(submission.sandbox())
+        self.were_warm.append(submission.sandbox().read("warm") is not None)
         is_fresh = submission.sandbox().read("by-the-agent") is None
         return Evaluation(
             status="completed", resolved=is_fresh and submission.attempt.arm.name != "bad"
@@ -154,16 +157,24 @@ def test_an_attempts_sandboxes_start_while_the_agent_before_it_works(parts):
 @pytest.mark.parametrize("why", ["provider", "network"])
 def test_a_graders_sandbox_waits_if_the_provider_says_so_or_it_has_a_network(parts, why):
     parts.is_early = why != "provider"
-    roles_before_grading = []
+    agents_so_far = []
 
     def note(spec):
-        if threading.current_thread().name.startswith("soma-start"):
-            roles_before_grading.append(spec.role)
+        if spec.role == "grader":
+            agents_so_far.append(len(parts.worked_in))
 
     parts.on_start = note
     flags = {"grade_network": "bridge"} if why == "network" else {}
     assert [each.solved for each in parts.run(2, **flags)] == [True] * 2
-    assert "grader" not in roles_before_grading
+    assert agents_so_far == [1, 2]
+
+
+@pytest.mark.parametrize(("end", "is_used"), [("exit 1", True), ("kill -9 $$", False)])
+def test_a_warmed_up_sandbox_is_used_unless_its_warm_up_was_killed(parts, end, is_used):
+    parts.warm_up = f"touch warm; {end}"
+    parts.on_solve = lambda job: eventually(lambda: len(parts.started) == 2, 20)
+    assert [each.solved for each in parts.run(1)] == [True]
+    assert parts.were_warm == [is_used]
 
 
 def test_a_sandbox_that_died_while_it_waited_costs_no_try(parts):
@@ -200,7 +211,7 @@ def test_an_agent_gets_the_mounts_that_were_prepared_for_its_own_task(parts, tmp
     def mounts(task):
         path = tmp_path / ("note" if is_one_path else task.instance_id)
         (tmp_path / "new").write_text(task.instance_id)
-        os.replace(tmp_path / "new", path)
+        (tmp_path / "new").replace(path)
         return [Mount(path, "/note")]
 
     def note_what_is_mounted(spec):

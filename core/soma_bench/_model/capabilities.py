@@ -128,6 +128,17 @@ class MayNeedNetwork(Protocol):
 
 
 @runtime_checkable
+class WarmsUp(Protocol):
+    """A grader that can use the time for which its fresh sandbox waits for the patch."""
+
+    def warm_up_command(self, task: Task) -> Sequence[str]:
+        """Run in the image's repository, to make grading quicker. No verdict may depend on it.
+
+        It is run only in a sandbox that was started early, and its exit code is ignored.
+        """
+
+
+@runtime_checkable
 class ChecksServices(Protocol):
     """A sandbox provider that can tell, before a run, that it cannot start a task's `Service`."""
 

@@ -154,7 +154,7 @@ class CompressorSession(Protocol):
 class Grader(Component, Protocol):
     """Judges an attempt's work. Tests have no network unless the user gives one.
 
-    It may also have the member of `MayNeedNetwork`.
+    It may also have the members of `MayNeedNetwork` and `WarmsUp`.
     """
 
     @property

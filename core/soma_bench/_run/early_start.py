@@ -1,7 +1,7 @@
 """Starting an attempt's sandboxes before it needs them, so that it does not wait for them.
 
-Such a sandbox stays idle and empty until its attempt takes it: the task's files, its checkout and
-its service all come later. So it takes almost no memory, and no time limit runs.
+Such a sandbox holds only its image until its attempt takes it: the task's files, its checkout and
+its service all come later. So it takes almost no memory while it waits, and no time limit runs.
 """
 
 from __future__ import annotations
@@ -15,15 +15,16 @@ from attrs import frozen
 
 from soma_bench import options
 from soma_bench._errors import InfrastructureError
-from soma_bench._model.capabilities import StartsEarly
+from soma_bench._model.capabilities import StartsEarly, WarmsUp
 from soma_bench._model.sandbox import Sandbox, SandboxSpec
-from soma_bench._model.tasks import Attempt, AttemptKey, Environment
+from soma_bench._model.tasks import Attempt, AttemptKey, Environment, Task
 from soma_bench._run.checkpoints import is_paid_for
 from soma_bench._run.machine import Machine
 from soma_bench._run.networks import agents_network, grading_network
 from soma_bench._run.service_start import with_mounts
 
 _STARTS_AT_ONCE = 2
+_WARM_UP_SECONDS = 120
 
 
 @frozen
@@ -45,8 +46,7 @@ class EarlySandboxes:
     def take(self, spec: SandboxSpec) -> Sandbox | None:
         """None if the attempt must start its own. It then meets any lasting fault itself."""
         start = self._starts.pop(spec.role, None)
-        sandbox = _outcome(start) if start else None
-        if start is None or sandbox is None:
+        if start is None or (sandbox := _outcome(start)) is None:
             return None
         # It may have died while it waited, as when the engine was restarted.
         with contextlib.suppress(InfrastructureError, OSError):
@@ -59,7 +59,8 @@ class EarlySandboxes:
     def uses(self, environment: Environment) -> bool:
         """Whether one of them holds this environment's image."""
         held = [start.spec.environment for start in self._starts.values()]
-        return any((e.image or e.build) == (environment.image or environment.build) for e in held)
+        images = {each.image or each.build for each in held}
+        return (environment.image or environment.build) in images
 
     def close(self) -> None:
         """Remove those that were not taken."""
@@ -111,7 +112,23 @@ class EarlyStarter:
             each.close()
 
     def _start(self, attempt: Attempt, spec: SandboxSpec) -> Sandbox:
-        return self._machine.sandboxes_of(attempt.arm).start(spec)
+        sandbox = self._machine.sandboxes_of(attempt.arm).start(spec)
+        if spec.role == "grader":
+            try:
+                self._warm_up(sandbox, attempt.task)
+            except BaseException:
+                self._machine.remove(sandbox)
+                raise
+        return sandbox
+
+    def _warm_up(self, sandbox: Sandbox, task: Task) -> None:
+        context = self._machine.context
+        grader = context.registry.graders[task.grading.grader]
+        if isinstance(grader, WarmsUp):
+            argv = grader.warm_up_command(task)
+            done = sandbox.run(argv, timeout=_WARM_UP_SECONDS, stop=context.stop)
+            if done.exit_code not in range(128):  # it may have left a lock or half a file
+                raise InfrastructureError(f"The warm-up was killed, with {done.complaint()}.")
 
     def _specs(self, attempt: Attempt) -> Iterator[SandboxSpec]:
         """What the attempt is likely to ask for. A wrong guess costs one unused sandbox."""
