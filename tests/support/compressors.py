@@ -27,7 +27,7 @@ AGENTS = {
 
 def cells():
     """The text of each, by its agent and kind."""
-    section = PAGE.read_text().partition("## Which agent takes which")[2]
+    section = PAGE.read_text().partition("## Which agent supports which kind")[2]
     lines = re.findall(r"^\| (.*) \|$", section, re.MULTILINE)
     (_, *agents), *rows = (line.split(" | ") for line in lines)
     return {
