@@ -47,7 +47,9 @@ def fresh(programs, tmp_path):
 
 def test_it_is_listed_with_its_option(fresh):
     assert "mini-swe-agent's loop" in fresh("soma-bench", "plugins")
-    assert "--mini-command-timeout" in fresh("soma-bench", "run", "--help-all", env={"COLUMNS": 200})
+    assert "--mini-command-timeout" in fresh(
+        "soma-bench", "run", "--help-all", env={"COLUMNS": 200}
+    )
 
 
 @pytest.mark.docker

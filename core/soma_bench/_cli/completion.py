@@ -9,6 +9,8 @@ import re
 import sys
 from collections.abc import Sequence
 
+from typer.completion import get_completion_script, install  # type: ignore[attr-defined]
+
 from soma_bench._cli.tree import build
 from soma_bench._errors import ExitCode, UsageError
 from soma_bench._registry import Registry
@@ -26,19 +28,13 @@ def names_a_shell(argv: Sequence[str]) -> bool:
 
 def set_up(flag: str, shell: str) -> None:
     """Show or install the script for this shell."""
-    from typer import completion
-
     if shell not in _SHELLS:
         print(f"Error: {flag} is {shell!r}; use one of: {', '.join(_SHELLS)}.", file=sys.stderr)
         sys.exit(ExitCode.USAGE)
     if flag == _SHOW:
-        print(
-            completion.get_completion_script(
-                prog_name=_PROGRAM, complete_var=_VARIABLE, shell=shell
-            )
-        )  # type: ignore[attr-defined]
+        print(get_completion_script(prog_name=_PROGRAM, complete_var=_VARIABLE, shell=shell))
     else:
-        _, path = completion.install(shell, _PROGRAM)  # type: ignore[attr-defined]
+        _, path = install(shell, _PROGRAM)
         print(f"Completion for {shell} is installed in {path}. It works in each new terminal.")
 
 

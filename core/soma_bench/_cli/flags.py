@@ -79,11 +79,11 @@ def flags_and_secrets_of(registry: Registry, command: Command) -> list[Flag]:
     owners: dict[str, str] = {}
     presets = registry.presets if options.PRESET in command.options else ()
     in_presets = [option for preset in presets for option in preset.options]
-    shared = [*options.ALL, options.ESTIMATE_FROM, *registry.plugin_options]
+    shared = {o.name: o for o in (*options.ALL, options.ESTIMATE_FROM, *registry.plugin_options)}
     for option, heading, owner in _declared(registry, command):
         is_main = option.in_short_help
         if is_main is None:
-            is_main = option.positional or option.required or option not in shared
+            is_main = option.positional or option.required or shared.get(option.name) is not option
         default, components = _default(option, registry), _components(option, registry)
         flag = Flag(option, heading, default, option in in_presets, is_main, components)
         first = flags.setdefault(option.name, flag)

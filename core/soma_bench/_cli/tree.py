@@ -25,6 +25,15 @@ class _Command(TyperCommand):
     def get_help(self, ctx: Any) -> str:
         return str(ctx.obj(in_full=False))
 
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        if not ctx.resilient_parsing:
+            return super().parse_args(ctx, args)
+        # Completion needs no values, and typer would spend a third of its time checking them.
+        params, self.params = self.params, []
+        super().parse_args(ctx, [])
+        self.params = params
+        return []
+
 
 class _Group(TyperGroup):
     def get_help(self, ctx: Any) -> str:
