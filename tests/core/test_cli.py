@@ -11,6 +11,7 @@ import soma_bench
 from soma_bench.testing import ScriptedModel
 from support import rows
 from support.core import SOLVE, make_tasks, run_args
+from support.extra_plugin import install_plugin
 
 
 @pytest.fixture
@@ -119,12 +120,9 @@ def test_registering_the_plugins_imports_nothing_heavy():
 
 
 def test_a_broken_plugin_is_named_and_stops_only_what_needs_it(cli, tmp_path):
-    (tmp_path / "shaky-1.dist-info").mkdir()
-    (tmp_path / "shaky-1.dist-info/METADATA").write_text("Name: shaky\nVersion: 1\n")
-    (tmp_path / "shaky-1.dist-info/entry_points.txt").write_text("[soma_bench]\nshaky = shaky\n")
-    (tmp_path / "shaky.py").write_text("import its_missing_sdk\n")
+    env = install_plugin(tmp_path, "import its_missing_sdk", "shaky")
     make_tasks(tmp_path)
-    env, common = {"PYTHONPATH": tmp_path}, ["--tasks", "tasks", "--sandbox", "local"]
+    common = ["--tasks", "tasks", "--sandbox", "local"]
     assert "its_missing_sdk" in cli("plugins", "--json", env=env).json()["broken"]["shaky"]
     assert cli("run", "--backend", "noop", *common, env=env).returncode == 0
     refused(cli("run", "--backend", "shaky", *common, env=env), "'shaky' is broken")
@@ -134,6 +132,8 @@ def test_a_broken_plugin_is_named_and_stops_only_what_needs_it(cli, tmp_path):
     "command",
     [
         'Command("x", "", print)',
+        'Command("x", "Fine.", print, order="first")',
+        'Command("x", "Fine.", print, [Option("x_agent", str, "", "Help.", catalog="agents")])',
         'Command("", "It has no name.", print)',
         'Command("x", "Fine.", print, [Option("x_all", list, (), "Help.")])',
         'Command("x", "Fine.", print, [Option("x_rate", float, "fast", "Help.")])',
@@ -141,14 +141,14 @@ def test_a_broken_plugin_is_named_and_stops_only_what_needs_it(cli, tmp_path):
     ],
 )
 def test_a_plugin_with_a_faulty_declaration_breaks_no_other_command(cli, tmp_path, command):
-    (tmp_path / "shaky-1.dist-info").mkdir()
-    (tmp_path / "shaky-1.dist-info/METADATA").write_text("Name: shaky\nVersion: 1\n")
-    (tmp_path / "shaky-1.dist-info/entry_points.txt").write_text("[soma_bench]\nshaky = shaky\n")
-    (tmp_path / "shaky.py").write_text(
+    source = (
         "from soma_bench import Command, Option, hookimpl\n"
         f"@hookimpl\ndef soma_bench_commands():\n    return [{command}]\n"
     )
-    assert "shaky" in cli("plugins", "--json", env={"PYTHONPATH": tmp_path}).json()["broken"]
+    assert (
+        "shaky"
+        in cli("plugins", "--json", env=install_plugin(tmp_path, source, "shaky")).json()["broken"]
+    )
 
 
 def test_the_python_api_refuses_a_keyword_that_it_would_ignore(tmp_path):

@@ -2,16 +2,15 @@
 
 import re
 import shlex
-from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 from typer.testing import CliRunner
 
-import soma_bench_demo
 from soma_bench import Command, Option, Registry, UsageError, hookimpl
 from soma_bench._cli.flags import flags_of
 from soma_bench._cli.tree import build
+from support.core import make_tasks
 
 
 class Extra:
@@ -97,10 +96,10 @@ def test_each_example_is_shown_whole_and_has_valid_values(ask, registry):
 
 
 def test_the_first_example_of_run_works(cli, tmp_path, registry):
-    (tmp_path / "my-tasks").symlink_to(Path(soma_bench_demo.__file__).with_name("tasks"))
+    make_tasks(tmp_path).rename(tmp_path / "my-tasks")
     (line,) = registry.commands["run"].examples.values()
-    ran = cli(*line.split()[1:], "--sandbox", "local", "--limit", 1)
-    assert (ran.returncode, ": resolved" in ran.stderr) == (0, True), ran.stderr
+    ran = cli(*line.split()[1:], "--sandbox", "local")
+    assert (ran.returncode, "t00 baseline: unresolved" in ran.stderr) == (0, True), ran.stderr
 
 
 def test_a_mistyped_command_or_flag_gets_the_near_one(ask):

@@ -27,8 +27,8 @@ COMMAND = Command(
     group="Main commands",
     order=30,
     examples={
-        "Check the set-up with the tasks' own solutions. This calls no model.": (
-            "soma-bench run --backend gold --tasks my-tasks"
+        "Try your tasks with an agent that does nothing. This calls no model.": (
+            "soma-bench run --backend noop --tasks my-tasks"
         )
     },
 )

@@ -35,6 +35,9 @@ def run() -> None:
             print(end="", flush=True)
     except BrokenPipeError:  # the reader, such as `head`, has had enough
         os._exit(ExitCode.INCOMPLETE)
+    except OSError as error:  # such as a full disk, on which Python's last flush would fail too
+        _complain(f"Error: {error}")
+        os._exit(ExitCode.INCOMPLETE)
 
 
 def _dispatch(argv: list[str]) -> None:
@@ -80,8 +83,7 @@ def _work(
         for flag in flags.values():
             if flag.option.required and settings[flag.option] is None:
                 raise UsageError(f"Give {flag.option.flag}.")
-        code = command.run(registry, settings)
-        sys.stdout.flush()
+        return int(command.run(registry, settings))
     except BrokenPipeError:
         # Ctrl-C also ends the reader, such as `tee`.
         os._exit(ExitCode.INTERRUPTED if interrupts.was_pressed() else ExitCode.INCOMPLETE)
@@ -90,7 +92,6 @@ def _work(
 
         _complain(Redactor.of(registry, settings).text(f"Error: {error}"))
         return ExitCode.USAGE if isinstance(error, UsageError) else ExitCode.INCOMPLETE
-    return int(code)
 
 
 def _complain(text: str) -> None:
