@@ -256,6 +256,11 @@ def timeout_of(forwarder: Forwarder) -> float | None:
     return timeout
 
 
+def timeout_flag_of(forwarder: Forwarder) -> str:
+    """What to raise when its own limit is passed."""
+    return str(getattr(forwarder, "timeout_flag", "its compressor's time limit"))
+
+
 def sandbox_facts_of(session: CompressorSession | Forwarder) -> Mapping[str, Any]:
     """The `Sandbox.facts` of the sandbox that its miner ran in; empty if there was none."""
     return dict(getattr(session, "sandbox_facts", {}))

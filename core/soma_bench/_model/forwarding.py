@@ -39,11 +39,12 @@ class ForwardingSidecar(Protocol):
 
 
 class Forwarder(Protocol):
-    """A server that is ready for one attempt. It may also have these three.
+    """A server that is ready for one attempt. It may also have these four.
 
     `warnings` join the row's. `last_lines` are those of its log so far, as one text, which a row
     shows beside an error of its making. `timeout` is the seconds that it may take over one call,
     beside the time that it waits for the meter; without it, `--call-timeout` applies.
+    `timeout_flag` is the flag that sets `timeout`, which a row names when the time runs out.
     """
 
     @property

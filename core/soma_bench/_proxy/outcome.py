@@ -79,6 +79,8 @@ class Outcome:
     """Those that the proxy answered."""
     refused_routes: Mapping[str, int] = field(factory=dict)
     """How often the agent asked for each route that the proxy does not serve."""
+    turned_away: tuple[str, ...] = ()
+    """Each kind of request that the proxy itself refused, in words for `limits.explained`."""
     halted_by: Failure | ProviderFault | None = None
     """Why the proxy stopped the attempt."""
     last_fault: ProviderFault | None = None

@@ -226,6 +226,7 @@ class Pipeline:
                 forwarded_counts=self.traffic.forwarded_counts,
                 estimated_counts=self.traffic.estimated_counts,
                 refused_routes=self.traffic.refused_routes.counts,
+                turned_away=tuple(self.traffic.turned_away.counts),
             )
             self.services.endpoint.recent_attempts.append(self._outcome.calls)
         return self._outcome

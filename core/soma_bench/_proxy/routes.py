@@ -9,14 +9,13 @@ from typing import Any, Protocol
 from aiohttp import web
 
 from soma_bench._providers.credentials import KEY_HEADERS
+from soma_bench._proxy import limits
 from soma_bench._proxy.downstream import refuse
 from soma_bench._proxy.traffic import Traffic
 from soma_bench._wires import APIS
 from soma_bench._wires.api import Api, Json
 
-MAX_REQUEST_BYTES = 64 << 20
 MODELS_ROUTE = "/models"
-_MAX_OPEN_CALLS = 64
 ROUTES = {
     api.path + subpath: (api, subpath)
     for api in APIS.values()
@@ -61,8 +60,8 @@ async def serve(handler: Handler, request: web.BaseRequest) -> web.StreamRespons
     if request.method != "POST" or route not in ROUTES:
         traffic.refused_routes.add(f"{request.method} {request.rel_url.raw_path}")
         return refuse(404, f"The proxy forwards only POST to {', '.join(ROUTES)}.")
-    if len(traffic.open_calls) >= _MAX_OPEN_CALLS:
-        return refuse(429, f"An attempt may have {_MAX_OPEN_CALLS} calls open at once.")
+    if len(traffic.open_calls) >= limits.MAX_OPEN_CALLS:
+        return _turn_away(traffic, 429, limits.TOO_MANY_CALLS)
     return await as_open_call(traffic, _pass_on(handler, request, route))
 
 
@@ -79,20 +78,27 @@ async def as_open_call(
 async def _pass_on(handler: Handler, request: web.BaseRequest, route: str) -> web.StreamResponse:
     raw = await _body(request)
     if raw is None:
-        return refuse(413, "The request is over the proxy's limit of 64 MiB.")
+        return _turn_away(handler.traffic, 413, limits.LARGE_REQUEST)
     api, subpath = ROUTES[route]
     try:
         body = handler.traffic.bodies.read(raw, api.history_field)
     except ValueError as error:
-        return refuse(400, f"The request is not JSON that a model takes: {error}")
+        return _turn_away(
+            handler.traffic, 400, f"a request that is not JSON that a model takes: {error}"
+        )
     if subpath:
         return await handler.count_tokens(request, api, body, subpath)
     return await handler.handle(request, api, body, raw)
 
 
+def _turn_away(traffic: Traffic, status: int, what: str) -> web.Response:
+    traffic.turned_away.add(what)
+    return refuse(status, limits.explained(what))
+
+
 async def _body(request: web.BaseRequest) -> bytes | None:
     """The request's bytes, or None if they are over the limit."""
-    if (request.content_length or 0) > MAX_REQUEST_BYTES:
+    if (request.content_length or 0) > limits.MAX_REQUEST_BYTES:
         return None
     # aiohttp's low-level server leaves this to us, and a client would wait for it.
     if request.headers.get("expect", "").lower() == "100-continue" and request.transport:
@@ -101,7 +107,7 @@ async def _body(request: web.BaseRequest) -> bytes | None:
     size = 0
     async for chunk in request.content.iter_any():
         size += len(chunk)
-        if size > MAX_REQUEST_BYTES:
+        if size > limits.MAX_REQUEST_BYTES:
             return None
         chunks.append(chunk)
     return b"".join(chunks)

@@ -18,12 +18,12 @@ import certifi
 from soma_bench._providers import hosts
 from soma_bench._providers.errors import Meaning, ProviderError
 from soma_bench._proxy.downstream import Downstream
+from soma_bench._proxy.limits import LARGE_REPLY, MAX_REPLY_BYTES
 from soma_bench._proxy.reply import Reply
 from soma_bench._proxy.upstream import Upstream
 from soma_bench._wires.api import Progress
 from soma_bench._wires.extra_fields import beta_header
 
-MAX_REPLY_BYTES = 256 << 20
 _MAX_ERROR_BYTES = 1 << 20
 # Seconds. After the first, keep-alives are passed on, or the agent would give up on its own.
 _LONGEST_HOLD = 30.0
@@ -91,7 +91,8 @@ class Sender:
             reply.transport_error = ProviderError(Meaning.UNREACHABLE, message, remedy=remedy)
         except TimeoutError:
             message = f"No whole reply came in --call-timeout {self._timeout:g} s."
-            reply.transport_error = ProviderError(Meaning.TIMED_OUT, message)
+            remedy = "If the model is only slow, raise that limit."
+            reply.transport_error = ProviderError(Meaning.TIMED_OUT, message, remedy=remedy)
         except aiohttp.ClientError as error:
             stale = reply.status is None and time.monotonic() - began < _STALE_WITHIN
             reply.may_be_billed = not stale
@@ -142,8 +143,9 @@ class Sender:
             reply.feed(chunk)
             agent.hold(chunk)
             if response.content.total_bytes > limit:
-                message = "The reply is over the limit of 256 MiB."
-                reply.transport_error = ProviderError(Meaning.UNUSABLE, message)
+                message = f"The reply is {LARGE_REPLY}."
+                remedy = "The limit is fixed. Cap the model's output, as with --extra-body."
+                reply.transport_error = ProviderError(Meaning.UNUSABLE, message, remedy=remedy)
                 return
             has_begun = reply.progress > Progress.OPENED or time.monotonic() - began > _LONGEST_HOLD
             if on_relay and reply.is_stream and has_begun and not reply.error:

@@ -55,6 +55,8 @@ class Traffic:
         self.estimated_counts = 0
         """Those that the proxy answered."""
         self.refused_routes = Tally()
+        self.turned_away = Tally()
+        """Requests that were past one of the `limits`, or could not be read."""
         self.open_calls: set[asyncio.Task[Any]] = set()
         self.bodies = Bodies()
         self.fallbacks = Fallbacks()

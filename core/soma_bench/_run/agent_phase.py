@@ -11,7 +11,7 @@ from attrs import evolve
 
 from soma_bench import options
 from soma_bench._model.capabilities import miner_path
-from soma_bench._model.findings import Compression
+from soma_bench._model.findings import Compression, Failure
 from soma_bench._model.forwarding import ForwardingSidecar
 from soma_bench._model.sandbox import Sandbox
 from soma_bench._model.stop import Stop
@@ -19,6 +19,7 @@ from soma_bench._model.tasks import Attempt
 from soma_bench._model.usage import Usage
 from soma_bench._model.work import Ending, Job, ModelAccess
 from soma_bench._providers.requests import REPAIR_WARNINGS
+from soma_bench._proxy import limits
 from soma_bench._proxy.account import Account
 from soma_bench._proxy.compression import MinerStage
 from soma_bench._proxy.outcome import Outcome
@@ -111,10 +112,9 @@ class AgentPhase:
         usage = outcome.usage
         if ending.bypassed_proxy:
             usage += Usage.unknown(calls=0)
+        failure = blame(outcome, ending, self._timed_out(), must_have_called=self._must_have_called)
         draft.set(
-            failure=blame(
-                outcome, ending, self._timed_out(), must_have_called=self._must_have_called
-            ),
+            failure=failure,
             usage=usage,
             calls=outcome.calls,
             summaries=ending.summaries,
@@ -150,7 +150,7 @@ class AgentPhase:
             self._forwarder.record_in(draft)
         record_additions(draft, ending, self._additions)
         draft.add_from(f"the backend {arm.backend!r}", ending.metadata)
-        draft.warn([*ending.warnings, *self._warnings(outcome)])
+        draft.warn([*ending.warnings, *self._warnings(outcome, failure)])
 
     def _outcome(self) -> Outcome:
         outcome = self._final_outcome()
@@ -237,9 +237,12 @@ class AgentPhase:
             at_deadline=self._clock.met_deadline,
         )
 
-    def _warnings(self, outcome: Outcome) -> Iterator[str]:
+    def _warnings(self, outcome: Outcome, failure: Failure | None) -> Iterator[str]:
         if unknown := outcome.usage.unknown_calls:
             yield f"{unknown} model call(s) reported no usage, so the totals are unknown."
+        for refusal in map(limits.explained, outcome.turned_away):
+            if not (failure and refusal in failure.message):
+                yield refusal
         if outcome.cut_reply:
             yield "The last reply ended on `length`: the model was cut off before it had finished."
         if outcome.fallbacks:

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
-from attrs import frozen
+from http import HTTPStatus
+
+from attrs import evolve, frozen
 
 from soma_bench import options
 from soma_bench._model.findings import Failure
 from soma_bench._model.work import Ending
-from soma_bench._providers.errors import Meaning
+from soma_bench._providers.errors import Meaning, ProviderError
+from soma_bench._proxy import limits
 from soma_bench._proxy.outcome import OUTAGES, CutReply, Held, Outcome, ProviderFault
 
 _TIME_TO_FIRST_CALL = 60.0  # a working agent needs far less
@@ -16,6 +19,11 @@ _REMEDIES = {
     Meaning.BAD_KEY: "Check the API key.",
     Meaning.NO_CREDIT: "Add credit to the account.",
 }
+_FOR_A_FULL_WINDOW = (
+    "An agent that can summarise does so sooner with a lower --context-window. Otherwise choose a "
+    "--model with a larger window."
+)
+_FOR_A_LARGE_REQUEST = "Raise that limit at the server or gateway, or lower --context-window."
 
 
 @frozen(kw_only=True)
@@ -38,7 +46,7 @@ def blame(
 
     `must_have_called` says that it needs a model and ended by itself.
     """
-    own = ending.failure
+    own = _with_refusals(ending.failure, outcome)
     if isinstance(outcome.halted_by, ProviderFault):
         return of_provider(outcome.halted_by, outcome)
     if outcome.halted_by:
@@ -55,6 +63,8 @@ def blame(
     if own and own.kind != "agent":
         return own
     if must_have_called and not _has_called(outcome) and not ending.bypassed_proxy:
+        if outcome.turned_away:  # it did call
+            return Failure("infrastructure", "run", own.message if own else _refusals(outcome))
         return ending.if_no_call or _of_no_call(own)
     if own and outcome.last_call_abandoned:
         message = f"The provider never finished its last reply. {own.message}"
@@ -62,6 +72,17 @@ def blame(
     if fault:
         return fault
     return _of_our_cap(outcome.cut_reply, ending) or own
+
+
+def _with_refusals(own: Failure | None, outcome: Outcome) -> Failure | None:
+    """An agent that the proxy has turned away may report nothing but its exit code."""
+    if own is None or not outcome.turned_away:
+        return own
+    return evolve(own, message=f"{_refusals(outcome)}\n{own.message}")
+
+
+def _refusals(outcome: Outcome) -> str:
+    return "\n".join(map(limits.explained, outcome.turned_away))
 
 
 def _has_called(outcome: Outcome) -> bool:
@@ -85,15 +106,27 @@ def of_provider(fault: ProviderFault, outcome: Outcome) -> Failure:
         return Failure("infrastructure", "run", f"{error.message}\n{remedy}", fatal=True)
     if error.meaning in OUTAGES:
         return _of_outage(fault, outcome)
-    is_about_length = error.meaning is Meaning.OVERFLOW
+    if error.meaning is Meaning.OVERFLOW:
+        return _of_overflow(error, outcome)
     if outcome.replies and error.meaning is not Meaning.UNUSABLE:
-        return Failure("agent", "run", error.message, by_provider=not is_about_length)
+        return Failure("agent", "run", error.message, by_provider=True)
     # The agent has done nothing yet that could be refused.
     remedy = error.remedy
     if not remedy and not outcome.replies:
         remedy = remedies[Meaning.NO_MODEL]
     message = f"{error.message}\n{remedy}".strip()
-    return Failure("infrastructure", "run", message, by_provider=not is_about_length)
+    return Failure("infrastructure", "run", message, by_provider=True)
+
+
+def _of_overflow(error: ProviderError, outcome: Outcome) -> Failure:
+    """Before its first reply, an agent has done nothing that could have made its prompt long."""
+    limit, remedy = "the model's context window", _FOR_A_FULL_WINDOW
+    if error.status == HTTPStatus.REQUEST_ENTITY_TOO_LARGE:
+        limit, remedy = "the endpoint's limit on its size", _FOR_A_LARGE_REQUEST
+    elif not outcome.replies:
+        remedy = "Give the model a larger window, or choose another --model."
+    message = f"{error.message}\nThe request is over {limit}. {remedy}"
+    return Failure("agent" if outcome.replies else "infrastructure", "run", message)
 
 
 def _remedy_for_no_model(fault: ProviderFault) -> str:

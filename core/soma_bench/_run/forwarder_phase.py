@@ -109,6 +109,7 @@ class ForwarderPhase:
             requests=traffic.requests,
             fallbacks=frozenset(traffic.fallbacks.changed),
             refused_routes=traffic.refused_routes.counts,
+            turned_away=tuple(traffic.turned_away.counts),
             held_by_forwarder=held if held.seconds else None,
         )
 

@@ -86,7 +86,7 @@ class Client:
         with self._stop.calling(cancel):
             await asyncio.wait(posts)
         timer.cancel()
-        late = ServiceAnswer(code="timeout", message="Jev did not answer in time")
+        late = ServiceAnswer(code="timeout", message="Jev did not answer within deadline_ms")
         return [late if post.cancelled() else post.result() for post in posts]
 
     async def _post(self, body: Json) -> ServiceAnswer:
@@ -110,7 +110,8 @@ class Client:
                 async for chunk in response.content.iter_any():
                     content += chunk
                     if len(content) > _MOST_REPLY_BYTES:
-                        break
+                        message = f"the reply is over the limit of {_MOST_REPLY_BYTES >> 20} MiB"
+                        return ServiceAnswer(code="upstream_error", message=message)
         except aiohttp.ClientError as error:
             message = f"the connection failed: {type(error).__name__}"
             return ServiceAnswer(code="upstream_error", message=message)

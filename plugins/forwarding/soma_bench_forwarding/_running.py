@@ -9,7 +9,7 @@ from attrs import field, frozen
 
 from soma_bench.redaction import Redactor
 from soma_bench_forwarding._process import ProxyProcess
-from soma_bench_miner import READ, UNCONFINED
+from soma_bench_miner import READ, TIMEOUT, UNCONFINED
 
 _LINES_QUOTED = 20
 _SIGNS_OF_CONFINEMENT = ("permission denied", "eacces", "unreachable")
@@ -26,6 +26,7 @@ class RunningProxy:
     _is_confined: bool
     timeout: float | None
     """Over one call, beside its waits for the meter. None leaves that to the run."""
+    timeout_flag = TIMEOUT.flag
     refused_hosts: list[str] = field(factory=list, init=False)
 
     @property

@@ -12,7 +12,8 @@ from typing import Any
 from aiohttp import web
 from attrs import evolve
 
-from soma_bench._model.capabilities import last_lines_of
+from soma_bench import options
+from soma_bench._model.capabilities import last_lines_of, timeout_flag_of, timeout_of
 from soma_bench._model.findings import Failure
 from soma_bench._model.forwarding import Forwarder
 from soma_bench._model.stop import Stop
@@ -152,7 +153,10 @@ class Inlet:
         """Fill in `reply`, or say that the forwarder hangs."""
         if await self._in_time(self._relay.send(request, data, reply, agent)):
             return None
-        cause = f"It had not answered after {self._timeout:g} s of its own."
+        assert self._forwarder
+        has_own_limit = timeout_of(self._forwarder)
+        flag = timeout_flag_of(self._forwarder) if has_own_limit else options.CALL_TIMEOUT.flag
+        cause = f"It had not answered after {self._timeout:g} s of its own. To wait, raise {flag}."
         self._given_up_for = await self._explained(cause)
         return self._given_up_for
 

@@ -43,7 +43,8 @@ class Outlet:
     @property
     def refusals(self) -> dict[str, int]:
         """How many of the forwarder's requests went no further, by their cause."""
-        return self._refused.counts | self.traffic.refused_routes.counts
+        traffic = self.traffic
+        return self._refused.counts | traffic.refused_routes.counts | traffic.turned_away.counts
 
     def allow_name(self, model: object) -> None:
         """An agent may call its model by any name, and a forwarder will pass that on."""

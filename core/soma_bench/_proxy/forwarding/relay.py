@@ -12,9 +12,10 @@ from aiohttp import web
 from soma_bench._providers.credentials import KEY_HEADERS
 from soma_bench._providers.errors import Meaning, ProviderError
 from soma_bench._proxy.downstream import Downstream
+from soma_bench._proxy.limits import LARGE_REPLY, MAX_REPLY_BYTES
 from soma_bench._proxy.reply import Reply
 from soma_bench._proxy.routes import route_of
-from soma_bench._proxy.sending import MAX_REPLY_BYTES, drain
+from soma_bench._proxy.sending import drain
 from soma_bench._wires.api import Progress
 
 # Seconds. After them, keep-alives are passed on, or the agent would give up on its own.
@@ -82,7 +83,7 @@ async def _read(response: aiohttp.ClientResponse, reply: Reply, agent: Downstrea
         reply.feed(chunk)
         agent.hold(chunk)
         if response.content.total_bytes > MAX_REPLY_BYTES:
-            message = "Its answer is over the limit of 256 MiB."
+            message = f"Its answer is {LARGE_REPLY}."
             reply.transport_error = ProviderError(Meaning.UNUSABLE, message)
             return
         # The last event is held too, so that the call is on the books before the agent goes on.

@@ -45,7 +45,8 @@ def serve(registry: Registry, settings: Settings) -> int:
 
 
 async def _listen(routes: Routes, name: str, port: int) -> int:
-    app = web.Application(client_max_size=files.MAX_RECORD_BYTES, middlewares=[_no_web_pages])
+    middlewares = [_no_web_pages, _naming_the_size_limit]
+    app = web.Application(client_max_size=files.MAX_RECORD_BYTES, middlewares=middlewares)
     app.router.add_post("/transform", routes.transform)
     app.router.add_post("/transform/resume", routes.resume)
     app.router.add_get("/health", _health)
@@ -74,6 +75,18 @@ async def _no_web_pages(request: web.Request, handler: Handler) -> web.StreamRes
     if "Origin" in request.headers:
         return json_response(403, {"detail": "Requests from web pages are refused."})
     return await handler(request)
+
+
+@web.middleware
+async def _naming_the_size_limit(request: web.Request, handler: Handler) -> web.StreamResponse:
+    """Also on the terminal, since the caller may show no more than the status."""
+    try:
+        return await handler(request)
+    except web.HTTPRequestEntityTooLarge:
+        limit = f"{files.MAX_RECORD_BYTES >> 20} MiB"
+        detail = f"The request is over the limit of {limit}, which is fixed. Send a shorter one."
+        say(detail)
+        return json_response(413, {"detail": detail})
 
 
 async def _health(request: web.Request) -> web.Response:

@@ -66,7 +66,9 @@ class Routes:
 
         async with self._at_work:
             if len(self._open) >= _MOST_OPEN_TURNS:
-                detail = f"{_MOST_OPEN_TURNS} sessions are waiting to be resumed."
+                detail = (
+                    f"The limit is {_MOST_OPEN_TURNS} sessions that wait to be resumed. Resume one."
+                )
                 return json_response(429, {"detail": detail})
             turn = Turn(asked.offers, answer)
             self._open[turn.id] = (turn, replies)

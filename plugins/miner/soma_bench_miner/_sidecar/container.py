@@ -26,7 +26,7 @@ from soma_bench_miner import _options
 from soma_bench_miner._project import Project
 from soma_bench_miner._sidecar.dependencies import granted_paths
 from soma_bench_miner._sidecar.image import miner_environment
-from soma_bench_miner._sidecar.pipe import Streams
+from soma_bench_miner._sidecar.pipe import CONTAINER_GIB, Streams
 from soma_bench_miner._sidecar.process import CHILD, CHILD_FILES, SCRIPT
 
 _FOLDER = "/app/miner"
@@ -93,7 +93,8 @@ def open_containers(
             script = f"{_FOLDER}/{SCRIPT}"
             contents[script] = miner.source
         mounts += _mounts_of(contents, Path(folder))
-        environment = evolve(miner_environment(miner, context, sandboxes), cpus=2, memory="2g")
+        environment = miner_environment(miner, context, sandboxes)
+        environment = evolve(environment, cpus=2, memory=f"{CONTAINER_GIB}g")
         spec = SandboxSpec(
             environment=environment, role="miner", mounts=tuple(mounts), locked_down=True
         )

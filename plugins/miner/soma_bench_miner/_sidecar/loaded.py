@@ -20,7 +20,7 @@ from soma_bench.messages import shared_prefix
 from soma_bench_miner import _options
 from soma_bench_miner._exchange import EntryPoint
 from soma_bench_miner._faults import MinerFault
-from soma_bench_miner._sidecar.pipe import GARBLED, Pipe
+from soma_bench_miner._sidecar.pipe import CONTAINER_GIB, GARBLED, Pipe
 
 _START_SECONDS = 120
 _LONGEST_CAUSE = 5000
@@ -111,11 +111,15 @@ class LoadedMiner:
         try:
             return self.pipe.receive(timeout)
         except TimeoutError:
-            fault = MinerFault("time", f"did not {verb} within {timeout:g} s")
+            remedy = f"If it is only slow, raise {_options.TIMEOUT.flag}."
+            fault = MinerFault("time", f"did not {verb} within {timeout:g} s. {remedy}")
         except MinerFault as raised:
             fault = raised
         self.pipe.close()  # so that all that it printed has arrived
-        raise self._explained(fault.rule, f"{fault.cause}\n{self.pipe.printed}".rstrip())
+        cause = fault.cause
+        if self.pipe.facts.get("oom_kills"):
+            cause += f". It passed its container's fixed limit of {CONTAINER_GIB} GiB of memory."
+        raise self._explained(fault.rule, f"{cause}\n{self.pipe.printed}".rstrip())
 
     def _raise_if_fault(self, reply: dict[str, Any]) -> None:
         match reply:

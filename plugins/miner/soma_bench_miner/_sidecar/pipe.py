@@ -15,6 +15,8 @@ from soma_bench_miner._faults import MinerFault
 from soma_bench_miner._sidecar.child import WHERE
 
 GARBLED = "broke the pipe that carries its replies"
+CONTAINER_GIB = 2
+"""The memory of a child that runs in a container."""
 
 _LONGEST_REPLY = 128 << 20
 # The child answers each request once, so a backlog is the miner writing to the pipe itself.
@@ -141,10 +143,14 @@ class Pipe:
         if self._replies.qsize() <= _MOST_UNREAD_REPLIES:
             self._replies.put(line)
         elif not self._stop.is_set():
-            self._overflow()
+            self._give_up(f"returned more than the limit of {_MOST_UNREAD_REPLIES} unasked answers")
 
     def _overflow(self) -> None:
-        self._replies.put(MinerFault("return-type", "returned more than 128 MiB"))
+        limit = f"{_LONGEST_REPLY >> 20} MiB"
+        self._give_up(f"returned more than the limit of {limit}. It must return less.")
+
+    def _give_up(self, cause: str) -> None:
+        self._replies.put(MinerFault("return-type", cause))
         self.abort()
 
     def _print(self, chunk: bytes) -> None:
