@@ -41,7 +41,7 @@ def check():
     """Gives the findings by their check."""
     registry = Registry.discover()
 
-    def check(model, backend="openclaw", **flags):
+    def check(model, backend="openclaw", /, **flags):
         settings = Settings({"retry_delay": 0, "prices": PRICES} | flags, model.env)
         found = check_endpoint(registry, settings, registry.backends[backend], has_model=True)
         return {each.check: each for each in found}
@@ -173,11 +173,8 @@ def test_a_whole_reply_in_place_of_a_stream_fails_only_where_the_agent_would_get
 def test_a_model_that_spends_its_output_on_reasoning_is_not_said_to_lack_tools(check):
     with serving(lambda path, body: chat_reply({"reasoning": "Hm."}, "length")) as model:
         tools = check(model)["tools"]
-    assert (tools.status.name, tools.fails, "--effort low" in tools.remedy) == (
-        "UNKNOWN",
-        True,
-        True,
-    )
+    assert (tools.status.name, tools.fails) == ("UNKNOWN", True)
+    assert "--effort low" in tools.remedy
 
 
 def test_a_cache_that_needs_marks_gets_those_of_a_run(check):

@@ -29,7 +29,7 @@ raise SystemExit({exit_code})
         ran = cli(*run_args("--no-grade", agent=python_agent(agent)), env=model.env)
     (row,) = rows(tmp_path / "out")
     assert ran.stderr.count("over the limit of 64 MiB") == 1
-    assert ("64 MiB" in (row["error"] or "")) == bool(exit_code)
+    assert ("64 MiB" in row.get("error", "")) == bool(exit_code)
 
 
 @pytest.mark.parametrize("ending", [EXIT_CODE, Ending()])

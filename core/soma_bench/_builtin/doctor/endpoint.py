@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from attrs import evolve
 
-from soma_bench import Backend, Registry, Settings, options, terminal
+from soma_bench import Backend, Option, Registry, Settings, options, terminal
 from soma_bench._builtin.clean import idle_context
 from soma_bench._builtin.doctor import figures, replies
 from soma_bench._builtin.doctor.allowance import Allowance, output_cap
@@ -17,7 +19,11 @@ from soma_bench.redaction import Redactor
 
 _CHECKS = ("endpoint", "tools", "streams", "usage", "caching", "prices")
 # A run sits out an outage of minutes, but somebody is waiting for this command.
-_UNLESS_GIVEN = {options.CALL_TIMEOUT: 60, options.PROVIDER_RETRIES: 3, options.RETRY_DELAY: 1}
+_UNLESS_GIVEN: dict[Option[Any], int] = {
+    options.CALL_TIMEOUT: 60,
+    options.PROVIDER_RETRIES: 3,
+    options.RETRY_DELAY: 1,
+}
 
 
 def check_endpoint(

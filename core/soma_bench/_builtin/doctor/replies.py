@@ -79,6 +79,8 @@ def _of_error(fault: ProviderFault, trial: Trial) -> Finding:
         return Finding("endpoint", Status.FIX, error.message, remedy)
     # In the words that a run would use, which put the remedy after the error.
     remedy = of_provider(fault, trial.outcome).message.removeprefix(error.message)
+    if error.retry_after:
+        remedy += f" It asks for a wait of {error.retry_after:.0f} s."
     if error.meaning is Meaning.PASSING or not remedy:
         remedy += f" {_FOR_OUTAGES}"
     return Finding("endpoint", Status.FIX, error.message, remedy)

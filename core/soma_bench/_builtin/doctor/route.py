@@ -66,4 +66,4 @@ class Route:
             way += f", translated to {self.providers_api.path}"
         if self.agent:
             return f"{way}, as for {self.agent}"
-        return f"{way} (no {options.BACKEND.flag} says which API the agent speaks)"
+        return f"{way} (assumed: choose an agent whose API is known with {options.BACKEND.flag})"

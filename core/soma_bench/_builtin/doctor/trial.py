@@ -11,7 +11,7 @@ from pathlib import Path
 import aiohttp
 from attrs import field, frozen
 
-from soma_bench import Context, Stop, options
+from soma_bench import Context, Stop, options, terminal
 from soma_bench._builtin.doctor.allowance import PaidCalls
 from soma_bench._builtin.doctor.prompts import MOST_TURNS, Conversation, is_usable, tool_calls
 from soma_bench._builtin.doctor.route import Route
@@ -74,6 +74,12 @@ def make_calls(context: Context, route: Route, conversation: Conversation) -> Tr
             agent = _Agent(context, proxy, line, route.api)
             try:
                 was_answered = agent.talk(conversation)
+            except KeyboardInterrupt:
+                paid = line.so_far().usage
+                context.notify(
+                    f"Cost of the {paid.calls} call(s) that had ended: {terminal.cost(paid)}."
+                )
+                raise
             finally:
                 context.stop.set()  # or the proxy would wait on for a reply that hangs
         outcome = line.outcome()
