@@ -118,7 +118,8 @@ class LoadedMiner:
         self.pipe.close()  # so that all that it printed has arrived
         cause = fault.cause
         if self.pipe.facts.get("oom_kills"):
-            cause += f". It passed its container's fixed limit of {CONTAINER_GIB} GiB of memory."
+            limit = f"its container's fixed limit of {CONTAINER_GIB} GiB of memory"
+            cause = f"passed {limit}, and {cause}"
         raise self._explained(fault.rule, f"{cause}\n{self.pipe.printed}".rstrip())
 
     def _raise_if_fault(self, reply: dict[str, Any]) -> None:
