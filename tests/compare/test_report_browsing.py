@@ -190,9 +190,9 @@ def test_a_verdict_leads_to_the_attempts_that_broke_the_cache(visit, tmp_path):
     rows = [result(task, name) for name in ("baseline", ODD_ARM) for task in ("0", ODD_TASK)]
     rows.append(result(ODD_TASK, ODD_ARM, repetition=2, compression=broke))
     page = visit(page_of(write_run(tmp_path, rows)))
-    page.get_by_role("link", name="2 cache breaks").click()
+    page.get_by_role("link", name="2 prefix breaks").click()
     expect(shown_tasks(page)).to_have_count(1)
-    page.get_by_role("link", name="Cache break", exact=True).click()
+    page.get_by_role("link", name="Prefix break", exact=True).click()
     expect(page.locator("#attempt-title")).to_contain_text(f"{ODD_ARM}, repetition 2")
     expect(selected_tab(page)).to_have_text("Miner")
 

@@ -112,7 +112,7 @@ def grid_rows(arms: Sequence[ArmResults], card: Scorecard) -> list[GridRow]:
 
 
 def filters(rows: Sequence[GridRow], card: Scorecard) -> list[Filter]:
-    """Those for the whole grid, and then each arm's losses, gains and cache breaks."""
+    """Those for the whole grid, and then each arm's losses, gains and prefix breaks."""
     positions = {row.task: position for position, row in enumerate(rows)}
 
     def of(name: str, label: str, tasks: Sequence[str], arm: str | None = None) -> Filter:
