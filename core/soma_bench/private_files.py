@@ -27,20 +27,33 @@ _KEY = re.compile(
 _LARGEST_KEY_FILE = 16 << 10
 # Packages bring their own certificates, and `.env` may be a virtual environment.
 _INSTALLED = (".git", "node_modules", "*-packages", "__pycache__")
+# A repository's settings may name a program for fsmonitor, which must not run.
+_GIT = ("git", "-c", "core.fsmonitor=")
 
 
 def ignored_credentials(folder: Path, exclude: Sequence[str] = ()) -> list[Path]:
     """Files and folders such as `.env` that git ignores. Names in `exclude` are not searched."""
     candidates = []
+    tracked = _tracked(folder)  # git ignores none of these, so they need not be read
     for parent, folders, files in os.walk(folder):
+        if ".git" in (*folders, *files) and parent != str(folder):  # it has a list of its own
+            tracked = {path for path in tracked if not path.startswith(f"{parent}/")}
+        untracked = [name for name in files if f"{parent}/{name}" not in tracked]
         for pattern in (*_INSTALLED, *exclude):
             folders[:] = [name for name in folders if not fnmatch.fnmatch(name, pattern)]
-        for name in (*files, *(each for each in folders if each.startswith("."))):
+        for name in (*untracked, *(each for each in folders if each.startswith("."))):
             path = Path(parent, name)
             is_named_so = _CREDENTIALS.fullmatch(name) and not (path / "pyvenv.cfg").exists()
             if is_named_so or _holds_a_key(path):
                 candidates.append(path)
     return [path for path in candidates if _is_ignored(path, folder)]
+
+
+def _tracked(folder: Path) -> set[str]:
+    if not shutil.which("git"):
+        return set()
+    listed = subprocess.run([*_GIT, "-C", folder, "ls-files", "-z"], capture_output=True).stdout
+    return {f"{folder}/{name}" for name in os.fsdecode(listed).split("\0")}
 
 
 def _holds_a_key(path: Path) -> bool:
@@ -51,8 +64,7 @@ def _holds_a_key(path: Path) -> bool:
 def _is_ignored(path: Path, folder: Path) -> bool:
     if not shutil.which("git"):
         return True  # with no way to tell, it stays private
-    # A repository's settings may name a program for fsmonitor, which must not run.
-    git = ["git", "-c", "core.fsmonitor=", "-C", str(path.parent)]
+    git = [*_GIT, "-C", str(path.parent)]
     question = ["check-ignore", "-q", f"./{path.name}"]
     answer = subprocess.run([*git, *question], capture_output=True).returncode
     if answer in (0, 1):  # ignored, or not

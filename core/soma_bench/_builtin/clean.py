@@ -15,7 +15,7 @@ from soma_bench import (
     options,
     terminal,
 )
-from soma_bench._model.capabilities import KnowsItsLeftovers
+from soma_bench._model.capabilities import KeepsPrepared, KnowsItsLeftovers
 
 
 def idle_context(registry: Registry, settings: Settings, purpose: str) -> Context:
@@ -51,7 +51,9 @@ def _clean_one(registry: Registry, provider: SandboxProvider, settings: Settings
     """Print what was removed. Returns whether the provider could be reached."""
     try:
         with provider.open(idle_context(registry, settings, "clean")) as opened:
-            removed = opened.clean()
+            removed = list(opened.clean())
+            if isinstance(opened, KeepsPrepared):
+                removed += opened.remove_prepared()
     except SomaBenchError as error:
         terminal.say(f"{provider.name}: not cleaned. {error}")
         return False
@@ -61,7 +63,7 @@ def _clean_one(registry: Registry, provider: SandboxProvider, settings: Settings
 
 COMMAND = Command(
     "clean",
-    "Remove the containers and folders of killed runs. Runs that are still going are not touched.",
+    "Remove what killed runs left, and prepared images. Runs that are still going are not harmed.",
     _clean,
     [options.SANDBOX],
     uses=("sandbox",),

@@ -5,12 +5,15 @@ from __future__ import annotations
 import os
 import subprocess
 import threading
+from collections.abc import Iterable, Sequence
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 from attrs import evolve
 
 from soma_bench import processes
 from soma_bench._builtin.local_cleanup import MARKER, kill_marked, marked_programs, remove_tree
+from soma_bench._builtin.local_copy import copy_content
 from soma_bench._errors import InfrastructureError
 from soma_bench._model.sandbox import Completed, Execution, Sandbox, SandboxSpec, Saved
 
@@ -62,6 +65,22 @@ class LocalSandbox(Sandbox):
             self._forget_if_empty(process.pid)
         self._raise_if_closed()
         return ended
+
+    def upload(
+        self, source: Path, target: str, *, exclude: Sequence[str] = (), without: Iterable[str] = ()
+    ) -> None:
+        self._raise_if_closed()
+        folder, place = source.resolve(strict=True), Path(self.workdir, target)
+        left_out = {str(folder / path) for path in without}
+
+        def is_excluded(entry: os.DirEntry[str]) -> bool:
+            return entry.path in left_out or any(fnmatchcase(entry.name, each) for each in exclude)
+
+        try:
+            place.mkdir(parents=True, exist_ok=True)
+            copy_content(str(folder), str(place), is_excluded)
+        except OSError as error:
+            raise InfrastructureError(f"Could not copy files to {place}: {error}") from error
 
     def stop_processes(self) -> None:
         with self._lock:

@@ -16,6 +16,7 @@ from soma_bench._model.forwarding import Forwarder, ForwardingSidecar
 from soma_bench._model.miner_services import ServiceUse
 from soma_bench._model.option import Option
 from soma_bench._model.protocols import Backend, CompressorSession, SandboxProvider, Sidecar
+from soma_bench._model.sandbox import Sandbox, SandboxSpec
 from soma_bench._model.settings import Settings
 from soma_bench._model.tasks import Attempt, Environment, Miner, Task
 from soma_bench._model.work import Wire
@@ -160,6 +161,23 @@ class StartsEarly(Protocol):
 
     def starts_early(self, settings: Settings) -> bool:
         """Whether the runner may start sandboxes before they are needed, and leave some unused."""
+
+
+@runtime_checkable
+class KeepsPrepared(Protocol):
+    """`Sandboxes` that can keep a sandbox's files, to start others with a copy of them.
+
+    A `key` stands for all that the runner did to the sandbox. The provider adds its image's id.
+    """
+
+    def keep_prepared(self, sandbox: Sandbox, spec: SandboxSpec, key: str) -> bool:
+        """Keep the files of a sandbox that no agent has used yet. False if that cannot be done."""
+
+    def start_prepared(self, spec: SandboxSpec, key: str) -> Sandbox | None:
+        """Start a sandbox with its own copy of those files. None if they are not there."""
+
+    def remove_prepared(self) -> Sequence[str]:
+        """Remove all that was kept, and name each thing removed."""
 
 
 @runtime_checkable

@@ -192,7 +192,7 @@ class SandboxProvider(Component, Protocol):
 
 
 class Sandboxes(Protocol):
-    """A provider that is open for one run."""
+    """A provider that is open for one run. It may also have the members of `KeepsPrepared`."""
 
     @property
     def platform(self) -> str:

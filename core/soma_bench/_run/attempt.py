@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import traceback
+from collections.abc import Callable
 
 from attrs import asdict, evolve
 
@@ -88,8 +89,7 @@ class AttemptRunner:
 
     def _solve(self) -> Work:
         with self._draft.timing("prepare"):
-            sandbox = self._prepare()
-            snapshot = self._snapshot(sandbox)
+            sandbox, snapshot = self._prepare()
         with self._draft.timing("run"):
             self._run_agent(sandbox)
         with self._draft.timing("capture"):
@@ -103,21 +103,23 @@ class AttemptRunner:
         self._sandboxes.close()
         return work
 
-    def _prepare(self) -> Sandbox:
+    def _prepare(self) -> tuple[Sandbox, patches.Snapshot | None]:
         checkpoints.start_afresh(self._folder)
         # The grader's image too, before any money is spent.
         self._machine.fetch(self._task, self._attempt.arm)
         mounts = self._machine.prepare_agent(self._attempt.arm, self._task)
         network = agents_network(self._task, self._settings)
         spec = SandboxSpec(environment=self._task.environment, mounts=mounts, network=network)
-        sandbox = self._sandboxes.start(spec)
+        sandbox, record = self._sandboxes.start_for_agent(spec, self._task)
         has_network = not sandbox.facts.get("network_isolated")
         self._draft.note(agent_network=has_network)
         if self._task.network.agent and not has_network:
             self._draft.note(network_withheld=True)
-        return sandbox
+        return sandbox, self._snapshot(sandbox, record)
 
-    def _snapshot(self, sandbox: Sandbox) -> patches.Snapshot | None:
+    def _snapshot(
+        self, sandbox: Sandbox, record: Callable[[], patches.Snapshot | None]
+    ) -> patches.Snapshot | None:
         environment = self._task.environment
         expects_repository = self._task.base_commit and not environment.files
         if expects_repository and not sandbox.run(["ls", "-A"]).stdout:
@@ -125,7 +127,7 @@ class AttemptRunner:
             remedy = remedies.for_missing_repository(self._context)
             raise InfrastructureError(f"{cause} {remedy}", retryable=False)
         try:
-            snapshot = capture_phase.snapshot_of(self._task, sandbox)
+            snapshot = record()
         except InfrastructureError as error:
             # Its servers may be writing there. Its verdict needs no patch, and it hides no history.
             if not environment.service or self._task.base_commit or self._grading_place != "agent":

@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import contextlib
 import functools
+from collections.abc import Callable
 
+from soma_bench import patches
 from soma_bench._errors import InfrastructureError
 from soma_bench._model.sandbox import Sandbox, SandboxSpec
-from soma_bench._model.tasks import Arm
+from soma_bench._model.tasks import Arm, Task
 from soma_bench._run.early_start import EarlySandboxes
 from soma_bench._run.machine import Machine
+from soma_bench._run.preparation import Preparation
 from soma_bench._run.service_start import start_service, with_mounts
-from soma_bench._run.task_files import TaskFiles
 from soma_bench.redaction import Redactor
-
-_CHECKOUT_SECONDS = 600
 
 
 class AttemptSandboxes(contextlib.ExitStack):
@@ -30,20 +30,16 @@ class AttemptSandboxes(contextlib.ExitStack):
 
     def start(self, spec: SandboxSpec) -> Sandbox:
         """Start one, with a copy of the environment's files."""
-        self.raise_if_interrupted()
-        files = TaskFiles(spec.environment)
-        self.redactor += files.redactor()
-        sandbox = self._obtain(with_mounts(spec))
-        self.callback(self._machine.remove, sandbox)
-        service = spec.environment.service
-        if service and spec.environment.files:  # its working folder may be root's
-            sandbox.claim(sandbox.workdir)
-        files.copy_to(sandbox)
-        if spec.environment.checkout:
-            _check_out(sandbox, spec.environment.checkout)
-        if service:
-            start_service(sandbox, service, self._machine.context.stop)
-        return sandbox
+        return self._start(spec, self._preparation(spec), keeps_history=None)
+
+    def start_for_agent(
+        self, spec: SandboxSpec, task: Task
+    ) -> tuple[Sandbox, Callable[[], patches.Snapshot | None]]:
+        """The same, with a function that records its tree and must be called before any agent."""
+        keeps_history = not task.base_commit  # with no base commit, there is no future to hide
+        preparation = self._preparation(spec)
+        sandbox = self._start(spec, preparation, keeps_history)
+        return sandbox, lambda: preparation.snapshot(sandbox, keeps_history=keeps_history)
 
     def remove_on_interrupt(self, sandbox: Sandbox) -> None:
         """Graders know nothing of interrupts; losing their sandbox ends them."""
@@ -55,23 +51,37 @@ class AttemptSandboxes(contextlib.ExitStack):
         if self._machine.context.stop.is_set():
             raise InfrastructureError("The run was interrupted.", retryable=False)
 
+    def _preparation(self, spec: SandboxSpec) -> Preparation:
+        self.raise_if_interrupted()
+        preparation = Preparation(self._machine.sandboxes_of(self._arm), spec, self._own)
+        self.redactor += preparation.files.redactor()
+        return preparation
+
+    def _start(
+        self, spec: SandboxSpec, preparation: Preparation, keeps_history: bool | None
+    ) -> Sandbox:
+        if kept := preparation.start_kept(keeps_history):
+            return kept
+        sandbox = self._own(self._obtain(with_mounts(spec)))
+        service = spec.environment.service
+        if service and spec.environment.files:  # its working folder may be root's
+            sandbox.claim(sandbox.workdir)
+        filled = preparation.fill(sandbox)
+        if filled is not sandbox:
+            self._machine.remove(sandbox)
+        if service:
+            start_service(filled, service, self._machine.context.stop)
+        return filled
+
+    def _own(self, sandbox: Sandbox) -> Sandbox:
+        self.callback(self._machine.remove, sandbox)
+        return sandbox
+
     def _obtain(self, spec: SandboxSpec) -> Sandbox:
         if self._early and (sandbox := self._early.take(spec)):
             return sandbox
         self.raise_if_interrupted()
         return self._machine.sandboxes_of(self._arm).start(spec)
-
-
-def _check_out(sandbox: Sandbox, lines: str) -> None:
-    # Not as an argument, since the lines may hold a whole patch.
-    file = f"{sandbox.scratch}/checkout.sh"
-    sandbox.write(file, lines.encode(errors="replace"))
-    # The script may give the solution away, so it is gone before an agent starts.
-    argv = ["bash", "-c", 'bash -e "$1"; code=$?; rm -f "$1"; exit $code', "bash", file]
-    done = sandbox.run(argv, timeout=_CHECKOUT_SECONDS)
-    if done.exit_code != 0:
-        message = f"Could not check out the task in {sandbox.workdir}: {done.complaint()}"
-        raise InfrastructureError(message, retryable=done.timed_out)
 
 
 def oom_kills(sandbox: Sandbox) -> int:

@@ -64,12 +64,6 @@ class Work:
         )
 
 
-def snapshot_of(task: Task, sandbox: Sandbox) -> patches.Snapshot | None:
-    """Record the tree. Only a task with a base commit has a future to hide from its agent."""
-    with sandbox.acting_as(ROOT):  # the agent's user may not read it all
-        return patches.snapshot(sandbox, keeps_history=not task.base_commit)
-
-
 def capture_work(
     task: Task,
     sandbox: Sandbox,
@@ -86,8 +80,8 @@ def capture_work(
         return Capture(status="skipped-no-git")
     capture = patches.capture(sandbox, snapshot, folder.patch, task.outputs)
     if capture.details.get("snapshot_gone"):  # the agent deleted it, but a twin can make another
-        twin = sandboxes.start(SandboxSpec(environment=task.environment))
-        if twins_snapshot := snapshot_of(task, twin):
+        twin, record = sandboxes.start_for_agent(SandboxSpec(environment=task.environment), task)
+        if twins_snapshot := record():
             with twin.acting_as(ROOT):
                 snapshot = patches.move_snapshot(twins_snapshot, twin, sandbox)
             return patches.capture(sandbox, snapshot, folder.patch, task.outputs)

@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
+import hashlib
+import os
 import re
+from collections.abc import Iterator
 from pathlib import Path
 
 from soma_bench._errors import InfrastructureError, UsageError
@@ -33,10 +37,14 @@ class TaskFiles:
         self._exclude = environment.exclude
         self._credentials: list[Path] = []
         self._git_settings: list[Path] = []
+        self.count = 0
+        """Of its files and folders."""
         if self._folder:
+            found = list(_entries(self._folder))
+            self.count = len(found)
             self._credentials = ignored_credentials(self._folder, self._exclude)
             if ".git" not in self._exclude:
-                self._git_settings = _git_settings(self._folder)
+                self._git_settings = _git_settings(found)
 
     def copy_to(self, sandbox: Sandbox) -> None:
         """Copy it into the repository's place, without those."""
@@ -51,6 +59,19 @@ class TaskFiles:
             settings = path.read_bytes()
             if (harmless := _without_credentials(settings)) != settings:
                 sandbox.write(f"{sandbox.workdir}/{path.relative_to(self._folder)}", harmless)
+
+    def state(self) -> str:
+        """A hash that changes with any edit to the folder, though no file is read for it."""
+        if self._folder is None:
+            return ""
+        digest = hashlib.sha256(ascii((self._exclude, sorted(self._credentials))).encode())
+        for entry in _entries(self._folder):
+            # No program can set a ctime back. That of a folder says nothing more than its files do.
+            with contextlib.suppress(FileNotFoundError):
+                stat = entry.stat(follow_symlinks=False)
+                version = () if entry.is_dir(follow_symlinks=False) else _version(stat)
+                digest.update(ascii((entry.path, stat.st_mode, version)).encode())
+        return digest.hexdigest()
 
     def redactor(self) -> Redactor:
         """For what was left out, which an agent on the local sandbox could still find."""
@@ -68,10 +89,25 @@ class TaskFiles:
         return Redactor(secrets)
 
 
-def _git_settings(folder: Path) -> list[Path]:
+def _version(stat: os.stat_result) -> tuple[int, ...]:
+    return stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
+
+
+def _entries(folder: Path) -> Iterator[os.DirEntry[str]]:
+    waiting = [str(folder)]
+    while waiting:
+        # Copying reports a folder that cannot be read.
+        with contextlib.suppress(OSError), os.scandir(waiting.pop()) as entries:
+            for entry in entries:
+                yield entry
+                if entry.is_dir(follow_symlinks=False):
+                    waiting.append(entry.path)
+
+
+def _git_settings(entries: list[os.DirEntry[str]]) -> list[Path]:
     """Of the repository, its submodules and any that are nested in it."""
     found = []
-    for git in folder.rglob(".git"):
+    for git in (Path(entry) for entry in entries if entry.name == ".git"):
         if git.is_dir() and not git.is_symlink():
             found += [*git.glob("config*"), *git.glob("modules/**/config")]
     return [path for path in found if path.is_file()]

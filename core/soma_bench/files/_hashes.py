@@ -1,14 +1,15 @@
 """Hashes of files and folders. Stored runs hold them, so their method never changes."""
 
+import fnmatch
 import hashlib
-from collections.abc import Iterable
+import os
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 
 def file_sha256(path: Path) -> str:
     """A hash of a file's bytes."""
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+    return _sha256(path).hex()
 
 
 def path_sha256(path: Path) -> str:
@@ -22,19 +23,37 @@ def folder_sha256(
     """A hash of the names, links, execute bits and bytes under a folder."""
     digest, anywhere = hashlib.sha256(), ("__pycache__", *exclude)
 
-    def visit(parent: Path) -> None:
-        patterns = (*anywhere, *exclude_at_top) if parent == folder else anywhere
-        for path in sorted(parent.iterdir()):
-            if any(Path(path.name).match(pattern) for pattern in patterns):
+    def visit(parent: str, prefix: bytes, patterns: Sequence[str]) -> None:
+        # Without `Path`, which would take most of the time in a large folder.
+        with os.scandir(parent) as listed:
+            entries = sorted(listed, key=lambda entry: entry.name)
+        for entry in entries:
+            if any(_matches(entry.name, pattern) for pattern in patterns):
                 continue
-            digest.update(bytes(path.relative_to(folder)) + b"\0")
-            if path.is_symlink():
-                digest.update(b"link" + bytes(path.readlink()))
-            elif path.is_dir():
-                visit(path)
-            elif path.is_file():
-                digest.update(b"x" if path.stat().st_mode & 0o100 else b"-")
-                digest.update(bytes.fromhex(file_sha256(path)))
+            name = prefix + os.fsencode(entry.name)
+            digest.update(name + b"\0")
+            if entry.is_symlink():
+                digest.update(b"link" + bytes(Path(entry).readlink()))
+            elif entry.is_dir():
+                visit(entry.path, name + b"/", anywhere)
+            elif entry.is_file():
+                digest.update(b"x" if entry.stat().st_mode & 0o100 else b"-")
+                digest.update(_sha256(entry.path))
 
-    visit(folder)
+    visit(str(folder), b"", (*anywhere, *exclude_at_top))
     return digest.hexdigest()
+
+
+def _matches(name: str, pattern: str) -> bool:
+    if "/" in pattern:
+        return Path(name).match(pattern)
+    return fnmatch.fnmatchcase(name, pattern)
+
+
+def _sha256(path: str | Path) -> bytes:
+    """`hashlib.file_digest` would make a large buffer for each small file."""
+    digest = hashlib.sha256()
+    with open(path, "rb", buffering=0) as file:  # noqa: PTH123
+        while chunk := file.read(1 << 16):
+            digest.update(chunk)
+    return digest.digest()

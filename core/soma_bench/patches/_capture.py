@@ -59,6 +59,9 @@ class Snapshot:
 
     folder: str
     warnings: tuple[str, ...] = ()
+    files: int = 0
+    git_objects: int = 0
+    """With `files`, how large the repository was when it was recorded."""
 
 
 def snapshot(sandbox: Sandbox, *, keeps_history: bool = False) -> Snapshot | None:
@@ -69,15 +72,25 @@ def snapshot(sandbox: Sandbox, *, keeps_history: bool = False) -> Snapshot | Non
     if sandbox.workdir == "/":
         return None
     folder = _shell.private_folder(sandbox)
-    ignored = ("\n".join(_BY_PRODUCTS), "\n".join(_BUILT))
-    arguments = (MAX_FILE_BYTES, sandbox.path("/"), *ignored, "keep" if keeps_history else "")
-    argv = _shell.command(("tree", "history", "snapshot"), folder, *arguments)
+    argv = _snapshot_command(folder, sandbox.path("/"), keeps_history)
     done = sandbox.run(argv, timeout=_shell.TIMEOUT)
     if done.exit_code == _NO_GIT:
         return None
     if done.exit_code != 0:
         raise InfrastructureError(f"Could not record {sandbox.workdir}: {_complaint(done)}")
-    return Snapshot(folder, _remarks(done))
+    files, git_objects = map(int, done.stdout.split()[-2:])
+    return Snapshot(folder, _remarks(done), files, git_objects)
+
+
+def snapshot_method(*, keeps_history: bool) -> str:
+    """A text that changes whenever `snapshot` would do anything differently."""
+    return "\0".join(_snapshot_command("", "/", keeps_history))
+
+
+def _snapshot_command(folder: str, boundary: str, keeps_history: bool) -> list[str]:
+    ignored = ("\n".join(_BY_PRODUCTS), "\n".join(_BUILT))
+    arguments = (MAX_FILE_BYTES, boundary, *ignored, "keep" if keeps_history else "")
+    return _shell.command(("tree", "history", "snapshot"), folder, *arguments)
 
 
 def move_snapshot(snapshot: Snapshot, source: Sandbox, target: Sandbox) -> Snapshot:

@@ -66,6 +66,11 @@ patch_for() {
 }
 
 git diff-files --raw --no-abbrev >"$own/differences"
+# Git lists every file that was touched. Of many, it is quicker to drop the unchanged ones first.
+if [ "$(wc -l <"$own/differences")" -gt 500 ]; then
+    git update-index -q --refresh >/dev/null 2>&1 || true
+    git diff-files --raw --no-abbrev >"$own/differences"
+fi
 cut -f 2 "$own/differences" | sort >"$own/changed"
 survey
 untracked all

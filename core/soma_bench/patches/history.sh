@@ -78,6 +78,7 @@ drop_unreachable_objects() {
     reachable=$({ git rev-list --objects --all $head -- 2>/dev/null || echo "failed"; } |
         awk '$1 == "failed" { failed = 1 } END { print failed ? -1 : NR }')
     stored=$(git count-objects -v 2>/dev/null | awk '/^(count|in-pack):/ { n += $2 } END { print n }')
+    echo "$stored" >>"$own/stored"
     [ "$reachable" != "$stored" ] || [ -s objects/info/alternates ] || return 0
     if [ "$reachable" = -1 ] || ls objects/pack/*.promisor >/dev/null 2>&1; then
         # In a partial clone `git repack` insists on old objects that it lacks, and keeps all that

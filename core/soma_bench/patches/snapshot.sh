@@ -1,11 +1,12 @@
 # Remove later history, and record the tree. Only repositories under $1 may be changed. $2 and $3
 # are lines of ignore patterns: what is no part of any patch, and what builds make. If $4 is not
-# empty, the history stays.
+# empty, the history stays. Prints how many files there are, and how many git objects were checked.
 [ -z "${no_git:-}" ] || exit 44
 boundary=$(cd "$1" && pwd -P)
 keeps_history=$4
 make_git_dir
 : >"$own/started"
+: >"$own/stored"
 {
     printf '%s\n' "$2"
     cat .git/info/exclude 2>/dev/null || true
@@ -26,6 +27,9 @@ if [ -s "$own/nested0" ]; then
         if [ -e "$nested" ]; then forget_later "$nested" </dev/null; fi
     done <"$own/nested"
 fi
+checked=$(awk '{ n += $1 } END { print n + 0 }' "$own/stored")
+# These name later commits and refs.
+rm -f "$own/stored" "$own/refs" "$own/later"
 
 untracked all
 untracked visible --exclude-standard
@@ -42,3 +46,5 @@ mkdir "$own/archives"
 if [ -s "$own/wanted" ]; then
     git ls-files -z | xargs -0 sh -c 'tar -cf "$0/$$.tar" -- "$@"' "$own/archives"
 fi
+wc -l <"$own/all"
+echo "$checked"

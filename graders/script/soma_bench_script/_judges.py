@@ -87,12 +87,13 @@ def _scripts_of(checks: Sequence[Sequence[str]], seed: Path) -> dict[str, str]:
 def _tests(seed: Path) -> Iterator[str]:
     for parent, folders, files in os.walk(seed):
         folders[:] = [name for name in folders if name not in _NOT_SEARCHED]
+        prefix = "".join(f"{part}/" for part in Path(parent).relative_to(seed).parts)
         for name in sorted([*folders, *files]):
-            path = Path(parent, name).relative_to(seed).as_posix()
+            path = prefix + name
             if name in folders and is_test_path(path):
                 folders.remove(name)
                 yield path
-            elif name in files and _is_test_file(seed, path):
+            elif name not in folders and _is_test_file(seed, path):
                 yield path
 
 

@@ -28,9 +28,10 @@ from soma_bench_docker import _options
 from soma_bench_docker._container import Container, no_such_network
 from soma_bench_docker._engine import ERRORS, Engine, explain, reporting
 from soma_bench_docker._guest import guest_argv
-from soma_bench_docker._images import Image, Images
+from soma_bench_docker._images import SAVED, Image, Images
 from soma_bench_docker._limits import Limits
 from soma_bench_docker._mounts import Mounts
+from soma_bench_docker._prepared import PreparedImages, prepared_name
 from soma_bench_docker._service import ServiceContainer, check_platform, service_config
 
 # Labels.
@@ -61,6 +62,7 @@ class DockerSandboxes:
         }
         self._images = Images(self._engine, context, self._labels)
         self._mounts = Mounts(self._engine, context, self._labels)
+        self._prepared = PreparedImages(self._engine, context)
         self._running: dict[str, Container] = {}
         self._unremoved: set[str] = set()
         self._starting = 0
@@ -77,9 +79,47 @@ class DockerSandboxes:
         self._images.fetch(environment)
 
     def discard(self, environment: Environment) -> None:
+        if not (environment.image or "").startswith(f"{SAVED}:"):
+            self._prepared.discard(environment)
         self._images.discard(environment)
 
     def start(self, spec: SandboxSpec) -> Sandbox:
+        return self._start_counted(spec, None)
+
+    def start_prepared(self, spec: SandboxSpec, key: str) -> Sandbox | None:
+        name = self._prepared_name(spec, key)
+        image_id = self._prepared.find(name)
+        try:
+            return self._start_counted(spec, image_id) if image_id else None
+        except InfrastructureError:
+            if self._prepared.find(name) == image_id:
+                raise
+            return None  # another run has just removed it
+
+    def keep_prepared(self, sandbox: Sandbox, spec: SandboxSpec, key: str) -> bool:
+        image = self._images.fetch(spec.environment)
+        with reporting("look at a container"):
+            config = self._engine.api.inspect_container(sandbox.id)["Config"]
+        # An image takes on its container's labels and variables, and a proxy's may hold a password.
+        added = {each.partition("=")[0] for each in config["Env"] or ()} - image.variables
+        has_proxy = any(name.lower().endswith("_proxy") for name in added)
+        # It holds no volume, and nothing of /dev/shm.
+        would_lack_files = image.volumes or sandbox.scratch.startswith("/dev/")
+        if self._keep or has_proxy or would_lack_files:
+            return False
+        return self._prepared.keep(sandbox.id, self._prepared_name(spec, key))
+
+    def remove_prepared(self) -> Sequence[str]:
+        return [f"image {name}" for name in self._prepared.remove_all()]
+
+    def _prepared_name(self, spec: SandboxSpec, key: str) -> str:
+        image = self._images.fetch(spec.environment)
+        limits = Limits.of(self._context.settings, spec.environment, self._engine.info)
+        workdir = _workdir(spec.environment, image)
+        return prepared_name(spec.environment, key, image.id, workdir, limits.thread_variables())
+
+    def _start_counted(self, spec: SandboxSpec, prepared: str | None) -> Sandbox:
+        """`prepared` is the id of an image to use in place of the environment's own."""
         self._images.fetch(spec.environment)
         with self._changed:
             if self._closed:
@@ -89,10 +129,10 @@ class DockerSandboxes:
         try:
             with reporting("start a container"):
                 try:
-                    return self._start(spec)
+                    return self._start(spec, prepared)
                 except (APIError, requests.ConnectionError) as error:
                     self._recover(error, spec)
-                    return self._start(spec)
+                    return self._start(spec, prepared)
         finally:
             with self._changed:
                 self._starting -= 1
@@ -132,9 +172,10 @@ class DockerSandboxes:
                 )
         if not self._keep:
             self._mounts.close()
+        self._prepared.close()
         self._engine.api.close()
 
-    def _start(self, spec: SandboxSpec) -> Container:
+    def _start(self, spec: SandboxSpec, prepared: str | None) -> Container:
         image = self._images.fetch(spec.environment)
         if spec.serves_all_attempts:
             limits = Limits.of_shared(self._context.settings, spec.environment, self._engine.info)
@@ -160,10 +201,12 @@ class DockerSandboxes:
             "limits": asdict(limits),
             "oom_kills": 0,
         }
+        if prepared:
+            facts["prepared_image_id"] = prepared
         config = self._config(spec, image, limits, workdir)
         container = None
         try:
-            self._engine.api.create_container(image.id, name=name, **config)
+            self._engine.api.create_container(prepared or image.id, name=name, **config)
             container = self._attach(name, facts, spec.environment.service, image)
             self._running[name] = container
             container.boot(workdir, read_only=spec.locked_down)

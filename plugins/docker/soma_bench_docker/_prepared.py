@@ -1,0 +1,129 @@
+"""Images that hold a large repository as it was prepared, for its task's later attempts."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import threading
+from contextlib import suppress
+
+from docker.errors import APIError, NotFound
+
+from soma_bench import Context, Environment
+from soma_bench_docker import _options
+from soma_bench_docker._engine import ERRORS, Engine, explain, reporting
+
+# They are found by this name and not by a label, which the image of a saved container inherits.
+PREPARED = "soma-bench-prepared"
+
+_MOST_BYTES_OF_A_RUN = 10 * 10**9
+_KEPT_BETWEEN_RUNS = 6
+
+
+class PreparedImages:
+    """Any of them may be removed at any time, since that only makes an attempt prepare again."""
+
+    def __init__(self, engine: Engine, context: Context) -> None:
+        self._engine = engine
+        self._api = engine.api
+        self._context = context
+        self._used: set[str] = set()
+        self._added_bytes = 0
+        self._keeping = threading.Lock()
+
+    def find(self, name: str) -> str | None:
+        """The image's id, if it is there."""
+        with reporting("look for a prepared image"):
+            try:
+                found: str = self._engine.call_across_restart(lambda: self._inspect_id(name))
+            except NotFound:
+                return None
+        self._used.add(name)
+        return found
+
+    def keep(self, container: str, name: str) -> bool:
+        """Make the image from a container. Returns whether it now exists."""
+        with self._keeping:
+            try:
+                if self.find(name):  # another attempt was first
+                    return True
+                if not self._added_bytes:  # a run that was killed has not done this at its end
+                    self._remove_old(spared=self._used)
+                if not self._has_room():
+                    self._context.warn(
+                        "There is no room to keep more prepared repositories, so some are "
+                        "prepared again for each attempt."
+                    )
+                    return False
+                self._commit(container, name)
+            except ERRORS as error:
+                self._context.warn(f"A prepared repository was not kept: {explain(error)}")
+                return False
+        return True
+
+    def discard(self, environment: Environment) -> None:
+        """Remove those that were made from an image, whose disk space they would hold on to."""
+        with suppress(*ERRORS):  # removing that image meets the same fault, and reports it
+            self._remove([name for name in self._names() if name.startswith(_prefix(environment))])
+
+    def remove_all(self) -> list[str]:
+        """Names those that were removed. One that a container uses stays."""
+        with reporting("remove the prepared images"):
+            return self._remove(self._names())
+
+    def close(self) -> None:
+        """Leave only the newest few, for a resumed or later run."""
+        if self._used:
+            try:
+                self._remove_old(spared=set())
+            except ERRORS as error:
+                self._context.warn(
+                    f"Prepared images are left ({explain(error)}). Run `soma-bench clean`."
+                )
+
+    def _inspect_id(self, name: str) -> str:
+        return str(self._api.inspect_image(name)["Id"])
+
+    def _has_room(self) -> bool:
+        wanted = self._context.settings[_options.MIN_FREE] * 1e9
+        return self._added_bytes < _MOST_BYTES_OF_A_RUN and self._engine.free_bytes() >= wanted
+
+    def _commit(self, container: str, name: str) -> None:
+        # If another run took the name meanwhile, committing to it would leave a nameless image.
+        draft = f"{name}-{os.urandom(4).hex()}"
+        self._api.commit(container, draft, pause=False)
+        self._added_bytes += self._api.history(draft)[0]["Size"]
+        if not self.find(name):
+            self._api.tag(draft, *name.split(":"))
+        self._used.add(name)
+        self._remove([draft])
+
+    def _names(self) -> list[str]:
+        """The newest first."""
+        images = sorted(self._api.images(PREPARED), key=lambda image: -image["Created"])
+        names = (name for image in images for name in image["RepoTags"] or ())
+        return [name for name in names if name.startswith(f"{PREPARED}:")]
+
+    def _remove_old(self, spared: set[str]) -> None:
+        self._remove([name for name in self._names()[_KEPT_BETWEEN_RUNS:] if name not in spared])
+
+    def _remove(self, names: list[str]) -> list[str]:
+        removed = []
+        for name in names:
+            with suppress(APIError):  # a container uses it, or another run was first
+                self._api.remove_image(name)
+                removed.append(name)
+        return removed
+
+
+def prepared_name(environment: Environment, *inputs: object) -> str:
+    """The name of the image that is made from this environment with these inputs."""
+    return _prefix(environment) + _digest(inputs)[:40]
+
+
+def _prefix(environment: Environment) -> str:
+    return f"{PREPARED}:{_digest(environment.image or environment.build)[:12]}-"
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(ascii(value).encode()).hexdigest()
