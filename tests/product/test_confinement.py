@@ -101,6 +101,18 @@ def test_one_flag_grants_a_path_and_one_turns_confinement_off(cli, project):
     assert len(reached(cli(*check, "--no-confine-miner", env=project))) == 8
 
 
+@pytest.mark.parametrize("marker", ["tasks/__init__.py", "tasks/common/__init__.py", "notes.md"])
+def test_tests_among_the_tasks_stay_hidden_though_python_could_import_them(
+    tmp_path, monkeypatch, marker
+):
+    folder_of(tmp_path, {marker: "", "tasks/common/test_it.py": "", "lib/mine.py": ""})
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    top = f"import lib.mine\nopen('{tmp_path}/tasks/common/test_it.py')"
+    context = context_for(tmp_path / "out", tasks=tmp_path / "tasks")
+    with pytest.raises(UsageError, match=r"Permission denied: .*test_it\.py"):
+        sidecar_of(miner_source("", top), context).__enter__()
+
+
 def test_a_refused_file_names_the_remedy(tmp_path):
     secret = folder_of(tmp_path, {"words.txt": "x"}) / "words.txt"
     with pytest.raises(UsageError, match="--miner-read PATH"):

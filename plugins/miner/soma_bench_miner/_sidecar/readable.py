@@ -81,6 +81,7 @@ def readable(
     whole = [path for pattern in _SYSTEM for path in Path("/").glob(pattern)]
     whole += also
     listed = []
+    hidden = [path.resolve() for path in private]
     for interpreter in interpreters:
         prefixes += interpreter.prefixes
         whole.append(Path(interpreter.program))
@@ -89,15 +90,22 @@ def readable(
                 whole.append(entry)
             elif entry.is_dir():  # often the user's whole project, with its keys and tasks
                 listed.append(entry)
-                whole += _importable(entry, _DEEPEST_NAMESPACE)
+                whole += _public_modules(entry.resolve(), hidden)
     whole += [path for prefix in prefixes for each in _IN_A_PREFIX for path in prefix.glob(each)]
-    hidden = [path.resolve() for path in private]
     paths: list[Path] = []
     for path in dict.fromkeys(path.resolve() for path in whole if path.exists()):
         paths += _without(path, [*hidden, path / ".env"], listed)
     if any(path.is_relative_to(_SEMAPHORES) for path in hidden):  # the user works in there
         return Readable(paths, listed)
     return Readable(paths, listed, shared=[_SEMAPHORES])
+
+
+def _public_modules(folder: Path, hidden: Sequence[Path]) -> Iterator[Path]:
+    """A task's tests are Python files too. Only the working folder also holds the user's code."""
+    closed = [each for each in hidden if each != Path.cwd() and not folder.is_relative_to(each)]
+    for path in _importable(folder, _DEEPEST_NAMESPACE):
+        if not any(map(path.resolve().is_relative_to, closed)):
+            yield path
 
 
 def _importable(folder: Path, depth: int) -> Iterator[Path]:
