@@ -19,10 +19,9 @@ def test_check_scripts_the_model_and_warns_that_the_network_has_none(cli):
 
 
 @pytest.mark.full
-def test_replay_buys_only_with_consent_and_prices_each_answer(lab, tmp_path, monkeypatch):
+def test_replay_buys_only_with_consent_and_prices_each_answer(lab, tmp_path):
     (tmp_path / "mine.py").write_text(CALLING_MINER)
     source = write_conversations(tmp_path / "in.jsonl", chat("a" * 4000, "b", "c"))
-    monkeypatch.setenv("SOMA_BENCH_CACHE_DIR", str(tmp_path / "cache"))
     statuses = []
 
     def replay(**flags):

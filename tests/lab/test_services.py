@@ -47,7 +47,9 @@ def test_replay_asks_before_it_spends_and_never_pays_twice(cli, tmp_path):
     write_conversations(tmp_path / "in.jsonl", chat("a" * 4000, "b", "c"))
     replay = ("miner", "replay", "mine.py", "--from=in.jsonl", "--tokenizer=none", "--json")
     with with_jev([]) as provider:
-        env = provider.env | {"SOMA_BENCH_CACHE_DIR": str(tmp_path / "cache")}
+        env = provider.env | {"SOMA_BENCH_DATA_DIR": str(tmp_path / "data")}
+        unsaved = cli(*replay, "--max-cost=1", env=env | {"SOMA_BENCH_DATA_DIR": "mine.py"})
+        assert "Cannot save paid answers" in unsaved.stderr
         for refused in (cli(*replay), cli(*replay, env=env)):
             assert (refused.returncode, provider.asked) == (2, [])
             assert "--max-cost" in refused.stderr
@@ -65,6 +67,7 @@ def test_replay_asks_before_it_spends_and_never_pays_twice(cli, tmp_path):
             os.close(terminal)
             assert (done.returncode, len(provider.asked)) == (code, asked)
             assert b"[y/N]" in done.stderr
+        env["SOMA_BENCH_CACHE_DIR"] = str(tmp_path / "emptied")
         again = cli(*replay, "--prices=input=1,output=1,cache_read=1,cache_write=1", env=env).json()
     assert json.loads(done.stdout)["service_answers"]["bought"] == 3
     assert again["service_answers"] == {"reused": 4, "bought": 0, "spent": 0}
@@ -82,7 +85,7 @@ def test_replay_asks_before_it_spends_and_never_pays_twice(cli, tmp_path):
 def test_replay_gives_no_figures_while_jev_is_down(cli, tmp_path):
     (tmp_path / "mine.py").write_text(ASKING_MINER)
     with with_jev([], reply=lambda body, usual: (503, {})) as provider:
-        env = provider.env | {"SOMA_BENCH_CACHE_DIR": str(tmp_path / "cache")}
+        env = provider.env | {"SOMA_BENCH_DATA_DIR": str(tmp_path / "data")}
         done = cli("miner", "replay", "mine.py", "--tokenizer=none", "--max-cost=1", env=env)
     assert (done.returncode, done.stdout, len(provider.asked)) == (2, "", 1)
     assert "Jev gave no answer: HTTP 503" in done.stderr

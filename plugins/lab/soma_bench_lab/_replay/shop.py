@@ -73,18 +73,29 @@ class Shop:
             cause = f"{unrecorded(self.seller.service)}, and cannot be asked. {error}"
             raise UsageError(cause, remedy=REMEDY) from None
         name = hashlib.sha256(url.encode()).hexdigest()[:16]
-        return host.cache_dir(self._context.settings) / self.seller.service / f"{name}.jsonl"
+        folder = host.data_dir(self._context.settings) / "service-answers"
+        return folder / self.seller.service / f"{name}.jsonl"
 
     def _buy(self, bodies: list[Any], seconds: float, wire: Wire | None) -> list[ServiceAnswer]:
         seller = self.seller
+        self._keep([])  # before any is paid for
         answers = seller.sell(bodies, seconds, wire)
         pairs = zip(bodies, answers, strict=True)
         asked = [Asked(seller.service, 1, body, answer, seller.model) for body, answer in pairs]
         self.bought += sum(1 for answer in answers if answer.response)
         self._kept.update(answered(asked))
-        append_asked(self._file, asked)
+        self._keep(asked)
         seller.require_working(answers)
         return answers
+
+    def _keep(self, asked: Sequence[Asked]) -> None:
+        try:
+            append_asked(self._file, asked)
+        except OSError as error:
+            raise UsageError(
+                f"Cannot save paid answers in {self._file}: {error.strerror}.",
+                remedy="Set SOMA_BENCH_DATA_DIR to a folder that can be written.",
+            ) from None
 
 
 def unrecorded(service: str) -> str:
