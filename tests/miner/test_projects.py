@@ -170,6 +170,24 @@ def test_code_refers_to_the_files_that_it_imports_or_names(write):
     assert [name for name in names if read("p").refers_to(f"p/{name}")] == used
 
 
+@pytest.mark.parametrize(
+    ("code", "used"),
+    [
+        ("os.listdir(os.path.dirname(__file__))", ["a_1.md", "notes.txt"]),
+        ("HERE = Path(__file__).parent\nHERE.glob('*')", ["a_1.md", "notes.txt"]),
+        ("resources.files('p').iterdir()", ["a_1.md", "notes.txt"]),
+        ("os.walk('.')", ["a_1.md", "notes.txt"]),
+        ("open(f'a_{level}.md')", ["a_1.md"]),
+        ("open('a_%d.md' % level)", ["a_1.md"]),
+        ("RULES = HERE / 'rules'\nRULES.iterdir()", []),
+        ("ast.walk(tree), f'{a}.{b}', f'{a}{b}.csv', text.strip('**')", []),
+    ],
+)
+def test_code_refers_to_the_files_that_it_lists_or_whose_names_it_builds(write, code, used):
+    write(package("p") | {"p/core.py": f"{CORE}\n{code}"})
+    assert [name for name in ("a_1.md", "notes.txt") if read("p").refers_to(f"p/{name}")] == used
+
+
 PRIVATE = {
     ".env": "A=1",
     "prod.env": "A=1",
@@ -189,7 +207,8 @@ PRIVATE = {
 }
 LOOKS_AROUND = miner_source(
     """
-    own = sorted(str(path) for path in Path().rglob("*") if path.is_file())
+    look = Path().rglob  # a plain call would make every file count as a part of the miner
+    own = sorted(str(path) for path in look("*") if path.is_file())
     originals = [name for name in json.loads(os.environ["NAMES"]) if can_read(name)]
     messages[-1:] = [m | {"content": json.dumps([own, originals])} for m in messages[-1:]]
     """,

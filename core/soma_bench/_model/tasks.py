@@ -191,7 +191,7 @@ class Miner:
         return self
 
     def refers_to(self, name: str) -> bool:
-        """Whether its code imports or names this file of a project, which need not be there."""
+        """Whether its code imports, names or lists this file of a project, there or not."""
         return True
 
 

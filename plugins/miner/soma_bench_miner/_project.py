@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import ast
 import fnmatch
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
 from attrs import evolve, field, frozen
 
 from soma_bench import Miner
-from soma_bench_miner import _imports
+from soma_bench_miner._references import name_patterns
 
 
 @frozen(kw_only=True)
@@ -65,11 +64,9 @@ class Project(Miner):
         return any(map(self._is_named_in_code, naming))
 
     def _is_named_in_code(self, name: str) -> bool:
-        # A text with spaces is prose. Any other may be a path, a pattern or a module's name.
-        words = [text for text in _texts_in(code_of(self)) if len(text.split()) == 1]
-        patterns = {part for word in words for part in (*word.split("/"), *word.split("."))}
+        patterns = name_patterns(code_of(self), self.package)
         path = Path(name.removeprefix(f"{self.package}/"))
-        return any(fnmatch.filter([*path.parts, path.stem], each) for each in patterns - {"*"})
+        return any(fnmatch.filter([*path.parts, path.stem], each) for each in patterns)
 
     def write(self, folder: Path, granted_paths: Sequence[Path]) -> None:
         """Make a copy that any user can read, as a container's is not this one."""
@@ -89,10 +86,3 @@ def code_of(miner: Miner) -> list[bytes]:
     if isinstance(miner, Project):
         return [miner.files[name] for name in miner.imported if name in miner.files]
     return [miner.source]
-
-
-def _texts_in(sources: Sequence[bytes]) -> Iterator[str]:
-    for source in sources:
-        for node in ast.walk(_imports.parse(source)):
-            if isinstance(node, ast.Constant) and isinstance(node.value, str):
-                yield node.value
