@@ -3,6 +3,7 @@
 import pytest
 
 from soma_bench_lab._check.competition import CompetitionRules
+from soma_bench_miner import missing_imports
 from support.miner import (
     CONTAINER,
     REFERENCE,
@@ -91,6 +92,21 @@ def test_a_risky_miner_passes_with_a_warning(lab, tmp_path, rule):
     code, report = check(lab, tmp_path, RISKY[rule])
     assert code == 0
     assert rule in rules(report, "warning")
+
+
+@pytest.mark.parametrize(
+    ("around", "is_fatal"),
+    [
+        ("if __name__ == '__main__':", []),
+        ("if typing.TYPE_CHECKING:", []),
+        ("if not TYPE_CHECKING:", [True]),
+        ("with contextlib.suppress(ImportError):", [False]),
+        ("with suppress(HTTPException):", [True]),
+    ],
+)
+def test_an_import_is_an_error_only_where_it_could_stop_the_miner(around, is_fatal):
+    found = missing_imports(f"{around}\n    import torch".encode())
+    assert [each.is_fatal for each in found] == is_fatal
 
 
 @pytest.mark.full

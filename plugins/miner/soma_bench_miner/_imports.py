@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 import sys
 import warnings
 from collections.abc import Iterator
@@ -11,6 +12,8 @@ from typing import NamedTuple
 from soma_bench_miner import _contract
 
 _AT_HAND = (sys.stdlib_module_names - _contract.REMOVED_IN_3_12) | _contract.MODULES
+_NEVER_TRUE = re.compile(r"(\w+\.)?TYPE_CHECKING|__name__ == '__main__'")  # a miner is imported
+_IMPORT_ERRORS = re.compile(r"\b(ImportError|ModuleNotFoundError|Exception|BaseException)\b")
 
 
 class MissingImport(NamedTuple):
@@ -71,21 +74,26 @@ def missing_imports(source: bytes) -> Iterator[MissingImport]:
 
 
 def _walk(node: ast.AST, is_guarded: bool) -> Iterator[tuple[ast.AST, bool]]:
-    """Each node that may run, and whether a `try` would catch its `ImportError`."""
+    """Each node that may run, and whether its `ImportError` would be caught."""
     yield node, is_guarded
     never_run: list[ast.stmt] = []
     guarded: list[ast.stmt] = []
-    if isinstance(node, ast.If) and "TYPE_CHECKING" in ast.unparse(node.test):
-        never_run = node.body
-    if isinstance(node, ast.Try) and any(map(_catches_imports, node.handlers)):
-        guarded = node.body
+    match node:
+        case ast.If(test=test) if _NEVER_TRUE.fullmatch(ast.unparse(test)):
+            never_run = node.body
+        case ast.Try(handlers=handlers) if any(_catches_imports(each.type) for each in handlers):
+            guarded = node.body
+        case ast.With(items=items) if any(map(_suppresses_imports, items)):
+            guarded = node.body
     for child in ast.iter_child_nodes(node):
         if child not in never_run:
             yield from _walk(child, is_guarded or child in guarded)
 
 
-def _catches_imports(handler: ast.ExceptHandler) -> bool:
-    if handler.type is None:
-        return True
-    caught = ast.unparse(handler.type)
-    return any(name in caught for name in ("ImportError", "ModuleNotFoundError", "Exception"))
+def _suppresses_imports(item: ast.withitem) -> bool:
+    return "suppress(" in ast.unparse(item) and _catches_imports(item.context_expr)
+
+
+def _catches_imports(caught: ast.expr | None) -> bool:
+    """`caught` is None for a bare `except`."""
+    return caught is None or bool(_IMPORT_ERRORS.search(ast.unparse(caught)))
