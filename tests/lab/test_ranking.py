@@ -168,6 +168,12 @@ def test_attempts_at_one_task_are_held_out_together():
     assert len({each.split("/")[0] for each in held}) == 3
 
 
+def test_a_sub_agent_or_second_attempt_in_a_log_is_held_out_with_its_task():
+    parts = ("", "/sub-agent-1/sub-agent-2", "/agent-a1", "/subagents/agent-b2", "/attempt_1")
+    held = held_out_ids([Replayed(id=f"p/task{n}{end}") for n in range(10) for end in parts], 0.3)
+    assert (len(held), len({each.split("/")[1] for each in held})) == (15, 3)
+
+
 def test_one_conversation_cannot_be_held_out(sweep):
     with pytest.raises(UsageError, match="two conversations"):
         sweep([edits_line("a", 1)], "KEEP=5", hold_out=0.5)

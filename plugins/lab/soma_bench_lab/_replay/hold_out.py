@@ -11,6 +11,8 @@ from soma_bench_lab._replay.standing import Standing, ranked
 
 _CLEAR_LEAD = 0.01
 """A smaller gap between two savings says nothing about over-fitting."""
+# The end of the id of a sub-agent's conversation, or of one of SWE-agent's attempts.
+_PART_OF_A_TASK = re.compile(r"(/subagents/agent-[\w-]+|/(sub-)?agent-[\w-]+|/attempt_\d+)+$")
 
 
 def held_out_ids(conversations: Sequence[Replayed], share: float) -> set[str]:
@@ -44,10 +46,10 @@ def sign_of_over_fitting(
 
 
 def _task_of(conversation: Replayed) -> str:
-    """Two attempts at one task are alike, so they must be on the same side."""
+    """The attempts and sub-agents of one task are alike, so they must be on the same side."""
     name = re.sub(r" \(\d+\)$", "", conversation.id)  # the number of an id that came twice
     if conversation.arm is None:
-        return name
+        return _PART_OF_A_TASK.sub("", name)
     # An attempt of a run is named TASK/ATTEMPT, after any folders above the run.
     task, _, _ = name.rpartition("/")
     return task.rpartition("/")[2] or name
