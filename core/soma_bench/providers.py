@@ -1,11 +1,12 @@
-"""What a backend may need to know of the model's provider."""
+"""What a plugin may need to know of the model's provider."""
 
 from soma_bench._errors import UsageError
 from soma_bench._model.settings import Settings
 from soma_bench._providers import hosts
 from soma_bench._providers.credentials import credentials
+from soma_bench._providers.hosts import plain_name
 
-__all__ = ["is_openrouter"]
+__all__ = ["is_openrouter", "plain_name"]
 
 
 def is_openrouter(settings: Settings) -> bool:

@@ -144,3 +144,8 @@ def facts_of(reply: Body, headers: Mapping[str, str]) -> Json:
     if generation := headers.get(_GENERATION_HEADER):
         facts["generation_id"] = generation
     return facts
+
+
+def plain_name(model: object) -> str:
+    """A model's name without its maker's, which gateways add and remove, as in `openai/gpt-5`."""
+    return str(model or "").rpartition("/")[2]

@@ -3,6 +3,7 @@
 Agents and miners write them, so a malformed message is read as far as it goes and never refused.
 """
 
+from soma_bench._wires.cache_marks import unmarked
 from soma_bench._wires.conversion import to_blocks, to_chat
 from soma_bench._wires.parts import (
     Outline,
@@ -43,6 +44,7 @@ __all__ = [
     "text_of",
     "to_blocks",
     "to_chat",
+    "unmarked",
     "unpaired",
     "unseen_history",
     "with_messages",

@@ -13,6 +13,7 @@ from attrs import evolve
 from soma_bench import options
 from soma_bench._model.findings import Failure
 from soma_bench._model.stop import Stop
+from soma_bench._providers.hosts import plain_name
 from soma_bench._proxy import routes
 from soma_bench._proxy.downstream import refuse
 from soma_bench._proxy.forwarding.matching import Asked
@@ -35,7 +36,7 @@ class Outlet:
         self.traffic = pipeline.traffic
         self._refused = Tally()
         self._miners_model = miners_model
-        self._names = {_plain(pipeline.model)}
+        self._names = {plain_name(pipeline.model)}
         self._open = 0
         self._idle_seconds = 0.0
         self._idle_since = time.monotonic()
@@ -48,7 +49,7 @@ class Outlet:
 
     def allow_name(self, model: object) -> None:
         """An agent may call its model by any name, and a forwarder will pass that on."""
-        self._names.add(_plain(model))
+        self._names.add(plain_name(model))
 
     def idle_seconds(self) -> float:
         """A clock that stands still while the forwarder may be waiting for the meter."""
@@ -74,9 +75,9 @@ class Outlet:
     ) -> web.StreamResponse:
         """The pipeline would send any call to its own model, so another's must not get there."""
         model = body.get("model")
-        if not model or _plain(model) in self._names:
+        if not model or plain_name(model) in self._names:
             return await self.meter(request, api, body, raw)
-        if self._miners_model and _plain(model) == _plain(self._miners_model.model):
+        if self._miners_model and plain_name(model) == plain_name(self._miners_model.model):
             return await self._miners_model.handle(request, api, body, raw)
         self._refused.add(f"a call for {model}, which needs {options.MINER_MODEL.flag} to name it")
         allowed = f"the agent's model and that of {options.MINER_MODEL.flag}"
@@ -134,8 +135,3 @@ class Outlet:
         finally:
             self._open -= 1
             self._idle_since = time.monotonic()
-
-
-def _plain(model: object) -> str:
-    """Gateways add and remove the maker's name, as in `openai/gpt-5`."""
-    return str(model).rpartition("/")[2]

@@ -9,7 +9,7 @@ from typing import Any
 from attrs import evolve
 
 from soma_bench import Message, files
-from soma_bench.messages import blocks, call_ids, media, outline
+from soma_bench.messages import blocks, call_ids, media, outline, unmarked
 from soma_bench_lab._check.findings import Finding
 from soma_bench_lab._check.origins import edited_pairs
 
@@ -45,16 +45,12 @@ def _of_reply(old: Message, new: Message) -> Iterator[Finding]:
                 yield from _compared(part, kept, is_call=False)
     for block in blocks(old):
         is_opaque = block.get("type") not in _PLAIN_BLOCKS and block not in media(old)
-        if is_opaque and _unmarked(block) not in map(_unmarked, blocks(new)):
+        if is_opaque and unmarked(block) not in map(unmarked, blocks(new)):
             yield _finding(f"dropped or altered a {block.get('type')} block", block)
 
 
 def _calls(message: Message) -> list[Message]:
     return blocks(message, field="tool_calls") + blocks(message, "tool_use")
-
-
-def _unmarked(block: Message) -> Message:
-    return {name: value for name, value in block.items() if name != "cache_control"}
 
 
 def _compared(

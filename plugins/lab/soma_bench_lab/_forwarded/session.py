@@ -24,6 +24,7 @@ from soma_bench import (
 )
 from soma_bench import options as core
 from soma_bench.messages import messages_of, route_of, to_chat, with_messages
+from soma_bench.providers import plain_name
 from soma_bench_lab._forwarded.provider import UNNAMED_MODEL, ScriptedProvider
 from soma_bench_lab._forwarded.replies import Counts, Json
 from soma_bench_lab._sources.conversations import Request
@@ -93,7 +94,7 @@ class ProxySession:
 
     def __init__(self, timeout: float, miners_model: str | None) -> None:
         self._miners_model = miners_model
-        self._models = {_plain(UNNAMED_MODEL)}
+        self._models = {plain_name(UNNAMED_MODEL)}
         """The names by which the agent has called its own."""
         self._answered: set[bytes] = set()
         self.meter: Meter = lambda arrival: Counts()
@@ -137,7 +138,7 @@ class ProxySession:
         body = _body_of(request)
         with self._lock:
             self._current, self._arrivals = request, arrivals
-            self._models.add(_plain(request.model))
+            self._models.add(plain_name(request.model))
         started = time.perf_counter()
         with closing(HTTPConnection("127.0.0.1", self._forwarder.port, self.timeout)) as proxy:
             try:
@@ -173,8 +174,8 @@ class ProxySession:
     def _answer(self, wire: Wire, body: Json) -> tuple[Message, Counts]:
         with self._lock:
             got = Request(wire=wire, messages=messages_of(wire, body), body=body)
-            is_for_another = bool(got.model) and _plain(got.model) not in self._models
-            if is_for_another and _plain(got.model) != _plain(self._miners_model):
+            is_for_another = bool(got.model) and plain_name(got.model) not in self._models
+            if is_for_another and plain_name(got.model) != plain_name(self._miners_model):
                 flag = core.MINER_MODEL.flag
                 raise UsageError(f"A compressor may call {got.model} only if {flag} names it.")
             reply, is_own = _SCRIPTED_REPLY, True
@@ -209,11 +210,6 @@ def _body_of(request: Request) -> bytes:
     if request.wire == "anthropic":
         body.setdefault("max_tokens", 8192)
     return files.dumps(with_messages(request.wire, body, request.messages))
-
-
-def _plain(model: str | None) -> str:
-    """Gateways add and remove the maker's name, as in `openai/gpt-5`."""
-    return (model or "").rpartition("/")[2]
 
 
 def _stands_for(asked: Request, got: Request) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from soma_bench import Message, UsageError, files
-from soma_bench.messages import blocks
+from soma_bench.messages import blocks, unmarked
 
 _ROLES = ("system", "developer", "user", "assistant", "tool", "function")
 
@@ -72,16 +72,10 @@ def as_sent(message: Message) -> Message:
     sent = {key: value for key, value in message.items() if key in _CHAT_FIELDS and value}
     sent["content"] = message.get("content")
     if has_mark(message) and isinstance(sent["content"], list):
-        sent["content"] = [_unmarked(block) for block in sent["content"]]
+        sent["content"] = [unmarked(block) for block in sent["content"]]
     return sent
 
 
 def has_mark(message: Message) -> bool:
     """Whether it ended a cache entry when it was saved."""
     return any(each.get("cache_control") for each in (message, *blocks(message)))
-
-
-def _unmarked(block: object) -> object:
-    if not isinstance(block, dict):
-        return block
-    return {key: value for key, value in block.items() if key != "cache_control"}
