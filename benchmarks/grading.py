@@ -19,8 +19,8 @@ import time
 from pathlib import Path
 
 import docker
-from harness import SOMA_BENCH
 
+from harness import SOMA_BENCH
 from soma_bench import load_run
 
 OFFLINE_HARNESS = """
