@@ -1,8 +1,10 @@
 """The options of `soma-bench demo`, which are core's with other defaults."""
 
+from typing import Any
+
 from attrs import evolve
 
-from soma_bench import options
+from soma_bench import Option, options
 from soma_bench_miner import SIDECAR_OPTIONS
 
 BACKEND = evolve(options.BACKEND, default="openclaw")
@@ -16,5 +18,10 @@ MINER = evolve(
 REPETITIONS = evolve(
     options.REPETITIONS, help="How often each task is tried. A SOMA score needs 3."
 )
-FOR_YOUR_MINER = (options.SET, options.MINER_ENV, options.SERVICES, *SIDECAR_OPTIONS)
+FOR_YOUR_MINER: tuple[Option[Any], ...] = (
+    options.SET,
+    options.MINER_ENV,
+    options.SERVICES,
+    *SIDECAR_OPTIONS,
+)
 """They mean what they do in a run."""
