@@ -132,6 +132,16 @@ def harness_seconds(program: str, work: Path, case: str, attempts: int, base: st
     return wall / attempts
 
 
+def remove_images(work: Path, image: str) -> None:
+    """The task's own, and those that the runs prepared. Each goes before the one it was made of."""
+    outputs = sorted(work.glob("*/output.jsonl"), key=lambda path: path.stat().st_mtime)
+    sandboxes = [
+        row["metadata"].get("sandbox", {}) for path in outputs for row in rows(path.parent)
+    ]
+    prepared = dict.fromkeys(filter(None, (each.get("prepared_image_id") for each in sandboxes)))
+    subprocess.run(["docker", "rmi", *reversed(prepared), image], capture_output=True, check=False)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--against", help="the soma-bench command of another release")
@@ -159,8 +169,7 @@ def main() -> None:
                 if args.against:
                     print(f"{case:14} this / other = {later['this'] / later['other']:.2f}")
         finally:
-            timed([SOMA_BENCH, "clean"], work)  # for the images of the prepared repository
-            subprocess.run(["docker", "rmi", image], capture_output=True, check=False)
+            remove_images(work, image)
 
 
 if __name__ == "__main__":

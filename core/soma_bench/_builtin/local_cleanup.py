@@ -4,10 +4,14 @@ import contextlib
 import os
 import shutil
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 MARKER = "SOMA_LOCAL_SANDBOX"
 """The variable by which a sandbox's processes are found, even those that left its session."""
+
+_MANY_FILES = 2000
+_REMOVALS_AT_ONCE = 16
 
 
 def marked_processes(root: Path) -> list[int]:
@@ -45,6 +49,8 @@ def kill_marked(root: Path) -> None:
 
 def remove_tree(root: Path) -> None:
     """Remove a folder as far as that can be done."""
+    if not root.is_symlink():  # an agent may have put one in its place
+        _remove_files_of_large_tree(root)
     shutil.rmtree(root, ignore_errors=True)
     if root.exists():  # agents leave read-only folders
         for parent, folders, _ in os.walk(root):
@@ -59,6 +65,21 @@ def sweep(root: Path) -> None:
     """End the processes under a folder of sandboxes, and remove it."""
     kill_marked(root)
     remove_tree(root)
+
+
+def _remove_files_of_large_tree(root: Path) -> None:
+    """Some disks make each removal wait for the device, so many are asked for at once."""
+    folders = [(parent, files) for parent, _, files in os.walk(root)]
+    if sum(len(files) for _, files in folders) >= _MANY_FILES:
+        with ThreadPoolExecutor(_REMOVALS_AT_ONCE, "soma-unlink") as pool:
+            for parent, files in folders:
+                pool.submit(_unlink_all, parent, files)
+
+
+def _unlink_all(parent: str, files: list[str]) -> None:
+    for name in files:
+        with contextlib.suppress(OSError):  # `remove_tree` deals with what is left
+            Path(parent, name).unlink()
 
 
 def _belongs(pid: int, root: str) -> bool:

@@ -82,7 +82,7 @@ class PreparedImages:
                 )
 
     def _inspect_id(self, name: str) -> str:
-        return str(self._api.inspect_image(name)["Id"])
+        return str(self._engine.inspect_image(name, None)["Id"])
 
     def _has_room(self) -> bool:
         wanted = self._context.settings[_options.MIN_FREE] * 1e9
@@ -92,9 +92,10 @@ class PreparedImages:
         # If another run took the name meanwhile, committing to it would leave a nameless image.
         draft = f"{name}-{os.urandom(4).hex()}"
         self._api.commit(container, draft, pause=False)
-        self._added_bytes += self._api.history(draft)[0]["Size"]
+        layers = self._api.history(draft)  # type: ignore[no-untyped-call]
+        self._added_bytes += layers[0]["Size"]
         if not self.find(name):
-            self._api.tag(draft, *name.split(":"))
+            self._api.tag(draft, PREPARED, name.removeprefix(f"{PREPARED}:"))
         self._used.add(name)
         self._remove([draft])
 
