@@ -1,5 +1,7 @@
 """Later attempts in a large repository start from an image of it, as it was prepared."""
 
+import time
+
 import pytest
 from attrs import evolve
 
@@ -7,7 +9,7 @@ from soma_bench import Environment, Mount, SandboxSpec, patches
 from soma_bench._run import preparation
 from soma_bench._run.preparation import Preparation
 from soma_bench_docker import _prepared
-from support.docker import derived_image, docker, opened, unique
+from support.docker import derived_image, docker, image_exists, opened, unique
 from support.patches import sh
 
 pytestmark = pytest.mark.docker
@@ -67,8 +69,11 @@ def test_a_later_run_reuses_a_checkout_but_none_of_an_agents_damage(environment,
         assert change.text.endswith(b"-open\n+shut\n")
         assert not prepare(sandboxes, evolve(environment, checkout="true"))[2]
     with opened(tmp_path) as sandboxes:
-        assert sandboxes.remove_prepared()
+        docker("rmi", environment.image)  # as when its name moves to a newer one
+        assert len(sandboxes.remove_prepared()) == 4
     assert not prepared_images(environment)
+    assert image_exists(first.facts["image_id"])
+    docker("rmi", first.facts["image_id"])
 
 
 def test_an_image_that_kept_its_history_is_not_used_where_that_must_go(environment, tmp_path):
@@ -86,6 +91,7 @@ def test_an_edited_folder_is_copied_again_and_old_images_go(environment, tmp_pat
     environment = evolve(environment, files=folder, workdir="/copy")
     with opened(tmp_path) as sandboxes:
         prepare(sandboxes, environment)
+        time.sleep(1)  # the engine gives an image's age in whole seconds
         sh(folder, "cp -p a ../was; printf 2 > a; touch -r ../was a")
         assert inside(prepare(sandboxes, environment)[0], "cat a") == b"2"
         assert prepare(sandboxes, environment)[2]

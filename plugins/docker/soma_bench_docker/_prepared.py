@@ -6,6 +6,7 @@ import hashlib
 import os
 import threading
 from contextlib import suppress
+from typing import Any
 
 from docker.errors import APIError, NotFound
 
@@ -29,7 +30,8 @@ class PreparedImages:
         self._context = context
         self._used: set[str] = set()
         self._added_bytes = 0
-        self._keeping = threading.Lock()
+        self._is_full = False
+        self._keeping: dict[str, threading.Lock] = {}
 
     def find(self, name: str) -> str | None:
         """The image's id, if it is there."""
@@ -43,17 +45,13 @@ class PreparedImages:
 
     def keep(self, container: str, name: str) -> bool:
         """Make the image from a container. Returns whether it now exists."""
-        with self._keeping:
+        with self._keeping.setdefault(name, threading.Lock()):
             try:
                 if self.find(name):  # another attempt was first
                     return True
                 if not self._added_bytes:  # a run that was killed has not done this at its end
                     self._remove_old(spared=self._used)
                 if not self._has_room():
-                    self._context.warn(
-                        "There is no room to keep more prepared repositories, so some are "
-                        "prepared again for each attempt."
-                    )
                     return False
                 self._commit(container, name)
             except ERRORS as error:
@@ -86,7 +84,12 @@ class PreparedImages:
 
     def _has_room(self) -> bool:
         wanted = self._context.settings[_options.MIN_FREE] * 1e9
-        return self._added_bytes < _MOST_BYTES_OF_A_RUN and self._engine.free_bytes() >= wanted
+        if self._added_bytes < _MOST_BYTES_OF_A_RUN and self._engine.free_bytes() >= wanted:
+            return True
+        if not self._is_full:
+            self._is_full = True
+            self._context.notify("No room for more prepared images, so some attempts take longer.")
+        return False
 
     def _commit(self, container: str, name: str) -> None:
         # If another run took the name meanwhile, committing to it would leave a nameless image.
@@ -97,24 +100,43 @@ class PreparedImages:
         if not self.find(name):
             self._api.tag(draft, PREPARED, name.removeprefix(f"{PREPARED}:"))
         self._used.add(name)
-        self._remove([draft])
+        self._api.remove_image(draft, noprune=True)
+
+    def _images(self) -> list[dict[str, Any]]:
+        """The newest first."""
+        return sorted(self._api.images(PREPARED), key=lambda image: -image["Created"])
 
     def _names(self) -> list[str]:
-        """The newest first."""
-        images = sorted(self._api.images(PREPARED), key=lambda image: -image["Created"])
-        names = (name for image in images for name in image["RepoTags"] or ())
-        return [name for name in names if name.startswith(f"{PREPARED}:")]
+        return [name for image in self._images() for name in _names_of(image)]
 
     def _remove_old(self, spared: set[str]) -> None:
         self._remove([name for name in self._names()[_KEPT_BETWEEN_RUNS:] if name not in spared])
 
     def _remove(self, names: list[str]) -> list[str]:
-        removed = []
-        for name in names:
-            with suppress(APIError):  # a container uses it, or another run was first
-                self._api.remove_image(name)
-                removed.append(name)
+        """One that another was made from stays with that, or it would be left without a name."""
+        removed: list[str] = []
+        images = self._images() if names else []
+        parents = {image["ParentId"] for image in images}
+        staying = set()
+        for image in sorted(images, key=lambda image: image["Id"] in parents):
+            for name in _names_of(image):
+                if name in names and image["Id"] not in staying and self._remove_one(name):
+                    removed.append(name)
+                else:
+                    staying.add(image["ParentId"])
         return removed
+
+    def _remove_one(self, name: str) -> bool:
+        try:
+            # Pruning would take the task's own image if its name has moved, and a resume needs it.
+            self._api.remove_image(name, noprune=True)
+        except APIError:  # a container uses it, or another run was first
+            return False
+        return True
+
+
+def _names_of(image: dict[str, Any]) -> list[str]:
+    return [name for name in image["RepoTags"] or () if name.startswith(f"{PREPARED}:")]
 
 
 def prepared_name(environment: Environment, *inputs: object) -> str:

@@ -156,6 +156,12 @@ def test_a_dirty_image_is_no_change(work):
     assert (capture.details["size_bytes"], capture.details["line_count"]) == (0, 0)
 
 
+def test_one_edit_is_found_among_many_touched_files(work):
+    setup = REPO + "touch -t 200001010000 $(seq 600); ln -s 1 link"
+    _, capture = work(setup, "touch $(seq 600); echo x > 7; rm 8 link; ln -s 1 link")
+    assert changed(capture) == ["7", "8"]
+
+
 def test_what_was_ignored_stays_out_although_the_rules_are_deleted(work):
     _, capture = work(REPO + "echo 1 > build.log", "rm .gitignore; echo 2 > build.log")
     assert changed(capture) == [".gitignore"]

@@ -44,6 +44,13 @@ def test_later_history_is_gone_and_earlier_history_works(place, start):
     sh(sandbox, "git fsck --strict; git commit -qm mine --allow-empty")
 
 
+def test_the_snapshot_names_no_later_commit_or_tag(start):
+    sandbox = start(HISTORY + FIX + "git tag SECRET $fix")
+    fix = sh(sandbox, "git rev-parse SECRET").decode().strip()
+    folder = patches.snapshot(sandbox).folder
+    assert sh(folder, f"grep -rl -e SECRET -e {fix} . || true") == b""
+
+
 def test_a_detached_head_keeps_only_its_own_past(start):
     sandbox = start(HISTORY + "echo SECRET > a.py; git commit -qam x; git checkout -q HEAD~")
     patches.snapshot(sandbox)
