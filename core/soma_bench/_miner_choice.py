@@ -69,7 +69,8 @@ class MinerReader:
         if files and choice.miner in self._named:
             raise UsageError(
                 f"{choice.miner}[...] could mean {files[0]} or the installed miner of that name.",
-                remedy=f"Write {files[0]}[...] for yours, or use {options.SET.flag} for the other.",
+                remedy=f"Write {files[0]}[...] for your file, or {choice.miner} with "
+                f"{options.SET.flag} for the installed miner.",
             )
         return files[0] if files else choice.miner
 
@@ -136,16 +137,19 @@ def with_variables(miners: Sequence[Miner], settings: Settings) -> list[Miner]:
         arm, assignment = split_arm(text)
         name, value = read_variable(assignment, flag, settings)
         if holds_key(value, settings) or assignment in options.API_KEY.env:
-            raise UsageError(f"{flag} {name} would hand a miner your model's key, which none gets.")
+            raise UsageError(
+                f"{flag} {name} holds your model's key, which is never given to miners."
+            )
         if not miners:
-            raise UsageError(f"{flag} {name} is set for miners, and no arm has one.")
+            raise UsageError(f"{flag} {name} is set for miners, but no arm has one.")
         if arm is None:
             for_all[name] = value
         elif any(answers_to(each, arm) for each in miners):
             for_one.setdefault(arm, {})[name] = value
         else:
             raise UsageError(
-                f"{flag} {arm}:{name} names no arm with a miner. Those are: {', '.join(names)}."
+                f"{flag} {arm}:{name} names no arm with a miner. "
+                f"The arms with a miner are: {', '.join(names)}."
             )
 
     def variables_of(miner: Miner) -> dict[str, str]:
@@ -163,7 +167,7 @@ def _choice(given: str) -> _Choice:
         return _with_constants(None, given)
     if not _ARM_NAME.fullmatch(name):
         raise UsageError(
-            f"{given} is no file, and {name!r} cannot name an arm.",
+            f"{given} is not a file, and {name!r} cannot name an arm.",
             remedy="Use up to 100 letters, digits and `_`, with `-` and `.` after the first.",
         )
     if not rest:

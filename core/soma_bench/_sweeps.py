@@ -45,7 +45,7 @@ class Sweeper:
         compressor = self.compressor_of(miner)
         for name, value in constants.items():
             if holds_key(value, self.settings):
-                raise UsageError(f"{name} would hand a miner your model's key, which none gets.")
+                raise UsageError(f"{name} holds your model's key, which is never given to miners.")
             if name not in self._constants_of(miner):
                 raise self._unknown(name, [miner])
         assert isinstance(compressor, SetsConstants)
@@ -75,12 +75,12 @@ class Sweeper:
     def _check(self, sweep: _Sweep, miners: Sequence[Miner]) -> None:
         """It must have an effect on some miner."""
         if not miners:
-            raise UsageError(f"{_FLAG} {sweep.constant} is for miners, and no arm has one.")
+            raise UsageError(f"{_FLAG} {sweep.constant} is for miners, but no arm has one.")
         meant = [each for each in miners if sweep.arm is None or answers_to(each, sweep.arm)]
         if not meant:
             raise UsageError(
                 f"{_FLAG} {sweep.arm}:{sweep.constant} names no arm with a miner. "
-                f"Those are: {', '.join(each.name for each in miners)}."
+                f"The arms with a miner are: {', '.join(each.name for each in miners)}."
             )
         having = [each for each in meant if sweep.constant in self._constants_of(each)]
         if not having:
@@ -146,6 +146,6 @@ def _read(text: str) -> _Sweep:
     if len(values) > 1 and "" in values:
         raise UsageError(
             f"{_FLAG} {text} has an empty value.",
-            remedy='Take the spare comma away. Empty text is written "".',
+            remedy='Remove the extra comma, or write "" for an empty string.',
         )
     return _Sweep(arm, name.strip(), values)

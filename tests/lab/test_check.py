@@ -165,7 +165,7 @@ def test_a_miner_that_would_do_nothing_on_the_network_is_told_so(lab, tmp_path):
     code, report = check(lab, tmp_path, chat_only)
     (finding,) = findings_of(report, "anthropic")
     assert (code, finding["severity"]) == (0, "warning")
-    assert "nothing on the network" in finding["cause"] and "tool_result" in finding["cause"]
+    assert "nothing on the SOMA network" in finding["cause"] and "tool_result" in finding["cause"]
     source = write_conversations(tmp_path / "in.jsonl", chat("long " * 99))
     _, report = lab("check", source, file=tmp_path / "mine.py")
     assert report["changed"] and not findings_of(report, "anthropic")

@@ -91,7 +91,7 @@ def without_blocks(kind):
         ("codex", lambda each: each.pop("encrypted_content", None), "warning", "encrypted_content"),
         ("chat", changing("arguments", lambda text: "{}"), "error", "blanked the newest"),
         ("chat", changing("arguments", lambda text: '{"command": "..."}'), "error", "blanked"),
-        ("chat", changing("arguments", lambda text: text[:500]), "error", "no JSON object"),
+        ("chat", changing("arguments", lambda text: text[:500]), "error", "not a JSON object"),
         ("codex", changing("arguments", lambda text: '{"cmd": ""}'), "warning", "blanked a tool"),
         ("claude-code", changing("input", lambda old: {}), "error", "blanked the newest"),
         ("anthropic", changing("command", lambda text: text[:500]), "warning", "altered a tool"),

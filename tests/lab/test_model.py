@@ -12,7 +12,7 @@ from support.serve import fetch, served
 def test_check_scripts_the_model_and_warns_that_the_network_has_none(cli):
     done = cli("miner", "check", SUMMARISER)
     assert done.returncode == 0, done.stdout
-    assert "warning [model]" in done.stdout and "the network does not offer" in done.stdout
+    assert "warning [model]" in done.stdout and "SOMA network does not offer" in done.stdout
     assert "The model was scripted" in done.stdout and "It got 0" not in done.stdout
     assert "Jev" not in done.stdout
     assert "warning [markers]" in done.stdout, "no summary could keep the competition's rules"

@@ -115,7 +115,7 @@ def test_a_path_with_brackets_is_still_a_path(here):
         ("trim.py", "MARK=a,", "has an empty value"),
         ("trim.py", "MARK=[a,b", "does not close it"),
         ("trim.py", f"MARK={KEY}", "model's key"),
-        ("trim.py", "other:KEEP=1", "names no arm with a miner. Those are: trim"),
+        ("trim.py", "other:KEEP=1", "The arms with a miner are: trim"),
         ("trim.py mask", "mask:KEEP=1", "no constant KEEP"),
         ("", "KEEP=1", "no arm has one"),
         ("trim.py[KEEP=1,2]", "", "one value"),

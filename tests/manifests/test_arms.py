@@ -333,7 +333,7 @@ def test_miner_env_on_the_command_line_goes_by_the_arms_name(compare):
     assert variables({"A": 1}, "A=2", "mine:B=3", "B=4") == variables({"A": 1, "B": 3})
     assert variables(None, "mine:B=3") == variables({"B": 3}) != {}
     (blocker,) = compare({"miner": "stable"}, miner_env=["baseline:A=1"])["blockers"]
-    assert "names no arm with a miner. Those are: mine" in blocker
+    assert "The arms with a miner are: mine" in blocker
 
 
 def test_an_arms_miner_may_be_a_variant(compare, tmp_path):

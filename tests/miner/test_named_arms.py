@@ -110,7 +110,7 @@ def test_a_name_comes_before_the_first_equals_sign_unless_the_whole_is_a_path(he
         ("=tuned.py", "A=1", "cannot name an arm"),
         ("a=", "A=1", "no miner"),
         ("a=gone.py", "A=1", "no miner file gone.py"),
-        ("a=tuned.py", "tuned:A=1", "names no arm with a miner. Those are: a"),
+        ("a=tuned.py", "tuned:A=1", "The arms with a miner are: a"),
         ("a=tuned.py", "a:1A=1", "not a name"),
         ("a=tuned.py", "a:UNSET", "no such variable"),
         ("a=tuned.py", "LLM_API_KEY", "model's key"),

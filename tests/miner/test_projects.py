@@ -287,5 +287,5 @@ def test_check_says_that_the_network_takes_one_file(write, tmp_path, cli):
     talks = write_conversations(tmp_path / "talks.jsonl", chat("a b"))
     write({"p/__init__.py": miner_source("for m in messages[1:]: m['content'] = text()", IMPORT)})
     done = cli("miner", "check", "mine=p", "--miner-env=mine:SAY=a", "--from", talks)
-    assert "the network takes one file only" in done.stdout
+    assert "SOMA network takes one file only" in done.stdout
     assert "mine passed. It changed 1 of 2 calls" in done.stdout

@@ -312,5 +312,5 @@ def test_miner_python_picks_the_interpreter(tmp_path):
     with session_of(OBEDIENT, tmp_path, miner_python=tmp_path / "env/bin/python") as session:
         assert value_of(session, "sys.prefix") == str(tmp_path / "env")
     context = context_for(tmp_path, miner_python=tmp_path / "env/bin/python")
-    with pytest.raises(UsageError, match="The network's runtime has this package"):
+    with pytest.raises(UsageError, match="The SOMA network has this package"):
         sidecar_of("import numpy", context).__enter__()

@@ -52,7 +52,7 @@ def _require_one_file(miner: Miner, compressor: Compressor) -> None:
         raise UsageError(f"{miner.name} is a program that {compressor.name} starts, not a file.")
     if miner.files:
         raise UsageError(
-            "it is a folder or package, and the network takes one file only.",
+            "it is a folder or package, and the SOMA network takes one file only.",
             where=miner.origin,
             remedy="Move its code into one file, and export that.",
         )

@@ -40,7 +40,7 @@ def results_in(message: dict[str, Any]) -> list[dict[str, Any]]:
     """The objects whose content is tool output, as a text or as a list of parts."""
     if message.get("role") == "tool":  # OpenClaw, Copilot and Codex
         return [message]
-    if results := parts(message, "tool_result"):  # Claude Code, as on the network
+    if results := parts(message, "tool_result"):  # Claude Code, as on the SOMA network
         return results
     texts = [part["text"] for part in parts(message, "text")] or [str(message.get("content"))]
     return [message] if message.get("role") == "user" and OUTPUT.match(texts[0]) else []

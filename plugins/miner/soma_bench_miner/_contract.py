@@ -1,4 +1,4 @@
-"""What a miner can import when the competition's network runs it."""
+"""What a miner can import when the SOMA network runs it."""
 
 PACKAGES = (
     "tiktoken==0.12.0",
@@ -28,4 +28,4 @@ INCIDENTAL_MODULES = frozenset(
 )
 """There only because a promised package needs them."""
 REMOVED_IN_3_12 = frozenset({"asynchat", "asyncore", "distutils", "imp", "smtpd"})
-"""The network runs Python 3.12, so it lacks these even where our standard library has them."""
+"""The SOMA network runs Python 3.12, which lacks these modules of earlier versions."""

@@ -17,7 +17,7 @@ _IMPORT_ERRORS = re.compile(r"\b(ImportError|ModuleNotFoundError|Exception|BaseE
 
 
 class MissingImport(NamedTuple):
-    """An import that the network's runtime does not promise to satisfy."""
+    """An import of a module that the SOMA network does not promise to have."""
 
     line: int
     code: str
@@ -58,17 +58,17 @@ def packages_of(tree: ast.AST) -> set[str]:
 
 
 def missing_imports(source: bytes) -> Iterator[MissingImport]:
-    """Each import that could fail on the network, even on a path that is never taken here."""
+    """Each import that could fail on the SOMA network, even in code that is rarely run."""
     for node, is_guarded in _walk(parse(source), is_guarded=False):
         for module in modules_of(node):
             package = module.partition(".")[0]
             if package in _AT_HAND:
                 continue
             if package in _contract.INCIDENTAL_MODULES:
-                cause = f"imports {package}, which the network's runtime has but does not promise"
+                cause = f"imports {package}, which the SOMA network has only as a dependency"
                 is_fatal = False
             else:
-                cause = f"imports {package or module}, which the network's runtime lacks"
+                cause = f"imports {package or module}, which the SOMA network lacks"
                 is_fatal = not is_guarded
             yield MissingImport(getattr(node, "lineno", 0), ast.unparse(node), cause, is_fatal)
 

@@ -21,7 +21,7 @@ from soma_bench_miner._checking import COMPRESSOR_NAME
 
 
 class MinerCompressor:
-    """Runs a miner the way that the competition's network does, out of this process."""
+    """Runs a miner the way that the SOMA network does, out of this process."""
 
     name = COMPRESSOR_NAME
     summary = (

@@ -97,7 +97,7 @@ class Checker:
             *contract.service_errors(asked),
             *network.model_calls(asked),
         ]
-        if showing.is_native:  # the network has no other view
+        if showing.is_native:  # the SOMA network has no other view
             found += network.placement(request.wire, showing.protection, exchange.sent)
         among_shown: list[Finding] = []
         is_changed = exchange.sent != request.messages

@@ -66,8 +66,8 @@ class CompetitionRules:
 def _alias_warning(aliases: Aliases) -> Iterator[Finding]:
     if aliases.paths:
         cause = (
-            "used a path alias, which one revision of the rules permits and a later account "
-            "lacks; ask the organisers"
+            "used a path alias, which only some revisions of the rules permit; ask the "
+            "organisers before you submit"
         )
         excerpt = ", ".join(f"{name} for {path}" for name, path in aliases.paths.items())
         yield Finding(rule="markers", severity="warning", cause=cause, excerpt=excerpt)

@@ -19,25 +19,28 @@ from soma_bench_miner import (
     missing_imports,
 )
 
-_SLOW_SHARE = 1 / 3  # of the limit: the network's machines may be slower
+_SLOW_SHARE = 1 / 3  # of the limit: the SOMA network's machines may be slower
 _MOST_GROWTH = 1.05
 _NOTICE_BYTES = 200  # room for a marker in a short request
 
 
 def form(miner: Miner, compressor: str) -> Iterator[Finding]:
-    """What would keep the network from loading it."""
+    """What would keep the SOMA network from loading it."""
     if compressor != COMPRESSOR_NAME:
-        cause = f"needs the compressor {compressor}, and the network takes one file only, in Python"
+        cause = (
+            f"needs the compressor {compressor}, and the SOMA network takes one file only, "
+            "in Python"
+        )
         yield Finding(rule="one-file", severity="warning", cause=cause)
     elif miner.files:
-        cause = "is a folder or package, which runs here, but the network takes one file only"
+        cause = "is a folder or package, which runs here, but the SOMA network takes one file only"
         yield Finding(rule="one-file", severity="warning", cause=cause)
     else:
         yield from _imports(miner.source)
 
 
 def _imports(source: bytes) -> Iterator[Finding]:
-    """Imports that the network's runtime could not satisfy."""
+    """Imports that could fail on the SOMA network."""
     for missing in missing_imports(source):
         yield Finding(
             rule="imports",

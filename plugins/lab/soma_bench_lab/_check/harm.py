@@ -43,7 +43,7 @@ def arguments(asked: list[Message], sent: list[Message]) -> Iterator[Finding]:
 
 def _of_arguments(before: object, after: object, *, is_newest: bool) -> Finding:
     if isinstance(before, dict) and not isinstance(after, dict):
-        cause = "left a tool call's arguments as no JSON object, which many providers refuse"
+        cause = "left tool call arguments that are not a JSON object, which many providers refuse"
         return Finding(rule="arguments", cause=cause)
     if _has_text(after) or not _has_text(before):
         cause = "altered a tool call's arguments; the model takes them for its own, and copies them"

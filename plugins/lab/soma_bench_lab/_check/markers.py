@@ -56,7 +56,7 @@ def of_older_citation(old: str, new: str, index: int | None) -> Iterator[Finding
 
 def of_added_text(added: str, index: int | None) -> Finding:
     """With the permitted form, if the text is meant as a marker."""
-    cause = "added text that is no permitted marker"
+    cause = "added text that is not a permitted marker"
     for meaning, form in _RIGHT_FORMS:
         if re.search(meaning, added, re.IGNORECASE):
             cause += f"; write {form}"

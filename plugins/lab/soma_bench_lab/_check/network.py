@@ -1,4 +1,4 @@
-"""Warnings about what would go otherwise on the network, whose agent is Claude Code."""
+"""Warnings about what would differ on the SOMA network, whose agent is Claude Code."""
 
 from __future__ import annotations
 
@@ -15,8 +15,8 @@ from soma_bench_lab._check.findings import Finding
 
 MODEL_RULE = "model"
 
-_BY_INDEX = "the network, which puts hidden messages back at their old indices,"
-_REMEDY = "edit messages where they are, and neither drop nor add one"
+_MOVED = "moved messages. The SOMA network puts protected messages back at their old indices, so"
+_REMEDY = "Edit messages in place, without adding or dropping any"
 
 
 def idle_on_anthropic(changed: Mapping[Wire, int], *, is_refused: bool) -> Iterator[Finding]:
@@ -24,8 +24,8 @@ def idle_on_anthropic(changed: Mapping[Wire, int], *, is_refused: bool) -> Itera
     if is_refused or (changed.get("anthropic") == 0 and any(changed.values())):
         cause = (
             "changes calls in the Chat form but none in Anthropic's, so it would do nothing on "
-            "the network, where Claude Code sends no `tool` message. Also edit the `tool_result` "
-            "blocks in `user` messages, as the file from `soma-bench miner new` does"
+            "the SOMA network, where Claude Code sends no `tool` message. Also edit the "
+            "`tool_result` blocks in `user` messages, as the file from `soma-bench miner new` does"
         )
         if is_refused:
             cause += f". {_views.REMEDY}"
@@ -35,9 +35,9 @@ def idle_on_anthropic(changed: Mapping[Wire, int], *, is_refused: bool) -> Itera
 def model_use() -> Finding:
     """For a miner that calls a model of its own."""
     cause = (
-        "calls `services.model`, which the network does not offer. So a run needs --miner-model, "
-        "and the competition's rules only give warnings. To compete, it must do without where "
-        '`services.offers("model")` is false; --no-services checks that'
+        "calls `services.model`, which the SOMA network does not offer. A run of it needs "
+        "--miner-model, and this check only warns about the competition's rules. To compete, it "
+        'must also work when `services.offers("model")` is false. Check that with --no-services'
     )
     return Finding(rule=MODEL_RULE, severity="warning", cause=cause)
 
@@ -48,7 +48,7 @@ def model_calls(calls: Sequence[Asked]) -> Iterator[Finding]:
 
 
 def placement(wire: Wire, protection: Protection, sent: list[Message]) -> Iterator[Finding]:
-    """Hidden messages that the network would put elsewhere, or where a provider refuses them."""
+    """Hidden messages that the SOMA network would misplace, perhaps so that a call is refused."""
     if sent == protection.original or any(each.parted_from for each in protection.hidden):
         return
     hidden = {id(each.message) for each in protection.hidden}
@@ -56,10 +56,10 @@ def placement(wire: Wire, protection: Protection, sent: list[Message]) -> Iterat
     for each in protection.hidden:
         there.insert(each.index, each.message)
     if _is_refused(wire, there) and not _is_refused(wire, protection.original):
-        cause = f"made a list from which {_BY_INDEX} makes one that a provider refuses; {_REMEDY}"
+        cause = f"{_MOVED} it would send a request that a provider refuses. {_REMEDY}"
         yield Finding(rule="placement", severity="warning", cause=cause)
     elif there != sent:
-        cause = f"moved messages, so {_BY_INDEX} would send another order than we do; {_REMEDY}"
+        cause = f"{_MOVED} it would send them in another order than SOMA Bench does. {_REMEDY}"
         place = shared_prefix(sent, there, exact=True)
         index = Numbering().of_sent(protection.original, sent, place)
         yield Finding(rule="placement", severity="warning", cause=cause, message=index)

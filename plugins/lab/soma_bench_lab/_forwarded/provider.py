@@ -78,7 +78,7 @@ class _Handler(BaseHTTPRequestHandler):
         if self.server.access.token not in credentials:
             self._refuse(401, "The call lacks the attempt's token. Pass on the agent's headers.")
         elif not isinstance(body, dict):
-            self._refuse(400, "The request is no JSON object.")
+            self._refuse(400, "The request is not a JSON object.")
         elif route.endswith("/count_tokens"):
             self._send(200, files.dumps({"input_tokens": len(files.dumps(body)) // 4}))
         elif route in _WIRE_OF_ROUTE:

@@ -34,7 +34,7 @@ def _of_ranking(result: Json) -> Iterator[str]:
     if order:
         yield "* marks the frontier: no other miner saves more without cutting more."
     if unranked := [each["name"] for each in miners if each["rank"] is None]:
-        yield f"Not ranked, for a fault or an unknown saving: {terminal.some(unranked)}."
+        yield f"Not ranked, because of a fault or an unknown saving: {terminal.some(unranked)}."
 
 
 def _of_hold_out(result: Json) -> Iterator[str]:

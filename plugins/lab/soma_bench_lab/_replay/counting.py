@@ -54,7 +54,7 @@ class TokenCounter:
         except UsageError as error:
             if origin := settings.origin(_options.TOKENIZER):
                 raise UsageError(str(error), where=origin) from None
-            return cls(_by_size, f"4 bytes a token, since the tokenizer {name} is not at hand")
+            return cls(_by_size, f"4 bytes a token, since the tokenizer {name} is not available")
 
     def take_tokenized(self) -> set[bytes]:
         """The digests of the texts that were tokenized since this was last asked."""

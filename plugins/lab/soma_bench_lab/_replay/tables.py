@@ -125,7 +125,7 @@ def _dearer(miners: Sequence[Json]) -> Iterator[str]:
         if raw > 0 and (weighted < 0 or cost < 0):
             cause = "it breaks the prompt cache"
             if miner["service_usage"]:
-                cause = "of its own calls, or as it breaks the prompt cache"
+                cause = "it pays for its own calls, or breaks the prompt cache"
             if not miner["prefix_breaks"] and not miner["service_usage"]:
                 cause = "less of its prompts is cached"
             by_cause.setdefault(cause, []).append(miner["name"])
@@ -182,7 +182,7 @@ def _calls_of_proxy(name: str, calls: int, proxy: Json) -> Iterator[str]:
             "replies as summaries, its real saving is smaller."
         )
     if proxy["cached"]:
-        yield f"{name} answered {proxy['cached']} repeated calls from its cache, for nothing."
+        yield f"{name} answered {proxy['cached']} repeated calls from its cache, at no cost."
 
 
 def _percent(share: float | None) -> str:

@@ -1,1 +1,1 @@
-"""`soma-bench miner serve`: a miner behind the routes of the network's compression service."""
+"""`soma-bench miner serve`: a miner behind the routes of the SOMA network's service."""

@@ -60,7 +60,7 @@ async def _listen(routes: Routes, name: str, port: int) -> int:
             await web.TCPSite(runner, _HOST, port).start()
         except (OSError, OverflowError) as error:
             raise UsageError(
-                f"Cannot listen on port {port}: {error}. Use another --port."
+                f"Cannot listen on port {port}: {error}", remedy="Use another --port."
             ) from None
         print(f"Serving {name} on http://{_HOST}:{runner.addresses[0][1]}", flush=True)
         return await endings.get()

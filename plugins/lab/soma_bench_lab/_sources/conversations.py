@@ -126,7 +126,7 @@ def wire_of(messages: list[Message], body: Mapping[str, Any], *, path: str = "")
     """The API of a request that does not name it, by its surest sign. Plain text is alike in both.
 
     A `system` message is no sign, since Claude Code sends those to Anthropic's API. Nor is the path
-    a sure one: the network gives Anthropic's to calls that it has translated to Chat.
+    a sure one: the SOMA network gives Anthropic's to calls that it has translated to Chat.
     """
     if "input" in body and "messages" not in body:
         return "responses"

@@ -225,7 +225,7 @@ def _conversations(row: Json, name: str, folder: Path) -> Iterable[Conversation]
 def _why_left_out(row: Json) -> str:
     if _is_transcript(row):
         return "as transcripts below the folder, which need a --from of their own"
-    return "as no recordings that can be replayed" if row else "as not readable as JSON objects"
+    return "as files that are not recordings" if row else "as not readable as JSON objects"
 
 
 def _why_refused(row: Json) -> str:

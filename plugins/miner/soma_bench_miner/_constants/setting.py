@@ -84,7 +84,7 @@ def _code(module: Module, name: str, typed: str) -> str:
         raise UsageError(
             f"this changes {name} again, so a value that is set would not hold.",
             where=f"{module.path}:{line}",
-            remedy="Give what is worked out here a name of its own.",
+            remedy="Assign the result of this line to another name.",
         )
     where = f"{module.path}:{module.assignments[name][0].statement.lineno}"
     kinds = kinds_of(name, module)
@@ -96,7 +96,7 @@ def _code(module: Module, name: str, typed: str) -> str:
         )
     if kinds.holds_objects:
         raise UsageError(
-            f"the items of {name} are no plain values, so it cannot be set.",
+            f"the items of {name} are not plain values, so it cannot be set.",
             where=where,
             remedy="Build them from a constant that holds texts or numbers, and set that.",
         )

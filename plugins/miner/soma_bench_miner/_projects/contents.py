@@ -76,7 +76,7 @@ class Contents:
             content = path.read_bytes()
             has_key = holds_key(content.decode(errors="replace"), self._settings)
             if has_key and path.suffix == ".py":
-                raise UsageError(f"{path} holds your model's key, which no miner gets. Remove it.")
+                raise UsageError(f"{path} holds your model's key. Remove the key from it.")
             if has_key or (path in credentials and path.suffix != ".py"):
                 self.left_out.append(path)
                 continue

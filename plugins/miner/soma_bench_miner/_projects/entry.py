@@ -22,9 +22,9 @@ _PLACES = (
 )
 _NOT_THE_PRODUCT = ("test", "tests", "test_*", "*_test.py", "conftest.py", "examples", "build")
 _LOOKED_FOR = (
-    f"Its entry is the module with {ENTRY_POINTS[0]}: __init__.py, else miner.py or base_miner.py, "
-    "else main.py, else the only such module or package at its top or in src/, else the only such "
-    "module in one of those packages."
+    f"The entry is the one module that has {ENTRY_POINTS[0]}. It is looked for in this order: "
+    "__init__.py; miner.py or base_miner.py; main.py; any module or package in the folder or in "
+    "src/; any module in those packages."
 )
 
 

@@ -60,7 +60,7 @@ def _read(name: str, folder: Path, entry: str | None, settings: Settings) -> Pro
     contents = Contents(folder, settings)
     entry = entry or find_entry(folder, contents.files)
     if entry not in contents.files:
-        raise UsageError(f"{folder / entry} is left out of a miner's folder. Rename it.")
+        raise UsageError(f"A file named like {folder / entry} is never copied. Rename it.")
     top = _top_package(folder)
     if top != folder and _reaches_above(contents.files, top.name):
         return _read(name, top, (folder / entry).relative_to(top).as_posix(), settings)

@@ -169,7 +169,7 @@ class HostedMiner:
 
 
 def import_file(file: str) -> types.ModuleType:
-    """A miner of one file, under the name that the network gives it."""
+    """A miner of one file, under the name that the SOMA network gives it."""
     sys.path.append(os.path.dirname(file))  # noqa: PTH120 (for its helpers)
     module = sys.modules[MODULE] = types.ModuleType(MODULE)
     module.__file__ = file

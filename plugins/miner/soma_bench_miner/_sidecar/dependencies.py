@@ -30,7 +30,7 @@ class Dependencies:
     helpers: Mapping[str, bytes] = field(repr=False)
     """The modules beside the miner that it imports, by their paths from there."""
     modules: Mapping[str, Path]
-    """All that it imports, less the standard library and the network's packages."""
+    """All that it imports, less the standard library and the SOMA network's packages."""
     variables: Mapping[str, str] = field(repr=False)
     withheld: Sequence[str] = field(repr=False)
     """The names of the variables that are set, but not passed."""

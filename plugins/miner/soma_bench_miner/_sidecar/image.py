@@ -84,7 +84,7 @@ def _build_context(miner: Miner, context: Context, sandboxes: Sandboxes) -> Path
     base = context.settings[_options.BASE_IMAGE]
     if not re.fullmatch(r"[\w./:@-]+", base):  # it is written into the Dockerfile
         raise UsageError(
-            f"{base!r} is no image.", where=context.settings.origin(_options.BASE_IMAGE)
+            f"{base!r} is not an image name.", where=context.settings.origin(_options.BASE_IMAGE)
         )
     dockerfile = _DOCKERFILE.format(base=base)
     cache = vocabulary.cache_for(miner, context)

@@ -133,8 +133,9 @@ class LoadedMiner:
         cause = cause[:_LONGEST_CAUSE].encode(errors="backslashreplace").decode()
         if "Permission denied" in cause:
             cause += (
-                f"\nA miner has no network, and reads only its code. {_options.READ.flag} PATH "
-                f"grants a path, and {_options.UNCONFINED} everything."
+                "\nA miner cannot open connections, and can read only its own code. "
+                f"{_options.READ.flag} PATH lets it read a path, and {_options.UNCONFINED} "
+                "removes all limits."
             )
         if rule in _FAULTS_OF_THE_OLDER_PROTOCOL and _OLDER_PROTOCOL.search(self.miner.source):
             cause += f"\n{_FOR_THE_OLDER_PROTOCOL}"

@@ -105,6 +105,6 @@ def _package_hint(cause: str) -> str:
     if not any(f"No module named '{name}'" in cause for name in _contract.MODULES):
         return ""
     return (
-        "\nThe network's runtime has this package. Install it here, or use "
+        "\nThe SOMA network has this package. Install it here, or use "
         f"{_options.PYTHON.flag}, or {_options.RUNTIME.flag} container with its default image."
     )

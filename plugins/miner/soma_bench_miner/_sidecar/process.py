@@ -27,7 +27,7 @@ from soma_bench_miner._sidecar.template import PROGRAM, Template, shared_templat
 CHILD = Path(__file__).with_name("child.py")
 CHILD_FILES = (CHILD, Path(SERVICES_FILE))
 SCRIPT = "base_miner.py"
-"""The name under which the network loads a miner."""
+"""The name under which the SOMA network loads a miner."""
 
 # The child ends when its input does, and reaps its fork first. Force is the last resort.
 _GRACE_SECONDS = 2

@@ -76,7 +76,7 @@ class MinerSession:
             raise
         finally:
             facts["duration_ms"] = round(1000 * (time.perf_counter() - started), 3)
-            # Spaced as in the network's own log, which miners' authors search as text.
+            # Spaced as in the SOMA network's log, which miners' authors search as text.
             self._log.line(f"[compression-service][compressor.exec] {json.dumps(facts)}")
 
         prefix_break = self._prefixes.follow(asked, sent)

@@ -1,4 +1,4 @@
-"""tiktoken's `cl100k_base`, which the network's runtime has and a confined miner cannot fetch."""
+"""tiktoken's `cl100k_base`, which the SOMA network has and a confined miner cannot fetch."""
 
 from __future__ import annotations
 
