@@ -34,6 +34,7 @@ class Parts:
         self.started, self.removed, self.worked_in, self.graded_in = {}, [], [], []
         self.left_at_discard, self.were_warm = [], []
         self.is_early = True
+        self.grading_environment = None
         self.warm_up = "touch warm"
         self.mounts = lambda task: ()
         self.on_start = self.on_solve = lambda _: None
@@ -52,7 +53,7 @@ class Parts:
 
     def _task(self, name):
         environment = Environment(image=name, files=self.folder / "repo")
-        grading = Grading(grader=self.name)
+        grading = Grading(grader=self.name, environment=self.grading_environment)
         return Task(instance_id=name, prompt="Go.", environment=environment, grading=grading)
 
     def standing(self):
@@ -171,6 +172,7 @@ def test_a_graders_sandbox_waits_if_the_provider_says_so_or_it_has_a_network(par
 
 @pytest.mark.parametrize(("end", "is_used"), [("exit 1", True), ("kill -9 $$", False)])
 def test_a_warmed_up_sandbox_is_used_unless_its_warm_up_was_killed(parts, end, is_used):
+    parts.grading_environment = Environment()
     parts.warm_up = f"touch warm; {end}"
     parts.on_solve = lambda job: eventually(lambda: len(parts.started) == 2, 20)
     assert [each.solved for each in parts.run(1)] == [True]

@@ -28,7 +28,7 @@ def image():
 
 @pytest.fixture
 def waiting_run(tmp_path, image):
-    """A run whose first agent waits, with the names of its containers by role."""
+    """A run whose first agent waits, beside the three containers that were started early."""
     images = {
         "env": {"ref": image, "workdir": "/repo"},
         "test": {"ref": image, "workdir": "/repo", "run_tests": TESTS},
@@ -55,13 +55,13 @@ def working(image):
     listings = {
         name: subprocess.run(["docker", "top", name], capture_output=True) for name in running
     }
-    return [name for name, listing in listings.items() if b"/tmp/go" in listing.stdout]
+    return [name for name, listing in listings.items() if b"until" in listing.stdout]
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
 def test_a_run_that_is_ended_leaves_no_waiting_container(waiting_run, image, tmp_path, number):
     waiting_run.send_signal(number)
-    waiting_run.communicate()
+    waiting_run.communicate(timeout=300)
     if number == signal.SIGKILL:
         eventually(lambda: not names(image))
     assert not names(image)
@@ -74,7 +74,7 @@ def test_containers_that_die_while_they_wait_are_replaced(waiting_run, image, tm
     docker("exec", "-d", first, "touch", "/tmp/go")
     (second,) = eventually(lambda: set(working(image)) - {first})
     docker("exec", "-d", second, "touch", "/tmp/go")
-    waiting_run.communicate()
+    waiting_run.communicate(timeout=300)
     found = [row["metadata"] for row in rows(tmp_path / "out")]
     assert [(each["patch_evaluation"]["resolved"], each["tries"]) for each in found] == [
         (True, 1)

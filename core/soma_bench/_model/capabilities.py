@@ -135,7 +135,8 @@ class WarmsUp(Protocol):
     def warm_up_command(self, task: Task) -> Sequence[str]:
         """Run in the image's repository, to make grading quicker. No verdict may depend on it.
 
-        It is run only in a sandbox that was started early, and its exit code is ignored.
+        It is run only in a sandbox that was started early, and whose task has no `files` or
+        `checkout`. Its exit code is ignored.
         """
 
 

@@ -113,7 +113,8 @@ class EarlyStarter:
 
     def _start(self, attempt: Attempt, spec: SandboxSpec) -> Sandbox:
         sandbox = self._machine.sandboxes_of(attempt.arm).start(spec)
-        if spec.role == "grader":
+        has_its_repository = not (spec.environment.files or spec.environment.checkout)
+        if spec.role == "grader" and has_its_repository:
             try:
                 self._warm_up(sandbox, attempt.task)
             except BaseException:
