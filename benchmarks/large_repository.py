@@ -99,13 +99,14 @@ def make_tasks(work: Path, image: str, args: argparse.Namespace) -> None:
         (task / "run_tests.sh").unlink()
 
 
-def expected_sight(repo: Path, case: str) -> str:
-    """What `AGENT` notes first. A task's folder names no base commit, so its history stays."""
-    if case == "image":
-        objects = git(repo, "rev-list", "--objects", "--count", "main")
-        return f"+{objects} refs/heads/main 0\n"
-    objects = git(repo, "rev-list", "--objects", "--count", "--all")
-    return f"+{objects} refs/heads/later refs/heads/main refs/tags/v2 "
+def expected_sights(repo: Path, case: str) -> list[str]:
+    """What `AGENT` may note. A task's folder names no base commit, so its history may stay."""
+    earlier = git(repo, "rev-list", "--objects", "--count", "main")
+    sights = [f"+{earlier} refs/heads/main 0\n"]
+    if case != "image":
+        whole = git(repo, "rev-list", "--objects", "--count", "--all")
+        sights.append(f"+{whole} refs/heads/later refs/heads/main refs/tags/v2 ")
+    return sights
 
 
 def harness_seconds(program: str, work: Path, case: str, attempts: int, base: str) -> float:
@@ -122,12 +123,12 @@ def harness_seconds(program: str, work: Path, case: str, attempts: int, base: st
     results = rows(out)
     verdicts = [row["metadata"]["patch_evaluation"]["resolved"] for row in results]
     assert verdicts == [True] * attempts, verdicts
-    sight = expected_sight(work / "folders" / "large" / "repo", case)
+    sights = expected_sights(work / "folders" / "large" / "repo", case)
     for row in results:
         patch = Path(row["metadata"]["patch_capture"]["patch_path"]).read_text()
         assert patch.count("diff --git") == 2, patch
         assert " open\n+solved\n" in patch, patch
-        assert sight in patch, f"{sight!r} is not in\n{patch}"
+        assert any(sight in patch for sight in sights), patch
         wall -= row["metadata"]["seconds"]["run"]
     return wall / attempts
 

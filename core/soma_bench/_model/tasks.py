@@ -38,7 +38,8 @@ class Environment:
     checkout: str = field(default="", repr=False)
     """Bash lines that give the repository the task's state, where its image has another.
 
-    They run once in each new sandbox, in `workdir`, and stop at the first that fails.
+    They run in `workdir`, and stop at the first that fails. In a large repository, later sandboxes
+    may get a copy of the files that they left, so they should only change files.
     """
     inherit_env: bool = False
     """Commands see the caller's whole environment, keys included. Only on the local sandbox."""
