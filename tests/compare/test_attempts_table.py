@@ -100,7 +100,7 @@ def test_a_report_uses_its_own_names_and_leaves_a_runs_table_whole(tmp_path, cap
     assert arms_in(tmp_path / "part/attempts.csv") == {"baseline", "a"}
 
     report(one, arm="a")
-    assert "keeps all of the run's arms" in capsys.readouterr().err
+    assert "still lists all of the run's arms" in capsys.readouterr().err
     report(two, output_dir=one)
     assert arms_in(one / "attempts.report.csv") == {"baseline"}
     assert arms_in(one / "attempts.csv") == {"baseline", "a", "b"}

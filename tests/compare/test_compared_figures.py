@@ -215,7 +215,7 @@ def test_unreported_cache_reads_are_null_in_the_row_and_estimated_in_the_compari
     card, comparison = compared(tmp_path, "restless")
     assert (card.comparison_ready, comparison.spend_verdict) == (True, "dearer")
     assert comparison.token_ratio.value < 1
-    assert "estimated from unchanged prefixes" in ran.stdout
+    assert "estimated from the text that each prompt repeats" in ran.stdout
 
 
 def test_much_unknown_usage_blocks_until_those_attempts_are_redone(cli, tmp_path):

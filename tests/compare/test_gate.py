@@ -27,7 +27,7 @@ from soma_bench import (
 from soma_bench.testing import TINY_AGENT, Say, ScriptedModel, Shell, steps
 from soma_bench_compare import scorecard
 from support import ROOT, rows
-from support.compare import arm, report, result, usage, write_run
+from support.compare import arm, figures, report, result, usage, write_run
 from support.core import FIX, PRICES, SOLVE, make_tasks, run_args
 
 BOTH = "no_worse,cheaper"
@@ -167,6 +167,18 @@ def test_a_run_is_judged_on_its_tasks_and_on_all_that_its_miner_has_run(tmp_path
     later_losses = [result(task, "mine", False) for task in range(60, 80)]
     folder = write_run(tmp_path / "losses", baseline + GOOD + later_losses)
     assert failed(concluded(folder, "mine").json["requirements"]) == ["mine no_worse"]
+
+
+def test_the_arms_that_are_judged_apart_share_one_price_list(tmp_path):
+    def billed(name, cost, repetition=1):
+        calls = (figures(1000, 0, cost),)
+        return arm(name, ALL_SOLVED, repetition=repetition, usage=usage(1000, cost), calls=calls)
+
+    # The model was cheaper when the earlier miner ran, and that is no merit of the later one.
+    results = billed("baseline", 0.1) + billed("baseline", 0.1, repetition=2)
+    results += billed("old", 0.05) + billed("mine", 0.1)
+    conclusion = concluded(write_run(tmp_path / "run", results, repetitions=1), "mine")
+    assert failed(conclusion.json["requirements"]) == ["mine cheaper"]
 
 
 def test_a_fault_of_the_baseline_blocks_and_an_earlier_miner_is_no_baseline(tmp_path):

@@ -3,9 +3,9 @@
 import pytest
 from attrs import evolve
 
-from soma_bench import CallFigures, ModelUsage, Usage
+from soma_bench import ModelUsage, Usage
 from soma_bench_compare import scorecard
-from support.compare import result, usage, write_run
+from support.compare import figures, result, usage, write_run
 
 
 def thrice(arm, **fields):
@@ -22,15 +22,6 @@ def card(tmp_path):
         return scorecard(write_run(tmp_path / "run", thrice("baseline") + mined))
 
     return card
-
-
-def figures(prompt, reads, cost):
-    sizes = {"size": 800, "reply_size": 0, "shared_size": 0, "shared_text_size": 0}
-    rest = {"host": None, "kind": "whole", "has_cache_marks": False, "follows": None}
-    counts = {"cache_creation_tokens": 0, "output_tokens": prompt and 0}
-    return CallFigures(
-        prompt_tokens=prompt, cache_read_tokens=reads, cost=cost, **sizes, **rest, **counts
-    )
 
 
 @pytest.mark.parametrize(
@@ -50,7 +41,7 @@ def test_its_tokens_count_and_a_dear_models_weigh_more(card, cost, weighted, ver
     assert comparison.weighted_token_ratio.value == weighted / 1000
     assert comparison.soma_score.tasks[0].tokens == pytest.approx(weighted)
     assert comparison.spend_verdict == verdict
-    assert any("The network offers no model" in note for note in found.notes)
+    assert any("The SOMA network offers no model" in note for note in found.notes)
 
 
 def test_its_cache_writes_are_not_free_in_the_score(card):
@@ -81,4 +72,4 @@ def test_a_miner_that_went_on_without_its_model_is_named(card):
     failed = card(metadata={"services_unanswered": ["model"]})
     assert [blocker.code for blocker in failed.comparison_blockers] == ["services_failed"]
     lacking = card(metadata={"services_not_offered": ["model"]})
-    assert any("ran without one. --miner-model" in note for note in lacking.notes)
+    assert any("ran without one. Give it one with --miner-model" in note for note in lacking.notes)

@@ -21,7 +21,7 @@ def test_a_note_says_so_if_the_tasks_came_in_no_random_order(tmp_path):
     rule.in_random_order = False
     card = scorecard(Bench(tmp_path / "out", rule).start(max_losses=3))
     assert card.comparisons["bad"].stopping is None
-    assert any("ended bad early, on tasks in no random order" in note for note in card.notes)
+    assert any("ended bad early, and its tasks were not in a random" in note for note in card.notes)
 
 
 def test_a_scorecard_says_why_finished_tasks_do_not_count_yet(tmp_path):

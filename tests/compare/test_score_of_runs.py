@@ -108,7 +108,7 @@ def test_without_labels_the_baselines_steps_are_split_into_thirds(card):
 
     found = guess(50, 8, 20, 9, 60, 21)
     assert labels(found) == ["long", "short", "medium", "short", "long", "medium"]
-    assert "Score on long tasks (our own guess)" in found.to_markdown()
+    assert "Score on long tasks (guessed)" in found.to_markdown()
     assert labels(guess(5, 5, 5, 9, 9, 9)) == ["short"] * 3 + ["long"] * 3
     assert labels(guess(5, 5, 5, 5, 5, 5)) == [None] * 6
     by_calls = thrice("baseline", 3, lambda task: {"usage": evolve(usage(), calls=9 - task)})
@@ -177,7 +177,12 @@ def test_every_part_is_in_the_terminal_markdown_json_and_the_report(cli, tmp_pat
     markdown = (folder / "scorecard.md").read_text().replace("\\", "")
     for text in (printed, markdown, page):
         for part in (
-            *("Of that, calls to jev", "$1.44", "(72 calls, 54,000 input tokens)", "add 0.2 for"),
+            *(
+                "Of that, calls to jev",
+                "$1.44",
+                "(72 calls, 54,000 input tokens)",
+                "input tokens as 0.2",
+            ),
             *("-0.0688", "0.5000", "Score on short tasks", "Gate, stage 1", "place 2 among"),
             *("Score with cache writes as input", "-0.2427", "mute ran without Jev"),
         ):

@@ -20,7 +20,7 @@ from soma_bench import (
     options,
 )
 from soma_bench_compare import Report, Scorecard, TargetFacts, scorecard
-from support.compare import arm, result, usage, write_run
+from support.compare import arm, figures, result, usage, write_run
 
 NO_VERDICT = Evaluation(status="not-evaluated")
 
@@ -114,7 +114,7 @@ def test_breaking_the_cache_is_no_saving_although_the_network_would_count_one(ca
     assert found.comparisons["miner"].spend_verdict == "dearer"
     assert found.comparisons["miner"].soma_score.saving > 0
     assert found.comparisons["miner"].soma_score.with_cache_writes.saving < 0
-    assert "cache writes are billed" in " ".join(found.notes)
+    assert "Providers do bill them" in " ".join(found.notes)
 
 
 def test_without_prices_spending_goes_by_weighted_tokens(card):
@@ -395,3 +395,25 @@ def test_a_run_of_one_arm_ends_with_a_hint_and_loads_nothing_slow(tmp_path):
     done = subprocess.run([sys.executable, "-c", program, folder], capture_output=True, text=True)
     assert not {"jinja2", "numpy", "scipy", "soma_bench_compare._records"} & {*done.stdout.split()}
     assert f"soma-bench report {folder}" in done.stderr
+
+
+@pytest.mark.parametrize("broken", ["baseline", "mine"])
+def test_an_arm_that_only_failed_is_not_said_to_cost_the_same(tmp_path, broken):
+    crashed = {"failure": Failure("agent", "run", "It crashed."), "usage": usage(10, 0.001)}
+    results = [
+        each
+        for name in ("baseline", "mine")
+        for each in (arm(name, [0] * 5, **crashed) if name == broken else arm(name, [1] * 5))
+    ]
+    comparison = scorecard(write_run(tmp_path, results)).comparisons["mine"]
+    assert (comparison.cost_ratio.value, comparison.spend_verdict) == (1, "inconclusive")
+    assert f"Every attempt of {broken} failed" in comparison.summary
+    assert "No clear change" not in comparison.summary
+
+
+def test_the_cache_hit_rate_leaves_out_only_the_calls_without_usage(tmp_path):
+    calls = (figures(1000, 600, 0.1), figures(None, None, None))
+    partly_known = result(0, "baseline", usage=Usage.unknown(2), calls=calls)
+    card = scorecard(write_run(tmp_path, [partly_known, result(1, "baseline")]))
+    assert card.arms["baseline"].cache_hit_rate == 600 / 2000
+    assert "| Cache hit rate | about 30.0% |" in card.to_markdown()

@@ -65,7 +65,7 @@ def test_report_reads_a_going_run_and_leaves_its_files_alone(tmp_path, capsys):
         assert report(folder) == 0
     assert {path: path.read_bytes() for path in before} == before
     for text in (capsys.readouterr().out, (folder / "report.html").read_text()):
-        assert "1 attempt not run yet, so the run is unfinished" in text
+        assert "The run is unfinished, with 1 attempt not run yet" in text
         assert "The run is still going" in text
 
 

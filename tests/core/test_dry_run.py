@@ -311,11 +311,11 @@ def test_tokens_without_a_price_get_one_as_the_advice_says(ask, out):
 
 def test_first_tasks_widen_the_interval_and_a_long_unfinished_one_raises_the_estimate(ask, out):
     first = ask()
-    assert "no random sample" in notes(first)
-    assert "no random sample" in notes(ask(baseline=True, miner=["mask"], until_decided=True))
+    assert "not a random sample" in notes(first)
+    assert "not a random sample" in notes(ask(baseline=True, miner=["mask"], until_decided=True))
     record = json.loads((out / "run.json").read_text())
     (out / "run.json").write_text(json.dumps(record | {"only_the_first": None}))
-    assert "no random sample" in notes(ask()), "as in a run that was interrupted"
+    assert "not a random sample" in notes(ask()), "as in a run that was interrupted"
     (out.parent / "tasks/t07").rename(out.parent / "tasks/a-first")
     assert ask()["estimated_cost"]["high"] < first["estimated_cost"]["high"]
 

@@ -5,13 +5,22 @@ import subprocess
 
 from attrs import evolve
 
-from soma_bench import Compression, Evaluation, Registry, Result, Settings, Usage
+from soma_bench import CallFigures, Compression, Evaluation, Registry, Result, Settings, Usage
 from support import SOMA_BENCH, clean_env
 
 
 def usage(tokens=1000, cost=0.1):
     return Usage(
         input_tokens=tokens, cost=cost, calls=2, known_tokens=tokens, known_cost=cost or 0.0
+    )
+
+
+def figures(prompt, reads, cost):
+    sizes = {"size": 800, "reply_size": 0, "shared_size": 0, "shared_text_size": 0}
+    rest = {"host": None, "kind": "whole", "has_cache_marks": False, "follows": None}
+    counts = {"cache_creation_tokens": 0, "output_tokens": prompt and 0}
+    return CallFigures(
+        prompt_tokens=prompt, cache_read_tokens=reads, cost=cost, **sizes, **rest, **counts
     )
 
 

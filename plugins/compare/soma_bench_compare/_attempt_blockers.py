@@ -17,39 +17,43 @@ from soma_bench_compare._targets import TargetFacts, is_self_reported
 _MOST_ESTIMATED = 0.05
 """The share of an arm's weighted tokens that may be an estimate."""
 
-# Each follows a number of attempts, as in "3 attempts not run yet."
+# Each has a place for a number of attempts, such as "3 attempts".
 _MESSAGES = {
-    "different_tasks": "on tasks that only another arm was given. Run the same tasks.",
-    "missing_attempts": (
-        "not run yet, so the run is unfinished. They count as no losses. Let it end or resume it, "
-        "with the same --repetitions for all."
+    "different_tasks": (
+        "The arms were given different tasks, which leaves {} missing. Run all on the same tasks."
     ),
-    "duplicate_attempts": "with several rows. Keep one of each.",
-    "changed_tasks": "on tasks whose content or set-up differs under one id. Run those again.",
-    "different_images": "in images that differ under one name. Run those again.",
-    "infrastructure_errors": "hit an infrastructure fault, which is no verdict. Resume the run.",
-    "run_budget": "stopped by the whole run's --max-cost. Raise it and resume.",
-    "ungraded": "without a verdict. Grade them.",
-    "miner_never_ran": "in which the arm's miner was never called.",
-    "miner_bypassed": "in which requests went out without the miner.",
+    "missing_attempts": (
+        "The run is unfinished, with {} not run yet and not counted as lost. Let it end, or resume "
+        "it with the same --repetitions for all arms."
+    ),
+    "duplicate_attempts": "There are several rows for {}. Keep one row for each attempt.",
+    "changed_tasks": (
+        "{} ran on tasks that have the same id but a different content or setup. Run those again."
+    ),
+    "different_images": "{} ran in different images that have the same name. Run those again.",
+    "infrastructure_errors": "{} hit an infrastructure error and got no verdict. Resume the run.",
+    "run_budget": "The run's --max-cost stopped {}. Raise it and resume the run.",
+    "ungraded": "There is no verdict for {}. Resume the run with grading.",
+    "miner_never_ran": "In {}, the arm's miner was never called.",
+    "miner_bypassed": "In {}, some requests went to the model without passing through the miner.",
     "unmetered_traffic": (
-        "in which the forwarding proxy answered without the meter, or never reached it. See the "
-        "rows' warnings and errors, and point the proxy at the meter for the agent's API."
+        "In {}, the forwarding proxy answered without going through the metering proxy, or never "
+        "reached it. See the rows' warnings and errors, and check the proxy's upstream address."
     ),
     "hooks_never_worked": (
-        "in which the arm's hooks never ran, or failed every time. Check their events, matchers "
-        "and commands."
+        "In {}, the arm's hooks never ran, or failed every time. Check their events, matchers and "
+        "commands."
     ),
     "services_failed": (
-        "in which Jev or the miner's model failed every call, so the miner ran without it. See "
-        "the rows' warnings, and run those again with --redo."
+        "In {}, every call to Jev or the miner's model failed, so the miner ran without it. See "
+        "the rows' warnings, and run those attempts again with --redo."
     ),
     "unverified_configuration": (
-        "in which the target did not report its declared provider and model."
+        "In {}, the command did not report the provider and model that the manifest declares."
     ),
     "unknown_usage": (
-        f"with unknown usage, which is not free and is over {_MOST_ESTIMATED:.0%} of the arm's "
-        "weighted tokens or cannot be estimated. Run those again with --redo unknown-usage."
+        f"Usage is missing in {{}}. It is over {_MOST_ESTIMATED:.0%} of the arm's weighted tokens, "
+        "or cannot be estimated. Run those again with --redo unknown-usage."
     ),
 }
 
@@ -82,7 +86,7 @@ def attempt_blockers(
     }
     for code, found in rows_by_code.items():
         if rows := [row for row in found if matters(row, code)]:
-            message = f"{count(len(rows), 'attempt')} {_MESSAGES[code]}"
+            message = _MESSAGES[code].format(count(len(rows), "attempt"))
             yield Blocker(code, message, tuple(dict.fromkeys(row.arm for row in rows)), tuple(rows))
 
 
@@ -176,7 +180,7 @@ def _unmetered(arm: ArmResults) -> list[Result]:
 def _service_never_answered(result: Result) -> bool:
     if result.services_unanswered:
         return result.failure is None
-    # For older rows. The other errors come from limits, which the network has too.
+    # For older rows. The other errors come from limits, which the SOMA network has too.
     has_failed = not {"upstream_error", "timeout"}.isdisjoint(result.service_errors)
     return has_failed and not result.service_usage and result.failure is None
 

@@ -56,7 +56,7 @@ def preview(plan: PlanDescription, stored: Run | None, settings: Settings) -> di
     if not settings[options.JSON]:
         print(*_sentences(difference, detection, margin), flush=True)
         if settings[_options.UNTIL_DECIDED]:
-            print(f"With {_options.UNTIL_DECIDED.flag} intervals are wider, so it takes more.")
+            print(f"With {_options.UNTIL_DECIDED.flag} intervals are wider, so you need more.")
     return {"detectable_difference": difference, "detection": asdict(detection)}
 
 
@@ -116,6 +116,6 @@ def _sentences(difference: float | None, detection: Detection, margin: float) ->
         )
     if detection.tasks_for_margin:
         yield (
-            f"To show that an equal arm is no worse, within {margin * 100:g} points, takes about "
-            f"{detection.tasks_for_margin:,} tasks."
+            f"To show that an equal arm is no worse, within {margin * 100:g} points, you need "
+            f"about {detection.tasks_for_margin:,} tasks."
         )

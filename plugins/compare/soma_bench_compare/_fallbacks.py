@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from soma_bench_compare._arms import ArmResults
+from soma_bench_compare._formats import count
 
 
 def unlike_fallbacks(baseline: ArmResults, arm: ArmResults) -> Iterator[str]:
@@ -15,9 +16,10 @@ def unlike_fallbacks(baseline: ArmResults, arm: ArmResults) -> Iterator[str]:
     if tasks:
         changes = {name for task in tasks for each in before[task] ^ after[task] for name in each}
         yield (
-            f"{baseline.name} and {arm.name} sent unlike requests on {len(tasks)} task(s), such as "
-            f"{tasks[0]}: after a refusal the agent changed {', '.join(sorted(changes))} in some "
-            "attempts only. See `request_fallbacks` in the rows."
+            f"{baseline.name} and {arm.name} sent different requests on "
+            f"{count(len(tasks), 'task')}, such as {tasks[0]}. After the provider refused a "
+            f"request, the agent changed {', '.join(sorted(changes))} in only some attempts. See "
+            "`request_fallbacks` in the rows."
         )
 
 
@@ -27,9 +29,9 @@ def unlike_counts(baseline: ArmResults, arm: ArmResults) -> Iterator[str]:
     tasks |= _tasks_with(baseline, "estimated") & _tasks_with(arm, "forwarded")
     if tasks:
         yield (
-            f"Of {baseline.name} and {arm.name}, one got the provider's counts of tokens and the "
-            f"other estimates, on {len(tasks)} task(s) such as {min(tasks)}. See `token_counts` "
-            "in the rows."
+            f"Of {baseline.name} and {arm.name}, one got the provider's token counts and the other "
+            f"got estimates, on {count(len(tasks), 'task')} such as {min(tasks)}. See "
+            "`token_counts` in the rows."
         )
 
 

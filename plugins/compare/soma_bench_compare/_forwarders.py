@@ -51,7 +51,7 @@ def forwarding_notes(arm: str, results: Sequence[Result]) -> Iterator[str]:
             "the same attempt had already paid for."
         )
     for cause, times in figures.refused.items():
-        yield f"The meter refused {count(times, 'request')} of the proxy of {arm}: {cause}."
+        yield f"SOMA Bench refused {count(times, 'request')} from the proxy of {arm}: {cause}."
 
 
 def _sum_by_name(counts: Iterable[Mapping[str, int]]) -> dict[str, int]:

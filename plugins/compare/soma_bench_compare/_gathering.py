@@ -115,8 +115,8 @@ def _extend(whole: ArmResults, part: ArmResults) -> None:
     whole.notes += part.notes
     if whole.is_recorded and part.is_recorded and arm_differences(whole.setup, part.setup):
         whole.notes.append(
-            "Parts of the suite ran on different ports of loopback, which are taken to have "
-            "served the same model."
+            "Parts of the suite used different loopback ports, which are assumed to have served "
+            "the same model."
         )
     for run, result in part.rows:
         repetition = whole.planned.get(result.benchmark_id, 0) + result.repetition

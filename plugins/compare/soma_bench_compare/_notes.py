@@ -38,8 +38,8 @@ def notes(
     yield from _on_miners_models(arms, scores)
     if unlike := [arm.name for arm in baselines if have_unlike_models(baselines[arm], arm)]:
         yield (
-            f"The model of {', '.join(unlike)} is not the baseline's. Tokens of two models are "
-            "unlike, so only the costs are compared, which needs the prices of both."
+            f"The model of {', '.join(unlike)} is not the baseline's. Tokens of different models "
+            "cannot be compared, so only the costs are. That needs the prices of both models."
         )
     yield from dict.fromkeys(note for arm in arms for note in arm.notes)
     yield from _on_tasks(arms)
@@ -58,15 +58,18 @@ def _on_miners_models(arms: Sequence[ArmResults], scores: Mapping[str, SomaScore
         if miner_model.NAME in arm.service_usage:
             yield (
                 f"The tokens and cost of {arm.name} include its calls to "
-                f"{_miners_model(arm) or 'a model'}. They weigh at least as much as the agent's "
-                "tokens would for the same money."
+                f"{_miners_model(arm) or 'a model'}. If that model costs more than the agent's, "
+                "its weighted tokens are scaled up to match the money spent."
             )
             if arm.name in scores:
-                yield f"The network offers no model, so {arm.name} could not get its score there."
+                yield (
+                    f"The SOMA network offers no model to miners, so {arm.name} could not get this "
+                    "score there."
+                )
         if any(miner_model.NAME in result.services_not_offered for result in arm.results):
             yield (
-                f"The miner of {arm.name} would call a model, and ran without one. "
-                f"{options.MINER_MODEL.flag} offers it."
+                f"The miner of {arm.name} can call a model, but ran without one. Give it one with "
+                f"{options.MINER_MODEL.flag}."
             )
         if not arm.services_withheld and any(
             jev.NAME in result.services_not_offered for result in arm.results
@@ -83,8 +86,8 @@ def _on_scores(
 ) -> Iterator[str]:
     if withheld := [arm.name for arm in arms if arm.services_withheld]:
         yield (
-            f"By --no-services, {', '.join(withheld)} ran without Jev. The network offers it, so "
-            "there the miner may act and score differently."
+            f"Because of --no-services, {', '.join(withheld)} ran without Jev. The SOMA network "
+            "offers Jev, so the miner may act and score differently there."
         )
     scored = [(base, arm) for arm, base in baselines.items() if not have_unlike_models(base, arm)]
     too_few = [arm for pair in scored if lacks_repetitions(*pair) for arm in pair]
@@ -92,19 +95,19 @@ def _on_scores(
         yield "There is no SOMA score yet, since too few of the repetitions have a verdict."
     elif too_few:
         yield (
-            "There is no SOMA score, since with so few repetitions a lost task would not lower it. "
-            f"Use `soma-bench run --repetitions {NETWORKS_REPETITIONS}`, to match the network."
+            "There is no SOMA score, because its formula would hide lost tasks with so few "
+            f"repetitions. Run with --repetitions {NETWORKS_REPETITIONS}, as the SOMA network does."
         )
     if scores and any(jev.NAME in arm.service_usage for arm in arms):
         yield (
-            f"The SOMA score and its gate add {JEV_WEIGHT} for each of Jev's input tokens. Those "
-            "are in no other count of tokens."
+            f"The SOMA score and its gate count each of Jev's input tokens as {JEV_WEIGHT} "
+            "weighted tokens. No other token figure includes them."
         )
     results = (result for arm in arms for result in arm.results)
     if scores and (late := sum(1 for r in results if r.status == "timeout" and r.solved)):
         yield (
             f"The SOMA score counts {count(late, 'attempt')} as solved that ran out of time. The "
-            "network takes no patch from an attempt that reaches its own time limit."
+            "SOMA network would count such an attempt as unsolved."
         )
     yield from score_notes(scores)
 
@@ -112,18 +115,21 @@ def _on_scores(
 def _on_unknown_costs(arms: Sequence[ArmResults]) -> Iterator[str]:
     usages = [result.usage for arm in arms for result in arm.results]
     if any(usage.cost is None and usage.total_tokens is not None for usage in usages):
-        but = ", unless a miner called a service" if any(a.service_usage for a in arms) else ""
+        note = "The cost of some attempts is unknown. Use --prices to price each kind of token."
         if any(have_unlike_models(arms[0], arm) for arm in arms):
-            but = f" between arms on one model{but}"
-        yield (
-            f"The cost of some attempts is unknown, so weighted tokens decide{but}. A cost needs a "
-            "price for each kind of token, which --prices gives."
-        )
+            note += " Between arms on one model, weighted tokens decide the verdict on spending"
+        else:
+            note += " Without a cost, weighted tokens decide the verdict on spending"
+        if any(arm.service_usage for arm in arms):
+            note += ", unless a miner called a service"
+        yield f"{note}."
     for arm in arms:
         for service, usage in arm.service_usage.items():
             if usage.cost is None:
-                name = service_name(service)
-                yield f"The cost of {arm.name} is unknown, since that of its calls to {name} is."
+                yield (
+                    f"The cost of {arm.name} is unknown, because its calls to "
+                    f"{service_name(service)} have no known cost."
+                )
 
 
 def _on_tasks(arms: Sequence[ArmResults]) -> Iterator[str]:
@@ -133,12 +139,12 @@ def _on_tasks(arms: Sequence[ArmResults]) -> Iterator[str]:
             f"{', '.join(skipped)}."
         )
     if online := [arm.name for arm in arms if arm.setup.settings.get(options.AGENT_NETWORK.name)]:
-        yield f"The agents of {', '.join(online)} were given a network, by --agent-network."
+        yield f"The agents of {', '.join(online)} had network access, because of --agent-network."
     offline = {each.benchmark_id for arm in arms for each in arm.results if each.network_withheld}
     if offline:
         yield (
-            f"By --no-agent-network, {count(len(offline), 'task')} ran without the network that "
-            "the task declares. The rate may be lower than in the task's own harness."
+            f"Because of --no-agent-network, {count(len(offline), 'task')} ran without the network "
+            "access that the task asks for. The resolve rate may be lower than in its own harness."
         )
 
 
@@ -146,8 +152,9 @@ def _on_compared_figures(arms: Sequence[ArmResults]) -> Iterator[str]:
     totals = {arm.name: found for arm in arms if (found := compared_totals(arm))}
     if any(each.borrowed_tokens for each in totals.values()):
         yield (
-            "Some calls read a cache that another attempt had filled. Ratios and the SOMA score "
-            "count those borrowed reads as fresh input, in every arm."
+            "Borrowed cache reads are reads of a prompt cache that another attempt had filled. So "
+            "that no arm gains by running later, the ratios, the SOMA score and the figures "
+            '"as compared" count them as fresh input.'
         )
     shares = [
         f"{each.estimated_share:.1%} in {name}"
@@ -156,13 +163,13 @@ def _on_compared_figures(arms: Sequence[ArmResults]) -> Iterator[str]:
     ]
     if shares:
         yield (
-            f"Calls without usage are estimated, at {', '.join(shares)} of the weighted tokens. "
-            "The ratios' intervals hold anything from nothing to an upper bound for them."
+            "Some calls reported no usage, so a part of the weighted tokens is estimated: "
+            f"{', '.join(shares)}. The intervals of the ratios allow for errors in that estimate."
         )
     if any(each.cache_reads_estimated for each in totals.values()):
         yield (
-            "The server reports no cache reads, so they are estimated from unchanged prefixes. "
-            "vLLM reports them with --enable-prompt-tokens-details."
+            "The server reports no cache reads, so they are estimated from the text that each "
+            "prompt repeats. A vLLM server reports them with --enable-prompt-tokens-details."
         )
     unrecorded = sum(map(_attempts_with_unexplained_reads, arms))
     if unrecorded:

@@ -74,8 +74,11 @@ class Report:
         card = build(arms, registry, settings)
         if conditions:
             part = part_of(arms, card, plan) if plan and plan.attempts else arms
-            # A scorecard of its own, or each further arm in the folder would widen the intervals.
-            judged = card if part == arms else build(part, registry, settings)
+            judged = card
+            if part != arms:
+                # A scorecard of its own, or each further arm would widen the intervals. It takes
+                # copies, since an arm keeps the figures that were priced for the whole folder.
+                judged = build([evolve(arm) for arm in part], registry, settings)
             requirements = _requirements.judge(judged, part, conditions, is_part=part != arms)
             card = evolve(card, requirements=requirements)
         return cls(card, arms, all_arms, registry, settings)
@@ -130,7 +133,7 @@ class Report:
             terminal.say(f"{layout.ATTEMPTS_TABLE} is taken, so the attempts are in {path}.")
         elif len(arms) > len(self._arms):
             terminal.say(
-                f"{path} keeps all of the run's arms. With --output-dir it has only these."
+                f"{path} still lists all of the run's arms. For only these, add --output-dir."
             )
 
     def default_folder(self) -> Path:

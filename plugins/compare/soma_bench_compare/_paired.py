@@ -18,7 +18,7 @@ from soma_bench_compare._arms import (
     paired_tallies,
 )
 from soma_bench_compare._records import Comparison, Estimate, Pairs, SomaScore, Verdict
-from soma_bench_compare._score.of_arms import ranked, scores_of
+from soma_bench_compare._score.of_arms import ranked, score_of_arm
 from soma_bench_compare._steps import paired_counts
 from soma_bench_compare._stopping import words
 from soma_bench_compare._stopping.prefix import Prefix
@@ -52,9 +52,13 @@ def compare_all(
     """
     confidence = _stats.for_each_of(len(baselines))
     ordinary = {arm: baseline for arm, baseline in baselines.items() if arm not in watched}
-    scores = scores_of(ordinary, version, labels, confidence)
-    for arm, each in watched.items():
-        for score in scores_of({each.arm: each.baseline}, version, labels, each.level).values():
+    scores = {}
+    for arm, baseline in baselines.items():
+        if cut := watched.get(arm):
+            score = score_of_arm(cut.baseline, cut.arm, version, labels, cut.level)
+        else:
+            score = score_of_arm(baseline, arm, version, labels, confidence)
+        if score:
             scores[arm] = score
     scores = ranked(scores, baselines)
 
@@ -138,7 +142,11 @@ def _compare(
     else:
         sentences = [_sentences.on_no_verdicts(arm.name, baseline.name, scored=bool(scores))]
     spend = _ratios.deciding(baseline, arm, cost, weighted)
-    if spend is None and weighted:
+    spend_verdict = _verdict.on_spend(spend)
+    broken = [each.name for each in (arm, baseline) if _ratios.all_broke_off(each)]
+    if len(broken) == 1 and spend_verdict == "inconclusive":
+        sentences.append(_sentences.on_only_failures(broken[0]))
+    elif spend is None and weighted:
         sentences.append(_sentences.on_unknown_cost_with_services(weighted))
     else:
         sentences.append(_sentences.on_spend(cost, weighted))
@@ -155,7 +163,7 @@ def _compare(
         arm=arm.name,
         baseline=baseline.name,
         verdict=verdict,
-        spend_verdict=_verdict.on_spend(spend),
+        spend_verdict=spend_verdict,
         summary=" ".join(sentences),
         tasks=test.tasks,
         confidence=test.confidence,

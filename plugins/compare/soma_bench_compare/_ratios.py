@@ -110,6 +110,12 @@ def compared_by_task(arm: ArmResults, measure: Measure) -> dict[str, Bounds | No
     }
 
 
+def all_broke_off(arm: ArmResults) -> bool:
+    """If so, `amounts` hides any saving of the arm's."""
+    results = [result for task in arm.spending.values() for result, _ in task]
+    return bool(results) and all(map(_broke_off, results))
+
+
 def _compares(baseline: ArmResults, arm: ArmResults, measure: Measure) -> bool:
     return measure.is_cost or not have_unlike_models(baseline, arm)
 

@@ -80,6 +80,7 @@ class ArmSummary:
     """The graders' scores. A loss that was never scored counts as no work."""
     tokens: Tokens
     cache_hit_rate: float | None
+    """Over the agent's calls that reported their usage."""
     cost: float | None
     """Of the agent's calls and the miner's own, as is every cost in a scorecard."""
     known_cost: float
@@ -136,7 +137,7 @@ class TaskScore:
 
 @frozen(kw_only=True)
 class Gate:
-    """What a miner must pass before the network ranks it. Only stage 1 has one."""
+    """What a miner must pass before the SOMA network ranks it. Only stage 1 has one."""
 
     name: str
     passed: bool | None
@@ -146,7 +147,7 @@ class Gate:
 
 @frozen(kw_only=True)
 class SomaScore:
-    """An estimate of the network's score: its own tasks and runs are others."""
+    """An estimate of the SOMA network's score, which comes from other tasks and runs."""
 
     version: str
     value: float

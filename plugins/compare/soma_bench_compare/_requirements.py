@@ -58,8 +58,8 @@ def details(requirements: Requirements) -> Iterator[str]:
         yield f"Blocked by {blocker.code}{whose}: {blocker.message}"
     if requirements.judged_apart:
         yield (
-            "Only this command's arms and their baseline are judged, on its tasks. The folder "
-            "holds more, so the scorecard's intervals and blockers may differ."
+            "Only this command's arms and their baseline are judged, on its tasks. The scorecard "
+            "covers the whole folder, so its intervals and blockers may differ."
         )
 
 
@@ -124,5 +124,5 @@ def _miners_faults(arms: Sequence[ArmResults]) -> Iterator[Blocker]:
         if result.failure and result.failure.kind == "miner"
     )
     if rows:
-        message = f"{_formats.count(len(rows), 'attempt')} in which the miner failed. Mend it."
+        message = f"The miner failed in {_formats.count(len(rows), 'attempt')}."
         yield Blocker("miner_failed", message, tuple(dict.fromkeys(r.arm for r in rows)), rows)

@@ -12,9 +12,9 @@ def on_solving(
     """The verdict by the resolve rate, with its interval."""
     within = f"{margin * 100:g} points"
     claims = {
-        "better": f"{arm} solves more than {baseline}",
+        "better": f"{arm} solves more tasks than {baseline}",
         "no_worse": f"{arm} is no worse than {baseline}, within {within}",
-        "worse": f"{arm} solves fewer than {baseline}",
+        "worse": f"{arm} solves fewer tasks than {baseline}",
         "inconclusive": f"Too little evidence to say that {arm} is within {within} of {baseline}",
     }
     return f"{claims[verdict]}: resolve rate {_formats.points(difference)}."
@@ -59,17 +59,25 @@ def on_spend(cost: Estimate | None, weighted: Estimate | None) -> str:
     return f"It uses {size} {direction} weighted tokens {span}."
 
 
+def on_only_failures(arm: str) -> str:
+    """In place of a ratio that is 1 only because a failure never counts as a saving."""
+    return f"Every attempt of {arm} failed, so the results say nothing about cost."
+
+
 def on_unknown_cost_with_services(weighted: Estimate) -> str:
     """Why weighted tokens give no verdict."""
     return (
-        f"Its cost is unknown, and the change in weighted tokens, {_formats.change(weighted)}, "
+        f"Its cost is unknown. Weighted tokens changed by {_formats.change(weighted)}, but they "
         "cannot stand for the cost of calls to services."
     )
 
 
 def on_shortfall(needed: Shortfall) -> str:
     """What would settle an inconclusive comparison."""
-    how = _formats.count(needed.more_tasks, "new task")
+    sentence = (
+        f"Roughly {needed.more_attempts:,} more attempts, on "
+        f"{_formats.count(needed.more_tasks, 'new task')}, would settle the resolve rate."
+    )
     if needed.repetitions:
-        how += f"; or try --repetitions {needed.repetitions} on these"
-    return f"Roughly {needed.more_attempts:,} more attempts would settle it ({how})."
+        sentence += f" Or try --repetitions {needed.repetitions} on the same tasks."
+    return sentence

@@ -28,7 +28,7 @@ CODES = (
     DIFFERENT_PROVIDERS,
 )
 
-_REMEDY = "Use --product-trial if that is what you compare."
+_REMEDY = "If you meant to compare that, use --product-trial."
 _SHARDS_LISTED = 20
 _MOST_CALLS_ELSEWHERE = 0.1
 """The share of an arm's calls that may have gone to other hosts than the baseline's did."""
@@ -116,7 +116,7 @@ def _unlike_agents(baseline: ArmResults, arm: ArmResults, meant: UnderTest) -> I
         if {_version(baseline), _version(arm)}.isdisjoint(meant.declared.values()):
             yield f"The agent's version differs: {agents}."
     elif edited := baseline.setup.edited_programs(arm.setup):
-        yield f"{baseline.name} and {arm.name} ran unlike versions of {terminal.some(edited)}."
+        yield f"{baseline.name} and {arm.name} ran different versions of {terminal.some(edited)}."
     elif _known_to_differ(_agent_setups(baseline), _agent_setups(arm)):
         yield (
             f"{baseline.name} and {arm.name} are from releases of SOMA Bench that set "

@@ -63,7 +63,7 @@ class Spend:
     def with_miners(self, own: Spend) -> Spend:
         """An agent's spend with that of its miner's model, which must not look cheaper than it is.
 
-        Its cache writes count as input, since the network's formula would take them for free.
+        Its cache writes count as input, since the SOMA network's formula would take them for free.
         """
         own = evolve(own, input=own.input + own.cache_creation, cache_creation=0.0)
         weight = miners_weight(own.weighted, own.cost, self.weighted, self.cost)

@@ -13,9 +13,9 @@ from soma_bench_compare._records import Comparison, PairedCount
 COUNTS = {"steps": "Steps", "re_reads": "Re-reads", "loops": "Loops"}
 """The label of each field of `StepCounts`."""
 MEANINGS = (
-    "A step is a reply of the model to the agent. A re-read fetches again what the agent had been "
-    "shown and has not changed since. A loop is up to four actions that come three times or more "
-    "in a row, with the same outputs."
+    "A step is one reply from the model. In a re-read, the agent fetches unchanged text that it "
+    "has already seen. A loop is a sequence of up to four actions that occurs at least three times "
+    "in a row with the same outputs."
 )
 
 

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from statistics import median
 
-from soma_bench import Result, Usage
+from soma_bench import CallFigures, Result, Usage
 from soma_bench_compare import _stats
 from soma_bench_compare._arms import ArmResults
 from soma_bench_compare._forwarders import forwarding_of
@@ -49,10 +49,10 @@ def summarise(arm: ArmResults) -> ArmSummary:
         pass_all_k={k: _stats.pass_all(k, tallies) for k in ks},
         scores={name: _stats.mean(list(tasks.values())) for name, tasks in arm.scores.items()},
         tokens=_billed_tokens(usage, results),
-        cache_hit_rate=_quotient(agents.cache_read_tokens, agents.prompt_tokens),
+        cache_hit_rate=_cache_hit_rate(arm),
         cost=usage.cost,
         known_cost=_known_cost(usage),
-        cost_per_solved=_quotient(usage.cost, solved),
+        cost_per_solved=usage.cost / solved if usage.cost is not None and solved else None,
         total_spend=with_earlier_tries.cost,
         known_spend=_known_cost(with_earlier_tries),
         service_usage=arm.service_usage,
@@ -97,6 +97,18 @@ def compared_totals(arm: ArmResults) -> ComparedTotals | None:
     )
 
 
+def _cache_hit_rate(arm: ArmResults) -> float | None:
+    """Over the agent's calls that reported their usage."""
+    counts: list[Usage | CallFigures] = []
+    for result, calls in zip(arm.results, arm.calls, strict=True):
+        counts += calls if result.usage.prompt_tokens is None else [result.usage]
+    counts = [each for each in counts if each.prompt_tokens]
+    if all(each.cache_read_tokens is None for each in counts):
+        return None
+    reads = sum(each.cache_read_tokens or 0 for each in counts)
+    return reads / sum(each.prompt_tokens or 0 for each in counts)
+
+
 def _billed_tokens(usage: Usage, results: Sequence[Result]) -> Tokens:
     spend = Spend.billed(usage)
     surcharge = sum(each.surcharge for each in map(Spend.billed_for, results) if each)
@@ -112,12 +124,6 @@ def _billed_tokens(usage: Usage, results: Sequence[Result]) -> Tokens:
 
 def _known_cost(usage: Usage) -> float:
     return usage.known_cost if usage.cost is None else usage.cost
-
-
-def _quotient(top: float | None, bottom: float | None) -> float | None:
-    if top is None or not bottom:
-        return None
-    return top / bottom
 
 
 def skipped_tasks(arm: ArmResults) -> dict[str, str]:

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, TypeVar
 
 from attrs import frozen
 
 from soma_bench import ServiceUsage, terminal
+from soma_bench.metering import CACHED_WEIGHT, OUTPUT_WEIGHT
 from soma_bench_compare import _formats, _scripted, _setup_blockers, _steps
 from soma_bench_compare._records import (
     ArmSummary,
@@ -18,7 +19,7 @@ from soma_bench_compare._records import (
     Estimate,
     Place,
 )
-from soma_bench_compare._score.words import score_rows
+from soma_bench_compare._score.words import SCORE_MEANING, score_rows
 
 if TYPE_CHECKING:
     from soma_bench_compare._scorecard import Scorecard
@@ -121,20 +122,38 @@ def rows_named(blocker: Blocker) -> str:
 
 def footnotes(card: Scorecard) -> list[str]:
     """How to read the tables, and then the scorecard's notes."""
-    method = "Brackets hold 95% intervals over tasks"
+    method = "Brackets show 95% confidence intervals"
     # An arm that was decided before others came keeps the intervals that it had.
     error = sum(1 - each.confidence for each in card.comparisons.values())
     if len(card.comparisons) > 1 and round(error, 9) <= 0.05:
-        method += f", widened against the baseline so that all {len(card.comparisons)} hold at once"
-    found = [f"{method}. Failed attempts count in tokens and cost, and never as a saving."]
-    if card.ranking:
+        method += f", widened to allow for {len(card.comparisons)} comparisons"
+    found = [
+        f"{method}. Weighted tokens count cache reads at {CACHED_WEIGHT} and output at "
+        f"{OUTPUT_WEIGHT}."
+    ]
+    if (k := _common_repetitions(card.arms.values())) > 1:
         found.append(
-            "The ranking goes by solving, then by spending. An arm is ahead of another only where "
-            "their intervals do not overlap, so a rank may be a range. A worse arm has none."
+            f"pass@{k} is the chance that any of {k} attempts solves a task, and pass^{k} is the "
+            "chance that all of them do."
         )
     if card.comparisons:
+        found.append(
+            "A ratio is the arm's figure divided by the baseline's, so below 1 is a saving. Failed "
+            "attempts count in tokens and cost, but never as a saving."
+        )
         found.append(_steps.MEANINGS)
+    if card.ranking:
+        found.append(
+            "Arms are ranked by solved tasks, and then by spending. Arms that the results cannot "
+            "separate share a range of ranks, and an arm that is worse gets no rank."
+        )
+    if any(each.soma_score for each in card.comparisons.values()):
+        found.append(SCORE_MEANING)
     return [*found, *card.notes]
+
+
+def _common_repetitions(arms: Iterable[ArmSummary]) -> int:
+    return min(len(arm.pass_at_k) for arm in arms)
 
 
 def _row(label: str, items: Sequence[T], cell: Callable[[T], str]) -> list[str]:
@@ -164,8 +183,7 @@ def _outcome_rows(arms: Sequence[ArmSummary]) -> Iterator[list[str]]:
         first = next(filter(None, (arm.only_the_first for arm in arms)), None)
         label = f"Resolve rate of the first {first} tasks" if first else "Resolve rate"
         yield _row(label, arms, lambda a: _formats.interval(a.resolve_rate, _formats.percent))
-    k = min(len(arm.pass_at_k) for arm in arms)
-    if k > 1:
+    if (k := _common_repetitions(arms)) > 1:
         yield _row(f"pass@{k}", arms, lambda a: _formats.percent(a.pass_at_k[k]))
         yield _row(f"pass^{k}", arms, lambda a: _formats.percent(a.pass_all_k[k]))
     for name in dict.fromkeys(name for arm in arms for name in arm.scores):
@@ -175,6 +193,8 @@ def _outcome_rows(arms: Sequence[ArmSummary]) -> Iterator[list[str]]:
 def _token_rows(arms: Sequence[ArmSummary]) -> Iterator[list[str]]:
     if all(arm.tokens.input is None for arm in arms):
         yield _row("Tokens", arms, lambda a: _formats.UNKNOWN)
+        if any(arm.cache_hit_rate is not None for arm in arms):
+            yield _row("Cache hit rate", arms, _cache_hit_rate)
         return
     yield _row("Input tokens", arms, lambda a: _formats.whole(a.tokens.input))
     yield _row("Cache reads", arms, lambda a: _formats.whole(a.tokens.cache_read))
@@ -186,7 +206,10 @@ def _token_rows(arms: Sequence[ArmSummary]) -> Iterator[list[str]]:
 
 
 def _cache_hit_rate(arm: ArmSummary) -> str:
-    return _NONE if arm.tokens.total == 0 else _formats.percent(arm.cache_hit_rate)
+    if arm.tokens.total == 0:
+        return _NONE
+    rate = _formats.percent(arm.cache_hit_rate)
+    return f"about {rate}" if arm.cache_hit_rate is not None and arm.tokens.total is None else rate
 
 
 def _cost_rows(arms: Sequence[ArmSummary]) -> Iterator[list[str]]:
@@ -196,7 +219,7 @@ def _cost_rows(arms: Sequence[ArmSummary]) -> Iterator[list[str]]:
         yield _row(f"Of that, calls to {_formats.service_name(service)}", usages, _service_usage)
     yield _row("Cost per solved task", arms, _cost_per_solved)
     if any((arm.total_spend, arm.known_spend) != (arm.cost, arm.known_cost) for arm in arms):
-        yield _row("Spend with earlier tries", arms, lambda a: _cost(a.total_spend, a.known_spend))
+        yield _row("Cost with earlier tries", arms, lambda a: _cost(a.total_spend, a.known_spend))
 
 
 def _cost(cost: float | None, at_least: float) -> str:
@@ -249,7 +272,7 @@ def _call_rows(arms: Sequence[ArmSummary]) -> Iterator[list[str]]:
         yield _row("Agent's own summaries", arms, lambda a: _formats.whole(a.summaries))
     if any(arm.miner_calls for arm in arms):
         yield miners_row(
-            "Changed by the miner", lambda a: f"{a.miner_changed:,} of {a.miner_calls:,}"
+            "Requests that the miner changed", lambda a: f"{a.miner_changed:,} of {a.miner_calls:,}"
         )
         yield miners_row("Prefix breaks", lambda a: f"{a.prefix_breaks:,}")
     if any(arm.forwarding for arm in arms):

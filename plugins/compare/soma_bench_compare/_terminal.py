@@ -56,7 +56,9 @@ def _closing_lines(card: Scorecard) -> Iterator[Text]:
     if card.comparison_ready:
         yield _text(f"{kind}, with no blockers.")
     else:
-        yield _text(f"{kind}, not ready:", "bold yellow")
+        yield _text(
+            f"{kind}, not ready. These blockers make any verdict provisional:", "bold yellow"
+        )
     for blocker in card.comparison_blockers:
         yield _text(f"  {blocker.code}: ", "yellow") + _text(blocker.message)
         if rows := _tables.rows_named(blocker):

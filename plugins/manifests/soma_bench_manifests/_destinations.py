@@ -76,7 +76,7 @@ def _check_output(output: Path, manifest: Manifest) -> None:
         )
     earlier = output.read_bytes() if output.is_file() else b""
     if earlier.strip() and not _MARK_OF_A_REPORT.search(earlier):
-        raise UsageError(f"{OUTPUT.flag} {output} is a file of yours, and no report. Name another.")
+        raise UsageError(f"{OUTPUT.flag} {output} exists and is not a report. Name another file.")
 
 
 def _make_writable(folder: Path) -> None:

@@ -39,7 +39,7 @@ def read_log(log: Path) -> str:
 
 def _verdict(submission: Submission) -> Evaluation:
     if submission.failure:
-        reason = "The target did not end well, so its checks did not run."
+        reason = "The target failed, so its checks did not run."
         return Evaluation(status="completed", resolved=False, reason=reason, details={"checks": []})
     evaluation = submission.context.registry.graders["script"].grade(submission)
     expected = submission.task.grading.data.get(EXPECTED_TEXT)

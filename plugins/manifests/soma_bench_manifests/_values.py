@@ -76,7 +76,7 @@ def _from_object(option: Option[Any], value: Mapping[str, Any]) -> Any:
     if option in _PRICE_LISTS:
         return ",".join(f"{kind}={price}" for kind, price in sorted(value.items()))
     if not option.multiple:
-        raise UsageError(f"{option.name} takes one value, and no object.")
+        raise UsageError(f"{option.name} takes one value, not an object.")
     separator = ": " if option is options.HEADER else "="
     entries = []
     for name, each in value.items():

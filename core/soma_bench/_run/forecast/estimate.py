@@ -178,7 +178,7 @@ def _selection_error(
     was_limited = all(0 < (run.setup.only_the_first or 0) < plan.task_count for run in runs)
     if was_limited or (not is_shuffled and places[-1] < len(places) + len(begun)):
         return _ERROR_OF_FIRST_TASKS, (
-            "The finished tasks are the first of their source and no random sample, so the "
+            "The finished tasks are the first of their source, not a random sample, so the "
             f"interval is wider. It can still miss if later tasks are of another kind; "
             f"{options.SAMPLE.flag} avoids that."
         )
@@ -207,7 +207,7 @@ def _on_stand_ins(plan: PlanDescription, sources: dict[str, PaidArm]) -> Iterato
 
 def _on_gaps(arms: Sequence[PaidArm], basis: Basis) -> Iterator[str]:
     if basis.task_count < _FEW_TASKS:
-        yield f"{basis.task_count} task(s) say little. The interval narrows as more are done."
+        yield f"The estimate rests on only {basis.task_count} task(s), and improves with more."
     if any(arm.cost.low < arm.cost.high for arm in arms):
         yield "Some calls reported no usage. Each counts as a mean call, and widens the interval."
     if unpriced := sum(arm.unpriced for arm in arms):
@@ -225,10 +225,10 @@ def _how_to_get_one(
     other = options.ESTIMATE_FROM.flag
     if source:
         return (
-            f"The tokens of the arm {source.label} are known, but not their price. A folder keeps "
-            f"its prices, so ask again with {EXAMPLE_PRICES} in your provider's figures (and "
-            f"{options.MINER_PRICES.flag} for a miner's model), a new {options.OUTPUT_DIR.flag}, "
-            f"and {other} with the folder that has these attempts."
+            f"The tokens of the arm {source.label} are known, but not their price. A folder's "
+            f"prices are fixed, so repeat the dry run with a new {options.OUTPUT_DIR.flag}, "
+            f"and give the old folder to {other}. Add your provider's prices, as in "
+            f"{EXAMPLE_PRICES}, and {options.MINER_PRICES.flag} for a miner's model."
         )
     alike = [arm for arm in stored if is_alike(arm.setup, plan.arms[name])]
     if any(arm.unmetered for arm in alike):

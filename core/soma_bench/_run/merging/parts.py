@@ -140,5 +140,5 @@ def _attempt_dirs(folder: Path) -> Iterator[str]:
 
 def _linked(path: Path) -> UsageError:
     return UsageError(
-        f"{path} is a link, which could lead out of the part. Put the thing itself in its place."
+        f"{path} is a link, which could lead out of the part. Replace it with a real copy."
     )

@@ -67,8 +67,8 @@ def on_services(parts: Sequence[Part]) -> Iterator[str]:
         arms = [part.record.arms[name] for part in having]
         if len(urls := _urls(arms)) > 1:
             yield (
-                f"The arm {name} ran on several ports of loopback ({', '.join(urls)}), which are "
-                "taken to have served the same model."
+                f"The arm {name} used several loopback ports ({', '.join(urls)}), which are "
+                "assumed to have served the same model."
             )
         if hosts := _unlike_hosts(arms):
             yield f"The parts of the arm {name} were served by {' and '.join(hosts)}."
@@ -93,8 +93,8 @@ def _refuse_stop_rules(parts: Sequence[Part]) -> None:
     for part in parts:
         for rule in part.record.stop_rules:
             raise FolderConflict(
-                f"{part.folder} ran under the stop rule {rule}. Its results chose where it "
-                "stopped, so no interval would hold for them together with other results.",
+                f"{part.folder} ran under the stop rule {rule}. Where it stopped depended on its "
+                "results, so joining them with others would give wrong confidence intervals.",
                 remedy="Finish that run without the rule first, or report on it alone.",
             )
 
@@ -113,8 +113,8 @@ def _refuse_renamed_miners(parts: Sequence[Part]) -> None:
             raise FolderConflict(
                 f"One miner is the arm {name} in {part.folder}, but {version} in {other.folder}, "
                 f"where {name} is an earlier version of it.",
-                remedy="Begin all parts alike: each in a new folder, or each in its own earlier "
-                "one. Or give each version a name of its own, as in --miner NAME=PATH.",
+                remedy="Start every part in a new folder, or every part in its earlier folder. Or "
+                "give each version its own name, as in --miner NAME=PATH.",
             )
 
 
@@ -127,8 +127,8 @@ def _refuse_differences(parts: Sequence[Part]) -> None:
     if problems:
         raise FolderConflict(
             f"The parts were made differently; {problems.listing()}",
-            remedy="Run the odd part again like the others, in a new folder. To compare unlike "
-            "runs, give them to `soma-bench report`.",
+            remedy="Run the part that differs again, in a new folder. To compare different runs, "
+            "give them to `soma-bench report`.",
         )
 
 

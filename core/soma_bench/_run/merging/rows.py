@@ -49,14 +49,12 @@ def read_row(stored: Any, folder: Path, where: str) -> Row:
     except (ValueError, TypeError, AttributeError) as error:
         raise UsageError(f"not a readable result row: {error}", where=where) from None
     if len(place) != 3 or place[0] != layout.ATTEMPTS or ".." in place:
-        cause = f"its attempt_dir is {result.attempt_dir!r}, and no folder under {layout.ATTEMPTS}/"
-        raise UsageError(f"{cause}. Mend or remove that row.", where=where)
+        cause = f"its attempt_dir is {result.attempt_dir!r}, which is not under {layout.ATTEMPTS}/"
+        raise UsageError(f"{cause}. Fix or remove that row.", where=where)
     row = Row(stored, result, folder, where)
     for path in _named_files(row.moved_to(folder)["metadata"]):
         if not _is_inside(path, folder / layout.ATTEMPTS):
-            cause = (
-                f"{path} leads out of the run's attempts, or is a link. Mend or remove that row."
-            )
+            cause = f"{path} leads out of the run's attempts, or is a link. Fix or remove that row."
             raise UsageError(cause, where=where)
     return row
 

@@ -30,7 +30,7 @@ def read_tries(path: Path, results: Iterable[Result], problems: Problems) -> Tri
             of_attempt = numbered.setdefault((task, arm, repetition), {})
             of_attempt.setdefault(int(line["try"]), []).append(usage)
         except (LookupError, TypeError, ValueError):
-            problems.add(record.where, "not a model call's line. Mend or remove it.")
+            problems.add(record.where, "not a model call's line. Fix or remove it.")
     tries = {key: [each[number] for number in sorted(each)] for key, each in numbered.items()}
     if not path.is_file():
         for result in results:

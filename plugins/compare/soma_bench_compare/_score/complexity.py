@@ -28,7 +28,7 @@ class Labels:
 
 
 def level_of(value: object) -> str | None:
-    """As the network reads a label: any other value is no label."""
+    """As the SOMA network reads a label: any other value is no label."""
     text = str(value).strip().lower()
     return text if text in LEVELS else None
 

@@ -21,11 +21,11 @@ LARGEST_R = 2
 
 @frozen
 class JudgedAttempt:
-    """All that the network's formulas know of an attempt."""
+    """All that the SOMA network's formulas know of an attempt."""
 
     solved: bool
     tokens: Bounds | None
-    """Weighted as the network does."""
+    """Weighted as the SOMA network does."""
 
     def with_fewest_tokens(self) -> JudgedAttempt:
         """As if its calls without usage had used nothing."""

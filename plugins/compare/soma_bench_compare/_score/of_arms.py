@@ -23,18 +23,6 @@ from soma_bench_compare._score.total import score_of
 NETWORKS_REPETITIONS = 3
 
 
-def scores_of(
-    baselines: Baselines, version: str, from_file: Mapping[str, str], confidence: float
-) -> dict[ArmResults, SomaScore]:
-    """For each arm that can have one. `from_file` has the user's labels of complexity."""
-    scores = {
-        arm: score
-        for arm, baseline in baselines.items()
-        if (score := _score(baseline, arm, version, from_file, confidence))
-    }
-    return ranked(scores, baselines)
-
-
 def ranked(
     scores: Mapping[ArmResults, SomaScore], baselines: Baselines
 ) -> dict[ArmResults, SomaScore]:
@@ -68,13 +56,14 @@ def _scored_tasks(baseline: ArmResults, arm: ArmResults) -> dict[str, tuple[Tall
     }
 
 
-def _score(
+def score_of_arm(
     baseline: ArmResults,
     arm: ArmResults,
     version: str,
     from_file: Mapping[str, str],
     confidence: float,
 ) -> SomaScore | None:
+    """None if it cannot have one. `from_file` has the user's labels of complexity."""
     if have_unlike_models(baseline, arm):  # the formula goes by tokens
         return None
     if not _scored_tasks(baseline, arm) or lacks_repetitions(baseline, arm):

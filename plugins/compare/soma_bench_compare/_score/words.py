@@ -8,6 +8,10 @@ from soma_bench_compare import _formats
 from soma_bench_compare._records import Estimate, SomaScore
 from soma_bench_compare._score.complexity import LEVELS
 
+SCORE_MEANING = (
+    "The SOMA score, from -1 to 1, estimates how the SOMA network, a public competition, would "
+    "rate the miner. Its stage 1 is a gate on solved tasks and tokens, and stage 2 is a ranking."
+)
 _GATE_WORDS = {True: "passes", False: "fails", None: _formats.UNKNOWN}
 _NONE = "-"
 
@@ -22,7 +26,7 @@ def score_rows(scores: Sequence[SomaScore | None]) -> Iterator[list[str]]:
     if not known:
         return
     yield row(f"SOMA score (estimate, formula {known[0].version})", _total)
-    guess = " (our own guess)" if any(score.complexity_is_guessed for score in known) else ""
+    guess = " (guessed)" if any(score.complexity_is_guessed for score in known) else ""
     for level in LEVELS:
         if any(level in score.by_complexity for score in known):
             yield row(f"Score on {level} tasks{guess}", _cell_of(level))
@@ -40,15 +44,13 @@ def score_notes(scores: Mapping[str, SomaScore]) -> Iterator[str]:
     """Each note that applies to these scores, which are by their arms' names."""
     if any(score.with_cache_writes for score in scores.values()):
         yield (
-            "As we read it, the network's score has no term for cache writes, but it may count "
-            "them as input, so both are shown. The gap is a doubt in our estimate, not a saving: "
-            "cache writes are billed."
+            "We do not know whether the SOMA network counts cache writes as input, so the score is "
+            "shown both ways. Providers do bill them, so a gap between the two is not a saving."
         )
     if any(score.complexity_is_guessed for score in scores.values()):
         yield (
-            "No task has a label of complexity, so short, medium and long are our own guess: "
-            "thirds of the baseline's mean steps. `soma-bench report --complexity FILE` takes "
-            "labels."
+            "No task is labelled short, medium or long, so the tasks were split into thirds by the "
+            "baseline's mean number of steps. To label them, use `soma-bench report --complexity`."
         )
     unlabelled = {
         task.task

@@ -128,7 +128,7 @@ class VerdictWatcher:
         ):
             cause = (
                 f"{evidence.incomplete_tasks} of its first {tasks} tasks lack an outcome in it or "
-                f"the baseline. Mend the cause and resume, or leave out {_FLAG}."
+                f"the baseline. Fix the cause and resume, or leave out {_FLAG}."
             )
             return _halt(name, cause)
         if tasks == self._schedule.reach[BASELINE]:
@@ -160,7 +160,7 @@ def _spending_is_settled(baseline: ArmResults, arm: ArmResults, prefix: Prefix) 
 
 def _refuse_the_undecidable(schedule: Schedule) -> None:
     if not schedule.settings[options.GRADE]:
-        raise UsageError(f"{_FLAG} goes by verdicts, and --no-grade gives none. Leave one out.")
+        raise UsageError(f"{_FLAG} needs verdicts, and --no-grade gives none. Leave one out.")
     if BASELINE not in schedule.arms or len(schedule.arms) < 2:
         raise UsageError(
             f"{_FLAG} compares each miner with the baseline. Give --baseline and a --miner."

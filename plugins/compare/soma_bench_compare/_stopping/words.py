@@ -20,7 +20,7 @@ def on_stopping(stopping: Stopping, verdict: Verdict) -> str:
     state = "Decided after" if is_decided else "This rests on the first"
     sentence = (
         f"{state} {stopping.tasks:,} of {count(stopping.planned_tasks, 'task')} in a random "
-        "order; these intervals hold under stopping."
+        "order. The intervals allow for early stopping."
     )
     if stopping.incomplete_tasks:
         sentence += f" On {count(stopping.incomplete_tasks, 'task')}, an attempt has no outcome."
@@ -39,21 +39,24 @@ def notes(arms: Sequence[ArmResults], comparisons: Sequence[Comparison]) -> Iter
         rules = (rule for run in arm.runs for rule in run.setup.stop_rules.values())
         if any(rule.seed is None and arm.own_name in rule.decisions for rule in rules):
             yield (
-                f"A stop rule ended {arm.name} early, on tasks in no random order. They do not "
-                "stand for the suite, and the intervals do not allow for stopping."
+                f"A stop rule ended {arm.name} early, and its tasks were not in a random order. "
+                "They may not represent the suite, and the intervals do not allow for stopping."
             )
     if not watched:
         return
     yield (
-        f"Under a stop rule, the intervals of {', '.join(watched)} hold whenever the run stops, "
-        "and are wider for it. A comparison counts only the first tasks of the random order, and "
-        "an arm's totals all that it ran. A figure at which a run stopped tends to be overstated, "
-        "so go by its interval. Finishing the run without the rule gives the ordinary scorecard."
+        f"The intervals of {', '.join(watched)} are wider than usual, to allow for early stopping. "
+        "A comparison counts only the first tasks of the random order, while an arm's totals "
+        "count all that it ran. The difference at which a run stops tends to be overstated, so "
+        "rely on its interval. For the ordinary scorecard, finish the run without the stop rule."
     )
     if any(each.incomplete_tasks for each in watched.values()):
         yield (
-            "Under stopping, a verdict's interval holds however an attempt without an outcome "
-            "would have gone. A task with no outcome in either arm is left out."
+            "Where an attempt has no outcome, the verdict's interval covers both possible "
+            "outcomes. A task with no outcome in either arm is left out."
         )
     if any(each.stopping and each.soma_score for each in comparisons):
-        yield "Under stopping, the SOMA score's interval is only rough, and its gate has none."
+        yield (
+            "With early stopping, the SOMA score's interval is approximate, and its gate does not "
+            "allow for chance."
+        )
