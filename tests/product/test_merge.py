@@ -103,7 +103,7 @@ def test_shards_of_two_machines_become_one_ordinary_run(cli, parts, made, model,
     ran = cli("merge", parts.one, parts.two, "--output-dir", "all", "--json")
     found, folder = ran.json(), tmp_path / "all"
     assert (ran.returncode, found["row_count"], found["missing_shards"]) == (0, 6, [])
-    assert found["scorecard"]["comparison_ready"] and "several ports" in ran.stderr
+    assert found["scorecard"]["comparison_ready"] and "several loopback ports" in ran.stderr
     assert found["total_spent"]["model_calls_count"] == 6 * CALLS
     assert content(tmp_path / "parts") == before
     shutil.rmtree(tmp_path / "parts")
