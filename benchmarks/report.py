@@ -1,36 +1,34 @@
-"""How long report.html takes to build and to open, at 500 tasks x 2 arms x 5 repetitions.
+"""The CPU time that `soma-bench report` takes and the bytes that it writes, for a large run.
 
-    python benchmarks/report.py [--tasks 500] [--older-rows] [--keep DIR]
+    python benchmarks/report.py [--attempts 2000] [--against OLDER/.venv/bin/soma-bench]
 
 A few real attempts are recorded first: a small agent reads source files at a scripted model's
 word, for 12 to 55 calls, with and without the `mask` miner, which rewrites the history at every
 call. Their folders are then linked under as many rows as are asked for, with seeded verdicts.
-With --older-rows those lack the figures of calls and steps, which the report then works out from
-the recordings. Opening is timed if Playwright and Chromium are installed.
+With --against, each release records such a run, and both report on both runs. Opening the page
+is timed if Playwright and Chromium are installed.
 """
 
 import argparse
 import itertools
+import json
 import os
 import random
-import resource
 import shlex
 import shutil
-import subprocess
 import sys
 import tempfile
 import time
+from dataclasses import dataclass
 from pathlib import Path
 
-from attrs import evolve
+from harness import SOMA_BENCH, machine, rows, timed, write
 
-import soma_bench
-from soma_bench import layout
-from soma_bench.files import dumps, json_lines, loads
 from soma_bench.testing import TINY_AGENT, ScriptedModel, Shell, by_prompt, steps
 
 CALLS = (12, 20, 28, 35, 55)
 REPETITIONS = 5
+ARMS = 2
 CHROMIUM_FLAGS = [
     "--disable-gpu",
     "--disable-quic",
@@ -41,96 +39,93 @@ CHROMIUM_FLAGS = [
 ]
 
 
-def record(folder: Path) -> soma_bench.Run:
+@dataclass(frozen=True)
+class Cost:
+    cpu: float
+    written: int
+    """Bytes of the files that are new or were written again."""
+
+
+def record(program: str, folder: Path) -> Path:
     """Really run one task of each length, in both arms."""
     scripts = {}
     for calls in CALLS:
         task = folder / "tasks" / f"calls-{calls}"
-        (task / "repo").mkdir(parents=True)
-        shutil.copy(argparse.__file__, task / "repo" / "source.py")
         checks = [["head", "-n", "200", "source.py"]]
-        described = {"instruction": f"Make {calls} calls.", "checks": checks}
-        (task / "task.yaml").write_bytes(dumps(described))
+        write(task / "task.yaml", {"instruction": f"Make {calls} calls.", "checks": checks})
+        write(task / "repo" / "source.py", Path(argparse.__file__).read_text())
         reads = [Shell(f"sed -n {n * 45 + 1},+60p source.py") for n in range(calls - 2)]
         scripts[f"Make {calls} calls."] = steps(*reads, Shell("sed -i 1,40d source.py"))
     with ScriptedModel(by_prompt(scripts)) as model:
-        return soma_bench.run(
-            backend="command",
-            command=shlex.join(TINY_AGENT),
-            tasks=folder / "tasks",
-            sandbox="local",
-            baseline=True,
-            miner=["mask"],
-            model=model.model,
-            base_url=model.base_url,
-            api_key=model.api_key,
-            prices="input=1,output=4,cache_read=0.1,cache_write=1.25",
-            output_dir=folder / "recorded",
-        )
+        command = [program, "run", "--backend", "command", "--command", shlex.join(TINY_AGENT)]
+        command += ["--tasks", "tasks", "--sandbox", "local", "--baseline", "--miner", "mask"]
+        command += ["--model", model.model, "--base-url", model.base_url]
+        command += ["--prices", "input=1,output=4,cache_read=0.1,cache_write=1.25"]
+        timed([*command, "--output-dir", "recorded"], folder, {"LLM_API_KEY": model.api_key})
+    return folder / "recorded"
 
 
-def multiply(recorded: soma_bench.Run, folder: Path, tasks: int, *, older_rows: bool) -> None:
-    """Make a run of so many tasks, each of which is like one of the recorded ones."""
+def multiply(recorded: Path, folder: Path, attempts: int) -> None:
+    """Make a run of so many attempts. Each of its tasks is like one of the recorded ones."""
     chance = random.Random(0)
-    names = [f"owner__repo-{n:04}" for n in range(tasks)]
-    results = recorded.results
-    if older_rows:
-        results = [evolve(result, calls=(), step_counts=None) for result in results]
-    rows = []
+    names = [f"owner__repo-{n:04}" for n in range(attempts // ARMS // REPETITIONS)]
+    originals = rows(recorded)
+    tasks = sorted({row["instance_id"] for row in originals})
+    lines = []
     for name in names:
-        like = f"calls-{chance.choice(CALLS)}"
+        like = chance.choice(tasks)
         ease = chance.betavariate(0.3, 0.2)  # most tasks are nearly always or never solved
-        originals = [result for result in results if result.instance_id == like]
-        for result, repetition in itertools.product(originals, range(1, REPETITIONS + 1)):
-            place = layout.attempt_dir(name, result.runtime_backend, result.arm, repetition)
-            shutil.copytree(recorded.attempt_folder(result), folder / place, copy_function=os.link)
-            copy = evolve(
-                result,
-                instance_id=name,
-                benchmark_id=name,
-                repetition=repetition,
-                run_dir=str(folder),
-                attempt_dir=place,
-                evaluation=evolve(result.evaluation, resolved=chance.random() < ease),
-            )
-            rows.append(copy.to_row())
-    (folder / layout.OUTPUT).write_bytes(json_lines(rows))
-    arms = {name: evolve(arm, repetitions=REPETITIONS) for name, arm in recorded.setup.arms.items()}
-    setup = evolve(recorded.setup, arms=arms, tasks=dict.fromkeys(names, ""))
-    (folder / layout.RECORD).write_bytes(dumps(setup.to_json()))
+        alike = [row for row in originals if row["instance_id"] == like]
+        alike.sort(key=lambda row: row["arm"])
+        for row, repetition in itertools.product(alike, range(1, REPETITIONS + 1)):
+            facts, place = row["metadata"], f"instances/{name}/{row['arm']}@{repetition}"
+            shutil.copytree(recorded / facts["attempt_dir"], folder / place, copy_function=os.link)
+            facts = facts | {"run_dir": str(folder), "attempt_dir": place}
+            facts["patch_evaluation"] = facts["patch_evaluation"] | {
+                "resolved": chance.random() < ease
+            }
+            own = {"instance_id": name, "benchmark_id": name, "repetition": repetition}
+            lines.append(json.dumps(row | own | {"metadata": facts}) + "\n")
+    write(folder / "output.jsonl", "".join(lines))
+    setup = json.loads((recorded / "run.json").read_bytes())
+    arms = {name: arm | {"repetitions": REPETITIONS} for name, arm in setup["arms"].items()}
+    write(folder / "run.json", setup | {"arms": arms, "tasks": dict.fromkeys(names, "")})
 
 
-def time_building(folder: Path) -> None:
-    """Run `soma-bench report`, and print its time and the sizes of what it read and wrote."""
-    recordings = (
-        layout.AttemptFolder(each).calls for each in folder.glob(f"{layout.ATTEMPTS}/*/*")
-    )
-    size = sum(path.stat().st_size for path in recordings)
-    command = [Path(sys.executable).with_name("soma-bench"), "report", folder, "--json"]
-
-    cpu_before = cpu_of_children()
-    started = time.perf_counter()
-    card = loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
-    seconds = time.perf_counter() - started
-    busy = cpu_of_children() - cpu_before
-
-    attempts = sum(arm["attempts"] for arm in card["arms"].values())
-    calls = sum(arm["calls"] for arm in card["arms"].values())
-    beside = sum(path.stat().st_size for path in folder.glob("report-files/*"))
-    page = (folder / "report.html").stat().st_size
-    print(f"{attempts:,} attempts, {calls:,} calls of a scripted model, {size / 1e6:.0f} MB")
-    print(f"Built in {seconds:.1f} s ({busy:.1f} s of CPU); the goal is 30 s")
-    print(f"The page is {page / 1e6:.1f} MB, with {beside / 1e6:.0f} MB beside it")
+def report(program: str, run: Path, folder: Path) -> Cost:
+    """Write the run's report in a folder, and check that it counts what the rows say."""
+    before = files_in(folder)
+    timing = timed([program, "report", run, "--output-dir", folder], run)
+    verdicts = [row["metadata"]["patch_evaluation"]["resolved"] for row in rows(run)]
+    arms = json.loads((folder / "scorecard.json").read_bytes())["arms"].values()
+    counted = [sum(arm[name] for arm in arms) for name in ("attempts", "solved")]
+    if counted != [len(verdicts), sum(verdicts)]:
+        sys.exit(f"The scorecard of {program} has other counts than the run: {counted}")
+    return Cost(timing.cpu, sum(size for _, _, size in files_in(folder) - before))
 
 
-def cpu_of_children() -> float:
-    """Seconds that all finished child processes have used."""
-    used = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return used.ru_utime + used.ru_stime
+def files_in(folder: Path) -> set[tuple[Path, int, int]]:
+    """Each with the time at which it was last written, and its size."""
+    paths = [path for path in folder.rglob("*") if path.is_file()]
+    return {(path, path.stat().st_mtime_ns, path.stat().st_size) for path in paths}
+
+
+def compare(run: Path, folder: Path, against: str | None) -> None:
+    """Print what a first and a second report cost, each as a share of the older release's."""
+    older = report(against, run, folder / "older") if against else None
+    if older:
+        print(f"  older release  {older.cpu:5.1f} s of CPU {older.written / 1e6:6.1f} MB")
+    for name in ("first report", "second report"):
+        ours = report(SOMA_BENCH, run, folder / "ours")
+        line = f"  {name:14} {ours.cpu:5.1f} s of CPU {ours.written / 1e6:6.1f} MB"
+        if older:
+            line += f"   {ours.cpu / older.cpu:.2f}x the CPU,"
+            line += f" {ours.written / older.written:.2f}x the bytes"
+        print(line, flush=True)
 
 
 def time_opening(page_path: Path) -> None:
-    """Print how long Chromium takes to show the page, and then one attempt."""
+    """Print how long Chromium takes to show the page, and then one attempt's conversation."""
     from playwright.sync_api import sync_playwright
 
     with sync_playwright() as playwright:
@@ -139,28 +134,37 @@ def time_opening(page_path: Path) -> None:
         started = time.perf_counter()
         page.goto(page_path.as_uri())
         page.evaluate("new Promise(done => requestAnimationFrame(() => setTimeout(done)))")
-        print(f"Loaded and painted in {time.perf_counter() - started:.2f} s; the goal is 1 s")
+        print(f"The page was loaded and painted in {time.perf_counter() - started:.2f} s")
         square = page.locator("#grid tr:last-child td:last-child a.mark").last
         square.scroll_into_view_if_needed()
         started = time.perf_counter()
         square.click()
-        page.locator("#panel > *").first.wait_for()
-        print(f"An attempt opened in {time.perf_counter() - started:.2f} s")
+        page.locator("#tab-conversation").click()
+        page.locator("#panel [data-call]").first.wait_for()
+        print(f"An attempt's conversation opened in {time.perf_counter() - started:.2f} s")
 
 
 def main() -> None:
-    """Record, multiply and time."""
+    """Record, multiply and measure."""
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--tasks", type=int, default=500)
-    parser.add_argument("--older-rows", action="store_true", help="as the first release's")
-    parser.add_argument("--keep", type=Path, help="a new folder to leave the run in")
+    parser.add_argument("--attempts", type=int, default=2000)
+    parser.add_argument("--against", type=os.path.abspath, help="an older release's soma-bench")
+    parser.add_argument("--keep", type=Path, help="a new folder to leave the runs in")
     arguments = parser.parse_args()
+    recorders = {"the older release": arguments.against, "this release": SOMA_BENCH}
+    print(machine())
     with tempfile.TemporaryDirectory() as temporary:
-        folder = (arguments.keep or Path(temporary)).absolute()
-        multiply(record(folder), folder / "run", arguments.tasks, older_rows=arguments.older_rows)
-        time_building(folder / "run")
+        root = (arguments.keep or Path(temporary)).absolute()
+        for name in filter(recorders.get, recorders):
+            folder = root / name.split()[-2]
+            run = folder / "run"
+            multiply(record(recorders[name], folder), run, arguments.attempts)
+            size = sum(path.stat().st_size for path in run.glob("instances/*/*/calls.jsonl"))
+            counts = f"{len(rows(run)):,} attempts and {size / 1e6:.0f} MB of recordings"
+            print(f"{counts}, stored by {name}:")
+            compare(run, folder, arguments.against)
         if shutil.which("chromium"):
-            time_opening(folder / "run" / "report.html")
+            time_opening(root / "this" / "ours" / "report.html")
         else:
             print("Opening was not timed: there is no chromium on PATH.")
 
