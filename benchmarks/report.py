@@ -5,8 +5,9 @@
 A few real attempts are recorded first: a small agent reads source files at a scripted model's
 word, for 12 to 55 calls, with and without the `mask` miner, which rewrites the history at every
 call. Their folders are then linked under as many rows as are asked for, with seeded verdicts.
-With --against, each release records such a run, and both report on both runs. Opening the page
-is timed if Playwright and Chromium are installed.
+With --against, each release records such a run. The yardstick for both runs is the older
+release's report of its own, since it cannot read newer recordings. A second report finds the first
+one's files, as after `soma-bench run`. Opening the page is timed if Chromium is installed.
 """
 
 import argparse
@@ -23,7 +24,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from harness import SOMA_BENCH, machine, rows, timed, write
-
 from soma_bench.testing import TINY_AGENT, ScriptedModel, Shell, by_prompt, steps
 
 CALLS = (12, 20, 28, 35, 55)
@@ -110,13 +110,19 @@ def files_in(folder: Path) -> set[tuple[Path, int, int]]:
     return {(path, path.stat().st_mtime_ns, path.stat().st_size) for path in paths}
 
 
-def compare(run: Path, folder: Path, against: str | None) -> None:
+def make_run(program: str, folder: Path, attempts: int, name: str) -> Path:
+    """A large run as this program stores it."""
+    run = folder / "run"
+    multiply(record(program, folder), run, attempts)
+    size = sum(path.stat().st_size for path in run.glob("instances/*/*/calls.jsonl"))
+    print(f"{len(rows(run)):,} attempts and {size / 1e6:.0f} MB of recordings, stored by {name}:")
+    return run
+
+
+def measure(run: Path, older: Cost | None) -> None:
     """Print what a first and a second report cost, each as a share of the older release's."""
-    older = report(against, run, folder / "older") if against else None
-    if older:
-        print(f"  older release  {older.cpu:5.1f} s of CPU {older.written / 1e6:6.1f} MB")
     for name in ("first report", "second report"):
-        ours = report(SOMA_BENCH, run, folder / "ours")
+        ours = report(SOMA_BENCH, run, run.with_name("ours"))
         line = f"  {name:14} {ours.cpu:5.1f} s of CPU {ours.written / 1e6:6.1f} MB"
         if older:
             line += f"   {ours.cpu / older.cpu:.2f}x the CPU,"
@@ -151,18 +157,18 @@ def main() -> None:
     parser.add_argument("--against", type=os.path.abspath, help="an older release's soma-bench")
     parser.add_argument("--keep", type=Path, help="a new folder to leave the runs in")
     arguments = parser.parse_args()
-    recorders = {"the older release": arguments.against, "this release": SOMA_BENCH}
     print(machine())
     with tempfile.TemporaryDirectory() as temporary:
         root = (arguments.keep or Path(temporary)).absolute()
-        for name in filter(recorders.get, recorders):
-            folder = root / name.split()[-2]
-            run = folder / "run"
-            multiply(record(recorders[name], folder), run, arguments.attempts)
-            size = sum(path.stat().st_size for path in run.glob("instances/*/*/calls.jsonl"))
-            counts = f"{len(rows(run)):,} attempts and {size / 1e6:.0f} MB of recordings"
-            print(f"{counts}, stored by {name}:")
-            compare(run, folder, arguments.against)
+        older = None
+        if arguments.against:
+            run = make_run(
+                arguments.against, root / "older", arguments.attempts, "the older release"
+            )
+            older = report(arguments.against, run, run.with_name("older"))
+            print(f"  older release  {older.cpu:5.1f} s of CPU {older.written / 1e6:6.1f} MB")
+            measure(run, older)
+        measure(make_run(SOMA_BENCH, root / "this", arguments.attempts, "this release"), older)
         if shutil.which("chromium"):
             time_opening(root / "this" / "ours" / "report.html")
         else:

@@ -10,7 +10,7 @@ from soma_bench import Evaluation, Failure, Registry, Settings
 from soma_bench.testing import TINY_AGENT, Say, ScriptedModel, Shell, Write, steps
 from soma_bench_compare import Report, _options
 from soma_bench_compare._figures_only import figures_of
-from soma_bench_compare._report import details
+from soma_bench_compare._report import store
 from support.compare import result, write_run
 from support.core import make_tasks, run_args
 
@@ -97,7 +97,7 @@ def test_messages_settings_and_paths_stay_out_of_every_file_and_of_what_is_print
 
 def test_an_earlier_pages_details_do_not_stay_beside_it(tmp_path, monkeypatch):
     run = canary_run(tmp_path / "run", 1)
-    monkeypatch.setattr(details, "LARGEST_INLINE", 10)
+    monkeypatch.setattr(store, "LARGEST_INLINE", 10)
     report_of(run).save(tmp_path / "out")
     assert (tmp_path / "out/report-files").exists()
     report_of(run, figures_only=True).save(tmp_path / "out")

@@ -11,7 +11,7 @@ from soma_bench import Failure, Registry, Settings
 from soma_bench.redaction import Redactor
 from soma_bench.testing import TINY_AGENT, Say, ScriptedModel, Shell, Write, steps
 from soma_bench_compare import Report
-from soma_bench_compare._report import details
+from soma_bench_compare._report import details, store
 from support.compare import arm, result, run_in, write_run
 from support.pages import open_attempt, tab
 
@@ -130,7 +130,7 @@ def test_filters_links_themes_and_a_narrow_screen(run, visit):
 
 
 def test_large_details_move_beside_the_page(run, visit, tmp_path, monkeypatch):
-    monkeypatch.setattr(details, "LARGEST_INLINE", 5000)
+    monkeypatch.setattr(store, "LARGEST_INLINE", 5000)
     Report.of([run], Registry(), Settings()).save(tmp_path)
     assert "Handle" not in (tmp_path / "report.html").read_text()
     page = visit(tmp_path / "report.html")
@@ -142,7 +142,7 @@ def test_large_details_move_beside_the_page(run, visit, tmp_path, monkeypatch):
 
 
 def test_secrets_are_replaced_before_details_are_packed(run, visit, tmp_path, monkeypatch):
-    monkeypatch.setattr(details, "LARGEST_INLINE", 0)
+    monkeypatch.setattr(store, "LARGEST_INLINE", 0)
     monkeypatch.setattr(Redactor, "of", lambda *_: Redactor([("KEY", "instances/fails/command")]))
     Report.of([run], Registry(), Settings()).save(tmp_path)
     page = visit(tmp_path / "report.html")

@@ -237,10 +237,11 @@ def test_replay_reads_the_agents_side_of_such_a_run(honest, cli):
 
 def test_the_report_shows_what_changed(honest):
     from soma_bench.redaction import Redactor
-    from soma_bench_compare._report.attempt import detail_of, read_attempt
+    from soma_bench_compare._report.attempt import detail_of, folders_of, read_attempt
 
     arms = ("instruct", "aside", "responses")
-    found = (read_attempt(honest.run, honest.rows[arm], Redactor()) for arm in arms)
+    rows = [honest.rows[arm] for arm in arms]
+    found = (read_attempt(row, *folders_of([(honest.run, row)]), Redactor()) for row in rows)
     instructed, aside, responses = (json.loads(detail_of(each).json) for each in found)
     changed = [instructed["messages"][each["of"]] for each in instructed["changes"]]
     assert sorted(each["role"] for each in changed) == ["system", "tools"]

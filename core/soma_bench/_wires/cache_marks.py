@@ -13,11 +13,10 @@ _LAST_MESSAGES_MARKED = 2
 
 def has_marks(request: Body) -> bool:
     """Whether the request itself, a tool, a message or a block of one has a mark."""
-    holders: list[Any] = [request]
-    for value in request.values():
-        for item in _objects(value):
-            holders += [item, *_objects(item.get("content"))]
-    return any(name in holder for holder in holders for name in MARK_FIELDS)
+    items = [item for value in request.values() for item in _objects(value)]
+    contents = [item["content"] for item in items if isinstance(item.get("content"), list)]
+    blocks = [block for content in contents for block in _objects(content)]
+    return not set(request).union(*items, *blocks).isdisjoint(MARK_FIELDS)
 
 
 def marked_history(messages: object, mark: Body) -> Any:

@@ -32,6 +32,9 @@ class OwnCache:
     """The call keeps nearly all of an earlier one."""
 
 
+_NO_CACHE = OwnCache()
+
+
 @frozen(kw_only=True)
 class Estimated:
     """One call's counts: the provider's where it gave them, else the likeliest."""
@@ -101,7 +104,7 @@ def estimate(calls: Sequence[CallFigures], habits: Habits) -> list[Estimated]:
     found: list[Estimated] = []
     for call in calls:
         prompt = call.prompt_tokens or _prompt_tokens(call.size, counted, habits)
-        own = OwnCache()
+        own = _NO_CACHE
         if call.follows is not None:
             own = _own_cache(call, prompt, calls[call.follows], found[call.follows].prompt)
         most_prompt = call.prompt_tokens or own.messages + _MARGIN * (prompt - own.messages)

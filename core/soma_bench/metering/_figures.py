@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from attrs import evolve, frozen
 
-from soma_bench._model.usage import CallFigures
+from soma_bench._model.usage import CallFigures, Usage
 from soma_bench._providers.usage import count_tokens
 from soma_bench._wires import APIS
 from soma_bench._wires.cache_marks import as_cached, has_marks
@@ -125,16 +125,16 @@ def figures_of_calls(calls: Iterable[Call]) -> tuple[CallFigures, ...]:
     measurer = CallMeasurer()
     for call in calls:
         if call.usage.calls and call.sent is not None:
-            measurer.add(_recounted(evolve(call, wire=call.provider_wire)))
+            measurer.add(evolve(call, wire=call.provider_wire, usage=_recounted(call)))
     return tuple(measurer.figures)
 
 
-def _recounted(call: Call) -> Call:
+def _recounted(call: Call) -> Usage:
     """The first release wrote 0 for cache reads that were not reported, and knew fewer dialects."""
-    counted = count_tokens(APIS[call.wire], call.provider.get("usage") or {})
+    counted = count_tokens(APIS[call.provider_wire], call.provider.get("usage") or {})
     if counted.prompt_tokens is None:
-        return call
-    return evolve(call, usage=evolve(counted, cost=call.usage.cost))
+        return call.usage
+    return evolve(counted, cost=call.usage.cost)
 
 
 def _kind(call: Call) -> Literal["whole", "broken", "control"]:

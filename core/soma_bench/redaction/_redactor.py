@@ -137,6 +137,11 @@ class Redactor:
         """Counts by names that an agent or a compressor chose, which `value` would leave alone."""
         return {self.text(name): count for name, count in counts.items()}
 
+    def fingerprints(self) -> frozenset[str]:
+        """One for each secret. What one redactor made is clean for any whose are among its own."""
+        texts = (sorted(old for old, _ in _replacements(*secret)) for secret in self._secrets)
+        return frozenset(fingerprint("", repr(each)) for each in texts if each)
+
     def hashing(self) -> Redactor:
         """One whose marks tell secrets apart, for what a run's identity is made of."""
         hashing = Redactor()

@@ -6,17 +6,16 @@ bounds, and one price list serves all. The test of it is that equal arms come ou
 
 from __future__ import annotations
 
-import contextlib
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import datetime
+from itertools import islice
 
 from attrs import evolve
 
-from soma_bench import CallFigures, Result, Run, StepCounts, Usage, UsageError, miner_model
-from soma_bench.metering import Estimated, Habits, count_steps, estimate, figures_of_calls
+from soma_bench import CallFigures, Usage, miner_model
+from soma_bench.metering import Estimated, Habits, estimate
 from soma_bench.prices import Pricing
-from soma_bench.recording import read_calls
 from soma_bench_compare._arms import ArmResults
 from soma_bench_compare._forwarders import has_unmetered_answers
 from soma_bench_compare._rates import (
@@ -27,14 +26,15 @@ from soma_bench_compare._rates import (
     list_pricing,
     miners_pricing,
 )
+from soma_bench_compare._recorded import RecordedFigures
 from soma_bench_compare._spend import ComparedSpend, Spend
 
 
-def add_compared(arms: Sequence[ArmResults]) -> None:
+def add_compared(arms: Sequence[ArmResults], recorded: RecordedFigures) -> None:
     """Fill in each arm's figures by attempt. Arms on one endpoint and model are read alike."""
     groups: defaultdict[object, list[ArmResults]] = defaultdict(list)
     for arm in arms:
-        figures = [_figures_of(run, result) for run, result in arm.rows]
+        figures = [recorded.of(run, result) for run, result in arm.rows]
         arm.calls = [calls for calls, _ in figures]
         arm.step_counts = [counts for _, counts in figures]
         groups[tuple(arm.models), arm.setup.endpoint, given_prices(arm.setup)].append(arm)
@@ -42,12 +42,12 @@ def add_compared(arms: Sequence[ArmResults]) -> None:
         setup = group[0].setup
         pricing = _dated(list_pricing(setup.model, setup.endpoint, given_prices(setup)), group)
         billing = _Billing([calls for arm in group for calls in arm.calls], pricing)
+        spends = billing.compare([result.usage for arm in group for result in arm.results])
         for arm in group:
-            attempts = zip(arm.results, arm.calls, strict=True)
             # With unmetered answers, an attempt's calls are only a part of what it used.
             arm.compared = [
-                None if has_unmetered_answers(result) else billing.compare(result.usage, calls)
-                for result, calls in attempts
+                None if has_unmetered_answers(result) else spend
+                for result, spend in zip(arm.results, islice(spends, len(arm.rows)), strict=True)
             ]
     _add_miners_models([arm for arm in arms if miner_model.NAME in arm.service_usage])
 
@@ -61,27 +61,13 @@ def _add_miners_models(arms: Sequence[ArmResults]) -> None:
     for group in groups.values():
         attempts = [result.miner_calls for arm in group for result in arm.results]
         billing = _Billing(attempts, _dated(miners_pricing(group[0].setup), group))
+        spends = billing.compare([result.miner_usage for arm in group for result in arm.results])
         for arm in group:
-            own = (billing.compare(each.miner_usage, each.miner_calls) for each in arm.results)
+            own = islice(spends, len(arm.rows))
             arm.compared = [
                 agents.with_miners(miners) if agents and miners else None
                 for agents, miners in zip(arm.compared, own, strict=True)
             ]
-
-
-def _figures_of(run: Run, result: Result) -> tuple[Sequence[CallFigures], StepCounts | None]:
-    """What an older row lacks is read from its recording, if that is whole."""
-    calls, counts = result.calls, result.step_counts
-    if (calls and counts) or not result.usage.calls or result.attempt_dir is None:
-        return calls, counts
-    with contextlib.suppress(UsageError, OSError):  # the scorecard says that they are missing
-        recorded = list(read_calls(run.attempt_folder(result)))
-        billed = sum(call.sent is not None for call in recorded if call.usage.calls)
-        if billed >= result.usage.calls:
-            counts = counts or count_steps(recorded)
-        if billed == result.usage.calls:
-            calls = calls or figures_of_calls(recorded)
-    return calls, counts
 
 
 def _as_billed(usage: Usage) -> ComparedSpend | None:
@@ -108,28 +94,27 @@ class _Billing:
         self._habits = Habits.of(attempts)
         self._counts_tokens = any(call.prompt_tokens for calls in attempts for call in calls)
         self._write_shares = _write_shares(attempts)
-        bills = self._billed_calls_by_host(attempts)
+        self._attempts = [(calls, estimate(calls, self._habits)) for calls in attempts]
+        bills = self._billed_calls_by_host()
         # The host that served most comes first: it also prices a call whose host is unknown.
         by_use = sorted(bills, key=lambda host: -len(bills[host]))
         self._prices = {host: PriceList.of(bills[host], pricing) for host in by_use}
 
-    def compare(self, usage: Usage, calls: Sequence[CallFigures]) -> ComparedSpend | None:
-        """What one attempt itself caused. None if its tokens are unknown, with no estimate."""
-        if not calls:
-            return _as_billed(usage)
-        if not self._counts_tokens:  # no call at all reported usage to estimate from
-            return None
-        estimates = estimate(calls, self._habits)
-        parts = (self._compare_call(*each) for each in zip(calls, estimates, strict=True))
-        total = sum(parts, ComparedSpend())
-        return evolve(total, reads_are_estimated=not self._habits.reports_cache)
+    def compare(self, usages: Sequence[Usage]) -> Iterator[ComparedSpend | None]:
+        """What each attempt itself caused. None if its tokens are unknown, with no estimate."""
+        for usage, (calls, estimates) in zip(usages, self._attempts, strict=True):
+            if not calls:
+                yield _as_billed(usage)
+            elif not self._counts_tokens:  # no call at all reported usage to estimate from
+                yield None
+            else:
+                total = ComparedSpend.sum(list(map(self._compare_call, calls, estimates)))
+                yield evolve(total, reads_are_estimated=not self._habits.reports_cache)
 
-    def _billed_calls_by_host(
-        self, attempts: Sequence[Sequence[CallFigures]]
-    ) -> dict[str | None, list[BilledCall]]:
+    def _billed_calls_by_host(self) -> dict[str | None, list[BilledCall]]:
         bills: defaultdict[str | None, list[BilledCall]] = defaultdict(list)
-        for number, calls in enumerate(attempts):
-            for call, estimated in zip(calls, estimate(calls, self._habits), strict=True):
+        for number, (calls, estimates) in enumerate(self._attempts):
+            for call, estimated in zip(calls, estimates, strict=True):
                 if call.cost is not None and call.prompt_tokens and call.output_tokens is not None:
                     reported = _split(call, call.cache_read_tokens or 0)
                     counts = _split(call, self._reads(call, estimated))

@@ -29,11 +29,12 @@ from soma_bench.files import dumps
 from soma_bench.own_files import OwnFiles
 from soma_bench.redaction import Redactor
 from soma_bench.variants import name_without_version
-from soma_bench_compare import _figures_only, _options, _requirements, _terminal
+from soma_bench_compare import _figures_only, _memory, _options, _requirements, _terminal
 from soma_bench_compare._arms import ArmResults, with_baselines
 from soma_bench_compare._gate import part_of
 from soma_bench_compare._gathering import NoResults, gather
 from soma_bench_compare._markdown import requirements_markdown
+from soma_bench_compare._recorded import RecordedFigures
 from soma_bench_compare._records import Blocker, Requirements
 from soma_bench_compare._scorecard import Scorecard, build
 
@@ -50,6 +51,7 @@ class Report:
     """Those that `--arm` leaves out too."""
     _registry: Registry = field(repr=False)
     _settings: Settings = field(repr=False)
+    _recorded: RecordedFigures = field(repr=False)
 
     @classmethod
     def of(
@@ -71,17 +73,18 @@ class Report:
             arms = with_baselines(all_arms, only, settings[_options.AGAINST])
         if settings[_options.FIGURES_ONLY]:
             settings = _figures_only.rename_for_sharing(all_arms, settings)
-        card = build(arms, registry, settings)
+        recorded = RecordedFigures(_folder_for(all_arms, settings))
+        card = build(arms, registry, settings, recorded)
         if conditions:
             part = part_of(arms, card, plan) if plan and plan.attempts else arms
             judged = card
             if part != arms:
                 # A scorecard of its own, or each further arm would widen the intervals. It takes
                 # copies, since an arm keeps the figures that were priced for the whole folder.
-                judged = build([evolve(arm) for arm in part], registry, settings)
+                judged = build([evolve(arm) for arm in part], registry, settings, recorded)
             requirements = _requirements.judge(judged, part, conditions, is_part=part != arms)
             card = evolve(card, requirements=requirements)
-        return cls(card, arms, all_arms, registry, settings)
+        return cls(card, arms, all_arms, registry, settings, recorded)
 
     @property
     def exit_code(self) -> ExitCode:
@@ -110,7 +113,9 @@ class Report:
             own_files.write("scorecard.json", dumps(card.to_json(), indent=True) + b"\n")
             own_files.write("scorecard.md", card.to_markdown().encode())
             if self._settings[_options.FIGURES_ONLY]:
+                _memory.forget(folder)
                 return own_files.write("report.html", render_figures(self._arms, card, folder))
+            self._recorded.keep(folder)
             return own_files.write("report.html", render_page(self._arms, card, folder, redactor))
         except OSError as error:
             raise UsageError(
@@ -135,13 +140,6 @@ class Report:
             terminal.say(
                 f"{path} still lists all of the run's arms. For only these, add --output-dir."
             )
-
-    def default_folder(self) -> Path:
-        """Where `soma-bench report` saves it."""
-        if len(self._settings[_options.RUNS]) > 1:
-            return Path("outputs", "report").absolute()
-        first = self._all_arms[0]
-        return first.origin if first.origin.is_dir() else first.folder
 
     def is_overtaken(self) -> bool:
         """Whether a run that was going when it was read has ended since."""
@@ -173,7 +171,7 @@ def report_command(registry: Registry, settings: Settings) -> int:
 
     page = None
     if settings[_options.HTML]:
-        folder = settings[_options.REPORT_DIR] or report.default_folder()
+        folder = _folder_for(report._all_arms, settings)
         page = str(report.save(folder))
         if report.is_overtaken():  # or these files might replace the finished run's
             Report.of(runs, registry, settings, only=only).save(folder)
@@ -224,6 +222,15 @@ def _show_unmet(requirements: Requirements, settings: Settings) -> int:
         print(requirements_markdown(requirements))
     terminal.say(conclusion.reason or "")
     return conclusion.exit_code
+
+
+def _folder_for(arms: Sequence[ArmResults], settings: Settings) -> Path:
+    """Where `soma-bench report` saves the report of these arms."""
+    if named := settings[_options.REPORT_DIR]:
+        return named
+    if len(settings[_options.RUNS]) > 1:
+        return Path("outputs", "report").absolute()
+    return arms[0].origin if arms[0].origin.is_dir() else arms[0].folder
 
 
 def _runs_of(arms: Sequence[ArmResults]) -> list[Run]:

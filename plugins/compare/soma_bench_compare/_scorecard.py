@@ -17,6 +17,7 @@ from soma_bench_compare._markdown import markdown
 from soma_bench_compare._notes import notes
 from soma_bench_compare._paired import compare_all
 from soma_bench_compare._ranking import ranking
+from soma_bench_compare._recorded import RecordedFigures
 from soma_bench_compare._records import ArmSummary, Blocker, Comparison, Place, Requirements
 from soma_bench_compare._score.complexity import read_labels
 from soma_bench_compare._setup_blockers import DIFFERENT_MODELS, setup_blockers
@@ -62,7 +63,12 @@ class Scorecard:
         return self.to_markdown()  # what a notebook shows
 
 
-def build(gathered: Sequence[ArmResults], registry: Registry, settings: Settings) -> Scorecard:
+def build(
+    gathered: Sequence[ArmResults],
+    registry: Registry,
+    settings: Settings,
+    recorded: RecordedFigures,
+) -> Scorecard:
     """The scorecard of these arms. The registry tells which settings belong to a compressor."""
     baseline = pick_baseline(gathered, settings[_options.AGAINST])
     others = [arm for arm in gathered if arm is not baseline]
@@ -71,7 +77,7 @@ def build(gathered: Sequence[ArmResults], registry: Registry, settings: Settings
         baselines = dict.fromkeys(others, baseline)
     else:
         baselines = {arm: own_baseline(arm, arms, baseline) for arm in others}
-    add_compared(arms)
+    add_compared(arms, recorded)
     margin = _margin(others or arms, settings)
     watched = stored.watched_comparisons(baselines, margin)
 

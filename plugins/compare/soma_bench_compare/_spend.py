@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from attrs import evolve, frozen
 
 from soma_bench import Result, Usage
@@ -60,6 +62,19 @@ class Spend:
         agents, miners = cls.billed(result.usage), cls.billed(result.miner_usage)
         return agents.with_miners(miners) if agents and miners else None
 
+    @classmethod
+    def sum(cls, parts: Sequence[Spend]) -> Spend:
+        """As adding them one by one, but without a record for each step."""
+        costs = [each.cost for each in parts if each.cost is not None]
+        return cls(
+            sum([each.input for each in parts], 0.0),
+            sum([each.cache_read for each in parts], 0.0),
+            sum([each.cache_creation for each in parts], 0.0),
+            sum([each.output for each in parts], 0.0),
+            sum(costs, 0.0) if len(costs) == len(parts) else None,
+            sum([each.surcharge for each in parts], 0.0),
+        )
+
     def with_miners(self, own: Spend) -> Spend:
         """An agent's spend with that of its miner's model, which must not look cheaper than it is.
 
@@ -85,14 +100,7 @@ class Spend:
         return weighted_tokens(self.input, self.cache_read, self.output) + self.surcharge
 
     def __add__(self, other: Spend) -> Spend:
-        return Spend(
-            self.input + other.input,
-            self.cache_read + other.cache_read,
-            self.cache_creation + other.cache_creation,
-            self.output + other.output,
-            None if self.cost is None or other.cost is None else self.cost + other.cost,
-            self.surcharge + other.surcharge,
-        )
+        return Spend.sum([self, other])
 
 
 @frozen(kw_only=True)
@@ -116,6 +124,18 @@ class ComparedSpend:
         """For a spend with nothing estimated or borrowed in it."""
         return cls(low=spend, value=spend, high=spend)
 
+    @classmethod
+    def sum(cls, parts: Sequence[ComparedSpend]) -> ComparedSpend:
+        """As `Spend.sum`."""
+        return cls(
+            low=Spend.sum([each.low for each in parts]),
+            value=Spend.sum([each.value for each in parts]),
+            high=Spend.sum([each.high for each in parts]),
+            estimated=sum([each.estimated for each in parts], 0.0),
+            borrowed=sum([each.borrowed for each in parts], 0.0),
+            reads_are_estimated=any(each.reads_are_estimated for each in parts),
+        )
+
     def with_miners(self, own: ComparedSpend) -> ComparedSpend:
         """As `Spend.with_miners`."""
         return evolve(
@@ -133,11 +153,4 @@ class ComparedSpend:
         return self.estimated / (self.low.weighted + self.estimated)
 
     def __add__(self, other: ComparedSpend) -> ComparedSpend:
-        return ComparedSpend(
-            low=self.low + other.low,
-            value=self.value + other.value,
-            high=self.high + other.high,
-            estimated=self.estimated + other.estimated,
-            borrowed=self.borrowed + other.borrowed,
-            reads_are_estimated=self.reads_are_estimated or other.reads_are_estimated,
-        )
+        return ComparedSpend.sum([self, other])

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -50,9 +51,8 @@ class Attempt:
     """What could not be read."""
 
 
-def read_attempt(run: Run, result: Result, redactor: Redactor) -> Attempt:
+def read_attempt(result: Result, folder: AttemptFolder | None, redactor: Redactor) -> Attempt:
     """As much of it as can be read."""
-    folder = _folder_of(run, result)
     calls: list[Call] = []
     warnings = []
     if folder is None:
@@ -94,13 +94,17 @@ def detail_of(attempt: Attempt) -> Detail:
     return Detail(script_json(data), sizes)
 
 
-def _folder_of(run: Run, result: Result) -> AttemptFolder | None:
-    """None also if the row names a place outside its run, whose files are not ours to show."""
+def folders_of(rows: Sequence[tuple[Run, Result]]) -> list[AttemptFolder | None]:
+    """None also if a row names a place outside its run, whose files are not ours to show."""
     # As text, since `Path.resolve` and `is_relative_to` take seconds for a large run.
-    folder, within = os.path.realpath(run.attempt_folder(result)), os.path.realpath(run.folder)
-    if os.path.commonpath([folder, within]) == within and Path(folder).is_dir():
-        return AttemptFolder(Path(folder))
-    return None
+    real_path = cache(os.path.realpath)
+    found = []
+    for run, result in rows:
+        folder = os.path.realpath(run.attempt_folder(result))
+        within = real_path(run.folder)
+        is_ours = os.path.commonpath([folder, within]) == within and Path(folder).is_dir()
+        found.append(AttemptFolder(Path(folder)) if is_ours else None)
+    return found
 
 
 def _row_json(result: Result) -> dict[str, Any]:

@@ -2,116 +2,114 @@
 
 from __future__ import annotations
 
-import base64
-import contextlib
-import zlib
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from attrs import frozen
+from attrs import evolve, field, frozen
 
+from soma_bench import Result
+from soma_bench.layout import AttemptFolder
 from soma_bench.redaction import Redactor
+from soma_bench_compare import _memory
 from soma_bench_compare._arms import ArmResults
-from soma_bench_compare._report.attempt import detail_of, read_attempt
+from soma_bench_compare._report.attempt import detail_of, folders_of, read_attempt
 from soma_bench_compare._report.cores import map_on_cores
-from soma_bench_compare._report.why import differences_by_task, whys
+from soma_bench_compare._report.store import DetailStore, Packed, Summary
+from soma_bench_compare._report.why import Difference, differences_by_task, whys
 from soma_bench_compare._scorecard import Scorecard
 
-BESIDE = "report-files"
-LARGEST_INLINE = 24 << 20
-"""Bytes of attempts' details. Beyond it they become files beside the page."""
 MANY_ATTEMPTS = 100
 """So many are read on several cores."""
 
 
+@frozen(kw_only=True)
+class Details:
+    """What the page itself holds of them. The rows of all arms are numbered, and then the whys."""
+
+    names: list[str]
+    """By number: what the page's script loads."""
+    inline: Mapping[str, bytes]
+    """The JSON of those that are not beside the page, by name."""
+    context_sizes: list[list[int]]
+    """Of each row."""
+    whys: list[dict[str, Any]] = field(factory=list)
+    """The `entry` of each, with its `number`."""
+
+
 @frozen
-class Packed:
-    """JSON without secrets. It is compressed at once, since a large run's is passed on so."""
+class _Task:
+    """All that one task's details are made from, but for the secrets."""
 
-    data: bytes
-    size: int
-    """Of the JSON."""
+    attempts: list[tuple[Result, AttemptFolder | None]]
+    differences: list[Difference]
 
-    @classmethod
-    def of(cls, json: bytes, redactor: Redactor) -> Packed:
-        """Secrets are replaced here too, since the first release redacted nothing."""
-        return cls(zlib.compress(redactor.data(json), zlib.Z_BEST_SPEED), len(json))
-
-
-@frozen
-class TaskDetails:
-    """Of one task."""
-
-    attempts: dict[int, tuple[Packed, list[int]]]
-    """By their places among the rows of all arms, each with its `context_sizes`."""
-    whys: list[tuple[Packed, dict[str, Any]]]
-    """Each with its `entry`."""
+    def key(self) -> str:
+        # Details show each call as its recording has it, and not by the row's figures.
+        rows = [evolve(result, calls=(), miner_calls=()) for result, _ in self.attempts]
+        files = [each and list(_memory.stamps_under(each.path)) for _, each in self.attempts]
+        return _memory.key_of(rows, files, self.differences)
 
 
-def details_by_task(
-    arms: Sequence[ArmResults], card: Scorecard, redactor: Redactor
-) -> Iterator[TaskDetails]:
-    """In the order in which the tasks first come."""
+def write_details(
+    arms: Sequence[ArmResults], card: Scorecard, page_folder: Path, redactor: Redactor
+) -> Details:
+    """Those that do not fit in the page are written beside it, unless they are there already."""
     rows = [row for arm in arms for row in arm.rows]
+    folders = folders_of(rows)
     differences = differences_by_task(arms, card)
-    places = defaultdict(list)
-    for place, (_, result) in enumerate(rows):
-        places[result.benchmark_id].append(place)
+    numbers_by_task = defaultdict(list)
+    for number, (_, result) in enumerate(rows):
+        numbers_by_task[result.benchmark_id].append(number)
+    tasks, numbers = {}, {}
+    for name, own in numbers_by_task.items():
+        task = _Task([(rows[each][1], folders[each]) for each in own], differences.get(name, []))
+        key = task.key()
+        tasks[key], numbers[key] = task, own
 
-    def of_task(task: str) -> TaskDetails:
-        differing = differences.get(task, [])
-        in_a_pair = {one.place for each in differing for pair in each.pairs for one in pair}
-        details, kept = {}, {}
-        for place in places[task]:
-            attempt = read_attempt(*rows[place], redactor)
-            detail = detail_of(attempt)
-            details[place] = Packed.of(detail.json, redactor), detail.context_sizes
-            if place in in_a_pair:
-                kept[place] = attempt
-        found = [(Packed.of(why.json, redactor), why.entry) for why in whys(differing, kept)]
-        return TaskDetails(details, found)
-
-    if len(rows) < MANY_ATTEMPTS:
-        return map(of_task, places)
-    return map_on_cores(of_task, list(places))
+    store = DetailStore(page_folder, tasks.keys(), redactor)
+    missing = {key: task for key, task in tasks.items() if key not in store.summaries}
+    is_large = sum(len(task.attempts) for task in missing.values()) >= MANY_ATTEMPTS
+    make, todo = partial(_make, redactor=redactor), list(missing.values())
+    made = map_on_cores(make, todo) if is_large else map(make, todo)
+    for key, (summary, packed) in zip(missing, made, strict=True):
+        store.add(key, summary, packed)
+    store.keep()
+    return _numbered(store, numbers)
 
 
-class DetailStore:
-    """Details by their numbers: in the page while they fit, else one script file each."""
-
-    def __init__(self, page_folder: Path) -> None:
-        """Those of an earlier page are removed."""
-        self._held: dict[int, Packed] = {}
-        self._folder = page_folder / BESIDE
-        self._size = 0
-        remove_details(page_folder)
-
-    def add(self, number: int, packed: Packed) -> None:
-        """In any order."""
-        self._held[number] = packed
-        self._size += packed.size
-        if self._size > LARGEST_INLINE:
-            self._move_to_files()
-
-    def inline(self) -> dict[int, bytes]:
-        """The JSON of those that go in the page."""
-        return {number: zlib.decompress(each.data) for number, each in self._held.items()}
-
-    def _move_to_files(self) -> None:
-        self._folder.mkdir(0o700, parents=True, exist_ok=True)
-        for number, packed in self._held.items():
-            # A script, since a page opened from disk may not fetch.
-            script = b'somaAttempt(%d,"%b")' % (number, base64.b64encode(packed.data))
-            (self._folder / f"attempt-{number}.js").write_bytes(script)
-        self._held.clear()
+def _make(task: _Task, redactor: Redactor) -> tuple[Summary, list[Packed]]:
+    in_a_pair = {one.place for each in task.differences for pair in each.pairs for one in pair}
+    packed, sizes, paired = [], [], {}
+    is_whole = True
+    for place, (result, folder) in enumerate(task.attempts):
+        attempt = read_attempt(result, folder, redactor)
+        detail = detail_of(attempt)
+        packed.append(Packed.of(detail.json, redactor))
+        sizes.append(detail.context_sizes)
+        is_whole &= not attempt.warnings
+        if place in in_a_pair:
+            paired[place] = attempt
+    found = whys(task.differences, paired)
+    packed += [Packed.of(why.json, redactor) for why in found]
+    size = sum(each.size for each in packed)
+    return Summary(sizes, [why.entry for why in found], size, is_whole), packed
 
 
-def remove_details(page_folder: Path) -> None:
-    """Delete the files beside a page."""
-    folder = page_folder / BESIDE
-    for stale in folder.glob("attempt-*.js"):
-        stale.unlink()
-    with contextlib.suppress(OSError):  # it is not there, or the user keeps files of theirs in it
-        folder.rmdir()
+def _numbered(store: DetailStore, numbers: Mapping[str, list[int]]) -> Details:
+    """`numbers` has those of each task's rows, by its key."""
+    count = sum(map(len, numbers.values()))
+    names = [""] * count
+    sizes: list[list[int]] = [[] for _ in range(count)]
+    entries = []
+    for key, own in numbers.items():
+        summary = store.summaries[key]
+        own_names = iter(summary.names(key))
+        for number, context_sizes in zip(own, summary.context_sizes, strict=True):
+            names[number], sizes[number] = next(own_names), context_sizes
+        for entry, name in zip(summary.whys, own_names, strict=True):
+            entries.append(entry | {"number": len(names)})
+            names.append(name)
+    return Details(names=names, inline=store.inline(), context_sizes=sizes, whys=entries)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import base64
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -20,12 +20,8 @@ from soma_bench_compare import _formats, _requirements, _scripted, _tables
 from soma_bench_compare._arms import ArmResults
 from soma_bench_compare._report import assets, charts, colours, grid, intervals, progress
 from soma_bench_compare._report.attempt import figures_alone
-from soma_bench_compare._report.details import (
-    BESIDE,
-    DetailStore,
-    details_by_task,
-    remove_details,
-)
+from soma_bench_compare._report.details import Details, write_details
+from soma_bench_compare._report.store import BESIDE, remove_details
 from soma_bench_compare._scorecard import Scorecard
 
 
@@ -34,18 +30,7 @@ def render_page(
 ) -> bytes:
     """The full page. Details that do not fit in it are written in the folder."""
     arms = _in_order(gathered, card)
-    store = DetailStore(folder)
-    sizes: list[list[int]] = [[] for arm in arms for _ in arm.rows]
-    entries: list[object] = []
-    for task in details_by_task(arms, card, redactor):
-        for number, (packed, context_sizes) in task.attempts.items():
-            store.add(number, packed)
-            sizes[number] = context_sizes
-        for packed, entry in task.whys:
-            number = len(sizes) + len(entries)
-            store.add(number, packed)
-            entries.append(entry | {"number": number})
-    return _render(arms, card, store.inline(), sizes, figures_only=False, why_entries=entries)
+    return _render(arms, card, write_details(arms, card, folder, redactor), figures_only=False)
 
 
 def render_figures(gathered: Sequence[ArmResults], card: Scorecard, folder: Path) -> bytes:
@@ -53,9 +38,10 @@ def render_figures(gathered: Sequence[ArmResults], card: Scorecard, folder: Path
     arms = _in_order(gathered, card)
     remove_details(folder)
     found = [each for arm in arms for each in map(figures_alone, arm.results, arm.calls)]
+    inline = {str(number): each.json for number, each in enumerate(found)}
     sizes = [each.context_sizes for each in found]
-    inline = {number: each.json for number, each in enumerate(found)}
-    return _render(arms, card, inline, sizes, figures_only=True)
+    details = Details(names=list(inline), inline=inline, context_sizes=sizes)
+    return _render(arms, card, details, figures_only=True)
 
 
 def _in_order(gathered: Sequence[ArmResults], card: Scorecard) -> list[ArmResults]:
@@ -64,19 +50,13 @@ def _in_order(gathered: Sequence[ArmResults], card: Scorecard) -> list[ArmResult
 
 
 def _render(
-    arms: Sequence[ArmResults],
-    card: Scorecard,
-    inline: Mapping[int, bytes],
-    sizes: Sequence[Sequence[int]],
-    *,
-    figures_only: bool,
-    why_entries: Sequence[object] = (),
+    arms: Sequence[ArmResults], card: Scorecard, details: Details, *, figures_only: bool
 ) -> bytes:
-    """`sizes` are in the order of the arms' rows."""
-    remaining = iter(sizes)
+    remaining = iter(details.context_sizes)
     sizes_by_arm = [list(filter(None, islice(remaining, len(arm.rows)))) for arm in arms]
     rows = grid.grid_rows(arms, card)
     filters = grid.filters(rows, card)
+    index = grid.index(rows, filters, card) | {"whys": details.whys, "details": details.names}
     head_script, script = assets.head_script(), assets.script()
     page = _template().render(
         card=card,
@@ -97,8 +77,8 @@ def _render(
         grid=rows,
         filters=filters,
         legend=grid.legend(rows),
-        index=script_json(grid.index(rows, filters, card) | {"whys": why_entries}).decode(),
-        details={number: json.decode() for number, json in inline.items()},
+        index=script_json(index).decode(),
+        details={name: json.decode() for name, json in details.inline.items()},
         style=assets.style() + colours.style(len(arms)),
         head_script=head_script,
         script=script,

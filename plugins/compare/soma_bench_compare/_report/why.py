@@ -5,7 +5,8 @@ It names calls and changes by their numbers. The conversations are in the attemp
 
 from __future__ import annotations
 
-from collections import defaultdict
+from bisect import insort
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import Any
@@ -32,7 +33,8 @@ class Outcome:
     """What one attempt came to."""
 
     place: int
-    """Among the page's rows."""
+    """Among the page's rows of its task."""
+    repetition: int
     score: float | None
     """Where tasks are only scored."""
     merit: float
@@ -90,16 +92,20 @@ def _outcomes(arms: Sequence[ArmResults]) -> defaultdict[tuple[str, str], list[O
     """Of the attempts that have one, by arm and task, in the order of their repetitions."""
     rows = [(arm, result) for arm in arms for result in arm.results]
     scores = ScoreSheet((arm.name, result) for arm, result in rows if arm.only_scores).by_attempt()
-    found = defaultdict(list)
-    for place, (arm, result) in sorted(enumerate(rows), key=lambda row: row[1][1].repetition):
+    found: defaultdict[tuple[str, str], list[Outcome]] = defaultdict(list)
+    places = Counter[str]()
+    for arm, result in rows:
         task = result.benchmark_id
+        place = places[task]
+        places[task] += 1
         score: float | None = None
         merit: float | None = result.solved
         if arm.only_scores and (main := arm.main_score):
             score = scores.get((task, arm.name, result.repetition), {}).get(main.name)
             merit = score if score is None or main.higher_is_better else -score
         if merit is not None:
-            found[arm.name, task].append(Outcome(place=place, score=score, merit=merit))
+            outcome = Outcome(place=place, repetition=result.repetition, score=score, merit=merit)
+            insort(found[arm.name, task], outcome, key=lambda each: each.repetition)
     return found
 
 

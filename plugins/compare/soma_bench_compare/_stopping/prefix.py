@@ -10,6 +10,7 @@ from soma_bench import Result, Run, Score
 from soma_bench.scores import ScoreSheet
 from soma_bench_compare._arms import ArmResults
 from soma_bench_compare._compared import add_compared
+from soma_bench_compare._recorded import RecordedFigures
 from soma_bench_compare._stopping.evidence import Evidence
 
 ALLOWED_FOR = ("infrastructure_errors", "run_budget", "ungraded", "missing_attempts")
@@ -75,7 +76,7 @@ class Prefix:
             each.scores = sheet.by_task(each.name)
             each.main_score = sheet.main
             each.only_scores = sheet.only_scores
-        add_compared(pair)
+        add_compared(pair, RecordedFigures())
         return pair
 
 

@@ -35,7 +35,7 @@ const fullName = ({ task, arm, repetition, state }) =>
 
 // Details that do not fit in the page are scripts beside it, each of which calls `somaAttempt`.
 const arrived = new Map();
-window.somaAttempt = (number, packed) => arrived.set(number, packed);
+window.somaAttempt = (name, packed) => arrived.set(name, packed);
 
 // From base64 of deflated JSON.
 function unpacked(packed) {
@@ -46,14 +46,15 @@ function unpacked(packed) {
 
 // A promise of what attempt.py wrote about an attempt, or of null if its file is missing.
 function loadDetails({ number }) {
-  const inline = $(`data-${number}`);
+  const name = INDEX.details[number];
+  const inline = $(`data-${name}`);
   if (inline) return Promise.resolve(JSON.parse(inline.textContent));
   return new Promise((resolve) => {
     const script = element("script");
-    script.src = `${root.dataset.beside}/attempt-${number}.js`;
+    script.src = `${root.dataset.beside}/attempt-${name}.js`;
     script.onload = script.onerror = () => {
-      resolve(arrived.has(number) ? unpacked(arrived.get(number)) : null);
-      arrived.delete(number);
+      resolve(arrived.has(name) ? unpacked(arrived.get(name)) : null);
+      arrived.delete(name);
       script.remove();
     };
     document.head.append(script);
