@@ -29,10 +29,10 @@ MANY_ATTEMPTS = 100
 class Details:
     """What the page itself holds of them. The rows of all arms are numbered, and then the whys."""
 
-    names: list[str]
-    """By number: what the page's script loads."""
-    inline: Mapping[str, bytes]
-    """The JSON of those that are not beside the page, by name."""
+    inline: list[bytes] = field(factory=list)
+    """The JSON of each by its number, if they fit in the page."""
+    names: list[str] = field(factory=list)
+    """Or else the name of each beside the page."""
     context_sizes: list[list[int]]
     """Of each row."""
     whys: list[dict[str, Any]] = field(factory=list)
@@ -47,8 +47,7 @@ class _Task:
     differences: list[Difference]
 
     def key(self) -> str:
-        # Details show each call as its recording has it, and not by the row's figures.
-        rows = [evolve(result, calls=(), miner_calls=()) for result, _ in self.attempts]
+        rows = [result for result, _ in self.attempts]
         files = [each and list(_memory.stamps_under(each.path)) for _, each in self.attempts]
         return _memory.key_of(rows, files, self.differences)
 
@@ -57,15 +56,20 @@ def write_details(
     arms: Sequence[ArmResults], card: Scorecard, page_folder: Path, redactor: Redactor
 ) -> Details:
     """Those that do not fit in the page are written beside it, unless they are there already."""
-    rows = [row for arm in arms for row in arm.rows]
-    folders = folders_of(rows)
+    # The figures of calls are most of a row, and details show each call from its recording.
+    results = [
+        evolve(result, calls=(), miner_calls=(), step_counts=counts)
+        for arm in arms
+        for result, counts in zip(arm.results, arm.step_counts, strict=True)
+    ]
+    folders = folders_of([row for arm in arms for row in arm.rows])
     differences = differences_by_task(arms, card)
     numbers_by_task = defaultdict(list)
-    for number, (_, result) in enumerate(rows):
+    for number, result in enumerate(results):
         numbers_by_task[result.benchmark_id].append(number)
     tasks, numbers = {}, {}
     for name, own in numbers_by_task.items():
-        task = _Task([(rows[each][1], folders[each]) for each in own], differences.get(name, []))
+        task = _Task([(results[each], folders[each]) for each in own], differences.get(name, []))
         key = task.key()
         tasks[key], numbers[key] = task, own
 
@@ -112,4 +116,6 @@ def _numbered(store: DetailStore, numbers: Mapping[str, list[int]]) -> Details:
         for entry, name in zip(summary.whys, own_names, strict=True):
             entries.append(entry | {"number": len(names)})
             names.append(name)
-    return Details(names=names, inline=store.inline(), context_sizes=sizes, whys=entries)
+    if inline := store.inline():
+        return Details(inline=[inline[name] for name in names], context_sizes=sizes, whys=entries)
+    return Details(names=names, context_sizes=sizes, whys=entries)

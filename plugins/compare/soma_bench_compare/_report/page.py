@@ -38,9 +38,8 @@ def render_figures(gathered: Sequence[ArmResults], card: Scorecard, folder: Path
     arms = _in_order(gathered, card)
     remove_details(folder)
     found = [each for arm in arms for each in map(figures_alone, arm.results, arm.calls)]
-    inline = {str(number): each.json for number, each in enumerate(found)}
     sizes = [each.context_sizes for each in found]
-    details = Details(names=list(inline), inline=inline, context_sizes=sizes)
+    details = Details(inline=[each.json for each in found], context_sizes=sizes)
     return _render(arms, card, details, figures_only=True)
 
 
@@ -78,7 +77,7 @@ def _render(
         filters=filters,
         legend=grid.legend(rows),
         index=script_json(index).decode(),
-        details={name: json.decode() for name, json in details.inline.items()},
+        details={number: json.decode() for number, json in enumerate(details.inline)},
         style=assets.style() + colours.style(len(arms)),
         head_script=head_script,
         script=script,

@@ -46,9 +46,9 @@ function unpacked(packed) {
 
 // A promise of what attempt.py wrote about an attempt, or of null if its file is missing.
 function loadDetails({ number }) {
-  const name = INDEX.details[number];
-  const inline = $(`data-${name}`);
+  const inline = $(`data-${number}`);
   if (inline) return Promise.resolve(JSON.parse(inline.textContent));
+  const name = INDEX.details[number];
   return new Promise((resolve) => {
     const script = element("script");
     script.src = `${root.dataset.beside}/attempt-${name}.js`;
