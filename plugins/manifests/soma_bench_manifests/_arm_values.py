@@ -84,7 +84,7 @@ def miner_env_by_target(manifest: Manifest, flags: Settings) -> dict[str, list[s
         if arm not in (None, *names):
             raise UsageError(
                 f"{options.MINER_ENV.flag} {arm}: names no arm with a miner. "
-                f"Those are: {', '.join(names)}."
+                f"The arms with a miner are: {', '.join(names)}."
             )
     for_all = [text for arm, text in given if arm is None]
     return {name: for_all + [text for arm, text in given if arm == name] for name in names}
