@@ -29,7 +29,7 @@ def some_miners(registry: Registry, given: Iterable[str], settings: Settings) ->
     """Those that are given, and those that a compressor's own options name: one at least."""
     miners = registry.chosen_miners(given, settings)
     if not miners:
-        raise UsageError("Name a miner, by its file or its name. --help shows the other kinds.")
+        raise UsageError("Name a miner, by its file or its name. --help-all shows other kinds.")
     return _with_variants_told_apart(miners)
 
 
