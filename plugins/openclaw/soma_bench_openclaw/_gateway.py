@@ -16,6 +16,7 @@ from soma_bench.files import dumps, write_atomically
 from soma_bench.redaction import Redactor
 from soma_bench_openclaw._config import gateway_config
 from soma_bench_openclaw._install import OPENCLAW, PACKAGE, node_argv, upload_scripts
+from soma_bench_openclaw._options import VERSION
 from soma_bench_openclaw._peer import CallFailed, Handler, Peer, wait_for
 from soma_bench_openclaw._settings import with_additions
 from soma_bench_openclaw._setup import Setup
@@ -64,8 +65,15 @@ class Gateway:
         redactor = Redactor.of(self._context.registry, self._context.settings)
         for path in (self.config_path, self.log.with_name("openclaw.json")):
             write_atomically(path, redactor.data(dumps(config, indent=True)))
-        entry = f"{self.sandbox.path(OPENCLAW)}/{PACKAGE}/openclaw.mjs"
-        ready = self.peer.call("start", entry=entry, config=config)
+        package = f"{self.sandbox.path(OPENCLAW)}/{PACKAGE}"
+        if setup.version == VERSION.default:
+            args = [f"{self._home}/js/gateway.mjs", package]
+            # They are slow to list, and only the user's settings can turn one on.
+            bundled_plugins = bool(additions.settings)
+        else:
+            args = [f"{package}/openclaw.mjs", "gateway", "run", "--port"]
+            bundled_plugins = True
+        ready = self.peer.call("start", args=args, config=config, bundledPlugins=bundled_plugins)
         if not wait_for(ready, self._context.stop, _START_SECONDS):
             cause = "was stopped" if self._context.stop.is_set() else "did not get ready"
             raise InfrastructureError(f"OpenClaw's gateway {cause}. See {self.log}.")

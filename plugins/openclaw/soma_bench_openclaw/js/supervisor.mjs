@@ -30,8 +30,8 @@ async function lost(how) {
   exit(1, `the gateway ${how}`);
 }
 
-/** Resolves when the gateway takes requests. */
-async function start({ entry, config }) {
+/** Resolves when the gateway takes requests. `args` are Node's, and lack only the port. */
+async function start({ args, config, bundledPlugins }) {
   for (const folder of ["state", "tmp", "attempts", "no-skills"]) {
     fs.mkdirSync(inHome(folder), { mode: 0o700 });
   }
@@ -40,7 +40,7 @@ async function start({ entry, config }) {
   const token = randomUUID();
   // On the local sandbox, the user's own settings for OpenClaw or Node must not reach it.
   const inherited = Object.entries(process.env).filter(([name]) => !/^(OPENCLAW|NODE)_/.test(name));
-  gateway = spawn(process.execPath, [entry, "gateway", "run", "--port", `${port}`], {
+  gateway = spawn(process.execPath, [...args, `${port}`], {
     cwd: home,
     stdio: ["ignore", 2, 2],
     env: {
@@ -49,6 +49,9 @@ async function start({ entry, config }) {
       TMPDIR: inHome("tmp"),
       TZ: "UTC",
       NO_COLOR: "1",
+      // It has many threads, and each would keep its own spare memory. Neither setting is a limit.
+      NODE_OPTIONS: "--max-semi-space-size=8",
+      MALLOC_ARENA_MAX: "2",
       OPENCLAW_STATE_DIR: inHome("state"),
       OPENCLAW_CONFIG_PATH: inHome("state", "openclaw.json"),
       OPENCLAW_GATEWAY_TOKEN: token,
@@ -57,6 +60,7 @@ async function start({ entry, config }) {
       OPENCLAW_NO_RESPAWN: "1",
       OPENCLAW_DISABLE_BONJOUR: "1",
       OPENCLAW_SKIP_CHANNELS: "1",
+      OPENCLAW_DISABLE_BUNDLED_PLUGINS: bundledPlugins ? "0" : "1",
       OPENCLAW_BUNDLED_SKILLS_DIR: inHome("no-skills"), // or it reads its own, which no agent gets
       OPENCLAW_EXEC_SHELL_SNAPSHOT: "0",
       SOMA_ATTEMPTS: inHome("attempts"),
