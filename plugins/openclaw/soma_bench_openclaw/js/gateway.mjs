@@ -40,6 +40,7 @@ setConsoleTimestampPrefix(true);
 const { installUnhandledRejectionHandler } = await load("unhandled-rejections-BrGfFgus.mjs");
 installUnhandledRejectionHandler();
 
+const { readConfigFileSnapshotWithPluginMetadata: readConfig } = await load("config/config.js");
 const { acquireGatewayLock } = await load("gateway-lock-Iihe0f2N.mjs");
 const { assertOpenClawDatabasesReady } = await load("openclaw-database-preflight-DwZaE6VW.mjs");
 const { startGatewayServer } = await load("server-DyDGcTL8.mjs");
@@ -48,7 +49,10 @@ try {
   globalThis.somaGatewayLock = await acquireGatewayLock({ port });
   // Otherwise the first turn makes this check, while other turns are creating their databases.
   await assertOpenClawDatabasesReady({ env: process.env, operation: "gateway-startup" });
-  await startGatewayServer(port, { sidecarStartup: "defer", ambientEnvTriggers: "suppress" });
+  const config = await readConfig({ observe: false });
+  // The runner reads these, since one may say that a user's plugin was not found.
+  for (const each of config.snapshot.warnings) console.warn(`${each.path}: ${each.message}`);
+  await startGatewayServer(port, { startupConfigSnapshotRead: config, sidecarStartup: "defer" });
 } catch (error) {
   console.error(error.message);
   process.exit(1);
