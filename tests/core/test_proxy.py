@@ -5,6 +5,7 @@ import os
 import shlex
 import ssl
 import threading
+import time
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
@@ -147,6 +148,23 @@ def test_the_key_reaches_neither_the_agent_nor_any_file_even_if_the_provider_quo
     assert "[redacted] may not." in (attempt(tmp_path) / "stdout.log").read_text()
     files = [path.read_bytes() for path in (tmp_path / "out").rglob("*") if path.is_file()]
     assert key.encode() not in b"".join([*files, ran.stdout.encode(), ran.stderr.encode()])
+
+
+def test_a_quoted_key_is_kept_from_the_agent_even_if_it_arrives_in_two_pieces(cli, tmp_path):
+    class Provider(BaseHTTPRequestHandler):
+        def do_POST(self):
+            self.rfile.read(int(self.headers["content-length"]))
+            self.wfile.write(b"HTTP/1.0 403 Forbidden\r\n\r\nsk-the-")
+            time.sleep(0.2)
+            self.wfile.write(b"real-key may not.")
+
+    make_tasks(tmp_path)
+    agent = f"{POST}\nprint(json.dumps(list(call('/v1/chat/completions', HELLO).read())))"
+    with HTTPServer(("127.0.0.1", 0), Provider) as server:
+        threading.Thread(target=server.handle_request, daemon=True).start()
+        flags = ["--model", "m", "--base-url", f"http://127.0.0.1:{server.server_port}"]
+        cli(*run_args(*flags, agent=python_agent(agent)), env={"LLM_API_KEY": "sk-the-real-key"})
+    assert bytes(printed(tmp_path)) == b"[redacted] may not."
 
 
 def test_bytes_go_through_as_they_arrive(cli, tmp_path):

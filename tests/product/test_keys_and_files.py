@@ -257,6 +257,23 @@ def test_a_redacted_command_still_tells_runs_apart_and_its_patch_never_loses(cli
     assert load_run(tmp_path / "b").results[0].solved is None
 
 
+def test_a_secret_that_was_cut_through_is_redacted_and_its_json_stays_valid():
+    secret = "sk-or-v1-Zq81mVt0Lw7Rk2Xc9B64HsnJd3Fg5Ya8Pe1Uo7Ti2w"
+    redactor = Redactor([("key", secret)])
+    for cut in range(16, len(secret)):
+        for gap in ("\n", "\u2026"):
+            stored = json.dumps(secret[:cut] + gap + secret[-cut:])
+            assert json.loads(redactor.text(stored)) == f"[redacted]{gap}[redacted]"
+
+
+@pytest.mark.parametrize(
+    "beginning", ["sk-ant-api03-", "django-insecure-", "eyJhbGciOiJIUzI1NiIsInR5cCI6IkpXVCJ9."]
+)
+def test_the_beginning_that_many_secrets_share_is_not_redacted(beginning):
+    redactor = Redactor([("key", f"{beginning}Zq81mVt0Lw7Rk2Xc9B64Hs")])
+    assert redactor.text(f"{beginning}example") == f"{beginning}example"
+
+
 def test_a_plain_password_is_redacted_only_after_its_name():
     redactor = Redactor([("DB_PASSWORD", "postgres")])
     assert redactor.text("DB_PASSWORD=postgres in postgres") == "DB_PASSWORD=[redacted] in postgres"

@@ -90,7 +90,7 @@ class Sender:
             remedy = "Check --base-url."
             reply.transport_error = ProviderError(Meaning.UNREACHABLE, message, remedy=remedy)
         except TimeoutError:
-            message = f"No whole reply came in --call-timeout {self._timeout:g} s."
+            message = f"No complete reply came within --call-timeout {self._timeout:g} s."
             remedy = "If the model is only slow, raise that limit."
             reply.transport_error = ProviderError(Meaning.TIMED_OUT, message, remedy=remedy)
         except aiohttp.ClientError as error:
@@ -135,14 +135,13 @@ class Sender:
         reply.headers = response.headers
         agent.begin(response.status, self._without_key(response))
         if reply.is_refusal:
-            redactor, limit = self.upstream.error_redactor, _MAX_ERROR_BYTES
-        else:
-            redactor, limit = self.upstream.reply_redactor, MAX_REPLY_BYTES
+            await self._read_error(response, reply, agent)
+            return
         async for received in response.content.iter_any():
-            chunk = redactor.data(received)
+            chunk = self.upstream.reply_redactor.data(received)
             reply.feed(chunk)
             agent.hold(chunk)
-            if response.content.total_bytes > limit:
+            if response.content.total_bytes > MAX_REPLY_BYTES:
                 message = f"The reply is {LARGE_REPLY}."
                 remedy = "The limit is fixed. Cap the model's output, as with --extra-body."
                 reply.transport_error = ProviderError(Meaning.UNUSABLE, message, remedy=remedy)
@@ -153,6 +152,19 @@ class Sender:
                 await agent.release()
             if reply.progress is Progress.CLOSED:  # the agent's next call may already be coming
                 return
+
+    async def _read_error(
+        self, response: aiohttp.ClientResponse, reply: Reply, agent: Downstream
+    ) -> None:
+        """It is redacted as a whole, since a key that it quotes may span two chunks."""
+        body = b""
+        try:
+            while len(body) < _MAX_ERROR_BYTES and (chunk := await response.content.readany()):
+                body += chunk
+        finally:
+            body = self.upstream.error_redactor.data(body)
+            reply.feed(body)
+            agent.hold(body)
 
     def _without_key(self, response: aiohttp.ClientResponse) -> dict[str, str]:
         redacted = self.upstream.reply_redactor.text

@@ -22,6 +22,7 @@ from soma_bench._model.tasks import Miner
 from soma_bench._providers.hosts import PUBLIC_HEADERS
 from soma_bench._registry import Registry
 from soma_bench.files import write_atomically
+from soma_bench.redaction._remnants import Remnants
 from soma_bench.redaction._secrets import (
     is_number_or_switch,
     is_opaque,
@@ -64,7 +65,7 @@ class Redactor:
     """Replaces secrets, also where they are escaped as in JSON or in a URL.
 
     A short or plain value, such as `postgres`, may be common text. It is replaced only where it
-    follows its name.
+    follows its name. A long random one is also replaced where only its beginning or end is left.
     """
 
     def __init__(self, secrets: Iterable[tuple[str, str]] = ()) -> None:
@@ -74,6 +75,8 @@ class Redactor:
         found = dict(pair for secret in self._secrets for pair in _replacements(*secret))
         # The longest first, since one secret may hold another.
         self._replacements = sorted(found.items(), key=lambda pair: -len(pair[0]))
+        remnants = (each for _, value in self._secrets for each in Remnants.of(value))
+        self._remnants = list(dict.fromkeys(remnants))
 
     @classmethod
     def of(cls, registry: Registry, settings: Settings, miner: Miner | None = None) -> Redactor:
@@ -119,6 +122,8 @@ class Redactor:
             if self._adds_hashes and secret in data:
                 replacement += b"#" + fingerprint("", os.fsdecode(secret)).encode()
             data = data.replace(secret, replacement)
+        for remnants in self._remnants:
+            data = remnants.replaced(data, MARK)
         return data
 
     def text(self, text: str) -> str:
