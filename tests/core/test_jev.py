@@ -149,5 +149,7 @@ def test_the_deadline_and_a_stop_end_the_wait_and_budgets_charge_a_bound(by_stop
 
 def test_an_endpoint_that_is_known_to_lack_jev_is_refused():
     jev.require_served(Settings({}, {"OPENROUTER_API_KEY": "key"}))
+    both_keys = {"OPENROUTER_API_KEY": "key", "OPENAI_API_KEY": "other"}
+    jev.require_served(Settings({}, both_keys | {"OPENROUTER_MODEL": "a/b"}))
     with pytest.raises(UsageError, match=r"(?s)OpenAI does not serve Jev.*--no-services"):
         jev.require_served(Settings({}, {"OPENAI_API_KEY": "key"}))

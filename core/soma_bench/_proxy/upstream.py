@@ -49,8 +49,14 @@ class Upstream:
     def of(cls, settings: Settings) -> Upstream | None:
         """None if no model is set, or an arm has set it to ""."""
         model = settings[options.MODEL]
-        if not model:
-            return None
+        return cls.of_model(model, settings) if model else None
+
+    @classmethod
+    def of_model(cls, model: str, settings: Settings) -> Upstream:
+        """Any model at the agent's endpoint.
+
+        Do not set it in `settings`, where the variable that names the model may choose the key.
+        """
         pair = credentials(settings)
         _check_url(pair.url, pair.url_origin)
         _check_key(pair.key, pair.key_origin)
@@ -76,12 +82,7 @@ class Upstream:
         model = settings[options.MINER_MODEL]
         if not model:
             return None
-        endpoint = cls._miners_own_endpoint(settings)
-        if endpoint is None:
-            # The variable that names the agent's model may decide whose key is used, so it stays.
-            has_model = settings[options.MODEL]
-            endpoint = cls.of(settings if has_model else settings.override({options.MODEL: model}))
-            assert endpoint
+        endpoint = cls._miners_own_endpoint(settings) or cls.of_model(model, settings)
         return evolve(
             endpoint,
             model=hosts.model_id(endpoint.provider, model),

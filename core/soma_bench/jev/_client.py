@@ -7,7 +7,6 @@ import contextlib
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from soma_bench import options
 from soma_bench._errors import UsageError
 from soma_bench._model.miner_services import ServiceAnswer
 from soma_bench._model.settings import Settings
@@ -33,7 +32,7 @@ _REMEDY = (
 
 def why_not_served(settings: Settings) -> str | None:
     """For an endpoint that is known to lack Jev. Any other shows it at the first question."""
-    provider = _upstream(settings).provider
+    provider = Upstream.of_model(NAME, settings).provider
     return f"{provider.name} does not serve Jev. {_REMEDY}" if provider.lacks_jev else None
 
 
@@ -47,7 +46,7 @@ class Client:
     """Keeps its connections from one round to the next. It is used by one thread at a time."""
 
     def __init__(self, settings: Settings, stop: Stop) -> None:
-        self._upstream = _upstream(settings)
+        self._upstream = Upstream.of_model(NAME, settings)
         self.url = self._upstream.base_url + _ROUTE
         self.refusal: str | None = None
         """Why the endpoint will answer no call, with the remedy, once that has shown."""
@@ -126,10 +125,3 @@ class Client:
         shown = self._upstream.error_redactor.data(content)[:_ERROR_BYTES_SHOWN]
         message = f"HTTP {status}: {shown.decode(errors='replace')}"
         return ServiceAnswer(code="upstream_error", message=message, status=status)
-
-
-def _upstream(settings: Settings) -> Upstream:
-    """Only its endpoint and key are used, so no model need be set."""
-    upstream = Upstream.of(settings.override({options.MODEL: NAME}))
-    assert upstream
-    return upstream
