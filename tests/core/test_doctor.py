@@ -125,6 +125,12 @@ CASES = {
     "some usage": (steps(Unbilled(ECHO)), {"usage": "WARN"}, "1 of 2 replies"),
     "key": (lambda talk: Fault(401, "No."), only("endpoint", "FIX"), "Check the API key"),
     "model": (lambda talk: Fault(404, "No."), only("endpoint", "FIX"), "Check --model"),
+    "forbidden": (lambda talk: Fault(403, "No."), only("endpoint", "FIX"), "Check the API key"),
+    "truncated": (
+        steps(Billed(ECHO, 4096, 9), Billed(Say(), 4096, 9)),
+        {"usage": "WARN"},
+        "truncates",
+    ),
     "down": (lambda talk: Fault(503), only("endpoint", "FIX"), "Try again later"),
     "ignored cap": (
         lambda talk: Billed(ECHO, 5000, 100_000),
@@ -168,6 +174,15 @@ def test_a_whole_reply_in_place_of_a_stream_fails_only_where_the_agent_would_get
         assert faults(check(model)) == {"streams": "FIX", "caching": "WARN"}
         assert faults(check(model, "claude-code")) == {"caching": "WARN"}
     assert b'"index"' not in model.seen[1]
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [(404, {"error": "No model groq-tool-use."}), (200, {"error": "Unexpected endpoint."})],
+)
+def test_a_wrong_model_or_path_is_not_blamed_on_tools_or_streams(check, answer):
+    with serving(lambda path, body: answer) as model:
+        assert faults(check(model, model="groq-tool-use")) == only("endpoint", "FIX")
 
 
 def test_a_model_that_spends_its_output_on_reasoning_is_not_said_to_lack_tools(check):

@@ -371,7 +371,7 @@ FAULTS = {
     "crash": (at_the_second_call(Exchange.crash), "out of luck"),
     "hang": (at_the_second_call(Exchange.hang), "had not answered after 2 s"),
     "error": (at_the_second_call(lambda x: x.answer({"error": "bug"}, 500)), "a line of its log"),
-    "nonsense": (at_the_second_call(lambda x: x.answer({"ok": 1})), "not a model's whole reply"),
+    "nonsense": (at_the_second_call(lambda x: x.answer({"ok": 1})), "not a complete reply"),
     "no-token": (at_the_second_call(lambda x: x.relay(x.send(x.body, headers={}))), "token"),
     "no-start": (None, "no such flag"),
 }

@@ -218,6 +218,8 @@ def _judge(
     remedy = ""
     if "insufficient_quota" in codes:
         remedy = "If this is not a rate limit, add credit."
+    elif status == 403 and meaning is Meaning.UNUSABLE:  # some servers answer a wrong key so
+        remedy = "Check the API key, and that it may use this model from this machine."
     return ProviderError(
         meaning,
         f"The provider answered {label}: {_reason(body)[:_LONGEST_REASON]}",

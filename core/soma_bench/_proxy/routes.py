@@ -83,9 +83,7 @@ async def _pass_on(handler: Handler, request: web.BaseRequest, route: str) -> we
     try:
         body = handler.traffic.bodies.read(raw, api.history_field)
     except ValueError as error:
-        return _turn_away(
-            handler.traffic, 400, f"a request that is not JSON that a model takes: {error}"
-        )
+        return _turn_away(handler.traffic, 400, f"a request with invalid JSON: {error}")
     if subpath:
         return await handler.count_tokens(request, api, body, subpath)
     return await handler.handle(request, api, body, raw)

@@ -165,7 +165,10 @@ def _of_hang(held: Held | None, own: Failure | None, timeout: Timeout | None) ->
         return None
     if held.seconds <= (timeout.limit / 2 if timeout else _AGENTS_PATIENCE):
         return None
-    message = f"The forwarding proxy had not answered after {held.seconds:.0f} s of its own."
+    message = (
+        f"The forwarding proxy had not answered after {held.seconds:.0f} s, not counting waits "
+        "for the model."
+    )
     return Failure("miner", "run", f"{message}\n{held.log}".strip())
 
 

@@ -191,8 +191,8 @@ def _about_the_calls(figures: Forwarding) -> Iterator[str]:
     if figures.unmetered:
         yield (
             f"The forwarding proxy gave {figures.unmetered} answer(s) that did not come from the "
-            "agent's model through the meter, so the usage is unknown. Point it at the meter for "
-            "every API."
+            "agent's model through the metering proxy, so the usage is unknown. Point it at the "
+            "metering proxy for every API."
         )
     for what, count in figures.refused.items():
-        yield f"The meter refused the forwarding proxy {count} time(s): {what}."
+        yield f"The metering proxy refused the forwarding proxy {count} time(s): {what}."

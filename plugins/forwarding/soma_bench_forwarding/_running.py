@@ -34,8 +34,8 @@ class RunningProxy:
         if not self.refused_hosts:
             return []
         return [
-            f"The proxy tried to reach {', '.join(self.refused_hosts)}, but reaches only the "
-            "meter. If it needs a model or a vocabulary from there, it may have compressed less "
+            f"The proxy tried to reach {', '.join(self.refused_hosts)}, but it has no network. "
+            "If it needs a model or a vocabulary from there, it may have compressed less "
             "than it can: see its log. Download that first and name it in the command, or give "
             f"{UNCONFINED}."
         ]
@@ -58,7 +58,7 @@ class RunningProxy:
         text = f"The proxy {cause} Its log ends:\n{self.last_lines}"
         if self._is_confined and any(sign in text.lower() for sign in _SIGNS_OF_CONFINEMENT):
             text += (
-                "\nA proxy reaches only the meter, reads only its code and the files that its "
+                "\nA proxy has no network, reads only its code and the files that its "
                 f"command names, and writes only in its home. {READ.flag} PATH lets it read a "
                 f"path, and {UNCONFINED} allows everything."
             )

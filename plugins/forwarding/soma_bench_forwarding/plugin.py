@@ -22,7 +22,7 @@ class ForwardingCompressor:
     """Runs a server that takes the agent's calls, and sends its own to the meter."""
 
     name = _options.COMPRESSOR
-    summary = "Runs a forwarding proxy between the agent and the meter."
+    summary = "Runs a forwarding proxy between the agent and the metering proxy."
     options = (_options.PROXY, _options.START_TIMEOUT, TIMEOUT, READ, CONFINE)
 
     def miners(self, settings: Settings) -> Sequence[Miner]:

@@ -42,7 +42,7 @@ class Allowance:
         replies = sent.get("n") or 1
         if not caps or not all(isinstance(each, int) and each > 0 for each in [*caps, replies]):
             raise UsageError(
-                f"{options.EXTRA_BODY.flag} leaves the reply with no limit, so its cost has none.",
+                f"{options.EXTRA_BODY.flag} leaves no limit on output, so the cost is unbounded.",
                 remedy=f"Give {api.output_cap_fields[0]} a whole number, or leave it out.",
             )
         # No token is shorter than a byte, and the filler's common words take about four.

@@ -11,11 +11,14 @@ from soma_bench._builtin.doctor.trial import Trial
 from soma_bench._model.usage import Usage
 from soma_bench._providers.requests import Repair, needs_cache_marks
 from soma_bench._providers.usage import reported_cost
+from soma_bench._providers.windows import TRUNCATION_REMEDY
 from soma_bench._wires.cache_marks import has_marks
 from soma_bench.prices import EXAMPLE_PRICES
 from soma_bench.recording import Call
 
 _GIVE_PRICES = f"Give your dollars per million tokens, as in {EXAMPLE_PRICES}."
+# Tokens. Our prompt has more, and a local server's default window is often in this range.
+_SMALL_WINDOWS = range(2000, 4097)
 
 
 def findings(trial: Trial, route: Route) -> Iterator[Finding]:
@@ -42,8 +45,15 @@ def spent(usage: Usage) -> Finding:
 
 
 def _usage(whole: list[Call], counted: list[Call], trial: Trial) -> Finding:
+    longest = max((call.usage.prompt_tokens or 0 for call in counted), default=0)
+    if longest in _SMALL_WINDOWS:
+        detail = (
+            f"The endpoint counted only {longest:,} tokens of a longer prompt, so it probably "
+            "truncates prompts. A run stops when it notices that."
+        )
+        return Finding("usage", Status.WARN, detail, TRUNCATION_REMEDY)
     if len(counted) == len(whole):
-        return Finding("usage", Status.OK, "Every whole reply reported its tokens.")
+        return Finding("usage", Status.OK, "Every complete reply reported its tokens.")
     remedy = "Make the server or gateway report usage in streams, or choose another --base-url."
     if Repair.NO_STREAM_OPTIONS in trial.outcome.repairs:
         remedy = f"It refuses `stream_options`, which asks for the usage. {remedy}"
@@ -95,7 +105,7 @@ def _prices(counted: list[Call], route: Route) -> Finding:
     if pricing is None:
         detail = (
             f"The price of {route.upstream.model} at this endpoint is unknown. A run would "
-            "compare tokens, not dollars, and could keep no --max-cost."
+            "compare tokens, not dollars, and could not enforce --max-cost."
         )
         return Finding("prices", Status.WARN, detail, _GIVE_PRICES)
     source = "--prices" if pricing.rates else "the price list"

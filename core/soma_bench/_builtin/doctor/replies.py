@@ -10,7 +10,7 @@ from soma_bench._builtin.doctor.allowance import MOST_PAID_CALLS
 from soma_bench._builtin.doctor.finding import Finding, Status
 from soma_bench._builtin.doctor.route import Route
 from soma_bench._builtin.doctor.trial import Trial, Turn
-from soma_bench._providers.errors import Meaning, ProviderError
+from soma_bench._providers.errors import Meaning
 from soma_bench._providers.requests import REPAIR_WARNINGS
 from soma_bench._proxy.bookkeeper import ABANDONED
 from soma_bench._proxy.outcome import ProviderFault
@@ -33,46 +33,48 @@ _FOR_OUTAGES = "Try again later, or choose another --base-url or --provider."
 
 def findings(trial: Trial, route: Route, settings: Settings) -> Iterator[Finding]:
     """A fault is given to one check. Those that it kept from being made are left out."""
-    fault = None if trial.was_answered else _fault(trial, settings)
+    fault = None if trial.was_answered else _fault(trial, route, settings)
     found = [_endpoint(trial, route), _tools(trial, route), _streams(trial, route)]
     yield from (each for each in found if each and not (fault and each.check == fault.check))
     if fault:
         yield fault
 
 
-def _fault(trial: Trial, settings: Settings) -> Finding:
+def _fault(trial: Trial, route: Route, settings: Settings) -> Finding:
     """Why the last request got no answer."""
     outcome = trial.outcome
     fault = outcome.halted_by or outcome.last_fault
     if isinstance(fault, ProviderFault) and fault.error.meaning is not Meaning.TIMED_OUT:
-        return _of_error(fault, trial)
+        return _of_error(fault, trial, route)
     if fault and not isinstance(fault, ProviderFault):
         if fault.kind != "budget":
             return Finding("endpoint", Status.FIX, fault.message)
         if outcome.usage.calls >= MOST_PAID_CALLS:
-            return _of_broken_streams(trial)
+            return _of_broken_replies(trial, route)
         detail = "The replies were far longer than the requests allowed, so the calls were stopped."
         return Finding("endpoint", Status.FIX, detail, "Choose another --base-url or --provider.")
     seconds = settings[options.CALL_TIMEOUT]
-    detail = f"No whole reply came in {seconds:g} s."
+    detail = f"No complete reply came within {seconds:g} s."
     if refused := [call.error for call in trial.calls[-1:] if call.usage.failed_calls]:
         detail += f" {refused[0]}"
     remedy = "Check --base-url and the server. If it is only slow, raise --call-timeout."
     return Finding("endpoint", Status.FIX, detail, remedy)
 
 
-def _of_error(fault: ProviderFault, trial: Trial) -> Finding:
+def _of_error(fault: ProviderFault, trial: Trial, route: Route) -> Finding:
     error = fault.error
     if error.meaning is Meaning.PASSING and _is_broken(trial.calls[-1]):
-        return _of_broken_streams(trial)
+        return _of_broken_replies(trial, route)
+    # A model's name may hold the words that are looked for, as `llama3-groq-tool-use` does.
+    reason = re.sub(rf"\b{re.escape(route.upstream.model)}\b", "", error.message)
     may_be_about_a_field = error.meaning in (*REFUSALS, Meaning.NO_MODEL)
     if may_be_about_a_field or error.may_hide_a_refusal:
         if trial.turns and trial.turns[-1].tool_calls:
             detail = f"The tool's result was refused. {error.message}"
             return Finding("tools", Status.FIX, detail, "Choose another --model or --provider.")
-        if _mentions(error, r"tools?(_choice)?|functions?"):
+        if _mentions(reason, r"tools?(_choice)?|functions?"):
             return Finding("tools", Status.FIX, error.message, _FOR_TOOLS)
-        if _mentions(error, r"stream(s|ing)?"):
+        if _mentions(reason, r"stream(s|ing)?"):
             return Finding("streams", Status.FIX, error.message, _FOR_STREAMS)
     if error.meaning is Meaning.OVERFLOW:
         remedy = "This prompt is shorter than an agent's. Give the model a larger context window."
@@ -86,8 +88,8 @@ def _of_error(fault: ProviderFault, trial: Trial) -> Finding:
     return Finding("endpoint", Status.FIX, error.message, remedy)
 
 
-def _mentions(error: ProviderError, words: str) -> bool:
-    return bool(re.search(rf"\b({words})\b", error.message, re.IGNORECASE))
+def _mentions(reason: str, words: str) -> bool:
+    return bool(re.search(rf"\b({words})\b", reason, re.IGNORECASE))
 
 
 def _is_broken(call: Call) -> bool:
@@ -95,8 +97,14 @@ def _is_broken(call: Call) -> bool:
     return call.status == 200 and call.error not in (None, ABANDONED)
 
 
-def _of_broken_streams(trial: Trial) -> Finding:
+def _of_broken_replies(trial: Trial, route: Route) -> Finding:
     broken = [call for call in trial.calls if _is_broken(call)] or trial.calls
+    bodies = [call.response for call in trial.calls if isinstance(call.response, dict)]
+    # Some servers, such as LM Studio, answer a wrong path with status 200.
+    if not any(map(route.providers_api.is_whole, bodies)):
+        detail = f"It answers, but not with a model's reply. {broken[-1].error}"
+        remedy = "Check --model and --base-url, which usually ends in /v1."
+        return Finding("endpoint", Status.FIX, detail, remedy)
     detail = f"{len(broken)} replies broke off. {broken[-1].error}"
     return Finding("streams", Status.FIX, detail, _FOR_STREAMS)
 
@@ -139,6 +147,8 @@ def _tools(trial: Trial, route: Route) -> Finding | None:
     if last.tool_calls:
         call = dumps(last.tool_calls[0]).decode()[:_LONGEST_QUOTE]
         return Finding("tools", Status.FIX, f"No agent could run the model's call: {call}", remedy)
+    if not last.text.strip():
+        return Finding("tools", Status.FIX, "The model's reply was empty.", remedy)
     detail = f"The model answered in text, and called no tool: {last.text[:_LONGEST_QUOTE]!r}"
     return Finding("tools", Status.FIX, detail, remedy)
 
@@ -161,5 +171,5 @@ def _streams(trial: Trial, route: Route) -> Finding | None:
         remedy = "If that is common, a run pays for many such replies. Try another --provider."
         return Finding("streams", Status.WARN, detail, remedy)
     if route.translation:
-        return Finding("streams", Status.OK, "Each reply came whole, and was sent on as a stream.")
+        return Finding("streams", Status.OK, "Each reply was complete, and was sent as a stream.")
     return Finding("streams", Status.OK, "Each reply came as a stream, and ended properly.")

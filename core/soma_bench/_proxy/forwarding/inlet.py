@@ -156,7 +156,10 @@ class Inlet:
         assert self._forwarder
         has_own_limit = timeout_of(self._forwarder)
         flag = timeout_flag_of(self._forwarder) if has_own_limit else options.CALL_TIMEOUT.flag
-        cause = f"It had not answered after {self._timeout:g} s of its own. To wait, raise {flag}."
+        cause = (
+            f"It had not answered after {self._timeout:g} s, not counting waits for the model. "
+            f"If it is only slow, raise {flag}."
+        )
         self._given_up_for = await self._explained(cause)
         return self._given_up_for
 
@@ -211,7 +214,7 @@ class Inlet:
         """The forwarder's fault, with whatever may help to find its cause."""
         assert self._forwarder
         lines = [f"The forwarding proxy failed. {cause}"]
-        lines += [f"The meter had refused {what}." for what in self._outlet.refusals]
+        lines += [f"The metering proxy had refused {what}." for what in self._outlet.refusals]
         if log := await asyncio.to_thread(last_lines_of, self._forwarder):
             lines += ["Its log ends:", log]
         return "\n".join(lines)
@@ -253,7 +256,7 @@ def _error(reply: Reply) -> str | None:
     if reply.status is None:
         return ABANDONED
     if reply.progress < Progress.FINISHED:
-        return "Its answer is not a model's whole reply."
+        return "Its answer is not a complete reply of a model."
     return None
 
 

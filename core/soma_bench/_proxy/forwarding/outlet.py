@@ -61,7 +61,7 @@ class Outlet:
         if request.method in ("GET", "HEAD") and route in (*_PROBES, routes.MODELS_ROUTE):
             return await self.list_models(request)
         if request.method != "POST":
-            return refuse(404, "The meter has no such route.")
+            return refuse(404, "The metering proxy has no such route.")
         if self.traffic.closing.is_set():
             return refuse(401, "The attempt has ended.")
         if self.pipeline.token not in routes.tokens_in(request):
