@@ -7,6 +7,7 @@ from collections import Counter
 from contextlib import nullcontext
 
 import pytest
+from attrs import evolve
 
 from soma_bench import Arm, Ending, Failure, Plan, Registry, Settings, UsageError, execute, hookimpl
 from soma_bench.recording import read_calls
@@ -70,7 +71,7 @@ def test_an_agent_that_never_calls_its_model_gets_no_verdict(
 )
 def test_a_compressor_on_a_backend_without_a_model_is_refused(soma_run, task, model, backend, arm):
     with pytest.raises(UsageError, match=f"would see no call, since the {backend} backend"):
-        soma_run([task], model, backend=backend, **arm)
+        soma_run([evolve(task, gold_script="true")], model, backend=backend, **arm)
 
 
 def test_a_miner_on_an_unmetered_arm_is_refused(soma_registry, task, model, tmp_path):

@@ -179,6 +179,13 @@ def test_a_warmed_up_sandbox_is_used_unless_its_warm_up_was_killed(parts, end, i
     assert parts.were_warm == [is_used]
 
 
+def test_official_verdicts_get_a_sandbox_that_was_not_warmed_up(parts):
+    parts.grading_environment = Environment()
+    parts.on_solve = lambda job: eventually(lambda: len(parts.started) == 2, 20)
+    assert [each.solved for each in parts.run(1, official_verdicts=True)] == [True]
+    assert (parts.were_warm, len(parts.started)) == ([False], 2)
+
+
 def test_a_sandbox_that_died_while_it_waited_costs_no_try(parts):
     def kill_the_idle(job):
         wait_for_the_next(parts, job)

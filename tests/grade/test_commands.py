@@ -87,7 +87,7 @@ def test_several_predictions_for_one_task_each_get_a_row(grade, tmp_path):
         ("lamp", "org/m", 1): False,
     }
     assert "nor counted: fan" in done.stderr
-    assert "no task here: other" in done.stderr
+    assert "not among the tasks: other" in done.stderr
 
 
 def test_a_changed_patch_is_graded_again(grade, tmp_path):
@@ -147,3 +147,14 @@ def test_the_output_of_openhands_is_graded(grade, tmp_path):
         ("fan", "acme/big", 1): False,
         ("fan", "predictions", 1): True,
     }
+
+
+def test_a_prediction_outside_the_sample_is_not_called_unknown(grade, tmp_path):
+    done = grade(save_lines(tmp_path / "p.jsonl", [ONE, TWO]), "--sample=1", "--dry-run")
+    assert (done.returncode, "not among the tasks" in done.stderr) == (0, False)
+
+
+def test_grading_gold_refuses_or_skips_a_task_without_a_solution(grade, tmp_path):
+    (tmp_path / "tasks/fan/solution.sh").unlink()
+    assert "fan: it has no gold patch" in grade("gold", "--dry-run").stderr
+    assert grade("gold", "--dry-run", "--skip-unsupported").returncode == 0

@@ -135,3 +135,9 @@ def test_a_local_file_has_no_revision(tmp_path):
     settings = with_cache(tmp_path, dataset_revision="v1")
     with pytest.raises(UsageError, match="has no --dataset-revision"):
         source("huggingface").load(jsonl(tmp_path / "rows.jsonl", swebench_row()), settings)
+
+
+def test_a_revision_of_a_dataset_that_is_not_read_is_named(tmp_path, capsys):
+    settings = with_cache(tmp_path, dataset_revision="acme/typo@v1")
+    source("huggingface").load(jsonl(tmp_path / "rows.jsonl", swebench_row()), settings)
+    assert "acme/typo is not used" in capsys.readouterr().err

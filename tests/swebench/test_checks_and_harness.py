@@ -135,6 +135,22 @@ def test_a_row_that_could_never_be_graded_is_refused(changes, flags, message, re
     assert CLASSIC["instance_id"] not in str(refused.value)
 
 
+@pytest.mark.parametrize(
+    ("changes", "is_refreshed"),
+    [
+        ({"eval_script": "git config a b\ngit status\ngit apply --index -"}, True),
+        ({"eval_script": "git apply --index -\ngit status"}, False),
+        ({"install_config": None}, True),
+        ({"install_config": {"test_cmd": "pytest"}}, False),
+    ],
+)
+def test_the_index_is_refreshed_early_only_if_the_script_would_begin_with_that(
+    changes, is_refreshed, registry, task_of
+):
+    command = registry.graders["swebench"].warm_up_command(task_of(CLASSIC | changes))
+    assert bool(command) == is_refreshed
+
+
 def test_a_fork_is_run_with_its_flags_and_without_our_key(by_harness, fork, monkeypatch):
     monkeypatch.setenv("LLM_API_KEY", "secret")
     found = by_harness(CLASSIC, "good", fork)

@@ -248,3 +248,18 @@ def test_a_compose_file_can_forbid_the_network_to_either_container(tmp_path):
     }
     networks = [(task.network.agent, task.network.tests) for task in plan(tmp_path, tasks).tasks]
     assert networks == [(False, False), (None, False)]
+
+
+def test_the_gold_backend_refuses_a_task_without_a_solution(tmp_path):
+    tasks = {"bare": PLAIN, "solved": PLAIN | {"solution.sh": "true"}}
+    flags = {"backend": "gold", "sandbox": "local"}
+    with pytest.raises(UsageError, match="bare: it has no gold patch or solution script"):
+        described(tmp_path, tasks, **flags)
+    assert list(described(tmp_path, tasks, skip_unsupported=True, **flags).tasks) == ["solved"]
+
+
+@pytest.mark.parametrize("target", ["/tests", "/tests/"])
+def test_a_volume_of_the_tests_is_empty_for_the_agent(tmp_path, target):
+    files = with_service(volumes=[f"./tests:{target}"]) | {"tests/test_hidden.py": ""}
+    (task,) = plan(tmp_path, {"a": files}).tasks
+    assert not task.refusal and task.environment.service.copies == ()

@@ -147,3 +147,16 @@ def test_the_provider_says_whether_a_task_can_do_without_an_image(tmp_path, loca
 def test_a_misspelt_benchmark_type_is_refused_though_folders_have_none(tmp_path):
     with pytest.raises(UsageError, match="use one of: swe_explorer_edit, "):
         load(folder_of(tmp_path, PLAIN), benchmark_type="explore")
+
+
+@pytest.mark.parametrize("line", [". ./verify.sh", "command -v ruff"])
+def test_a_check_that_begins_with_a_builtin_gets_a_shell(tmp_path, line):
+    files = PLAIN | {"task.yaml": f"instruction: Go.\nchecks: {line}\n"}
+    [task] = load(folder_of(tmp_path / "lamp", files))
+    assert task.grading.data["checks"] == [["sh", "-c", line]]
+
+
+def test_a_plain_folders_solution_may_have_any_encoding(tmp_path):
+    (folder_of(tmp_path / "lamp", PLAIN) / "solution.sh").write_bytes(b"echo caf\xe9")
+    [task] = load(tmp_path / "lamp")
+    assert task.gold_script.encode(errors="surrogateescape") == b"echo caf\xe9"

@@ -14,7 +14,6 @@ from soma_bench import (
     Ending,
     Failure,
     GoldSetup,
-    InfrastructureError,
     Job,
     Mount,
     Sandboxes,
@@ -46,16 +45,10 @@ class NoopBackend:
 
 
 class GoldBackend(NoopBackend):
-    """Applies the gold patch, or runs the task's solution script."""
+    """Applies the gold patch, or runs the solution script. A plan refuses a task with neither."""
 
     name = "gold"
     summary = "Applies the task's own solution."
-
-    def prepare(self, task: Task) -> Sequence[Mount]:
-        if not task.has_solution:
-            message = f"{task.instance_id} has neither a gold patch nor a solution script."
-            raise InfrastructureError(message, retryable=False)
-        return ()
 
     def solve(self, job: Job) -> Ending:
         from soma_bench import patches

@@ -136,7 +136,8 @@ class WarmsUp(Protocol):
         """Run in the image's repository, to make grading quicker. No verdict may depend on it.
 
         It is run only in a sandbox that was started early, and whose task has no `files` or
-        `checkout`. Its exit code is ignored.
+        `checkout`. It is not run if it is empty, or with `--official-verdicts`. Its exit code is
+        ignored.
         """
 
 

@@ -17,7 +17,7 @@ from soma_bench import options
 from soma_bench._errors import InfrastructureError
 from soma_bench._model.capabilities import StartsEarly, WarmsUp
 from soma_bench._model.sandbox import Sandbox, SandboxSpec
-from soma_bench._model.tasks import Attempt, AttemptKey, Environment, Task
+from soma_bench._model.tasks import Attempt, AttemptKey, Environment
 from soma_bench._run.checkpoints import is_paid_for
 from soma_bench._run.machine import Machine
 from soma_bench._run.networks import agents_network, grading_network
@@ -116,17 +116,18 @@ class EarlyStarter:
         has_its_repository = not (spec.environment.files or spec.environment.checkout)
         if spec.role == "grader" and has_its_repository:
             try:
-                self._warm_up(sandbox, attempt.task)
+                self._warm_up(sandbox, attempt)
             except BaseException:
                 self._machine.remove(sandbox)
                 raise
         return sandbox
 
-    def _warm_up(self, sandbox: Sandbox, task: Task) -> None:
-        context = self._machine.context
+    def _warm_up(self, sandbox: Sandbox, attempt: Attempt) -> None:
+        context, task = self._machine.context_of(attempt.arm), attempt.task
         grader = context.registry.graders[task.grading.grader]
-        if isinstance(grader, WarmsUp):
-            argv = grader.warm_up_command(task)
+        if context.settings[options.OFFICIAL_VERDICTS]:
+            return  # an official harness begins with the image exactly as it is
+        if isinstance(grader, WarmsUp) and (argv := grader.warm_up_command(task)):
             done = sandbox.run(argv, timeout=_WARM_UP_SECONDS, stop=context.stop)
             if done.exit_code not in range(128):  # it may have left a lock or half a file
                 raise InfrastructureError(f"The warm-up was killed, with {done.complaint()}.")

@@ -10,7 +10,7 @@ from soma_bench._model.capabilities import ChecksServices, runs_services
 from soma_bench._model.protocols import SandboxProvider
 from soma_bench._model.services import ROOT
 from soma_bench._model.settings import Settings
-from soma_bench._model.tasks import Attempt, Task
+from soma_bench._model.tasks import GOLD_ARM, Attempt, Task
 from soma_bench._registry import Registry
 from soma_bench._run.networks import refusal_over_network
 from soma_bench.files import Problems
@@ -19,12 +19,18 @@ from soma_bench.files import Problems
 def refusals(registry: Registry, settings: Settings, attempts: Sequence[Attempt]) -> dict[str, str]:
     """The first cause for each such task, by its `benchmark_id`."""
     provider = registry.sandboxes.chosen(settings)
-    with_agents = {each.task.benchmark_id for each in attempts if each.patch is None}
+    by_agents = [each for each in attempts if each.patch is None]
+    with_agents = {each.task.benchmark_id for each in by_agents}
+    with_gold = {
+        each.task.benchmark_id for each in by_agents if each.arm.backend == GOLD_ARM.backend
+    }
     found = {}
     for name, task in {each.task.benchmark_id: each.task for each in attempts}.items():
         cause = None
         if name in with_agents:
             cause = task.refusal or refusal_over_network(task, settings, provider)
+        if cause is None and name in with_gold and not task.has_solution:
+            cause = "it has no gold patch or solution script to apply."
         if cause is None and settings[options.GRADE]:
             cause = _by_grader(registry, settings, task)
         if cause := cause or _by_provider(provider, task):

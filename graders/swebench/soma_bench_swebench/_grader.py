@@ -1,5 +1,6 @@
 """Grading a SWE-bench row in a fresh sandbox."""
 
+import re
 from collections.abc import Mapping
 from functools import partial
 from typing import Any
@@ -20,7 +21,7 @@ from soma_bench import (
 from soma_bench.files import dumps
 from soma_bench.patches import Applied
 from soma_bench.patches.grading import prepare, require_repository, with_official_verdict
-from soma_bench_swebench import _columns, _options, _package, _pro, _verdict
+from soma_bench_swebench import _columns, _options, _package, _pro, _relatives, _verdict
 from soma_bench_swebench._classic import RESET_OF_NOTHING
 from soma_bench_swebench._script_run import ScriptRun
 
@@ -63,6 +64,20 @@ def _require_image(registry: Registry, settings: Settings) -> None:
 def _has_image_assets(row: Mapping[str, Any]) -> bool:
     """The column is an object, or the JSON of one in a string, whose quotes are then escaped."""
     return b'"path"' in dumps(row.get("image_assets")).replace(b"\\", b"")
+
+
+def warm_up_command(task: Task) -> list[str]:
+    """Refresh git's index, which is slow in a new container, if the script begins by doing so.
+
+    Any other script could notice. With a stale index, `git apply --index` fails, and
+    `git checkout` writes unchanged files again.
+    """
+    if script := task.grading.data.get("eval_script"):
+        git_commands = re.findall(r"\bgit +(?!config )(\S+)", str(script))
+        begins_with_status = git_commands[:1] == ["status"]
+    else:  # swebench 4 writes such scripts, and the other datasets' rules do not
+        begins_with_status = _relatives.rules_of(task) is None
+    return ["git", "update-index", "-q", "--refresh"] if begins_with_status else []
 
 
 def grade(submission: Submission) -> Evaluation:

@@ -1,4 +1,4 @@
-"""Asking the swebench and swesmith packages, which run in a process of its own (see `_child`)."""
+"""Asking the swebench and swesmith packages, each time in a new process (see `_child`)."""
 
 import os
 import sys
@@ -75,7 +75,8 @@ def _ask(question: str, older: Path | None = None, **arguments: object) -> Any:
         timeout=_SECONDS,
     )
     if done.timed_out:
-        raise InfrastructureError(f"swebench read the log for {_SECONDS} s.", retryable=False)
+        message = f"The swebench package did not answer within {_SECONDS} s."
+        raise InfrastructureError(message, retryable=False)
     if done.exit_code != 0:
         cause = last_line(done.stderr) or done.exit_code
         raise InfrastructureError(f"The swebench package failed: {cause}")

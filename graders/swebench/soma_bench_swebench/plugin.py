@@ -40,8 +40,9 @@ class SweBench:
         return _network.is_needed(task)
 
     def warm_up_command(self, task: Task) -> Sequence[str]:
-        # In a new container git reads every file again, as the script's `git status` would.
-        return ["git", "update-index", "-q", "--refresh"]
+        from soma_bench_swebench import _grader
+
+        return _grader.warm_up_command(task)
 
     def grade(self, submission: Submission) -> Evaluation:
         from soma_bench_swebench import _grader

@@ -86,4 +86,6 @@ def _why(result: Result | None) -> str:
     if reason:
         return reason
     failed = [name for group in result.evaluation.tests.values() for name in group.failed]
-    return f"Failed: {terminal.some(failed)}." if failed else f"See {result.attempt_dir}."
+    if failed:
+        return f"Failed: {terminal.some(failed)}."
+    return f"The logs are in {result.run_dir}/{result.attempt_dir}."

@@ -33,11 +33,6 @@ def grade(registry: Registry, settings: Settings) -> int:
 
 def _plan_of_solutions(registry: Registry, settings: Settings) -> Plan:
     chosen = choose_folder(registry, settings, "grade-gold")
-    if lacking := [task.benchmark_id for task in chosen.tasks if not task.has_solution]:
-        raise UsageError(
-            f"There is no gold patch or solution script for {_some(lacking)}. "
-            "Choose other tasks with --instance-id or --select."
-        )
     attempts = [Attempt.of_solution(task) for task in chosen.tasks]
     return Plan(attempts, chosen.settings, chosen.folder, chosen.source)
 
@@ -99,9 +94,9 @@ def _account_for_the_unpaired(
     if not paired or (without and settings[options.INSTANCE_ID]):
         raise UsageError(f"{path} has no patch for {_some(without)}. It has: {_some(predicted)}.")
     _note(without, "have no prediction, and are neither graded nor counted")
-    if not settings[options.INSTANCE_ID] and not settings[options.SELECT]:
+    if not (settings[options.INSTANCE_ID] or settings[options.SELECT] or settings[options.SAMPLE]):
         known = {name for task in tasks for name in (task.benchmark_id, task.instance_id)}
-        _note(predicted - known, "are predicted, but are no task here")
+        _note(predicted - known, "have a prediction, but are not among the tasks")
     uncaptured = {each.task_id for each in predictions if each.patch is None}
     _note(uncaptured, "have attempts with no patch")
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from attrs import evolve
 
-from soma_bench import Settings, Task, UsageError
+from soma_bench import Settings, Task, UsageError, terminal
 from soma_bench_huggingface._options import REVISION
 
 
@@ -38,6 +38,9 @@ class Revisions:
             raise UsageError(
                 f"{self._location} is not read from Hugging Face, so it has no {REVISION.flag}."
             )
+        # Not an error, since a resumed run brings its revisions and may now read a local copy.
+        for name in sorted(self._wanted.keys() - self._read.keys()):
+            terminal.say(f"The revision of {name} is not used, because that dataset was not read.")
         if not self._read:
             return list(tasks)
         pins = [f"{name}@{commit}" for name, commit in self._read.items()]

@@ -12,6 +12,7 @@ from soma_bench.fields import Form, positive_number
 NO_COMMANDS = "expected a list of commands, such as [[python3, verify.py]]"
 _NOTHING = ("", "~", "null")
 _MEGABYTES = {None: 2**-20, "k": 2**-10, "m": 1, "g": 2**10, "t": 2**20}
+_SHELL_BUILTIN = re.compile(r" *(\.|:|cd|command|eval|exec|exit|hash|set|type)( |$)")
 _SIZE = re.compile(r"(\d+(?:\.\d+)?) ?(?:([kmgt])i?)?b?")
 
 
@@ -88,8 +89,8 @@ def _is_command(value: Any) -> bool:
 
 
 def _arguments(line: str) -> list[str]:
-    """Only a line of plain words can do without a shell."""
-    if re.fullmatch(r"[\w ./:-]*", line):
+    """Only a line of plain words that starts a program can do without a shell."""
+    if re.fullmatch(r"[\w ./:-]*", line) and not _SHELL_BUILTIN.match(line):
         return shlex.split(line)
     return ["sh", "-c", line]
 

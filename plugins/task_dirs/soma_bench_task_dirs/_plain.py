@@ -9,7 +9,7 @@ from soma_bench.fields import unknown_fields
 from soma_bench_task_dirs._document import Document
 from soma_bench_task_dirs._forms import NO_COMMANDS, Commands, Number, Text, Texts
 from soma_bench_task_dirs._images import Images
-from soma_bench_task_dirs._parts import GRADER, required_instruction, text_of
+from soma_bench_task_dirs._parts import GRADER, required_instruction, solution_of
 from soma_bench_task_dirs._task_folder import TaskFolder
 
 
@@ -45,7 +45,7 @@ def plain_task(document: Document, task_folder: TaskFolder, images: Images) -> T
             timeout=given.max_test_timeout_sec,
         ),
         timeout=given.max_agent_timeout_sec,
-        gold_script=text_of(folder / "solution.sh"),
+        gold_script=solution_of(folder / "solution.sh"),
     )
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import posixpath
 from pathlib import Path
 from typing import Any
 
@@ -40,7 +41,7 @@ def read_volumes(entries: list[Any], compose: Path, folder: TaskFolder) -> Volum
     found = Volumes()
     for volume in map(_volume, entries):
         if not volume.target.startswith("/"):
-            folder.problems.add(compose, f"volumes: {volume.target!r} is no absolute path")
+            folder.problems.add(compose, f"volumes: {volume.target!r} is not an absolute path")
         elif volume.kind == "tmpfs":
             found.tmpfs[volume.target] = volume.tmpfs_options
         elif volume.source.startswith(HARNESS_LOGS):
@@ -49,7 +50,7 @@ def read_volumes(entries: list[Any], compose: Path, folder: TaskFolder) -> Volum
             found.named.append(volume.target)
         elif (source := folder.inside(compose.parent, volume.source)) is None:
             folder.needs.append(f"{volume.source} of this machine as a volume")
-        elif not source.exists() or (source.name, volume.target) == ("tests", _TESTS):
+        elif not source.exists() or _is_the_tests(source, volume.target):
             found.folders.append(volume.target)  # the tests are put there after the agent
         else:
             # The tests must be copied to their folder later, so nothing there can be mounted.
@@ -62,6 +63,10 @@ def read_volumes(entries: list[Any], compose: Path, folder: TaskFolder) -> Volum
             )
             found.copies.append(copy)
     return found
+
+
+def _is_the_tests(source: Path, target: str) -> bool:
+    return source.name == "tests" and posixpath.normpath(target) == _TESTS
 
 
 def _volume(entry: Any) -> _Volume:
