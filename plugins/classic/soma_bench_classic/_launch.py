@@ -35,7 +35,11 @@ from soma_bench_classic._printing import pretty, say
 
 # Enough of a task for the runner to check the model and the agent's settings.
 _ANY_TASK = Task(
-    instance_id="any", prompt="", environment=Environment(), grading=Grading(grader="")
+    instance_id="any",
+    prompt="",
+    environment=Environment(),
+    grading=Grading(grader=""),
+    gold_script="true",  # the gold backend refuses a task without a solution
 )
 
 
