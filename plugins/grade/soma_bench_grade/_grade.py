@@ -94,7 +94,7 @@ def _account_for_the_unpaired(
     if not paired or (without and settings[options.INSTANCE_ID]):
         raise UsageError(f"{path} has no patch for {_some(without)}. It has: {_some(predicted)}.")
     _note(without, "have no prediction, and are neither graded nor counted")
-    if not any(map(settings.origin, (options.INSTANCE_ID, options.SELECT, options.SAMPLE))):
+    if not any([settings[options.INSTANCE_ID], settings[options.SELECT], settings[options.SAMPLE]]):
         known = {name for task in tasks for name in (task.benchmark_id, task.instance_id)}
         _note(predicted - known, "have a prediction, but are not among the tasks")
     uncaptured = {each.task_id for each in predictions if each.patch is None}
