@@ -5,6 +5,7 @@ from __future__ import annotations
 import difflib
 import json
 import tomllib
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,14 @@ from soma_bench._model.settings import Settings
 from soma_bench.files import loads, path_sha256
 from soma_bench.variables import holds_key, read_variable
 
-__all__ = ["content_sha256", "read_additions", "read_variables", "refuse_key"]
+__all__ = [
+    "check_spelling",
+    "content_sha256",
+    "read_additions",
+    "read_hooks",
+    "read_variables",
+    "refuse_key",
+]
 
 _SERVER_KEYS = ("command", "args", "env", "url")
 _PROXY_VARIABLES = ("OPENAI_BASE_URL", "OPENAI_API_KEY", "ANTHROPIC_BASE_URL", "ANTHROPIC_API_KEY")
@@ -45,6 +53,33 @@ def read_variables(option: Option[tuple[str, ...]], settings: Settings) -> dict[
         _, variables[name] = read_variable(text, option.flag, settings)
         refuse_key(variables[name], origin, settings)
     return variables
+
+
+def read_hooks(settings: Mapping[str, Any], events: Sequence[str]) -> dict[str, Any]:
+    """The `hooks` of an agent's settings, or a `UsageError` if the agent would ignore them.
+
+    A later release may have more `events`, so only a name that is close to one is an error.
+    """
+    where = options.AGENT_SETTINGS.flag
+    for key in settings:
+        if key in events:
+            raise UsageError(f"`{key}` belongs under `hooks`.", where=where)
+        check_spelling(key, ["hooks"])
+    hooks = settings.get("hooks", {})
+    if not isinstance(hooks, dict):
+        raise UsageError("`hooks` must be an object with a list for each event.", where=where)
+    for event in hooks:
+        check_spelling(event, events)
+    if hooks and settings.get("disableAllHooks"):
+        raise UsageError("`disableAllHooks` switches these hooks off. Remove it.", where=where)
+    return hooks
+
+
+def check_spelling(key: str, known: Sequence[str]) -> None:
+    """Raise `UsageError` if a key of the agent's settings is almost one of those known."""
+    if key not in known and (near := difflib.get_close_matches(key, known, 1, cutoff=0.8)):
+        cause = f"the agent does not know {key!r}. Did you mean {near[0]}?"
+        raise UsageError(cause, where=options.AGENT_SETTINGS.flag)
 
 
 def refuse_key(text: str, origin: str, settings: Settings) -> None:
@@ -96,6 +131,9 @@ def _mcp_servers(settings: Settings) -> dict[str, Any]:
                 f"{where} needs `command` as text, with any `args` as a list and `env` as an "
                 "object, or `url`."
             )
+        for value in (*server.get("args", ()), *server.get("env", {}).values()):
+            if not isinstance(value, str):  # agents skip such a server
+                raise UsageError(f"{where} has a value in `args` or `env` that is not in quotes.")
         # Each agent has further keys of its own.
         for key in server.keys() - _SERVER_KEYS:
             if near := difflib.get_close_matches(key, _SERVER_KEYS, 1, cutoff=0.75):
@@ -105,9 +143,7 @@ def _mcp_servers(settings: Settings) -> dict[str, Any]:
 
 def _is_server(server: object) -> bool:
     match server:
-        case {"command": str(program), **rest} if program:
+        case {"command": str(target), **rest} | {"url": str(target), **rest} if target:
             arguments, variables = rest.get("args", []), rest.get("env", {})
             return isinstance(arguments, list) and isinstance(variables, dict)
-        case {"url": str()}:
-            return True
     return False

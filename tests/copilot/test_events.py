@@ -43,3 +43,14 @@ def test_a_full_trajectory_stays_valid_and_the_count_goes_on(monkeypatch):
     events(TURN * 10)
     assert trajectory.getvalue() == TURN * 3
     assert (events.steps, events.left_out) == (10, 7)
+
+
+def test_a_server_that_copilot_never_names_has_failed():
+    events = Events(io.BytesIO())
+    for name, status in (("up", "connected"), ("down", "failed")):
+        data = {"serverName": name, "status": status}
+        event = {"type": "session.mcp_server_status_changed", "data": data}
+        events(json.dumps(event).encode() + b"\n")
+    assert events.failed_servers(["up", "down", "skipped"]) == ("down",)
+    events(TURN)
+    assert events.failed_servers(["up", "down", "skipped"]) == ("down", "skipped")

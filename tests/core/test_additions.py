@@ -1,6 +1,7 @@
 """`--agent-mount` and `--agent-env`, which the runner applies for every backend."""
 
 import json
+import os
 from pathlib import Path
 
 import pytest
@@ -18,6 +19,7 @@ def run(tmp_path, monkeypatch):
     """Runs a shell line on a task whose check fails if it has the agent's program or variable."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("os.environ", clean_env({"LLM_API_KEY": KEY, "MINE": "my own"}))
+    monkeypatch.setitem(os.environ, "SOMA_BENCH_DATA_DIR", str(tmp_path / "home/data"))
     (tmp_path / "task/repo").mkdir(parents=True)
     (tmp_path / "task/repo/README").write_text("A task.")
     (tmp_path / "task/tests").mkdir()
@@ -69,6 +71,7 @@ def test_a_change_in_what_is_added_refuses_a_resume(run):
         ({"agent_mount": ["task/tests/answer:/answer"]}, "hidden tests"),
         ({"command_mount": ["task"]}, "the tasks with their tests"),
         ({"agent_mount": ["out:/earlier"]}, "the run's own results"),
+        ({"agent_mount": ["home"]}, "the data folder"),
         ({"agent_mount": ["keys"]}, "holds your real key"),
         ({"agent_mount": ["my words:/a", "my greeter:/a"]}, "two mounts at /a"),
         ({"agent_mount": ["odd:/bin/odd"]}, "odd needs no-such-shell"),
@@ -76,10 +79,13 @@ def test_a_change_in_what_is_added_refuses_a_resume(run):
         ({"agent_env": ["PATH=/opt"]}, "folder called bin"),
         ({"agent_settings": '{"hooks": {}}'}, "would have no effect"),
         ({"mcp_servers": '{"notes": {"comand": "x"}}'}, "'notes' needs `command`"),
+        ({"mcp_servers": '{"notes": {"command": "x", "args": [80]}}'}, "not in quotes"),
+        ({"mcp_servers": '{"notes": {"command": "x", "env": {"A": 1}}}'}, "not in quotes"),
     ],
 )
 def test_what_would_leak_or_do_nothing_is_refused_before_any_attempt(run, flags, message):
     Path("out").mkdir()
+    Path("home/data").mkdir(parents=True)
     Path("keys").mkdir()
     Path("keys/settings.toml").write_text(f'key = "{KEY}"')
     Path("odd").write_text("#!/usr/bin/env no-such-shell\n")

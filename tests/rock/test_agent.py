@@ -7,6 +7,7 @@ import sys
 import pytest
 from attrs import evolve
 
+import soma_bench
 from soma_bench import Settings, UsageError
 from soma_bench.testing import TINY_AGENT, ScriptedModel, Shell, by_prompt, steps
 from soma_bench_rock.plugin import RockBackend
@@ -177,6 +178,16 @@ def test_the_file_reads_alike_however_it_was_saved(tmp_path, saved):
 def test_a_faulty_file_is_refused_with_the_cause(tmp_path, text, words):
     with pytest.raises(UsageError, match=words):
         describe(tmp_path, text.encode(), api_key="sk-the-real-key")
+
+
+def test_a_working_dir_that_holds_the_tasks_is_refused(tmp_path):
+    (tmp_path / "task/repo").mkdir(parents=True)
+    (tmp_path / "task/task.yaml").write_text("instruction: Go.\nchecks: [[ls]]")
+    (tmp_path / "agent.yaml").write_text("run_cmd: a\nworking_dir: .")
+    flags = {"backend": "rock", "rock_agent_config": tmp_path / "agent.yaml", "sandbox": "local"}
+    flags |= {"model": "m", "base_url": "http://127.0.0.1:1/v1", "keyless": True}
+    with pytest.raises(UsageError, match="the tasks with their tests"):
+        soma_bench.run(tasks=tmp_path / "task", output_dir=tmp_path / "out", **flags)
 
 
 @pytest.mark.parametrize(("line", "warned"), [("", True), ("project_path: /testbed", False)])

@@ -6,6 +6,7 @@ A method is a protocol, so that its signature is checked. A plain attribute has 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 
 from attrs import field, frozen
@@ -80,6 +81,14 @@ class RunsHooks(Protocol):
 
     def hook_commands(self, additions: Additions) -> Sequence[str]:
         """The shell line of each hook in `additions.settings`."""
+
+
+@runtime_checkable
+class UploadsFolders(Protocol):
+    """A backend that copies the user's folders into the sandbox. They are checked as mounts are."""
+
+    def uploads(self, settings: Settings) -> Sequence[Path]:
+        """The folders that these settings name."""
 
 
 @runtime_checkable

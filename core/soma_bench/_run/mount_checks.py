@@ -8,22 +8,26 @@ from pathlib import Path, PurePosixPath
 
 from soma_bench import archives, options
 from soma_bench._errors import UsageError
-from soma_bench._model.capabilities import is_local
+from soma_bench._model.capabilities import UploadsFolders, is_local
 from soma_bench._model.option import Role
 from soma_bench._model.sandbox import Mount
 from soma_bench._model.settings import Settings
 from soma_bench._model.tasks import Arm, Task
 from soma_bench._registry import Registry
-from soma_bench.host import cache_dir
+from soma_bench.host import cache_dir, data_dir
 from soma_bench.variables import model_keys
 
 
 def check_mounts(
     registry: Registry, settings: Settings, arm: Arm, tasks: Sequence[Task], folder: Path
 ) -> None:
-    """Of core's option, and of any that the arm's backend has. `folder` is the run's."""
+    """Check `--agent-mount`, and what the arm's backend mounts or uploads.
+
+    `folder` is the run's.
+    """
     settings = settings.replace(**arm.options)
-    own = [each for each in registry.backends[arm.backend].options if each.role is Role.MOUNT]
+    backend = registry.backends[arm.backend]
+    own = [each for each in backend.options if each.role is Role.MOUNT]
     for option in (options.AGENT_MOUNT, *own):
         for text in settings[option]:
             mount = Mount.parse(text, option.flag)
@@ -35,6 +39,13 @@ def check_mounts(
             if option is options.AGENT_MOUNT:
                 _check_source(mount, settings[options.TASKS])
                 _check_target(mount, tasks, is_local(registry.sandboxes.chosen(settings)))
+    if isinstance(backend, UploadsFolders):
+        for source in backend.uploads(settings):
+            for path, what in _exposed(source.resolve(), settings, tasks, folder):
+                raise UsageError(
+                    f"Uploading {source} would show the agent {path}, {what}. "
+                    "Give the agent a folder of its own."
+                )
 
 
 def _exposed(
@@ -44,6 +55,7 @@ def _exposed(
         (Path(".env"), "your settings and keys"),
         (settings[options.TASKS], "the tasks with their tests and solutions"),
         (cache_dir(settings), "the cache, which holds tasks with their solutions"),
+        (data_dir(settings), "the data folder, which holds tasks with their solutions"),
     ):
         if path and path.exists() and path.resolve().is_relative_to(source):
             yield path, what

@@ -106,7 +106,7 @@ def _greet(server: Mapping[str, Any], sandbox: Sandbox, task: Task) -> str | Non
     try:
         done = sandbox.run(
             activated(task.environment, _argv_of(server)),
-            env={name: str(value) for name, value in server.get("env", {}).items()},
+            env=server.get("env"),
             cwd=str(server.get("cwd") or sandbox.workdir),
             stdin=stdin(),
             stdout=stdout,
@@ -140,4 +140,4 @@ def _commands(backend: Backend, additions: Additions) -> Iterator[list[str]]:
 
 
 def _argv_of(server: Mapping[str, Any]) -> list[str]:
-    return [server["command"], *map(str, server.get("args", ()))]
+    return [server["command"], *server.get("args", ())]

@@ -1,6 +1,6 @@
 """The Claude Code backend for SOMA Bench.
 
-A row's `exit_code`, its error and the file at `trajectory_path` are in the network's forms.
+A row's `exit_code`, its error and the file at `trajectory_path` are in the SOMA network's forms.
 """
 
 from soma_bench_claude_code._options import DISALLOWED_TOOLS, MAX_TURNS, PERMISSION_MODE, VERSION

@@ -27,7 +27,7 @@ _MODEL_NOTICE = re.compile(rb"\[claude-code:unrecognized_model\].*")
 
 @frozen
 class _Exit:
-    """How a run ended, in the network's codes."""
+    """How a run ended, in the SOMA network's codes."""
 
     code: int | None
     """0 is clean, 1 an error result and 2 no result. None if we stopped it."""

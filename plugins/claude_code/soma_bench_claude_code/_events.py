@@ -42,7 +42,8 @@ class Events(EventLog):
                 worked = event.get("outcome") == "success" or event.get("exit_code") == 2
                 self.hook_runs = self.hook_runs.with_one(worked=worked)
             case {"type": "system", "subtype": "init", "mcp_servers": list(servers)}:
-                failed = (each for each in servers if each.get("status") in _NOT_CONNECTED)
+                failed = [each for each in servers if each.get("status") in _NOT_CONNECTED]
+                failed += event.get("mcp_server_errors") or ()  # it refused their settings
                 self.failed_servers = tuple(str(each.get("name")) for each in failed)
         self.add(**as_sdk_message(event))
 

@@ -1,4 +1,4 @@
-"""The arguments and prompt that Claude Code is started with, as the network's Agent SDK does."""
+"""Claude Code's arguments and prompt, as the SOMA network gives them through the Agent SDK."""
 
 from __future__ import annotations
 
@@ -64,7 +64,7 @@ class Invocation:
         context.warn(
             f"Claude Code refuses {_BYPASS} to root outside a container. It runs in dontAsk mode "
             "with its tools allowed, where they cannot edit .git or .claude. To match the "
-            "network, use a container or another user."
+            "SOMA network, use a container or another user."
         )
         return evolve(self, permission_mode="dontAsk", allowed_tools=_TOOLS_THAT_ASK)
 

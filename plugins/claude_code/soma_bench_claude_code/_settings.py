@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import difflib
 import fnmatch
 from collections.abc import Mapping
 from typing import Any
 
 from soma_bench import UsageError, options
+from soma_bench.agent_inputs import check_spelling, read_hooks
 from soma_bench_claude_code import _options
 
 _WITHOUT_EFFECT = {
@@ -15,7 +15,6 @@ _WITHOUT_EFFECT = {
     "apiKeyHelper": "The agent has a token of its own.",
     "mcpServers": f"Give servers with {options.MCP_SERVERS.flag}, or a manifest's `mcp_servers`.",
 }
-# A later release may have more, so only a name that is close to one of these is an error.
 _EVENTS = (
     *("PreToolUse", "PostToolUse", "PostToolUseFailure", "PostToolBatch", "UserPromptSubmit"),
     *("SessionStart", "SessionEnd", "Stop", "StopFailure", "SubagentStart", "SubagentStop"),
@@ -29,24 +28,20 @@ def check_settings(settings: Mapping[str, Any]) -> None:
     for key in settings:
         if key in _WITHOUT_EFFECT:
             raise _fault(f"`{key}` has no effect here. {_WITHOUT_EFFECT[key]}")
-        if key in _EVENTS:
-            raise _fault(f"`{key}` belongs under `hooks`.")
-        _check_spelling(key, ("hooks", "env", "permissions"))
-    for name in settings.get("env") or ():
-        if any(fnmatch.fnmatchcase(str(name), each) for each in _options.RESERVED_VARIABLES):
+        check_spelling(key, ("env", "permissions"))
+    variables = settings.get("env", {})
+    if not isinstance(variables, dict):
+        raise _fault("`env` must be an object with each variable's value.")
+    for name in variables:
+        if any(fnmatch.fnmatchcase(name, each) for each in _options.RESERVED_VARIABLES):
             raise _fault(f"`env` sets {name}, which the backend decides. Remove it.")
-    if hook_commands(settings) and settings.get("disableAllHooks"):
-        raise _fault("`disableAllHooks` switches its own hooks off. Remove it.")
+    hook_commands(settings)  # reading them checks them
 
 
 def hook_commands(settings: Mapping[str, Any]) -> list[str]:
     """The shell line of each hook that has one."""
-    hooks = settings.get("hooks", {})
-    if not isinstance(hooks, dict):
-        raise _fault("`hooks` must be an object with a list for each event.")
     commands = []
-    for event, groups in hooks.items():
-        _check_spelling(event, _EVENTS)
+    for event, groups in read_hooks(settings, _EVENTS).items():
         for hook in _hooks_of(event, groups):
             match hook:
                 case {"type": "command", "command": str(command)}:
@@ -66,11 +61,6 @@ def _hooks_of(event: str, groups: Any) -> list[Any]:
 
 def _is_group(group: object) -> bool:
     return isinstance(group, dict) and isinstance(group.get("hooks"), list)
-
-
-def _check_spelling(name: str, known: tuple[str, ...]) -> None:
-    if name not in known and (near := difflib.get_close_matches(name, known, 1, cutoff=0.8)):
-        raise _fault(f"Claude Code does not know {name!r}. Did you mean {near[0]}?")
 
 
 def _fault(cause: str) -> UsageError:

@@ -70,7 +70,7 @@ class CopilotAgent:
             if_no_call=_not_started(done, events),
             summaries=_count_summaries(job, env),
             hook_runs=_hook_runs(job, env),
-            failed_servers=tuple(dict.fromkeys(events.failed_servers)),
+            failed_servers=events.failed_servers(job.additions.mcp_servers),
             warnings=tuple(warnings),
             metadata={**metadata, "agent_steps": events.steps, "trajectory_path": str(trajectory)},
         )

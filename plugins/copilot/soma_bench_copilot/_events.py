@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Any, BinaryIO
 
 from soma_bench import EventLog
@@ -22,13 +23,24 @@ class Events(EventLog):
         """The agent itself was interrupted, and not one of its sub-agents."""
         self.warning: str | None = None
         """The type of the last warning."""
-        self.failed_servers: list[str] = []
+        self._servers: dict[str, list[str]] = {}
+        """Each status that an MCP server has had."""
         self._errors: dict[str, str] = {}
 
     @property
     def error(self) -> str | None:
         """Why the session failed, or else why its last failed model call did."""
         return self._errors.get("session.error") or self._errors.get("model.call_failure")
+
+    def failed_servers(self, given: Iterable[str]) -> tuple[str, ...]:
+        """Those that the agent worked without. Copilot never names one with faulty settings."""
+
+        def has_failed(name: str) -> bool:
+            if name not in self._servers:
+                return self.steps > 0
+            return any(status in _NOT_CONNECTED for status in self._servers[name])
+
+        return tuple(filter(has_failed, given))
 
     def on_event(self, event: dict[str, Any], line: bytes) -> None:
         self.keep(line)
@@ -40,8 +52,9 @@ class Events(EventLog):
                 self.steps += 1
             case "abort" if not event.get("agentId"):
                 self.aborted = True
-            case "session.mcp_server_status_changed" if data.get("status") in _NOT_CONNECTED:
-                self.failed_servers.append(str(data.get("serverName")))
+            case "session.mcp_server_status_changed":
+                name, status = str(data.get("serverName")), str(data.get("status"))
+                self._servers.setdefault(name, []).append(status)
             case "session.warning":
                 self.warning = str(data.get("warningType"))
             case "session.error" | "model.call_failure" as kind:

@@ -7,21 +7,32 @@ from collections.abc import Mapping
 from typing import Any
 
 from soma_bench import Job, UsageError, options
+from soma_bench.agent_inputs import read_hooks
+
+_OWN_EVENTS = (
+    *("preToolUse", "preMcpToolCall", "postToolUse", "postToolUseFailure", "postResult"),
+    *("userPromptSubmitted", "userPromptTransformed", "sessionStart", "sessionEnd", "agentStop"),
+    *("subagentStart", "subagentStop", "preCompact", "permissionRequest", "notification"),
+    *("prePRDescription", "errorOccurred"),
+)
+# In Claude Code's form they begin with a capital, and two have other names.
+_EVENTS = (
+    *_OWN_EVENTS,
+    *(name[0].upper() + name[1:] for name in _OWN_EVENTS),
+    *("UserPromptSubmit", "Stop"),
+)
 
 
 def check_settings(settings: Mapping[str, Any]) -> None:
     """Raise `UsageError` for what Copilot would ignore."""
     for key in settings.keys() & {"model", "mcpServers"}:
         raise _fault(f"`{key}` has no effect in Copilot's settings. Give it to soma-bench.")
-    if hook_commands(settings) and settings.get("disableAllHooks"):
-        raise _fault("`disableAllHooks` switches its own hooks off. Remove it.")
+    hook_commands(settings)  # reading them checks them
 
 
 def hook_commands(settings: Mapping[str, Any]) -> list[str]:
     """The shell line of each hook, in Copilot's own form or in Claude Code's."""
-    hooks = settings.get("hooks", {})
-    if not isinstance(hooks, dict):
-        raise _fault("`hooks` must be an object with a list for each event.")
+    hooks = read_hooks(settings, _EVENTS)
     return [command for listed in hooks.values() for command in _commands_in(listed)]
 
 

@@ -12,7 +12,8 @@ from attrs import field, frozen
 
 from soma_bench import Settings, UsageError
 from soma_bench.files import Problems, file_sha256, path_sha256, read_text
-from soma_bench.options import API_KEY, SANDBOX
+from soma_bench.options import SANDBOX
+from soma_bench.variables import holds_key
 from soma_bench_rock import _sdk
 from soma_bench_rock._addresses import proxy_address
 from soma_bench_rock._options import AGENT_CONFIG, SANDBOX_NAME
@@ -41,8 +42,7 @@ class AgentFile:
         text = read_text(path)
         data = _parse(path, text)
         digest = hashlib.sha256(repr(data).encode()).hexdigest()
-        key = settings[API_KEY] or ""
-        if len(key) > 8 and key in repr(data):  # a short one is a placeholder, and common text
+        if holds_key(repr(data), settings):
             raise UsageError(
                 f"{path} holds your real key, which no sandbox may see. Write ${{OPENAI_API_KEY}} "
                 "there, and ${OPENAI_BASE_URL} for the endpoint: they stand for the proxy."
@@ -133,11 +133,5 @@ def _validate(path: Path, data: dict[str, Any]) -> Any:
         problems.add(path, f"runtime_env_config.pip: there is no file {pip}")
     if config.model_service_config.enabled:
         problems.add(path, "model_service_config: turn it off; calls must go through the proxy")
-    if (
-        config.working_dir
-        and Path(".env").is_file()
-        and Path.cwd().is_relative_to(config.working_dir)
-    ):
-        problems.add(path, "working_dir: it holds your .env; give the agent a folder of its own")
     problems.raise_if_any()
     return config

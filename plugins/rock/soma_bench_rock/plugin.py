@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, closing, nullcontext
+from pathlib import Path
 from typing import Any
 
 from soma_bench import (
@@ -56,6 +57,12 @@ class RockBackend:
         from soma_bench_rock._agent_file import AgentFile
 
         return AgentFile.of(settings).describe()
+
+    def uploads(self, settings: Settings) -> Sequence[Path]:
+        from soma_bench_rock._agent_file import AgentFile
+
+        folder = AgentFile.of(settings).config.working_dir
+        return [Path(folder)] if folder else []
 
     def open(self, context: Context, sandboxes: Sandboxes) -> AbstractContextManager[Agent]:
         from soma_bench_rock._agent import YamlAgent
