@@ -16,9 +16,13 @@ from soma_bench import (
     Registry,
     Settings,
     Task,
+    UsageError,
     hookimpl,
+    options,
 )
 from soma_bench._builtin.local_sandboxes import open_local
+from soma_bench._run import attempt_sandboxes, early_start
+from soma_bench._run.preparation import Preparation
 from support import eventually
 from support.stopping import GiveUp
 
@@ -39,7 +43,7 @@ class Parts:
         self.mounts = lambda task: ()
         self.on_start = self.on_solve = lambda _: None
 
-    def run(self, count=3, arm="baseline", **flags):
+    def run(self, count=3, arm="baseline", own_options=(), **flags):
         registry = Registry.discover()
         registry.register(self, "parts")
         registry.register(Provider(self), "provider")
@@ -48,7 +52,8 @@ class Parts:
         (self.folder / "repo/README").write_text("A repository.\n")
         tasks = [self._task(f"t{number}") for number in range(count)]
         settings = Settings({"sandbox": "noting", "output_dir": self.folder / "out"} | flags)
-        plan = soma_bench.Plan.of(registry, settings, tasks=tasks, arms=[Arm(arm, self.name)])
+        arms = [Arm(arm, self.name, options=dict(own_options))]
+        plan = soma_bench.Plan.of(registry, settings, tasks=tasks, arms=arms)
         return soma_bench.execute(registry, plan, notify=lambda _: None).results
 
     def _task(self, name):
@@ -238,3 +243,31 @@ def test_a_spared_attempts_sandboxes_go_before_their_image(parts):
     parts.on_solve = lambda job: eventually(lambda: len(parts.standing()) == 4, 20)
     assert len(parts.run(arm="bad", max_losses=1, remove_images=True)) == 1
     assert parts.left_at_discard == [False, False]
+
+
+def test_no_sandbox_starts_early_where_a_prepared_copy_will_take_its_place(parts, monkeypatch):
+    def start_prepared(self, spec, key):
+        return self.local.start(spec)
+
+    for name in ("start_prepared", "keep_prepared", "remove_prepared"):
+        monkeypatch.setattr(Provider, name, start_prepared, raising=False)
+    monkeypatch.setattr(Preparation, "snapshot", lambda *_, **__: None)
+    assert len(parts.run(1, repetitions=5, grade=False)) == 5
+    assert len(parts.started) <= 2  # those that were begun before the first copy was found
+
+
+def test_a_volume_that_cannot_be_read_fails_only_its_own_attempt(parts, monkeypatch):
+    def with_mounts(spec):
+        if spec.environment.image == "t1":
+            raise PermissionError("Not readable.")
+        return spec
+
+    for module in (early_start, attempt_sandboxes):
+        monkeypatch.setattr(module, "with_mounts", with_mounts)
+    assert [each.solved for each in parts.run(retries=0)] == [True, None, True]
+
+
+def test_an_arm_cannot_have_a_sandbox_option_that_the_provider_would_not_see(parts, monkeypatch):
+    monkeypatch.setattr(Provider, "options", (options.DEFAULT_IMAGE,))
+    with pytest.raises(UsageError, match="all arms share the noting sandbox's options"):
+        parts.run(own_options={"default_image": "other"})

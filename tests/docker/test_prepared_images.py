@@ -1,15 +1,16 @@
 """Later attempts in a large repository start from an image of it, as it was prepared."""
 
+import json
 import time
 
 import pytest
 from attrs import evolve
 
-from soma_bench import Environment, Mount, SandboxSpec, patches
+from soma_bench import Environment, InfrastructureError, Mount, SandboxSpec, patches
 from soma_bench._run import preparation
 from soma_bench._run.preparation import Preparation
 from soma_bench_docker import _prepared
-from support.docker import derived_image, docker, image_exists, opened, unique
+from support.docker import closed_port, derived_image, docker, image_exists, opened, unique
 from support.patches import sh
 
 pytestmark = pytest.mark.docker
@@ -115,3 +116,40 @@ def test_discarding_an_image_removes_what_was_prepared_from_it(environment, tmp_
         assert prepared_images(environment)
         sandboxes.discard(environment)
         assert not prepared_images(environment)
+
+
+def test_nothing_is_kept_of_a_container_that_died_while_it_was_saved(environment, tmp_path):
+    spec = SandboxSpec(environment=environment)
+    with opened(tmp_path) as sandboxes:
+        sandbox, api = sandboxes.start(spec), sandboxes._engine.api
+        commit = api.commit
+        api.commit = lambda *args, **more: (commit(*args, **more), docker("kill", sandbox.id))
+        assert not sandboxes.keep_prepared(sandbox, spec, "key")
+    assert not prepared_images(environment)
+
+
+def test_a_proxys_password_is_not_kept_if_the_image_names_the_same_variables(
+    environment, tmp_path, monkeypatch
+):
+    proxies = {"default": {"httpProxy": "http://me:password@127.0.0.1:1"}}
+    (tmp_path / "config.json").write_text(json.dumps({"proxies": proxies}))
+    with derived_image('ENV http_proxy="" HTTP_PROXY=""') as image, monkeypatch.context() as patch:
+        engine = docker("context", "inspect", "-f", "{{.Endpoints.docker.Host}}")
+        patch.setenv("DOCKER_CONFIG", str(tmp_path))
+        spec = SandboxSpec(environment=Environment(image=image), network="bridge")
+        with opened(tmp_path, env={"DOCKER_HOST": engine}) as sandboxes:
+            sandbox = sandboxes.start(spec)
+            assert b"password" in inside(sandbox, "echo $http_proxy")
+            assert not sandboxes.keep_prepared(sandbox, spec, "key")
+
+
+def test_prepared_images_make_room_before_a_full_disk_stops_the_run(environment, tmp_path):
+    def free_bytes():
+        return {"/data": 1e9 if prepared_images(environment) else 1e12}
+
+    with opened(tmp_path) as sandboxes, closed_port() as port:
+        prepare(sandboxes, environment)[0].close()
+        assert prepared_images(environment)
+        sandboxes._engine.free_bytes_by_folder = free_bytes
+        with pytest.raises(InfrastructureError, match="could not pull"):
+            sandboxes.fetch(Environment(image=f"127.0.0.1:{port}/next"))

@@ -204,7 +204,7 @@ class Arm:
     backend: str
     miner: Miner | None = None
     options: Mapping[str, Any] = field(factory=dict, repr=False)
-    """Flags that hold for this arm alone, by option name."""
+    """Flags that hold for this arm alone, by option name. A sandbox's own options cannot."""
     uses_model: bool = field(default=True, kw_only=True)
     """If not, its agent has a way of its own to a model, and is given none through the proxy."""
     origin: str | None = field(default=None, kw_only=True)

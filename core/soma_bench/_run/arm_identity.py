@@ -50,9 +50,14 @@ def describe_arm(
 ) -> ArmRecord:
     """Check that these attempts of one arm can run, and record all that decides their results."""
     arm = attempts[0].arm
-    runs_headers = settings[options.HEADER]
-    settings = settings.replace(**arm.options)
+    of_the_run, settings = settings, settings.replace(**arm.options)
     sandbox = registry.sandboxes.chosen(settings)
+    for option in sandbox.options:  # a provider is opened once, with the run's settings
+        if option.name in arm.options and settings[option] != of_the_run[option]:
+            raise UsageError(
+                f"The arm {arm.name} sets {option.name}, but all arms share the {sandbox.name} "
+                "sandbox's options. Set it for the whole run."
+            )
     online = bool(settings[options.AGENT_NETWORK])  # no answer gives no network
     settings = settings.override({options.SANDBOX: sandbox.name, options.AGENT_NETWORK: online})
     relevant: list[Option[Any]] = [options.SANDBOX, *sandbox.options]
@@ -70,7 +75,7 @@ def describe_arm(
         relevant += registry.backends[arm.backend].options
     if record.model:
         relevant += _FOR_REQUESTS
-        record = evolve(record, headers=_header_hashes(settings, runs_headers))
+        record = evolve(record, headers=_header_hashes(settings, of_the_run[options.HEADER]))
     if record.translation:
         relevant += registry.translations[record.translation].options
     if arm.miner:

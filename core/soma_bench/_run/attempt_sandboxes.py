@@ -61,6 +61,7 @@ class AttemptSandboxes(contextlib.ExitStack):
         self, spec: SandboxSpec, preparation: Preparation, keeps_history: bool | None
     ) -> Sandbox:
         if kept := preparation.start_kept(keeps_history):
+            self._machine.last_prepared[spec.role] = spec.environment
             return kept
         sandbox = self._own(self._obtain(with_mounts(spec)))
         service = spec.environment.service

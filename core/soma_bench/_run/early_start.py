@@ -85,8 +85,11 @@ class EarlyStarter:
             if attempt.key in self._expected:
                 return
             starts = {}
-            for spec in map(with_mounts, self._specs(attempt)):
-                with contextlib.suppress(OSError):  # the attempt reports a missing mount
+            for guess in self._specs(attempt):
+                if guess.environment == self._machine.last_prepared.get(guess.role):
+                    continue  # the attempt will start from a prepared copy instead
+                with contextlib.suppress(OSError):  # the attempt reports a mount's fault
+                    spec = with_mounts(guess)
                     mounted = _versions_of_mounts(spec)
                     sandbox = self._threads.submit(self._start, attempt, spec)
                     starts[spec.role] = _Start(spec, mounted, sandbox)

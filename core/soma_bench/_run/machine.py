@@ -38,6 +38,8 @@ class Machine:
         self.controls = Controls()
         self.last_mounts: dict[str, tuple[Mount, ...]] = {}
         """What `prepare_agent` last gave for each arm, by its name."""
+        self.last_prepared: dict[str, Environment] = {}
+        """For each role, the last whose sandbox was started from a prepared copy."""
         self._stack = contextlib.ExitStack()
         self._opened: dict[Hashable, Any] = {}
         self._opening = threading.RLock()

@@ -129,7 +129,7 @@ class Scheduler:
         """Only one that waits is announced, so that few sandboxes are ever started in vain."""
         if isinstance(self._workers, ExpectsAttempts):
             self._workers.expect(attempt)
-            if self._queue:
+            if self._queue and self._affordable(self._queue[0]):
                 self._workers.expect(self._queue[0])
 
     def _prefetch_after(self, attempt: Attempt) -> None:

@@ -43,8 +43,16 @@ class Image:
 class Images:
     """Takes each image from the engine, and pulls or builds one that is not there."""
 
-    def __init__(self, engine: Engine, context: Context, labels: Mapping[str, str]) -> None:
+    def __init__(
+        self,
+        engine: Engine,
+        context: Context,
+        labels: Mapping[str, str],
+        make_room: Callable[[], None],
+    ) -> None:
+        """`make_room` is called before a lack of disk space stops the run."""
         self._engine = engine
+        self._make_room = make_room
         self._context = context
         self._settings = context.settings
         self._puller = Puller(engine, context)
@@ -199,6 +207,8 @@ class Images:
 
     def _check_free_space(self, name: str) -> None:
         wanted = self._settings[_options.MIN_FREE]
+        if self._engine.free_bytes() / 1e9 < wanted:
+            self._make_room()
         for folder, free in self._engine.free_bytes_by_folder().items():
             if free / 1e9 < wanted:
                 raise InfrastructureError(

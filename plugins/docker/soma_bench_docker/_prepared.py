@@ -57,12 +57,17 @@ class PreparedImages:
             except ERRORS as error:
                 self._context.warn(f"A prepared repository was not kept: {explain(error)}")
                 return False
-        return True
+        return self.find(name) is not None
 
     def discard(self, environment: Environment) -> None:
         """Remove those that were made from an image, whose disk space they would hold on to."""
         with suppress(*ERRORS):  # removing that image meets the same fault, and reports it
             self._remove([name for name in self._names() if name.startswith(_prefix(environment))])
+
+    def make_room(self) -> None:
+        """Remove those of this run, which must not take the space that a task's image needs."""
+        with suppress(*ERRORS):  # the lack of space is then reported
+            self._remove(list(self._used))
 
     def remove_all(self) -> list[str]:
         """Names those that were removed. One that a container uses stays."""
@@ -97,10 +102,13 @@ class PreparedImages:
         self._api.commit(container, draft, pause=False)
         layers = self._api.history(draft)  # type: ignore[no-untyped-call]
         self._added_bytes += layers[0]["Size"]
-        if not self.find(name):
-            self._api.tag(draft, PREPARED, name.removeprefix(f"{PREPARED}:"))
-        self._used.add(name)
-        self._api.remove_image(draft, noprune=True)
+        try:
+            # One that has died removes itself, and its files may have gone while they were read.
+            is_whole = self._api.inspect_container(container)["State"]["Running"]
+            if is_whole and not self.find(name):
+                self._api.tag(draft, PREPARED, name.removeprefix(f"{PREPARED}:"))
+        finally:
+            self._remove_one(draft)
 
     def _images(self) -> list[dict[str, Any]]:
         """The newest first."""

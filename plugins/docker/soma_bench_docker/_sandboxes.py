@@ -60,9 +60,9 @@ class DockerSandboxes:
             OWNER: owners.me(),
             PROJECT: context.settings[_options.PROJECT] or context.run_id,
         }
-        self._images = Images(self._engine, context, self._labels)
-        self._mounts = Mounts(self._engine, context, self._labels)
         self._prepared = PreparedImages(self._engine, context)
+        self._images = Images(self._engine, context, self._labels, self._prepared.make_room)
+        self._mounts = Mounts(self._engine, context, self._labels)
         self._running: dict[str, Container] = {}
         self._unremoved: set[str] = set()
         self._starting = 0
@@ -100,9 +100,10 @@ class DockerSandboxes:
         image = self._images.fetch(spec.environment)
         with reporting("look at a container"):
             config = self._engine.api.inspect_container(sandbox.id)["Config"]
-        # An image takes on its container's labels and variables, and a proxy's may hold a password.
-        added = {each.partition("=")[0] for each in config["Env"] or ()} - image.variables
-        has_proxy = any(name.lower().endswith("_proxy") for name in added)
+        # An image takes on its container's labels and variables. On a network those include the
+        # user's proxy settings, which may hold a password.
+        names = (each.partition("=")[0].lower() for each in config["Env"] or ())
+        has_proxy = spec.network and any(name.endswith("_proxy") for name in names)
         # It holds no volume, and nothing of /dev/shm.
         would_lack_files = image.volumes or sandbox.scratch.startswith("/dev/")
         if self._keep or has_proxy or would_lack_files:
@@ -115,8 +116,10 @@ class DockerSandboxes:
     def _prepared_name(self, spec: SandboxSpec, key: str) -> str:
         image = self._images.fetch(spec.environment)
         limits = Limits.of(self._context.settings, spec.environment, self._engine.info)
-        workdir = _workdir(spec.environment, image)
-        return prepared_name(spec.environment, key, image.id, workdir, limits.thread_variables())
+        workdir, variables = _workdir(spec.environment, image), limits.thread_variables()
+        # In the containerd store, one id stands for all of an image's platforms.
+        inputs = (key, image.id, image.architecture, workdir, variables)
+        return prepared_name(spec.environment, *inputs)
 
     def _start_counted(self, spec: SandboxSpec, prepared: str | None) -> Sandbox:
         """`prepared` is the id of an image to use in place of the environment's own."""
@@ -131,6 +134,8 @@ class DockerSandboxes:
                 try:
                     return self._start(spec, prepared)
                 except (APIError, requests.ConnectionError) as error:
+                    if prepared and isinstance(error, ImageNotFound):
+                        raise  # the task's own image is not in doubt, though its name may move
                     self._recover(error, spec)
                     return self._start(spec, prepared)
         finally:
