@@ -58,7 +58,7 @@ def test_a_flag_beats_it_and_it_beats_a_variable_and_a_dry_run_says_so(cli, tmp_
     assert f"{HAIKU} at 127.0.0.1, no miner, 5 per task" in printed
     sets = f"--model {HAIKU} --provider azure/global --timeout 3000 --context-window 200000"
     assert f"The preset network sets: {sets}\n" in printed
-    assert "The preset beats LLM_MODEL." in printed
+    assert "The preset overrides LLM_MODEL." in printed
 
 
 @pytest.mark.full

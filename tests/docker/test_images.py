@@ -146,6 +146,7 @@ def test_the_containerd_store_loses_only_what_was_pulled(tmp_path, missing):
             200,
             {"Architecture": "x86_64", "NCPU": 1} | store,
         )
+        relay.answers[r"GET \S*/images/json"] = lambda: (200, [])
         relay.answers[r"GET \S*/images/"] = lambda: found
         relay.answers["DELETE"] = relay.answers[PULL] = lambda: (200, {})
         with opened(tmp_path, env={"DOCKER_HOST": relay.url}) as sandboxes:

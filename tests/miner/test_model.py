@@ -153,7 +153,7 @@ def test_what_cannot_work_is_refused_before_any_spending(describe):
             describe(source)
     with pytest.raises(UsageError, match="OpenAI does not serve Jev"):
         describe(JEVS_MINER, miner_model=SMALL)
-    with pytest.raises(UsageError, match=r"--max-cost cannot be kept.*--miner-prices"):
+    with pytest.raises(UsageError, match=r"--max-cost cannot be enforced.*--miner-prices"):
         describe(CALLING_MINER, miner_model=SMALL, max_cost=1)
     with pytest.raises(UsageError, match="--miner-prices is 'free'"):
         describe(CALLING_MINER, miner_model=SMALL, miner_prices="free")

@@ -55,6 +55,6 @@ def _require_price(settings: Settings, upstream: Upstream, pricing: Pricing, exa
     for option in (options.MAX_COST, options.MAX_ATTEMPT_COST):
         if settings[option] is not None and not pricing.known:
             raise UsageError(
-                f"{option.flag} cannot be kept, because the price of {upstream.model!r} is not "
-                f"known. Give it in dollars per million tokens: {example}."
+                f"{option.flag} cannot be enforced, because the price of {upstream.model!r} is "
+                f"not known. Give it in dollars per million tokens: {example}."
             )

@@ -24,7 +24,7 @@ def on_preset(plan: PlanDescription) -> Iterator[str]:
 def left_aside(plan: PlanDescription) -> Iterator[str]:
     """A sentence for each cause of skipped tasks, and each field or variable without effect."""
     for variable in plan.replaced_variables:
-        yield f"The preset beats {variable}. To use that value, give it as a flag."
+        yield f"The preset overrides {variable}. To use that value, give it as a flag."
     for cause, names in by_cause(plan.skipped_tasks).items():
         yield terminal.printable(f"Skipped {', '.join(names)}: {cause}")
     for field, names in plan.unused_fields.items():
