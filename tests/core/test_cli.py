@@ -40,7 +40,11 @@ def refused(ran, *words):
         ([], {"LLM_API_KEY": ""}, ["No API key", "LLM_API_KEY"]),
         ([], {"LLM_BASE_URL": "example.test/v1"}, ["LLM_BASE_URL must be a URL"]),
         (["--backend", "openclaw"], {"LLM_MODEL": ""}, ["needs a model", "LLM_MODEL"]),
-        (["--sandbox", "docker"], {"DOCKER_HOST": "unix:///nowhere.sock"}, ["Docker"]),
+        (
+            ["--sandbox", "docker"],
+            {"DOCKER_HOST": "unix:///nowhere.sock"},
+            ["Docker", "--sandbox local"],
+        ),
     ],
 )
 def test_a_mistake_gets_a_short_remedy_before_any_model_call(

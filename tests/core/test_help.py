@@ -108,3 +108,9 @@ def test_a_mistyped_command_or_flag_gets_the_near_one(ask):
     assert "--backend" in ask("run --bakend x")
     with pytest.raises(UsageError, match="Did you mean 'miner replay'"):
         ask("replay")
+
+
+def test_a_missing_argument_is_shown_with_one_ellipsis(ask):
+    said = ask("report")
+    assert "Missing argument 'DIR'" in said
+    assert said.count("...") == 1

@@ -80,3 +80,10 @@ def test_a_trajectory_is_shown_in_the_form_that_its_agent_sent(tmp_path, agent, 
     sources = Sources(Settings({"from": tmp_path / "in.json"}, clean_env()))
     *_, last = (request for each in sources for request in each.requests)
     assert (last.wire, last.messages == NOTED) == (wire, wire == "anthropic")
+
+
+def test_logs_that_do_not_exist_are_refused_with_the_way_to_do_without(cli):
+    done = cli("miner", "replay", "lean", "--from", ".claude")
+    assert done.returncode == 2
+    assert ".claude does not exist" in done.stderr
+    assert "Without --from" in done.stderr

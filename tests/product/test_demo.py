@@ -20,6 +20,7 @@ def test_the_readme_takes_a_new_miner_to_a_score(cli, tmp_path):
     for command in commands:
         done = cli(*shlex.split(command))
         assert done.returncode == 0, done.stderr
+    assert "the results go to outputs/demo." in done.stderr
     card = json.loads((tmp_path / "outputs/demo/scorecard.json").read_text())
     assert card["scripted"]
     assert card["comparisons"]["mine"]["spend_verdict"] == "cheaper"

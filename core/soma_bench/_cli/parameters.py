@@ -61,7 +61,7 @@ def _parameter(flag: Flag) -> inspect.Parameter:
     if option.positional:
         if not option.multiple:
             annotation = str | None
-        metavar = option.metavar or option.name.upper()
+        metavar = (option.metavar or option.name.upper()).removesuffix("...")  # typer adds its own
         default = typer.Argument(absent, metavar=metavar, autocompletion=completer)
     elif option.kind is bool:
         annotation = bool | None

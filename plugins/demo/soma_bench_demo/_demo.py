@@ -50,12 +50,16 @@ def run_demo(registry: Registry, given: Settings) -> int:
     missing = [name for name in _PROGRAMS_NEEDED if not shutil.which(name)]
     if missing:
         raise UsageError(f"The demo needs {' and '.join(missing)} on PATH.")
-    terminal.say(
-        f"Demo: the agent ({backend}), the proxy, the miner and the grading are real.\n"
-        "The model is scripted and its prices are made up, so the figures show only how a run "
-        "works.\nThe tasks run in temporary folders on this machine."
-    )
     folder = given[OUTPUT_DIR] or _unused_folder()
+    terminal.say(
+        f"Demo: an agent ({backend}) fixes three small bugs, named median, overlap and slug.\n"
+        "It tries each with a miner and without one (the baseline). Each of these setups is "
+        "called an arm.\n"
+        "The agent, the miner, the token counting and the grading are real.\n"
+        "The model is scripted and its prices are made up, so the figures show only how a run "
+        "works.\n"
+        f"The tasks run in temporary folders on this machine, and the results go to {folder}."
+    )
     script = by_prompt({fix.path: _solving(fix) for fix in _FIXES})
     with ScriptedModel(script, port=_earlier_port(folder)) as model:
         environment = _without_settings(registry, given) | model.env

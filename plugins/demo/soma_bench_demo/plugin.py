@@ -7,7 +7,9 @@ from soma_bench_demo._options import BACKEND, FOR_YOUR_MINER, MINER, OUTPUT_DIR,
 
 # Core may name no agent or miner, so the examples of `run` that do are here.
 _EXAMPLES = {
-    "Try a miner of your own.": "soma-bench demo --miner my_miner.py",
+    "Try a miner of your own, with a tiny agent that takes seconds.": (
+        "soma-bench demo --miner my_miner.py --backend command"
+    ),
     "Compare a miner with the baseline on 20 real tasks, with a budget of $20.": (
         "soma-bench run --backend openclaw --benchmark SWE-bench/SWE-bench_Verified --sample 20 "
         "--baseline --miner lean --max-cost 20"

@@ -276,5 +276,8 @@ def _unreachable(address: str, error: BaseException) -> str:
     if "permission denied" in cause.lower():
         remedy = "Add your user to the group `docker`, or use rootless Docker."
     else:
-        remedy = "Install and start Docker, or point DOCKER_HOST at an engine."
+        remedy = (
+            "Install and start Docker, or point DOCKER_HOST at an engine. "
+            "A task folder that you trust can also run without Docker, with --sandbox local."
+        )
     return f"Docker cannot be reached at {address}: {cause}. {remedy}"

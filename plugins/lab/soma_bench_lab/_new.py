@@ -22,7 +22,8 @@ def write_starter(settings: Settings) -> int:
     except OSError as error:
         raise UsageError(f"Cannot write {path}: {error.strerror}.") from None
     name = shlex.quote(os.path.relpath(path))
-    print(f"Wrote {name}. Next:")
+    print(f"Wrote {name}. Edit it, check it, and compare it with the bundled miner `lean`:")
     print(f"  soma-bench miner check {name}")
-    print(f"  soma-bench miner replay {name} lean --from FOLDER_OF_A_RUN_OR_OF_AGENT_LOGS")
+    print(f"  soma-bench miner replay {name} lean")
+    print("Both use made-up conversations. To use your agent's logs or a run, add --from FOLDER.")
     return ExitCode.OK

@@ -101,7 +101,7 @@ class GatewayPool:
             gateway.close()
 
     def _start(self, environment: Environment) -> Gateway:
-        self._context.notify("Starting OpenClaw's gateway")
+        self._context.notify("Starting OpenClaw's gateway, which can take a minute")
         concurrency = self._setup.concurrency
         roomy = evolve(environment, memory=f"{6 + concurrency // 4}g", cpus=4 + concurrency // 8)
         spec = SandboxSpec(

@@ -64,6 +64,9 @@ class Sources:
         reader = _Reader(self._settings, self._every_arm)
         taken = Counter[str]()
         for path in paths:
+            if not path.exists():
+                remedy = f"{_KINDS} Without --from, a few made-up conversations are used."
+                raise UsageError(f"{path} does not exist.", remedy=remedy)
             has_calls = False
             for conversation in reader.read(path):
                 requests = iter(conversation.requests)

@@ -97,7 +97,7 @@ class HostedMiner:
         self.refuse_missed_variables()
         names = [name for name in ENTRY_POINTS if callable(getattr(module, name, None))]
         if not names:
-            raise Fault("entry-point", "has no entry point. Define " + " or ".join(ENTRY_POINTS))
+            raise Fault("entry-point", "has no entry point. Define compress_messages(messages)")
         self.name = names[0]
         self.function = getattr(module, self.name)
         self.keywords = keywords_of(self.name, self.function)
