@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
 from typing import Any
@@ -11,10 +11,11 @@ import pluggy
 
 from soma_bench import hookspecs, options
 from soma_bench._catalog import Catalog
+from soma_bench._declarations import check_offers
 from soma_bench._miner_choice import MinerReader, with_variables
 from soma_bench._model.capabilities import NamesMiners
 from soma_bench._model.commands import Command, NamedMiner, Preset
-from soma_bench._model.option import KINDS, Option, Role
+from soma_bench._model.option import Option, Role
 from soma_bench._model.protocols import (
     Backend,
     Compressor,
@@ -72,6 +73,8 @@ class Registry:
 
     def register(self, plugin: object, name: str) -> None:
         """Add a module or object with hook implementations: all that it offers, or nothing."""
+        if self._manager.is_registered(plugin):  # as by its own tests, once it is installed
+            return
         self._manager.register(plugin, name)
         try:
             self._manager.check_pending()
@@ -133,12 +136,10 @@ class Registry:
     def _offers(self, plugin: object) -> Iterator[tuple[Catalog[Any], Any]]:
         others = [each for each in self._manager.get_plugins() if each is not plugin]
         for plural, catalog in self.catalogs.items():
-            for answer in self._manager.subset_hook_caller(f"soma_bench_{plural}", others)(
-                registry=self
-            ):
-                for offered in answer:
-                    _check(catalog, offered, self.catalogs)
-                    yield catalog, offered
+            hook = self._manager.subset_hook_caller(f"soma_bench_{plural}", others)
+            offers = [offered for answer in hook(registry=self) for offered in answer]
+            check_offers(catalog, offers, self.catalogs)
+            yield from ((catalog, offered) for offered in offers)
 
     def _with_options_of(
         self, plugin: str, offers: Sequence[tuple[Catalog[Any], Any]]
@@ -170,53 +171,3 @@ def _first_party_first(point: EntryPoint) -> tuple[bool, str]:
 def _shared_options(offered: Any) -> Sequence[Option[Any]]:
     """A command's options are its alone, and may stand in for core's of the same name."""
     return () if isinstance(offered, NamedMiner | Preset | Command) else offered.options
-
-
-def _check(catalog: Catalog[Any], offered: Any, catalogs: Collection[str]) -> None:
-    """Refuse what would otherwise break the command line for every other plugin."""
-    for text in (offered.name, offered.summary):
-        if not isinstance(text, str) or not text.strip():
-            raise TypeError(f"a {catalog.kind}'s `name` and `summary` must be text, and not blank")
-    if offered.name in catalog:
-        owner = catalog.plugin_of[offered.name]
-        raise ValueError(f"the plugin {owner!r} already offers a {catalog.kind} {offered.name!r}")
-    if isinstance(offered, NamedMiner):
-        return
-    for option in offered.options:
-        _check_option(offered.name, option, catalogs)
-    if isinstance(offered, Preset):
-        _check_preset(offered)
-    if isinstance(offered, Command):
-        _check_command(offered)
-
-
-def _check_command(command: Command) -> None:
-    texts = (command.group, *command.examples.keys(), *command.examples.values())
-    if not isinstance(command.order, int) or not all(isinstance(text, str) for text in texts):
-        raise TypeError(
-            f"the group and examples of {command.name!r} must be text, and its order a whole number"
-        )
-
-
-def _check_preset(preset: Preset) -> None:
-    for option, value in preset.values.items():
-        where = f"{option.flag} of the preset {preset.name!r}"
-        if option.secret or option.passes_secrets:
-            raise ValueError(f"{where} may hold a secret, and a preset is printed and stored")
-        option.parse(value, where)
-
-
-def _check_option(owner: str, option: object, catalogs: Collection[str]) -> None:
-    if not isinstance(option, Option) or not str(option.name).isidentifier():
-        raise TypeError(f"the options of {owner!r} must be `Option`s named in snake_case")
-    where = f"the option {option.name!r} of {owner!r}"
-    if option.kind not in KINDS:
-        kinds = ", ".join(kind.__name__ for kind in KINDS)
-        raise TypeError(f"the kind of {where} must be one of {kinds}; `multiple` makes a list")
-    if not all(isinstance(text, str) for text in (option.help, *option.choices, *option.env)):
-        raise TypeError(f"the help, choices and variables of {where} must be text")
-    if option.catalog not in (None, *catalogs):
-        raise TypeError(f"the catalog of {where} must be one of {', '.join(catalogs)}")
-    is_number = option.kind is float and not option.multiple
-    if is_number and not isinstance(option.default, int | float | None):
-        raise TypeError(f"the default of {where} must be a number or None")

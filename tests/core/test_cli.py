@@ -8,6 +8,8 @@ import sys
 import pytest
 
 import soma_bench
+import soma_bench_demo.plugin
+from soma_bench import Command, Option, Registry, hookimpl
 from soma_bench.testing import ScriptedModel
 from support import rows
 from support.core import SOLVE, make_tasks, run_args
@@ -34,6 +36,8 @@ def refused(ran, *words):
         (["--instance-id", "t0"], {}, ["no task 't0'", "t00"]),
         (["--tasks", "nowhere"], {}, ["nowhere", "no such file"]),
         (["--miner", "nowhere.py"], {}, ["no miner file nowhere.py"]),
+        (["--agent-mount", "~no-such-user/bin"], {}, ["no file or folder '~no-such-user/bin'"]),
+        (["--estimate-from", ""], {}, ["--estimate-from is empty"]),
         (["--proxy-listen", "8080"], {}, ["HOST:PORT"]),
         (["--concurrency", "0"], {}, ["--concurrency is 0"]),
         ([], {"SOMA_BENCHMARK_CONCURRENCY": "two"}, ["SOMA_BENCHMARK_CONCURRENCY is 'two'"]),
@@ -153,6 +157,34 @@ def test_a_plugin_with_a_faulty_declaration_breaks_no_other_command(cli, tmp_pat
         "shaky"
         in cli("plugins", "--json", env=install_plugin(tmp_path, source, "shaky")).json()["broken"]
     )
+
+
+@pytest.mark.parametrize(
+    ("names", "keywords", "cause"),
+    [
+        (["run more"], {}, "offers the command 'run'"),
+        (["miner"], {}, "offers the command 'miner "),
+        (["x", "x y"], {}, "this plugin offers the command 'x'"),
+        (["x", "x"], {}, "this plugin already offers"),
+        (["x y z"], {}, "one word or two"),
+        (["x"], {"uses": ("sources",)}, "tuple of: source, "),
+        (["x"], {"options": [Option("x_url", str, "", "Help.", env="X_URL")]}, "tuples of text"),
+    ],
+)
+def test_a_declaration_that_would_be_misread_is_refused(names, keywords, cause):
+    class Plugin:
+        @hookimpl
+        def soma_bench_commands(self):
+            return [Command(name, "Fine.", print, **keywords) for name in names]
+
+    with pytest.raises((TypeError, ValueError), match=cause):
+        Registry.discover().register(Plugin(), "shaky")
+
+
+def test_a_plugins_tests_may_register_it_although_it_is_installed():
+    registry = Registry.discover()
+    registry.register(soma_bench_demo.plugin, "under-test")
+    assert registry.commands.plugin_of["demo"] == "demo"
 
 
 def test_the_python_api_refuses_a_keyword_that_it_would_ignore(tmp_path):
