@@ -2,6 +2,7 @@
 
 import ast
 import re
+import sys
 import tomllib
 
 import pytest
@@ -13,6 +14,12 @@ MEMBERS = [ROOT / "core", *sorted(ROOT.glob("plugins/*")), *sorted(ROOT.glob("gr
 PLUGINS = MEMBERS[1:]
 # Stored runs hold these files' hashes or text, so they stay as they are.
 STANDALONE = re.compile(r"/(tasks|_?miners)/|_tiny_agent|quiet_tests")
+DISTRIBUTIONS = {
+    "dotenv": "python_dotenv",
+    "rock": "rl_rock",
+    "soma_bench": "soma_bench_core",
+    "yaml": "pyyaml",
+}
 
 
 def over(members):
@@ -54,17 +61,25 @@ def test_a_plugin_has_its_hooks_in_one_file_its_options_in_another_and_the_rest_
         assert not re.search(r"= Option[\[(]", text) or path == package / "_options.py", path
 
 
-@over(PLUGINS)
-def test_a_plugin_uses_only_public_names_of_the_packages_that_it_declares(member):
+@over(MEMBERS)
+def test_a_member_declares_all_that_it_imports_and_uses_only_the_others_public_names(member):
     project = tomllib.loads((member / "pyproject.toml").read_text())["project"]
-    declared = {re.match(r"[\w-]+", each)[0].replace("-", "_") for each in project["dependencies"]}
+    needed = [
+        *project["dependencies"],
+        *project.get("optional-dependencies", {}).get("testing", ()),
+    ]
+    declared = {re.match(r"[\w-]+", each)[0].replace("-", "_") for each in needed}
+    # `compression` is in the standard library from Python 3.14.
+    given = {package_of(member).name, "compression", *sys.stdlib_module_names}
     wrong = []
     for name, place in imports_of(member):
         package, *parts = name.split(".")
-        if not package.startswith("soma_bench") or package == package_of(member).name:
+        if package in given:
             continue
-        is_private = any(re.match(r"_[a-zA-Z]|plugin$", part) for part in parts)
-        if is_private or package not in {"soma_bench", *declared}:
+        is_private = package.startswith("soma_bench") and any(
+            re.match(r"_[a-zA-Z]|plugin$", part) for part in parts
+        )
+        if is_private or DISTRIBUTIONS.get(package, package) not in declared:
             wrong.append(f"{place}: {name}")
     assert wrong == []
 
