@@ -1,6 +1,6 @@
 """SOMA Bench: does this agent, with this context compressor, solve as many tasks for less?
 
-`docs/plugins.md` and `docs/reference/results.md` show the names that are promised to stay.
+`docs/reference/api.md` lists the names that are promised to stay.
 """
 
 # This file runs before the command line can take charge of Ctrl-C, so it imports nothing, not

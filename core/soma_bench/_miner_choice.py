@@ -18,6 +18,7 @@ from soma_bench._model.protocols import Compressor
 from soma_bench._model.settings import Settings
 from soma_bench._model.tasks import Miner
 from soma_bench._sweeps import Sweeper, answers_to
+from soma_bench.files import user_path
 from soma_bench.variables import holds_key, read_variable, split_arm
 from soma_bench.variants import read_constants, split_variant
 
@@ -62,10 +63,12 @@ class MinerReader:
 
     def _base(self, choice: _Choice) -> str:
         """A variant is printed without its file's suffix, and may be given back that way."""
-        if not choice.constants or _path(choice.miner).exists():
+        if not choice.constants or user_path(choice.miner).exists():
             return choice.miner
         suffixes = [suffix for each in self._by_preference() for suffix in suffixes_of(each)]
-        files = [choice.miner + each for each in suffixes if _path(choice.miner + each).is_file()]
+        files = [
+            choice.miner + each for each in suffixes if user_path(choice.miner + each).is_file()
+        ]
         if files and choice.miner in self._named:
             raise UsageError(
                 f"{choice.miner}[...] could mean {files[0]} or the installed miner of that name.",
@@ -94,7 +97,7 @@ class MinerReader:
         given = self._base(choice)
         if not given:
             raise UsageError("A miner's path or name is empty.")
-        path = _path(given)
+        path = user_path(given)
         if given in self._named and not _hides(path, self._named[given]):
             return _of_file(given, self._named[given].path)
         for compressor in self._by_preference():
@@ -163,7 +166,7 @@ def _choice(given: str) -> _Choice:
     """A path that exists is taken whole, even with a `=` or brackets in it."""
     name, _, rest = given.partition("=")
     has_name = "=" in split_variant(given)[0]
-    if not has_name or "/" in name or os.path.lexists(_path(given)):
+    if not has_name or "/" in name or os.path.lexists(user_path(given)):
         return _with_constants(None, given)
     if not _ARM_NAME.fullmatch(name):
         raise UsageError(
@@ -177,13 +180,9 @@ def _choice(given: str) -> _Choice:
 
 def _with_constants(arm: str | None, given: str) -> _Choice:
     miner, brackets = split_variant(given)
-    if not brackets or os.path.lexists(_path(given)):
+    if not brackets or os.path.lexists(user_path(given)):
         return _Choice(arm, given, {})
     return _Choice(arm, miner, read_constants(brackets))
-
-
-def _path(given: str) -> Path:
-    return Path(os.path.expanduser(given))  # noqa: PTH111 (keeps "~typo" as text)
 
 
 def _hides(path: Path, named: NamedMiner) -> bool:

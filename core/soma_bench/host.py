@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 from soma_bench._model.settings import Settings
+from soma_bench.files import user_path
 
 __all__ = ["CACHE_VARIABLE", "cache_dir", "data_dir", "host_platform"]
 
@@ -23,7 +24,7 @@ def cache_dir(settings: Settings) -> Path:
     from platformdirs import user_cache_path
 
     chosen = settings.environment.get(CACHE_VARIABLE, "").strip()
-    return Path(chosen).expanduser().absolute() if chosen else user_cache_path("soma-bench")
+    return user_path(chosen).absolute() if chosen else user_cache_path("soma-bench")
 
 
 def data_dir(settings: Settings) -> Path:
@@ -31,4 +32,4 @@ def data_dir(settings: Settings) -> Path:
     from platformdirs import user_data_path
 
     chosen = settings.environment.get("SOMA_BENCH_DATA_DIR", "").strip()
-    return Path(chosen).expanduser().absolute() if chosen else user_data_path("soma-bench")
+    return user_path(chosen).absolute() if chosen else user_data_path("soma-bench")

@@ -96,9 +96,9 @@ PRESET = Option[str | None](
     None,
     "Set several flags at once. A flag that you give wins.",
     metavar="NAME",
-    affects_results=False,
+    affects_results=False,  # what it sets does
     in_short_help=True,
-    catalog="presets",  # what it sets does
+    catalog="presets",
 )
 
 TASKS = Option[Path | None](
@@ -212,8 +212,8 @@ SET = Option[tuple[str, ...]](
     "it. Repeatable; several constants give every combination.",
     multiple=True,
     metavar="[NAME:]CONSTANT=V1,V2",
-    affects_results=False,
-    in_short_help=True,  # each variant's source does
+    affects_results=False,  # each variant's source does
+    in_short_help=True,
 )
 """`Registry.chosen_miners` gives the variants in their miner's place."""
 BASELINE = Option[bool](

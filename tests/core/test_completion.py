@@ -76,5 +76,5 @@ def test_bash_completes_a_plugins_name_silently_whatever_is_broken(cli, tmp_path
 
 def test_the_script_is_for_the_shell_that_is_named(cli):
     assert "#compdef soma-bench" in cli("--show-completion", "zsh").stdout
-    refused = cli("--show-completion", "tcsh")
+    refused = cli("--show-completion=tcsh")
     assert (refused.returncode, "bash, zsh, fish" in refused.stderr) == (ExitCode.USAGE, True)

@@ -218,6 +218,19 @@ def test_the_page_shows_a_fault_at_the_first_call(lab, tmp_path):
     assert "ZeroDivisionError" in (tmp_path / "page.html").read_text()
 
 
+def test_a_page_that_cannot_be_written_is_refused_before_the_replay(lab, tmp_path):
+    source = write_conversations(tmp_path / "in.jsonl", chat("a"))
+    with pytest.raises(UsageError, match=r"Cannot write .*page\.html: Not a directory"):
+        lab(
+            "replay",
+            source,
+            miners=["mask"],
+            html=source / "page.html",
+            output_dir=tmp_path / "out",
+        )
+    assert not (tmp_path / "out").exists()
+
+
 def test_breaks_are_found_although_a_sub_agents_calls_come_between(lab, tmp_path):
     main, helper = chat(*LONG)[2:], chat("other")[2:]
     lists = [main[:20], helper, main[:22], helper, main[:24]]

@@ -21,9 +21,12 @@ _SHOW, _INSTALL = "--show-completion", "--install-completion"
 _SHELLS = ("bash", "zsh", "fish")
 
 
-def names_a_shell(argv: Sequence[str]) -> bool:
+def flag_and_shell(argv: Sequence[str]) -> tuple[str, str] | None:
     """Typer would drop the shell's name after its flag, and go by the shell that we run in."""
-    return len(argv) == 2 and argv[0] in (_SHOW, _INSTALL) and not argv[1].startswith("-")
+    words = [part for word in argv for part in word.split("=", 1)]
+    if len(words) == 2 and words[0] in (_SHOW, _INSTALL) and not words[1].startswith("-"):
+        return words[0], words[1]
+    return None
 
 
 def set_up(flag: str, shell: str) -> None:

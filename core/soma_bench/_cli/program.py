@@ -44,8 +44,8 @@ def _dispatch(argv: list[str]) -> None:
     if argv == ["--version"]:
         print(f"soma-bench {__version__}")
         return
-    if completion.names_a_shell(argv):
-        completion.set_up(*argv)
+    if asked := completion.flag_and_shell(argv):
+        completion.set_up(*asked)
         return
     if completion.is_asked_for():
         completion.answer()

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import enum
 import math
-import os
 from pathlib import Path
 from typing import Generic, TypeVar, cast
 
 from attrs import field, frozen
 
 from soma_bench._errors import UsageError
+from soma_bench.files import user_path
 
 T = TypeVar("T")
 
@@ -114,7 +114,9 @@ class Option(Generic[T]):
                 raise UsageError(f"{origin} is {text!r}; use true or false.")
             return text.lower() in _TRUE
         if self.kind is Path:
-            return Path(os.path.expanduser(text)).absolute()  # noqa: PTH111 (keeps "~typo" as text)
+            if not text:  # as an unset shell variable gives. It would mean the current folder.
+                raise UsageError(f"{origin} is empty; give a path.")
+            return user_path(text).absolute()
         if self.kind is str:
             return text
         return self._parse_number(text, origin)

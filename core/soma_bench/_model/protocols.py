@@ -89,7 +89,7 @@ class Backend(Component, Protocol):
         """
 
     def open(self, context: Context, sandboxes: Sandboxes) -> AbstractContextManager[Agent]:
-        """Install the agent and start whatever all attempts share. Called once a run."""
+        """Install the agent and start what attempts share. Arms that set it up alike share it."""
 
 
 class Agent(Protocol):

@@ -19,6 +19,7 @@ from soma_bench._errors import InfrastructureError, UsageError
 from soma_bench._model.output import Clipped, Sink
 from soma_bench._model.stop import Stop
 from soma_bench._model.tasks import Environment
+from soma_bench.files import user_path
 
 _CHUNK = 1 << 18
 # Through a file, since a daemon that .bashrc starts would hold a pipe open. Debian's /etc/profile
@@ -42,7 +43,7 @@ class Mount:
         source, colon, target = text.rpartition(":")
         if not colon or Path(text).exists():  # a file's own name may hold a colon
             source, target = text, ""
-        path = Path(source).expanduser().absolute()
+        path = user_path(source).absolute()
         if not source or not path.exists():
             raise UsageError(f"{origin} {text}: there is no file or folder {source!r}.")
         target = posixpath.normpath(target or str(path))

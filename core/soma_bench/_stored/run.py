@@ -15,7 +15,7 @@ from soma_bench._model.results import Result
 from soma_bench._model.stopping import Decision
 from soma_bench._stored.record import RunRecord, read_record
 from soma_bench._stored.summary import summarise
-from soma_bench.files import Problems, read_records
+from soma_bench.files import Problems, read_records, user_path
 
 
 @frozen
@@ -98,7 +98,7 @@ def _has_faults(totals: Mapping[str, Any]) -> bool:
 
 def load_run(path: str | Path) -> Run:
     """Open a run by its folder or its `output.jsonl`, even while it is still going."""
-    path = Path(path).expanduser().absolute()
+    path = user_path(path).absolute()
     output = path / layout.OUTPUT if path.is_dir() else path
     if not output.is_file():
         raise UsageError(f"{output} does not exist. Give the --output-dir of a run.")

@@ -2,7 +2,7 @@
 
 from soma_bench.files._hashes import file_sha256, folder_sha256, path_sha256
 from soma_bench.files._json import dumps, loads
-from soma_bench.files._names import safe_name, slug
+from soma_bench.files._names import safe_name, slug, user_path
 from soma_bench.files._problems import Problems
 from soma_bench.files._reading import (
     MAX_NESTING,
@@ -32,5 +32,6 @@ __all__ = [
     "read_text",
     "safe_name",
     "slug",
+    "user_path",
     "write_atomically",
 ]

@@ -1,7 +1,9 @@
-"""Turning users' ids into file names."""
+"""Turning users' ids into file names, and what they type into paths."""
 
 import hashlib
+import os
 import re
+from pathlib import Path
 
 
 def safe_name(text: str) -> str:
@@ -15,3 +17,8 @@ def safe_name(text: str) -> str:
 def slug(text: str) -> str:
     """A readable file name. Unlike with `safe_name`, two texts may get the same one."""
     return re.sub(r"[^A-Za-z0-9_.-]+", "-", text).strip("-._")[:200] or "default"
+
+
+def user_path(given: str | os.PathLike[str]) -> Path:
+    """A path that the user wrote, with `~` expanded. `Path.expanduser` would crash on `~typo`."""
+    return Path(os.path.expanduser(given))  # noqa: PTH111

@@ -7,7 +7,6 @@ each service's own rules and client.
 
 from soma_bench.miner_services._offers import lacking, require_offered
 from soma_bench.miner_services._records import (
-    ENDPOINTS_ERRORS,
     Asked,
     Tally,
     append_asked,
@@ -17,7 +16,6 @@ from soma_bench.miner_services._rounds import GRACE_SECONDS, Rounds, Send, not_o
 from soma_bench.miner_services._rules import RULES
 
 __all__ = [
-    "ENDPOINTS_ERRORS",
     "GRACE_SECONDS",
     "RULES",
     "Asked",

@@ -10,7 +10,7 @@ from attrs import evolve
 
 import soma_bench_rows as rows
 from soma_bench import Registry, Settings, Task, UsageError, load_tasks, options
-from soma_bench.files import Problems, Record
+from soma_bench.files import Problems, Record, user_path
 from soma_bench_classic._manifest import FROM_THE_START, TASK_SOURCE, Entry, is_manifest
 
 
@@ -31,7 +31,7 @@ class Lookup:
         return self._loaded[key][instance_id]
 
     def _load(self, location: Path | str, settings: Settings) -> list[Task]:
-        if is_manifest(Path(location).expanduser()):  # it might point at itself
+        if is_manifest(user_path(location)):  # it might point at itself
             raise UsageError(f"{location} is a manifest, not a source of tasks.")
         # The user's flags choose among the manifest's rows, and not among this source's tasks.
         unchosen = settings.override(dict.fromkeys(options.FOR_TASKS))

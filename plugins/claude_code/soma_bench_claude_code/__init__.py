@@ -3,9 +3,9 @@
 A row's `exit_code`, its error and the file at `trajectory_path` are in the SOMA network's forms.
 """
 
-from soma_bench_claude_code._options import DISALLOWED_TOOLS, MAX_TURNS, PERMISSION_MODE, VERSION
+from soma_bench_claude_code._options import PERMISSION_MODE, VERSION
 
 BACKEND = "claude-code"
 """The name that it is registered under."""
 
-__all__ = ["BACKEND", "DISALLOWED_TOOLS", "MAX_TURNS", "PERMISSION_MODE", "VERSION"]
+__all__ = ["BACKEND", "PERMISSION_MODE", "VERSION"]

@@ -18,6 +18,7 @@ from soma_bench import (
     load_run,
     without_guessed_cost,
 )
+from soma_bench.files import user_path
 from soma_bench.scores import ScoreSheet
 from soma_bench_compare._arms import ArmResults
 from soma_bench_compare._copies import without_copies
@@ -60,7 +61,7 @@ def _runs_at(given: Run | str | os.PathLike[str]) -> tuple[Path, list[Run]]:
     if isinstance(given, Run):
         run = given
     else:
-        path = Path(given).expanduser()
+        path = user_path(given)
         if nested := layout.outputs_below(path):
             return path.resolve(), [load_run(output) for output in nested]
         run = load_run(path)

@@ -17,6 +17,7 @@ from soma_bench import (
     run_plan,
     terminal,
 )
+from soma_bench.files import user_path
 from soma_bench_grade._options import PREDICTIONS
 from soma_bench_grade._predictions import Prediction, read_predictions
 
@@ -27,7 +28,7 @@ def grade(registry: Registry, settings: Settings) -> int:
     if given == GOLD_ARM.name:
         plan = _plan_of_solutions(registry, settings)
     else:
-        plan = _plan_of_predictions(registry, settings, Path(given).expanduser().absolute())
+        plan = _plan_of_predictions(registry, settings, user_path(given).absolute())
     return run_plan(registry, plan)
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import shlex
 from pathlib import Path
 from typing import Annotated, Any
@@ -11,6 +10,7 @@ from attrs import field, frozen
 
 from soma_bench import Mount, Option, options
 from soma_bench.fields import Form, positive_number
+from soma_bench.files import user_path
 
 PLAIN_KEYS: dict[str, Option[Any]] = {
     "env": options.AGENT_ENV,
@@ -68,7 +68,7 @@ def _checks(value: object) -> tuple[tuple[str, ...], ...]:
 
 def as_path(value: object) -> Path:
     """A path as a manifest gives it, which may still be relative."""
-    return Path(os.path.expanduser(_text(value)))  # noqa: PTH111 (keeps "~typo" as text)
+    return user_path(_text(value))
 
 
 def _mounts(value: object) -> tuple[Mount, ...]:

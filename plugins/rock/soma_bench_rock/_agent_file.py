@@ -11,7 +11,7 @@ import yaml
 from attrs import field, frozen
 
 from soma_bench import Settings, UsageError
-from soma_bench.files import Problems, file_sha256, path_sha256, read_text
+from soma_bench.files import Problems, file_sha256, path_sha256, read_text, user_path
 from soma_bench.options import SANDBOX
 from soma_bench.variables import holds_key
 from soma_bench_rock import _sdk
@@ -100,7 +100,7 @@ def _parse(path: Path, text: str) -> dict[str, Any]:
 
 def _locate(name: str, file: Path) -> str:
     """Beside the YAML file, else from the working folder as in ROCK."""
-    beside = file.parent / Path(name).expanduser()
+    beside = file.parent / user_path(name)
     if beside.exists():
         return str(beside.resolve())
     return str(Path(name).resolve())

@@ -15,7 +15,6 @@ from soma_bench_rows._cache import (
     store_cached,
 )
 from soma_bench_rows._formats import (
-    HasBenchmarkTypes,
     check_benchmark_type,
     check_flags,
     format_of,
@@ -51,7 +50,6 @@ __all__ = [
     "SOURCE_OPTIONS",
     "SPLIT",
     "SWEBENCH_ACTIVATION",
-    "HasBenchmarkTypes",
     "IssueFormat",
     "JsonObject",
     "Word",

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from soma_bench import Settings, UsageError
-from soma_bench.files import dumps, json_lines, read_json, slug, write_atomically
+from soma_bench.files import dumps, json_lines, read_json, slug, user_path, write_atomically
 from soma_bench.host import data_dir
 from soma_bench_rows._options import DATASET_CONFIG, SPLIT
 
@@ -29,12 +29,12 @@ _META = "meta.json"
 def cache_folder(name: str, settings: Settings) -> Path:
     """Where a benchmark is kept, or would be."""
     if chosen := settings.environment.get(CACHE_VARIABLE):
-        return _own_folder(Path(chosen).expanduser().absolute(), name, "benchmark_name")
+        return _own_folder(user_path(chosen).absolute(), name, "benchmark_name")
     kept = _own_folder(data_dir(settings) / "benchmarks", name, "benchmark_name")
     if kept.exists():
         return kept
     # The first release kept benchmarks among the user's caches, which may be deleted.
-    caches = Path(settings.environment.get("XDG_CACHE_HOME") or "~/.cache").expanduser().absolute()
+    caches = user_path(settings.environment.get("XDG_CACHE_HOME") or "~/.cache").absolute()
     earlier = _own_folder(caches / "soma-bench" / "benchmark-cache", name, "benchmark_name")
     if earlier.is_dir() and not _copy_whole(earlier, kept):
         return earlier

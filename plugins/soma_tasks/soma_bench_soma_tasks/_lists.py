@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from soma_bench import ExitCode, Registry, Settings, UsageError, terminal
-from soma_bench.files import Problems
+from soma_bench.files import Problems, user_path
 from soma_bench_rows import DATASET_CONFIG, SPLIT, identified, read_rows, store_cached
 from soma_bench_soma_tasks._options import BENCHMARK, DEFAULT_BENCHMARK_NAME, PRINT_IDS, TASKS
 
@@ -14,7 +14,7 @@ from soma_bench_soma_tasks._options import BENCHMARK, DEFAULT_BENCHMARK_NAME, PR
 def load_task_rows(tasks_path: Path | str) -> list[dict[str, Any]]:
     """The rows as they are written. Raises `UsageError` unless each has an id of its own."""
     problems = Problems()
-    rows = identified(read_rows(Path(tasks_path).expanduser(), problems), problems)
+    rows = identified(read_rows(user_path(tasks_path), problems), problems)
     problems.raise_if_any()
     if not rows:
         raise UsageError("there are no tasks in it.", where=tasks_path)
@@ -30,7 +30,7 @@ def materialize_task_cache(
 ) -> dict[str, Any]:
     """Cache a task list for `--benchmark`, in place of what the name held, and say where."""
     settings = Settings.load().override({DATASET_CONFIG: dataset_config, SPLIT: split})
-    source = str(Path(tasks_path).expanduser().absolute())
+    source = str(user_path(tasks_path).absolute())
     return store_cached(benchmark_name, load_task_rows(tasks_path), settings, source=source)
 
 

@@ -70,7 +70,7 @@ def explain(solved: Side, unsolved: Side) -> Explanation:
     can_compare = solved.is_whole and (unsolved.is_whole or unsolved.miner_failed)
     if can_compare:
         parting = parting_of(solved.course, unsolved.course)
-        on_parting = _on_parting(parting, solved, unsolved)
+        on_parting = _on_parting(parting, unsolved)
     evidence, routine = [], []
     for asked in unsolved.asked_again:
         is_routine = leads.is_routine(asked.move, unsolved.course, solved.course)
@@ -103,7 +103,7 @@ def _have_one_patch(solved: Side, unsolved: Side) -> bool:
     return bool(solved.course.patch) and solved.course.patch == unsolved.course.patch
 
 
-def _on_parting(parting: Parting | None, solved: Side, unsolved: Side) -> str:
+def _on_parting(parting: Parting | None, unsolved: Side) -> str:
     if parting is None:
         return "They never part: the model was shown the same, and took the same actions."
     turn = unsolved.course.acting_at(parting.place)

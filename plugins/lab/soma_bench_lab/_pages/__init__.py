@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+import tempfile
 from pathlib import Path
 
 from soma_bench import UsageError, __version__, files
@@ -17,6 +19,7 @@ class PageFile:
         self._command = command
         self._title = f"SOMA Bench {command}"
         self._refuse_to_overwrite()
+        self._refuse_if_unwritable()
 
     def write(self, **values: object) -> None:
         """Fill in the template, and say where the page is."""
@@ -32,8 +35,19 @@ class PageFile:
         try:
             files.write_atomically(self._path, html.encode(errors="backslashreplace"))
         except OSError as error:
-            raise UsageError(f"Cannot write {self._path}: {error.strerror}.") from None
+            raise self._cannot_write(error) from None
         say(f"Wrote {self._path}")
+
+    def _refuse_if_unwritable(self) -> None:
+        """The page comes last, after work that may be long and may cost money."""
+        nearest = next(folder for folder in self._path.parents if os.path.lexists(folder))
+        try:
+            tempfile.TemporaryFile(dir=nearest).close()
+        except OSError as error:
+            raise self._cannot_write(error) from None
+
+    def _cannot_write(self, error: OSError) -> UsageError:
+        return UsageError(f"Cannot write {self._path}: {error.strerror}.")
 
     def _refuse_to_overwrite(self) -> None:
         """Only an empty file or an earlier page of this command may be replaced."""

@@ -151,7 +151,7 @@ def _by_size(text: str) -> int:
 def _tokenizer(name: str) -> Callable[[str], int]:
     from tokenizers import Tokenizer
 
-    path = Path(name).expanduser()
+    path = files.user_path(name)
     if path.is_dir():
         path /= "tokenizer.json"
     elif not path.exists() and path.suffix != ".json":
