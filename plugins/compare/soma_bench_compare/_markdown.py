@@ -23,7 +23,7 @@ def markdown(card: Scorecard) -> str:
     for comparison in card.comparisons.values():
         blocks.append(f"**{_tables.verdict(card, comparison)}.** {_escaped(comparison.summary)}")
     if card.comparison_blockers:
-        blocks.append("Not ready for a comparative claim:")
+        blocks.append("These blockers make any verdict provisional:")
         blocks.append("\n".join(map(_blocker, card.comparison_blockers)))
     blocks += map(_table, (*_tables.ranking_tables(card), *_tables.tables(card)))
     blocks += map(_escaped, _tables.footnotes(card))
