@@ -21,6 +21,9 @@ _LONGEST_LINE = 256 << 20
 _RECORD_TOO_LARGE = "the row is over the limit of 64 MiB"
 _TOO_DEEP = f"nested deeper than the limit of {MAX_NESTING}"
 
+_Value = tuple[str, str, Any]
+"""Its `file:line`, its text, and what that was parsed to."""
+
 
 @frozen
 class Record:
@@ -71,10 +74,10 @@ def read_records(path: Path, problems: Problems, *, growing: bool = False) -> It
         values = _Document(path).values()
     else:
         values = _line_values(path, problems, growing)
-    for where, value in values:
+    for where, text, value in values:
         if not isinstance(value, dict):
             problems.add(where, f"expected a JSON object, found {type(value).__name__}")
-        elif _is_too_deep(value):
+        elif _is_too_deep(text, value):
             problems.add(where, _TOO_DEEP)
         else:
             yield Record(where, value)
@@ -101,7 +104,7 @@ def _lines(path: Path, growing: bool = False) -> Iterator[str]:
         raise UsageError(f"cannot be read: {error.strerror}", where=path) from None
 
 
-def _line_values(path: Path, problems: Problems, growing: bool) -> Iterator[tuple[str, Any]]:
+def _line_values(path: Path, problems: Problems, growing: bool) -> Iterator[_Value]:
     import jsonlines
 
     where, line = "", ""
@@ -127,7 +130,7 @@ def _line_values(path: Path, problems: Problems, growing: bool) -> Iterator[tupl
             if not is_being_written:
                 problems.add(where, f"not valid JSON: {getattr(cause, 'msg', cause)}")
         else:
-            yield where, value
+            yield where, line, value
 
 
 class _Document:
@@ -146,7 +149,7 @@ class _Document:
     def is_at_end(self) -> bool:
         return self._position == len(self._text)
 
-    def values(self) -> Iterator[tuple[str, Any]]:
+    def values(self) -> Iterator[_Value]:
         """The items of an array, or values that follow one another."""
         is_array = self._skip("[")
         while not self.is_at_end() and not self._is_at("]"):
@@ -154,7 +157,7 @@ class _Document:
             value = self.next_value()
             if self._position - start > MAX_RECORD_BYTES:
                 raise UsageError(_RECORD_TOO_LARGE, where=where)
-            yield where, value
+            yield where, self._text[start : self._position], value
             self._skip(",")
         if is_array and not (self._skip("]") and self.is_at_end()):
             raise UsageError("expected the file to end with ]", where=self.where())
@@ -190,7 +193,9 @@ class _Document:
         self._position = position
 
 
-def _is_too_deep(value: object) -> bool:
+def _is_too_deep(text: str, value: object) -> bool:
+    if text.count("{") + text.count("[") < MAX_NESTING:  # which spares most values the walk
+        return False
     level = [value]
     for _ in range(MAX_NESTING):
         children: list[object] = []

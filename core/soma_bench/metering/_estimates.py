@@ -18,8 +18,7 @@ _MARGIN = 1.25
 _NEARLY_ALL = 0.9
 
 
-@frozen(kw_only=True)
-class OwnCache:
+class OwnCache(NamedTuple):
     """The tokens of a prompt that earlier calls of the same attempt could have cached."""
 
     messages: float = 0.0
@@ -35,8 +34,7 @@ class OwnCache:
 _NO_CACHE = OwnCache()
 
 
-@frozen(kw_only=True)
-class Estimated:
+class Estimated(NamedTuple):
     """One call's counts: the provider's where it gave them, else the likeliest."""
 
     prompt: float
@@ -114,15 +112,7 @@ def estimate(calls: Sequence[CallFigures], habits: Habits) -> list[Estimated]:
             most = max(most_output, _MARGIN * written)
         else:
             output = most = call.output_tokens
-        found.append(
-            Estimated(
-                prompt=prompt,
-                output=output,
-                own_cache=own,
-                most_prompt=most_prompt,
-                most_output=most,
-            )
-        )
+        found.append(Estimated(prompt, output, own, most_prompt, most))
     return found
 
 
@@ -163,9 +153,5 @@ def _own_cache(
         most = min(most, _DENSITY_SPREAD * text)
         if text_size < earlier.size:  # what it lacks of the earlier prompt had tokens too
             most = min(most, earlier_prompt - least_density * (earlier.size - text_size))
-    return OwnCache(
-        messages=messages,
-        text=text,
-        most=max(most, messages),
-        extends=call.shared_size >= _NEARLY_ALL * earlier.size,
-    )
+    extends = call.shared_size >= _NEARLY_ALL * earlier.size
+    return OwnCache(messages, text, max(most, messages), extends)

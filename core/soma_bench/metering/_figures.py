@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections.abc import Iterable
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
-from attrs import evolve, frozen
+from attrs import evolve
 
 from soma_bench._model.usage import CallFigures, Usage
 from soma_bench._providers.usage import count_tokens
@@ -19,8 +20,7 @@ from soma_bench.recording import Call
 _PIECE = 256
 
 
-@frozen
-class _Prefix:
+class _Prefix(NamedTuple):
     """A prompt up to the end of one of its messages."""
 
     key: int
@@ -49,7 +49,9 @@ class CallMeasurer:
         preamble = [call.sent.get(name) for name in api.preamble_fields]
         prefixes = self._prefixes_of([preamble, *messages_of(call.wire, call.sent)])
         size = prefixes[-1].size
-        follows, shared, shared_text = self._longest_shared(prefixes)
+        # Whichever call sent a prefix has also sent all shorter ones.
+        known = bisect_left(prefixes, True, key=lambda prefix: prefix.key not in self._sent_by)
+        follows, shared, shared_text = self._longest_shared(prefixes, known)
         if self.figures and any(map(call.sent.get, api.server_history_fields)):
             # The provider holds the history, so the request has only what is new.
             follows = len(self.figures) - 1
@@ -73,22 +75,22 @@ class CallMeasurer:
         )
         # A comparison leaves the other kinds out, and so also what they put in the cache.
         if figures.kind == "whole":
-            self._remember(prefixes, len(self.figures))
+            self._remember(prefixes, known, len(self.figures))
         self.figures.append(figures)
         return figures
 
     def _prefixes_of(self, parts: list[Any]) -> list[_Prefix]:
         """Only what the last prompt lacked is hashed."""
-        prefixes = self._prefixes[: shared_prefix(self._parts, parts)]
+        kept = shared_prefix(self._parts, parts)
+        prefixes = self._prefixes[:kept]
         key = size = 0
         if prefixes:
             key = prefixes[-1].key
             size = prefixes[-1].size
         # A recording's calls share their messages, also those that follow one that has changed.
-        texts = {
-            id(part): each.text for part, each in zip(self._parts, self._prefixes, strict=True)
-        }
-        for part in parts[len(prefixes) :]:
+        later = zip(self._parts[kept:], self._prefixes[kept:], strict=True)
+        texts = {id(part): each.text for part, each in later}
+        for part in parts[kept:]:
             text = texts.get(id(part)) or dumps(as_cached(part))
             pieces = []
             for start in range(0, len(text), _PIECE):
@@ -100,22 +102,19 @@ class CallMeasurer:
         self._prefixes = prefixes
         return prefixes
 
-    def _longest_shared(self, prefixes: list[_Prefix]) -> tuple[int | None, int, int]:
-        """The `follows`, `shared_size` and `shared_text_size` of a prompt with these prefixes."""
+    def _longest_shared(self, prefixes: list[_Prefix], known: int) -> tuple[int | None, int, int]:
+        """Its `follows`, `shared_size` and `shared_text_size`, if so many prefixes are known."""
         follows = None
         shared = 0
-        for prefix in prefixes:
-            if prefix.key not in self._sent_by:
-                pieces = [key for key in prefix.pieces if key in self._sent_by]
-                return follows, shared, shared + _PIECE * len(pieces)
-            follows = self._sent_by[prefix.key]
-            shared = prefix.size
-        return follows, shared, shared
+        if known:
+            follows = self._sent_by[prefixes[known - 1].key]
+            shared = prefixes[known - 1].size
+        pieces = prefixes[known].pieces if known < len(prefixes) else ()
+        return follows, shared, shared + _PIECE * sum(key in self._sent_by for key in pieces)
 
-    def _remember(self, prefixes: list[_Prefix], index: int) -> None:
-        for prefix in prefixes:
-            if prefix.key not in self._sent_by:
-                self._sent_by |= dict.fromkeys(prefix.pieces, index)
+    def _remember(self, prefixes: list[_Prefix], known: int, index: int) -> None:
+        for prefix in prefixes[known:]:
+            self._sent_by |= dict.fromkeys(prefix.pieces, index)
         # The call that ends at a prefix is the one whose count of it is exact.
         self._sent_by[prefixes[-1].key] = index
 

@@ -6,7 +6,7 @@ bounds, and one price list serves all. The test of it is that equal arms come ou
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 from itertools import islice
@@ -116,8 +116,9 @@ class _Billing:
         for number, (calls, estimates) in enumerate(self._attempts):
             for call, estimated in zip(calls, estimates, strict=True):
                 if call.cost is not None and call.prompt_tokens and call.output_tokens is not None:
-                    reported = _split(call, call.cache_read_tokens or 0)
-                    counts = _split(call, self._reads(call, estimated))
+                    reported = counts = _split(call, call.cache_read_tokens or 0)
+                    if not self._habits.reports_cache:
+                        counts = _split(call, self._reads(call, estimated))
                     bills[call.host].append(BilledCall(number, reported, counts, call.cost))
         return bills
 
@@ -130,7 +131,7 @@ class _Billing:
             own_reads = self._habits.likely_reads(estimated.own_cache)
         value = self._spend(call, estimated.prompt, own_reads, estimated.output)
         if call.prompt_tokens and call.output_tokens is not None:
-            known = ComparedSpend(low=value, value=value, high=value, borrowed=reads - own_reads)
+            known = ComparedSpend(value, value, value, borrowed=reads - own_reads)
         else:
             high = self._spend(call, estimated.most_prompt, own_reads, estimated.most_output)
             known = ComparedSpend(value=value, high=high, estimated=value.weighted)
@@ -153,7 +154,7 @@ class _Billing:
         writes = call.cache_creation_tokens + self._write_shares[call.has_cache_marks] * newly_fresh
         counts = (max(0, prompt - reads - writes), reads, writes, output)
         prices = self._prices.get(call.host) or next(iter(self._prices.values()), None)
-        return Spend(*counts, cost=prices.cost(counts) if prices else None)
+        return Spend(*counts, prices.cost(counts) if prices else None)
 
 
 def _split(call: CallFigures, reads: float) -> Counts:
@@ -164,7 +165,7 @@ def _split(call: CallFigures, reads: float) -> Counts:
 
 def _write_shares(attempts: Sequence[Sequence[CallFigures]]) -> dict[bool, float]:
     """The part of fresh text that is billed as a write, in requests with and without marks."""
-    written, fresh = Counter[bool](), Counter[bool]()
+    written, fresh = {False: 0, True: 0}, {False: 0, True: 0}
     for calls in attempts:
         for call in calls:
             if call.prompt_tokens:

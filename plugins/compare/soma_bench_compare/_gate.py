@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from attrs import evolve
 
-from soma_bench import Conclusion, Plan, Run, layout, load_run, options
+from soma_bench import Conclusion, Run, layout, load_run, options
 from soma_bench_compare import _options, _requirements
 from soma_bench_compare._arms import ArmResults
 from soma_bench_compare._formats import count
@@ -15,6 +15,7 @@ from soma_bench_compare._records import Blocker
 from soma_bench_compare._setup_blockers import MISSING_SHARDS, SINGLE_ARM
 
 if TYPE_CHECKING:
+    from soma_bench import Plan
     from soma_bench_compare._scorecard import Scorecard
 
 

@@ -5,16 +5,16 @@ from __future__ import annotations
 import gc
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
-from typing import IO
+from typing import IO, TYPE_CHECKING
 
 from attrs import evolve, field, frozen
 
 from soma_bench import (
     Conclusion,
     ExitCode,
-    Plan,
     Registry,
     Run,
     Settings,
@@ -37,6 +37,9 @@ from soma_bench_compare._markdown import requirements_markdown
 from soma_bench_compare._recorded import RecordedFigures
 from soma_bench_compare._records import Blocker, Requirements
 from soma_bench_compare._scorecard import Scorecard, build
+
+if TYPE_CHECKING:
+    from soma_bench import Plan
 
 _BESIDE_A_RUNS_TABLE = "attempts.report.csv"
 
@@ -152,10 +155,10 @@ def report_command(registry: Registry, settings: Settings) -> int:
     as_json, as_markdown = settings[options.JSON], settings[_options.MARKDOWN]
     if as_json and as_markdown:
         raise UsageError("Give --json or --markdown, not both.")
-    gc.set_threshold(100_000)  # rows and recordings are very many objects, and hold no cycles
     runs, only = settings[_options.RUNS], settings[_options.ARM]
     try:
-        report = Report.of(runs, registry, settings, only=only)
+        with _sparing_the_collector():
+            report = Report.of(runs, registry, settings, only=only)
     except NoResults as error:
         if not settings[_options.REQUIRE]:
             raise
@@ -183,6 +186,18 @@ def report_command(registry: Registry, settings: Settings) -> int:
     if conclusion.reason and (as_json or as_markdown):
         terminal.say(conclusion.reason)
     return conclusion.exit_code
+
+
+@contextmanager
+def _sparing_the_collector() -> Iterator[None]:
+    """Rows are very many objects that hold no cycles, and they live until the command ends."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.set_threshold(100_000)  # the recordings that follow are many objects too
+        gc.enable()
 
 
 def after_run(run: Run, registry: Registry, settings: Settings, plan: Plan | None) -> Conclusion:

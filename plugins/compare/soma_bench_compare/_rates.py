@@ -6,6 +6,7 @@ import bisect
 import math
 from collections.abc import Sequence
 from operator import mul
+from typing import NamedTuple
 
 from attrs import evolve, frozen
 
@@ -52,8 +53,7 @@ def miners_pricing(setup: ArmRecord) -> Pricing:
     return evolve(Pricing.of_miner(settings), base_url=url)
 
 
-@frozen
-class BilledCall:
+class BilledCall(NamedTuple):
     """One call whose tokens and cost are both known."""
 
     attempt: int
@@ -89,7 +89,7 @@ class PriceList:
 
     def cost(self, counts: Counts) -> float | None:
         """Dollars for one call; None if it has a kind of token with no price."""
-        if any(counts[kind] >= 1 for kind in self.unpriced):
+        if self.unpriced and any(counts[kind] >= 1 for kind in self.unpriced):
             return None
         return _cost(self.by_tier[_tier(counts)], counts)
 
@@ -99,7 +99,7 @@ def _cost(rates: Rates, counts: Counts) -> float:
 
 
 def _tier(counts: Counts) -> int:
-    return bisect.bisect_left(_TIERS, round(sum(counts[:3])))
+    return bisect.bisect_left(_TIERS, round(counts[0] + counts[1] + counts[2]))
 
 
 def _listed_rates(pricing: Pricing) -> Rates | None:

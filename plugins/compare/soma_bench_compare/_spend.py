@@ -1,10 +1,14 @@
-"""Tokens and cost as a comparison counts them."""
+"""Tokens and cost as a comparison counts them.
+
+No record here is ever changed. Two are not frozen only because they are made for every call of a
+run, which freezing would make three times as slow.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 
-from attrs import evolve, frozen
+from attrs import define, evolve, frozen
 
 from soma_bench import Result, Usage
 from soma_bench.metering import miners_weight, weighted_tokens
@@ -34,7 +38,7 @@ class Bounds:
         )
 
 
-@frozen
+@define
 class Spend:
     """Tokens by kind, which may be estimates, and their cost. A cost of None is unknown."""
 
@@ -103,7 +107,7 @@ class Spend:
         return Spend.sum([self, other])
 
 
-@frozen(kw_only=True)
+@define
 class ComparedSpend:
     """What one or more attempts themselves caused to be spent, with its bounds."""
 
@@ -127,10 +131,14 @@ class ComparedSpend:
     @classmethod
     def sum(cls, parts: Sequence[ComparedSpend]) -> ComparedSpend:
         """As `Spend.sum`."""
+        low = value = high = Spend.sum([each.value for each in parts])
+        if not all(each.low is each.value is each.high for each in parts):
+            low = Spend.sum([each.low for each in parts])
+            high = Spend.sum([each.high for each in parts])
         return cls(
-            low=Spend.sum([each.low for each in parts]),
-            value=Spend.sum([each.value for each in parts]),
-            high=Spend.sum([each.high for each in parts]),
+            low=low,
+            value=value,
+            high=high,
             estimated=sum([each.estimated for each in parts], 0.0),
             borrowed=sum([each.borrowed for each in parts], 0.0),
             reads_are_estimated=any(each.reads_are_estimated for each in parts),

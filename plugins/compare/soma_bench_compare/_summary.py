@@ -78,7 +78,7 @@ def compared_totals(arm: ArmResults) -> ComparedTotals | None:
     attempts = [compared for task in arm.spending.values() for _, compared in task]
     if None in attempts:
         return None
-    total = sum(filter(None, attempts), ComparedSpend())
+    total = ComparedSpend.sum(list(filter(None, attempts)))
     spend = total.value
     results = [result for task in arm.spending.values() for result, _ in task]
     return ComparedTotals(
