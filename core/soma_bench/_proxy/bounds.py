@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from attrs import evolve, frozen
 
 from soma_bench._model.usage import CallFigures, Usage
-from soma_bench.metering import Habits, estimate, weighted_tokens
+from soma_bench.metering import estimate_all, weighted_tokens
 from soma_bench.prices import Pricing
 
 
@@ -29,9 +29,9 @@ def upper_bound(
 ) -> Bound:
     """The bound of the last of `calls`, judged by the others and by other attempts."""
     attempts = [calls, *other_attempts]
-    habits = Habits.of(attempts)
+    habits, estimates = estimate_all(attempts)
     call = calls[-1]
-    estimated = estimate(calls, habits)[-1]
+    estimated = estimates[0][-1]
     reads: float = call.cache_read_tokens or 0
     # No discount is assumed until the provider has been seen to give one.
     if call.prompt_tokens is None and estimated.own_cache.extends in habits.hit_rates:

@@ -94,7 +94,7 @@ def _converted(value: Any) -> object:
     if isinstance(value, Mapping):
         return dict(value)
     if attrs.has(type(value)):
-        return attrs.asdict(value, recurse=False)
+        return {each.name: getattr(value, each.name) for each in attrs.fields(type(value))}
     if dataclasses.is_dataclass(type(value)):
         return dataclasses.asdict(value)
     if isinstance(value, enum.Enum):
@@ -109,5 +109,9 @@ def _converted(value: Any) -> object:
 
 
 _FINITE = json.JSONEncoder(
-    ensure_ascii=False, separators=(",", ":"), allow_nan=False, default=_converted
+    ensure_ascii=False,
+    separators=(",", ":"),
+    allow_nan=False,
+    check_circular=False,  # a value that holds itself ends in a `RecursionError` either way
+    default=_converted,
 )

@@ -8,7 +8,7 @@ from soma_bench.metering._estimates import (
     Estimated,
     Habits,
     OwnCache,
-    estimate,
+    estimate_all,
 )
 from soma_bench.metering._figures import figures_of_calls
 from soma_bench.metering._reported import reported_usage
@@ -29,7 +29,7 @@ __all__ = [
     "Habits",
     "OwnCache",
     "count_steps",
-    "estimate",
+    "estimate_all",
     "figures_of_calls",
     "miners_weight",
     "reported_usage",

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from statistics import fmean
 from typing import NamedTuple
 
@@ -56,33 +56,6 @@ class Habits:
     hit_rates: Mapping[bool, float] = field(factory=dict)
     """The share of their own cache that calls did read, by `OwnCache.extends`."""
 
-    @classmethod
-    def of(cls, attempts: Iterable[Sequence[CallFigures]]) -> Habits:
-        """Measure them on the calls of these attempts."""
-        known: list[CallFigures] = []
-        read = {False: 0, True: 0}
-        offered = {False: 0.0, True: 0.0}
-        for calls in attempts:
-            known += [call for call in calls if call.prompt_tokens]
-            for call, estimated in zip(calls, estimate(calls, cls()), strict=True):
-                reads = call.cache_read_tokens or 0
-                own = estimated.own_cache
-                # A call that read another attempt's cache says nothing about its own.
-                if call.prompt_tokens and call.kind == "whole" and reads <= own.most:
-                    read[own.extends] += reads
-                    offered[own.extends] += own.messages
-        outputs = [call.output_tokens for call in known if call.output_tokens is not None]
-        if not outputs:
-            return cls()
-        tokens = sum(call.prompt_tokens or 0 for call in known)
-        return cls(
-            tokens_per_byte=tokens / sum(call.size for call in known),
-            mean_output=fmean(outputs),
-            most_output=max(outputs),
-            reports_cache=any(call.cache_read_tokens is not None for call in known),
-            hit_rates={kind: read[kind] / offered[kind] for kind in offered if offered[kind]},
-        )
-
     def likely_reads(self, own: OwnCache) -> float:
         """What a call would have read, had no other attempt filled the cache.
 
@@ -93,7 +66,50 @@ class Habits:
         return min(own.messages * self.hit_rates.get(own.extends, 1.0), own.most)
 
 
-def estimate(calls: Sequence[CallFigures], habits: Habits) -> list[Estimated]:
+def estimate_all(attempts: Sequence[Sequence[CallFigures]]) -> tuple[Habits, list[list[Estimated]]]:
+    """The habits that these attempts show, and by those an estimate for each call of each."""
+    first = [_estimate(calls, Habits()) for calls in attempts]
+    habits = _habits_of(attempts, first)
+    # Habits make no difference to an attempt whose calls have all reported.
+    return habits, [
+        found if all(map(_has_reported, calls)) else _estimate(calls, habits)
+        for calls, found in zip(attempts, first, strict=True)
+    ]
+
+
+def _has_reported(call: CallFigures) -> bool:
+    return bool(call.prompt_tokens) and call.output_tokens is not None
+
+
+def _habits_of(
+    attempts: Sequence[Sequence[CallFigures]], estimates: Sequence[Sequence[Estimated]]
+) -> Habits:
+    known: list[CallFigures] = []
+    read = {False: 0, True: 0}
+    offered = {False: 0.0, True: 0.0}
+    for calls, found in zip(attempts, estimates, strict=True):
+        known += [call for call in calls if call.prompt_tokens]
+        for call, estimated in zip(calls, found, strict=True):
+            reads = call.cache_read_tokens or 0
+            own = estimated.own_cache
+            # A call that read another attempt's cache says nothing about its own.
+            if call.prompt_tokens and call.kind == "whole" and reads <= own.most:
+                read[own.extends] += reads
+                offered[own.extends] += own.messages
+    outputs = [call.output_tokens for call in known if call.output_tokens is not None]
+    if not outputs:
+        return Habits()
+    tokens = sum(call.prompt_tokens or 0 for call in known)
+    return Habits(
+        tokens_per_byte=tokens / sum(call.size for call in known),
+        mean_output=fmean(outputs),
+        most_output=max(outputs),
+        reports_cache=any(call.cache_read_tokens is not None for call in known),
+        hit_rates={kind: read[kind] / offered[kind] for kind in offered if offered[kind]},
+    )
+
+
+def _estimate(calls: Sequence[CallFigures], habits: Habits) -> list[Estimated]:
     """For each of one attempt's calls. `habits` stand in where it has no call that reported."""
     counted = [call for call in calls if call.prompt_tokens]
     outputs = [call.output_tokens for call in calls if call.output_tokens is not None]

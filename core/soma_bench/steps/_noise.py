@@ -22,9 +22,9 @@ _CLOCKS_AND_IDS = re.compile(
     r"|(?:call|toolu|msg)_(?=[A-Za-z_]*\d)\w+|(?:pid|PID)[ :=]+\d+"
     r"|(?:localhost|127\.0\.0\.1):\d+)"
 )
-# What agents put around an output.
+# What agents put around an output. A search finds `\n` several times sooner than `^`.
 _WRAPPING = re.compile(
-    r"^(?:(?:Chunk ID|Wall time|Original token count|Exit code|Total output lines):.*"
+    r"\n(?:(?:Chunk ID|Wall time|Original token count|Exit code|Total output lines):.*"
     r"|Process (?:exited with code|running with session ID) \d+|(?:Output|OBSERVATION):"
     r"|<returncode>.*|</?\w+>|Here's the result of running .*|\[File: .*\]|bash-\$"
     r"|\((?:Open file|Current directory): .*|\(\d+ more lines \w+\)"
@@ -33,9 +33,7 @@ _WRAPPING = re.compile(
 )
 COLOUR_CODE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 # A line's number, after any file's name.
-_MARGIN = re.compile(
-    r"^(?:[\w./-]+\.\w+(?::(?:\d+:)?|-\d+-)| *\d+(?:\t|→|[:|-](?!\d)))", re.MULTILINE
-)
+_MARGIN = re.compile(r"\n(?:[\w./-]+\.\w+(?::(?:\d+:)?|-\d+-)| *\d+(?:\t|→|[:|-](?!\d)))")
 _COMMENT = re.compile(r"^\s*# .*", re.MULTILINE)
 _WORDING = ("description", "explanation", "justification", "thought", "todos", "plan", "timeout")
 
@@ -45,7 +43,7 @@ def without_noise(text: str) -> str:
     """Without temporary names, clocks, durations, ids and spacing, to compare two attempts."""
     if text.startswith("{"):
         text = _unwrapped(text)
-    text = _TEMPORARY.sub("#", _WRAPPING.sub("", COLOUR_CODE.sub("", text)))
+    text = _TEMPORARY.sub("#", _WRAPPING.sub("\n", COLOUR_CODE.sub("", f"\n{text}")))
     return " ".join(_CLOCKS_AND_IDS.sub("#", text).split())
 
 
@@ -54,8 +52,9 @@ def content_lines(text: str) -> tuple[str, ...]:
     """The lines of an output as any tool would show them: no numbers, wrapping or spacing."""
     if text.startswith("{"):
         text = _unwrapped(text)
-    text = _MARGIN.sub("", _WRAPPING.sub("", COLOUR_CODE.sub("", text).replace("\r", "")))
-    return tuple(filter(None, (" ".join(line.split()) for line in text.split("\n"))))
+    text = COLOUR_CODE.sub("", f"\n{text}").replace("\r", "")
+    lines = _MARGIN.sub("\n", _WRAPPING.sub("\n", text)).split("\n")
+    return tuple(filter(None, map(" ".join, map(str.split, lines))))
 
 
 def deed_of(action: Action, *, across_attempts: bool = False) -> str:

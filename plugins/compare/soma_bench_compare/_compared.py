@@ -14,7 +14,7 @@ from itertools import islice
 from attrs import evolve
 
 from soma_bench import CallFigures, Usage, miner_model
-from soma_bench.metering import Estimated, Habits, estimate
+from soma_bench.metering import Estimated, estimate_all
 from soma_bench.prices import Pricing
 from soma_bench_compare._arms import ArmResults
 from soma_bench_compare._forwarders import has_unmetered_answers
@@ -91,10 +91,10 @@ class _Billing:
     """How one endpoint counts and charges for one model, as all its calls together show."""
 
     def __init__(self, attempts: Sequence[Sequence[CallFigures]], pricing: Pricing) -> None:
-        self._habits = Habits.of(attempts)
+        self._habits, estimates = estimate_all(attempts)
         self._counts_tokens = any(call.prompt_tokens for calls in attempts for call in calls)
         self._write_shares = _write_shares(attempts)
-        self._attempts = [(calls, estimate(calls, self._habits)) for calls in attempts]
+        self._attempts = list(zip(attempts, estimates, strict=True))
         bills = self._billed_calls_by_host()
         # The host that served most comes first: it also prices a call whose host is unknown.
         by_use = sorted(bills, key=lambda host: -len(bills[host]))

@@ -42,7 +42,8 @@ class _Inputs:
     def __init__(self) -> None:
         self._read: dict[int, Step] = {}
         """By `id`, which stays unique only while its step is kept."""
-        self._known: set[tuple[int, str]] = set()
+        self._known: defaultdict[int, set[str]] = defaultdict(set)
+        """The texts that the message with each number has had."""
 
     def new_in(self, request: list[Step]) -> list[str]:
         found = []
@@ -51,9 +52,12 @@ class _Inputs:
                 continue
             self._read[id(step)] = step
             texts = [step.said, *(output.text for output in step.outputs)]
-            keys = {text: (step.message, without_noise(text)) for text in texts if text}
-            found += [text for text, key in keys.items() if key not in self._known]
-            self._known.update(keys.values())
+            known = self._known[step.message]
+            new = [text for text in dict.fromkeys(texts) if text and text not in known]
+            # Removing noise is slow, and of use only where a history has been rewritten.
+            earlier = set(map(without_noise, known)) if new else set()
+            found += [text for text in new if not earlier or without_noise(text) not in earlier]
+            known.update(new)
         return found
 
 
