@@ -137,3 +137,9 @@ def test_details_go_back_into_the_page_once_they_fit(run, monkeypatch):
     monkeypatch.setattr(store, "LARGEST_INLINE", 1 << 30)
     page = Report.of([run], Registry(), Settings()).save(run).read_text()
     assert '"messages":' in page and not (run / store.BESIDE).exists()
+
+
+def test_a_report_to_share_leaves_nothing_of_the_full_one(run):
+    assert (run / _memory.FOLDER).is_dir()
+    Report.of([run], Registry(), Settings({"figures_only": True})).save(run)
+    assert not (run / _memory.FOLDER).exists() and not (run / store.BESIDE).exists()
