@@ -75,7 +75,7 @@ def test_it_reports_replays_and_resumes_without_a_paid_call(cli, stored):
     assert (ran.returncode, model.exchanges, rows(stored)) == (0, [], before)
     added = {path.name for path in stored.iterdir()} - names
     written = {"attempts.csv", "report.html", "scorecard.json", "scorecard.md"}
-    assert added == {".lock", ".written", *written}
+    assert added == {".lock", ".report-cache", ".written", *written}
 
 
 def test_a_cost_that_rested_on_a_guessed_price_decides_nothing(stored):
