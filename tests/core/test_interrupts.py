@@ -47,6 +47,11 @@ def in_a_fork():
 def at_exit():
     atexit.register(ctrl_c)
 
+def break_another_pipe():
+    reader, writer = os.pipe()
+    os.close(reader)
+    os.write(writer, b"lost")
+
 def run(registry, settings):
     print("a result")
     globals()[os.environ["MOMENT"]]()
@@ -101,3 +106,9 @@ def test_a_closed_pipe_ends_the_program_quietly(args):
     )
     os.close(writer)
     assert (ran.returncode, ran.stderr) == (1, b"")
+
+
+def test_a_broken_pipe_that_is_not_the_output_is_reported(cli, tmp_path):
+    ran = cli("work", env=install_plugin(tmp_path, PLUGIN) | {"MOMENT": "break_another_pipe"})
+    assert ran.returncode == 1
+    assert "Broken pipe" in ran.stderr

@@ -8,6 +8,7 @@ import functools
 import gc
 import io
 import os
+import select
 import sys
 from collections.abc import Mapping
 from typing import Any
@@ -84,14 +85,22 @@ def _work(
             if flag.option.required and settings[flag.option] is None:
                 raise UsageError(f"Give {flag.option.flag}.")
         return int(command.run(registry, settings))
-    except BrokenPipeError:
-        # Ctrl-C also ends the reader, such as `tee`.
-        os._exit(ExitCode.INTERRUPTED if interrupts.was_pressed() else ExitCode.INCOMPLETE)
     except (SomaBenchError, OSError) as error:
+        if isinstance(error, BrokenPipeError) and _reader_has_gone():
+            # Ctrl-C also ends the reader, such as `tee`.
+            os._exit(ExitCode.INTERRUPTED if interrupts.was_pressed() else ExitCode.INCOMPLETE)
         from soma_bench.redaction import Redactor
 
         _complain(Redactor.of(registry, settings).text(f"Error: {error}"))
         return ExitCode.USAGE if isinstance(error, UsageError) else ExitCode.INCOMPLETE
+
+
+def _reader_has_gone() -> bool:
+    """Whether stdout or stderr is a broken pipe. Any other broken pipe is an error to show."""
+    outputs = select.poll()
+    for descriptor in (1, 2):
+        outputs.register(descriptor, select.POLLERR)
+    return bool(outputs.poll(0))
 
 
 def _complain(text: str) -> None:
