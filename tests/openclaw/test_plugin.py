@@ -135,6 +135,7 @@ def test_a_plugin_that_does_not_load_stops_the_run_before_any_model_call(tmp_pat
 def test_a_hook_that_does_not_load_stops_the_run_too(tmp_path):
     write_task(tmp_path, "one")
     write_hook(tmp_path / "bad", "throw new Error('no good');")
+    (tmp_path / "bad").chmod(0o777)  # OpenClaw would skip it, as it does another user's folder
     settings = json.dumps({"plugins": {"allow": ["bad", "typo"], "load": {"paths": ["/opt/bad"]}}})
     flags = ["--agent-mount", "bad:/opt/bad", "--agent-settings", settings]
     ran = run(tmp_path, steps(), "--sandbox", "local", *flags)

@@ -1,10 +1,13 @@
 """What the backend accepts and refuses before anything starts."""
 
 import json
+from importlib.resources import files
 
 import pytest
 
 from soma_bench import Settings, UsageError
+from soma_bench_openclaw._options import VERSION
+from soma_bench_openclaw._settings import plugin_faults
 from soma_bench_openclaw._setup import Setup
 from soma_bench_openclaw.plugin import OpenClawBackend
 from support.openclaw import EXAMPLE, write_plugin, write_task
@@ -35,6 +38,34 @@ def describe(env=None, **flags):
 def test_bad_settings_are_refused_with_the_remedy(flags, said):
     with pytest.raises(UsageError, match=said):
         describe(**flags)
+
+
+def test_the_gateways_start_is_written_for_the_default_release():
+    script = files("soma_bench_openclaw").joinpath("js/gateway.mjs").read_text()
+    is_current = f"OpenClaw {VERSION.default}." in script
+    assert is_current, (
+        f"js/gateway.mjs names the files of another release. Compare it with what `openclaw "
+        f"gateway run` does in {VERSION.default}, then update its file names and its first comment."
+    )
+
+
+@pytest.mark.parametrize(
+    ("logged", "said"),
+    [
+        ("plugins.allow: plugin not installed: tokenjuice — install", "tokenjuice was not found"),
+        ("plugins.entries.breif: plugin not found: breif (stale config", "breif was not found"),
+        ('plugins.allow: "dreaming" is not a plugin — it is a command', "dreaming is a command"),
+        ("plugins.allow: plugin a: blocked plugin candidate: world-writable", "world-writable"),
+        (
+            "plugins.load.paths: Configured plugin load path is unavailable: /opt/a. Uninspected",
+            "/opt/a cannot be read. Mount it with --agent-mount",
+        ),
+    ],
+)
+def test_a_plugin_that_openclaw_only_warns_of_is_a_fault(logged, said):
+    harmless = "plugins.deny: plugin not found: other (stale config entry ignored"
+    (fault,) = plugin_faults(f"{harmless}\n{logged}\n{logged}\n")
+    assert said in fault
 
 
 def test_a_plugin_and_a_miner_are_refused_together_in_a_run_and_in_a_manifest(cli, tmp_path):

@@ -174,6 +174,12 @@ def test_the_gateway_has_no_network_socket_or_key(ran):
     assert ran.model.api_key not in ran.gateway.seen + ran.said_by["environment"]
 
 
+def test_the_gateways_memory_settings_do_not_reach_the_agents_commands(ran):
+    for setting in ("max-semi-space-size", "MALLOC_ARENA_MAX"):
+        assert setting in ran.gateway.seen
+        assert setting not in ran.said_by["environment"]
+
+
 def test_the_attempts_token_and_the_key_are_in_no_output_file(ran):
     assert ran.files_with(ran.gateway.token) == ran.files_with(ran.model.api_key) == []
 

@@ -152,7 +152,9 @@ class Turn:
         try:
             argv = ["sh", "-c", 'cat "$1" && rm "$1"', "sh", export.result(_TRANSCRIPT_SECONDS)]
             with log_to(self._transcript_path, limit=_LONGEST_TRANSCRIPT) as sink:
-                self._gateway.sandbox.run(argv, stdout=sink, timeout=_TRANSCRIPT_SECONDS)
+                done = self._gateway.sandbox.run(argv, stdout=sink, timeout=_TRANSCRIPT_SECONDS)
+            if done.exit_code != 0:  # a part of it would give too few summaries
+                raise CallFailed("it could not be copied in full")
         except (PeerEnded, CallFailed, TimeoutError, InfrastructureError) as error:
             self._warn(f"OpenClaw's transcript was lost: {str(error) or 'no answer'}")
             return False

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import os
 import threading
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
+from pathlib import PurePosixPath
 from typing import Any
 
 from attrs import evolve
@@ -18,11 +19,12 @@ from soma_bench_openclaw._config import gateway_config
 from soma_bench_openclaw._install import OPENCLAW, PACKAGE, node_argv, upload_scripts
 from soma_bench_openclaw._options import VERSION
 from soma_bench_openclaw._peer import CallFailed, Handler, Peer, wait_for
-from soma_bench_openclaw._settings import with_additions
+from soma_bench_openclaw._settings import plugin_paths, with_additions
 from soma_bench_openclaw._setup import Setup
 from soma_bench_openclaw._state import make_state_folder
 
 _START_SECONDS = 600
+_COPY = 'mkdir -p "${2%/*}" && cp -RH "$1" "$2" && chmod -R u+w,go-w "$2"'
 _ATTEMPTS_CALLS = ("shell", "exec", "input", "cancel", "assemble", "warn")
 
 
@@ -60,7 +62,8 @@ class Gateway:
         """Start OpenClaw, and wait until it takes requests."""
         config = gateway_config(setup, self._home, self.unused, compaction=compaction)
         additions = read_additions(self._context.settings)
-        places = {mount.target: self.sandbox.path(mount.target) for mount in additions.mounts}
+        plugins = plugin_paths(additions.settings)
+        places = {mount.target: self._place(mount.target, plugins) for mount in additions.mounts}
         config = with_additions(config, evolve(additions, places=places).in_place())
         redactor = Redactor.of(self._context.registry, self._context.settings)
         for path in (self.config_path, self.log.with_name("openclaw.json")):
@@ -68,7 +71,7 @@ class Gateway:
         package = f"{self.sandbox.path(OPENCLAW)}/{PACKAGE}"
         if setup.version == VERSION.default:
             args = [f"{self._home}/js/gateway.mjs", package]
-            # They are slow to list, and only the user's settings can turn one on.
+            # Bundled plugins are slow to list, and only the user's settings can turn one on.
             bundled_plugins = bool(additions.settings)
         else:
             args = [f"{package}/openclaw.mjs", "gateway", "run", "--port"]
@@ -90,6 +93,20 @@ class Gateway:
         """Kill it, and remove its sandbox."""
         self.peer.close()
         self.sandbox.close()
+
+    def _place(self, target: str, plugins: Sequence[str]) -> str:
+        """Where the gateway finds a mount. One that holds a plugin is copied.
+
+        OpenClaw skips a plugin that belongs to another user, as a mounted one does in a container.
+        """
+        mounted = self.sandbox.path(target)
+        if not any(PurePosixPath(path).is_relative_to(target) for path in plugins):
+            return mounted
+        copy = f"{self._home}/mounts/{os.urandom(4).hex()}/{PurePosixPath(target).name}"
+        done = self.sandbox.run(["sh", "-c", _COPY, "sh", mounted, copy], stop=self._context.stop)
+        if done.exit_code != 0:
+            raise InfrastructureError(f"Could not copy {target} for OpenClaw ({done.complaint()}).")
+        return copy
 
     def _route(self, method: str, agent: str, **params: Any) -> Any:
         if handlers := self.attempts.get(agent):

@@ -15,15 +15,14 @@ from soma_bench_openclaw._gateway import Gateway
 from soma_bench_openclaw._install import Installation
 from soma_bench_openclaw._options import GATEWAY_IMAGE, VERSION
 from soma_bench_openclaw._peer import CallFailed, PeerEnded
+from soma_bench_openclaw._settings import plugin_faults
 from soma_bench_openclaw._setup import Setup
 
 AGENTS = 40
-"""About how many attempts a gateway serves. It holds some 45 MB for each agent that it has run."""
+"""About how many attempts a gateway serves. It keeps some memory for each agent that it has run."""
 
-_START_TRIES = 4  # on a busy machine it may miss a 5 s deadline of its own while starting
+_START_TRIES = 4  # on a busy machine, `openclaw gateway run` may miss a 5 s deadline of its own
 _INVALID_CONFIG = re.compile(r"(invalid config|config (is )?invalid).{0,400}", re.I | re.S)
-_FAILED_PLUGIN = re.compile(r"\[plugins\] (\S+ failed during .{0,400})")
-_MISSING_PLUGIN = re.compile(r"plugins\.allow: plugin not found: (\S+)")
 
 
 class GatewayPool:
@@ -146,12 +145,8 @@ class GatewayPool:
         """OpenClaw would go on without one, and the arm would be a second baseline."""
         if "plugins" not in self._additions.settings:
             return
-        log = gateway.log.read_text(errors="replace")
-        faults = {*_FAILED_PLUGIN.findall(log)}
-        faults |= {f"{name} was not found" for name in _MISSING_PLUGIN.findall(log)}
-        lines = [f"OpenClaw's plugin {each}. Correct it, or remove it." for each in sorted(faults)]
-        if lines:
-            raise UsageError("\n".join(lines))
+        if faults := plugin_faults(gateway.log.read_text(errors="replace")):
+            raise UsageError("\n".join(faults))
 
     def _explain(self, cause: str, gateway: Gateway) -> InfrastructureError:
         message = f"OpenClaw's gateway did not start ({cause}). See {gateway.log}."

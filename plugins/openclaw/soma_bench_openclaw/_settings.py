@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -12,6 +13,19 @@ _RESERVED = (
     *("models", "gateway", "agents.entries", "agents.defaults.model", "agents.defaults.sandbox"),
     *("tools.elevated", "tools.exec.host", "plugins.enabled", "plugins.entries.soma-host"),
 )
+
+# What OpenClaw logs when it goes on without a plugin, and what the user is told then.
+_PLUGIN_FAULTS = {
+    r"\[plugins\] (\S+ failed during .{0,400})": "{}. Correct it, or remove it.",
+    r"plugins\.(?:allow|entries\.\S+): plugin (?:not found|not installed|removed): (\S+)": (
+        "{} was not found. Correct its id, or name its folder in `plugins.load.paths`."
+    ),
+    r'plugins\.allow: "(\S+)" is not a plugin': "{} is a command. Name the plugin that has it.",
+    r"plugin (\S+: blocked plugin candidate: .{0,400})": "{}. Correct it, or remove it.",
+    r"plugins\.load\.paths: Configured plugin load path .*?: (.+?)\. Uninspected": (
+        f"folder {{}} cannot be read. Mount it with {options.AGENT_MOUNT.flag}."
+    ),
+}
 
 
 def check_settings(settings: Mapping[str, Any], above: str = "") -> None:
@@ -26,6 +40,24 @@ def check_settings(settings: Mapping[str, Any], above: str = "") -> None:
             check_settings(value, f"{name}.")
     if above == "plugins.":
         _check_all_are_allowed(settings)
+
+
+def plugin_paths(settings: Mapping[str, Any]) -> list[str]:
+    """The folders of the user's own plugins."""
+    match settings:
+        case {"plugins": {"load": {"paths": list(paths)}}}:
+            return [str(path) for path in paths]
+    return []
+
+
+def plugin_faults(log: str) -> list[str]:
+    """A message for each plugin that a gateway with this log has started without."""
+    faults = {
+        f"OpenClaw's plugin {message.format(found)}"
+        for pattern, message in _PLUGIN_FAULTS.items()
+        for found in re.findall(pattern, log)
+    }
+    return sorted(faults)
 
 
 def _check_all_are_allowed(plugins: Mapping[str, Any]) -> None:

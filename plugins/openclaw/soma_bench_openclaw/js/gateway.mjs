@@ -1,6 +1,7 @@
 // Starts the default release's gateway without its command line: `gateway.mjs PACKAGE PORT`.
 // `openclaw gateway run` spends half of its time migrating and repairing the state folder, and ours
-// is new. The server still validates the configuration. The files named here are that release's.
+// is new. The server still validates the configuration.
+// The files named here are those of OpenClaw 2026.9.6.
 
 import fs from "node:fs";
 import { registerHooks } from "node:module";
