@@ -7,15 +7,15 @@ run, which freezing would make three times as slow.
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
-from attrs import define, evolve, frozen
+from attrs import define, evolve
 
 from soma_bench import Result, Usage
 from soma_bench.metering import miners_weight, weighted_tokens
 
 
-@frozen
-class Bounds:
+class Bounds(NamedTuple):
     """An amount, between the least and the most that unknown usage could make it."""
 
     low: float
@@ -63,6 +63,8 @@ class Spend:
     @classmethod
     def billed_for(cls, result: Result) -> Spend | None:
         """The same for an attempt's agent and its miner's model together."""
+        if not result.service_usage:
+            return cls.billed(result.usage)
         agents, miners = cls.billed(result.usage), cls.billed(result.miner_usage)
         return agents.with_miners(miners) if agents and miners else None
 
