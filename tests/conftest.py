@@ -22,6 +22,8 @@ OUR_FRAME = re.compile(r'File "[^"]*/soma_bench\w*/[^"]*", line \d+')
 SLOWEST_FOLDERS = ("openclaw", "ray", "product", "classic", "swebench", "run_tests", "task_dirs")
 STANDIN_IMAGE = "swebench/sweb.eval.x86_64.pallets_1776_flask-5014:latest"
 
+NEEDS_DATA = "needs benchmark data that is not in this repository, in ../shared/data"
+
 
 def pytest_addoption(parser):
     parser.addoption(
@@ -53,7 +55,7 @@ def is_quick(item):
 def pytest_runtest_setup(item):
     marks = {mark.name for mark in item.iter_markers()}
     if marks & {"shared", "standins"}:
-        need((SHARED / "data").is_dir(), "needs the data in ../shared")
+        need((SHARED / "data").is_dir(), NEEDS_DATA)
     if marks & {"docker", "standins"}:
         need(has_image(BASE_IMAGE), f"needs a Docker engine with the image {BASE_IMAGE}")
     if "standins" in marks:
@@ -62,7 +64,7 @@ def pytest_runtest_setup(item):
 
 @pytest.fixture(scope="session")
 def shared():
-    need((SHARED / "data").is_dir(), "needs the data in ../shared")
+    need((SHARED / "data").is_dir(), NEEDS_DATA)
     return SHARED
 
 

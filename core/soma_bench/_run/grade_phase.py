@@ -189,8 +189,9 @@ def _decided_by(control: Control, evaluation: Evaluation, context: Context) -> E
     evaluation = _with_details(evaluation, control=facts)
     if control.clears_the_machine:
         return evolve(evaluation, reason=f"{said} They run to their end with {control.subject}.")
+    blameless = f"This happens even with {control.subject}, so no agent is to blame."
     remedy = remedies.for_doubt(theirs.doubt, context)
-    return _no_verdict(evaluation, f"{said} They do no better with {control.subject}. {remedy}")
+    return _no_verdict(evaluation, f"{said} {blameless} {remedy}")
 
 
 def _no_verdict(evaluation: Evaluation, reason: str) -> Evaluation:
