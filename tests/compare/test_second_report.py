@@ -143,3 +143,11 @@ def test_a_report_to_share_leaves_nothing_of_the_full_one(run):
     assert (run / _memory.FOLDER).is_dir()
     Report.of([run], Registry(), Settings({"figures_only": True})).save(run)
     assert not (run / _memory.FOLDER).exists() and not (run / store.BESIDE).exists()
+
+
+def test_a_folder_that_has_become_a_link_to_outside_is_no_longer_shown(run, tmp_path):
+    log = a_file(run, "stdout.log")
+    log.write_text("Words from elsewhere.")
+    assert "Words from elsewhere." in shown(run)
+    log.parent.symlink_to(log.parent.rename(tmp_path / "outside"))
+    assert "Words from elsewhere." not in shown(run)

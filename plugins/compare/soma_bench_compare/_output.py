@@ -155,6 +155,8 @@ def report_command(registry: Registry, settings: Settings) -> int:
     as_json, as_markdown = settings[options.JSON], settings[_options.MARKDOWN]
     if as_json and as_markdown:
         raise UsageError("Give --json or --markdown, not both.")
+    # NumPy and SciPy would each start a thread for every core, which costs more than our sums do.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     runs, only = settings[_options.RUNS], settings[_options.ARM]
     try:
         with _sparing_the_collector():

@@ -100,7 +100,10 @@ def folders_of(rows: Sequence[tuple[Run, Result]]) -> list[AttemptFolder | None]
     real_path = cache(os.path.realpath)
     found = []
     for run, result in rows:
-        folder = os.path.realpath(run.attempt_folder(result))
+        named = run.attempt_folder(result)
+        folder = f"{real_path(named.parent)}/{named.name}"  # a task's attempts share the parent
+        if named.name == ".." or named.is_symlink():
+            folder = os.path.realpath(named)
         within = real_path(run.folder)
         is_ours = os.path.commonpath([folder, within]) == within and Path(folder).is_dir()
         found.append(AttemptFolder(Path(folder)) if is_ours else None)
