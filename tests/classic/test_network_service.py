@@ -193,7 +193,8 @@ class TestTheServicesCommand:
             assert (headers["x-run-id"], headers["x-api-key"]) == ("7", None)
 
     def test_its_teardown_can_find_every_container(self, solved):
-        assert solved.requests[-1][2] == ["agent", "miner"]
+        # The grader's container starts in the background, so it may or may not be there yet.
+        assert solved.requests[-1][2] in (["agent", "miner"], ["agent", "grader", "miner"])
         assert solved.fields["compose_project"] == solved.project
 
     def test_the_figures_that_it_reports_are_the_bills(self, solved):

@@ -1,12 +1,19 @@
 """Ctrl-C and a closed pipe print no traceback, wherever they land."""
 
 import os
+import shlex
+import signal
 import subprocess
 import sys
+import threading
 
 import pytest
 
+from soma_bench import Plan, Registry, execute
+from soma_bench.testing import TINY_AGENT, Say, ScriptedModel, Shell
+from soma_bench.testing._running import settings_for
 from support import SOMA_BENCH, clean_env
+from support.core import make_tasks
 from support.extra_plugin import install_plugin
 
 PLUGIN = """
@@ -112,3 +119,20 @@ def test_a_broken_pipe_that_is_not_the_output_is_reported(cli, tmp_path):
     ran = cli("work", env=install_plugin(tmp_path, PLUGIN) | {"MOMENT": "break_another_pipe"})
     assert ran.returncode == 1
     assert "Broken pipe" in ran.stderr
+
+
+def test_a_signal_that_reaches_another_thread_stops_the_run(tmp_path):
+    def script(talk):
+        if talk.turn:
+            return Say()
+        signal.pthread_kill(threading.get_ident(), signal.SIGTERM)
+        return Shell("sleep 30")
+
+    tasks = make_tasks(tmp_path, 1)
+    flags = {"backend": "command", "command": shlex.join(TINY_AGENT), "sandbox": "local"}
+    with ScriptedModel(script) as model:
+        settings = settings_for(flags | {"tasks": tasks, "output_dir": tmp_path / "out"}, model)
+        registry = Registry.discover()
+        with pytest.raises(KeyboardInterrupt):
+            execute(registry, Plan.of(registry, settings))
+    assert len(model.exchanges) == 1

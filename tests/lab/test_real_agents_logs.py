@@ -92,7 +92,7 @@ def assert_the_guide_leads_to_an_exported_miner(logs, user):
     logs.rename(user / ".claude")
     printed = run_examples(MINERS_GUIDE, user, {"HOME": user})
     assert "Conversations: 2, with 8 calls" in printed
-    assert "The ranking leaves out 1 of the 2 conversations" in printed
+    assert "held nothing out: all conversations are of one task" in printed  # with its sub-agent
     assert "my_miner passed. It changed 4 of 8 calls" in printed
     assert "\nHEAD_LINES = 100 " in (user / "my_miner.py").read_text()
 

@@ -73,13 +73,11 @@ class Scheduler:
             for event in ended:
                 threading.Thread(target=self._work, args=(event,), daemon=True).start()
                 started.append(event)
-            for event in ended:
-                event.wait()
+            _wait_for_all(ended)
         except KeyboardInterrupt:
             self._progress.notify("Stopping. Press Ctrl-C again to leave at once.")
             self._context.stop.set()
-            for event in started:
-                event.wait()
+            _wait_for_all(started)
             raise
         finally:
             self._prefetcher.shutdown(wait=False, cancel_futures=True)
@@ -259,3 +257,10 @@ class Scheduler:
 def _name(attempt: Attempt) -> str:
     repetition = f" #{attempt.repetition}" if attempt.repetition > 1 else ""
     return f"{attempt.task.benchmark_id} {attempt.arm.name}{repetition}"
+
+
+def _wait_for_all(events: Iterable[threading.Event]) -> None:
+    """Wakes up often, since Python acts on a signal that another thread got only in this one."""
+    for event in events:
+        while not event.wait(0.2):
+            pass
