@@ -215,6 +215,25 @@ def test_a_build_that_meets_another_images_removal_is_repeated(tmp_path, monkeyp
     assert not faults
 
 
+def test_a_build_succeeds_though_every_look_at_the_cache_meets_a_removal(tmp_path, monkeypatch):
+    (tmp_path / "Dockerfile").write_text(f"FROM {BASE_IMAGE}\nLABEL test={unique()}\n")
+    really = APIClient.build
+    skipped_cache = []
+
+    def build(*args, **named):
+        skipped_cache.append(bool(named.get("nocache")))
+        if named.get("nocache"):
+            return really(*args, **named)
+        return [{"error": 'unable to find image "sha256:5f"'}]
+
+    monkeypatch.setattr(APIClient, "build", build)
+    environment = Environment(build=tmp_path)
+    with opened(tmp_path) as sandboxes:
+        sandboxes.fetch(environment)
+        sandboxes.discard(environment)
+    assert skipped_cache == [False, False, True]
+
+
 def test_a_failed_build_shows_its_last_output_and_is_not_retried(tmp_path):
     (tmp_path / "Dockerfile").write_text(f"FROM {BASE_IMAGE}\nRUN expr 6 '*' 7 && false\n")
     failed = pytest.raises(InfrastructureError, match=r"(?s)non-zero code: 1.*42")

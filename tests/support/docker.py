@@ -26,8 +26,8 @@ def docker(*args, stdin=None):
 def build_image(name, *args, stdin=None):
     """Other workers remove their images meanwhile, so this tries again as the product does."""
     argv = ["docker", "build", "-q", "--network=none", "-t", name, *args]
-    for _ in range(3):
-        done = subprocess.run(argv, input=stdin, capture_output=True, text=True)
+    for flags in ([], [], ["--no-cache"]):
+        done = subprocess.run([*argv, *flags], input=stdin, capture_output=True, text=True)
         if not met_a_removal(done.stderr):
             break
     assert done.returncode == 0, done.stderr

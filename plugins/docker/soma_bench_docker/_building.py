@@ -26,7 +26,7 @@ _COLOURS = re.compile(r"\x1b\[\d*m")
 _GONE_FROM_CACHE = re.compile(
     r'(unable to find image "|No such image: |failed to (get digest|set parent) )sha256:'
 )
-_TRIES = 3
+_TRIES_WITH_CACHE = 2
 _DOCKERFILE = ".soma-bench.Dockerfile"
 
 
@@ -48,19 +48,20 @@ class Builder:
     def build(self, environment: Environment) -> None:
         """Build it under its `tag`. A failure quotes the end of the build's output."""
         self._context.notify(f"Building {environment.build}")
-        for _ in range(_TRIES - 1):
+        for _ in range(_TRIES_WITH_CACHE):
             try:
-                return self._build_once(environment)
+                return self._build_once(environment, uses_cache=True)
             except InfrastructureError as error:
                 if not met_a_removal(str(error)):
                     raise
-        return self._build_once(environment)
+        # This is slower, but looks at no other image, so no removal can get in its way.
+        return self._build_once(environment, uses_cache=False)
 
     def _platform(self, environment: Environment) -> str | None:
         tasks_own = environment.service.container.platform if environment.service else None
         return self._context.settings[_options.PLATFORM] or tasks_own
 
-    def _build_once(self, environment: Environment) -> None:
+    def _build_once(self, environment: Environment, *, uses_cache: bool) -> None:
         folder, recipe = _folder_and_recipe(environment)
         platform = self._platform(environment)
         native = f"linux/{self._engine.architecture}"
@@ -77,6 +78,7 @@ class Builder:
                 buildargs=_platform_arguments(platform or native, native) | dict(recipe.arguments),
                 target=recipe.target,
                 tag=self.tag(environment),
+                nocache=not uses_cache,
                 rm=True,
                 forcerm=True,
                 decode=True,
